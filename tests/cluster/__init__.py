@@ -1,0 +1,1 @@
+"""Real, throwaway Kubernetes clusters for the tests."""
