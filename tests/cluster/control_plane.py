@@ -17,9 +17,9 @@ from tests.cluster.audit import AuditLog
 from tests.cluster.binaries import kubernetes_bin
 from tests.cluster.daemon import Daemon, DaemonExitedError
 from tests.cluster.kubectl import Kubectl
+from tests.cluster.loopback_server import LOOPBACK
 from tests.cluster.pki import Authority
 
-LOOPBACK = "127.0.0.1"
 MASTERS = ("system:masters",)
 _UNAUDITED_USER = "control-plane"
 _PORT_ATTEMPTS = 5
