@@ -1,0 +1,61 @@
+"""OCI image archives that hold a static busybox, written without a builder or a registry."""
+
+import hashlib
+import io
+import json
+import platform
+import subprocess
+import tarfile
+from pathlib import Path
+from typing import Any
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+def write_image(archive: Path, name: str, busybox: Path, command: list[str]) -> None:
+    with tarfile.open(archive, "w") as tar:
+        layer = _add_blob(tar, "layer.v1.tar", _layer(name, busybox))
+        config = _json(
+            os="linux",
+            architecture=_ARCHITECTURES[platform.machine()],
+            config={"Env": ["PATH=/bin"], "Cmd": command},
+            rootfs={"type": "layers", "diff_ids": [layer["digest"]]},
+        )
+        manifest = _json(
+            schemaVersion=2,
+            mediaType="application/vnd.oci.image.manifest.v1+json",
+            config=_add_blob(tar, "config.v1+json", config),
+            layers=[layer],
+        )
+        entry = _add_blob(tar, "manifest.v1+json", manifest) | {"annotations": {"io.containerd.image.name": name}}
+        _add(tar, "index.json", _json(schemaVersion=2, manifests=[entry]))
+        _add(tar, "oci-layout", _json(imageLayoutVersion="1.0.0"))
+
+
+def _layer(name: str, busybox: Path) -> bytes:
+    applets = set(subprocess.check_output([busybox, "--list"], text=True).split()) - {"busybox"}
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w") as tar:
+        for folder in "bin", "etc", "tmp":
+            _add(tar, folder, kind=tarfile.DIRTYPE)
+        _add(tar, "etc/image", name.encode())  # No two images share a layer, so a pull really downloads.
+        _add(tar, "bin/busybox", busybox.read_bytes())
+        for applet in sorted(applets):
+            _add(tar, f"bin/{applet}", kind=tarfile.SYMTYPE, target="busybox")
+    return layer.getvalue()
+
+
+def _add_blob(tar: tarfile.TarFile, media_type: str, data: bytes) -> dict[str, Any]:
+    digest = hashlib.sha256(data).hexdigest()
+    _add(tar, f"blobs/sha256/{digest}", data)
+    return {"mediaType": f"application/vnd.oci.image.{media_type}", "digest": f"sha256:{digest}", "size": len(data)}
+
+
+def _add(tar: tarfile.TarFile, path: str, data: bytes = b"", kind: bytes = tarfile.REGTYPE, target: str = "") -> None:
+    member = tarfile.TarInfo(path)
+    member.size, member.mode, member.type, member.linkname = len(data), 0o755, kind, target
+    tar.addfile(member, io.BytesIO(data))
+
+
+def _json(**fields: object) -> bytes:
+    return json.dumps(fields).encode()
