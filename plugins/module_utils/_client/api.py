@@ -1,0 +1,131 @@
+"""The Kubernetes verbs that the engine uses, on plain dictionaries."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from .._failure import Failure
+from .._input import limits
+from .discovery import Discovery
+from .errors import Refusal, Unavailable
+from .resources import SECRET, Object, Ref, Resource
+from .transport import Request, Transport
+
+_PAGE_SIZE = 1000
+_LIST_ATTEMPTS = 5
+_TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
+_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+# The server reads an apply body as YAML, which rejects or folds these unless escaped, and has no surrogate pairs.
+_NEEDS_ESCAPE = re.compile("[\x7f-\xa0\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+class Api:
+    def __init__(self, transport: Transport) -> None:
+        self.url = transport.url
+        self.discovery = Discovery(transport)
+        self._transport = transport
+
+    def get(self, ref: Ref) -> Object | None:
+        """Return None only if the server says that the object does not exist."""
+        try:
+            found = self._send(ref.resource, Request("GET", ref.path))
+        except Refusal as refusal:
+            if _means_absent(refusal, ref.resource):
+                return None
+            raise
+        if "metadata" not in found:
+            raise Unavailable(f"{self.url} did not answer with an object; check that it is a Kubernetes API server")
+        return found
+
+    def select(
+        self, resource: Resource, namespace: str | None, labels: str = "", *, fields: str = "", metadata_only: bool = False
+    ) -> list[Object]:
+        query = {name: value for name, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
+        pages = self._pages(resource, namespace, query, _METADATA if metadata_only else "application/json")
+        identity = {"apiVersion": resource.api_version, "kind": resource.kind}
+        return [{**item, **identity} for page in pages for item in page.get("items") or ()]
+
+    def names(self, resource: Resource, namespace: str | None) -> set[str] | None:
+        """List names alone, since even metadata can hold a Secret's data. None if the server prints no names."""
+        pages = self._pages(resource, namespace, {"includeObject": "None"}, _TABLE)
+        if pages and [column["format"] for column in pages[0]["columnDefinitions"]][:1] != ["name"]:
+            return None
+        # Some kinds add a remark, as in "standard (default)".
+        cells = (row["cells"][0] for page in pages for row in page["rows"] or ())
+        return {name for cell in cells for name in (cell, cell.partition(" (")[0])}
+
+    def create(self, ref: Ref, body: Object, manager: str, *, dry_run: bool = False) -> Object:
+        query = {**_write_query(manager, dry_run=dry_run), "fieldValidation": "Strict"}
+        return self._send(ref.resource, Request("POST", ref.resource.path(ref.namespace), query, _encode(body)))
+
+    def apply(self, ref: Ref, body: Object, manager: str, *, dry_run: bool = False) -> Object:
+        query = {**_write_query(manager, dry_run=dry_run), "force": "true"}
+        return self._send(ref.resource, Request("PATCH", ref.path, query, _encode(body), "application/apply-patch+yaml"))
+
+    def patch(self, ref: Ref, seen: Object, patch: Object, manager: str, *, dry_run: bool = False) -> Object:
+        """Merge `patch` into the object, but only if it is still as `seen`."""
+        return self._merge(ref, ref.path, seen, patch, _write_query(manager, dry_run=dry_run))
+
+    def patch_status(self, ref: Ref, seen: Object, status: Object, manager: str) -> Object:
+        return self._merge(ref, f"{ref.path}/status", seen, {"status": status}, _write_query(manager, dry_run=False))
+
+    def delete(self, ref: Ref, seen: Object) -> None:
+        # A Secret may have gained a key since it was read. Other kinds change too often for that precondition.
+        fields = ("uid", "resourceVersion") if ref.resource == SECRET else ("uid",)
+        options = {"propagationPolicy": "Background", "preconditions": {key: seen["metadata"][key] for key in fields}}
+        self._send(ref.resource, Request("DELETE", ref.path, body=_encode(options)))
+
+    def _merge(self, ref: Ref, path: str, seen: Object, patch: Object, query: dict[str, str]) -> Object:
+        preconditions = {key: seen["metadata"][key] for key in ("uid", "resourceVersion")}
+        body = _encode({**patch, "metadata": {**patch.get("metadata", {}), **preconditions}})
+        return self._send(ref.resource, Request("PATCH", path, query, body, "application/merge-patch+json"))
+
+    def _pages(self, resource: Resource, namespace: str | None, query: dict[str, str], accept: str) -> list[Object]:
+        pages: list[Object] = []
+        attempts = 1
+        while not pages or pages[-1]["metadata"].get("continue"):
+            position = {"continue": pages[-1]["metadata"]["continue"]} if pages else {}
+            request = Request("GET", resource.path(namespace), {**query, "limit": str(_PAGE_SIZE), **position})
+            request.accept = accept
+            try:
+                pages.append(self._send(resource, request))
+            except Refusal as refusal:
+                if _means_absent(refusal, resource):
+                    return []
+                if refusal.code != HTTPStatus.GONE or attempts == _LIST_ATTEMPTS:
+                    raise
+                pages, attempts = [], attempts + 1
+        return pages
+
+    def _send(self, resource: Resource, request: Request) -> Object:
+        request.about_secret = resource == SECRET
+        answer = self._transport.send(request)
+        return answer if isinstance(answer, dict) else {}
+
+
+def selector(labels: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def _means_absent(refusal: Refusal, resource: Resource) -> bool:
+    # A 404 without a Status is a CRD that is not served yet, or else something that is not an API server.
+    return refusal.code == HTTPStatus.NOT_FOUND and (refusal.reason == "NotFound" or resource.is_custom)
+
+
+def _write_query(manager: str, *, dry_run: bool) -> dict[str, str]:
+    return {"fieldManager": manager, "dryRun": "All"} if dry_run else {"fieldManager": manager}
+
+
+def _encode(body: Any) -> bytes:
+    try:
+        text = json.dumps(body, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+        encoded = _NEEDS_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
+    except ValueError:
+        raise Failure("it holds text that is not valid Unicode, or a number that is not finite") from None
+    if len(encoded) > limits.MAX_OBJECT_BYTES:
+        raise Failure(f"it is larger than the API server's limit of {limits.MAX_OBJECT_BYTES // 2**20} MiB")
+    return encoded

@@ -1,0 +1,92 @@
+"""Finds one context in kubeconfig files, merged as kubectl merges them.
+
+The SDK's loader lets the last file choose the context, fails on an empty file, ignores impersonation, and leaves
+private keys in temporary files when the process is killed.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._failure import Failure, about
+from .._input.documents import load_mapping
+
+_SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
+_PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+
+
+class Context(NamedTuple):
+    """A kubeconfig's `cluster` and `user` entries, with absolute paths."""
+
+    cluster: dict[str, Any]
+    user: dict[str, Any]
+
+
+def load_context(source: object, name: str | None, *, must_exist: bool) -> Context | None:
+    """Return None if `source` (a mapping, its text, or paths) holds no configuration at all."""
+    configs = [(config, folder) for config, folder in _read(source, must_exist=must_exist) if config]
+    if not configs:
+        return None
+    entries: dict[tuple[str, str], dict[str, Any]] = {}
+    for config, folder in configs:
+        for section, field in _SECTIONS.items():
+            for entry in _entries(config, section, field):
+                entries.setdefault((field, str(entry["name"])), _anchored(entry.get(field) or {}, folder))
+    name = name or next((config["current-context"] for config, _ in configs if config.get("current-context")), None)
+    if not name:
+        raise Failure("the kubeconfig has no current-context; set the option context")
+
+    def find(field: str, wanted: object) -> dict[str, Any]:
+        if (field, str(wanted)) not in entries:
+            known = ", ".join(sorted(known for kind, known in entries if kind == field)) or "none"
+            raise Failure(f"the kubeconfig has no {field} {wanted!r}; it has: {known}")
+        return entries[field, str(wanted)]
+
+    context = find("context", name)
+    return Context(find("cluster", context.get("cluster")), find("user", context["user"]) if context.get("user") else {})
+
+
+def _read(source: object, *, must_exist: bool) -> list[tuple[dict[str, Any], Path]]:
+    if isinstance(source, dict):
+        return [(source, Path())]
+    if isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
+        with about("the inline kubeconfig"):
+            return [(load_mapping(source), Path())]
+    listed = source.split(os.pathsep) if isinstance(source, str) else source
+    if not isinstance(listed, list) or not all(isinstance(path, str) for path in listed):
+        raise Failure("kubeconfig must be a path, a list of paths, or a kubeconfig itself")
+    paths = [Path(os.path.expandvars(path)).expanduser() for path in listed if path]
+    if any(len(str(path)) > 255 and not os.path.exists(path) for path in paths):
+        raise Failure("kubeconfig is neither an existing path nor a kubeconfig; if it is base64, decode it")
+    present = [path for path in paths if path.exists()]
+    if must_exist and not present:
+        raise Failure(f"the kubeconfig {os.pathsep.join(map(str, paths))} does not exist")
+    return [(_read_file(path), path.absolute().parent) for path in present]
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    with about(f"the kubeconfig {path}"):
+        try:
+            return load_mapping(path.read_bytes())
+        except OSError as error:
+            raise Failure(error.strerror) from None
+
+
+def _entries(config: dict[str, Any], section: str, field: str) -> list[dict[str, Any]]:
+    entries = config.get(section) or []
+    if isinstance(entries, list) and all(
+        isinstance(entry, dict) and "name" in entry and isinstance(entry.get(field) or {}, dict) for entry in entries
+    ):
+        return entries
+    raise Failure(f"the kubeconfig's {section} must be a list of entries with a name and a {field}")
+
+
+def _anchored(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Resolve paths against the folder of the file that names them."""
+    anchored = {**entry, **{field: str(folder / str(entry[field])) for field in _PATH_FIELDS if entry.get(field)}}
+    plugin = entry.get("exec")
+    if isinstance(plugin, dict) and os.sep in str(plugin.get("command")):
+        anchored["exec"] = {**plugin, "command": str(folder / plugin["command"])}
+    return anchored

@@ -1,0 +1,207 @@
+"""Secrets whose generated values are written once and then kept."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Union
+
+from .._client.resources import SECRET, Object, Ref
+from .._failure import Failure
+from .._input import limits, names
+from .._input.text import to_base64
+from .change import Removal, run_all, run_or_stop
+from .cluster import Cluster
+from .edit import DECLARED, Edit, json_annotation, read_json_annotation
+from .namespace import ensure_namespace
+from .objects import DOMAIN, annotations_of, dig, secret_data
+from .read import read
+from .report import Outcome
+
+# Data key -> the highest `rotation` that a value for it was generated under.
+ROTATIONS = f"{DOMAIN}/rotations"
+
+
+@dataclass(frozen=True)
+class Generated:
+    """A value that is made only if there is none, or if `rotation` is higher than the one recorded."""
+
+    make: Callable[[], bytes]
+    rotation: int = 0
+    is_set: Callable[[bytes], bool] = bool
+
+
+@dataclass(frozen=True)
+class Given:
+    """A value that the task supplies. It replaces a generated one only with `overrides`."""
+
+    value: bytes = field(repr=False)
+    overrides: bool = False
+
+
+# None removes the key.
+Fields = Mapping[str, Union[Generated, Given, None]]
+
+
+class Stored:
+    """A Secret as the cluster has it, which may be not at all."""
+
+    def __init__(self, live: Object | None) -> None:
+        self.live = live
+
+    @cached_property
+    def data(self) -> dict[str, bytes]:
+        return secret_data(self.live)
+
+    @cached_property
+    def rotations(self) -> dict[str, int]:
+        return read_json_annotation(self.live, ROTATIONS, int)
+
+    @cached_property
+    def given_keys(self) -> list[str]:
+        return list(read_json_annotation(self.live, DECLARED, list).get("data", ()))
+
+    @property
+    def write_once_keys(self) -> set[str]:
+        return self.rotations.keys() - set(self.given_keys) & self.data.keys()
+
+
+@dataclass(frozen=True)
+class KeptSecret:
+    """A Secret in the task's namespace.
+
+    `fields` may be a function of what is stored. It is called again after each lost race, and may raise Failure.
+    `owned` is True to be controlled by the task's owner, False to have no owner, and None to leave that alone.
+    """
+
+    name: str
+    fields: Fields | Callable[[Stored], Fields]
+    type: str = "Opaque"
+    immutable: bool = False
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations_when_created: Mapping[str, str] = field(default_factory=dict)
+    owned: bool | None = None
+    may_change_type: bool = False
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A Secret after `keep`. `data` lacks the values that check mode would generate."""
+
+    ref: Ref
+    live: Object = field(repr=False)
+    data: dict[str, bytes] = field(repr=False)
+    generated: frozenset[str]
+    rotated: frozenset[str]
+    changed: bool
+
+
+def keep(cluster: Cluster, secret: KeptSecret) -> Kept:
+    """Converge one Secret, or end the task."""
+    ref = SECRET.named(names.NAME.check(secret.name, "the Secret's name"), cluster.namespace)
+    ensure_namespace(cluster)
+    change = _Keep(cluster, secret, read(cluster, ref))
+    return change.kept(run_or_stop(cluster, change))
+
+
+def keep_each(cluster: Cluster, secrets: Sequence[tuple[KeptSecret, Object | None]]) -> dict[str, Kept]:
+    """Converge Secrets that were just read, going on past errors. Return those that succeeded, by name."""
+    ensure_namespace(cluster)
+    changes = [_Keep(cluster, secret, live) for secret, live in secrets]
+    outcomes = run_all(changes)
+    cluster.report.record(outcomes)
+    return {each.ref.name: each.kept(outcome) for each, outcome in zip(changes, outcomes) if not outcome.error}
+
+
+def discard(cluster: Cluster, name: str, check: Callable[[Stored], None] | None = None) -> None:
+    """Delete one Secret, unless it is immutable or `check` raises Failure."""
+
+    def veto(live: Object) -> None:
+        if live.get("immutable"):
+            raise Failure("it is immutable, as identities are, and only kubectl should delete it")
+        if check:
+            check(Stored(live))
+
+    ref = SECRET.named(names.NAME.check(name, "the Secret's name"), cluster.namespace)
+    run_or_stop(cluster, Removal(cluster, ref, read(cluster, ref), veto))
+
+
+def checksum(live: Object, values: Mapping[str, bytes]) -> str | None:
+    """Return a hash keyed with the Secret's uid, which no result shows, so a log is no help in guessing a value."""
+    uid = dig(live, "metadata", "uid")
+    message = json_annotation({key: to_base64(value) for key, value in values.items()})
+    return hmac.new(uid.encode(), message.encode(), hashlib.sha256).hexdigest() if uid else None
+
+
+class _Keep(Edit):
+    def __init__(self, cluster: Cluster, secret: KeptSecret, live: Object | None) -> None:
+        super().__init__(cluster, SECRET.named(secret.name, cluster.namespace), live, secret.labels, owned=secret.owned)
+        self._secret = secret
+        # Made once for all attempts, so that a write whose reply was lost can be recognised.
+        self._made: dict[str, bytes] = {}
+
+    def revise(self, draft: Object, live: Object | None) -> list[str]:
+        stored, secret = Stored(live), self._secret
+        fields = secret.fields(stored) if callable(secret.fields) else secret.fields
+        data = {key: value for key, value in stored.data.items() if key in fields or key not in stored.given_keys}
+        rotations = dict(stored.rotations)
+        for key, wanted in fields.items():
+            names.DATA_KEY.check(key, "the data key")
+            if isinstance(wanted, Generated):
+                if key not in data or not wanted.is_set(data[key]) or wanted.rotation > rotations.get(key, 0):
+                    data[key] = self._made[key] = self._made.get(key) or wanted.make()
+                    rotations[key] = max(wanted.rotation, rotations.get(key, 0))
+            elif key in stored.write_once_keys and not (wanted and (wanted.overrides or wanted.value == data[key])):
+                raise Failure(f"its key {key} holds a generated value, which only a higher rotation replaces")
+            elif wanted:
+                data[key] = wanted.value
+            else:
+                data.pop(key, None)
+        self._check_storable(data, stored)
+
+        annotations = {**annotations_of(draft), **({} if live else secret.annotations_when_created)}
+        if rotations:
+            annotations[ROTATIONS] = json_annotation(rotations)
+        draft["metadata"]["annotations"] = annotations
+        draft.update(type=secret.type, data={key: to_base64(value) for key, value in data.items()})
+        if secret.immutable:
+            draft["immutable"] = True
+        return [key for key, wanted in fields.items() if isinstance(wanted, Given)]
+
+    def must_recreate(self, live: Object, draft: Object) -> bool:
+        if live["type"] == draft["type"]:
+            return False
+        if not self._secret.may_change_type:
+            raise Failure(f"its type is {live['type']}, and a Secret's type cannot change")
+        if others := sorted(draft["data"].keys() - set(Stored(draft).given_keys)):
+            raise Failure(f"a new type means a new Secret, which would put its keys {', '.join(others)} at risk")
+        return True
+
+    def is_own_work(self, live: Object | None) -> bool:
+        data = secret_data(live)
+        return not self._made or any(data.get(key) == value for key, value in self._made.items())
+
+    def kept(self, outcome: Outcome) -> Kept:
+        live = outcome.after or {}
+        data = secret_data(live)
+        generated = frozenset(key for key, value in self._made.items() if data.get(key) == value)
+        before = secret_data(outcome.before)
+        rotations_before = Stored(outcome.before).rotations
+        rotated = frozenset(
+            key for key in generated if before.get(key) and Stored(live).rotations[key] > rotations_before.get(key, 0)
+        )
+        if self.cluster.check_mode:
+            data = {key: value for key, value in data.items() if key not in generated}
+            live = live if outcome.action in ("updated", "unchanged") else {}
+        return Kept(self.ref, live, data, generated, rotated, outcome.changed)
+
+    @staticmethod
+    def _check_storable(data: dict[str, bytes], stored: Stored) -> None:
+        if dig(stored.live, "immutable") and data != stored.data:
+            keys = sorted(key for key in {**data, **stored.data} if data.get(key) != stored.data.get(key))
+            raise Failure(f"it is immutable, so {', '.join(keys)} cannot be set; save what it holds, and delete it")
+        if sum(map(len, data.values())) > limits.MAX_SECRET_BYTES:
+            raise Failure("its data would pass the API server's limit of 1 MiB")

@@ -1,0 +1,160 @@
+"""An operation is a module without Ansible: options in, result out. Both ways to run end up in `execute`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from ansible.module_utils.basic import missing_required_lib
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.module_utils.errors import UnsupportedError
+
+from .._client.api import Api
+from .._client.connection import CONNECTION_OPTIONS, resolve
+from .._client.transport import Transport
+from .._failure import Failure, unexpected
+from .._input import names
+from .._libraries import MISSING
+from .cluster import Cluster
+from .owner import find_owner, record_events, record_status
+from .report import Report
+
+Params = dict[str, Any]
+Options = Mapping[str, Mapping[str, Any]]
+
+CLIENT_OPTIONS: Options = {
+    **CONNECTION_OPTIONS,
+    "request_timeout": {"type": "float", "default": 30},
+    "retry_timeout": {"type": "float", "default": 60},
+}
+COMMON_OPTIONS: Options = {
+    "namespace": {"type": "str", "required": True},
+    "create_namespace": {"type": "bool", "default": False},
+    "labels": {"type": "dict"},
+    "annotations": {"type": "dict"},
+    "owner": {
+        "type": "dict",
+        "options": {
+            "api_version": {"type": "str", "required": True},
+            "kind": {"type": "str", "required": True},
+            "name": {"type": "str", "required": True},
+            "namespace": {"type": "str"},
+        },
+    },
+    "take_over": {"type": "bool", "default": False},
+}
+# The last three are meant to be paths and a URL, but people put secrets in them.
+_ALWAYS_WITHHELD = ("kubeconfig", "api_key", "client_key", "client_cert", "proxy")
+
+
+@dataclass(frozen=True)
+class Operation:
+    """`run` converges the cluster and puts return values in `cluster.report.values`. It raises Failure to stop.
+
+    `withheld` names the options that may hold secrets, which are left out of logs and of `invocation`.
+    `degraded_condition` is the condition type that says, on the owner, whether the task failed.
+    `namespace_fallback` names the option that stands in for `namespace` when that is not given.
+    """
+
+    run: Callable[[Params, Cluster], None]
+    options: Options
+    withheld: tuple[str, ...] = ()
+    degraded_condition: str | None = None
+    namespace_fallback: str = ""
+    common_options: Options | None = None
+
+    @property
+    def argument_spec(self) -> dict[str, dict[str, Any]]:
+        common = COMMON_OPTIONS if self.common_options is None else self.common_options
+        return {name: dict(spec) for name, spec in {**CLIENT_OPTIONS, **common, **self.options}.items()}
+
+    def invocation(self, arguments: Params) -> dict[str, Any]:
+        shown = self.argument_spec.keys() - {*_ALWAYS_WITHHELD, *self.withheld}
+        return {"module_args": {name: value if name in shown else "(withheld)" for name, value in arguments.items() if value is not None}}
+
+    def validate(self, arguments: Params) -> Params:
+        validation = ArgumentSpecValidator(self.argument_spec).validate(arguments)
+        for error in validation.errors:
+            raise Failure(f"Unsupported parameters: {error.msg}" if isinstance(error, UnsupportedError) else error.msg)
+        return dict(validation.validated_parameters)
+
+
+def failed(message: object) -> dict[str, Any]:
+    """Return the result of a task that failed before it reached a cluster."""
+    report = Report()
+    report.fail(message)
+    return {**report.result(with_diff=False), "cluster": None}
+
+
+def execute(
+    operation: Operation,
+    params: Params,
+    *,
+    check_mode: bool = False,
+    diff: bool = False,
+    no_log: bool = False,
+    environ: Mapping[str, str] = os.environ,
+) -> dict[str, Any]:
+    """Run `operation` with validated `params`. Never raises: a failure is a result too."""
+    report, url = Report(), None
+    try:
+        _check_common(params, no_log=no_log)
+        context = resolve(params, environ)
+        url = context.cluster["server"]
+        with closing(Transport(context, params["request_timeout"], params["retry_timeout"])) as transport:
+            _run(operation, params, _cluster(Api(transport), report, params, check_mode=check_mode))
+    except Exception as error:
+        report.fail(error if isinstance(error, Failure) else unexpected(error))
+        _conclude(operation, report)
+    return {**report.result(with_diff=diff), "cluster": url}
+
+
+def _check_common(params: Params, *, no_log: bool) -> None:
+    if MISSING:
+        raise Failure(missing_required_lib(", ".join(sorted(MISSING))))
+    if params.get("reveal") and not no_log:
+        raise Failure("reveal returns secrets, so the task must have no_log: true")
+    if params["request_timeout"] <= 0 or params["retry_timeout"] < 0:
+        raise Failure("request_timeout must be positive, and retry_timeout must not be negative")
+    if params.get("namespace") is not None:
+        names.NAMESPACE.check(params["namespace"], "the namespace")
+
+
+def _cluster(api: Api, report: Report, params: Params, *, check_mode: bool) -> Cluster:
+    return Cluster(
+        api,
+        report,
+        check_mode=check_mode,
+        namespace=params.get("namespace") or "",
+        labels=names.check_labels(params.get("labels")),
+        annotations=names.check_annotations(params.get("annotations")),
+        take_over=bool(params.get("take_over")),
+        create_namespace=bool(params.get("create_namespace")),
+    )
+
+
+def _run(operation: Operation, params: Params, cluster: Cluster) -> None:
+    report = cluster.report
+    cluster.namespace = cluster.namespace or params.get(operation.namespace_fallback) or ""
+    if params.get("owner"):
+        cluster.owner = find_owner(cluster, params["owner"], is_required=params.get("state") != "absent")
+    try:
+        operation.run(params, cluster)
+    except Exception as error:
+        report.fail(error if isinstance(error, Failure) else unexpected(error))
+    _conclude(operation, report)
+    if cluster.owner and report.is_managed and not cluster.check_mode:
+        record_events(cluster, cluster.owner)
+        if operation.degraded_condition:
+            record_status(cluster, cluster.owner)
+
+
+def _conclude(operation: Operation, report: Report) -> None:
+    reason = "Error" if report.error else "AsExpected"
+    if operation.degraded_condition and report.is_managed:
+        report.set_condition(operation.degraded_condition, reason, report.error, status=bool(report.error))
+    elif not operation.degraded_condition and "Ready" not in report.conditions:
+        report.set_condition("Ready", reason, report.error, status=not report.error)

@@ -1,0 +1,78 @@
+"""Rolls the workloads that consume a Secret, once for each value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from .._client.resources import BUILT_IN, Object
+from .._failure import Failure
+from .._input import names
+from .change import Change, run_all
+from .cluster import Cluster
+from .keep import Kept, checksum
+from .objects import DOMAIN, MANAGER, dig, is_being_deleted, secret_data
+from .read import read_all
+
+WORKLOAD_KINDS = ["DaemonSet", "Deployment", "StatefulSet"]
+_UNKNOWN = "(known after the run)"
+
+# Picks, from a Secret's data, the values that its consumers use. None if one of them is missing.
+Consumed = Callable[[Mapping[str, bytes]], "Mapping[str, bytes] | None"]
+
+
+def restart_consumers(
+    cluster: Cluster, kept: Kept, consumed: Consumed, workloads: Sequence[Mapping[str, str]]
+) -> str | None:
+    """Keep the Secret's checksum in the workloads' pod templates, and return it."""
+    values = consumed(kept.data)
+    wanted = None if values is None else checksum(kept.live, values)
+    refs = [BUILT_IN["apps/v1", each["kind"]].named(each["name"], cluster.namespace) for each in workloads]
+    restarts = []
+    for ref, live in sorted(read_all(cluster, list(dict.fromkeys(refs))).items()):
+        if live is None:
+            cluster.report.warn(f"{ref} does not exist, so it was not restarted")
+            continue
+        restart = _Restart(cluster, ref, live)
+        restart.kept, restart.consumed, restart.checksum = kept, consumed, wanted or _UNKNOWN
+        restarts.append(restart)
+    cluster.report.record(run_all(restarts))
+    return wanted
+
+
+class _Restart(Change):
+    kept: Kept
+    consumed: Consumed
+    checksum: str
+
+    @property
+    def _key(self) -> str:
+        return f"checksum.{DOMAIN}/{names.shorten(self.kept.ref.name)}"
+
+    def is_needed(self, live: Object | None) -> bool:
+        current = dig(live, "spec", "template", "metadata", "annotations", self._key)
+        return live is not None and not is_being_deleted(live) and current != self.checksum
+
+    def carry_out(self, live: Object | None) -> Object | None:
+        if not self.cluster.check_mode:
+            self._refresh_checksum()
+        if live is None or not self.is_needed(live):
+            return live
+        self.cluster.check_may_change(live)
+        template = live["spec"]["template"]
+        annotations = {**(dig(template, "metadata", "annotations") or {}), self._key: self.checksum}
+        revised = {**template, "metadata": {**template["metadata"], "annotations": annotations}}
+        patch = {"spec": {"template": {"metadata": {"annotations": {self._key: self.checksum}}}}}
+        after = self.write(
+            lambda dry_run: self.api.patch(self.ref, live, patch, f"{MANAGER}-restart", dry_run=dry_run),
+            lambda: {**live, "spec": {**live["spec"], "template": revised}},
+        )
+        self.changed = True
+        return after
+
+    def _refresh_checksum(self) -> None:
+        """Read the Secret after the workload, so that a slow run cannot put back the checksum of an older value."""
+        secret = self.api.get(self.kept.ref)
+        values = self.consumed(secret_data(secret))
+        if secret is None or values is None:
+            raise Failure(f"{self.kept.ref} lost its value during the run; run again")
+        self.checksum = checksum(secret, values) or _UNKNOWN

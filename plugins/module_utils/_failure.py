@@ -1,0 +1,28 @@
+"""The one kind of error that users are meant to see."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Failure(Exception):
+    """Ends a task. Its message names the object, the cause and what to do, and never holds a secret."""
+
+
+@contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Put `subject` in front of any failure's message."""
+    try:
+        yield
+    except Failure as failure:
+        failure.args = (f"{subject}: {failure}",)
+        raise
+
+
+def unexpected(error: Exception) -> Failure:
+    """Describe a bug by its type and place alone, since its message may quote a secret."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{'/'.join(frame.filename.split('/')[-2:])}:{frame.lineno}"
+    return Failure(f"unexpected {type(error).__name__} at {place}; please report this as a bug")

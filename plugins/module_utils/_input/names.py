@@ -1,0 +1,83 @@
+"""Kubernetes's rules for names, checked before a name gets near a URL, a selector or a path."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from .._failure import Failure
+
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*"
+_WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_ENDS = "beginning and ending with a letter or digit"
+
+
+class Rule(NamedTuple):
+    pattern: str
+    longest: int
+    allowed: str
+
+    def accepts(self, text: object) -> bool:
+        return isinstance(text, str) and len(text) <= self.longest and re.fullmatch(self.pattern, text) is not None
+
+    def check(self, text: object, what: str) -> str:
+        if not self.accepts(text):
+            advice = f"use at most {self.longest} {self.allowed}" if isinstance(text, str) else "quote it, as text"
+            raise Failure(f"{what} {_quoted(text)} is not valid: {advice}")
+        return str(text)
+
+
+NAMESPACE = Rule(_DNS_LABEL, 63, f"lower-case letters, digits and '-', {_ENDS}")
+NAME = Rule(_SUBDOMAIN, 253, f"lower-case letters, digits, '-' and '.', {_ENDS}")
+SHORT_NAME = NAME._replace(longest=63)
+ANY_NAME = Rule(r"(?!\.\.?\Z)[^/%\x00-\x1f\x7f\ud800-\udfff]+", 253, "characters, without '/' or '%'")
+API_VERSION = Rule(rf"(?:{_SUBDOMAIN}/)?{_DNS_LABEL}", 317, "characters, in the form v1 or GROUP/VERSION")
+KIND = Rule(r"[A-Za-z][-A-Za-z0-9]*", 63, "letters and digits")
+DATA_KEY = Rule(r"(?!\.\Z|\.\.)[-._A-Za-z0-9]+", 253, "letters, digits, '-', '_' and '.'")
+LABEL_VALUE = Rule(rf"(?:{_WORD})?", 63, f"letters, digits, '-', '_' and '.', {_ENDS}")
+LABEL_KEY = Rule(rf"(?:{_SUBDOMAIN}/)?{_WORD}", 317, "characters, in the form NAME or DOMAIN/NAME")
+_ANNOTATION_KEY = LABEL_KEY._replace(pattern=f"(?ai){LABEL_KEY.pattern}")
+
+
+def check_labels(labels: object) -> dict[str, str]:
+    checked = _check_text_mapping(labels, "label", LABEL_KEY)
+    for key, value in checked.items():
+        LABEL_VALUE.check(value, f"the label {key}'s value")
+    return checked
+
+
+def check_annotations(annotations: object) -> dict[str, str]:
+    return _check_text_mapping(annotations, "annotation", _ANNOTATION_KEY)
+
+
+def fitting_labels(labels: Mapping[str, str | None]) -> dict[str, str]:
+    """Leave out the labels that are unset or too long."""
+    return {key: value for key, value in labels.items() if value and LABEL_VALUE.accepts(value)}
+
+
+def shorten(name: str, longest: int = 63) -> str:
+    """Return `name`, or if it is too long a prefix that stays unique."""
+    if len(name) <= longest:
+        return name
+    return f"{name[: longest - 9].rstrip('.-')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def _check_text_mapping(mapping: object, what: str, key_rule: Rule) -> dict[str, str]:
+    if mapping is None:
+        return {}
+    if not isinstance(mapping, dict):
+        raise Failure(f"{what}s must be a mapping")
+    for key, value in mapping.items():
+        key_rule.check(key, f"the {what} key")
+        if not isinstance(value, str):
+            raise Failure(f"the {what} {key} has a value that is not text; quote it")
+    return mapping
+
+
+def _quoted(text: object) -> str:
+    if isinstance(text, (dict, list)):
+        return f"(a {type(text).__name__})"
+    return repr(f"{text[:70]}..." if isinstance(text, str) and len(text) > 73 else text)

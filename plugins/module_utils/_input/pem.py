@@ -1,0 +1,76 @@
+"""Certificates and private keys in PEM."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from datetime import datetime
+
+from .._failure import Failure
+from .._libraries import required
+from .text import decode, from_base64, to_base64
+
+with required("cryptography"):
+    from cryptography import x509
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization
+
+_BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----((?:(?!-----).)*)-----END \1-----", re.DOTALL)
+
+
+def clean_certificates(content: bytes | str) -> str:
+    """Return the certificates alone, in canonical form."""
+    blocks = _blocks(content)
+    if any("PRIVATE KEY" in label for label, _ in blocks):
+        raise Failure("it holds a private key; give only certificates")
+    certificates = _certificates(blocks)
+    return "".join(certificate.public_bytes(serialization.Encoding.PEM).decode() for certificate in certificates)
+
+
+def clean_key_pair(certificate: bytes, key: bytes) -> tuple[str, str]:
+    """Return the chain and its private key in canonical form, after checking that they belong together."""
+    chain = _certificates(_blocks(certificate))
+    keys = [(label, body) for label, body in _blocks(key) if "PRIVATE KEY" in label]
+    if len(keys) != 1:
+        raise Failure(f"the key must be one PEM private key, not {len(keys)}")
+    label, body = keys[0]
+    try:
+        der = from_base64(body)
+        # Only the public half is used, and testing an RSA key's primes takes longer than the rest of the task.
+        private = serialization.load_der_private_key(der, None, unsafe_skip_rsa_key_validation=True)
+        matches = private.public_key() == chain[0].public_key()
+    except (Failure, ValueError, TypeError, UnsupportedAlgorithm):
+        raise Failure("the private key is damaged or encrypted") from None
+    if not matches:
+        raise Failure("the private key does not match the certificate")
+    lines = [f"-----BEGIN {label}-----", *textwrap.wrap(to_base64(der), 64), f"-----END {label}-----", ""]
+    return "".join(link.public_bytes(serialization.Encoding.PEM).decode() for link in chain), "\n".join(lines)
+
+
+def validity(certificates: str) -> list[tuple[datetime, datetime]]:
+    """Return when each certificate starts and stops being valid."""
+    return [(each.not_valid_before_utc, each.not_valid_after_utc) for each in _certificates(_blocks(certificates))]
+
+
+def _blocks(content: bytes | str) -> list[tuple[str, str]]:
+    try:
+        text = decode(content)
+    except Failure:
+        # The text around the blocks may be in any 8-bit encoding.
+        text = content.decode("latin-1") if isinstance(content, bytes) else content
+    blocks = _BLOCK.findall(text)
+    if not len(blocks) == text.count("-----BEGIN ") == text.count("-----END "):
+        raise Failure("a PEM block is cut off")
+    return blocks
+
+
+def _certificates(blocks: list[tuple[str, str]]) -> list[x509.Certificate]:
+    certificates = []
+    for number, body in enumerate((body for label, body in blocks if label == "CERTIFICATE"), start=1):
+        try:
+            certificates.append(x509.load_der_x509_certificate(from_base64(body)))
+        except (Failure, ValueError, x509.InvalidVersion):
+            raise Failure(f"certificate {number} is damaged") from None
+    if not certificates:
+        raise Failure("it holds no PEM certificate; give the text, which begins with -----BEGIN CERTIFICATE-----")
+    return certificates

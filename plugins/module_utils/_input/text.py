@@ -1,0 +1,58 @@
+"""Bytes and text as editors, shells and operating systems save them."""
+
+from __future__ import annotations
+
+import base64
+import binascii
+import codecs
+
+from .._failure import Failure
+
+# UTF-32 comes first because its little-endian mark begins with UTF-16's.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def decode(content: bytes | str) -> str:
+    """Return the text without byte-order marks, with Unix line ends."""
+    raw = encode(content) if isinstance(content, str) else content
+    try:
+        text = raw.decode(_encoding(raw))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise Failure(f"line {line} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+    # Files that were joined keep a mark at the start of each part.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
+
+
+def encode(text: str) -> bytes:
+    """Return UTF-8, with the undecodable bytes that Ansible's lookups carry as surrogates restored."""
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        raise Failure("the text is not valid Unicode") from None
+
+
+def to_base64(raw: bytes) -> str:
+    return base64.b64encode(raw).decode("ascii")
+
+
+def from_base64(text: object) -> bytes:
+    """Decode strictly, apart from white space."""
+    try:
+        if isinstance(text, str):
+            return base64.b64decode("".join(text.split()), validate=True)
+    except (binascii.Error, ValueError):
+        pass
+    raise Failure("the value is not base64")
+
+
+def _encoding(raw: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if raw.startswith(mark):
+            return encoding
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(raw[:2].find(0), "utf-8")
