@@ -18,14 +18,16 @@ def run_module(operation: Operation) -> NoReturn:
         def log(self, msg: str, log_args: object = None) -> None:
             if log_args is not None:
                 log_args = operation.invocation(self.params)["module_args"]
-                msg = "Invoked with " + " ".join(f"{name}={value}" for name, value in log_args.items())  # type: ignore[union-attr]
+                msg = "Invoked with " + " ".join(f"{name}={value}" for name, value in log_args.items())
             super().log(msg, log_args)
 
         def fail_json(self, msg: str, **result: Any) -> NoReturn:  # type: ignore[misc]
             super().fail_json(msg, **{**result, "invocation": operation.invocation(self.params)})
 
     module = DiscreetModule(argument_spec=operation.argument_spec, supports_check_mode=True)
-    result = execute(operation, plain(module.params), check_mode=module.check_mode, diff=module._diff, no_log=module.no_log)
+    result = execute(
+        operation, plain(module.params), check_mode=module.check_mode, diff=module._diff, no_log=module.no_log
+    )
     for warning in result.pop("warnings", ()):
         module.warn(warning)
     if result.pop("failed", False):

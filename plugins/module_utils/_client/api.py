@@ -42,7 +42,13 @@ class Api:
         return found
 
     def select(
-        self, resource: Resource, namespace: str | None, labels: str = "", *, fields: str = "", metadata_only: bool = False
+        self,
+        resource: Resource,
+        namespace: str | None,
+        labels: str = "",
+        *,
+        fields: str = "",
+        metadata_only: bool = False,
     ) -> list[Object]:
         query = {name: value for name, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
         pages = self._pages(resource, namespace, query, _METADATA if metadata_only else "application/json")
@@ -64,7 +70,9 @@ class Api:
 
     def apply(self, ref: Ref, body: Object, manager: str, *, dry_run: bool = False) -> Object:
         query = {**_write_query(manager, dry_run=dry_run), "force": "true"}
-        return self._send(ref.resource, Request("PATCH", ref.path, query, _encode(body), "application/apply-patch+yaml"))
+        return self._send(
+            ref.resource, Request("PATCH", ref.path, query, _encode(body), "application/apply-patch+yaml")
+        )
 
     def patch(self, ref: Ref, seen: Object, patch: Object, manager: str, *, dry_run: bool = False) -> Object:
         """Merge `patch` into the object, but only if it is still as `seen`."""

@@ -27,6 +27,7 @@ CONNECTION_OPTIONS: dict[str, dict[str, Any]] = {
     "impersonate_user": {"type": "str"},
     "impersonate_groups": {"type": "list", "elements": "str"},
 }
+PATH_OPTIONS = ("kubeconfig", "ca_cert", "ssl_ca_cert", "client_cert", "cert_file", "client_key", "key_file")
 SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 _USER_FIELDS = {"api_key": "token", "client_cert": "client-certificate", "client_key": "client-key"}
@@ -65,7 +66,9 @@ def _with_environment(task: dict[str, Any], environ: Mapping[str, str]) -> dict[
         _server_url(given["host"]) != _server_url(ambient["host"]) if "host" in given else "context" in given
     )
     if "kubeconfig" in given or names_other_host:
-        usable = ("proxy", "no_proxy") if "kubeconfig" in given or "host" in given else ("proxy", "no_proxy", "kubeconfig")
+        usable = (
+            ("proxy", "no_proxy") if "kubeconfig" in given or "host" in given else ("proxy", "no_proxy", "kubeconfig")
+        )
         ambient = {name: value for name, value in ambient.items() if name in usable}
     elif "host" in given and "context" not in given and "host" not in ambient:
         # An ambient kubeconfig lends its credentials only to its own server: see _base_context.

@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from .._failure import Failure, about
 from .._input.text import decode, from_base64, to_base64
-from .kubeconfig import Context
+from .kubeconfig import LONGEST_PLAUSIBLE_PATH, Context
 from .providers import provided_credentials
 
 
@@ -33,7 +33,9 @@ def load_credentials(context: Context) -> Credentials:
     if any(re.search(r"[\x00-\x1f\x7f]", value) for _, value in headers):
         raise Failure("the token or the name to impersonate holds a line break or another control character")
     # http.client sends header text as Latin-1, and the server reads it as UTF-8.
-    return Credentials([(name, value.encode().decode("latin-1")) for name, value in headers], _tls(context.cluster, user))
+    return Credentials(
+        [(name, value.encode().decode("latin-1")) for name, value in headers], _tls(context.cluster, user)
+    )
 
 
 def _authorization(user: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -93,7 +95,7 @@ def _material(entry: dict[str, Any], field: str) -> bytes:
 
 
 def _read_file(path: str, what: str) -> bytes:
-    if "-----BEGIN" in path or len(path) > 200 and not os.path.exists(path):
+    if "-----BEGIN" in path or (len(path) > LONGEST_PLAUSIBLE_PATH and not os.path.exists(path)):
         raise Failure(f"the {what} must be the path of a file, not its content")
     try:
         return Path(path).read_bytes()

@@ -28,7 +28,9 @@ class Discovery:
         for known in BUILT_IN.values():
             if (known.group, known.kind) == (group, kind):
                 return known
-        versions = [each["groupVersion"] for each in self._ask(f"/apis/{group}").get("versions", ())] if group else ["v1"]
+        versions = (
+            [each["groupVersion"] for each in self._ask(f"/apis/{group}").get("versions", ())] if group else ["v1"]
+        )
         return next(filter(None, (self.find(version, kind) for version in versions)), None)
 
     def has_status(self, resource: Resource) -> bool:

@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 from .._failure import Failure, about
 from .._input.documents import load_mapping
 
+# Anything longer that names no file may be a credential, so no message repeats it.
+LONGEST_PLAUSIBLE_PATH = 200
+
 _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
@@ -45,7 +48,9 @@ def load_context(source: object, name: str | None, *, must_exist: bool) -> Conte
         return entries[field, str(wanted)]
 
     context = find("context", name)
-    return Context(find("cluster", context.get("cluster")), find("user", context["user"]) if context.get("user") else {})
+    return Context(
+        find("cluster", context.get("cluster")), find("user", context["user"]) if context.get("user") else {}
+    )
 
 
 def _read(source: object, *, must_exist: bool) -> list[tuple[dict[str, Any], Path]]:
@@ -58,7 +63,7 @@ def _read(source: object, *, must_exist: bool) -> list[tuple[dict[str, Any], Pat
     if not isinstance(listed, list) or not all(isinstance(path, str) for path in listed):
         raise Failure("kubeconfig must be a path, a list of paths, or a kubeconfig itself")
     paths = [Path(os.path.expandvars(path)).expanduser() for path in listed if path]
-    if any(len(str(path)) > 255 and not os.path.exists(path) for path in paths):
+    if any(len(str(path)) > LONGEST_PLAUSIBLE_PATH and not os.path.exists(path) for path in paths):
         raise Failure("kubeconfig is neither an existing path nor a kubeconfig; if it is base64, decode it")
     present = [path for path in paths if path.exists()]
     if must_exist and not present:

@@ -26,6 +26,8 @@ with required("kubernetes"):
 
 PARALLEL_REQUESTS = 8
 
+_HEADERS = {"User-Agent": "operatorless", "Accept-Encoding": "gzip"}
+
 
 @dataclass
 class Request:
@@ -126,7 +128,9 @@ class Transport:
         reason, is_transient = _diagnose(causes, self._request_timeout)
         route = " through the proxy" if self._context.cluster.get("proxy-url") else ""
         message = f"cannot reach the API server {self.url}{route}: {reason}"
-        return _Setback(Unavailable(message, may_have_written=request.is_write and was_sent and is_transient), is_transient)
+        return _Setback(
+            Unavailable(message, may_have_written=request.is_write and was_sent and is_transient), is_transient
+        )
 
     def _renew(self, rejected: object, cause: RequestFailure) -> None:
         with self._lock:
@@ -139,7 +143,7 @@ class Transport:
 
     def _connect(self) -> tuple[urllib3.PoolManager, urllib3.HTTPHeaderDict]:
         credentials = load_credentials(self._context)
-        headers = urllib3.response.HTTPHeaderDict({"User-Agent": "operatorless", "Accept-Encoding": "gzip"})
+        headers = urllib3.response.HTTPHeaderDict(_HEADERS)  # type: ignore[attr-defined]  # As urllib3 1 has it.
         for name, value in credentials.headers:
             headers.add(name, value)
         settings: dict[str, Any] = {"maxsize": PARALLEL_REQUESTS, "retries": False, "timeout": self._request_timeout}
@@ -164,7 +168,9 @@ def _proxy_pool(url: str, settings: dict[str, Any]) -> urllib3.PoolManager:
         parts = urlsplit(url)
         login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None
         headers = urllib3.make_headers(proxy_basic_auth=login)
-        return urllib3.ProxyManager(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", proxy_headers=headers, **settings)
+        return urllib3.ProxyManager(
+            f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", proxy_headers=headers, **settings
+        )
     except (ValueError, urllib3.exceptions.HTTPError):
         raise Failure("the proxy must have the form http[s]://[USER:PASSWORD@]HOST[:PORT]") from None
 

@@ -66,7 +66,9 @@ class Apply(Change):
         if self._group.applyset_id:
             labels[PART_OF] = self._group.applyset_id
         annotations = {**annotations_of(body), **self.cluster.annotations}
-        marked = with_metadata({**body, "metadata": {**body["metadata"], "namespace": self.ref.namespace}}, labels, annotations)
+        marked = with_metadata(
+            {**body, "metadata": {**body["metadata"], "namespace": self.ref.namespace}}, labels, annotations
+        )
         # A hash of a Secret's values would let anyone who can describe it test guesses.
         hashed = {**marked, "data": sorted(marked.get("data", ()))} if self.ref.resource == SECRET else marked
         digest = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:32]
@@ -83,15 +85,22 @@ class Apply(Change):
             desired = with_metadata(desired, {MANAGED_BY: MANAGER, **labels_of(desired)}, annotations_of(desired))
         if self.ref.resource == SECRET and live and "data" in desired:
             # An empty value is a placeholder, once someone else has filled it in.
-            filled = {key for key, value in live.get("data", {}).items() if value and dig(ours, "f:data", f"f:{key}") is None}
-            desired = {**desired, "data": {key: value for key, value in desired["data"].items() if value or key not in filled}}
+            filled = {
+                key for key, value in live.get("data", {}).items() if value and dig(ours, "f:data", f"f:{key}") is None
+            }
+            desired = {
+                **desired,
+                "data": {key: value for key, value in desired["data"].items() if value or key not in filled},
+            }
         return desired
 
     def _check_may_apply(self, live: Object) -> None:
         self.cluster.check_may_change(live)
         if self._group.applyset_id and labels_of(live).get(PART_OF, self._group.applyset_id) != self._group.applyset_id:
             raise Failure(f"it belongs to another ApplySet; to move it, remove its label {PART_OF}")
-        if self.ref.resource == SECRET and (keys := Stored(live).write_once_keys & self._desired(live).get("data", {}).keys()):
+        if self.ref.resource == SECRET and (
+            keys := Stored(live).write_once_keys & self._desired(live).get("data", {}).keys()
+        ):
             raise Failure(f"a manifest cannot declare its write-once keys: {', '.join(sorted(keys))}")
 
     def _with_inheritance(self, live: Object) -> Object | None:
@@ -110,7 +119,9 @@ class Apply(Change):
             after = self._predict_with_inheritance(heir, desired)
         else:
             if heir:
-                self.api.patch(self.ref, live, {"metadata": {"managedFields": heir["metadata"]["managedFields"]}}, manager)
+                self.api.patch(
+                    self.ref, live, {"metadata": {"managedFields": heir["metadata"]["managedFields"]}}, manager
+                )
                 self.changed = True
             # A Secret's desired form depends on what was read. Other kinds change too often for that precondition.
             fields = ("uid", "resourceVersion") if self.ref.resource == SECRET and not heir else ("uid",)
@@ -139,7 +150,7 @@ class Apply(Change):
         return predicted
 
     def _predict_with_inheritance(self, heir: Object, desired: Object) -> Object:
-        """A dry run cannot include the inheritance. It may reject what that would allow, but does find immutable fields."""
+        """A dry run cannot inherit, so it may reject what the real run allows. It does find immutable fields."""
         try:
             self._send(desired, {}, None)
         except Refusal as refusal:

@@ -93,7 +93,9 @@ class Change(ABC):
             if self.cluster.check_mode or _uid(self.api.get(self.ref)) != _uid(live):
                 return
             if time.monotonic() > deadline:
-                raise Failure("it was deleted in order to be recreated, but a finalizer holds it; run again when it is gone")
+                raise Failure(
+                    "it was deleted in order to be recreated, but a finalizer holds it; run again when it is gone"
+                )
             time.sleep(pause)
 
     def _converge(self) -> Object | None:
@@ -129,9 +131,13 @@ class Change(ABC):
         """Say whether a refused dry run tells nothing about the real run, and warn if so."""
         if namespace := refusal.missing_namespace:
             if namespace not in self.cluster.planned_namespaces:
-                self.cluster.report.warn(f"the namespace {namespace} does not exist yet; check mode assumes that it will")
+                self.cluster.report.warn(
+                    f"the namespace {namespace} does not exist yet; check mode assumes that it will"
+                )
         elif refusal.lacks_permission:
-            self.cluster.report.warn("these credentials cannot write, so the server has not validated the changes shown")
+            self.cluster.report.warn(
+                "these credentials cannot write, so the server has not validated the changes shown"
+            )
         elif refusal.lacks_prerequisite:
             self.cluster.report.warn(f"{self.ref} needs something that does not exist yet, and was not validated")
         else:

@@ -34,6 +34,8 @@ class Cluster:
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     owner: Owner | None = None
+    # The kind and name of an owner that was named and is gone, as is allowed with `state: absent`.
+    former_owner: tuple[str, str] | None = None
     take_over: bool = False
     create_namespace: bool = False
     # Whether each namespace asked about exists, and those that check mode has said it would create.
@@ -42,7 +44,9 @@ class Cluster:
 
     def has_foreign_controller(self, live: Object | None) -> bool:
         controller = controller_of(live)
-        return controller is not None and (self.owner is None or controller["uid"] != self.owner.uid)
+        if controller is None or (controller["kind"], controller["name"]) == self.former_owner:
+            return False
+        return self.owner is None or controller["uid"] != self.owner.uid
 
     def check_may_change(self, live: Object | None) -> None:
         controller = controller_of(live)

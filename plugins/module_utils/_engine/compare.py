@@ -61,9 +61,15 @@ def overlay(desired: Any, live: Any, ours: FieldSet | None, others: list[FieldSe
         merged = dict(live)
         for key, value in desired.items():
             step = f"f:{key}"
-            merged[key] = overlay(value, live.get(key), (ours or {}).get(step), below(others, step), is_reapplied=is_reapplied)
+            merged[key] = overlay(
+                value, live.get(key), (ours or {}).get(step), below(others, step), is_reapplied=is_reapplied
+            )
         return {key: value for key, value in merged.items() if value is not None or key in live}
-    if isinstance(desired, list) and isinstance(live, list) and any(step_for(each, ours or {}, *others) for each in live):
+    if (
+        isinstance(desired, list)
+        and isinstance(live, list)
+        and any(step_for(each, ours or {}, *others) for each in live)
+    ):
         rest, items = list(live), []
         for item in desired:
             key = step_for(item, ours or {}, *others) or ""

@@ -33,9 +33,15 @@ def _differences(before: Any, after: Any, path: str) -> Iterator[str]:
         return
     if _is_named_list(before) and _is_named_list(after):
         old, new = ({item["name"]: item for item in items} for items in (before, after))
-        paths = [each for name in {**old, **new} for each in _differences(old.get(name), new.get(name), f"{path}[{name}]")]
+        paths = [
+            each for name in {**old, **new} for each in _differences(old.get(name), new.get(name), f"{path}[{name}]")
+        ]
         yield from paths or [path]
-    elif isinstance(before or {}, dict) and isinstance(after or {}, dict) and not (path.endswith("]") and None in (before, after)):
+    elif (
+        isinstance(before or {}, dict)
+        and isinstance(after or {}, dict)
+        and not (path.endswith("]") and None in (before, after))
+    ):
         for key in {**(before or {}), **(after or {})}:
             yield from _differences(dig(before, key), dig(after, key), f"{path}.{key}".lstrip("."))
         if not (before or after):

@@ -101,7 +101,9 @@ class Edit(Change):
             "annotations": sorted(self.cluster.annotations),
         }
         labels = {key: value for key, value in labels_of(draft).items() if key not in previous.get("labels", ())}
-        notes = {key: value for key, value in annotations_of(draft).items() if key not in previous.get("annotations", ())}
+        notes = {
+            key: value for key, value in annotations_of(draft).items() if key not in previous.get("annotations", ())
+        }
         notes[DECLARED] = json_annotation({section: keys for section, keys in declared.items() if keys})
         draft["metadata"]["ownerReferences"] = self._owner_references(draft)
         return with_metadata(draft, {**labels, **self._labels}, {**notes, **self.cluster.annotations})

@@ -28,7 +28,9 @@ def explain(api: Api, ref: Ref, live: Object | None) -> list[str]:
     if len(lagging) > _MOST_PODS:
         notes.append(f"and {len(lagging) - _MOST_PODS} more pods")
     own = [warnings.get(live["metadata"]["uid"])]
-    own += [each.get("message") for each in dig(live, "status", "conditions") or () if dig(each, "type") == "ReplicaFailure"]
+    own += [
+        each.get("message") for each in dig(live, "status", "conditions") or () if dig(each, "type") == "ReplicaFailure"
+    ]
     return notes or list(filter(None, own))
 
 
@@ -54,13 +56,15 @@ def _lag(pod: Object, workload: Object) -> str | None:
 def _place(pod: Object) -> str:
     # A DaemonSet's pod names its node in an affinity until it is scheduled.
     required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution") or {}
-    pinned = (field["values"][0] for term in required.get("nodeSelectorTerms", ()) for field in term.get("matchFields", ()))
+    pinned = (
+        field["values"][0] for term in required.get("nodeSelectorTerms", ()) for field in term.get("matchFields", ())
+    )
     node = pod["spec"].get("nodeName") or next(pinned, None)
     return f" on node {node}" if node else ""
 
 
 def _with_cause(pod: Object, warnings: dict[str, str]) -> str:
     statuses = [*(dig(pod, "status", "initContainerStatuses") or ()), *(dig(pod, "status", "containerStatuses") or ())]
-    waiting = next(filter(None, (dig(status, "state", "waiting") for status in statuses)), {})
+    waiting: Object = next(filter(None, (dig(status, "state", "waiting") for status in statuses)), {})
     causes = filter(None, (waiting.get("reason"), waiting.get("message") or warnings.get(pod["metadata"]["uid"])))
     return "".join(f": {cause}" for cause in causes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import hmac
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Union
@@ -66,7 +66,11 @@ class Stored:
 
     @property
     def write_once_keys(self) -> set[str]:
-        return self.rotations.keys() - set(self.given_keys) & self.data.keys()
+        return (self.rotations.keys() & self.data.keys()) - set(self.given_keys)
+
+    def check_holds_only(self, keys: Iterable[str]) -> None:
+        if others := sorted(self.data.keys() - set(keys)):
+            raise Failure(f"it stays, because it also holds {', '.join(others)}; delete it by hand if those can go")
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class KeptSecret:
     type: str = "Opaque"
     immutable: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
-    annotations_when_created: Mapping[str, str] = field(default_factory=dict)
+    annotations_when_generated: Mapping[str, str] = field(default_factory=dict)
     owned: bool | None = None
     may_change_type: bool = False
 
@@ -129,6 +133,16 @@ def discard(cluster: Cluster, name: str, check: Callable[[Stored], None] | None 
     run_or_stop(cluster, Removal(cluster, ref, read(cluster, ref), veto))
 
 
+def warn_if_collectable(cluster: Cluster, secrets: Iterable[Kept]) -> None:
+    owned = [(kept.ref, owners[0]) for kept in secrets if (owners := dig(kept.live, "metadata", "ownerReferences"))]
+    if owned:
+        (ref, owner), more = owned[0], f" and {len(owned) - 1} more" if len(owned) > 1 else ""
+        cluster.report.warn(
+            f"{ref}{more} will be deleted along with {owner['kind']} {owner['name']}; "
+            "set delete_with_owner to false to prevent that, or to true to accept it"
+        )
+
+
 def checksum(live: Object, values: Mapping[str, bytes]) -> str | None:
     """Return a hash keyed with the Secret's uid, which no result shows, so a log is no help in guessing a value."""
     uid = dig(live, "metadata", "uid")
@@ -147,13 +161,14 @@ class _Keep(Edit):
         stored, secret = Stored(live), self._secret
         fields = secret.fields(stored) if callable(secret.fields) else secret.fields
         data = {key: value for key, value in stored.data.items() if key in fields or key not in stored.given_keys}
-        rotations = dict(stored.rotations)
+        rotations, is_generating = dict(stored.rotations), False
         for key, wanted in fields.items():
             names.DATA_KEY.check(key, "the data key")
             if isinstance(wanted, Generated):
                 if key not in data or not wanted.is_set(data[key]) or wanted.rotation > rotations.get(key, 0):
                     data[key] = self._made[key] = self._made.get(key) or wanted.make()
                     rotations[key] = max(wanted.rotation, rotations.get(key, 0))
+                    is_generating = True
             elif key in stored.write_once_keys and not (wanted and (wanted.overrides or wanted.value == data[key])):
                 raise Failure(f"its key {key} holds a generated value, which only a higher rotation replaces")
             elif wanted:
@@ -162,7 +177,7 @@ class _Keep(Edit):
                 data.pop(key, None)
         self._check_storable(data, stored)
 
-        annotations = {**annotations_of(draft), **({} if live else secret.annotations_when_created)}
+        annotations = {**annotations_of(draft), **(secret.annotations_when_generated if is_generating else {})}
         if rotations:
             annotations[ROTATIONS] = json_annotation(rotations)
         draft["metadata"]["annotations"] = annotations

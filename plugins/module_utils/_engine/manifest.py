@@ -31,9 +31,14 @@ class Manifest:
 def normalize(manifest: object) -> Object:
     if not isinstance(manifest, dict):
         raise Failure("a document is not a Kubernetes object")
-    for field, value in (*((key, manifest.get(key)) for key in ("apiVersion", "kind")), ("metadata.name", dig(manifest, "metadata", "name"))):
+    for field, value in (
+        *((key, manifest.get(key)) for key in ("apiVersion", "kind")),
+        ("metadata.name", dig(manifest, "metadata", "name")),
+    ):
         if value is None:
-            raise Failure(f"{manifest['kind'] if names.KIND.accepts(manifest.get('kind')) else 'a document'} has no {field}")
+            raise Failure(
+                f"{manifest['kind'] if names.KIND.accepts(manifest.get('kind')) else 'a document'} has no {field}"
+            )
     api_version = names.API_VERSION.check(manifest["apiVersion"], "the apiVersion")
     kind = names.KIND.check(manifest["kind"], "the kind")
     name = names.ANY_NAME.check(manifest["metadata"]["name"], f"the {kind}'s name")
@@ -60,7 +65,10 @@ def _with_clean_metadata(body: Object) -> Object:
 
     labels, annotations = (
         {key: value for key, value in mapping.items() if not is_mark(key, value)}
-        for mapping in (names.check_labels(metadata.get("labels")), names.check_annotations(metadata.get("annotations")))
+        for mapping in (
+            names.check_labels(metadata.get("labels")),
+            names.check_annotations(metadata.get("annotations")),
+        )
     )
     return with_metadata(body, labels, annotations)
 
@@ -106,7 +114,7 @@ def _without_placeholders(body: Object) -> Object:
     return body
 
 
-def _without_empty_ca(value: Any, *path: str) -> Any:
+def _without_empty_ca(value: Object, *path: str) -> Object:
     if dig(value, *path, "caBundle") not in _NO_CA:
         return value
     return {**value, path[0]: _without_empty_ca(value[path[0]], *path[1:])} if path else {**value, "caBundle": None}

@@ -72,8 +72,10 @@ class Operation:
         return {name: dict(spec) for name, spec in {**CLIENT_OPTIONS, **common, **self.options}.items()}
 
     def invocation(self, arguments: Params) -> dict[str, Any]:
+        """Options that begin with an underscore pass from an action plugin to its module, and are never shown."""
         shown = self.argument_spec.keys() - {*_ALWAYS_WITHHELD, *self.withheld}
-        return {"module_args": {name: value if name in shown else "(withheld)" for name, value in arguments.items() if value is not None}}
+        given = {name: value for name, value in arguments.items() if value is not None and not name.startswith("_")}
+        return {"module_args": {name: value if name in shown else "(withheld)" for name, value in given.items()}}
 
     def validate(self, arguments: Params) -> Params:
         validation = ArgumentSpecValidator(self.argument_spec).validate(arguments)
@@ -82,10 +84,11 @@ class Operation:
         return dict(validation.validated_parameters)
 
 
-def failed(message: object) -> dict[str, Any]:
+def failed(operation: Operation, message: object) -> dict[str, Any]:
     """Return the result of a task that failed before it reached a cluster."""
     report = Report()
     report.fail(message)
+    _conclude(operation, report)
     return {**report.result(with_diff=False), "cluster": None}
 
 
@@ -139,8 +142,9 @@ def _cluster(api: Api, report: Report, params: Params, *, check_mode: bool) -> C
 def _run(operation: Operation, params: Params, cluster: Cluster) -> None:
     report = cluster.report
     cluster.namespace = cluster.namespace or params.get(operation.namespace_fallback) or ""
-    if params.get("owner"):
-        cluster.owner = find_owner(cluster, params["owner"], is_required=params.get("state") != "absent")
+    if owner := params.get("owner"):
+        cluster.owner = find_owner(cluster, owner, is_required=params.get("state") != "absent")
+        cluster.former_owner = None if cluster.owner else (owner["kind"], owner["name"])
     try:
         operation.run(params, cluster)
     except Exception as error:

@@ -99,14 +99,18 @@ class _StatusUpdate(Change):
 
     def _stamped(self, condition: dict[str, str], present: list[Object], live: Object) -> Object:
         old = next((each for each in present if each.get("type") == condition["type"]), {})
-        stamped: Object = {**condition, "message": condition["message"][:_LONGEST_MESSAGE * 16]}
-        # The generation that this run acted on. Some schemas have no place for it, so its absence is no reason to write.
+        stamped: Object = {**condition, "message": condition["message"][: _LONGEST_MESSAGE * 16]}
+        # The generation that this run acted on. Some schemas drop it, so its absence is no reason to write.
         generation = dig(self.cluster.owner.live if self.cluster.owner else live, "metadata", "generation")
         is_same = all(old.get(key, "") == value for key, value in stamped.items())
         if is_same and old.get("observedGeneration", generation) == generation:
             return old
         since = old.get("lastTransitionTime") if old.get("status") == condition["status"] else None
-        return {**stamped, "lastTransitionTime": since or _now(), **({"observedGeneration": generation} if generation else {})}
+        return {
+            **stamped,
+            "lastTransitionTime": since or _now(),
+            **({"observedGeneration": generation} if generation else {}),
+        }
 
 
 def _upsert(entries: list[Object], updates: list[Object], key_fields: tuple[str, ...]) -> list[Object]:

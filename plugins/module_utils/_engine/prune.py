@@ -115,6 +115,8 @@ def _listed(parent: Object | None, key: str) -> set[str]:
 
 
 def _check_is_ours(ref: Ref, live: Object | None) -> None:
-    is_ours = annotations_of(live).get(_TOOLING, "").startswith(f"{MANAGER}/") and labels_of(live).get(_ID) == applyset_id(ref)
+    is_ours = annotations_of(live).get(_TOOLING, "").startswith(f"{MANAGER}/") and labels_of(live).get(
+        _ID
+    ) == applyset_id(ref)
     if live and not is_ours:
         raise Failure("it exists, and is not an ApplySet of ours; give the set another name")

@@ -70,7 +70,9 @@ def is_future_input(cluster: Cluster, what: object, namespace: str | None) -> bo
     if namespace not in cluster.known_namespaces:
         cluster.known_namespaces[namespace] = _get(cluster.api, NAMESPACE.named(namespace)) is not None
     if not cluster.known_namespaces[namespace]:
-        cluster.report.warn(f"{what} cannot be read before its namespace exists; check mode assumes that it will be there")
+        cluster.report.warn(
+            f"{what} cannot be read before its namespace exists; check mode assumes that it will be there"
+        )
     return not cluster.known_namespaces[namespace]
 
 

@@ -52,7 +52,9 @@ def _count(live: Object, wanted: int, **fields: str) -> str | None:
 
 def _daemon_set(live: Object) -> str | None:
     updated = {} if dig(live, "spec", "updateStrategy", "type") == "OnDelete" else {"updated": "updatedNumberScheduled"}
-    return _count(live, live["status"]["desiredNumberScheduled"], **updated, ready="numberReady", available="numberAvailable")
+    return _count(
+        live, live["status"]["desiredNumberScheduled"], **updated, ready="numberReady", available="numberAvailable"
+    )
 
 
 def _deployment(live: Object) -> str | None:

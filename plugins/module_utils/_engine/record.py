@@ -13,7 +13,7 @@ from .objects import dig
 
 
 def extend_record(
-    cluster: Cluster, ref: Ref, live: Object | None, entries: Mapping[str, str], superseded: Mapping[str, str]
+    cluster: Cluster, ref: Ref, live: Object | None, entries: Mapping[str, str], superseded: Mapping[str, str | None]
 ) -> None:
     """Add `entries`. An existing entry is replaced only if it still has the value in `superseded`."""
     if live or entries:
@@ -24,7 +24,7 @@ def extend_record(
 
 class _Extension(Edit):
     entries: Mapping[str, str]
-    superseded: Mapping[str, str]
+    superseded: Mapping[str, str | None]
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
         recorded = dig(live, "data") or {}

@@ -82,10 +82,12 @@ class Report:
         self.conditions[kind] = {"type": kind, "status": str(status), "reason": reason, "message": message}
 
     def result(self, *, with_diff: bool) -> dict[str, Any]:
-        changes = [outcome for outcome in self.outcomes if outcome.changed and not outcome.error]
+        # An object that was written twice is listed once, with what became of it last.
+        final = {outcome.ref: outcome for outcome in self.outcomes}.values()
+        changes = [outcome for outcome in final if outcome.changed and not outcome.error]
         result = {
             "changed": any(outcome.changed for outcome in self.outcomes),
-            "resources": [_entry(outcome) for outcome in self.outcomes],
+            "resources": [_entry(outcome) for outcome in final],
             "differences": {
                 str(change.ref): diff.differing_fields(change.before, change.after)
                 for change in changes

@@ -44,7 +44,7 @@ def apply_set(cluster: Cluster, group: AppliedSet, manifests: Iterable[Manifest]
     early = [] if applyset.exists else home
     outcomes = _apply(cluster, group, early)
     applyset.widen(members)
-    outcomes += _apply(cluster, group, [target for target in targets if target not in early])
+    outcomes += _apply(cluster, group, [target for target in targets if not (early and target is early[0])])
     if not cluster.report.error:
         pruned = remove_objects(cluster, group, dict.fromkeys(applyset.strays(members)))
         if not cluster.report.error:
@@ -79,9 +79,13 @@ def _apply(cluster: Cluster, group: AppliedSet, targets: list[Target]) -> list[O
                     outcomes[ref] = Outcome(ref, "failed", error=live, origin=manifest.origin)
                     continue
                 if not is_served:
-                    cluster.report.warn(f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will")
+                    cluster.report.warn(
+                        f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will"
+                    )
                 changes.append(Apply(cluster, ref, live, manifest, group))
-                changes[-1].can_dry_run = is_served and f"{ref.resource.plural}.{ref.resource.group}" not in changed_crds
+                changes[-1].can_dry_run = (
+                    is_served and f"{ref.resource.plural}.{ref.resource.group}" not in changed_crds
+                )
             done = run_all(changes)
             outcomes.update((outcome.ref, outcome) for outcome in done)
             written = [outcome for outcome in done if outcome.changed and not outcome.error]

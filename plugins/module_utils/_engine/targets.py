@@ -19,8 +19,10 @@ from .read import in_parallel
 # What others depend on comes first. Webhooks come last, or they would be asked before their pods exist.
 _STAGES = (
     "CustomResourceDefinition Namespace",
-    "ClusterRole Role ServiceAccount ConfigMap Secret LimitRange ResourceQuota "
-    "IngressClass PriorityClass RuntimeClass StorageClass",
+    (
+        "ClusterRole Role ServiceAccount ConfigMap Secret LimitRange ResourceQuota "
+        "IngressClass PriorityClass RuntimeClass StorageClass"
+    ),
     "ClusterRoleBinding RoleBinding Service",
     "*",
     "APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration ValidatingAdmissionPolicyBinding",
@@ -55,12 +57,16 @@ def find_targets(cluster: Cluster, manifests: Iterable[Manifest], *, must_be_ser
         body = manifest.body
         found = resources[body["apiVersion"], body["kind"]]
         namespace = body["metadata"].get("namespace") or cluster.namespace or None
-        resource = found if isinstance(found, Resource) else Resource(body["apiVersion"], body["kind"], "", bool(namespace))
+        resource = (
+            found if isinstance(found, Resource) else Resource(body["apiVersion"], body["kind"], "", bool(namespace))
+        )
         ref = resource.named(body["metadata"]["name"], namespace)
         if isinstance(found, Failure):
             cluster.report.fail_object(ref, found, manifest.origin)
         elif found is None and (not resource.is_custom or (must_be_served and not cluster.check_mode)):
-            cause = f"the cluster does not serve this kind in {resource.api_version}; check the spelling, or apply its CRD"
+            cause = (
+                f"the cluster does not serve this kind in {resource.api_version}; check the spelling, or apply its CRD"
+            )
             cluster.report.fail_object(ref, cause, manifest.origin)
         elif resource.namespaced and not namespace:
             cluster.report.fail_object(ref, "it has no namespace; set the option namespace", manifest.origin)
@@ -102,9 +108,17 @@ def _find_resources(
 def _defined_by(body: Object) -> list[Resource]:
     if (body["apiVersion"], body["kind"]) != (CRD.api_version, CRD.kind):
         return []
-    group, kind, plural = dig(body, "spec", "group"), dig(body, "spec", "names", "kind"), dig(body, "spec", "names", "plural")
+    group, kind, plural = (
+        dig(body, "spec", "group"),
+        dig(body, "spec", "names", "kind"),
+        dig(body, "spec", "names", "plural"),
+    )
     versions = dig(body, "spec", "versions")
     if not (names.NAMESPACE.accepts(plural) and names.KIND.accepts(kind) and isinstance(versions, list)):
         return []
     is_namespaced = dig(body, "spec", "scope") == "Namespaced"
-    return [Resource(f"{group}/{dig(each, 'name')}", kind, plural, is_namespaced) for each in versions if dig(each, "served")]
+    return [
+        Resource(f"{group}/{dig(each, 'name')}", kind, plural, is_namespaced)
+        for each in versions
+        if dig(each, "served")
+    ]

@@ -12,6 +12,7 @@ from .._failure import Failure
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*"
 _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_LONGEST_QUOTE = 70
 _ENDS = "beginning and ending with a letter or digit"
 
 
@@ -80,4 +81,4 @@ def _check_text_mapping(mapping: object, what: str, key_rule: Rule) -> dict[str,
 def _quoted(text: object) -> str:
     if isinstance(text, (dict, list)):
         return f"(a {type(text).__name__})"
-    return repr(f"{text[:70]}..." if isinstance(text, str) and len(text) > 73 else text)
+    return repr(f"{text[:_LONGEST_QUOTE]}..." if isinstance(text, str) and len(text) > _LONGEST_QUOTE else text)

@@ -52,6 +52,11 @@ def validity(certificates: str) -> list[tuple[datetime, datetime]]:
     return [(each.not_valid_before_utc, each.not_valid_after_utc) for each in _certificates(_blocks(certificates))]
 
 
+def contents(content: bytes) -> list[str]:
+    """Return the certificates and keys, in a form that is the same however the file is laid out."""
+    return ["".join(body.split()) for label, body in _blocks(content) if label.endswith(("CERTIFICATE", "PRIVATE KEY"))]
+
+
 def _blocks(content: bytes | str) -> list[tuple[str, str]]:
     try:
         text = decode(content)

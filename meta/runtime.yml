@@ -1,0 +1,13 @@
+---
+requires_ansible: ">=2.19.0"
+action_groups:
+  all:
+    - agent_token
+    - backing_resources
+    - backup_secrets
+    - generated_secret
+    - kubeconfig_secret
+    - node_ca_daemonset
+    - node_key_secret
+    - release_secrets
+    - restore_secrets

@@ -1,0 +1,10 @@
+"""Runs agent_token on the controller where it can."""
+
+from __future__ import annotations
+
+from ..module_utils._operations.agent_token import OPERATION
+from ..plugin_utils._action import OperationAction
+
+
+class ActionModule(OperationAction):
+    operation = OPERATION

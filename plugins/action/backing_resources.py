@@ -1,0 +1,20 @@
+"""Reads and renders the files of backing_resources on the controller."""
+
+from __future__ import annotations
+
+from ..module_utils._engine.operation import Params
+from ..module_utils._operations.backing_resources import OPERATION
+from ..plugin_utils._action import OperationAction, Result
+from ..plugin_utils._source_files import SourceFiles
+
+
+class ActionModule(OperationAction):
+    operation = OPERATION
+
+    def perform(self, arguments: Params) -> Result:
+        if arguments.get("src") is None:
+            return super().perform(arguments)
+        params = self.operation.validate(arguments)
+        namespace = {"target_namespace": params["namespace"]} if params["namespace"] else {}
+        files = SourceFiles(self, {**namespace, **(params["template_vars"] or {})})
+        return super().perform({**arguments, "src": files.read(params["src"]), "template_vars": None})

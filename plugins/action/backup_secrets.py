@@ -1,0 +1,45 @@
+"""Adds what backup_secrets has read to the Vault file on the controller."""
+
+from __future__ import annotations
+
+import json
+from contextlib import nullcontext
+from datetime import UTC, datetime
+
+from cryptography.fernet import Fernet
+
+from ..module_utils._engine.operation import Params
+from ..module_utils._failure import Failure
+from ..module_utils._formats import backup
+from ..module_utils._operations.backup_secrets import OPERATION
+from ..plugin_utils._action import OperationAction, Result
+from ..plugin_utils._vault_file import VaultFile
+
+
+class ActionModule(OperationAction):
+    operation = OPERATION
+
+    _supports_async = False
+
+    def perform(self, arguments: Params) -> Result:
+        params = self.operation.validate(arguments := {**arguments, "_seal": Fernet.generate_key().decode()})
+        file = VaultFile(self.project_path(params["path"]), self._loader._vault)
+        result = {**super().perform(arguments), "path": str(file.path)}
+        sealed = result.pop("_sealed", None)
+        if result.get("failed"):
+            return result
+        if sealed is None:
+            raise Failure("the module's result was hidden, so nothing was saved; it is safe without no_log")
+        current = json.loads(Fernet(params["_seal"]).decrypt(sealed))
+
+        with nullcontext() if self._task.check_mode else file.locked():
+            history = file.read() or {}
+            extended = backup.extended(history, current, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
+            saved = sorted(name for name in current if extended[name] != history.get(name))
+            if saved and not self._task.check_mode:
+                file.write(extended, params["vault_id"])
+        replaced = [
+            f"the node ID of Secret {name} has changed from {old} to {new}; the backup keeps both keys"
+            for name, old, new in backup.replaced_ids(history, current)
+        ]
+        return {**result, "changed": bool(saved), "saved": saved, "warnings": [*result.get("warnings", ()), *replaced]}

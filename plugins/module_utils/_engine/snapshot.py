@@ -1,0 +1,92 @@
+"""Copies of kept Secrets, and putting back what they have and the cluster lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .._client.resources import Object, Ref
+from .._failure import Failure
+from .change import Change, refuse_if_being_deleted
+from .cluster import Cluster
+from .edit import json_annotation
+from .keep import ROTATIONS, Stored
+from .objects import LAST_APPLIED, MANAGER, annotations_of, dig, labels_of, with_metadata
+
+
+def take_snapshot(secret: Object) -> Object:
+    """Owners are left out: in another cluster their uids would get the Secret garbage-collected."""
+    return {
+        "type": secret["type"],
+        "immutable": bool(secret.get("immutable")),
+        "labels": labels_of(secret),
+        "annotations": {key: value for key, value in annotations_of(secret).items() if key != LAST_APPLIED},
+        "data": secret.get("data") or {},
+    }
+
+
+def merge_snapshots(snapshots: Sequence[Object]) -> Object:
+    """Return the last, with the write-once values that only earlier ones have."""
+    merged, rotations = snapshots[-1], _stored(snapshots[-1]).rotations
+    for earlier in reversed(snapshots[:-1]):
+        stored = _stored(earlier)
+        lost = [key for key in stored.data if key not in stored.given_keys and not merged["data"].get(key)]
+        rotations = {**rotations, **{key: stored.rotations[key] for key in lost if key in stored.rotations}}
+        merged = {**merged, "data": {**merged["data"], **{key: earlier["data"][key] for key in lost}}}
+    return {**merged, "annotations": {**merged["annotations"], **_annotation(rotations)}}
+
+
+class Restoration(Change):
+    def __init__(self, cluster: Cluster, ref: Ref, live: Object | None, snapshot: Object) -> None:
+        super().__init__(cluster, ref, live)
+        self._snapshot = snapshot
+        self._saved = _stored(snapshot)
+
+    def conflicts(self, live: Object | None) -> list[str]:
+        """Return the keys that have another value now. Literal values belong to the task, and cannot conflict."""
+        stored = Stored(live)
+        literal = set(stored.given_keys) & set(self._saved.given_keys)
+        return sorted(
+            key
+            for key, value in self._saved.data.items()
+            if value and stored.data.get(key, value) != value and key not in literal
+        )
+
+    def is_needed(self, live: Object | None) -> bool:
+        refuse_if_being_deleted(live)
+        return live is None or bool(self._missing(live))
+
+    def carry_out(self, live: Object | None) -> Object:
+        after = self._create() if live is None else self._fill(live)
+        self.changed = True
+        return after
+
+    def _missing(self, live: Object) -> dict[str, str]:
+        return {key: value for key, value in self._snapshot["data"].items() if value and not dig(live, "data", key)}
+
+    def _create(self) -> Object:
+        snapshot = self._snapshot
+        body = with_metadata(self.ref.blank(), snapshot["labels"], snapshot["annotations"])
+        body.update({key: snapshot[key] for key in ("type", "immutable", "data") if snapshot.get(key)})
+        return self.write(lambda dry_run: self.api.create(self.ref, body, MANAGER, dry_run=dry_run), lambda: body)
+
+    def _fill(self, live: Object) -> Object:
+        self.cluster.check_may_change(live)
+        if live.get("immutable"):
+            raise Failure("it is immutable and lacks a saved value; save what it holds, and delete it")
+        missing = self._missing(live)
+        restored = {key: count for key, count in self._saved.rotations.items() if key in missing}
+        annotations = _annotation({**Stored(live).rotations, **restored})
+        patch = {"data": missing, "metadata": {"annotations": annotations}}
+        predicted = with_metadata(live, labels_of(live), {**annotations_of(live), **annotations})
+        return self.write(
+            lambda dry_run: self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run),
+            lambda: {**predicted, "data": {**(live.get("data") or {}), **missing}},
+        )
+
+
+def _stored(snapshot: Object) -> Stored:
+    return Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
+
+
+def _annotation(rotations: dict[str, int]) -> dict[str, str]:
+    return {ROTATIONS: json_annotation(rotations)} if rotations else {}

@@ -1,0 +1,38 @@
+"""Network addresses, checked before they become a path, a file's content or part of a list."""
+
+from __future__ import annotations
+
+import re
+
+from .._failure import Failure
+
+_HOST = r"[a-z0-9](?:[-a-z0-9_]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9_]*[a-z0-9])?)*"
+_IPV6 = r"\[[0-9a-f:.]+\]"
+_PORT = r":(?P<port>[1-9][0-9]{0,4})"
+_HIGHEST_PORT = 65535
+_LONGEST_HOST = 250
+
+
+def registry(text: str) -> str:
+    """Return `host[:port]`, as an image reference spells it."""
+    address = re.sub(r"^https?://", "", text.strip().lower()).rstrip("/")
+    if len(address) > _LONGEST_HOST or not _fits(f"{_HOST}(?:{_PORT})?", address):
+        shown = "" if "@" in text or "\n" in text else f" {text[:80]!r}"
+        raise Failure(f"the registry{shown} must have the form HOST or HOST:PORT, with no path and no IPv6 address")
+    return address
+
+
+def https_url(text: str) -> str:
+    address = re.sub(r"(?i)^https://", "", text.strip()).rstrip("/")
+    if not _fits(rf"(?:{_HOST}\.?|{_IPV6})(?:{_PORT})?(?:/[-\w.~%:]+)*", address):
+        raise Failure("server must have the form HOST[:PORT] or https://HOST[:PORT][/PATH]")
+    return f"https://{address}"
+
+
+def is_host_and_port(text: str) -> bool:
+    return _fits(rf"(?:{_HOST}\.?|{_IPV6}){_PORT}", text)
+
+
+def _fits(pattern: str, text: str) -> bool:
+    match = re.fullmatch(pattern, text, re.ASCII | re.IGNORECASE)
+    return match is not None and int(match["port"] or 0) <= _HIGHEST_PORT

@@ -1,0 +1,57 @@
+"""Reads the write-once Secrets for the action plugin, which adds them to the Vault file."""
+
+from __future__ import annotations
+
+import json
+
+from .._client.resources import Object
+from .._engine.cluster import Cluster
+from .._engine.keep import Stored
+from .._engine.operation import Operation, Params
+from .._engine.report import Outcome
+from .._engine.snapshot import take_snapshot
+from .._failure import Failure
+from .._formats.agent_config import TOKEN_KEY, read_token
+from .._formats.backup import Version
+from .._libraries import required
+from .node_identities import stored_id
+from .write_once_items import ITEM_OPTIONS, Named, read_named
+
+with required("cryptography"):
+    from cryptography.fernet import Fernet
+
+FILE_OPTIONS = {"path": {"type": "str", "required": True}}
+
+
+def run(params: Params, cluster: Cluster) -> None:
+    current = {}
+    for named, live in read_named(params, cluster):
+        try:
+            current[f"{named.ref.namespace}/{named.ref.name}"] = _version(named, live)
+        except Failure as failure:
+            cluster.report.warn(f"{named.ref} was not saved, and any earlier copy stays: {failure}")
+        else:
+            cluster.report.record([Outcome(named.ref, "unchanged")])
+    # At -vvv, Ansible prints a module's raw output.
+    cluster.report.values["_sealed"] = Fernet(params["_seal"]).encrypt(json.dumps(current).encode()).decode()
+
+
+def _version(named: Named, live: Object | None) -> Version:
+    stored = Stored(live)
+    if live is None or not any(stored.data.values()):
+        raise Failure("it is missing or empty")
+    if named.role == "agent_token" and not read_token(stored.data.get(TOKEN_KEY, b"")):
+        raise Failure("it holds no token")
+    if named.role != "node_key":
+        return take_snapshot(live)
+    if node_id := stored_id(stored):
+        return {**take_snapshot(live), "node_id": node_id}
+    raise Failure("it holds no node key")
+
+
+OPERATION = Operation(
+    run,
+    {**ITEM_OPTIONS, **FILE_OPTIONS, "vault_id": {"type": "str"}, "_seal": {"type": "str", "required": True}},
+    withheld=tuple(ITEM_OPTIONS),
+    common_options={},
+)

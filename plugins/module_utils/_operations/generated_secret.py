@@ -1,0 +1,71 @@
+"""A Secret of generated and literal values, for any application."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from .._engine.cluster import Cluster
+from .._engine.keep import Fields, Generated, Given, KeptSecret, Stored, discard, keep, warn_if_collectable
+from .._engine.operation import Operation, Params
+from .._engine.restart import restart_consumers
+from .._failure import Failure, about
+from .._formats.generators import Field, parse_field
+from .._input import names
+from . import options
+
+
+def run(params: Params, cluster: Cluster) -> None:
+    declared = _parse(params["fields"] or {})
+    if params["state"] == "absent":
+        discard(cluster, params["name"], lambda stored: _check_is_ours(stored, declared))
+        return
+    if not declared:
+        raise Failure("fields is required, unless state is absent")
+    owned, workloads = options.ownership(params), options.workloads(params)
+
+    secret = KeptSecret(params["name"], lambda stored: _fields(stored, declared), type=params["type"], owned=owned)
+    kept = keep(cluster, secret)
+    if owned is None:
+        warn_if_collectable(cluster, [kept])
+    checksum = restart_consumers(
+        cluster, kept, lambda data: data if declared.keys() <= data.keys() else None, workloads
+    )
+    cluster.report.values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
+    options.reveal(params, cluster, {key: value for key, value in kept.data.items() if key in declared})
+
+
+def _parse(fields: Mapping[str, object]) -> dict[str, Field]:
+    declared = {}
+    for key, spec in fields.items():
+        if not names.DATA_KEY.accepts(key):
+            raise Failure(f"a key of fields is not valid: use only {names.DATA_KEY.allowed}")
+        with about(f"fields.{key}"):
+            declared[key] = parse_field(spec)
+    return declared
+
+
+def _fields(stored: Stored, declared: Mapping[str, Field]) -> Fields:
+    return {
+        key: Generated(value, rotation) if callable(value) else Given(value, rotation > stored.rotations.get(key, 0))
+        for key, (value, rotation) in declared.items()
+    }
+
+
+def _check_is_ours(stored: Stored, declared: Mapping[str, Field]) -> None:
+    if declared:
+        stored.check_holds_only([*declared, *stored.rotations, *stored.given_keys])
+
+
+OPERATION = Operation(
+    run,
+    {
+        "name": {"type": "str", "required": True},
+        "type": {"type": "str", "default": "Opaque"},
+        "fields": {"type": "dict"},
+        **options.DELETE_WITH_OWNER,
+        **options.RESTART,
+        **options.REVEAL,
+        **options.STATE,
+    },
+    withheld=("fields",),
+)

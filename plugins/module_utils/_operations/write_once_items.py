@@ -1,0 +1,64 @@
+"""Finds the write-once Secrets that the roles' items name, for backup, restore and release."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from .._client.api import selector
+from .._client.connection import CONNECTION_OPTIONS
+from .._client.resources import SECRET, Object, Ref
+from .._engine.cluster import Cluster
+from .._engine.operation import Operation, Options, Params
+from .._engine.read import read_all
+from .._failure import Failure, about
+from .._input import names
+from . import agent_token, generated_secret, node_key_secret
+from .node_identities import NodeSet
+
+ITEM_OPTIONS: Options = {
+    option: {"type": "list", "elements": "dict", "default": [], "no_log": False}
+    for option in ("node_keys", "agent_tokens", "generated_secrets")
+}
+
+
+class Named(NamedTuple):
+    ref: Ref
+    role: Literal["node_key", "agent_token", "generated_secret"]
+    item: Params
+
+
+def node_sets(params: Params) -> list[tuple[NodeSet, Params]]:
+    return [(NodeSet.of(item), item) for item in _items(params, "node_keys", node_key_secret.OPERATION)]
+
+
+def other_secrets(params: Params) -> Iterator[Named]:
+    for item in _items(params, "agent_tokens", agent_token.OPERATION):
+        yield Named(SECRET.named(agent_token.secret_name(item), item["namespace"]), "agent_token", item)
+    for item in _items(params, "generated_secrets", generated_secret.OPERATION):
+        yield Named(
+            SECRET.named(names.NAME.check(item["name"], "the name"), item["namespace"]), "generated_secret", item
+        )
+
+
+def read_named(params: Params, cluster: Cluster) -> list[tuple[Named, Object | None]]:
+    """Read them all, with the keys of replicas that were scaled down, or end the task."""
+    sets, named = node_sets(params), list(other_secrets(params))
+    found = read_all(cluster, [*(nodes.record for nodes, _ in sets), *(each.ref for each in named)])
+    for nodes, item in sets:
+        ordinals = sorted({*nodes.ordinals, *nodes.recorded(found[nodes.record]), *nodes.pinned})
+        refs = [SECRET.named(nodes.secret_name(ordinal), nodes.namespace) for ordinal in ordinals]
+        found.update(read_all(cluster, refs, selector(nodes.shared_labels)))
+        named += (Named(ref, "node_key", item) for ref in refs)
+    return [(each, found[each.ref]) for each in named]
+
+
+def _items(params: Mapping[str, Any], option: str, operation: Operation) -> Iterator[Params]:
+    for index, given in enumerate(params[option] or ()):
+        with about(f"{option}[{index}]"):
+            item = operation.validate(given)
+            names.NAMESPACE.check(item["namespace"], "the namespace")
+            if any(item.get(name) is not None for name in CONNECTION_OPTIONS):
+                raise Failure("it has connection options of its own; give each cluster an inventory host instead")
+        if item.get("state") != "absent":
+            yield item

@@ -1,0 +1,137 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: backing_resources
+short_description: Apply manifests, and an installer's account, as one set
+version_added: 1.0.0
+author: The operatorless.k8s contributors
+description:
+  - Applies objects of any kind with server-side apply, in stages. CRDs and namespaces go first, and webhooks last.
+  - Edits to declared fields are repaired, and fields that are dropped from a manifest are removed.
+  - It goes on past errors, and then fails once, with a line for each.
+  - Namespaces, CRDs, volumes, claims, and Secrets with keys that the set did not declare are never deleted.
+  - With O(owner), that object gets RV(conditions) in its status.
+options:
+  name:
+    description:
+      - Names the set. Tasks without a name are one set.
+      - Different sets can declare different fields of one object.
+    type: str
+  namespace:
+    description: The namespace of the objects that need one and have none.
+    type: str
+  installer_role:
+    description:
+      - Adds the ServiceAccount C(installer-sa), and the ClusterRoleBinding
+        C(system:openshift:operator:NAMESPACE-installer), which gives it this ClusterRole.
+    type: str
+  manifests:
+    description: A list of objects, or of YAML or JSON texts.
+    type: raw
+  src:
+    description:
+      - A list of files or folders on the controller. They are looked for as M(ansible.builtin.template) does, and then
+        under the variable C(operatorless_project_dir), which defaults to where the command ran.
+      - A folder stands for the C(.yml), C(.yaml), C(.json) and C(.j2) files in and below it, apart from hidden ones.
+      - C(.j2) files are rendered with the play's variables, O(template_vars) and C(target_namespace).
+      - Files may be encrypted with Ansible Vault.
+    type: raw
+  template_vars:
+    description: More variables for the templates in O(src).
+    type: dict
+  prune:
+    description:
+      - Delete the objects that the set once declared and no longer does, if nothing has failed.
+      - Needs O(name) and O(namespace). The set becomes an ApplySet, whose parent is the ConfigMap C(NAME-applyset).
+    type: bool
+    default: false
+  recreate:
+    description:
+      - Delete an object and create it again if an immutable field has changed, once the server accepts the new one.
+      - A binding whose C(roleRef) has changed is always recreated.
+    type: bool
+    default: false
+  wait:
+    description: Wait until the objects are ready, or with O(state=absent) gone. A Job is ready when it is complete.
+    type: bool
+    default: false
+  wait_timeout:
+    description: Seconds to wait. After that the task fails, and says what is not ready and why.
+    type: float
+    default: 300
+  management_state:
+    description:
+      - V(Unmanaged) and V(Removed) touch nothing. Every other state applies.
+      - The default is the C(spec.managementState) of O(owner), else V(Managed).
+    type: str
+  state:
+    description: V(absent) deletes the objects, and with O(prune) the set's other members too.
+    type: str
+    choices: [present, absent]
+    default: present
+extends_documentation_fragment:
+  - operatorless.k8s._connection
+  - operatorless.k8s._common
+"""
+
+EXAMPLES = r"""
+- name: Give the installer its account
+  operatorless.k8s.backing_resources:
+    namespace: shop
+    create_namespace: true
+    installer_role: edit
+
+- name: Apply the shop's manifests, and delete those that were dropped
+  operatorless.k8s.backing_resources:
+    name: shop
+    namespace: shop
+    src: [manifests]
+    manifests:
+      - apiVersion: v1
+        kind: ConfigMap
+        metadata: {name: opening-hours}
+        data: {monday: "9-17"}
+    prune: true
+    wait: true
+"""
+
+RETURN = r"""
+management_state:
+  description: The state that the task acted on.
+  returned: success
+  type: str
+resources:
+  description:
+    - Each object's C(api_version), C(kind), C(namespace), C(name) and C(action), with C(error) where it failed.
+    - The action is V(created), V(updated), V(recreated), V(deleted), V(unchanged), V(kept) or V(failed).
+  returned: always
+  type: list
+  elements: dict
+differences:
+  description: The paths of the fields that changed, for each updated object.
+  returned: always
+  type: dict
+conditions:
+  description: The Kubernetes-style condition C(BackingResourceControllerDegraded). None if the set is not managed.
+  returned: always
+  type: list
+  elements: dict
+cluster:
+  description: The URL of the API server.
+  returned: always
+  type: str
+"""
+
+from ..module_utils._module import run_module
+from ..module_utils._operations.backing_resources import OPERATION
+
+
+def main() -> None:
+    run_module(OPERATION)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: generated_secret
+short_description: Generate a Secret's values once, and keep them
+version_added: 1.0.0
+author: The operatorless.k8s contributors
+description:
+  - Keeps a Secret of generated and literal values. Runs at the same moment agree on one value for each key.
+  - A generated key that exists is kept, whoever made it, and stays when it is dropped from O(fields).
+options:
+  name:
+    description: The Secret's name.
+    type: str
+    required: true
+  type:
+    description: The Secret's type, which cannot change later.
+    type: str
+    default: Opaque
+  fields:
+    description:
+      - Maps each data key to a mapping with either C(value) or C(generate). Required unless O(state=absent).
+      - C(value) is literal text. It follows the task, and is removed when dropped from it.
+      - C(generate) is V(password), V(hex), V(base64) or V(uuid).
+      - C(length), 32 by default, counts a password's characters, and the random bytes behind V(hex) and V(base64).
+      - C(characters) is a password's alphabet, spelt out. The default is ASCII letters and digits.
+      - C(rotation), 0 by default, replaces the value once when it is higher than the number recorded on the Secret.
+        A C(value) also needs it in order to replace a generated one.
+    type: dict
+  state:
+    description: V(absent) deletes the Secret. With O(fields), it refuses one that holds someone else's keys too.
+    type: str
+    choices: [present, absent]
+    default: present
+extends_documentation_fragment:
+  - operatorless.k8s._connection
+  - operatorless.k8s._common
+  - operatorless.k8s._common.namespace
+  - operatorless.k8s._common.delete_with_owner
+  - operatorless.k8s._common.restart
+  - operatorless.k8s._common.reveal
+"""
+
+EXAMPLES = r"""
+- name: Keep the database's credentials
+  operatorless.k8s.generated_secret:
+    name: database
+    namespace: shop
+    create_namespace: true
+    fields:
+      username: {value: shop}
+      password: {generate: password, length: 40}
+      cookie-key: {generate: base64, length: 32}
+
+- name: Rotate the password once, and hand it to a later task
+  operatorless.k8s.generated_secret:
+    name: database
+    namespace: shop
+    fields:
+      username: {value: shop}
+      password: {generate: password, length: 40, rotation: 1}
+    restart:
+      - kind: Deployment
+        name: storefront
+    reveal: true
+  no_log: true
+  register: database
+"""
+
+RETURN = r"""
+generated:
+  description: The keys whose values this run generated.
+  returned: when the Secret is present
+  type: list
+  elements: str
+rotated:
+  description: The keys whose values this run replaced because of their C(rotation).
+  returned: when the Secret is present
+  type: list
+  elements: str
+checksum:
+  description:
+    - A hash that changes with the value. It is keyed with the Secret's uid, so it is no help in guessing.
+    - Null where check mode would generate a value.
+  returned: when the Secret is present
+  type: str
+revealed:
+  description: The value of each key of O(fields), apart from those that check mode would generate.
+  returned: when O(reveal=true)
+  type: dict
+resources:
+  description:
+    - Each object's C(api_version), C(kind), C(namespace), C(name) and C(action), with C(error) where it failed.
+    - The action is V(created), V(updated), V(recreated), V(deleted), V(unchanged), V(kept) or V(failed).
+  returned: always
+  type: list
+  elements: dict
+differences:
+  description: The paths of the fields that changed, for each updated object.
+  returned: always
+  type: dict
+conditions:
+  description: The Kubernetes-style condition C(Ready).
+  returned: always
+  type: list
+  elements: dict
+cluster:
+  description: The URL of the API server.
+  returned: always
+  type: str
+"""
+
+from ..module_utils._module import run_module
+from ..module_utils._operations.generated_secret import OPERATION
+
+
+def main() -> None:
+    run_module(OPERATION)
+
+
+if __name__ == "__main__":
+    main()

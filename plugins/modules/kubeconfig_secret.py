@@ -1,0 +1,142 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: kubeconfig_secret
+short_description: Build a kubeconfig Secret from a client certificate
+version_added: 1.0.0
+author: The operatorless.k8s contributors
+description:
+  - Keeps the Secret C(NAME-kubeconfig), built from a certificate Secret with the keys C(ca), C(crt) and C(key), or
+    C(ca.crt), C(tls.crt) and C(tls.key).
+  - A certificate that is missing, expired or does not match its key never costs you the working kubeconfig.
+  - Kubeconfigs are compared by meaning, not by bytes.
+options:
+  name:
+    description: The ID of the cluster that the kubeconfig is for.
+    type: str
+    required: true
+  namespace:
+    description: The Secret's namespace. The default is O(name).
+    type: str
+  server:
+    description: That cluster's API server, as a host or an https URL. Required unless O(state=absent).
+    type: str
+  organization:
+    description: The value of the label C(giantswarm.io/organization), with O(format=giantswarm).
+    type: str
+  secret_name:
+    description: The Secret's name, instead of C(NAME-kubeconfig).
+    type: str
+  cert_secret:
+    description: Where the certificate is. The default is C(NAME-app-operator-api) in O(namespace).
+    type: dict
+    suboptions:
+      name: {description: The certificate Secret's name., type: str}
+      selector:
+        description: Its labels instead, as a mapping or as a label selector. Several matches fail the task.
+        type: raw
+      namespace: {description: Its namespace. The default is O(namespace)., type: str}
+  cert_timeout:
+    description: Seconds to wait for the certificate Secret to appear. Check mode does not wait.
+    type: float
+    default: 5
+  on_missing_cert:
+    description: Whether a certificate that does not appear in time fails the task, or only draws a warning.
+    type: str
+    choices: [fail, pending]
+    default: fail
+  expiry_warning_days:
+    description: Warn if the certificate or its CA expires within this many days.
+    type: int
+    default: 30
+  format:
+    description: Who reads the Secret. Changing to a format with another Secret type recreates the Secret.
+    type: str
+    choices:
+      giantswarm: A kubeconfig under C(kubeConfig).
+      cluster_api: A kubeconfig under C(value), with Cluster API's type and label.
+      flux: A kubeconfig under C(value).
+      argocd: Argo CD's C(name), C(server) and C(config), with its label.
+    default: giantswarm
+  state:
+    description: V(absent) deletes the Secret. So does an O(owner) that is being deleted.
+    type: str
+    choices: [present, absent]
+    default: present
+extends_documentation_fragment:
+  - operatorless.k8s._connection
+  - operatorless.k8s._common
+"""
+
+EXAMPLES = r"""
+- name: Publish a workload cluster's kubeconfig once its certificate is issued
+  operatorless.k8s.kubeconfig_secret:
+    name: w7utg
+    create_namespace: true
+    server: api.w7utg.example.org
+    organization: acme
+    on_missing_cert: pending
+
+- name: Register the same cluster with Argo CD
+  operatorless.k8s.kubeconfig_secret:
+    name: w7utg
+    namespace: argocd
+    create_namespace: true
+    server: api.w7utg.example.org
+    format: argocd
+    cert_secret:
+      namespace: w7utg
+      selector: {giantswarm.io/certificate: app-operator-api}
+    cert_timeout: 0
+    on_missing_cert: pending
+"""
+
+RETURN = r"""
+pending:
+  description: Whether the certificate did not appear in time.
+  returned: success, or when pending
+  type: bool
+not_after:
+  description: When the certificate or its CA expires, whichever is first. Null without a certificate.
+  returned: success
+  type: str
+  sample: "2031-05-01T12:00:00Z"
+expiring:
+  description: Whether that is within O(expiry_warning_days).
+  returned: success
+  type: bool
+resources:
+  description:
+    - Each object's C(api_version), C(kind), C(namespace), C(name) and C(action), with C(error) where it failed.
+    - The action is V(created), V(updated), V(recreated), V(deleted), V(unchanged), V(kept) or V(failed).
+  returned: always
+  type: list
+  elements: dict
+differences:
+  description: The paths of the fields that changed, for each updated object.
+  returned: always
+  type: dict
+conditions:
+  description: The Kubernetes-style condition C(Ready).
+  returned: always
+  type: list
+  elements: dict
+cluster:
+  description: The URL of the API server.
+  returned: always
+  type: str
+"""
+
+from ..module_utils._module import run_module
+from ..module_utils._operations.kubeconfig_secret import OPERATION
+
+
+def main() -> None:
+    run_module(OPERATION)
+
+
+if __name__ == "__main__":
+    main()

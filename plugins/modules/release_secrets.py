@@ -1,0 +1,61 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: release_secrets
+short_description: Keep write-once Secrets from being deleted along with their owners
+version_added: 1.0.0
+author: The operatorless.k8s contributors
+description:
+  - Removes, from each Secret that an item names, the reference to that item's C(owner). It creates nothing.
+  - Every such Secret that exists is reported as V(kept), and so is each record of node IDs.
+  - The playbook C(operatorless.k8s.teardown) calls this before it deletes anything.
+extends_documentation_fragment:
+  - operatorless.k8s._connection
+  - operatorless.k8s._common.items
+"""
+
+EXAMPLES = r"""
+- name: Keep the token when its ScyllaCluster is deleted
+  operatorless.k8s.release_secrets:
+    agent_tokens:
+      - name: events
+        namespace: scylla
+        owner: {api_version: scylla.scylladb.com/v1, kind: ScyllaCluster, name: events}
+"""
+
+RETURN = r"""
+resources:
+  description:
+    - Each object's C(api_version), C(kind), C(namespace), C(name) and C(action), with C(error) where it failed.
+    - The action is V(created), V(updated), V(recreated), V(deleted), V(unchanged), V(kept) or V(failed).
+  returned: always
+  type: list
+  elements: dict
+differences:
+  description: The paths of the fields that changed, for each updated object.
+  returned: always
+  type: dict
+conditions:
+  description: The Kubernetes-style condition C(Ready).
+  returned: always
+  type: list
+  elements: dict
+cluster:
+  description: The URL of the API server.
+  returned: always
+  type: str
+"""
+
+from ..module_utils._module import run_module
+from ..module_utils._operations.release_secrets import OPERATION
+
+
+def main() -> None:
+    run_module(OPERATION)
+
+
+if __name__ == "__main__":
+    main()

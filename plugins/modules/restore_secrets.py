@@ -1,0 +1,70 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: restore_secrets
+short_description: Put back missing node keys, tokens and generated secrets from a backup
+version_added: 1.0.0
+author: The operatorless.k8s contributors
+description:
+  - Creates the Secrets that the items name, with their namespaces, from a file of M(operatorless.k8s.backup_secrets).
+    A Secret that exists gets only the keys that it lacks.
+  - A live value is never replaced. The task restores the rest, and then fails and names each conflict.
+  - The newest version is used. For a node key, a pinned or recorded ID comes first.
+  - The playbook C(operatorless.k8s.restore) calls this with the roles' items.
+options:
+  path:
+    description: The Vault file on the controller. A relative path starts at C(operatorless_project_dir).
+    type: str
+    required: true
+  as_of:
+    description: Leave out the versions saved after this time, or after this day, in ISO 8601. The default zone is UTC.
+    type: str
+extends_documentation_fragment:
+  - operatorless.k8s._connection
+  - operatorless.k8s._common.items
+"""
+
+EXAMPLES = r"""
+- name: Put back the node keys that are missing
+  operatorless.k8s.restore_secrets:
+    path: backups/production.vault
+    node_keys:
+      - {name: juno, namespace: chain, replicas: 3}
+"""
+
+RETURN = r"""
+resources:
+  description:
+    - Each object's C(api_version), C(kind), C(namespace), C(name) and C(action), with C(error) where it failed.
+    - The action is V(created), V(updated), V(recreated), V(deleted), V(unchanged), V(kept) or V(failed).
+  returned: always
+  type: list
+  elements: dict
+differences:
+  description: The paths of the fields that changed, for each updated object.
+  returned: always
+  type: dict
+conditions:
+  description: The Kubernetes-style condition C(Ready).
+  returned: always
+  type: list
+  elements: dict
+cluster:
+  description: The URL of the API server.
+  returned: always
+  type: str
+"""
+
+from ..module_utils._module import run_module
+from ..module_utils._operations.restore_secrets import OPERATION
+
+
+def main() -> None:
+    run_module(OPERATION)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""Finds, reads and renders the files of `src` on the controller."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleError, AnsibleTemplateSyntaxError, AnsibleUndefinedVariable
+from ansible.parsing.vault import is_encrypted
+from ansible.template import trust_as_template
+
+from ..module_utils._failure import Failure
+from ..module_utils._input import limits
+from ..module_utils._input.documents import dump
+from ..module_utils._input.plain import plain
+from ..module_utils._input.text import decode
+from ._action import OperationAction
+
+_SUFFIXES = (".yml", ".yaml", ".json", ".j2")
+_OWN_FOLDERS = [Path(__file__).resolve().parents[2] / name for name in ("roles", "playbooks")]
+
+
+class SourceFiles:
+    def __init__(self, action: OperationAction, template_variables: Mapping[str, Any]) -> None:
+        self._action = action
+        self._variables = {**action.variables, **template_variables}
+        # This collection's own roles and playbooks are on the search path too, and hold no manifests.
+        roots = [Path(root).resolve() for root in (*action._task.get_search_path(), action._loader.get_basedir())]
+        theirs = [root for root in roots if not any(map(root.is_relative_to, _OWN_FOLDERS))]
+        self._folders = [folder for root in (*theirs, action.project_path("")) for folder in (root / "templates", root)]
+
+    def read(self, src: object) -> list[dict[str, str]]:
+        """Return each file's `path`, with its `text` or an `error`."""
+        entries: list[Any] = src if isinstance(src, list) else [src]
+        if not all(entry and isinstance(entry, str) and "\n" not in entry for entry in entries):
+            raise Failure("src must be a list of files or folders; YAML text and objects go in manifests")
+        return [file for entry in entries for file in self._read_entry(entry)]
+
+    def _read_entry(self, entry: str) -> Iterator[dict[str, str]]:
+        try:
+            found = self._find(entry)
+            files = {str(Path(entry) / each.relative_to(found)): each for each in _files_in(found)}
+        except (Failure, OSError) as error:
+            yield {"path": entry, "error": _reason(error)}
+            return
+        for name, path in files.items():
+            try:
+                yield {"path": name, "text": self._text_of(path)}
+            except (Failure, OSError) as error:
+                yield {"path": name, "error": _reason(error)}
+
+    def _find(self, entry: str) -> Path:
+        for candidate in (folder / Path(entry).expanduser() for folder in self._folders):
+            if candidate.exists():
+                return candidate
+        path = self._action.project_path(entry)
+        raise Failure(
+            f"it is not beside the role or the playbook, nor at {path}; check src and operatorless_project_dir"
+        )
+
+    def _text_of(self, path: Path) -> str:
+        if path.stat().st_size > limits.MAX_TEXT_BYTES:
+            raise Failure(f"it is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
+        content = path.read_bytes()
+        if is_encrypted(content):
+            try:
+                content = self._action._loader._vault.decrypt(content)
+            except AnsibleError:
+                raise Failure("none of the Vault passwords given opens it") from None
+        return self._render(decode(content), path) if path.suffix == ".j2" else decode(content)
+
+    def _render(self, template: str, path: Path) -> str:
+        folders = [str(folder) for folder in (path.parent, *self._folders)]
+        templar = self._action._templar.copy_with_new_env(searchpath=folders, available_variables=self._variables)
+        try:
+            rendered = templar.template(trust_as_template(template), escape_backslashes=False)
+        except AnsibleError as error:
+            raise Failure(f"the template cannot be rendered: {_template_problem(error)}") from None
+        # A template that is one expression gives the expression's own type.
+        return rendered if isinstance(rendered, str) else dump(plain(rendered))
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    files = []
+    # A folder that is skipped in silence would get its objects pruned.
+    for folder, folders, names in os.walk(path, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files += [Path(folder, name) for name in names if name.lower().endswith(_SUFFIXES) and not name.startswith(".")]
+    if not files:
+        raise Failure(f"the folder has no file that ends in {', '.join(_SUFFIXES)}")
+    return sorted(files)
+
+
+def _reason(error: Exception) -> str:
+    return str(error.strerror if isinstance(error, OSError) else error)
+
+
+def _template_problem(error: BaseException) -> str:
+    """Relay only what cannot quote a variable's value, as a failing filter's message may."""
+    if isinstance(error, (AnsibleUndefinedVariable, AnsibleTemplateSyntaxError)):
+        return str(error.message)
+    plugin = re.match(r"The \w+ plugin '[\w.]+' failed", str(error))
+    return f"{plugin[0] if plugin else 'an expression failed'}; try the file with ansible.builtin.template to see why"
