@@ -1,0 +1,23 @@
+---
+- name: Save the write-once values
+  hosts: "{{ 'operatorless' if 'operatorless' in groups else 'localhost' }}"
+  gather_facts: false
+  vars_files: [vars/main.yml]
+  tasks:
+    - name: Check the variables
+      ansible.builtin.import_tasks: tasks/require_items.yml
+
+    - name: Add the node keys, tokens and generated secrets to the Vault file
+      operatorless.k8s.backup_secrets:
+        path: "{{ __operatorless_backup_path }}"
+        vault_id: "{{ operatorless_backup_vault_id | default(omit, true) }}"
+      module_defaults:
+        operatorless.k8s.backup_secrets: "{{ __operatorless_write_once_options }}"
+      register: __operatorless_backup
+
+    - name: Summary
+      ansible.builtin.debug:
+        msg:
+          file: "{{ __operatorless_backup.path }}"
+          secrets: "{{ __operatorless_backup.resources | length }}"
+          new_versions: "{{ __operatorless_backup.saved }}"

@@ -1,0 +1,2 @@
+---
+cosmos_nodes_items: []

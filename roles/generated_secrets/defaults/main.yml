@@ -1,0 +1,2 @@
+---
+generated_secrets_items: []

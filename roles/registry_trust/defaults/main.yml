@@ -1,0 +1,2 @@
+---
+registry_trust_items: []

@@ -1,0 +1,2 @@
+---
+scylla_agent_items: []
