@@ -1,0 +1,59 @@
+# Every target sets up what it needs under .dev. Linux, Python 3.11 or newer, and make are enough.
+PYTHON ?= python3
+VENV := .dev/venv
+COLLECTION := .dev/collections/ansible_collections/operatorless/k8s
+# Left unquoted in recipes, so keep it free of the checkout's own path, which may hold spaces.
+BIN := $(VENV)/bin
+
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
+
+.PHONY: demo setup lint test test-node test-events test-ecosystem test-molecule test-matrix bench clean
+
+demo: $(VENV)/.demo
+	$(BIN)/python -m tests.demo
+
+setup: $(VENV)/.test
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/shellcheck .ci/run plugins/plugin_utils/*.sh tests/cluster/node/*.sh
+	$(BIN)/ansible-lint --offline </dev/null
+
+test: lint
+	$(BIN)/python -m tests.cluster install
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+
+test-node: setup
+	$(BIN)/python -m tests.cluster.node $(BIN)/python -m pytest tests/node -p no:cacheprovider
+
+test-events: setup
+	$(BIN)/python -m pytest tests/events
+
+test-ecosystem: setup
+	$(BIN)/python -m pytest tests/ecosystem --numprocesses auto --maxprocesses 4
+
+test-molecule: setup
+	$(BIN)/molecule test </dev/null
+
+test-matrix: setup
+	$(BIN)/python -m tests.matrix
+
+bench: setup
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+clean:
+	rm -rf .dev
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON.")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv==0.13.15
+	mkdir -p $(dir $(COLLECTION))
+	ln -sfn ../../../.. $(COLLECTION)
+
+$(VENV)/.%: requirements-%.txt requirements-demo.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV) --requirements $<
+	touch $@

@@ -1,0 +1,76 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.cluster.control_plane import ControlPlane  # noqa: E402
+from tests.cluster.fault_proxy import FaultProxy  # noqa: E402
+from tests.support.ansible import Project  # noqa: E402
+from tests.support.kube import Kube  # noqa: E402
+from tests.support.objects import install_widgets  # noqa: E402
+from tests.support.runners import Playbook, Tasks, run_operation  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_ambient_cluster(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("K8S_AUTH_", "KUBERNETES_SERVICE_"))]:
+            patch.delenv(name)
+        patch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-such-kubeconfig"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("cluster")) as running:
+        install_widgets(Kube(running))
+        yield running
+
+
+@pytest.fixture
+def empty(plane):
+    """The cluster, with a namespace's name that does not exist yet."""
+    return Kube(plane, f"t{uuid.uuid4().hex[:10]}")
+
+
+@pytest.fixture
+def kube(empty):
+    empty.create("Namespace", empty.namespace)
+    return empty
+
+
+@pytest.fixture(scope="session")
+def playbooks(tmp_path_factory):
+    started = {way: Playbook(tmp_path_factory.mktemp(way), direct=way == "direct") for way in ("direct", "module")}
+    yield started
+    for playbook in started.values():
+        playbook.close()
+
+
+@pytest.fixture(params=["direct", "module"])
+def run(request, playbooks, kube):
+    """Runs modules under ansible-playbook, once in each way."""
+    return Tasks(playbooks[request.param], kube)
+
+
+@pytest.fixture
+def operate(kube):
+    """Runs operations in the test's own process."""
+    return Tasks(run_operation, kube)
+
+
+@pytest.fixture
+def proxy(plane):
+    with FaultProxy(plane) as running:
+        yield running
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

@@ -1,0 +1,53 @@
+"""`make demo`: runs the example twice on a throwaway cluster, and shows what came of it."""
+
+import json
+import re
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.cluster.control_plane import ControlPlane
+from tests.cluster.kubectl import Kubectl
+from tests.support.ansible import Project
+from tests.support.example import issue_certificate, set_up_example
+from tests.support.kube import Kube
+
+
+def main():
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    heading("Starting etcd, kube-apiserver and kube-controller-manager on loopback (the first time, downloading them)")
+    with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder, "cluster")) as plane:
+        kube, project = Kube(plane, "demo"), Project(Path(folder, "user"))
+        set_up_example(project, kube)
+        issue_certificate(kube)
+
+        run_site("First run", project, kube)
+        if run_site("Second run", project, kube):
+            sys.exit("The second run should only have read.")
+
+        heading("What was made")
+        kinds = "secrets,configmaps,serviceaccounts,daemonsets,clusterrolebindings"
+        print(plane.kubectl("get", kinds, "--all-namespaces", "--selector=app.kubernetes.io/managed-by=operatorless"))
+
+        heading("Calling the API server with the generated kubeconfig")
+        generated = Kubectl(plane.bin, project.write("generated", kube.secret("workload-kubeconfig")["kubeConfig"]))
+        print("It knows us as:", json.loads(generated("auth", "whoami", "-ojson"))["status"]["userInfo"]["username"])
+
+
+def run_site(title, project, kube):
+    heading(f"{title}: ansible-playbook operatorless.k8s.site -e @vars.yml")
+    mark = kube.plane.audit_mark()
+    run = project.playbook("site")
+    writes = kube.writes_since(mark)
+    print(*json.loads(re.findall(r'"msg": (\[.*?^    \])', run.output, re.DOTALL | re.MULTILINE)[-1]), sep="\n")
+    print(f"\nchanged={run.recap()['changed']}, and the audit log shows {len(writes)} write requests")
+    return writes
+
+
+def heading(text):
+    print(f"\n== {text}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""The tests' own view of the cluster, which shares no code with the collection's client."""
+
+import base64
+import json
+from http import HTTPStatus
+from urllib.parse import quote, urlencode
+
+import urllib3
+
+from tests.cluster.control_plane import MASTERS
+from tests.cluster.waiting import wait_until
+
+_GROUPS = {
+    "/apis/apps/v1": "DaemonSet Deployment StatefulSet",
+    "/apis/batch/v1": "Job",
+    "/apis/rbac.authorization.k8s.io/v1": "Role RoleBinding ClusterRole ClusterRoleBinding",
+    "/apis/apiextensions.k8s.io/v1": "CustomResourceDefinition",
+    "/apis/admissionregistration.k8s.io/v1": "ValidatingWebhookConfiguration",
+    "/apis/test.example/v1": "Widget ClusterWidget",
+}
+_PREFIXES = {kind: prefix for prefix, kinds in _GROUPS.items() for kind in kinds.split()}
+_CLUSTER_WIDE = ("Cluster", "CustomResourceDefinition", "Namespace", "Node", "Validating")
+_BYSTANDER = "bystander"
+_READS = ("get", "list", "watch")
+
+
+class Kube:
+    def __init__(self, plane, namespace="default"):
+        self.plane, self.namespace = plane, namespace
+        self._pool = urllib3.PoolManager(ssl_context=plane.tls_context_for(_BYSTANDER, MASTERS), maxsize=8)
+
+    def get(self, kind, name, namespace=None):
+        return self.request("GET", self._path(kind, name, namespace), absent_is_fine=True)
+
+    def list(self, kind, namespace=None):
+        return self.request("GET", self._path(kind, "", namespace))["items"]
+
+    def create(self, kind, name, *, metadata=None, manager="someone", namespace=None, **fields):
+        api_version = _PREFIXES.get(kind, "/api/v1").split("/", 2)[2]
+        body = {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **(metadata or {})}, **fields}
+        return self.request("POST", f"{self._path(kind, '', namespace)}?{urlencode({'fieldManager': manager})}", body)
+
+    def patch(self, kind, name, patch, *, subresource="", namespace=None):
+        """A list is a JSON patch, and a mapping a merge patch."""
+        content_type = f"application/{'json' if isinstance(patch, list) else 'merge'}-patch+json"
+        path = f"{self._path(kind, name, namespace)}{subresource}?fieldManager=someone"
+        return self.request("PATCH", path, patch, content_type)
+
+    def delete(self, kind, name, namespace=None):
+        self.request("DELETE", self._path(kind, name, namespace))
+
+    def delete_namespace(self):
+        self.delete("Namespace", self.namespace)
+        wait_until(lambda: self.get("Namespace", self.namespace) is None, "the namespace to go")
+
+    def put_secret(self, name, data, **fields):
+        return self.create("Secret", name, data=encoded(data), **fields)
+
+    def secret(self, name, namespace=None):
+        """Return its data as text, or None."""
+        found = self.get("Secret", name, namespace)
+        return found and decoded(found)
+
+    def secrets(self):
+        return {each["metadata"]["name"]: decoded(each) for each in self.list("Secret")}
+
+    def versions(self, kind):
+        return {each["metadata"]["name"]: each["metadata"]["resourceVersion"] for each in self.list(kind)}
+
+    def requests_since(self, mark):
+        """Return the audit log's events for everyone but this class."""
+        return [event for event in self.plane.audit_events(mark) if event["user"]["username"] != _BYSTANDER]
+
+    def writes_since(self, mark):
+        """Dry runs count too."""
+        return [
+            f"{each['verb']} {each['requestURI']}" for each in self.requests_since(mark) if each["verb"] not in _READS
+        ]
+
+    def user_with(self, rules, cluster_rules=()):
+        """Return the kubeconfig of a new user who has these rules in the namespace, and those everywhere."""
+        user = f"{self.namespace}-{len(self.list('Role'))}"
+        subjects = [{"kind": "User", "name": user}]
+        for kind, granted in ("ClusterRole", cluster_rules), ("Role", rules):
+            self.create(kind, user, rules=[*granted, rule("endpoints", "get", resourceNames=[kind])])
+            self.create(f"{kind}Binding", user, roleRef={"kind": kind, "name": user}, subjects=subjects)
+            wait_until(lambda kind=kind: self._is_allowed(user, kind), "the binding to take effect", interval=0.01)
+        return self.plane.kubeconfig_for(user)
+
+    def request(self, method, path, body=None, content_type="application/json", *, absent_is_fine=False):
+        content = None if body is None else json.dumps(body)
+        response = self._pool.request(
+            method, self.plane.url + path, body=content, headers={"Content-Type": content_type}
+        )
+        if absent_is_fine and response.status == HTTPStatus.NOT_FOUND:
+            return None
+        assert response.status < HTTPStatus.MULTIPLE_CHOICES, response.data
+        return json.loads(response.data)
+
+    def _is_allowed(self, user, marker):
+        attributes = {"verb": "get", "resource": "endpoints", "name": marker, "namespace": self.namespace}
+        review = {"spec": {"user": user, "resourceAttributes": attributes}}
+        return self.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
+
+    def _path(self, kind, name, namespace):
+        scope = "" if kind.startswith(_CLUSTER_WIDE) else f"/namespaces/{namespace or self.namespace}"
+        return f"{_PREFIXES.get(kind, '/api/v1')}{scope}/{kind.lower()}s/{quote(name, safe='')}".rstrip("/")
+
+
+def rule(resources, verbs, group="", **more):
+    return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split(), **more}
+
+
+def encoded(data):
+    return {key: base64.b64encode(v if isinstance(v, bytes) else v.encode()).decode() for key, v in data.items()}
+
+
+def decoded(secret):
+    return {key: base64.b64decode(value).decode(errors="replace") for key, value in secret.get("data", {}).items()}
