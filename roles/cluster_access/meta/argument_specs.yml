@@ -16,4 +16,5 @@ argument_specs:
         type: dict
   teardown:
     short_description: Removes the kubeconfigs
+    description: The certificate Secrets that they were built from stay.
     options: *options

@@ -16,4 +16,5 @@ argument_specs:
         type: dict
   teardown:
     short_description: Removes the lists of peers. Keys and their record stay
+    description: Nothing in this collection deletes a node key.
     options: *options

@@ -15,4 +15,5 @@ argument_specs:
         type: dict
   teardown:
     short_description: Removes the secrets
+    description: Their generated values cannot be made again, so back them up first.
     options: *options

@@ -16,4 +16,5 @@ argument_specs:
         type: dict
   teardown:
     short_description: Removes the installer account and the manifests
+    description: Namespaces, CRDs, volumes and claims stay.
     options: *options

@@ -16,4 +16,5 @@ argument_specs:
         type: dict
   teardown:
     short_description: Withdraws the CAs from the nodes
+    description: It waits until the nodes have removed their files, and then deletes the DaemonSet.
     options: *options

@@ -15,4 +15,5 @@ argument_specs:
         type: dict
   teardown:
     short_description: Removes the tokens
+    description: A generated token cannot be made again, so back it up first.
     options: *options
