@@ -14,8 +14,8 @@
       block:
         - name: Keep the write-once values from being deleted along with an owner
           operatorless.k8s.release_secrets:
-            agent_tokens: "{{ omit if __operatorless_spared_roles else [] }}"
-            generated_secrets: "{{ omit if __operatorless_spared_roles else [] }}"
+            agent_tokens: "{{ scylla_agent_items | default([]) if __operatorless_spared_roles else [] }}"
+            generated_secrets: "{{ generated_secrets_items | default([]) if __operatorless_spared_roles else [] }}"
           module_defaults:
             operatorless.k8s.release_secrets: "{{ __operatorless_write_once_options }}"
           register: __operatorless_release

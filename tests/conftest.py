@@ -17,6 +17,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--way", choices=["direct", "module"], help="run the quick tests under ansible-playbook too")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_ambient_cluster(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
@@ -60,9 +64,9 @@ def run(request, playbooks, kube):
 
 
 @pytest.fixture
-def operate(kube):
-    """Runs operations in the test's own process."""
-    return Tasks(run_operation, kube)
+def operate(request, playbooks, kube):
+    """Runs operations in the test's own process, unless --way says otherwise."""
+    return Tasks(playbooks.get(request.config.getoption("way"), run_operation), kube)
 
 
 @pytest.fixture

@@ -64,8 +64,9 @@ class Playbook:
     def _restart(self):
         self._stop()
         with (self.project.root / "ansible.log").open("a") as log:
-            plugins = {"ANSIBLE_ACTION_PLUGINS": str(Path(__file__).parent / "action_plugins")}
-            self._process = self.project.start("ansible-playbook", "play.yml", "--diff", env=plugins, output=log)
+            plugins = str(Path(__file__).parent / "action_plugins")
+            env = {"ANSIBLE_ACTION_PLUGINS": plugins, "ANSIBLE_INJECT_FACT_VARS": "false"}
+            self._process = self.project.start("ansible-playbook", "play.yml", "--diff", env=env, output=log)
         self._tasks_left = _TASKS_IN_A_PLAY
         self._receive()
 
@@ -128,7 +129,7 @@ class Tasks:
         result = self.attempt(module, **arguments)
         assert result.get("failed"), result
         assert all(word in result.msg for word in words), result.msg
-        assert not any(word in result.msg for word in ("Traceback", "unexpected", '"Status"')), result.msg
+        assert not any(word in result.msg for word in ("Traceback", "as a bug", '"Status"')), result.msg
         assert {"changed", "resources", "conditions", "cluster"} <= result.keys()
         return result
 

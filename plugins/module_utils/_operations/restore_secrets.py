@@ -20,6 +20,7 @@ from .._engine.report import Outcome
 from .._engine.snapshot import Restoration, merge_snapshots
 from .._failure import Failure
 from .._formats.backup import History, Version
+from .._input import names
 from .backup_secrets import FILE_OPTIONS
 from .node_identities import NodeSet, stored_id
 from .write_once_items import ITEM_OPTIONS, node_sets, other_secrets
@@ -28,8 +29,9 @@ from .write_once_items import ITEM_OPTIONS, node_sets, other_secrets
 def run(params: Params, cluster: Cluster) -> None:
     history = _until(json.loads(params["_history"]), params["as_of"])
     sets, others = node_sets(params), [named.ref for named in other_secrets(params)]
-    for nodes, _ in sets:
-        _restore_node_keys(cluster, nodes, history)
+    for nodes, item in sets:
+        labels, annotations = names.check_labels(item["labels"]), names.check_annotations(item["annotations"])
+        _restore_node_keys(replace(cluster, labels=labels, annotations=annotations), nodes, history)
     found = read_all(cluster, others)
     saved = {ref: merge_snapshots(versions) for ref in others if (versions := _versions(cluster, history, ref))}
     _put_back(cluster, [Restoration(cluster, ref, found[ref], snapshot) for ref, snapshot in saved.items()])

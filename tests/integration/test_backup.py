@@ -1,0 +1,170 @@
+import json
+import stat
+from pathlib import Path
+
+import pytest
+from ansible.parsing.vault import VaultLib, VaultSecret
+
+from tests.cluster.control_plane import ControlPlane
+from tests.support.ansible import finish
+from tests.support.kube import Kube, encoded
+from tests.support.leaks import assert_no_leak, secret_values
+from tests.support.runners import Tasks, run_operation
+
+PASSWORD = "a password for the tests"
+VAULT = VaultLib([("default", VaultSecret(PASSWORD.encode()))])
+OPEN = "--vault-password-file=password"
+ITEMS = {
+    "cosmos_nodes_items": ("node_key_secret", {"name": "juno", "replicas": 2, "labels": {"team": "chain"}}),
+    "scylla_agent_items": ("agent_token", {"name": "events", "rotation": 2}),
+    "generated_secrets_items": (
+        "generated_secret",
+        {"name": "database", "fields": {"username": {"value": "shop"}, "password": {"generate": "password"}}},
+    ),
+}
+
+
+def aim(project, kube, **more):
+    items = {role: [{**item, "namespace": kube.namespace, **more.get(role, {})}] for role, (_, item) in ITEMS.items()}
+    project.write("vars.yml", {**items, "operatorless_connection": {"kubeconfig": str(kube.plane.kubeconfig)}})
+
+
+def converge(kube):
+    return [Tasks(run_operation, kube)(module, **item) for module, item in ITEMS.values()]
+
+
+def start_over(kube):
+    for name in kube.secrets():
+        kube.delete("Secret", name)
+    kube.delete("ConfigMap", "juno-node-ids")
+
+
+@pytest.fixture
+def file(project, kube):
+    project.write("password", PASSWORD)
+    aim(project, kube)
+    converge(kube)
+    return project.folder / "backups/localhost.vault"
+
+
+@pytest.mark.parametrize("way", ["-eoperatorless_direct=true", "-eoperatorless_direct=false"])
+def test_a_new_cluster_gets_the_same_keys_and_site_then_changes_no_secret(project, kube, file, tmp_path, way):
+    Tasks(run_operation, kube)("node_key_secret", **{**ITEMS["cosmos_nodes_items"][1], "replicas": 3})
+    before, values = kube.secrets(), secret_values(kube)
+    backup = project.playbook("backup", OPEN, way, "-vvvv", "--diff")
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert list(file.parent.iterdir()) == [file]
+    kube.delete("Namespace", kube.namespace)
+
+    with ControlPlane(tmp_path / "new") as plane:
+        new = Kube(plane, kube.namespace)
+        aim(project, new)
+        restore = project.playbook("restore", OPEN, way, "-vvvv", "--diff")
+        assert new.secrets() == before
+        assert not any(result.changed for result in converge(new))
+        assert len(new.get("ConfigMap", "juno-node-ids")["data"]) == 3
+    on_disk = [path for folder in (project.folder, project.home, project.temporary) for path in folder.rglob("*")]
+    texts = [path.read_text(errors="replace") for path in on_disk if path.is_file()]
+    assert_no_leak("".join([backup.output, restore.output, *texts]), values)
+
+
+def test_check_mode_and_reruns_write_nothing(project, kube, file):
+    assert project.playbook("backup", OPEN, "--check").recap()["changed"] == 1
+    assert not file.parent.exists()
+    project.playbook("backup", OPEN)
+    content = file.read_bytes()
+    assert (project.playbook("backup", OPEN).recap()["changed"], file.read_bytes()) == (0, content)
+    assert project.playbook("restore", OPEN).recap()["changed"] == 0
+    kube.delete("Secret", "database")
+    assert project.playbook("restore", OPEN, "--check").recap()["changed"] == 1
+    assert kube.secret("database") is None
+
+
+def test_a_backup_after_a_disaster_keeps_the_good_copy(project, kube, file):
+    good, good_ids = kube.secrets(), kube.get("ConfigMap", "juno-node-ids")["data"]
+    project.playbook("backup", OPEN)
+    first_time = json.loads(VAULT.decrypt(file.read_bytes()))["secrets"][f"{kube.namespace}/database"][0]["saved_at"]
+    start_over(kube)
+    assert "was not saved, and any earlier copy stays" in project.playbook("backup", OPEN).output
+    converge(kube)
+    assert f"has changed from {good_ids['juno-node-key-0']} to" in project.playbook("backup", OPEN).output
+    bad = kube.secrets()
+
+    start_over(kube)
+    aim(project, kube, cosmos_nodes_items={"node_ids": {0: good_ids["juno-node-key-0"]}})
+    project.playbook("restore", OPEN)
+    assert kube.secrets() == {**bad, "juno-node-key-0": good["juno-node-key-0"]}
+    start_over(kube)
+    project.playbook("restore", OPEN, f"-eoperatorless_restore_as_of={first_time}")
+    assert kube.secrets() == good
+
+
+def test_restore_fills_gaps_and_names_each_conflict(project, kube, file):
+    saved = kube.secrets()
+    project.playbook("backup", OPEN)
+    kube.patch("Secret", "database", {"data": {"password": None}})
+    project.playbook("backup", OPEN)
+    kube.delete("Secret", "juno-node-key-0")
+    kube.delete("Secret", "juno-node-key-1")
+    Tasks(run_operation, kube)("node_key_secret", name="juno", on_lost="generate")
+    kube.patch("Secret", "events-auth-token", {"data": encoded({"auth-token.yaml": "auth_token: another\n"})})
+    live = kube.secrets()
+
+    output = project.playbook("restore", OPEN, fails=True).output
+    assert "juno-node-key-0: it holds the key of" in output
+    assert "events-auth-token: the backup has another value for auth-token.yaml" in output
+    assert kube.secrets() == {**live, "juno-node-key-1": saved["juno-node-key-1"], "database": saved["database"]}
+
+
+def test_a_corrupt_value_does_not_supersede_the_saved_one(project, kube, file):
+    project.playbook("backup", OPEN)
+    content = file.read_bytes()
+    kube.delete("Secret", "juno-node-key-0")
+    kube.put_secret("juno-node-key-0", {"node_key.json": "junk"})
+    kube.patch("Secret", "events-auth-token", {"data": encoded({"auth-token.yaml": "["})})
+    assert project.playbook("backup", OPEN).output.count("was not saved") == 2
+    assert file.read_bytes() == content
+
+
+def test_backups_at_the_same_moment_lose_nothing(project, kube, file):
+    names = [f"extra-{number}" for number in range(4)]
+    for name in names:
+        kube.put_secret(name, {"password": name})
+    items = [json.dumps({"generated_secrets_items": [{"name": name, "namespace": kube.namespace}]}) for name in names]
+    command = ("ansible-playbook", "operatorless.k8s.backup", OPEN, "-e@vars.yml", "-e")
+    for process in [project.start(*command, item) for item in items]:
+        finish(process)
+    assert {f"{kube.namespace}/{name}" for name in names} <= json.loads(VAULT.decrypt(file.read_bytes()))[
+        "secrets"
+    ].keys()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"notes", "not a Vault file"),
+        (VaultLib().encrypt(b"{}", VaultSecret(b"another password")), "passwords given"),
+        (VAULT.encrypt(b"other: things"), "not a backup"),
+        (VAULT.encrypt(b'{"format": 2}'), "upgrade the collection"),
+    ],
+    ids=["plain", "password", "content", "format"],
+)
+def test_a_file_that_cannot_be_read_is_never_overwritten(project, file, content, cause):
+    project.write("backups/localhost.vault", content)
+    assert cause in project.playbook("backup", OPEN, fails=True).output
+    assert file.read_bytes() == content
+
+
+def test_a_missing_password_or_file_gets_a_clear_message(project, file):
+    assert "--vault-password-file" in project.playbook("backup", fails=True).output
+    assert f"{file} does not exist" in project.playbook("restore", OPEN, fails=True).output
+
+
+def test_format_1_opens(project, kube, file):
+    sample = (Path(__file__).parent / "stored/backup-format-1.json").read_text().replace("NAMESPACE", kube.namespace)
+    project.write("backups/localhost.vault", VAULT.encrypt(sample))
+    start_over(kube)
+    project.playbook("restore", OPEN)
+    assert kube.secret("events-auth-token") == {"auth-token.yaml": "auth_token: sample\n"}
+    assert kube.secret("database") == {"username": "shop", "password": "sample"}
+    assert not any(result.changed for result in converge(kube))

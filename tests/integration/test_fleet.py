@@ -1,0 +1,43 @@
+"""One inventory host for each cluster, on the example inventory."""
+
+import shutil
+import socket
+
+from tests.cluster.control_plane import MASTERS, ControlPlane
+from tests.support.ansible import REPOSITORY
+from tests.support.kube import Kube
+
+
+def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(project, plane, tmp_path):
+    shutil.copytree(REPOSITORY / "examples/fleet", project.folder, dirs_exist_ok=True)
+    with ControlPlane(tmp_path / "second") as second, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        planes = {"europe": plane, "america": second}
+        kubeconfigs = {host: each.kubeconfig_for(host, MASTERS) for host, each in planes.items()}
+        kubeconfigs["asia"] = plane.kubeconfig_for("asia", MASTERS, f"https://127.0.0.1:{closed.getsockname()[1]}")
+        for host, kubeconfig in kubeconfigs.items():
+            project.write(f"kubeconfigs/{host}", kubeconfig)
+        project.write(
+            "host_vars/asia.yml", {"operatorless_connection": {"kubeconfig": "kubeconfigs/asia", "retry_timeout": 1}}
+        )
+        marks = {host: each.audit_mark() for host, each in planes.items()}
+
+        run = project.command("ansible-playbook", "operatorless.k8s.site", "-iinventory.yml", "-vvv", fails=True)
+
+        assert [run.recap(host)["failed"] for host in kubeconfigs] == [0, 0, 1]
+        assert "AnsiballZ" not in run.output
+        assert "cannot reach" in run.report["asia"]["cosmos_nodes"][0]["errors"][0]
+        for host, each in planes.items():
+            kube, (report,) = Kube(each, "chain"), run.report[host]["cosmos_nodes"]
+            assert {event["user"]["username"] for event in kube.requests_since(marks[host])} == {host}
+            assert report["cluster"] == each.url
+            assert kube.get("ConfigMap", "juno-node-ids")["data"] == {
+                n["secret"]: n["node_id"] for n in report["nodes"]
+            }
+        assert [len(run.report[host]["cosmos_nodes"][0]["nodes"]) for host in planes] == [5, 2]
+
+
+def test_a_slice_without_clusters_does_not_fall_back_on_localhost(project):
+    project.write("inventory.yml", {"operatorless": {"hosts": {}}, "other": {"hosts": {"web": None}}})
+    project.write("vars.yml", {"scylla_agent_items": [{"name": "app", "namespace": "app"}]})
+    assert "no hosts matched" in project.playbook("site", "-iinventory.yml").output

@@ -1,0 +1,66 @@
+import base64
+import hashlib
+
+from tests.support.objects import config_map, manifest
+
+MODULE = "backing_resources"
+SET = {"name": "shop", "prune": True}
+CLAIM = manifest(
+    "PersistentVolumeClaim",
+    "data",
+    spec={"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
+)
+
+
+def kinds(kube):
+    return kube.get("ConfigMap", "shop-applyset")["metadata"]["annotations"][
+        "applyset.kubernetes.io/contains-group-kinds"
+    ]
+
+
+def test_the_set_is_a_standard_applyset_that_prunes_across_kinds_and_namespaces(run, kube):
+    elsewhere = config_map(kube.namespace, metadata={"namespace": "default"})
+    run.converges(MODULE, **SET, manifests=[config_map("stays"), elsewhere, manifest("Widget", "w", "test.example/v1")])
+    digest = hashlib.sha256(f"shop-applyset.{kube.namespace}.ConfigMap.".encode()).digest()
+    set_id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
+    assert kube.get("ConfigMap", "shop-applyset")["metadata"]["labels"]["applyset.kubernetes.io/id"] == set_id
+    assert kube.get("Widget", "w")["metadata"]["labels"]["applyset.kubernetes.io/part-of"] == set_id
+    assert kinds(kube) == "ConfigMap,Widget.test.example"
+    kube.create("ConfigMap", "copied", metadata={"labels": kube.get("ConfigMap", "stays")["metadata"]["labels"]})
+
+    result = run.converges(MODULE, **SET, manifests=[config_map("stays")])
+    assert [name for name, action in result.actions.items() if action == "deleted"] == [
+        f"ConfigMap {kube.namespace}",
+        "Widget w",
+    ]
+    assert kinds(kube) == "ConfigMap"
+    run.converges(MODULE, **SET, state="absent")
+    assert kube.versions("ConfigMap").keys() - {"kube-root-ca.crt"} == {"copied"}
+
+
+def test_nothing_is_pruned_while_anything_fails(operate, kube):
+    operate(MODULE, **SET, manifests=[manifest("ServiceAccount", "old")])
+    operate.fails(MODULE, **SET, manifests=["kind: [", config_map("new")])
+    assert (bool(kube.get("ServiceAccount", "old")), kinds(kube)) == (True, "ConfigMap,ServiceAccount")
+    assert operate.converges(MODULE, **SET, manifests=[config_map("new")]).actions["ServiceAccount old"] == "deleted"
+
+
+def test_what_cannot_be_made_again_is_kept(operate, kube):
+    namespace = f"{kube.namespace}-own"
+    secrets = [manifest("Secret", name, stringData={"a": "1"}) for name in ("declared", "filled")]
+    operate.converges(MODULE, **SET, namespace=namespace, manifests=[CLAIM, manifest("Namespace", namespace), *secrets])
+    kube.patch("Secret", "filled", {"data": {"theirs": "eA=="}}, namespace=namespace)
+    assert operate.converges(MODULE, **SET, namespace=namespace, manifests=[]).actions == {
+        "ConfigMap shop-applyset": "unchanged",
+        f"Namespace {namespace}": "kept",
+        "PersistentVolumeClaim data": "kept",
+        "Secret declared": "deleted",
+        "Secret filled": "kept",
+    }
+
+
+def test_another_sets_object_and_another_tools_parent_are_refused(operate, kube):
+    operate(MODULE, **SET, manifests=[config_map("one")])
+    operate.fails(MODULE, "another ApplySet", name="other", prune=True, manifests=[config_map("one")])
+    kube.create("ConfigMap", "theirs-applyset")
+    operate.fails(MODULE, "not an ApplySet of ours", name="theirs", prune=True, manifests=[])
