@@ -9,17 +9,26 @@ license: [GPL-3.0-or-later]
 tags: [kubernetes, k8s, cloud, security, secrets, eda]
 # Galaxy requires the field. Set it to the public repository before publishing.
 repository: https://example.org/operatorless/k8s
+# Builds disregard .gitignore. A pattern matches the whole path from here, and its * also matches slashes.
 build_ignore:
   - .*
+  - "*/.*"
+  - "*~"
+  - "*.crt"
+  - "*.key"
   - "*.tar.gz"
   - "*.vault"
-  - "*/__pycache__"
   - "*venv*"
+  - "*/backups"
+  - "*/context"
   - Makefile
   - ansible.cfg
   - backups
+  - collections
+  - context
   - dist
   - env
+  - kubeconfig
   - molecule
   - pyproject.toml
   - requirements-*.txt
