@@ -1,0 +1,19 @@
+---
+prerun: false
+ansible:
+  env:
+    # Every task names this file too. Nothing here reads or writes the caller's own kubeconfig.
+    KUBECONFIG: ${MOLECULE_EPHEMERAL_DIRECTORY}/cluster/kubeconfig
+    KUBECACHEDIR: ${MOLECULE_EPHEMERAL_DIRECTORY}/cluster/cache
+    ANSIBLE_COLLECTIONS_PATH: ${MOLECULE_PROJECT_DIRECTORY}/.dev/collections
+  executor:
+    args:
+      ansible_playbook:
+        - --inventory=${MOLECULE_SCENARIO_DIRECTORY}/../shared/inventory
+  playbooks:
+    prepare: ../shared/prepare.yml
+    converge: ../shared/converge.yml
+    side_effect: ../shared/side_effect.yml
+    verify: ../shared/verify.yml
+scenario:
+  test_sequence: [destroy, create, prepare, converge, idempotence, side_effect, converge, verify, destroy]

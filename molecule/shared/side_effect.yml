@@ -1,0 +1,57 @@
+---
+- name: Make an object of every role drift
+  hosts: operatorless
+  gather_facts: false
+  tasks:
+    - name: Read the converged objects
+      ansible.builtin.import_tasks: tasks/read_objects.yml
+
+    - name: Save them for verify
+      ansible.builtin.copy:
+        content: "{{ live | to_json }}"
+        dest: "{{ cluster_folder }}/before-drift.json"
+        mode: "0600"
+      no_log: true
+
+    - name: Edit and delete by hand
+      ansible.builtin.command:
+        argv: "{{ kubectl + item.value }}"
+      loop: "{{ edits | dict2items }}"
+      loop_control:
+        label: "{{ item.key }}"
+      changed_when: true
+      vars:
+        edits:
+          installer: [delete, serviceaccount/installer-sa]
+          cosmos_nodes: [patch, configmap/juno-peers, '--patch={"data": {"juno-0": "edited"}}']
+          scylla_agent: [label, secret/events-auth-token, app-]
+          cluster_access: [delete, secret/workload-kubeconfig]
+          registry_trust:
+            [patch, daemonset/node-ca, --namespace=node-ca, '--patch={"spec": {"template": {"spec": {"hostPID": true}}}}']
+          generated_secrets: [patch, secret/database, '--patch={"stringData": {"username": "edited"}}']
+
+- name: See every role notice, in check mode
+  hosts: operatorless
+  gather_facts: false
+  check_mode: true
+  roles:
+    - operatorless.k8s.installer
+    - operatorless.k8s.cosmos_nodes
+    - operatorless.k8s.scylla_agent
+    - operatorless.k8s.cluster_access
+    - operatorless.k8s.registry_trust
+    - operatorless.k8s.generated_secrets
+  tasks:
+    - name: Each report names the one object that drifted
+      ansible.builtin.assert:
+        that: lookup('ansible.builtin.vars', item.key ~ '_report')[0].changes | map(attribute='object') == [item.value]
+        quiet: true
+      loop: "{{ drifted | dict2items }}"
+      vars:
+        drifted:
+          installer: ServiceAccount demo/installer-sa
+          cosmos_nodes: ConfigMap demo/juno-peers
+          scylla_agent: Secret demo/events-auth-token
+          cluster_access: Secret demo/workload-kubeconfig
+          registry_trust: DaemonSet node-ca/node-ca
+          generated_secrets: Secret demo/database

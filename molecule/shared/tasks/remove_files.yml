@@ -1,0 +1,6 @@
+---
+- name: Remove the scenario's folders
+  ansible.builtin.file:
+    path: "{{ item }}"
+    state: absent
+  loop: ["{{ cluster_folder }}", "{{ registry_folder }}"]

@@ -1,0 +1,73 @@
+---
+- name: Verify that every role did its job, and repaired its drift
+  hosts: operatorless
+  gather_facts: false
+  vars:
+    before: "{{ lookup('ansible.builtin.file', cluster_folder ~ '/before-drift.json') | from_json }}"
+  tasks:
+    - name: Read the objects
+      ansible.builtin.import_tasks: tasks/read_objects.yml
+
+    - name: The installer's account is back and bound, and the template is rendered
+      ansible.builtin.assert:
+        that:
+          - "'ServiceAccount/installer-sa' in live"
+          - binding.roleRef.name == 'view'
+          - binding.subjects | map(attribute='name') == ['installer-sa']
+          - live['ConfigMap/settings'].data == dict(greeting='hello', home='demo')
+      vars:
+        binding: "{{ live['ClusterRoleBinding/system:openshift:operator:demo-installer'] }}"
+
+    - name: Each Cosmos node has its first key, and the other node as its peer
+      ansible.builtin.assert:
+        that:
+          - live[key].immutable
+          - live[key].data == before[key].data
+          - (live[key].data['node_key.json'] | b64decode | from_json).priv_key.type == 'tendermint/PrivKeyEd25519'
+          - live['ConfigMap/juno-peers'].data['juno-' ~ (1 - item)] == peer
+      loop: [0, 1]
+      vars:
+        key: Secret/juno-node-key-{{ item }}
+        node_id: "{{ live['ConfigMap/juno-node-ids'].data['juno-node-key-' ~ item] }}"
+        peer: "{{ node_id }}@juno-p2p-{{ item }}.demo.svc.cluster.local:26656"
+
+    - name: Scylla's agents have their first token, and its consumer was rolled only once
+      ansible.builtin.assert:
+        that:
+          - live[token].data == before[token].data
+          - (live[token].data['auth-token.yaml'] | b64decode | from_yaml).auth_token | length == 128
+          - live[token].metadata.labels == before[token].metadata.labels
+          - live[consumer].spec.template.metadata.annotations | length == 1
+          - live[consumer].spec.template == before[consumer].spec.template
+      vars:
+        token: Secret/events-auth-token
+        consumer: Deployment/consumer
+
+    - name: Write out the generated kubeconfig
+      ansible.builtin.copy:
+        content: "{{ live['Secret/workload-kubeconfig'].data.kubeConfig | b64decode }}"
+        dest: "{{ cluster_folder }}/generated.kubeconfig"
+        mode: "0600"
+      no_log: true
+
+    - name: The API server accepts it
+      ansible.builtin.command:
+        argv: ["{{ kubectl[0] }}", "--kubeconfig={{ cluster_folder }}/generated.kubeconfig", get, namespace/demo]
+      changed_when: false
+
+    - name: The DaemonSet has its first spec and the registry's CA, and is ready on every node
+      ansible.builtin.assert:
+        that:
+          - daemon_set.spec == before['DaemonSet/node-ca'].spec
+          - daemon_set.status.numberReady == daemon_set.status.desiredNumberScheduled
+          - authorities[registry | replace(':', '..')] | trim == registry_trust_items[0].registries[registry]
+      vars:
+        daemon_set: "{{ live['DaemonSet/node-ca'] }}"
+        authorities: "{{ live['ConfigMap/image-registry-certificates'].data }}"
+
+    - name: The database has its user name back, and its first password
+      ansible.builtin.assert:
+        that:
+          - live['Secret/database'].data.username | b64decode == 'shop'
+          - live['Secret/database'].data.password | b64decode | length == 40
+          - live['Secret/database'].data == before['Secret/database'].data
