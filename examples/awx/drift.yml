@@ -1,0 +1,3 @@
+---
+- name: Report drift
+  ansible.builtin.import_playbook: operatorless.k8s.drift
