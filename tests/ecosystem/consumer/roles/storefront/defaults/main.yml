@@ -1,0 +1,2 @@
+---
+storefront_namespace: shop
