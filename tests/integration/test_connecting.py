@@ -74,7 +74,8 @@ def plugin(script):
 
 
 def printing(**status):
-    return f"print({json.dumps({'apiVersion': 'client.authentication.k8s.io/v1', 'kind': 'ExecCredential', 'status': status})!r})"
+    credential = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}
+    return f"print({json.dumps(credential)!r})"
 
 
 def test_each_kind_of_credential(run, kube, who, token, tmp_path):
@@ -99,13 +100,12 @@ def test_each_kind_of_credential(run, kube, who, token, tmp_path):
 
 
 def test_an_http_proxy(run, kube, who):
-    address = f"127.0.0.1:{kube.plane.port}"
-    with ConnectProxy([address], "user:pa ss") as proxy:
+    with ConnectProxy(("127.0.0.1", kube.plane.port), ("user", "pa ss")) as proxy:
         url = proxy.url.replace("://", "://user:pa%20ss@")
         run("agent_token", name="app", proxy=url, no_proxy="127.0.0.0/8")
         assert not proxy.tunnels
         assert who(lambda: run("agent_token", name="app", proxy=url)) == "admin"
-        assert proxy.tunnels == [address]
+        assert proxy.tunnels == 1
         run.fails("agent_token", "through the proxy", "407", name="app", proxy=proxy.url)
 
 
@@ -177,7 +177,8 @@ def test_a_failing_exec_plugin_is_named_and_no_request_is_sent(run, kube, script
 
 def test_an_exec_plugin_is_asked_again_when_its_token_is_rejected(kube, attempt, token, tmp_path):
     marker = str(tmp_path / "asked")
-    script = f"import os\nif os.path.exists({marker!r}): {printing(token=token)}\nelse: os.mkdir({marker!r}); {printing(token='old')}"
+    first_time = f"os.mkdir({marker!r}); {printing(token='old')}"
+    script = f"import os\nif os.path.exists({marker!r}): {printing(token=token)}\nelse: {first_time}"
     assert attempt(kubeconfig=with_user(kube, exec=plugin(script))).cluster == kube.plane.url
     assert kube.get("Secret", "app-auth-token")
 

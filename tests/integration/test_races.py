@@ -98,7 +98,9 @@ def test_an_import_that_loses_the_race_fails_and_the_winner_stays(operate, kube,
 
 def test_a_key_that_is_deleted_in_mid_run_is_not_generated_again(operate, kube, proxy):
     operate("node_key_secret", name="app")
-    proxy.before = lambda request: request.method == "PATCH" and kube.delete("Secret", "app-node-key-0")
+    proxy.before = lambda request: (
+        request.is_write and "secrets" in request.path and kube.delete("Secret", "app-node-key-0")
+    )
     operate.fails("node_key_secret", "lost", name="app", labels={"new": "label"}, kubeconfig=proxy.kubeconfig)
     assert kube.secrets() == {}
 

@@ -52,6 +52,7 @@ class Project:
             "ANSIBLE_CONFIG": str(root / "ansible.cfg"),
             "ANSIBLE_COLLECTIONS_PATH": str(self.collections),
             "ANSIBLE_REMOTE_TMP": str(self.temporary / "remote"),
+            "ANSIBLE_ASYNC_DIR": str(self.temporary / "async"),
             "ANSIBLE_LOCALHOST_WARNING": "false",
             "ANSIBLE_INVENTORY_UNPARSED_WARNING": "false",
             "ANSIBLE_SHOW_CUSTOM_STATS": "true",

@@ -141,6 +141,8 @@ def _load_yaml(text: str, resolve: Callable[[str], Any]) -> list[Any]:
         # A line of blanks that holds a tab is a syntax error to the parser, and invisible to the author.
         return list(_Builder(text.rstrip(" \t"), resolve).documents())
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in (error.problem or ""):
+            raise _too_deep() from None
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = re.sub(r"'.*'|\".*\"", "that character", error.problem or "")
         raise Failure(f"line {line} is not valid YAML: {problem}") from None

@@ -1,0 +1,67 @@
+"""Each module runs under the table in docs/permissions.md, and needs all of it."""
+
+import re
+import uuid
+
+import pytest
+
+from tests.support.ansible import REPOSITORY
+from tests.support.jobs import JOBS, prepare_jobs
+from tests.support.kube import Kube, rule
+from tests.support.objects import widget, workload_spec
+from tests.support.runners import Tasks, run_operation
+
+ROWS = re.findall(
+    r"^\| `(\w+)` \| (\w+) \| (.+) \| (.+) \|$", (REPOSITORY / "docs/permissions.md").read_text(), re.MULTILINE
+)
+
+
+def documented(module):
+    return {
+        (group.replace("core", ""), resource, verb)
+        for name, group, resources, verbs in ROWS
+        for resource in resources.split(", ")
+        for verb in verbs.split(", ")
+        if name == module
+    }
+
+
+def first_error(plane, module, grants):
+    kube = Kube(plane, f"p{uuid.uuid4().hex[:10]}")
+    kube.create("Namespace", kube.namespace)
+    prepare_jobs(kube)
+    user = kube.user_with([rule(resource, verb, group) for group, resource, verb in grants])
+    first, update = JOBS[module]
+    steps = [first, update, {**update, "labels": {"another": "label"}}]
+    steps += [] if module == "node_key_secret" else [{**update, "state": "absent"}]
+    results = (Tasks(run_operation, kube).attempt(module, **step, kubeconfig=user) for step in steps)
+    return next((result.msg for result in results if result.get("failed")), "")
+
+
+@pytest.mark.parametrize("module", JOBS)
+def test_the_documented_permissions_are_enough_and_each_is_needed(plane, module):
+    grants = documented(module)
+    assert first_error(plane, module, grants) == ""
+    for grant in grants:
+        assert "forbidden" in first_error(plane, module, grants - {grant}), grant
+
+
+def test_the_options_that_need_more(operate, kube):
+    owner, _ = widget(kube)
+    kube.create("Deployment", "web", spec={"replicas": 0, **workload_spec("web")})
+    rules = [
+        rule("secrets serviceaccounts", "get create patch"),
+        rule("deployments", "get patch", "apps"),
+        rule("widgets", "get", "test.example"),
+        rule("widgets/status", "patch", "test.example"),
+        rule("events", "create"),
+    ]
+    cluster_rules = [
+        rule("namespaces", "get create"),
+        rule("clusterrolebindings", "get create patch delete", "rbac.authorization.k8s.io"),
+        rule("clusterroles", "bind", "rbac.authorization.k8s.io", resourceNames=["view", "edit"]),
+    ]
+    common = {"kubeconfig": kube.user_with(rules, cluster_rules), "owner": owner, "create_namespace": True}
+    assert not operate("agent_token", name="app", restart=[{"kind": "Deployment", "name": "web"}], **common).warning
+    for role in "view", "edit":
+        assert operate("backing_resources", installer_role=role, **common).changed

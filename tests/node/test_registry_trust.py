@@ -1,0 +1,130 @@
+"""The registry_trust role, on a real kubelet and containerd."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.node import Node
+from tests.cluster.pki import Authority
+from tests.cluster.waiting import wait_until
+
+ROOTS = [Path("/etc/containerd/certs.d"), Path("/etc/docker/certs.d")]
+OWN_FILE = "operatorless_trust_node-ca.crt"
+OTHER_CA = Authority("another").cert_pem
+
+
+@pytest.fixture
+def node():
+    yield Node.current()
+    for folder in (folder for root in ROOTS for folder in root.glob("*")):
+        shutil.rmtree(folder)
+
+
+@pytest.fixture
+def trust(project, node):
+    def run(*, fails=False, **options):
+        item = {"namespace": "trust", "image": node.busybox_image, "wait_timeout": 120, **options}
+        connection = {"kubeconfig": str(node.kubeconfig)}
+        project.write("vars.yml", {"operatorless_connection": connection, "registry_trust_items": [item]})
+        return project.playbook("site", fails=fails).report["localhost"]["registry_trust"][0]
+
+    yield run
+    project.playbook("teardown")
+
+
+def files():
+    return {str(path): path.read_text() for root in ROOTS for path in root.rglob("*") if path.is_file()}
+
+
+def own(registry, content):
+    return {str(root / registry / OWN_FILE): content for root in ROOTS}
+
+
+def test_trust_follows_the_task_and_other_peoples_files_survive(node, trust):
+    for path in ROOTS[0] / node.registry / "theirs.crt", ROOTS[1] / "other.test/client.key":
+        path.parent.mkdir(parents=True)
+        path.write_text(OTHER_CA)
+    theirs = files()
+    assert "x509" in node.pull()
+
+    assert trust(registries={node.registry: node.registry_ca})["rollout"] == {"desired": 1, "ready": 1, "updated": 1}
+    assert files() == {**theirs, **own(node.registry, node.registry_ca)}
+    assert node.pull() is None
+    assert not trust(registries={node.registry: node.registry_ca})["changed"]
+
+    trust(registries={node.registry: OTHER_CA})
+    assert files() == {**theirs, **own(node.registry, OTHER_CA)}
+    assert "x509" in node.pull()
+
+    trust(registries={node.registry: OTHER_CA + node.registry_ca, "second.test": OTHER_CA})
+    assert node.pull() is None
+    trust(registries={"second.test": OTHER_CA})
+    assert files() == {**theirs, **own("second.test", OTHER_CA)}
+    assert "x509" in node.pull()
+
+    trust(registries={node.registry: node.registry_ca})
+    assert node.pull() is None
+    trust(state="absent")
+    assert files() == theirs
+    assert not (ROOTS[0] / "second.test").exists()
+    assert "x509" in node.pull()
+
+
+def test_the_pod_is_confined_and_repairs_its_files(node, trust):
+    trust(registries={node.registry: node.registry_ca})
+    (pod,) = json.loads(node.kubectl("get", "pods", "-ntrust", "--selector=name=node-ca", "-ojson"))["items"]
+    assert not any("projected" in volume for volume in pod["spec"]["volumes"])
+    processes = [path.parent for path in Path("/proc").glob("[0-9]*/environ") if OWN_FILE in read(path)]
+    statuses = [status for process in processes if (status := read(process / "status"))]
+    assert statuses
+    for status in statuses:
+        assert all(line in status for line in ("CapEff:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"))
+    assert not any(os.path.exists(process / "root/var/run/secrets") for process in processes)
+
+    (ROOTS[0] / node.registry / OWN_FILE).write_text("altered")
+    shutil.rmtree(ROOTS[1] / node.registry)
+    wait_until(
+        lambda: all(read(Path(path)) == text for path, text in own(node.registry, node.registry_ca).items()), "repair"
+    )
+    assert node.pull() is None
+
+
+def test_a_pod_that_cannot_write_is_not_ready_and_the_task_says_why(node, trust):
+    folder = ROOTS[0] / node.registry
+    folder.mkdir(parents=True)
+    os.chown(folder, 1234, 1234)
+    report = trust(registries={node.registry: node.registry_ca}, wait_timeout=20, fails=True)
+    assert report["rollout"]["ready"] == 0
+    assert f"on node {node.name} is not ready" in report["errors"][0]
+    assert f"cannot write {folder / OWN_FILE}: Permission denied" in report["errors"][0]
+
+    os.chown(folder, 0, 0)
+    assert not trust(registries={node.registry: node.registry_ca})["changed"]
+    assert node.pull() is None
+
+
+def test_openshifts_config_map_is_followed(node, trust):
+    data = {node.registry.replace(":", ".."): node.registry_ca, "storage-ca-bundle.pem": OTHER_CA}
+    objects = [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "trust"}},
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "theirs", "namespace": "trust"}, "data": data},
+    ]
+    node.kubectl("apply", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    trust(config_map="theirs")
+    assert files() == own(node.registry, node.registry_ca)
+    assert node.pull() is None
+
+    node.kubectl("patch", "configmap/theirs", "-ntrust", "--patch", json.dumps({"data": {"junk.test": "junk"}}))
+    assert "junk.test is not a PEM certificate" in trust(config_map="theirs", wait_timeout=20, fails=True)["errors"][0]
+    assert files() == own(node.registry, node.registry_ca)
+
+
+def read(path):
+    """Processes and files come and go meanwhile."""
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""

@@ -1,0 +1,67 @@
+"""Holds the documentation, the argument specs and the roles together."""
+
+import importlib
+
+import pytest
+import yaml
+
+from tests.support.ansible import REPOSITORY
+from tests.support.runners import MODULES, operation_of
+
+ROLES = sorted(path.name for path in (REPOSITORY / "roles").iterdir())
+
+
+def load(path):
+    return yaml.safe_load((REPOSITORY / path).read_text())
+
+
+def documented_options(module):
+    documentation = yaml.safe_load(importlib.import_module(f"plugins.modules.{module}").DOCUMENTATION)
+    options = {}
+    for fragment in documentation["extends_documentation_fragment"]:
+        name, _, section = fragment.removeprefix("operatorless.k8s.").partition(".")
+        source = importlib.import_module(f"plugins.doc_fragments.{name}").ModuleDocFragment
+        options.update(yaml.safe_load(getattr(source, section.upper() or "DOCUMENTATION"))["options"])
+    return {**options, **documentation.get("options", {})}
+
+
+def comparable(options, nested):
+    return {
+        name: {
+            **{field: spec.get(field) for field in ("type", "default", "required", "elements", "aliases")},
+            "choices": list(spec.get("choices", ())),
+            "options": comparable(spec.get(nested, {}), nested),
+        }
+        for name, spec in options.items()
+        if not name.startswith("_")
+    }
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_the_documentation_matches_the_argument_spec(module):
+    assert comparable(documented_options(module), "suboptions") == comparable(
+        operation_of(module).argument_spec, "options"
+    )
+
+
+def test_every_module_has_an_action_plugin_and_is_in_the_action_group():
+    assert sorted(path.stem for path in (REPOSITORY / "plugins/action").glob("*.py")) == MODULES
+    assert load("meta/runtime.yml")["action_groups"]["all"] == MODULES
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_a_roles_defaults_match_its_argument_spec(role):
+    for entry_point in load(f"roles/{role}/meta/argument_specs.yml")["argument_specs"].values():
+        defaults = {name: spec["default"] for name, spec in entry_point["options"].items() if "default" in spec}
+        assert defaults == load(f"roles/{role}/defaults/main.yml") == {f"{role}_items": []}
+
+
+def test_the_playbooks_know_every_role():
+    assert sorted(load("playbooks/vars/main.yml")["__operatorless_all_roles"]) == ROLES
+
+
+def test_the_list_of_peers_gets_only_options_that_its_module_has():
+    passed_on = operation_of("node_key_secret").argument_spec.keys() - set(
+        load("roles/cosmos_nodes/vars/main.yml")["__cosmos_nodes_key_options"]
+    )
+    assert passed_on <= operation_of("backing_resources").argument_spec.keys()

@@ -1,0 +1,144 @@
+"""Seeded Hypothesis tests of comparison, masking, token text and names."""
+
+import base64
+import copy
+import re
+from contextlib import suppress
+from urllib.parse import unquote, urlsplit
+
+import yaml
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from plugins.filter.peers import peers
+from plugins.module_utils._client.resources import SECRET
+from plugins.module_utils._engine import diff
+from plugins.module_utils._engine.compare import holds, overlay, release
+from plugins.module_utils._engine.objects import LAST_APPLIED
+from plugins.module_utils._failure import Failure
+from plugins.module_utils._formats.agent_config import read_token, token_file
+from plugins.module_utils._input import addresses, names
+
+KEYS = st.sampled_from("abcd")
+TREES = st.dictionaries(
+    KEYS,
+    st.recursive(st.integers(0, 3), lambda inner: st.dictionaries(KEYS, inner, min_size=1), max_leaves=6),
+    min_size=1,
+)
+AWKWARD = st.text("ab0.-_/:,=%?#@ \n\\$()[]İK", max_size=8)
+
+
+def field_set(tree):
+    return {f"f:{key}": {".": {}, **field_set(value)} if isinstance(value, dict) else {} for key, value in tree.items()}
+
+
+def leaves(tree, path=()):
+    return [
+        leaf
+        for key, value in tree.items()
+        for leaf in (leaves(value, (*path, key)) if isinstance(value, dict) else [(*path, key)])
+    ]
+
+
+def parent(tree, path, prefix=""):
+    for key in path[:-1]:
+        tree = tree[prefix + key]
+    return tree
+
+
+@given(TREES, st.data())
+def test_an_edit_of_a_declared_field_is_drift_and_an_addition_is_not(desired, data):
+    path, live, ours = data.draw(st.sampled_from(leaves(desired))), copy.deepcopy(desired), field_set(desired)
+    parent(live, path)["theirs"] = 1
+    assert holds(desired, live, ours, [])
+    repaired = copy.deepcopy(live)
+
+    parent(live, path)[path[-1]] = "edited"
+    del parent(ours, path, "f:")[f"f:{path[-1]}"]
+    assert not holds(desired, live, ours, [])
+    assert overlay(desired, live, ours, [], is_reapplied=True) == repaired
+    assert diff.differing_fields({"metadata": {}, **live}, {"metadata": {}, **repaired}) == [".".join(path)]
+
+
+@given(TREES, st.data())
+def test_a_dropped_field_goes_unless_someone_else_owns_it_too(old, data):
+    key = data.draw(st.sampled_from(sorted(old)))
+    new = {name: value for name, value in old.items() if name != key}
+    assert release(old, new, field_set(old), []) == new
+    assert release(old, new, field_set(old), [field_set({key: old[key]})]) == old
+
+
+@given(*[st.dictionaries(KEYS, st.sampled_from([b"first secret", b"second secret"]) | st.binary(min_size=9))] * 2)
+def test_a_secrets_diff_depends_on_which_keys_change_and_on_nothing_else(before, after):
+    def rendered(disguise):
+        def secret(data):
+            values = {key: base64.b64encode(disguise + value).decode() for key, value in data.items()}
+            metadata = {
+                "annotations": {LAST_APPLIED: str(values), "hash": str(values)},
+                "labels": {"hash": str(values)},
+            }
+            return {"metadata": metadata, "data": values, "stringdata": values}
+
+        return diff.render(SECRET.named("a", "b"), secret(before), secret(after), ())
+
+    shown = rendered(b"")
+    assert shown == rendered(b"other values")
+    old, new = (yaml.safe_load(shown[side])["data"] for side in ("before", "after"))
+    assert {key for key in "abcd" if old.get(key) != new.get(key)} == {
+        key for key in "abcd" if before.get(key) != after.get(key)
+    }
+
+
+@given(st.text(min_size=1) | st.from_regex(r"[-+]?[0-9xo._:e]{1,6}|[yYnN~]|null|on", fullmatch=True))
+def test_a_token_reads_back_as_the_same_text_to_us_and_to_a_typed_parser(token):
+    assume(token.isprintable() and token == token.strip())
+    assert yaml.safe_load(token_file(token)) == {"auth_token": token}
+    assert read_token(token_file(token)) == token
+
+
+@given(AWKWARD)
+def test_an_accepted_name_is_one_segment_of_the_path(name):
+    if names.ANY_NAME.accepts(name):
+        url = urlsplit(SECRET.named(name, "space").path)
+        assert [unquote(part) for part in url.path.split("/")] == [
+            "",
+            "api",
+            "v1",
+            "namespaces",
+            "space",
+            "secrets",
+            name,
+        ]
+        assert name not in (".", "..")
+
+
+@given(AWKWARD)
+def test_an_accepted_label_has_nothing_that_a_selector_gives_meaning_to(text):
+    if names.LABEL_VALUE.accepts(text) or names.LABEL_KEY.accepts(text):
+        assert re.fullmatch(r"[-./\w]*", text, re.ASCII)
+
+
+@given(AWKWARD)
+def test_an_accepted_registry_is_one_folder_and_survives_the_config_maps_spelling(text):
+    with suppress(Failure):
+        registry = addresses.registry(text)
+        key = registry.replace(":", "..")
+        assert names.DATA_KEY.accepts(key)
+        assert ":".join(key.rsplit("..", 1)) == registry
+
+
+@given(*[st.from_regex(r"[a-z]{55}[-a-z.]{0,20}[a-z]", fullmatch=True)] * 2)
+def test_shortened_names_are_valid_and_stay_apart(first, second):
+    assert names.LABEL_VALUE.accepts(names.shorten(first))
+    assert (names.shorten(first) == names.shorten(second)) == (first == second)
+
+
+@given(st.sampled_from([0, 1, 2, 50, 90, 200, 5000]))
+def test_peers_leave_out_the_replica_itself_and_fit_a_config_map(count):
+    nodes = [{"ordinal": n, "peer": f"{n:040}@juno-p2p-{n}.chain.svc.cluster.local:26656"} for n in range(count)]
+    data = peers(nodes, "juno")
+    assert sum(len(key) + len(value) for key, value in data.items()) < 2**20
+    for node in nodes:
+        listed = set(filter(None, data[f"juno-{node['ordinal']}"].split(",")))
+        assert node["peer"] not in listed
+        assert len(listed) == count - 1 if count <= 90 else listed
