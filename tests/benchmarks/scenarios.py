@@ -1,0 +1,182 @@
+"""What is measured. The first run of each command converges the cluster, and is not counted."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import yaml
+
+from tests.benchmarks.bench import ratio
+from tests.cluster.control_plane import ControlPlane
+from tests.cluster.fault_proxy import FaultProxy
+from tests.support.kube import Kube
+from tests.support.objects import certificate_data, config_map
+
+AS_MODULE = "-eoperatorless_direct=false"
+ROLES = {
+    "backing_resources": "installer",
+    "node_key_secret": "cosmos_nodes",
+    "agent_token": "scylla_agent",
+    "kubeconfig_secret": "cluster_access",
+    "node_ca_daemonset": "registry_trust",
+}
+
+
+def five_jobs(bench, plane):
+    namespace = bench.namespace()
+    Kube(plane, namespace).put_secret("demo-app-operator-api", certificate_data(plane.authority, days=90))
+    options = {
+        "backing_resources": {"installer_role": "cluster-admin"},
+        "node_key_secret": {"name": "demo", "replicas": 3},
+        "agent_token": {"name": "demo"},
+        "kubeconfig_secret": {"name": "demo", "server": "api.demo.example"},
+        "node_ca_daemonset": {"registries": {"registry.example": plane.authority.cert_pem}},
+    }
+    return {module: {"namespace": namespace, **each} for module, each in options.items()}
+
+
+def as_tasks(jobs):
+    return [{f"operatorless.k8s.{module}": options} for module, options in jobs.items()]
+
+
+def as_items(jobs):
+    return {f"{ROLES[module]}_items": [options] for module, options in jobs.items()}
+
+
+def job_commands(bench):
+    jobs, baseline = five_jobs(bench, bench.plane), bench.playbook(Path(__file__).with_name("baseline.yml"))
+    bench.run(baseline)
+    return {
+        "five tasks": bench.tasks(as_tasks(jobs)),
+        "site": bench.playbook("operatorless.k8s.site", f"-e@{bench.project.write('vars.yml', as_items(jobs))}"),
+        "baseline with kubernetes.core": [*baseline, "--skip-tags=prereq"],
+    }
+
+
+def jobs(bench):
+    """the five jobs, converged"""
+    tasks, site, baseline, floor = bench.compare(
+        {**job_commands(bench), "five debug tasks": bench.tasks([{"debug": None}] * 5)}, rounds=9
+    )
+    ratio("tasks / baseline", tasks / baseline, 0.40)
+    ratio("tasks / debug", tasks / floor, 1.5)
+    ratio("site / baseline", site / baseline, 0.60)
+
+
+def further(bench):
+    """the cost of each further task, on one converged ConfigMap"""
+    body = config_map("one", metadata={"namespace": bench.namespace()})
+    ours, theirs = (
+        {"operatorless.k8s.backing_resources": {"manifests": [body]}},
+        {"kubernetes.core.k8s": {"definition": body}},
+    )
+    ways = {"in-process": (ours, 40, ()), "as a module": (ours, 6, [AS_MODULE]), "kubernetes.core.k8s": (theirs, 6, ())}
+    seconds = bench.compare(
+        {
+            f"{way}, {count} tasks": bench.tasks([task] * count, *arguments)
+            for way, (task, more, arguments) in ways.items()
+            for count in (1, 1 + more)
+        }
+    )
+    direct, module, peer = (
+        (seconds[2 * n + 1] - seconds[2 * n]) / more for n, (_, more, _) in enumerate(ways.values())
+    )
+    print(f"  each further task: {direct * 1000:.0f} ms, {module * 1000:.0f} ms and {peer * 1000:.0f} ms")
+    ratio("in-process / kubernetes.core.k8s", direct / peer, 1 / 15)
+    ratio("as a module / kubernetes.core.k8s", module / peer, 1)
+
+
+def appliers(bench, count):
+    """Return, for each tool, a function from a namespace to the command that applies `count` ConfigMaps in it."""
+    maps = [config_map(f"map-{number}", {"key": f"value {number}"}) for number in range(count)]
+    src = str(bench.project.write(f"{count}.yml", yaml.safe_dump_all(maps)))
+    server_side = {"apply": True, "server_side_apply": {"field_manager": "ansible", "force_conflicts": True}}
+
+    def task(module, **options):
+        return lambda namespace: bench.tasks([{module: {"namespace": namespace, **options}}])
+
+    kubectl = [bench.plane.bin / "kubectl", "apply", "--server-side", "--validate=false", "-f", src, "-n"]
+    return {
+        "backing_resources": task("operatorless.k8s.backing_resources", src=[src]),
+        "kubernetes.core.k8s": task("kubernetes.core.k8s", src=src),
+        "kubernetes.core.k8s, server-side": task("kubernetes.core.k8s", src=src, **server_side),
+        "kubectl": lambda namespace: [*kubectl, namespace],
+    }
+
+
+def converged(bench):
+    """1,000 manifests from one file, converged"""
+    ours, *peers, kubectl = bench.compare(
+        {name: to(bench.namespace()) for name, to in appliers(bench, 1000).items()}, 3
+    )
+    ratio("ours / the faster kubernetes.core", ours / min(peers), 0.25)
+    ratio("ours / kubectl", ours / kubectl, 0.6)
+
+
+def created(bench):
+    """1,000 manifests from one file, created"""
+    commands = {name: lambda to=to: to(bench.namespace()) for name, to in appliers(bench, 1000).items()}
+    ours, *peers, kubectl = bench.compare(commands, 3)
+    ratio("ours / the faster kubernetes.core", ours / min(peers), 0.42)
+    ratio("ours / kubectl", ours / kubectl, 1)
+
+
+def large(bench):
+    """10,000 manifests against 1,000"""
+    ours = {count: appliers(bench, count)["backing_resources"] for count in (1000, 10_000)}
+    few, many = bench.compare({f"{count:,}, converged": to(bench.namespace()) for count, to in ours.items()}, 3)
+    ratio("converged", many / few, 10)
+    fresh = {f"{count:,}, created": lambda to=to: to(bench.namespace()) for count, to in ours.items()}
+    few, many = bench.compare(fresh, 3, warm_up=False)
+    ratio("created", many / few, 10)
+
+
+def keys(bench):
+    """node keys, converged"""
+    crowded = Kube(bench.plane, bench.namespace())
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda number: crowded.put_secret(f"other-{number}", {"a": "x" * 1000}), range(5000)))
+
+    def task(replicas, namespace):
+        return bench.tasks(
+            as_tasks({"node_key_secret": {"name": "juno", "namespace": namespace, "replicas": replicas}})
+        )
+
+    commands = {
+        "3 keys": task(3, bench.namespace()),
+        "1,000 keys": task(1000, bench.namespace()),
+        "3 keys among 5,000 Secrets": task(3, crowded.namespace),
+    }
+    few, many, among = bench.compare(commands, rounds=9)
+    ratio("1,000 / 3", many / few, 1.5)
+    ratio("crowded / empty", among / few, 1.2)
+
+
+def delay(bench):
+    """50 ms added to each round trip, converged"""
+    with FaultProxy(bench.plane, delay=0.05) as proxy:
+        bench.project.environment["KUBECONFIG"] = str(bench.project.write("slow", proxy.kubeconfig))
+        tasks, site, baseline = bench.compare(job_commands(bench), 3)
+        ratio("tasks / baseline", tasks / baseline)
+        ratio("site / baseline", site / baseline)
+        commands = {f"100 manifests, {name}": to(bench.namespace()) for name, to in appliers(bench, 100).items()}
+        ours, *peers, kubectl = bench.compare(commands, 3)
+        ratio("ours / the faster kubernetes.core", ours / min(peers))
+        ratio("ours / kubectl", ours / kubectl)
+
+
+def fleet(bench):
+    """site on 100 hosts, spread over two control planes, converged"""
+    with ControlPlane(bench.folder / "second") as second:
+        bench.planes.append(second)
+        hosts = {}
+        for number in range(100):
+            bench.kube = Kube(plane := bench.planes[number % 2])
+            connection = {"kubeconfig": str(plane.kubeconfig)}
+            hosts[f"cluster-{number}"] = {"operatorless_connection": connection, **as_items(five_jobs(bench, plane))}
+        inventory = {"operatorless": {"hosts": hosts, "vars": {"ansible_connection": "local"}}}
+        site = bench.playbook("operatorless.k8s.site", "-i", bench.project.write("fleet.yml", inventory), "--forks=10")
+        one, hundred = bench.compare({"1 host": [*site, "--limit=cluster-0"], "100 hosts": site}, 3)
+        print(f"  each further host: {(hundred - one) / 99 * 1000:.0f} ms")
+
+
+SCENARIOS = {scenario.__name__: scenario for scenario in (jobs, further, converged, created, large, keys, delay, fleet)}
