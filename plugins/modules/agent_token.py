@@ -39,11 +39,12 @@ options:
     choices: [present, absent]
     default: present
 extends_documentation_fragment:
-  - operatorless.k8s._connection
-  - operatorless.k8s._common
-  - operatorless.k8s._common.namespace
-  - operatorless.k8s._common.restart
-  - operatorless.k8s._common.reveal
+  - operatorless.k8s._attributes
+  - operatorless.k8s.connection
+  - operatorless.k8s.common
+  - operatorless.k8s.common.namespace
+  - operatorless.k8s._secrets.restart
+  - operatorless.k8s._secrets.reveal
 """
 
 EXAMPLES = r"""

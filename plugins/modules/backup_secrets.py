@@ -23,8 +23,9 @@ options:
     description: Which of several Vault passwords to use. The default is the file's own, else the first.
     type: str
 extends_documentation_fragment:
-  - operatorless.k8s._connection
-  - operatorless.k8s._common.items
+  - operatorless.k8s._attributes
+  - operatorless.k8s.connection
+  - operatorless.k8s._secrets
 """
 
 EXAMPLES = r"""

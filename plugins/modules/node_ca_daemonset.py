@@ -73,9 +73,10 @@ options:
     choices: [present, absent]
     default: present
 extends_documentation_fragment:
-  - operatorless.k8s._connection
-  - operatorless.k8s._common
-  - operatorless.k8s._common.namespace
+  - operatorless.k8s._attributes
+  - operatorless.k8s.connection
+  - operatorless.k8s.common
+  - operatorless.k8s.common.namespace
 """
 
 EXAMPLES = r"""

@@ -44,11 +44,12 @@ options:
     type: str
     default: "{name}-p2p-{ordinal}.{namespace}.svc.cluster.local:26656"
 extends_documentation_fragment:
-  - operatorless.k8s._connection
-  - operatorless.k8s._common
-  - operatorless.k8s._common.namespace
-  - operatorless.k8s._common.delete_with_owner
-  - operatorless.k8s._common.reveal
+  - operatorless.k8s._attributes
+  - operatorless.k8s.connection
+  - operatorless.k8s.common
+  - operatorless.k8s.common.namespace
+  - operatorless.k8s._secrets.delete_with_owner
+  - operatorless.k8s._secrets.reveal
 """
 
 EXAMPLES = r"""

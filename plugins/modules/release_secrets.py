@@ -13,8 +13,9 @@ description:
   - Every such Secret that exists is reported as V(kept), and so is each record of node IDs.
   - The playbook C(operatorless.k8s.teardown) calls this before it deletes anything.
 extends_documentation_fragment:
-  - operatorless.k8s._connection
-  - operatorless.k8s._common.items
+  - operatorless.k8s._attributes
+  - operatorless.k8s.connection
+  - operatorless.k8s._secrets
 """
 
 EXAMPLES = r"""

@@ -23,8 +23,9 @@ options:
     description: Leave out the versions saved after this time, or after this day, in ISO 8601. The default zone is UTC.
     type: str
 extends_documentation_fragment:
-  - operatorless.k8s._connection
-  - operatorless.k8s._common.items
+  - operatorless.k8s._attributes
+  - operatorless.k8s.connection
+  - operatorless.k8s._secrets
 """
 
 EXAMPLES = r"""

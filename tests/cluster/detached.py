@@ -1,7 +1,6 @@
 """A control plane that outlives the command that started it, as molecule's separate steps need."""
 
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -47,10 +46,8 @@ def up(folder: Path) -> None:
 def down(folder: Path) -> None:
     if pid := _supervisor(folder):
         with suppress(ProcessLookupError):
-            handle = os.pidfd_open(pid)
-            signal.pidfd_send_signal(handle, signal.SIGTERM)
-            select.select([handle], [], [])
-            os.close(handle)
+            os.kill(pid, signal.SIGTERM)
+        wait_until(lambda: _supervisor(folder) is None, "the control plane to stop")
 
 
 def _supervise(folder: Path) -> None:

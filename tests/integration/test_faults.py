@@ -48,7 +48,11 @@ def trial(proxy, plane, module, stage, fault, position, *, may_retry):
     timeouts = {"retry_timeout": 60 if may_retry else 0, "request_timeout": 0.25 if fault in STALLS else 30}
     result = operate.attempt(module, **task, **timeouts, kubeconfig=proxy.kubeconfig)
     requests, context = list(proxy.requests), f"request {position}: {result}"
+    if not proxy.fired and fault in STALLS and "no answer within" in result.get("msg", ""):
+        # On a busy machine, an honest answer can take longer than the short timeout.
+        return trial(proxy, plane, module, stage, fault, position, may_retry=may_retry)
     if not proxy.fired:
+        assert not result.get("failed"), context
         return False
 
     if result.get("failed"):

@@ -63,6 +63,7 @@ def test_anchors_and_merges():
         ("a: *hunter2", "quote"),
         ("a: {{ hunter2 }}", r"\.j2"),
         ("a: hunter2: b", "line 1 is not valid YAML"),
+        ("a:\n\tb: hunter2", "line 2 .* a tab"),
         ("a: &a [*a]", "anchor"),
         (b"a: hunter2\xff", "UTF-8"),
     ],
@@ -101,7 +102,7 @@ from plugins.module_utils._engine.report import Report
 from plugins.module_utils._operations.manifest_sources import load_manifests
 resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-load_manifests({{"manifests": [{expression}], "src": None}}, report := Report())
+load_manifests({{"manifests": [{expression}], "src": None, "prune": False}}, report := Report())
 exit(report.error)
 """
     outcome = subprocess.run(

@@ -7,7 +7,17 @@ from typing import Any
 
 from .._client.resources import SECRET, Object, Ref
 from .._input.documents import dump
-from .objects import DOMAIN, LAST_APPLIED, MANAGED_BY, annotations_of, content_of, dig, labels_of, with_metadata
+from .objects import (
+    BOOKKEEPING,
+    DOMAIN,
+    LAST_APPLIED,
+    MANAGED_BY,
+    annotations_of,
+    content_of,
+    dig,
+    labels_of,
+    with_metadata,
+)
 
 HIDDEN = "(hidden)"
 _SECRET_FIELDS = ("apiVersion", "kind", "metadata", "type", "immutable", "data")
@@ -23,9 +33,13 @@ def render(ref: Ref, before: Object | None, after: Object | None, declared: Cont
 
 
 def differing_fields(before: Object, after: Object) -> list[str]:
-    """Return the paths that differ, leaving out our own marks unless nothing else does."""
+    """Return the paths that differ, leaving out our marks and the server's unless nothing else does."""
     paths = sorted(_differences(content_of(before), content_of(after), ""))
-    return [path for path in paths if DOMAIN not in path] or paths or ["metadata.managedFields"]
+    return (
+        [path for path in paths if DOMAIN not in path and not path.endswith(BOOKKEEPING)]
+        or paths
+        or ["metadata.managedFields"]
+    )
 
 
 def _differences(before: Any, after: Any, path: str) -> Iterator[str]:

@@ -9,12 +9,11 @@ from .._client.resources import BUILT_IN, Object
 from .._failure import Failure, about
 from .._input import names
 from .._input.text import encode, from_base64, to_base64
-from .objects import DOMAIN, LAST_APPLIED, MANAGED_BY, MANAGER, content_of, dig, with_metadata
+from .objects import BOOKKEEPING, DOMAIN, MANAGED_BY, MANAGER, content_of, dig, with_metadata
 
 PART_OF = "applyset.kubernetes.io/part-of"
 RBAC = "rbac.authorization.k8s.io"
 
-_EXPORTED_ANNOTATIONS = (LAST_APPLIED, "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
 # The second is a line break, which scaffolding tools leave for a CA injector to replace.
 _NO_CA = ("", "Cg==")
 
@@ -61,7 +60,7 @@ def _with_clean_metadata(body: Object) -> Object:
 
     def is_mark(key: str, value: str) -> bool:
         is_ours = key.partition("/")[0] in (f"set.{DOMAIN}", f"hash.{DOMAIN}") or (key, value) == (MANAGED_BY, MANAGER)
-        return is_ours or key == PART_OF or key in _EXPORTED_ANNOTATIONS
+        return is_ours or key == PART_OF or key in BOOKKEEPING
 
     labels, annotations = (
         {key: value for key, value in mapping.items() if not is_mark(key, value)}

@@ -11,6 +11,8 @@ MANAGER = "operatorless"
 MANAGED_BY = "app.kubernetes.io/managed-by"
 DOMAIN = "operatorless.k8s"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Annotations that tools and controllers keep for themselves.
+BOOKKEEPING = (LAST_APPLIED, "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
 
 _SERVER_SET = frozenset(
     (

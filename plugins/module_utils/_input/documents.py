@@ -145,6 +145,8 @@ def _load_yaml(text: str, resolve: Callable[[str], Any]) -> list[Any]:
             raise _too_deep() from None
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = re.sub(r"'.*'|\".*\"", "that character", error.problem or "")
+        if "cannot start any token" in problem:
+            problem = "it is indented with a tab, or a value begins with @, ` or % and needs quotes"
         raise Failure(f"line {line} is not valid YAML: {problem}") from None
     except yaml.YAMLError:
         raise Failure("it is not valid YAML: it holds control characters") from None

@@ -34,7 +34,9 @@ class Rule(NamedTuple):
 NAMESPACE = Rule(_DNS_LABEL, 63, f"lower-case letters, digits and '-', {_ENDS}")
 NAME = Rule(_SUBDOMAIN, 253, f"lower-case letters, digits, '-' and '.', {_ENDS}")
 SHORT_NAME = NAME._replace(longest=63)
-ANY_NAME = Rule(r"(?!\.\.?\Z)[^/%\x00-\x1f\x7f\ud800-\udfff]+", 253, "characters, without '/' or '%'")
+ANY_NAME = Rule(
+    r"(?!\.\.?\Z)[^/%\x00-\x1f\x7f\ud800-\udfff]+", 253, "characters, without '/', '%' or control characters"
+)
 API_VERSION = Rule(rf"(?:{_SUBDOMAIN}/)?{_DNS_LABEL}", 317, "characters, in the form v1 or GROUP/VERSION")
 KIND = Rule(r"[A-Za-z][-A-Za-z0-9]*", 63, "letters and digits")
 DATA_KEY = Rule(r"(?!\.\Z|\.\.)[-._A-Za-z0-9]+", 253, "letters, digits, '-', '_' and '.'")

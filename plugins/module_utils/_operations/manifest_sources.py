@@ -18,6 +18,8 @@ def load_manifests(params: Params, report: Report) -> list[Manifest]:
     for origin, content in _sources(params, report):
         try:
             if isinstance(content, str):
+                if params["prune"] and not content.strip() and not origin.endswith(".j2"):
+                    raise Failure("it is empty, as a failed download is; to prune what it held, remove it")
                 documents = load_all(content)
             else:
                 check_depth(documents := [content])

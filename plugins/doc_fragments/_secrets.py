@@ -1,0 +1,62 @@
+"""The options of the modules that handle write-once Secrets. Private."""
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  node_keys:
+    description:
+      - The options of M(operatorless.k8s.node_key_secret) tasks, as in C(cosmos_nodes_items).
+      - The keys of replicas that were scaled down are included.
+    type: list
+    elements: dict
+    default: []
+  agent_tokens:
+    description: The options of M(operatorless.k8s.agent_token) tasks, as in C(scylla_agent_items).
+    type: list
+    elements: dict
+    default: []
+  generated_secrets:
+    description: The options of M(operatorless.k8s.generated_secret) tasks, as in C(generated_secrets_items).
+    type: list
+    elements: dict
+    default: []
+"""
+
+    DELETE_WITH_OWNER = r"""
+options:
+  delete_with_owner:
+    description:
+      - V(true) makes O(owner) the Secret's controller, so that Kubernetes deletes the Secret along with it.
+      - V(false) removes the Secret's owner references.
+      - Unset, references are left as they are, and a Secret that has one draws a warning.
+    type: bool
+"""
+
+    REVEAL = r"""
+options:
+  reveal:
+    description: Return the secret values in RV(revealed). Refused unless the task has C(no_log=true).
+    type: bool
+    default: false
+"""
+
+    RESTART = r"""
+options:
+  restart:
+    description:
+      - Workloads in O(namespace) that roll when the value changes, because their pod templates hold RV(checksum).
+      - Adding a workload here rolls it once. One that does not exist draws a warning.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      kind:
+        description: The workload's kind.
+        type: str
+        required: true
+        choices: [DaemonSet, Deployment, StatefulSet]
+      name: {description: The workload's name., type: str, required: true}
+"""
