@@ -24,7 +24,7 @@ class ActionModule(OperationAction):
     def perform(self, arguments: Params) -> Result:
         params = self.operation.validate(arguments := {**arguments, "_seal": Fernet.generate_key().decode()})
         file = VaultFile(self.project_path(params["path"]), self._loader._vault)
-        result = {**super().perform(arguments), "path": str(file.path)}
+        result: Result = {**super().perform(arguments), "path": str(file.path)}
         sealed = result.pop("_sealed", None)
         if result.get("failed"):
             return result
@@ -38,8 +38,8 @@ class ActionModule(OperationAction):
             saved = sorted(name for name in current if extended[name] != history.get(name))
             if saved and not self._task.check_mode:
                 file.write(extended, params["vault_id"])
-        replaced = [
-            f"the node ID of Secret {name} has changed from {old} to {new}; the backup keeps both keys"
-            for name, old, new in backup.replaced_ids(history, current)
-        ]
-        return {**result, "changed": bool(saved), "saved": saved, "warnings": [*result.get("warnings", ()), *replaced]}
+        warnings = [*result.get("warnings", ()), *dict.fromkeys(backup.surprises(history, current))]
+        result.update(changed=bool(saved), saved=saved, warnings=warnings)
+        if not extended:
+            result.update(failed=True, msg=f"{result['cluster']} has none of the Secrets named, so there is no backup")
+        return result

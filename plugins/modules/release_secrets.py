@@ -9,7 +9,8 @@ short_description: Keep write-once Secrets from being deleted along with their o
 version_added: 1.0.0
 author: The operatorless.k8s contributors
 description:
-  - Removes, from each Secret that an item names, the reference to that item's C(owner). It creates nothing.
+  - Removes the owner references of each Secret that an item names. It creates nothing.
+  - A Secret with a controller other than its item's C(owner) fails the task, unless the item has C(take_over).
   - Every such Secret that exists is reported as V(kept), and so is each record of node IDs.
   - The playbook C(operatorless.k8s.teardown) calls this before it deletes anything.
 extends_documentation_fragment:

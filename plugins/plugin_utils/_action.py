@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import ssl
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +21,9 @@ from ..module_utils._libraries import MISSING
 
 Result = dict[str, Any]
 Variables = Mapping[str, Any]
+
+# Ansible imports this file before it forks a worker for each task. So OpenSSL sets itself up once, not in each.
+ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class OperationAction(ActionBase):  # type: ignore[misc]
@@ -43,7 +48,10 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         params = self.operation.validate(arguments)
         task = self._task
         if self._can_run_here():
+            # A full collection would make the worker copy all the memory that it shares with its parent.
+            gc.freeze()
             return execute(self.operation, params, check_mode=task.check_mode, diff=task.diff, no_log=bool(task.no_log))
+        arguments = {name: value for name, value in arguments.items() if value is not None}
         is_async = bool(task.async_val) and not self._connection.has_native_async
         try:
             return dict(self._execute_module(module_args=arguments, task_vars=self.variables, wrap_async=is_async))

@@ -2,13 +2,11 @@
 
 import json
 import re
-import shutil
 import sysconfig
 
 import pytest
 
 from tests.ecosystem.tools import ANSIBLE_CORE, virtual_environment
-from tests.support.ansible import REPOSITORY
 
 # ansible-test's other tests first download a pip of their own.
 OFFLINE_SANITY_TESTS = [
@@ -45,7 +43,6 @@ def test_antsibull_docs_finds_no_fault(bare, installed):
 
 
 def test_the_offline_sanity_tests_pass(bare, installed):
-    shutil.copytree(REPOSITORY / "tests/sanity", installed / "tests/sanity")
     bare.folder = installed
     tests = [f"--test={name}" for name in OFFLINE_SANITY_TESTS]
     output = bare.command(

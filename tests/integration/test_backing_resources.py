@@ -258,3 +258,20 @@ def test_a_name_cannot_alter_the_url(operate, kube):
     name = "a?dryRun=All#b c"
     operate.converges(MODULE, manifests=[manifest("Role", name, RBAC)])
     assert kube.get("Role", name)
+
+
+def test_a_manifest_cannot_hand_a_secret_to_a_stale_owner(operate, kube):
+    operate("generated_secret", name="app", fields={"password": {"generate": "password"}})
+    owners = {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "1"}]}
+    operate.fails(MODULE, "cannot give it an owner", manifests=[manifest("Secret", "app", metadata=owners)])
+    operate.converges(MODULE, manifests=[manifest("Secret", "app", metadata={**owners, "uid": "exported"})])
+    assert "ownerReferences" not in kube.get("Secret", "app")["metadata"]
+
+
+@pytest.mark.parametrize(("api_version", "fails"), [("v1", False), ("kubernetes.io/v1", False), ("core/v1", True)])
+def test_a_secret_is_masked_whatever_its_api_version_and_annotations(operate, api_version, fails):
+    secret = manifest(
+        "Secret", "app", api_version, metadata={"annotations": {"copy": "hunter2"}}, stringData={"a": "hunter2"}
+    )
+    result = operate.attempt(MODULE, manifests=[secret], check_mode=True)
+    assert (bool(result.get("failed")), "hunter2" in str(result)) == (fails, False)

@@ -168,3 +168,31 @@ def test_format_1_opens(project, kube, file):
     assert kube.secret("events-auth-token") == {"auth-token.yaml": "auth_token: sample\n"}
     assert kube.secret("database") == {"username": "shop", "password": "sample"}
     assert not any(result.changed for result in converge(kube))
+
+
+def test_two_clusters_in_one_file_each_get_their_own_values_back(project, kube, file, proxy):
+    first = kube.secrets()
+    project.playbook("backup", OPEN)
+    start_over(kube)
+    converge(kube)
+    elsewhere = json.dumps({"operatorless_connection": {"kubeconfig": proxy.kubeconfig}})
+    assert f"also has the Secrets of {kube.plane.url}" in project.playbook("backup", OPEN, "-e", elsewhere).output
+    start_over(kube)
+    project.playbook("restore", OPEN)
+    assert kube.secrets() == first
+
+
+def test_doing_nothing_is_no_success(project, kube, file):
+    project.playbook("backup", OPEN)
+    start_over(kube)
+    assert (
+        "as of 2020-01-01"
+        in project.playbook("restore", OPEN, "-eoperatorless_restore_as_of=2020-01-01", fails=True).output
+    )
+    assert "there is no backup" in project.playbook("backup", OPEN, "-eoperatorless_backup_dir=new", fails=True).output
+
+
+def test_a_dropped_literal_is_not_brought_back(project, kube, file):
+    project.playbook("backup", OPEN)
+    Tasks(run_operation, kube)("generated_secret", name="database", fields={"password": {"generate": "password"}})
+    assert project.playbook("restore", OPEN).recap()["changed"] == 0

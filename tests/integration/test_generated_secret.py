@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from tests.cluster.fault_proxy import Fault
-from tests.support.objects import workload_spec
+from tests.support.objects import manifest, widget, workload_spec
 
 MODULE = "generated_secret"
 PASSWORD = {"generate": "password"}
@@ -117,7 +117,7 @@ def test_a_higher_rotation_replaces_the_value_and_rolls_the_workloads_once(run, 
 @pytest.mark.parametrize("module", [MODULE, "agent_token"])
 def test_the_workloads_roll_even_if_the_run_that_rotated_got_no_further(operate, kube, proxy, module):
     operate(module, **rotating(module, 0))
-    proxy.inject(Fault.RESET_BEFORE, at=lambda request: "/apps/" in request.path, times=None)
+    proxy.inject(Fault.RESET_BEFORE, at=lambda request: request.is_write and "/apps/" in request.path, times=None)
     assert operate.fails(module, **rotating(module, 1), kubeconfig=proxy.kubeconfig, retry_timeout=0).changed
     rotated = kube.secrets()
     assert generations(kube) == [2, 2]
@@ -132,3 +132,46 @@ def test_a_missing_workload_draws_a_warning(operate):
 def test_equal_values_have_different_checksums(operate):
     first, second = (operate(MODULE, name=name, fields={"a": {"value": "same"}}) for name in ("one", "two"))
     assert first.checksum != second.checksum
+
+
+def test_a_literals_rotation_keeps_a_stale_job_from_replacing_it(operate, kube):
+    operate(MODULE, name="app", fields={"password": {"value": "mine", "rotation": 2}})
+    assert not operate(MODULE, name="app", fields={"password": {**PASSWORD, "rotation": 1}}).rotated
+    assert kube.secret("app") == {"password": "mine"}
+
+
+def test_a_value_adopted_from_a_manifest_outlives_that_manifest(operate, kube):
+    def apply(*data):
+        return operate(
+            "backing_resources",
+            name="shop",
+            prune=True,
+            manifests=[manifest("Secret", "app", stringData=each) for each in data],
+        )
+
+    apply({"password": "first", "user": "a"})
+    operate.converges(MODULE, name="app", fields={"password": PASSWORD})
+    assert not apply({"password": "first", "user": "a"}).changed
+    apply({"user": "b"})
+    assert not apply({"user": "b"}).changed
+    assert apply().actions["Secret app"] == "kept"
+    assert kube.secret("app") == {"password": "first", "user": "b"}
+
+
+def test_another_modules_secret_is_refused(operate, kube):
+    kube.put_secret("config", {"scylla-manager-agent.yaml": "auth_token: mine"})
+    operate("agent_token", name="app", config_secret="config")
+    assert not operate.fails(MODULE, "agent_token", name="app-auth-token", fields={"other": PASSWORD}).changed
+
+
+@pytest.mark.parametrize("module", [MODULE, "agent_token"])
+def test_nothing_is_rotated_under_a_workload_that_may_not_be_restarted(operate, kube, module):
+    operate(module, **rotating(module, 0))
+    kube.create("DaemonSet", "web", spec=workload_spec("web"), metadata={"ownerReferences": [widget(kube)[1]]})
+    assert not operate.fails(module, "cannot be restarted", "take_over", **rotating(module, 1)).changed
+
+
+def test_a_null_option_means_its_default(playbooks, kube):
+    task = {"name": "app", "namespace": kube.namespace, "kubeconfig": str(kube.plane.kubeconfig)}
+    for playbook in playbooks.values():
+        assert playbook("agent_token", {**task, "restart": None, "rotation": None, "state": None})["failed"] is False

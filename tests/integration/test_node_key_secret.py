@@ -157,6 +157,7 @@ def test_labels_follow_the_task_and_other_peoples_stay(run, kube):
         ({"labels": {"a": "b,c=d"}}, "label a"),
         ({"labels": {"a": 1}}, "quote it"),
         ({"delete_with_owner": True}, "needs owner"),
+        ({"owner": True}, "owner takes mappings"),
         ({"reveal": True}, "no_log"),
         ({"replica": 2}, "replica"),
         ({"namespace": "nowhere"}, "set create_namespace"),

@@ -2,7 +2,7 @@ import pytest
 
 from tests.cluster.pki import Authority
 from tests.cluster.waiting import wait_until
-from tests.support.objects import certificate_data, config_map, widget
+from tests.support.objects import certificate_data, config_map, crd, manifest, widget
 
 PASSWORD = {"fields": {"password": {"generate": "password"}}}
 WRITE_ONCE = pytest.mark.parametrize(
@@ -139,3 +139,15 @@ def test_an_owner_that_is_being_deleted_takes_its_kubeconfig_away(operate, kube)
     result = operate.converges("kubeconfig_secret", name="app", server="api.example", owner=owner)
     assert result.actions == {"Secret app-kubeconfig": "deleted"}
     operate.fails("agent_token", "being deleted", name="app", owner=owner)
+
+
+def test_recreating_an_owner_keeps_its_token(operate, kube):
+    group = f"{kube.namespace}.example"
+    definition = crd("Gadget", group)
+    fixed = {"type": "integer", "x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "is immutable"}]}
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] = {"size": fixed}
+    operate("backing_resources", manifests=[definition, manifest("Gadget", "owner", f"{group}/v1", size=1)])
+    kube.plane.restart_controller_manager()
+    operate("agent_token", name="app", owner={"api_version": f"{group}/v1", "kind": "Gadget", "name": "owner"})
+    result = operate("backing_resources", manifests=[manifest("Gadget", "owner", f"{group}/v1", size=2)], recreate=True)
+    assert (result.actions, references(kube, "app-auth-token")) == ({"Gadget owner": "recreated"}, None)

@@ -112,6 +112,17 @@ def test_drift_is_green_and_then_names_an_edit_to_each_kind_of_object(project, e
     assert [empty.versions(kind) for kind in ("Secret", "ConfigMap", "ServiceAccount")] == before
 
 
+def test_one_items_lost_key_hides_no_other_items_drift(project, kube, variables):
+    items = [{"name": name, "namespace": kube.namespace} for name in ("lost", "fine")]
+    items[0]["node_ids"] = {0: "a" * 40}
+    project.write(
+        "vars.yml", {"operatorless_connection": variables["operatorless_connection"], "cosmos_nodes_items": items}
+    )
+    output = project.playbook("drift", fails=True).output
+    assert f"missing ConfigMap {kube.namespace}/fine-peers" in output
+    assert "lost-peers" not in output
+
+
 def test_drift_reports_the_other_roles_when_one_has_invalid_variables(project, empty, variables):
     project.write("vars.yml", {**variables, "cosmos_nodes_items": ["juno"]})
     lines = "\n".join(project.playbook("drift", fails=True).report["localhost"]["drift"]["lines"])
@@ -147,6 +158,11 @@ def test_teardown_of_an_owner_does_not_take_its_keys_along(project, kube):
     project.write("vars.yml", variables)
     project.playbook("site")
     assert all(secret["metadata"]["ownerReferences"] for secret in kube.list("Secret"))
+    project.write("vars.yml", {**variables, "cosmos_nodes_items": [place]})
+    assert "controlled by Widget owner" in project.playbook("teardown", fails=True).output
+    assert kube.get("Widget", "owner")
+
+    project.write("vars.yml", variables)
     project.playbook("teardown")
     assert kube.get("Widget", "owner") is None
     assert [secret["metadata"].get("ownerReferences") for secret in kube.list("Secret")] == [None, None]

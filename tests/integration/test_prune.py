@@ -40,7 +40,8 @@ def test_the_set_is_a_standard_applyset_that_prunes_across_kinds_and_namespaces(
 
 def test_nothing_is_pruned_while_anything_fails(operate, kube):
     operate(MODULE, **SET, manifests=[manifest("ServiceAccount", "old")])
-    operate.fails(MODULE, "it is empty", **SET, manifests=["\n"])
+    for nothing in "\n", None:
+        operate.fails(MODULE, "it is empty", **SET, manifests=[nothing])
     operate.fails(MODULE, **SET, manifests=["kind: [", config_map("new")])
     assert (bool(kube.get("ServiceAccount", "old")), kinds(kube)) == (True, "ConfigMap,ServiceAccount")
     assert operate.converges(MODULE, **SET, manifests=[config_map("new")]).actions["ServiceAccount old"] == "deleted"

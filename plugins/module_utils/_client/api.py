@@ -81,10 +81,11 @@ class Api:
     def patch_status(self, ref: Ref, seen: Object, status: Object, manager: str) -> Object:
         return self._merge(ref, f"{ref.path}/status", seen, {"status": status}, _write_query(manager, dry_run=False))
 
-    def delete(self, ref: Ref, seen: Object) -> None:
+    def delete(self, ref: Ref, seen: Object, *, orphan: bool = False) -> None:
         # A Secret may have gained a key since it was read. Other kinds change too often for that precondition.
         fields = ("uid", "resourceVersion") if ref.resource == SECRET else ("uid",)
-        options = {"propagationPolicy": "Background", "preconditions": {key: seen["metadata"][key] for key in fields}}
+        policy = "Orphan" if orphan else "Background"
+        options = {"propagationPolicy": policy, "preconditions": {key: seen["metadata"][key] for key in fields}}
         self._send(ref.resource, Request("DELETE", ref.path, body=_encode(options)))
 
     def _merge(self, ref: Ref, path: str, seen: Object, patch: Object, query: dict[str, str]) -> Object:

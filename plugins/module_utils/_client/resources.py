@@ -20,7 +20,7 @@ class Resource(NamedTuple):
 
     @property
     def is_custom(self) -> bool:
-        return self.group not in _BUILT_IN_GROUPS
+        return "." in self.group and self.group not in _BUILT_IN_GROUPS
 
     def named(self, name: str, namespace: str | None = None) -> Ref:
         return Ref(self, namespace if self.namespaced else None, name)
@@ -87,7 +87,7 @@ BUILT_IN = {
     for namespaced, kinds in zip((True, False), scopes)
     for kind in kinds.split()
 }
-_BUILT_IN_GROUPS = {resource.group for resource in BUILT_IN.values()} | {"extensions"}
+_BUILT_IN_GROUPS = {resource.group for resource in BUILT_IN.values()}
 
 CONFIG_MAP = BUILT_IN["v1", "ConfigMap"]
 CRD = BUILT_IN["apiextensions.k8s.io/v1", "CustomResourceDefinition"]

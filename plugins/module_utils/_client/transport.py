@@ -104,7 +104,7 @@ class Transport:
             headers["Content-Type"] = request.content_type
         url = self.url + request.path + (f"?{urlencode(request.query)}" if request.query else "")
         try:
-            response = pool.urlopen(request.method, url, body=request.body, headers=headers, redirect=False)
+            response = pool.request(request.method, url, body=request.body, headers=headers, redirect=False)
         except urllib3.exceptions.HTTPError as error:
             raise self._connection_setback(error, request) from None
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:

@@ -12,7 +12,7 @@ from .applied_set import AppliedSet
 from .change import Change, refuse_if_being_deleted
 from .cluster import Cluster
 from .compare import holds, overlay, release
-from .fieldsets import owned_by, owned_by_others
+from .fieldsets import FieldSet, owned_by, owned_by_others
 from .inherit import with_inheritance
 from .keep import Stored
 from .manifest import PART_OF, RBAC, Manifest
@@ -32,7 +32,7 @@ class Apply(Change):
         self._manifest = manifest
         self._group = group
         self._marked = self._mark(manifest.body)
-        self.declared = {**labels_of(self._marked), **annotations_of(self._marked)}
+        self.declared = {*labels_of(self._marked), *cluster.annotations}
 
     def is_needed(self, live: Object | None) -> bool:
         refuse_if_being_deleted(live)
@@ -83,25 +83,22 @@ class Apply(Change):
         is_our_label = dig(ours, "f:metadata", "f:labels", f"f:{MANAGED_BY}") is not None
         if live is None or (is_our_label and labels_of(live).get(MANAGED_BY) == MANAGER):
             desired = with_metadata(desired, {MANAGED_BY: MANAGER, **labels_of(desired)}, annotations_of(desired))
-        if self.ref.resource == SECRET and live and "data" in desired:
-            # An empty value is a placeholder, once someone else has filled it in.
-            filled = {
-                key for key, value in live.get("data", {}).items() if value and dig(ours, "f:data", f"f:{key}") is None
-            }
-            desired = {
-                **desired,
-                "data": {key: value for key, value in desired["data"].items() if value or key not in filled},
-            }
-        return desired
+        return _with_live_values(desired, live, ours) if self.ref.resource == SECRET and live else desired
 
     def _check_may_apply(self, live: Object) -> None:
         self.cluster.check_may_change(live)
         if self._group.applyset_id and labels_of(live).get(PART_OF, self._group.applyset_id) != self._group.applyset_id:
             raise Failure(f"it belongs to another ApplySet; to move it, remove its label {PART_OF}")
-        if self.ref.resource == SECRET and (
-            keys := Stored(live).write_once_keys & self._desired(live).get("data", {}).keys()
+        if self.ref.resource != SECRET:
+            return
+        desired = self._desired(live)
+        data = desired.get("data", {})
+        if keys := sorted(key for key in Stored(live).write_once_keys & data.keys() if data[key] != live["data"][key]):
+            raise Failure(f"a manifest cannot change its write-once keys: {', '.join(keys)}")
+        if "ownerReferences" in desired["metadata"] and (
+            reason := self._group.why_irreplaceable(self.ref, live, desired)
         ):
-            raise Failure(f"a manifest cannot declare its write-once keys: {', '.join(sorted(keys))}")
+            raise Failure(f"a manifest cannot give it an owner, which could get it deleted: {reason}")
 
     def _with_inheritance(self, live: Object) -> Object | None:
         manifest = self._manifest
@@ -172,3 +169,12 @@ class Apply(Change):
             raise Failure(f"{problem} ({refusal}); set recreate to delete it and create it again")
         self.clear_the_way(live, self._desired(None))
         return self._desired(None) if self.cluster.check_mode else self._create()
+
+
+def _with_live_values(secret: Object, live: Object, ours: FieldSet | None) -> Object:
+    """Keep an apply from emptying a placeholder that was filled in, or dropping a key that has become write-once."""
+    stored = live.get("data", {})
+    owned = {key for key in stored if dig(ours, "f:data", f"f:{key}") is not None}
+    data = {key: value for key, value in secret.get("data", {}).items() if value or key in owned or not stored.get(key)}
+    data = {**{key: stored[key] for key in owned & Stored(live).write_once_keys}, **data}
+    return {**secret, "data": data} if "data" in secret or data else secret

@@ -75,9 +75,9 @@ class Change(ABC):
                 raise
         return predict()
 
-    def delete(self, live: Object) -> None:
+    def delete(self, live: Object, *, orphan: bool = False) -> None:
         if not self.cluster.check_mode:
-            self.api.delete(self.ref, live)
+            self.api.delete(self.ref, live, orphan=orphan)
         self.changed = self._deleted = True
 
     def clear_the_way(self, live: Object, replacement: Object) -> None:
@@ -87,7 +87,8 @@ class Change(ABC):
         except Refusal as refusal:
             if refusal.reason != "AlreadyExists" and not (self.cluster.check_mode and self._excuses(refusal)):
                 raise Failure(f"it stays, because its replacement was refused: {refusal}") from None
-        self.delete(live)
+        # What a custom resource owns, keys and tokens among it, is meant for its successor too.
+        self.delete(live, orphan=self.ref.resource.is_custom)
         deadline = time.monotonic() + _DELETION_SECONDS
         for pause in pauses():
             if self.cluster.check_mode or _uid(self.api.get(self.ref)) != _uid(live):

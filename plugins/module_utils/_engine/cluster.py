@@ -34,7 +34,7 @@ class Cluster:
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     owner: Owner | None = None
-    # The kind and name of an owner that was named and is gone, as is allowed with `state: absent`.
+    # The kind and name of an owner that the task names only in order to part with it, and that may be gone.
     former_owner: tuple[str, str] | None = None
     take_over: bool = False
     create_namespace: bool = False

@@ -69,14 +69,17 @@ def _is_named_list(value: Any) -> bool:
 
 
 def _masked(ref: Ref, obj: Object, other: Object | None, side: str, declared: Container[str]) -> Object:
-    is_secret = ref.resource == SECRET
+    # By kind alone, in case the apiVersion is mistyped.
+    is_secret = ref.resource.kind == SECRET.kind
 
     def mask(key: str, values: dict[str, str], others: dict[str, str]) -> str:
         return f"(hidden, {side})" if others.get(key, values[key]) != values[key] else HIDDEN
 
     def is_safe(key: str) -> bool:
         # Other tools put a Secret's data, or a plain hash of it, into labels and annotations.
-        return key != LAST_APPLIED and (not is_secret or key in declared or key == MANAGED_BY or f"{DOMAIN}/" in key)
+        return key != LAST_APPLIED and (
+            not is_secret or key in declared or key == MANAGED_BY or key.startswith((f"{DOMAIN}/", f"set.{DOMAIN}/"))
+        )
 
     labels, annotations = (
         {key: value if is_safe(key) else mask(key, read(obj), read(other)) for key, value in read(obj).items()}

@@ -14,6 +14,7 @@ from .._client.resources import Object, Ref
 from .._failure import Failure
 from .change import Change, refuse_if_being_deleted
 from .cluster import Cluster
+from .fieldsets import is_in_a_set
 from .objects import (
     DOMAIN,
     MANAGED_BY,
@@ -28,6 +29,11 @@ from .objects import (
 
 # The keys that the last write declared, which is how one that is dropped from the task can be told from a stranger's.
 DECLARED = f"{DOMAIN}/declared"
+# Data key -> the highest `rotation` that its value was set under.
+ROTATIONS = f"{DOMAIN}/rotations"
+# The module that a Secret is reserved for.
+KEEPER = f"{DOMAIN}/keeper"
+_MARKS = (DECLARED, ROTATIONS, KEEPER)
 
 
 def read_json_annotation(obj: Object | None, key: str, value_type: type) -> dict[str, Any]:
@@ -68,11 +74,10 @@ class Edit(Change):
         if live is None:
             return True
         draft = self._draft(live)
-        if DECLARED not in annotations_of(live):
-            # Taking over an object that is right as it stands must not write to it.
-            annotations = {key: value for key, value in annotations_of(draft).items() if key != DECLARED}
-            draft = with_metadata(draft, labels_of(draft), annotations)
-        return draft != content_of(live)
+        if DECLARED in annotations_of(live) or is_in_a_set(live):
+            return draft != content_of(live)
+        # Taking over someone else's object that is right as it stands must not write to it.
+        return _unmarked(draft) != _unmarked(content_of(live))
 
     def carry_out(self, live: Object | None) -> Object:
         self.cluster.check_may_change(live)
@@ -122,6 +127,11 @@ class Edit(Change):
         reference = {key: owner.live[key] for key in ("apiVersion", "kind")}
         others = [each for each in present if not each.get("controller") and each["uid"] != owner.uid]
         return [*others, {**reference, "name": owner.ref.name, "uid": owner.uid, "controller": True}]
+
+
+def _unmarked(obj: Object) -> Object:
+    annotations = {key: value for key, value in annotations_of(obj).items() if key not in _MARKS}
+    return with_metadata(obj, labels_of(obj), annotations)
 
 
 def _merge_patch(old: Object, new: Object) -> Object:

@@ -12,13 +12,17 @@ from functools import lru_cache
 from typing import Any
 
 from .._client.resources import Object
-from .objects import dig
+from .objects import MANAGER, dig
 
 FieldSet = dict[str, Any]
 
 
 def entries_of(obj: Object | None) -> list[dict[str, Any]]:
     return [entry for entry in dig(obj, "metadata", "managedFields") or () if entry.get("subresource") != "status"]
+
+
+def is_in_a_set(obj: Object | None) -> bool:
+    return any(entry["manager"].startswith(f"{MANAGER}/") for entry in entries_of(obj))
 
 
 def is_applied_by(entry: dict[str, Any], manager: str) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._client.resources import Object
-from .fieldsets import FieldSet, entries_of, transfer, without
-from .objects import LAST_APPLIED, MANAGER, dig
+from .fieldsets import FieldSet, is_in_a_set, transfer, without
+from .objects import LAST_APPLIED, dig
 
 # The managers of `kubectl apply` and of kubernetes.core, which wrote a manifest that ours succeeds.
 _PREDECESSORS = ("kubectl-client-side-apply", "OpenAPI-Generator")
@@ -17,7 +17,7 @@ _ROLLOUT_RESTART: FieldSet = {
 
 def with_inheritance(live: Object, declared: Object, manager: str, *, whole_spec: bool) -> Object | None:
     """Return `live` as it will be once `manager` has inherited, or None if there is nothing to inherit."""
-    is_first_contact = not any(entry["manager"].startswith(f"{MANAGER}/") for entry in entries_of(live))
+    is_first_contact = not is_in_a_set(live)
     if not (whole_spec or is_first_contact):
         return None
 

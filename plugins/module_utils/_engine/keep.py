@@ -15,14 +15,11 @@ from .._input import limits, names
 from .._input.text import to_base64
 from .change import Removal, run_all, run_or_stop
 from .cluster import Cluster
-from .edit import DECLARED, Edit, json_annotation, read_json_annotation
+from .edit import DECLARED, KEEPER, ROTATIONS, Edit, json_annotation, read_json_annotation
 from .namespace import ensure_namespace
-from .objects import DOMAIN, annotations_of, dig, secret_data
+from .objects import annotations_of, dig, secret_data
 from .read import read
 from .report import Outcome
-
-# Data key -> the highest `rotation` that a value for it was generated under.
-ROTATIONS = f"{DOMAIN}/rotations"
 
 
 @dataclass(frozen=True)
@@ -36,10 +33,11 @@ class Generated:
 
 @dataclass(frozen=True)
 class Given:
-    """A value that the task supplies. It replaces a generated one only with `overrides`."""
+    """A value that the task supplies. It replaces a generated one only with `overrides` or a higher `rotation`."""
 
     value: bytes = field(repr=False)
     overrides: bool = False
+    rotation: int = 0
 
 
 # None removes the key.
@@ -79,6 +77,7 @@ class KeptSecret:
 
     `fields` may be a function of what is stored. It is called again after each lost race, and may raise Failure.
     `owned` is True to be controlled by the task's owner, False to have no owner, and None to leave that alone.
+    `keeper` reserves the Secret for one module, so that no other drops the keys that it has declared.
     """
 
     name: str
@@ -89,6 +88,7 @@ class KeptSecret:
     annotations_when_generated: Mapping[str, str] = field(default_factory=dict)
     owned: bool | None = None
     may_change_type: bool = False
+    keeper: str = ""
 
 
 @dataclass(frozen=True)
@@ -159,32 +159,41 @@ class _Keep(Edit):
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
         stored, secret = Stored(live), self._secret
+        annotations = dict(annotations_of(draft))
+        if (keeper := annotations.pop(KEEPER, secret.keeper)) != secret.keeper and not self.cluster.take_over:
+            raise Failure(f"it belongs to the module {keeper}; use another Secret, or set take_over")
         fields = secret.fields(stored) if callable(secret.fields) else secret.fields
-        data = {key: value for key, value in stored.data.items() if key in fields or key not in stored.given_keys}
-        rotations, is_generating = dict(stored.rotations), False
-        for key, wanted in fields.items():
-            names.DATA_KEY.check(key, "the data key")
-            if isinstance(wanted, Generated):
-                if key not in data or not wanted.is_set(data[key]) or wanted.rotation > rotations.get(key, 0):
-                    data[key] = self._made[key] = self._made.get(key) or wanted.make()
-                    rotations[key] = max(wanted.rotation, rotations.get(key, 0))
-                    is_generating = True
-            elif key in stored.write_once_keys and not (wanted and (wanted.overrides or wanted.value == data[key])):
-                raise Failure(f"its key {key} holds a generated value, which only a higher rotation replaces")
-            elif wanted:
-                data[key] = wanted.value
-            else:
-                data.pop(key, None)
+        values = {key: self._value(stored, key, wanted) for key, wanted in fields.items()}
+        others = {key: value for key, value in stored.data.items() if key not in stored.given_keys}
+        data = {key: value for key, value in {**others, **values}.items() if value is not None}
         self._check_storable(data, stored)
 
-        annotations = {**annotations_of(draft), **(secret.annotations_when_generated if is_generating else {})}
-        if rotations:
-            annotations[ROTATIONS] = json_annotation(rotations)
+        counted = {key: each for key, each in fields.items() if isinstance(each, Generated) or (each and each.rotation)}
+        raised = {key: max(each.rotation, stored.rotations.get(key, 0)) for key, each in counted.items() if each}
+        if raised:
+            annotations[ROTATIONS] = json_annotation({**stored.rotations, **raised})
+        if secret.keeper:
+            annotations[KEEPER] = secret.keeper
+        if data != stored.data:
+            annotations.update(secret.annotations_when_generated)
         draft["metadata"]["annotations"] = annotations
         draft.update(type=secret.type, data={key: to_base64(value) for key, value in data.items()})
         if secret.immutable:
             draft["immutable"] = True
         return [key for key, wanted in fields.items() if isinstance(wanted, Given)]
+
+    def _value(self, stored: Stored, key: str, wanted: Generated | Given | None) -> bytes | None:
+        present = stored.data.get(names.DATA_KEY.check(key, "the data key"))
+        is_rotated = wanted is not None and wanted.rotation > stored.rotations.get(key, 0)
+        if isinstance(wanted, Generated):
+            if present is not None and wanted.is_set(present) and not is_rotated:
+                return present
+            self._made[key] = self._made.get(key) or wanted.make()
+            return self._made[key]
+        may_replace = wanted is not None and (wanted.overrides or is_rotated or wanted.value == present)
+        if key in stored.write_once_keys and not may_replace:
+            raise Failure(f"its key {key} holds a generated value, which only a higher rotation replaces")
+        return wanted.value if wanted else None
 
     def must_recreate(self, live: Object, draft: Object) -> bool:
         if live["type"] == draft["type"]:
@@ -203,10 +212,9 @@ class _Keep(Edit):
         live = outcome.after or {}
         data = secret_data(live)
         generated = frozenset(key for key, value in self._made.items() if data.get(key) == value)
-        before = secret_data(outcome.before)
-        rotations_before = Stored(outcome.before).rotations
+        before, after = Stored(outcome.before), Stored(live)
         rotated = frozenset(
-            key for key in generated if before.get(key) and Stored(live).rotations[key] > rotations_before.get(key, 0)
+            key for key in generated if before.data.get(key) and after.rotations[key] > before.rotations.get(key, 0)
         )
         if self.cluster.check_mode:
             data = {key: value for key, value in data.items() if key not in generated}

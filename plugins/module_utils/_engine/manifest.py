@@ -43,6 +43,9 @@ def normalize(manifest: object) -> Object:
     name = names.ANY_NAME.check(manifest["metadata"]["name"], f"the {kind}'s name")
     with about(f"{kind} {name}"):
         body = _with_clean_metadata(content_of(manifest))
+        if "uid" in manifest["metadata"] or "resourceVersion" in manifest["metadata"]:
+            # An export's owners have other uids here, or none, which would get the object garbage-collected.
+            body["metadata"].pop("ownerReferences", None)
         if (api_version, kind) in (("v1", "Secret"), ("v1", "ConfigMap")):
             body = _with_clean_data(body)
         if (api_version, kind) in BUILT_IN:

@@ -78,7 +78,14 @@ class Operation:
         return {"module_args": {name: value if name in shown else "(withheld)" for name, value in given.items()}}
 
     def validate(self, arguments: Params) -> Params:
-        validation = ArgumentSpecValidator(self.argument_spec).validate(arguments)
+        """Return the options with their defaults. A null, as a bare `restart:` is, means the default."""
+        given, spec = {name: value for name, value in arguments.items() if value is not None}, self.argument_spec
+        for name in (name for name in given if "options" in spec.get(name, ())):
+            # Ansible's validator crashes on these.
+            entries = given[name] if isinstance(given[name], list) and spec[name]["type"] == "list" else [given[name]]
+            if not all(isinstance(entry, dict) for entry in entries):
+                raise Failure(f"{name} takes mappings with {', '.join(spec[name]['options'])}")
+        validation = ArgumentSpecValidator(spec).validate(given)
         for error in validation.errors:
             raise Failure(f"Unsupported parameters: {error.msg}" if isinstance(error, UnsupportedError) else error.msg)
         return dict(validation.validated_parameters)

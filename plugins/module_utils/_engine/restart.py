@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from .._client.resources import BUILT_IN, Object
-from .._failure import Failure
+from .._client.resources import BUILT_IN, Object, Ref
+from .._failure import Failure, about
 from .._input import names
 from .change import Change, run_all
 from .cluster import Cluster
@@ -20,21 +20,32 @@ _UNKNOWN = "(known after the run)"
 Consumed = Callable[[Mapping[str, bytes]], "Mapping[str, bytes] | None"]
 
 
-def restart_consumers(
-    cluster: Cluster, kept: Kept, consumed: Consumed, workloads: Sequence[Mapping[str, str]]
-) -> str | None:
-    """Keep the Secret's checksum in the workloads' pod templates, and return it."""
-    values = consumed(kept.data)
-    wanted = None if values is None else checksum(kept.live, values)
-    refs = [BUILT_IN["apps/v1", each["kind"]].named(each["name"], cluster.namespace) for each in workloads]
-    restarts = []
-    for ref, live in sorted(read_all(cluster, list(dict.fromkeys(refs))).items()):
+def read_consumers(cluster: Cluster, workloads: Sequence[Mapping[str, str]]) -> dict[Ref, Object]:
+    """Call this before `keep`, so that no value is rotated under a workload that may not be restarted."""
+    refs = {
+        BUILT_IN["apps/v1", each["kind"]].named(
+            names.NAME.check(each["name"], "the name to restart"), cluster.namespace
+        )
+        for each in workloads
+    }
+    consumers = {}
+    for ref, live in sorted(read_all(cluster, sorted(refs)).items()):
         if live is None:
             cluster.report.warn(f"{ref} does not exist, so it was not restarted")
             continue
-        restart = _Restart(cluster, ref, live)
+        with about(f"{ref} cannot be restarted"):
+            cluster.check_may_change(live)
+        consumers[ref] = live
+    return consumers
+
+
+def restart_consumers(cluster: Cluster, kept: Kept, consumed: Consumed, consumers: Mapping[Ref, Object]) -> str | None:
+    """Keep the Secret's checksum in the workloads' pod templates, and return it."""
+    values = consumed(kept.data)
+    wanted = None if values is None else checksum(kept.live, values)
+    restarts = [_Restart(cluster, ref, live) for ref, live in consumers.items()]
+    for restart in restarts:
         restart.kept, restart.consumed, restart.checksum = kept, consumed, wanted or _UNKNOWN
-        restarts.append(restart)
     cluster.report.record(run_all(restarts))
     return wanted
 

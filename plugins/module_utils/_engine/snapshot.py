@@ -8,8 +8,8 @@ from .._client.resources import Object, Ref
 from .._failure import Failure
 from .change import Change, refuse_if_being_deleted
 from .cluster import Cluster
-from .edit import json_annotation
-from .keep import ROTATIONS, Stored
+from .edit import ROTATIONS, json_annotation
+from .keep import Stored
 from .objects import LAST_APPLIED, MANAGER, annotations_of, dig, labels_of, with_metadata
 
 
@@ -61,7 +61,9 @@ class Restoration(Change):
         return after
 
     def _missing(self, live: Object) -> dict[str, str]:
-        return {key: value for key, value in self._snapshot["data"].items() if value and not dig(live, "data", key)}
+        """Leave out literal values: the task may have dropped them on purpose."""
+        saved = {key: value for key, value in self._snapshot["data"].items() if key not in self._saved.given_keys}
+        return {key: value for key, value in saved.items() if value and not dig(live, "data", key)}
 
     def _create(self) -> Object:
         snapshot = self._snapshot

@@ -10,7 +10,7 @@ from .._failure import Failure
 
 FORMAT = 1
 
-# type, immutable, labels, annotations and data (in base64), saved_at, and for a node key its node_id.
+# type, immutable, labels, annotations and data (in base64), saved_at, cluster, and for a node key its node_id.
 Version = dict[str, Any]
 # By NAMESPACE/NAME, oldest first.
 History = dict[str, list[Version]]
@@ -34,26 +34,37 @@ def dumps(history: History) -> bytes:
     return json.dumps({"format": FORMAT, "secrets": history}, indent=1, sort_keys=True).encode()
 
 
+def from_cluster(versions: list[Version], cluster: str) -> list[Version]:
+    """Return that cluster's own versions. One that has none is taken for the successor of the others."""
+    return [version for version in versions if version["cluster"] == cluster] or versions
+
+
 def extended(history: History, current: dict[str, Version], now: str) -> History:
     """Add what differs from the newest version. Nothing is ever taken out."""
     additions = {
         name: [*history.get(name, ()), {**version, "saved_at": now}]
         for name, version in current.items()
-        if name not in history or {**history[name][-1], "saved_at": now} != {**version, "saved_at": now}
+        if {**_predecessor(history, name, version), "saved_at": now} != {**version, "saved_at": now}
     }
     return {**history, **additions}
 
 
-def replaced_ids(history: History, current: dict[str, Version]) -> Iterable[tuple[str, str, str]]:
-    """Yield the Secret, the saved node ID and the live one, where they differ."""
+def surprises(history: History, current: dict[str, Version]) -> Iterable[str]:
     for name, version in current.items():
-        saved = history[name][-1].get("node_id") if name in history else None
-        if saved and saved != version.get("node_id"):
-            yield name, saved, version.get("node_id") or "none"
+        saved = {**version, **_predecessor(history, name, version)}
+        if saved.get("node_id") != version.get("node_id"):
+            change = f"from {saved['node_id']} to {version.get('node_id')}"
+            yield f"the node ID of Secret {name} has changed {change}; the backup keeps both keys"
+        if saved["cluster"] != version["cluster"]:
+            yield f"this file also has the Secrets of {saved['cluster']}; unless the cluster has moved, use another"
+
+
+def _predecessor(history: History, name: str, version: Version) -> Version:
+    return from_cluster(history[name], version["cluster"])[-1] if name in history else {}
 
 
 def _is_list_of_versions(versions: object) -> bool:
-    fields = {"type": str, "labels": dict, "annotations": dict, "data": dict, "saved_at": str}
+    fields = {"type": str, "labels": dict, "annotations": dict, "data": dict, "saved_at": str, "cluster": str}
     if not (versions and isinstance(versions, list) and all(isinstance(each, dict) for each in versions)):
         return False
     return all(isinstance(each.get(field), kind) for each in versions for field, kind in fields.items())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from .._failure import Failure
 
@@ -16,13 +15,12 @@ _LONGEST_QUOTE = 70
 _ENDS = "beginning and ending with a letter or digit"
 
 
-class Rule(NamedTuple):
-    pattern: str
-    longest: int
-    allowed: str
+class Rule:
+    def __init__(self, pattern: str, longest: int, allowed: str) -> None:
+        self.pattern, self.longest, self.allowed = re.compile(pattern), longest, allowed
 
     def accepts(self, text: object) -> bool:
-        return isinstance(text, str) and len(text) <= self.longest and re.fullmatch(self.pattern, text) is not None
+        return isinstance(text, str) and len(text) <= self.longest and self.pattern.fullmatch(text) is not None
 
     def check(self, text: object, what: str) -> str:
         if not self.accepts(text):
@@ -33,7 +31,7 @@ class Rule(NamedTuple):
 
 NAMESPACE = Rule(_DNS_LABEL, 63, f"lower-case letters, digits and '-', {_ENDS}")
 NAME = Rule(_SUBDOMAIN, 253, f"lower-case letters, digits, '-' and '.', {_ENDS}")
-SHORT_NAME = NAME._replace(longest=63)
+SHORT_NAME = Rule(_SUBDOMAIN, 63, NAME.allowed)
 ANY_NAME = Rule(
     r"(?!\.\.?\Z)[^/%\x00-\x1f\x7f\ud800-\udfff]+", 253, "characters, without '/', '%' or control characters"
 )
@@ -42,7 +40,7 @@ KIND = Rule(r"[A-Za-z][-A-Za-z0-9]*", 63, "letters and digits")
 DATA_KEY = Rule(r"(?!\.\Z|\.\.)[-._A-Za-z0-9]+", 253, "letters, digits, '-', '_' and '.'")
 LABEL_VALUE = Rule(rf"(?:{_WORD})?", 63, f"letters, digits, '-', '_' and '.', {_ENDS}")
 LABEL_KEY = Rule(rf"(?:{_SUBDOMAIN}/)?{_WORD}", 317, "characters, in the form NAME or DOMAIN/NAME")
-_ANNOTATION_KEY = LABEL_KEY._replace(pattern=f"(?ai){LABEL_KEY.pattern}")
+_ANNOTATION_KEY = Rule(f"(?ai){LABEL_KEY.pattern.pattern}", LABEL_KEY.longest, LABEL_KEY.allowed)
 
 
 def check_labels(labels: object) -> dict[str, str]:

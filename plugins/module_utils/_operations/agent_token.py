@@ -11,7 +11,7 @@ from .._engine.keep import Fields, Generated, Given, KeptSecret, Stored, discard
 from .._engine.objects import secret_data
 from .._engine.operation import Operation, Params
 from .._engine.read import is_future_input
-from .._engine.restart import restart_consumers
+from .._engine.restart import read_consumers, restart_consumers
 from .._failure import Failure, about
 from .._formats.agent_config import CONFIG_KEY, TOKEN_KEY, check_usable, generate_token, read_token, token_file
 from .._input import names
@@ -36,7 +36,7 @@ def run(params: Params, cluster: Cluster) -> None:
 
 
 def _secure(params: Params, cluster: Cluster) -> None:
-    name, workloads = secret_name(params), options.workloads(params)
+    name, workloads = secret_name(params), read_consumers(cluster, params["restart"])
     rotation = whole_number(params["rotation"], "rotation")
     configured, problem = "", None
     if params["config_secret"]:
@@ -50,7 +50,9 @@ def _secure(params: Params, cluster: Cluster) -> None:
     labels = names.fitting_labels(
         {"app": "scylla", "app.kubernetes.io/name": "scylla", "scylla/cluster": params["name"]}
     )
-    secret = KeptSecret(name, lambda stored: _fields(stored, configured, rotation), labels=labels, owned=True)
+    secret = KeptSecret(
+        name, lambda stored: _fields(stored, configured, rotation), labels=labels, owned=True, keeper="agent_token"
+    )
     try:
         kept = keep(cluster, secret)
         token = _consumed(kept.data)

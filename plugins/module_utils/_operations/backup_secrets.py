@@ -27,7 +27,7 @@ def run(params: Params, cluster: Cluster) -> None:
     current = {}
     for named, live in read_named(params, cluster):
         try:
-            current[f"{named.ref.namespace}/{named.ref.name}"] = _version(named, live)
+            current[f"{named.ref.namespace}/{named.ref.name}"] = {**_version(named, live), "cluster": cluster.api.url}
         except Failure as failure:
             cluster.report.warn(f"{named.ref} was not saved, and any earlier copy stays: {failure}")
         else:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from .._engine.cluster import Cluster
 from .._engine.keep import Fields, Generated, Given, KeptSecret, Stored, discard, keep, warn_if_collectable
 from .._engine.operation import Operation, Params
-from .._engine.restart import restart_consumers
+from .._engine.restart import read_consumers, restart_consumers
 from .._failure import Failure, about
 from .._formats.generators import Field, parse_field
 from .._input import names
@@ -21,9 +21,9 @@ def run(params: Params, cluster: Cluster) -> None:
         return
     if not declared:
         raise Failure("fields is required, unless state is absent")
-    owned, workloads = options.ownership(params), options.workloads(params)
+    owned, workloads = options.ownership(params), read_consumers(cluster, params["restart"])
 
-    secret = KeptSecret(params["name"], lambda stored: _fields(stored, declared), type=params["type"], owned=owned)
+    secret = KeptSecret(params["name"], _fields(declared), type=params["type"], owned=owned)
     kept = keep(cluster, secret)
     if owned is None:
         warn_if_collectable(cluster, [kept])
@@ -44,9 +44,9 @@ def _parse(fields: Mapping[str, object]) -> dict[str, Field]:
     return declared
 
 
-def _fields(stored: Stored, declared: Mapping[str, Field]) -> Fields:
+def _fields(declared: Mapping[str, Field]) -> Fields:
     return {
-        key: Generated(value, rotation) if callable(value) else Given(value, rotation > stored.rotations.get(key, 0))
+        key: Generated(value, rotation) if callable(value) else Given(value, rotation=rotation)
         for key, (value, rotation) in declared.items()
     }
 

@@ -50,7 +50,12 @@ def run(params: Params, cluster: Cluster) -> None:
     keep(
         cluster,
         KeptSecret(
-            ref.name, lambda stored: _fields(cluster, stored, layout), layout.type, labels=labels, may_change_type=True
+            ref.name,
+            lambda stored: _fields(cluster, stored, layout),
+            layout.type,
+            labels=labels,
+            may_change_type=True,
+            keeper="kubeconfig_secret",
         ),
     )
 

@@ -34,9 +34,8 @@ def load_manifests(params: Params, report: Report) -> list[Manifest]:
 
 def _sources(params: Params, report: Report) -> Iterator[tuple[str, Any]]:
     inline = params["manifests"]
-    for index, content in enumerate(inline if isinstance(inline, list) else [inline]):
-        if content is not None:
-            yield f"manifests[{index}]", content
+    for index, content in enumerate(inline if isinstance(inline, list) else [] if inline is None else [inline]):
+        yield f"manifests[{index}]", content or ""
     # The action plugin has read and rendered these on the controller.
     for file in params["src"] or ():
         if "error" in file:

@@ -20,6 +20,7 @@ from .._input import addresses
 from . import options
 from .node_identities import REPLACES, NodeSet, Replica, by_ordinal, id_of, shared_identities
 
+_KEEPER = "node_key_secret"
 _UNKNOWN = "(known after the run)"
 
 
@@ -118,6 +119,7 @@ def _secret(nodes: NodeSet, replica: Replica, expected: str | None, *, owned: bo
         labels=nodes.labels(replica.ordinal),
         annotations_when_generated={REPLACES: replica.recorded} if replica.recorded and not expected else {},
         owned=owned,
+        keeper=_KEEPER,
     )
 
 
@@ -134,7 +136,7 @@ def _scaled_down(
     refs = {i: SECRET.named(nodes.secret_name(i), nodes.namespace) for i in sorted(recorded) if i not in nodes.ordinals}
     found = read_all(cluster, list(refs.values()), selector(nodes.shared_labels))
     return [
-        (KeptSecret(ref.name, as_it_is, labels=nodes.labels(ordinal), owned=False), found[ref])
+        (KeptSecret(ref.name, as_it_is, labels=nodes.labels(ordinal), owned=False, keeper=_KEEPER), found[ref])
         for ordinal, ref in refs.items()
         if dig(found[ref], "metadata", "ownerReferences")
     ]

@@ -8,7 +8,6 @@ from .._engine.cluster import Cluster
 from .._engine.operation import Options, Params
 from .._engine.restart import WORKLOAD_KINDS
 from .._failure import Failure
-from .._input import names
 
 STATE: Options = {"state": {"type": "str", "choices": ["present", "absent"], "default": "present"}}
 OPTIONAL_NAMESPACE: Options = {"namespace": {"type": "str"}}
@@ -26,13 +25,6 @@ RESTART: Options = {
         },
     }
 }
-
-
-def workloads(params: Params) -> list[dict[str, str]]:
-    listed: list[dict[str, str]] = params["restart"] or []
-    for workload in listed:
-        names.NAME.check(workload["name"], f"the name of the {workload['kind']} to restart")
-    return listed
 
 
 def ownership(params: Params) -> bool | None:

@@ -1,6 +1,8 @@
-"""Frees write-once Secrets from the owners that their items name, so that they outlive a teardown."""
+"""Frees write-once Secrets from their owners, so that they outlive a teardown."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 from .._client.resources import Object
 from .._engine.change import Change, run_all
@@ -9,11 +11,12 @@ from .._engine.objects import MANAGER, dig
 from .._engine.operation import Operation, Params
 from .._engine.read import read_all
 from .._engine.report import Outcome
-from .write_once_items import ITEM_OPTIONS, Named, node_sets, read_named
+from .write_once_items import ITEM_OPTIONS, node_sets, read_named
 
 
 def run(params: Params, cluster: Cluster) -> None:
-    outcomes = run_all([_Release(cluster, named, live) for named, live in read_named(params, cluster) if live])
+    present = [(named, live) for named, live in read_named(params, cluster) if live]
+    outcomes = run_all([_Release(_as_item(cluster, named.item), named.ref, live) for named, live in present])
     records = [nodes.record for nodes, _ in node_sets(params)]
     found = read_all(cluster, records)
     for outcome in outcomes:
@@ -21,28 +24,26 @@ def run(params: Params, cluster: Cluster) -> None:
     cluster.report.record([*outcomes, *(Outcome(ref, "kept") for ref in records if found[ref])])
 
 
-class _Release(Change):
-    def __init__(self, cluster: Cluster, named: Named, live: Object) -> None:
-        super().__init__(cluster, named.ref, live)
-        self._owner = (dig(named.item, "owner", "kind"), dig(named.item, "owner", "name"))
+def _as_item(cluster: Cluster, item: Params) -> Cluster:
+    owner = item["owner"]
+    return replace(cluster, take_over=item["take_over"], former_owner=owner and (owner["kind"], owner["name"]))
 
+
+class _Release(Change):
     def is_needed(self, live: Object | None) -> bool:
-        return self._other_owners(live) != (dig(live, "metadata", "ownerReferences") or [])
+        return bool(dig(live, "metadata", "ownerReferences"))
 
     def carry_out(self, live: Object | None) -> Object | None:
         if live is None:
             return None
-        patch = {"metadata": {"ownerReferences": self._other_owners(live)}}
+        self.cluster.check_may_change(live)
+        patch: Object = {"metadata": {"ownerReferences": None}}
         after = self.write(
             lambda dry_run: self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run),
-            lambda: {**live, "metadata": {**live["metadata"], **patch["metadata"]}},
+            lambda: {**live, "metadata": {**live["metadata"], "ownerReferences": []}},
         )
         self.changed = True
         return after
-
-    def _other_owners(self, live: Object | None) -> list[Object]:
-        owners = dig(live, "metadata", "ownerReferences") or ()
-        return [each for each in owners if (each["kind"], each["name"]) != self._owner]
 
 
 OPERATION = Operation(run, ITEM_OPTIONS, withheld=tuple(ITEM_OPTIONS), common_options={})

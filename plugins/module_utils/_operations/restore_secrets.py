@@ -19,7 +19,7 @@ from .._engine.record import extend_record
 from .._engine.report import Outcome
 from .._engine.snapshot import Restoration, merge_snapshots
 from .._failure import Failure
-from .._formats.backup import History, Version
+from .._formats.backup import History, Version, from_cluster
 from .._input import names
 from .backup_secrets import FILE_OPTIONS
 from .node_identities import NodeSet, stored_id
@@ -33,8 +33,16 @@ def run(params: Params, cluster: Cluster) -> None:
         labels, annotations = names.check_labels(item["labels"]), names.check_annotations(item["annotations"])
         _restore_node_keys(replace(cluster, labels=labels, annotations=annotations), nodes, history)
     found = read_all(cluster, others)
-    saved = {ref: merge_snapshots(versions) for ref in others if (versions := _versions(cluster, history, ref))}
+    saved = {
+        ref: merge_snapshots(from_cluster(versions, cluster.api.url))
+        for ref in others
+        if (versions := _versions(cluster, history, ref))
+    }
     _put_back(cluster, [Restoration(cluster, ref, found[ref], snapshot) for ref, snapshot in saved.items()])
+    if not any(outcome.ref.resource == SECRET for outcome in cluster.report.outcomes):
+        raise Failure(
+            f"the backup has none of the Secrets named{' as of ' + params['as_of'] if params['as_of'] else ''}"
+        )
 
 
 def _until(history: History, as_of: str | None) -> History:
@@ -52,6 +60,8 @@ def _versions(cluster: Cluster, history: History, ref: Ref) -> list[Version]:
     versions = history.get(f"{ref.namespace}/{ref.name}", [])
     if not versions:
         cluster.report.warn(f"{ref} is not in the backup")
+    elif (source := from_cluster(versions, cluster.api.url)[-1]["cluster"]) != cluster.api.url:
+        cluster.report.warn(f"restoring what was saved from another address, {source}")
     return versions
 
 
@@ -68,7 +78,12 @@ def _restore_node_keys(cluster: Cluster, nodes: NodeSet, history: History) -> No
         if not (versions := _versions(cluster, history, ref)):
             continue
         try:
-            version = _choose(versions, known.get(ordinal), nodes.pinned.get(ordinal), found[ref])
+            version = _choose(
+                [*versions, *from_cluster(versions, cluster.api.url)],
+                known.get(ordinal),
+                nodes.pinned.get(ordinal),
+                found[ref],
+            )
         except Failure as failure:
             cluster.report.fail_object(ref, failure)
             continue
