@@ -13,6 +13,11 @@ from tests.support.kube import Kube  # noqa: E402
 from tests.support.objects import install_widgets  # noqa: E402
 from tests.support.runners import Playbook, Tasks, run_operation  # noqa: E402
 
+ADMISSION_POLICIES = [
+    "--feature-gates=ValidatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -32,7 +37,8 @@ def no_ambient_cluster(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def plane(tmp_path_factory):
-    with ControlPlane(tmp_path_factory.mktemp("cluster")) as running:
+    is_old = os.environ.get("OPERATORLESS_KUBE_VERSION", "").startswith("1.29.")
+    with ControlPlane(tmp_path_factory.mktemp("cluster"), extra_flags=ADMISSION_POLICIES if is_old else ()) as running:
         install_widgets(Kube(running))
         yield running
 

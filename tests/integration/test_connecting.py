@@ -203,6 +203,15 @@ def test_a_server_that_cannot_be_used_gets_one_message(run, kube, silent):
             assert (result.changed, "\n" in result.msg) == (False, False)
 
 
+def test_the_servers_name_is_checked(run, kube):
+    kubeconfig = kube.plane.kubeconfig_for("admin", MASTERS)
+    kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = "localhost"
+    run("agent_token", name="app", kubeconfig=kubeconfig)
+    for name in "another.example", "192.0.2.1":
+        kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = name
+        run.fails("agent_token", "not trusted", name="app", kubeconfig=kubeconfig)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

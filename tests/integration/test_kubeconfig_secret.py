@@ -57,7 +57,7 @@ def test_argo_cds_credentials_get_in(run, kube, task, tmp_path):
     context = ssl.create_default_context(cadata=authority)
     Identity(*pair).load_into(context)
     url = f"{data['server']}/apis/authentication.k8s.io/v1/selfsubjectreviews"
-    answer = urllib3.PoolManager(ssl_context=context).request(
+    answer = urllib3.PoolManager(ssl_context=context, server_hostname="localhost").request(
         "POST", url, body="{}", headers={"Content-Type": "application/json"}
     )
     assert (data["name"], json.loads(answer.data)["status"]["userInfo"]["username"]) == ("w7utg", "operator")

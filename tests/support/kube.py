@@ -27,7 +27,8 @@ _READS = ("get", "list", "watch")
 class Kube:
     def __init__(self, plane, namespace="default"):
         self.plane, self.namespace = plane, namespace
-        self._pool = urllib3.PoolManager(ssl_context=plane.tls_context_for(_BYSTANDER, MASTERS), maxsize=8)
+        tls = plane.tls_context_for(_BYSTANDER, MASTERS)
+        self._pool = urllib3.PoolManager(ssl_context=tls, server_hostname="localhost", maxsize=8)
 
     def get(self, kind, name, namespace=None):
         return self.request("GET", self._path(kind, name, namespace), absent_is_fine=True)

@@ -150,6 +150,9 @@ class Transport:
         if self.url.startswith("https:"):
             settings.update(ssl_context=credentials.tls, cert_reqs=credentials.tls.verify_mode)
             settings["server_hostname"] = self._context.cluster.get("tls-server-name") or None
+        if urllib3.__version__.startswith("1."):  # type: ignore[attr-defined]
+            # urllib3 1 hands OpenSSL no name for an IP address, and checks names itself where OpenSSL does not.
+            credentials.tls.check_hostname = False
         if credentials.tls.verify_mode == ssl.CERT_NONE:
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
         proxy = self._context.cluster.get("proxy-url")
@@ -187,6 +190,8 @@ def _diagnose(causes: list[BaseException], timeout: float) -> tuple[str, bool]:
     for cause in reversed(causes):
         if isinstance(cause, ssl.SSLCertVerificationError):
             return f"its certificate is not trusted ({cause.verify_message}); check ca_cert and the address", False
+        if type(cause).__name__ == "CertificateError":
+            return "its certificate is not trusted (it is for another name); check the address", False
         if isinstance(cause, ssl.SSLError) and cause.reason and "EOF" not in cause.reason:
             return f"TLS failed ({cause.reason}); check the address and the client certificate", False
         if isinstance(cause, socket.timeout):

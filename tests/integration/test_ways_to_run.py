@@ -1,0 +1,54 @@
+"""When a task leaves the worker process, and what an ordinary module logs."""
+
+import json
+import re
+import sys
+
+from tests.support.leaks import assert_no_leak, credentials_in
+from tests.support.objects import node_key
+
+
+def test_only_a_plain_local_task_runs_in_the_worker(project, kube):
+    other_python = project.write("python", f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    other_python.chmod(0o755)
+    call = {"operatorless.k8s.agent_token": {"name": "app", "namespace": kube.namespace}}
+    in_worker = {
+        "plain": {},
+        "delegated": {"delegate_to": "localhost", "vars": {"cluster_python": str(other_python)}},
+        "empty environment": {"environment": {}},
+    }
+    as_module = {
+        "other interpreter": {"vars": {"cluster_python": str(other_python)}},
+        "environment": {"environment": {"A": "b"}},
+        "switched off": {"vars": {"operatorless_direct": "no"}},
+    }
+    host = {
+        "ansible_connection": "local",
+        "ansible_python_interpreter": "{{ cluster_python | default(ansible_playbook_python) }}",
+    }
+    project.write("inventory.yml", {"all": {"hosts": {"cluster": host}}})
+    tasks = [{"name": name, **call, **keywords} for name, keywords in {**in_worker, **as_module}.items()]
+    run = project.tasks(
+        tasks, "-iinventory.yml", "-vvv", play={"hosts": "cluster"}, env={"KUBECONFIG": str(kube.plane.kubeconfig)}
+    )
+    sections = re.split(r"^TASK \[(.*)\]", run.output, flags=re.MULTILINE)[1:]
+    assert [name for name, text in zip(sections[::2], sections[1::2], strict=True) if "AnsiballZ" in text] == list(
+        as_module
+    )
+
+
+def test_the_syslog_line_withholds_secrets(project, kube):
+    log, key, kubeconfig = (
+        project.root / "syslog",
+        node_key()[0],
+        kube.plane.kubeconfig_for("admin", ["system:masters"]),
+    )
+    project.write(
+        "hook/sitecustomize.py", f"import syslog\nsyslog.syslog = lambda _, line: open({str(log)!r}, 'a').write(line)"
+    )
+    options = {"name": "juno", "namespace": kube.namespace, "kubeconfig": kubeconfig, "import_keys": {0: key}}
+    project.tasks(
+        [{"operatorless.k8s.node_key_secret": options, "environment": {"PYTHONPATH": str(project.folder / "hook")}}]
+    )
+    assert all(part in log.read_text() for part in ("Invoked with", "name=juno", "import_keys=(withheld)"))
+    assert_no_leak(log.read_text(), [json.loads(key)["priv_key"]["value"], *credentials_in(kubeconfig)])
