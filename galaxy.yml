@@ -22,7 +22,6 @@ build_ignore:
   - "*/backups"
   - "*/context"
   - Makefile
-  - ansible.cfg
   - backups
   - collections
   - context

@@ -64,3 +64,12 @@ def test_an_installed_copy_runs_the_example(bare, empty, tarball, tmp_path, orig
     assert empty.get("ConfigMap", "settings")["data"] == {"greeting": "hello", "home": empty.namespace}
     assert {"juno-node-key-2", "events-auth-token", "workload-kubeconfig", "database"} < empty.secrets().keys()
     assert empty.get("DaemonSet", "node-ca", f"{empty.namespace}-ca")
+
+
+def test_installing_from_inside_a_clone_reaches_the_users_other_folders(bare):
+    del bare.environment["ANSIBLE_CONFIG"], bare.environment["ANSIBLE_COLLECTIONS_PATH"]
+    copy_checkout(bare.folder)
+    bare.command("ansible-galaxy", "collection", "install", ".")
+
+    bare.folder = bare.home
+    assert "operatorless.k8s.agent_token" in bare.command("ansible-doc", "--list", "operatorless.k8s").output
