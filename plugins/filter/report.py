@@ -61,9 +61,17 @@ def _entry(results: Sequence[Result], item: Result) -> dict[str, Any]:
         "changed": any(each.get("changed") for each in results),
         "failed": bool(errors),
         "errors": errors,
-        "changes": [change for each in results for change in _changes(each)],
+        "changes": _folded_changes(results),
         **{key: results[0][key] for key in _PUBLISHED if key in results[0]},
     }
+
+
+def _folded_changes(results: Sequence[Result]) -> list[dict[str, Any]]:
+    """In check mode, each of an item's tasks predicts the namespace that only the first would create."""
+    changes: list[dict[str, Any]] = []
+    for result in results:
+        changes += [change for change in _changes(result) if change not in changes]
+    return changes
 
 
 def _changes(result: Result) -> list[dict[str, Any]]:

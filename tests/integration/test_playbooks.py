@@ -57,6 +57,14 @@ def test_check_mode_shows_every_object_of_an_empty_cluster_and_stores_nothing(pr
     assert all(f"+++ after: {name}" in check.output for name in made)
 
 
+def test_check_mode_reports_the_namespace_of_an_items_two_tasks_once(project, empty):
+    item = {"name": "juno", "namespace": empty.namespace, "create_namespace": True, "replicas": 1}
+    project.write("vars.yml", {"cosmos_nodes_items": [{**item, "kubeconfig": str(empty.plane.kubeconfig)}]})
+    (predicted,) = project.playbook("site", "--check").report["localhost"]["cosmos_nodes"]
+    (made,) = project.playbook("site").report["localhost"]["cosmos_nodes"]
+    assert predicted["changes"] == made["changes"] != []
+
+
 def test_check_mode_shows_an_edit_and_a_run_repairs_it(project, empty, converged):
     patch = json.dumps({"data": {"greeting": "edited"}})
     empty.plane.kubectl("patch", "configmap/settings", "--namespace", empty.namespace, "--patch", patch)
