@@ -22,6 +22,7 @@ build_ignore:
   - "*/backups"
   - "*/context"
   - Makefile
+  - ansible.cfg
   - backups
   - collections
   - context

@@ -17,6 +17,7 @@ LITTER = [
     ".env",
     ".mypy_cache/CACHEDIR.TAG",
     ".venv/pyvenv.cfg",
+    "ansible.cfg",
     "backups/production.vault",
     "collections/ansible_collections/other/one/galaxy.yml",
     "context/Containerfile",
