@@ -18,6 +18,7 @@ from ..module_utils._engine.operation import Operation, Params, execute, failed
 from ..module_utils._failure import Failure
 from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
+from ._planned_namespaces import awaits_planned_namespace
 
 Result = dict[str, Any]
 Variables = Mapping[str, Any]
@@ -37,7 +38,12 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         arguments: Params = {}
         try:
             arguments = plain(self._task.args)
-            result = self.perform(self._with_anchored_paths(arguments))
+            anchored = self._with_anchored_paths(arguments)
+            result = self.perform(anchored)
+            if self._task.check_mode and awaits_planned_namespace(arguments, result, self.variables):
+                # Check mode assumes a required input whose namespace does not exist yet.
+                assumed = self.perform({**anchored, "on_missing_cert": "fail"})
+                result = result if assumed.get("pending") else assumed
         except Failure as failure:
             result = failed(self.operation, failure)
         return {**result, "invocation": self.operation.invocation(arguments)}

@@ -164,3 +164,21 @@ def test_cluster_apis_own_kubeconfig_needs_take_over(operate, kube, task, option
 )
 def test_bad_input_gets_a_clear_message(operate, task, options, cause):
     operate.fails(MODULE, cause, **{**task, **options})
+
+
+@pytest.mark.parametrize("way", ["-eoperatorless_direct=true", "-eoperatorless_direct=false"])
+def test_a_certificate_whose_namespace_does_not_exist_is_pending_and_no_drift(project, kube, task, way):
+    nowhere = f"{kube.namespace}-x"
+    items = [
+        {**task, "name": nowhere},
+        {**task, "namespace": kube.namespace, "cert_secret": {"namespace": nowhere, "selector": "a=b"}},
+    ]
+    connection = {"kubeconfig": str(kube.plane.kubeconfig)}
+    project.write("vars.yml", {"operatorless_connection": connection, "cluster_access_items": items})
+    lines = project.playbook("drift", way).report["localhost"]["drift"]["lines"]
+    assert lines[1:] == [f"  {name} is waiting for its certificate" for name in (nowhere, "w7utg")]
+
+
+def test_check_mode_predicts_that_a_new_namespace_holds_no_certificate(operate, kube, task):
+    place = {"namespace": f"{kube.namespace}-x", "create_namespace": True}
+    assert operate.converges(MODULE, **task, **place, on_missing_cert="pending").pending

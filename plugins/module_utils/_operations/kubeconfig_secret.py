@@ -41,7 +41,7 @@ def run(params: Params, cluster: Cluster) -> None:
     certificate = source.wait(cluster.api, 0 if cluster.check_mode else params["cert_timeout"])
     if certificate:
         _report_validity(cluster, source, certificate, params["expiry_warning_days"])
-    elif not is_future_input(cluster, source, source.namespace):
+    elif params["on_missing_cert"] == "pending" or not is_future_input(cluster, source, source.namespace):
         _report_pending(cluster, ref, source, must_fail=params["on_missing_cert"] == "fail")
         return
     material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
