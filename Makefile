@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
 
-.PHONY: demo setup lint test test-node test-events test-ecosystem test-molecule test-matrix bench clean
+.PHONY: demo setup lint test test-node test-events test-ecosystem test-upgrade test-molecule test-matrix bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m tests.demo
@@ -34,6 +34,9 @@ test-events: setup
 
 test-ecosystem: setup
 	$(BIN)/python -m pytest tests/ecosystem --numprocesses auto --maxprocesses 4
+
+test-upgrade: setup
+	$(BIN)/python -m pytest tests/upgrade
 
 test-molecule: setup
 	$(BIN)/molecule test </dev/null

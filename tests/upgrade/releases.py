@@ -1,0 +1,25 @@
+"""The releases that users upgrade from. To guard one more, add its commit here."""
+
+import subprocess
+
+import pytest
+
+from tests.support.ansible import REPOSITORY
+
+RELEASES = {
+    "1.0.0": "edd62ce132e8b89e4fa8be07df91570e1ad26a10",
+}
+
+
+def extract(version, folder):
+    """Put a release's files into `folder`, from the repository's own history."""
+    commit = RELEASES[version]
+    archive = subprocess.run(["git", "archive", commit], cwd=REPOSITORY, capture_output=True, check=False)
+    if archive.returncode:
+        pytest.fail(
+            f"Release {version} is commit {commit}, which Git cannot read here. These tests need the whole history: "
+            f"in a shallow clone, run `git fetch --unshallow`. Git says: {archive.stderr.decode().strip()}",
+            pytrace=False,
+        )
+    subprocess.run(["tar", "--extract", "--directory", folder], input=archive.stdout, check=True)
+    return folder
