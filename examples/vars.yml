@@ -1,5 +1,5 @@
 ---
-# Copy this folder, keep the roles that you need, and run in it:
+# This runs as it is. To make it yours, copy this folder, keep the roles that you need, and run in it:
 #   ansible-playbook operatorless.k8s.site -e @vars.yml --check --diff
 #   ansible-playbook operatorless.k8s.site -e @vars.yml
 # Each item has the options of a module: see `ansible-doc operatorless.k8s.MODULE`.
@@ -14,7 +14,8 @@ installer_items:
   - name: platform
     namespace: demo
     installer_role: view
-    src: [templates/settings.yml.j2]
+    # Paths start where the command runs. The prefix lets this file run from the repository's root too.
+    src: ["{{ 'examples/' if 'examples/vars.yml' is file else '' }}templates/settings.yml.j2"]
     template_vars: {greeting: hello}
     prune: true
 
@@ -41,11 +42,26 @@ cluster_access_items:
     server: "{{ workload_server | default('api.workload.example.org') }}"
     organization: acme
 
-# Module: node_ca_daemonset. Put your registry's CA into registry-ca.crt, or remove this list.
+# Module: node_ca_daemonset. Makes every node trust a registry's CA.
 registry_trust_items:
   - namespace: node-ca
     registries:
-      registry.example.org:5000: "{{ lookup('file', lookup('env', 'PWD') ~ '/registry-ca.crt') }}"
+      # A sample CA, valid until 2125 and for registry.example.org alone. Its key was discarded, so it can sign nothing.
+      # Paste yours, or read it with "{{ lookup('file', lookup('env', 'PWD') ~ '/registry-ca.crt') }}".
+      registry.example.org:5000: |
+        -----BEGIN CERTIFICATE-----
+        MIIB3zCCAYWgAwIBAgIUQdX1fxD7rTmC4DFJgpfPCp8iH/cwCgYIKoZIzj0EAwIw
+        HTEbMBkGA1UEAwwSU2FtcGxlIHJlZ2lzdHJ5IENBMCAXDTI1MDEwMTAwMDAwMFoY
+        DzIxMjUwMTAxMDAwMDAwWjAdMRswGQYDVQQDDBJTYW1wbGUgcmVnaXN0cnkgQ0Ew
+        WTATBgcqhkjOPQIBBggqhkjOPQMBBwNCAAQBU28bsuttr9Dl0sQHkl0W34C1bK45
+        G8VoX+vC0lfcGeDQRTvmZRjgwxx+ioVIP+Ogt4XxeBBgKY9FFr2DzhCvo4GgMIGd
+        MBIGA1UdEwEB/wQIMAYBAf8CAQAwDgYDVR0PAQH/BAQDAgIEMB0GA1UdDgQWBBQF
+        xFud7QUoqkOhcgMRqnUn1/HMnjBYBgNVHR4BAf8ETjBMoBgwFoIUcmVnaXN0cnku
+        ZXhhbXBsZS5vcmehMDAKhwgAAAAAAAAAADAihyAAAAAAAAAAAAAAAAAAAAAAAAAA
+        AAAAAAAAAAAAAAAAADAKBggqhkjOPQQDAgNIADBFAiEA2D5NTqQiyUz666016Ncj
+        bAb6qxdX+tgQlpIzfo/9dFYCIHsNONastc9M+DDBQGRPST28vxF2Ym1i/mlTMSmw
+        OVdy
+        -----END CERTIFICATE-----
 
 # Module: generated_secret. Any other credentials.
 generated_secrets_items:

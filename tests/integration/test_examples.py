@@ -1,14 +1,17 @@
-"""The examples in the manual and in ansible-doc run as they stand."""
+"""examples/vars.yml and the examples in the manual and in ansible-doc run as they stand."""
 
 import importlib
 import re
+import shlex
 import shutil
 
 import pytest
 import yaml
 
 from tests.cluster.control_plane import ControlPlane
-from tests.support.ansible import REPOSITORY
+from tests.ecosystem.source import copy_checkout
+from tests.support.ansible import REPOSITORY, Project
+from tests.support.kube import Kube
 from tests.support.objects import config_map
 from tests.support.runners import MODULES
 
@@ -36,6 +39,35 @@ def user(project, own_plane):
     project.write("registry-ca.crt", own_plane.authority.cert_pem)
     project.environment["KUBECONFIG"] = str(own_plane.kubeconfig)
     return project
+
+
+def readme_commands(program):
+    lines = re.findall(rf"^{program} .*", (REPOSITORY / "README.md").read_text(), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.mark.parametrize(("folder", "variables"), [("examples", "@vars.yml"), (".", "@examples/vars.yml")])
+def test_the_example_runs_as_shipped_by_the_readmes_commands(tmp_path, folder, variables):
+    user = Project(tmp_path / "user", linked=False)
+    clone = copy_checkout(user.folder)
+    (install,) = readme_commands("ansible-galaxy")
+    user.command(*install)
+    user.folder = clone / folder
+    check, site = (
+        [word.replace("@vars.yml", variables) for word in command] for command in readme_commands("ansible-playbook")
+    )
+
+    with ControlPlane(tmp_path / "cluster") as plane:
+        user.environment.update(KUBECONFIG=str(plane.kubeconfig), PWD=str(user.folder))
+        kube = Kube(plane, "demo")
+        user.command(*check)
+        assert user.command(*site).report["localhost"].keys() == {role.name for role in (clone / "roles").iterdir()}
+        assert kube.get("ConfigMap", "settings")["data"] == {"greeting": "hello", "home": "demo"}
+        assert kube.get("DaemonSet", "node-ca", "node-ca")
+
+        mark = plane.audit_mark()
+        user.command(*site)
+        assert kube.writes_since(mark) == []
 
 
 @pytest.mark.parametrize("page", EXAMPLES)

@@ -11,7 +11,6 @@ from tests.support.objects import certificate_data
 def set_up_example(project, kube):
     """Copy the example, aim it at the test's cluster and namespace, and return its variables."""
     shutil.copytree(REPOSITORY / "examples", project.folder, dirs_exist_ok=True)
-    project.write("registry-ca.crt", kube.plane.authority.cert_pem)
     variables = yaml.safe_load((project.folder / "vars.yml").read_text())
     for item in (item for items in variables.values() for item in items):
         item["namespace"] = item["namespace"].replace("demo", "{}").replace("node-ca", "{}-ca").format(kube.namespace)
