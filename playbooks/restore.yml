@@ -13,6 +13,7 @@
           operatorless.k8s.restore_secrets:
             path: "{{ __operatorless_backup_path }}"
             as_of: "{{ operatorless_restore_as_of | default(omit, true) }}"
+            from_cluster: "{{ operatorless_restore_from_cluster | default(omit, true) }}"
           module_defaults:
             operatorless.k8s.restore_secrets: "{{ __operatorless_write_once_options }}"
           register: __operatorless_restore

@@ -26,7 +26,7 @@ class ActionModule(OperationAction):
         file = VaultFile(self.project_path(params["path"]), self._loader._vault)
         result: Result = {**super().perform(arguments), "path": str(file.path)}
         sealed = result.pop("_sealed", None)
-        if result.get("failed"):
+        if sealed is None and result.get("failed"):
             return result
         if sealed is None:
             raise Failure("the module's result was hidden, so nothing was saved; it is safe without no_log")
@@ -40,6 +40,6 @@ class ActionModule(OperationAction):
                 file.write(extended, params["vault_id"])
         warnings = [*result.get("warnings", ()), *dict.fromkeys(backup.surprises(history, current))]
         result.update(changed=bool(saved), saved=saved, warnings=warnings)
-        if not extended:
+        if not (extended or result.get("failed")):
             result.update(failed=True, msg=f"{result['cluster']} has none of the Secrets named, so there is no backup")
         return result

@@ -10,8 +10,10 @@ version_added: 1.0.0
 author: The operatorless.k8s contributors
 description:
   - Adds the Secrets that the items name to a Vault file, which is written atomically with mode 0600.
-  - The file keeps every version that it ever held. A Secret that is missing or corrupt draws a warning, and so does a
-    node ID that has changed.
+  - A token's or a generated secret's C(NAME-replaced), where a rotation has made one, is saved too.
+  - The file keeps every version that it ever held. A Secret or a generated key that is missing or corrupt draws a
+    warning, and so does a node ID that has changed, or a value that has changed with no rotation.
+  - If a Secret cannot be read, the task saves the rest, and then fails.
   - The password is the run's Vault password. The cluster is only read, and C(changed) says whether the file changed.
   - The playbook C(operatorless.k8s.backup) calls this with the roles' items.
 options:

@@ -11,8 +11,10 @@ author: The operatorless.k8s contributors
 description:
   - Creates the Secrets that the items name, with their namespaces, from a file of M(operatorless.k8s.backup_secrets).
     A Secret that exists gets only the keys that it lacks.
-  - A live value is never replaced. The task restores the rest, and then fails and names each conflict.
-  - The newest version is used. For a node key, a pinned or recorded ID comes first.
+  - A live value is never replaced. The task restores what it can, and then fails and names each conflict or error.
+  - The cluster's own newest version is used, or else its predecessor's. For a node key, a pinned or recorded ID comes
+    first. Where the file has several clusters that could be meant, the Secret is refused until O(from_cluster) is set.
+  - A Secret C(NAME-replaced) that was saved with a token or a generated secret comes back too.
   - The playbook C(operatorless.k8s.restore) calls this with the roles' items.
 options:
   path:
@@ -22,6 +24,12 @@ options:
   as_of:
     description: Leave out the versions saved after this time, or after this day, in ISO 8601. The default zone is UTC.
     type: str
+  from_cluster:
+    description:
+      - Restore what this cluster saved. It is the uid of its namespace C(kube-system), or its API server's URL.
+      - A refusal lists the clusters to choose from.
+    type: str
+    version_added: 1.1.0
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s.connection

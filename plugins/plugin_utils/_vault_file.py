@@ -14,6 +14,7 @@ from ansible.parsing.vault import VaultLib, match_encrypt_secret
 
 from ..module_utils._failure import Failure, about
 from ..module_utils._formats import backup
+from ..module_utils._formats.backup_origins import History
 
 
 class VaultFile:
@@ -25,7 +26,7 @@ class VaultFile:
         self._vault = vault
         self._opened_with: str | None = None
 
-    def read(self) -> backup.History | None:
+    def read(self) -> History | None:
         """Return None only if there is no file."""
         with self._explained():
             try:
@@ -38,7 +39,7 @@ class VaultFile:
                 ) from None
             return backup.loads(content)
 
-    def write(self, history: backup.History, vault_id: str | None) -> None:
+    def write(self, history: History, vault_id: str | None) -> None:
         with self._explained():
             try:
                 identity, secret = match_encrypt_secret(self._vault.secrets, vault_id or self._opened_with)

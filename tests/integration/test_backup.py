@@ -7,7 +7,7 @@ from ansible.parsing.vault import VaultLib, VaultSecret
 
 from tests.cluster.control_plane import ControlPlane
 from tests.support.ansible import finish
-from tests.support.kube import Kube, encoded
+from tests.support.kube import Kube, encoded, rule
 from tests.support.leaks import assert_no_leak, secret_values
 from tests.support.runners import Tasks, run_operation
 
@@ -47,8 +47,20 @@ def file(project, kube):
     return project.folder / "backups/localhost.vault"
 
 
+@pytest.fixture(scope="module")
+def other_plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("other")) as running:
+        yield running
+
+
+@pytest.fixture
+def other(other_plane, kube):
+    """A second cluster, which does not have the test's namespace yet."""
+    return Kube(other_plane, kube.namespace)
+
+
 @pytest.mark.parametrize("way", ["-eoperatorless_direct=true", "-eoperatorless_direct=false"])
-def test_a_new_cluster_gets_the_same_keys_and_site_then_changes_no_secret(project, kube, file, tmp_path, way):
+def test_a_new_cluster_gets_the_same_keys_and_site_then_changes_no_secret(project, kube, file, other, way):
     Tasks(run_operation, kube)("node_key_secret", **{**ITEMS["cosmos_nodes_items"][1], "replicas": 3})
     before, values = kube.secrets(), secret_values(kube)
     backup = project.playbook("backup", OPEN, way, "-vvvv", "--diff")
@@ -56,13 +68,11 @@ def test_a_new_cluster_gets_the_same_keys_and_site_then_changes_no_secret(projec
     assert list(file.parent.iterdir()) == [file]
     kube.delete("Namespace", kube.namespace)
 
-    with ControlPlane(tmp_path / "new") as plane:
-        new = Kube(plane, kube.namespace)
-        aim(project, new)
-        restore = project.playbook("restore", OPEN, way, "-vvvv", "--diff")
-        assert new.secrets() == before
-        assert not any(result.changed for result in converge(new))
-        assert len(new.get("ConfigMap", "juno-node-ids")["data"]) == 3
+    aim(project, other)
+    restore = project.playbook("restore", OPEN, way, "-vvvv", "--diff")
+    assert other.secrets() == before
+    assert not any(result.changed for result in converge(other))
+    assert len(other.get("ConfigMap", "juno-node-ids")["data"]) == 3
     on_disk = [path for folder in (project.folder, project.home, project.temporary) for path in folder.rglob("*")]
     texts = [path.read_text(errors="replace") for path in on_disk if path.is_file()]
     assert_no_leak("".join([backup.output, restore.output, *texts]), values)
@@ -170,16 +180,43 @@ def test_format_1_opens(project, kube, file):
     assert not any(result.changed for result in converge(kube))
 
 
-def test_two_clusters_in_one_file_each_get_their_own_values_back(project, kube, file, proxy):
-    first = kube.secrets()
+def test_two_clusters_in_one_file_each_get_their_own_values_back(project, kube, file, other):
+    other.create("Namespace", other.namespace)
+    converge(other)
+    first, second = kube.secrets(), other.secrets()
     project.playbook("backup", OPEN)
-    start_over(kube)
-    converge(kube)
-    elsewhere = json.dumps({"operatorless_connection": {"kubeconfig": proxy.kubeconfig}})
-    assert f"also has the Secrets of {kube.plane.url}" in project.playbook("backup", OPEN, "-e", elsewhere).output
-    start_over(kube)
-    project.playbook("restore", OPEN)
-    assert kube.secrets() == first
+    aim(project, other)
+    assert f"also has the Secrets of {kube.plane.url}" in project.playbook("backup", OPEN).output
+    for cluster in kube, other:
+        start_over(cluster)
+        aim(project, cluster)
+        project.playbook("restore", OPEN)
+    assert (kube.secrets(), other.secrets()) == (first, second)
+
+
+def test_a_third_cluster_is_refused_until_it_names_its_source(project, kube, file, other):
+    project.playbook("backup", OPEN)
+    document = json.loads(VAULT.decrypt(file.read_bytes()))
+    versions = document["secrets"][f"{kube.namespace}/database"]
+    versions.append({**versions[0], "cluster": "https://b.example", "cluster_uid": "b", "data": {"password": "Yg=="}})
+    file.write_bytes(VAULT.encrypt(json.dumps(document)))
+    aim(project, other)
+
+    output = project.playbook("restore", OPEN, fails=True).output
+    uid = kube.get("Namespace", "kube-system")["metadata"]["uid"]
+    assert all(
+        word in output for word in (kube.plane.url, uid, "https://b.example", "operatorless_restore_from_cluster")
+    )
+    assert other.secrets() == {}
+    project.playbook("restore", OPEN, f"-eoperatorless_restore_from_cluster={uid}")
+    assert other.secrets() == kube.secrets()
+
+
+def test_a_backup_saves_what_it_can_read_and_then_fails(project, kube, file):
+    user = kube.user_with([rule("secrets", "get", resourceNames=["database"])])
+    connection = project.write("user.yml", {"operatorless_connection": {"kubeconfig": user}})
+    assert "forbidden" in project.playbook("backup", OPEN, f"-e@{connection}", fails=True).output
+    assert list(json.loads(VAULT.decrypt(file.read_bytes()))["secrets"]) == [f"{kube.namespace}/database"]
 
 
 def test_doing_nothing_is_no_success(project, kube, file):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from .._client.resources import Object, Ref
 from .._failure import Failure
 from .change import Change, refuse_if_being_deleted
 from .cluster import Cluster
-from .edit import ROTATIONS, json_annotation
+from .edit import DECLARED, ROTATIONS, json_annotation, read_json_annotation
 from .keep import Stored
 from .objects import LAST_APPLIED, MANAGER, annotations_of, dig, labels_of, with_metadata
 
@@ -26,13 +27,38 @@ def take_snapshot(secret: Object) -> Object:
 
 def merge_snapshots(snapshots: Sequence[Object]) -> Object:
     """Return the last, with the write-once values that only earlier ones have."""
-    merged, rotations = snapshots[-1], _stored(snapshots[-1]).rotations
+    last = snapshots[-1]
+    data = dict(last["data"])
+    rotations: dict[str, int] = {}
     for earlier in reversed(snapshots[:-1]):
-        stored = _stored(earlier)
-        lost = [key for key in stored.data if key not in stored.given_keys and not merged["data"].get(key)]
-        rotations = {**rotations, **{key: stored.rotations[key] for key in lost if key in stored.rotations}}
-        merged = {**merged, "data": {**merged["data"], **{key: earlier["data"][key] for key in lost}}}
-    return {**merged, "annotations": {**merged["annotations"], **_annotation(rotations)}}
+        lost = {key: value for key, value in write_once_values(earlier).items() if not data.get(key)}
+        data.update(lost)
+        rotations.update((key, count) for key, count in _stored(earlier).rotations.items() if key in lost)
+    marks = _annotation({**_stored(last).rotations, **rotations}) if rotations else {}
+    return {**last, "data": data, "annotations": {**last["annotations"], **marks}}
+
+
+def write_once_values(snapshot: Object) -> dict[str, str]:
+    """Return the data without its literal values, which belong to the task."""
+    literal = _stored(snapshot).given_keys
+    return {key: value for key, value in snapshot["data"].items() if value and key not in literal}
+
+
+def differing_keys(one: Object, other: Object) -> list[str]:
+    """Return the write-once keys that both have, with different values."""
+    values = write_once_values(other)
+    return sorted(key for key, value in write_once_values(one).items() if values.get(key, value) != value)
+
+
+def changed_without_rotation(before: Object, after: Object) -> list[str]:
+    old, new = _stored(before).rotations, _stored(after).rotations
+    return [key for key in differing_keys(before, after) if new.get(key, 0) <= old.get(key, 0)]
+
+
+def check_marks(secret: Object | None) -> None:
+    """Raise Failure if an annotation that says how to keep the values is damaged."""
+    read_json_annotation(secret, DECLARED, list)
+    read_json_annotation(secret, ROTATIONS, int)
 
 
 class Restoration(Change):
@@ -62,8 +88,7 @@ class Restoration(Change):
 
     def _missing(self, live: Object) -> dict[str, str]:
         """Leave out literal values: the task may have dropped them on purpose."""
-        saved = {key: value for key, value in self._snapshot["data"].items() if key not in self._saved.given_keys}
-        return {key: value for key, value in saved.items() if value and not dig(live, "data", key)}
+        return {key: value for key, value in write_once_values(self._snapshot).items() if not dig(live, "data", key)}
 
     def _create(self) -> Object:
         snapshot = self._snapshot
@@ -87,7 +112,13 @@ class Restoration(Change):
 
 
 def _stored(snapshot: Object) -> Stored:
-    return Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
+    """A damaged annotation is read as none: it cannot be corrected in a backup, and must not lock the values in."""
+    marks = {}
+    for key in snapshot["annotations"].keys() & {DECLARED, ROTATIONS}:
+        with suppress(Failure):
+            check_marks({"metadata": {"annotations": {key: snapshot["annotations"][key]}}})
+            marks[key] = snapshot["annotations"][key]
+    return Stored({"metadata": {"annotations": marks}, "data": snapshot["data"]})
 
 
 def _annotation(rotations: dict[str, int]) -> dict[str, str]:

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterator
 
+from .._engine.snapshot import changed_without_rotation, merge_snapshots
 from .._failure import Failure
+from .backup_origins import History, Origin, Origins, Version
 
 FORMAT = 1
-
-# type, immutable, labels, annotations and data (in base64), saved_at, cluster, and for a node key its node_id.
-Version = dict[str, Any]
-# By NAMESPACE/NAME, oldest first.
-History = dict[str, list[Version]]
+_NOT_CONTENT = ("saved_at", "cluster", "cluster_uid")
 
 
 def loads(content: bytes) -> History:
@@ -34,37 +31,50 @@ def dumps(history: History) -> bytes:
     return json.dumps({"format": FORMAT, "secrets": history}, indent=1, sort_keys=True).encode()
 
 
-def from_cluster(versions: list[Version], cluster: str) -> list[Version]:
-    """Return that cluster's own versions. One that has none is taken for the successor of the others."""
-    return [version for version in versions if version["cluster"] == cluster] or versions
-
-
 def extended(history: History, current: dict[str, Version], now: str) -> History:
-    """Add what differs from the newest version. Nothing is ever taken out."""
+    """Add what differs from the cluster's own newest version. Nothing is ever taken out."""
     additions = {
-        name: [*history.get(name, ()), {**version, "saved_at": now}]
-        for name, version in current.items()
-        if {**_predecessor(history, name, version), "saved_at": now} != {**version, "saved_at": now}
+        name: [*history.get(name, ()), {**version, "saved_at": now}] for name, version, _ in _news(history, current)
     }
     return {**history, **additions}
 
 
-def surprises(history: History, current: dict[str, Version]) -> Iterable[str]:
-    for name, version in current.items():
-        saved = {**version, **_predecessor(history, name, version)}
-        if saved.get("node_id") != version.get("node_id"):
-            change = f"from {saved['node_id']} to {version.get('node_id')}"
+def surprises(history: History, current: dict[str, Version]) -> Iterator[str]:
+    for name, version, own in _news(history, current):
+        if not (earlier := own or history.get(name, [])[-1:]):
+            continue
+        if not own:
+            advice = "unless the cluster has moved or was rebuilt, use another folder"
+            yield f"this file also has the Secrets of {Origin.of(earlier[-1])}; {advice}"
+        if earlier[-1].get("node_id") != version.get("node_id"):
+            change = f"from {earlier[-1].get('node_id')} to {version.get('node_id')}"
             yield f"the node ID of Secret {name} has changed {change}; the backup keeps both keys"
-        if saved["cluster"] != version["cluster"]:
-            yield f"this file also has the Secrets of {saved['cluster']}; unless the cluster has moved, use another"
+        elif "node_id" not in version and (keys := changed_without_rotation(merge_snapshots(earlier), version)):
+            yield (
+                f"{', '.join(keys)} of Secret {name} changed with no rotation; the backup keeps both values. "
+                f"To go back, delete the Secret and restore as of {earlier[-1]['saved_at']}"
+            )
 
 
-def _predecessor(history: History, name: str, version: Version) -> Version:
-    return from_cluster(history[name], version["cluster"])[-1] if name in history else {}
+def _news(history: History, current: dict[str, Version]) -> Iterator[tuple[str, Version, list[Version]]]:
+    """Yield each new version, with its name and the versions that its cluster has saved before."""
+    if not current:
+        return
+    origins = Origins(history, Origin.of(next(iter(current.values()))))
+    for name, version in current.items():
+        own = [each for each in history.get(name, ()) if origins.id_of(each) == origins.here]
+        if not own or _content(own[-1]) != _content(version):
+            yield name, version, own
+
+
+def _content(version: Version) -> Version:
+    return {field: value for field, value in version.items() if field not in _NOT_CONTENT}
 
 
 def _is_list_of_versions(versions: object) -> bool:
     fields = {"type": str, "labels": dict, "annotations": dict, "data": dict, "saved_at": str, "cluster": str}
     if not (versions and isinstance(versions, list) and all(isinstance(each, dict) for each in versions)):
+        return False
+    if not all(isinstance(each.get("cluster_uid") or "", str) for each in versions):
         return False
     return all(isinstance(each.get(field), kind) for each in versions for field, kind in fields.items())

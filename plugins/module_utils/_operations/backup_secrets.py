@@ -6,16 +6,20 @@ import json
 
 from .._client.resources import Object
 from .._engine.cluster import Cluster
+from .._engine.cluster_uid import cluster_uid
 from .._engine.keep import Stored
+from .._engine.objects import dig
 from .._engine.operation import Operation, Params
 from .._engine.report import Outcome
-from .._engine.snapshot import take_snapshot
+from .._engine.snapshot import check_marks, take_snapshot
 from .._failure import Failure
 from .._formats.agent_config import TOKEN_KEY, read_token
-from .._formats.backup import Version
+from .._formats.backup_origins import Origin, Version
+from .._input import names
 from .._libraries import required
+from .backup_search import find_secrets
 from .node_identities import stored_id
-from .write_once_items import ITEM_OPTIONS, Named, read_named
+from .write_once_items import ITEM_OPTIONS, Named
 
 with required("cryptography"):
     from cryptography.fernet import Fernet
@@ -24,16 +28,37 @@ FILE_OPTIONS = {"path": {"type": "str", "required": True}}
 
 
 def run(params: Params, cluster: Cluster) -> None:
-    current = {}
-    for named, live in read_named(params, cluster):
+    here, current = Origin(cluster.api.url, cluster_uid(cluster.api)), {}
+    for named, live in find_secrets(params, cluster):
+        if isinstance(live, Failure):
+            cluster.report.fail_object(named.ref, live)
+            continue
         try:
-            current[f"{named.ref.namespace}/{named.ref.name}"] = {**_version(named, live), "cluster": cluster.api.url}
+            current[f"{named.ref.namespace}/{named.ref.name}"] = {**_version(named, live), **here.fields}
         except Failure as failure:
             cluster.report.warn(f"{named.ref} was not saved, and any earlier copy stays: {failure}")
         else:
             cluster.report.record([Outcome(named.ref, "unchanged")])
+            _warn_of_flaws(cluster, named, live)
     # At -vvv, Ansible prints a module's raw output.
     cluster.report.values["_sealed"] = Fernet(params["_seal"]).encrypt(json.dumps(current).encode()).decode()
+
+
+def _warn_of_flaws(cluster: Cluster, named: Named, live: Object | None) -> None:
+    try:
+        check_marks(live)
+    except Failure as failure:
+        cluster.report.warn(f"{named.ref} was saved as it is, but {failure}")
+        return
+    stored = Stored(live)
+    if named.role == "generated_secret" and (fields := named.item["fields"]):
+        generated = {key for key, spec in fields.items() if dig(spec, "generate")}
+    else:
+        generated = stored.rotations.keys() - stored.given_keys
+    for key in generated:
+        if names.DATA_KEY.accepts(key) and not stored.data.get(key):
+            advice = "any earlier copy stays; run restore to put it back, or site to generate it"
+            cluster.report.warn(f"{named.ref} lacks the generated key {key}, and {advice}")
 
 
 def _version(named: Named, live: Object | None) -> Version:

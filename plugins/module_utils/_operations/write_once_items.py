@@ -9,8 +9,10 @@ from .._client.api import selector
 from .._client.connection import CONNECTION_OPTIONS
 from .._client.resources import SECRET, Object, Ref
 from .._engine.cluster import Cluster
+from .._engine.objects import MANAGED_BY, MANAGER
 from .._engine.operation import Operation, Options, Params
 from .._engine.read import read_all
+from .._engine.replaced_name import replaced_name
 from .._failure import Failure, about
 from .._input import names
 from . import agent_token, generated_secret, node_key_secret
@@ -20,12 +22,18 @@ ITEM_OPTIONS: Options = {
     option: {"type": "list", "elements": "dict", "default": [], "no_log": False}
     for option in ("node_keys", "agent_tokens", "generated_secrets")
 }
+OUR_SECRETS = selector({MANAGED_BY: MANAGER})
 
 
 class Named(NamedTuple):
     ref: Ref
-    role: Literal["node_key", "agent_token", "generated_secret"]
+    role: Literal["node_key", "agent_token", "generated_secret", "replaced"]
     item: Params
+
+    @property
+    def replaced(self) -> Named:
+        """The Secret where a rotation saves this one's values, if they were not generated. Few have one."""
+        return Named(SECRET.named(replaced_name(self.ref.name), self.ref.namespace), "replaced", self.item)
 
 
 def node_sets(params: Params) -> list[tuple[NodeSet, Params]]:
