@@ -105,7 +105,7 @@ def secrets_of(items, secrets):
 
 
 def only(variables, names):
-    """Keep the items of these names."""
+    """Keep the items of these names. None stands for those without one."""
     return {role: [each for each in items if each.get("name") in names] for role, items in variables.items()}
 
 
@@ -115,13 +115,12 @@ def without_script(daemon_set):
     return spec
 
 
-def as_far_as(present, released):
-    """Leave out of `present` the keys that `released` does not have, at any depth."""
-    if isinstance(present, dict) and isinstance(released, dict):
-        return {key: as_far_as(value, released[key]) for key, value in present.items() if key in released}
-    if isinstance(present, list) and isinstance(released, list) and len(present) == len(released):
-        return list(map(as_far_as, present, released))
-    return present
+def leaves(value, path=""):
+    if value and isinstance(value, (dict, list)):
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(inner, f"{path}/{step}")
+    else:
+        yield path, value
 
 
 def test_the_first_site_writes_nothing_but_a_new_script_for_the_nodes(upgrade):
@@ -142,8 +141,8 @@ def test_drift_passes(upgrade):
 
 
 def test_the_report_says_what_it_said(upgrade):
-    released = upgrade.last_site.run.report
-    assert as_far_as(upgrade.second_site.run.report, released) == released
+    released, present = (dict(leaves(each.run.report)) for each in (upgrade.last_site, upgrade.second_site))
+    assert {path: value for path, value in present.items() if path in released} == released
 
 
 def test_the_backup_restores_lost_secrets(user, upgrade):
@@ -203,6 +202,21 @@ def test_the_applyset_prunes_what_the_release_applied(user):
     user.playbook("site", variables=variables)
     assert existing() == []
     assert user.kube.get("Deployment", "consumer")
+
+
+def test_teardown_removes_what_the_release_applied(user):
+    applied = [
+        ("ConfigMap", "settings"),
+        ("ConfigMap", "platform-applyset"),
+        ("ConfigMap", "unnamed"),
+        ("ServiceAccount", "installer-sa"),
+        ("ClusterRoleBinding", f"system:openshift:operator:{NAMESPACE}-installer"),
+        ("Secret", "workload-kubeconfig"),
+        NODE_CA,
+    ]
+    assert [each for each in applied if user.kube.get(*each)] == applied
+    user.playbook("teardown", variables=only(user.variables, ["platform", "workload", None]))
+    assert [each for each in applied if user.kube.get(*each)] == []
 
 
 def test_the_consumer_collection_finds_its_objects_converged(user):
