@@ -27,7 +27,9 @@ class Run:
     @property
     def report(self):
         """What was published with set_stats."""
-        return json.loads(re.findall(r"^\tRUN: (.*)$", self.output, re.MULTILINE)[-1])["operatorless_report"]
+        published = re.findall(r"^\tRUN: (.*)$", self.output, re.MULTILINE)
+        assert published, self.output
+        return json.loads(published[-1])["operatorless_report"]
 
 
 class Project:

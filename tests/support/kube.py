@@ -12,14 +12,16 @@ from tests.cluster.waiting import wait_until
 
 _GROUPS = {
     "/apis/apps/v1": "DaemonSet Deployment StatefulSet",
-    "/apis/batch/v1": "Job",
+    "/apis/autoscaling/v2": "HorizontalPodAutoscaler",
+    "/apis/batch/v1": "CronJob Job",
+    "/apis/storage.k8s.io/v1": "StorageClass",
     "/apis/rbac.authorization.k8s.io/v1": "Role RoleBinding ClusterRole ClusterRoleBinding",
     "/apis/apiextensions.k8s.io/v1": "CustomResourceDefinition",
-    "/apis/admissionregistration.k8s.io/v1": "ValidatingWebhookConfiguration",
-    "/apis/test.example/v1": "Widget ClusterWidget",
+    "/apis/admissionregistration.k8s.io/v1": "MutatingWebhookConfiguration ValidatingWebhookConfiguration",
+    "/apis/test.example/v1": "Widget ClusterWidget Gizmo",
 }
 _PREFIXES = {kind: prefix for prefix, kinds in _GROUPS.items() for kind in kinds.split()}
-_CLUSTER_WIDE = ("Cluster", "CustomResourceDefinition", "Namespace", "Node", "Validating")
+_CLUSTER_WIDE = ("Cluster", "CustomResourceDefinition", "Mutating", "Namespace", "Node", "Storage", "Validating")
 _BYSTANDER = "bystander"
 _READS = ("get", "list", "watch")
 
@@ -41,10 +43,21 @@ class Kube:
         body = {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **(metadata or {})}, **fields}
         return self.request("POST", f"{self._path(kind, '', namespace)}?{urlencode({'fieldManager': manager})}", body)
 
-    def patch(self, kind, name, patch, *, subresource="", namespace=None):
+    def add(self, manifest, *, manager="someone"):
+        """Create a manifest's object, as another tool would."""
+        fields = {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind")}
+        return self.create(manifest["kind"], manifest["metadata"]["name"], manager=manager, **fields)
+
+    def kubectl(self, *arguments, stdin=None):
+        return self.plane.kubectl("--namespace", self.namespace, *arguments, stdin=stdin)
+
+    def kubectl_apply(self, manifest):
+        self.kubectl("apply", "--validate=false", "-f-", stdin=json.dumps(manifest))
+
+    def patch(self, kind, name, patch, *, subresource="", namespace=None, manager="someone"):
         """A list is a JSON patch, and a mapping a merge patch."""
         content_type = f"application/{'json' if isinstance(patch, list) else 'merge'}-patch+json"
-        path = f"{self._path(kind, name, namespace)}{subresource}?fieldManager=someone"
+        path = f"{self._path(kind, name, namespace)}{subresource}?fieldManager={manager}"
         return self.request("PATCH", path, patch, content_type)
 
     def delete(self, kind, name, namespace=None):
@@ -105,7 +118,8 @@ class Kube:
 
     def _path(self, kind, name, namespace):
         scope = "" if kind.startswith(_CLUSTER_WIDE) else f"/namespaces/{namespace or self.namespace}"
-        return f"{_PREFIXES.get(kind, '/api/v1')}{scope}/{kind.lower()}s/{quote(name, safe='')}".rstrip("/")
+        plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+        return f"{_PREFIXES.get(kind, '/api/v1')}{scope}/{plural}/{quote(name, safe='')}".rstrip("/")
 
 
 def rule(resources, verbs, group="", **more):

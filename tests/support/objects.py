@@ -28,6 +28,23 @@ def deployment(name, **container):
     return manifest("Deployment", name, "apps/v1", spec={"replicas": 0, **workload_spec(name, **container)})
 
 
+def service(name, **spec):
+    return manifest("Service", name, spec={"selector": {"app": name}, "ports": [{"name": "http", "port": 80}], **spec})
+
+
+def job(name, image="app:1", **spec):
+    pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": image}]}
+    return manifest("Job", name, "batch/v1", spec={"backoffLimit": 0, "template": {"spec": pod}, **spec})
+
+
+def custom(name, **fields):
+    return manifest("Widget", name, "test.example/v1", **fields)
+
+
+def pod_spec(workload):
+    return workload["spec"]["template"]["spec"]
+
+
 def crd(kind, group, scope="Namespaced"):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     version = {"name": "v1", "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}

@@ -17,6 +17,7 @@ from .transport import Request, Transport
 
 _PAGE_SIZE = 1000
 _LIST_ATTEMPTS = 5
+_MERGE_PATCH = "application/merge-patch+json"
 _TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 # The server reads an apply body as YAML, which rejects or folds these unless escaped, and has no surrogate pairs.
@@ -64,6 +65,19 @@ class Api:
         cells = (row["cells"][0] for page in pages for row in page["rows"] or ())
         return {name for cell in cells for name in (cell, cell.partition(" (")[0])}
 
+    def last_state(self, ref: Ref, uid: str, since: str) -> Object | None:
+        """Return a deleted object as it was at its end, if the server remembers its changes after version `since`."""
+        query = {"watch": "true", "resourceVersion": since, "fieldSelector": f"metadata.name={ref.name}"}
+        request = Request("GET", ref.resource.path(ref.namespace), {**query, "timeoutSeconds": "1"})
+        try:
+            events = self._send(ref.resource, request)["events"]
+        except Refusal as refusal:
+            if refusal.code == HTTPStatus.GONE:
+                return None
+            raise
+        states = [event["object"] for event in events if event["object"]["metadata"].get("uid") == uid]
+        return states[-1] if states else None
+
     def create(self, ref: Ref, body: Object, manager: str, *, dry_run: bool = False) -> Object:
         query = {**_write_query(manager, dry_run=dry_run), "fieldValidation": "Strict"}
         return self._send(ref.resource, Request("POST", ref.resource.path(ref.namespace), query, _encode(body)))
@@ -78,20 +92,27 @@ class Api:
         """Merge `patch` into the object, but only if it is still as `seen`."""
         return self._merge(ref, ref.path, seen, patch, _write_query(manager, dry_run=dry_run))
 
+    def try_patch(self, ref: Ref, patch: Object, manager: str) -> Object:
+        """Return what merging `patch` would store, and store nothing."""
+        query = {**_write_query(manager, dry_run=True), "fieldValidation": "Strict"}
+        return self._send(ref.resource, Request("PATCH", ref.path, query, _encode(patch), _MERGE_PATCH))
+
     def patch_status(self, ref: Ref, seen: Object, status: Object, manager: str) -> Object:
         return self._merge(ref, f"{ref.path}/status", seen, {"status": status}, _write_query(manager, dry_run=False))
 
-    def delete(self, ref: Ref, seen: Object, *, orphan: bool = False) -> None:
+    def delete(self, ref: Ref, seen: Object, *, orphan: bool = False) -> bool:
+        """Return whether the object is gone already, rather than held by a finalizer or a grace period."""
         # A Secret may have gained a key since it was read. Other kinds change too often for that precondition.
         fields = ("uid", "resourceVersion") if ref.resource == SECRET else ("uid",)
         policy = "Orphan" if orphan else "Background"
         options = {"propagationPolicy": policy, "preconditions": {key: seen["metadata"][key] for key in fields}}
-        self._send(ref.resource, Request("DELETE", ref.path, body=_encode(options)))
+        answer = self._send(ref.resource, Request("DELETE", ref.path, body=_encode(options)))
+        return "deletionTimestamp" not in answer.get("metadata", {})
 
     def _merge(self, ref: Ref, path: str, seen: Object, patch: Object, query: dict[str, str]) -> Object:
         preconditions = {key: seen["metadata"][key] for key in ("uid", "resourceVersion")}
         body = _encode({**patch, "metadata": {**patch.get("metadata", {}), **preconditions}})
-        return self._send(ref.resource, Request("PATCH", path, query, body, "application/merge-patch+json"))
+        return self._send(ref.resource, Request("PATCH", path, query, body, _MERGE_PATCH))
 
     def _pages(self, resource: Resource, namespace: str | None, query: dict[str, str], accept: str) -> list[Object]:
         pages: list[Object] = []

@@ -12,18 +12,19 @@ from .._failure import Failure
 # The server answers these with 500, though asking again cannot help.
 _PERMANENT = re.compile(
     r"failed to create typed (patch|live) object|failed to convert new object|too large|ResourceExhausted"
-    r"|field not declared in schema|larger than max"
+    r"|field not declared in schema|larger than max|invalid group/version"
 )
+_ADMISSION = re.compile(r'^admission webhook "[^"]*" denied|ValidatingAdmissionPolicy \'[^\']*\' with binding')
 _IMMUTABLE = re.compile(
     r"immutable|cannot change roleRef|may not change|may not be changed|updates to .* are forbidden|are forbidden\Z"
 )
 _FIELD = re.compile(r"[A-Za-z][\w.]*(\[[-\w./]{1,253}\])*[\w.]*")
 # A message about a Secret can quote all of its data. Only what these patterns capture is passed on.
 _SECRET_CAUSES = (
-    (r"exceeded quota: ([-a-z0-9.]+)", "it exceeds the ResourceQuota {}"),
     (r"^admission webhook \"([-a-z0-9.]+)\" denied", "the admission webhook {} denied it"),
     (r"failed calling webhook \"([-a-z0-9.]+)\"", "the admission webhook {} could not be reached"),
     (r"ValidatingAdmissionPolicy '([-a-z0-9.]+)' with binding", "the ValidatingAdmissionPolicy {} denied it"),
+    (r"exceeded quota: ([-a-z0-9.]+)", "it exceeds the ResourceQuota {}"),
     (r"\.(\w+(?:\.\w+)?): field not declared in schema", "it has the unknown field {}"),
     (r"field is immutable when `immutable` is set()", "the Secret is immutable{}"),
     (r"too large|Too long|larger than max()", "it is too large"),
@@ -48,6 +49,8 @@ class Refusal(RequestFailure):
 
     def __init__(self, code: int, body: bytes, *, about_secret: bool) -> None:
         status = _parse_status(body)
+        if about_secret:
+            status = _without_admissions_words(status)
         details = status.get("details") or {}
         self.code = code
         self.reason: str = status.get("reason") or ""
@@ -79,6 +82,21 @@ class Refusal(RequestFailure):
         is_only_fault = self.code == HTTPStatus.UNPROCESSABLE_ENTITY and "metadata.uid" not in fields
         return sorted(set(fields)) if is_only_fault else []
 
+    @property
+    def invalid_fields(self) -> list[str]:
+        """The path of each fault that validation found. `<nil>` stands for a custom resource's root."""
+        is_invalid = self.code == HTTPStatus.UNPROCESSABLE_ENTITY
+        return [cause["field"] for cause in self._causes if is_invalid and cause.get("field")]
+
+    @property
+    def lacks_required_fields(self) -> bool:
+        return bool(self.invalid_fields) and any(cause.get("reason") == "FieldValueRequired" for cause in self._causes)
+
+    @property
+    def names_removed_version(self) -> bool:
+        """Whether the object's `managedFields` name a version that its CRD no longer has."""
+        return "request to convert CR to an invalid group/version" in self._message
+
     def _denied_access(self) -> re.Match[str] | None:
         return re.search(r'User "[^"]*" cannot \w+ (resource|path) "[^"]*"( in [^:]*)?', self._message)
 
@@ -107,6 +125,13 @@ class Refusal(RequestFailure):
             if _FIELD.fullmatch(cause.get("field", ""))
         ]
         return ", ".join(faults) or "its message is withheld, since it may quote the Secret"
+
+
+def _without_admissions_words(status: dict[str, Any]) -> dict[str, Any]:
+    """Keep only who refused. A webhook or a policy can put the Secret's data into any part of its answer."""
+    message = status.get("message") or ""
+    refuser = _ADMISSION.search(message)
+    return {"message": message[: refuser.end()]} if refuser else status
 
 
 def _parse_status(body: bytes) -> dict[str, Any]:

@@ -26,6 +26,10 @@ with required("kubernetes"):
 
 PARALLEL_REQUESTS = 8
 
+# Each request is retried on its own. But after this many have been retried in vain, the fault is not one object's,
+# and a thousand others must not each take as long.
+_MOST_LASTING_FAULTS = 2 * PARALLEL_REQUESTS
+_SHORT_RETRY_SECONDS = 2
 _HEADERS = {"User-Agent": "operatorless", "Accept-Encoding": "gzip"}
 
 
@@ -63,13 +67,13 @@ class Transport:
         self._session = self._connect()
         # Once one request has waited in vain, a thousand others must not each wait as long.
         self._outage: str | None = None
-        self._is_patient = True
+        self._lasting_faults = 0
 
     def close(self) -> None:
         self._session[0].clear()
 
     def send(self, request: Request) -> Any:
-        deadline = time.monotonic() + self._retry_timeout
+        deadline = time.monotonic() + self._retry_seconds()
         may_have_written, may_renew = False, can_be_renewed(self._context)
         for pause in pauses():
             session = self._session
@@ -86,14 +90,18 @@ class Transport:
                 message = f"the API server {self.url} rejected the credentials; check the token or certificate"
                 failure = Unavailable(message, may_have_written=may_have_written)
             remaining = deadline - time.monotonic()
-            if not (is_transient and self._is_patient and remaining > 0):
+            if not (is_transient and remaining > 0):
                 break
             time.sleep(min(wait, remaining))
-        self._is_patient = self._is_patient and not is_transient
+        self._lasting_faults += is_transient
         if isinstance(failure, Unavailable):
             self._outage = self._outage or str(failure)
             failure.args = (self._outage,)
         raise failure
+
+    def _retry_seconds(self) -> float:
+        is_widespread = self._lasting_faults >= _MOST_LASTING_FAULTS
+        return min(self._retry_timeout, _SHORT_RETRY_SECONDS) if is_widespread else self._retry_timeout
 
     def _attempt(self, request: Request, pool: urllib3.PoolManager, headers: urllib3.HTTPHeaderDict) -> Any:
         if self._outage:
@@ -114,6 +122,8 @@ class Transport:
             retry_after = response.headers.get("Retry-After", "")
             raise _Setback(refusal, refusal.is_transient, int(retry_after) if retry_after.isdecimal() else 0)
         try:
+            if "watch" in request.query:
+                return {"events": [json.loads(line) for line in response.data.splitlines()]}
             return json.loads(response.data)
         except ValueError:
             message = f"{self.url} did not answer in JSON; check that it is a Kubernetes API server"

@@ -1,0 +1,73 @@
+"""An admission webhook on loopback, for the objects of one test's namespace."""
+
+import base64
+import json
+import ssl
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler
+
+from tests.cluster.loopback_server import LOOPBACK, LoopbackServer
+from tests.cluster.waiting import wait_until
+
+_PROBE = "webhook-probe"
+
+
+@contextmanager
+def admission_webhook(kube, answer):
+    """`answer` gets each object that is written, and returns a JSON patch, or the Status to refuse it with."""
+    seen_probe = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            request = review.pop("request")
+            seen_probe.append(True)
+            verdict = [] if request["name"] == _PROBE else answer(request["object"])
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({**review, "response": {"uid": request["uid"], **_response(verdict)}}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    def is_called():
+        path = f"/api/v1/namespaces/{kube.namespace}/configmaps?dryRun=All"
+        return kube.request("POST", path, {"metadata": {"name": _PROBE}}) and seen_probe
+
+    def serve(connection):
+        with tls.wrap_socket(connection, server_side=True) as client:
+            Handler(client, (LOOPBACK, 0), None)
+
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    kube.plane.authority.issue("webhook", hosts=[LOOPBACK]).load_into(tls)
+    server = LoopbackServer(serve)
+    kube.create("MutatingWebhookConfiguration", kube.namespace, webhooks=[_webhook(kube, server.port)])
+    try:
+        wait_until(is_called, "the webhook to be called")
+        yield
+    finally:
+        kube.delete("MutatingWebhookConfiguration", kube.namespace)
+        server.close()
+
+
+def _response(verdict):
+    if isinstance(verdict, dict):
+        return {"allowed": False, "status": verdict}
+    patch = base64.b64encode(json.dumps(verdict).encode()).decode()
+    return {"allowed": True, "patchType": "JSONPatch", "patch": patch}
+
+
+def _webhook(kube, port):
+    authority = base64.b64encode(kube.plane.authority.cert_pem.encode()).decode()
+    resources = ["configmaps", "deployments", "secrets", "services"]
+    return {
+        "name": "webhook.test.example",
+        "clientConfig": {"url": f"https://{LOOPBACK}:{port}", "caBundle": authority},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": kube.namespace}},
+        "rules": [
+            {"apiGroups": ["*"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": resources}
+        ],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
