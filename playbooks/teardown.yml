@@ -19,6 +19,7 @@
           module_defaults:
             operatorless.k8s.release_secrets: "{{ __operatorless_write_once_options }}"
           register: __operatorless_release
+          when: __operatorless_roles | intersect(['cosmos_nodes', 'scylla_agent', 'generated_secrets']) != []
 
         - name: Tear down each role that has items, last first
           ansible.builtin.include_role:

@@ -40,6 +40,8 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from ..module_utils._engine.report import object_names
+
 Result = Mapping[str, Any]
 
 _PUBLISHED = (
@@ -75,14 +77,12 @@ def _folded_changes(results: Sequence[Result]) -> list[dict[str, Any]]:
 
 
 def _changes(result: Result) -> list[dict[str, Any]]:
-    changes = []
-    for resource in result.get("resources", ()):
-        if resource["action"] not in ("unchanged", "failed"):
-            name = f"{resource['kind']} {'/'.join(filter(None, (resource['namespace'], resource['name'])))}"
-            changes.append(
-                {"object": name, "action": resource["action"], "fields": result["differences"].get(name, [])}
-            )
-    return changes
+    resources = result.get("resources", ())
+    return [
+        {"object": name, "action": resource["action"], "fields": result["differences"].get(name, [])}
+        for name, resource in zip(object_names(resources), resources, strict=True)
+        if resource["action"] not in ("unchanged", "failed")
+    ]
 
 
 class FilterModule:

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from ._engine.cluster import Cluster
+from ._engine.guards import Act
 from ._engine.keep import Generated, Given, Kept, KeptSecret, keep
 from ._engine.manifest import Manifest
 from ._engine.operation import Operation
 from ._engine.sync import applied_set, apply_set, remove_set
+from ._engine.targets import find_targets
 from ._failure import Failure
 from ._module import run_module
 
@@ -30,11 +32,13 @@ __all__ = [
 
 def apply(cluster: Cluster, name: str, objects: Iterable[dict[str, Any]], *, prune: bool = False) -> None:
     """Converge `objects` as the set `name`. If any of them fails, end the task once all were tried."""
-    apply_set(cluster, applied_set(cluster, name, prune=prune), map(Manifest, objects))
+    group = applied_set(cluster, name, prune=prune)
+    apply_set(cluster, group, find_targets(cluster, map(Manifest, objects), must_be_served=True))
     cluster.report.stop_if_failed()
 
 
 def remove(cluster: Cluster, name: str, objects: Iterable[dict[str, Any]], *, prune: bool = False) -> None:
     """Undo `apply`, sparing what cannot be made again."""
-    remove_set(cluster, applied_set(cluster, name, prune=prune), map(Manifest, objects))
+    group = applied_set(cluster, name, prune=prune)
+    remove_set(cluster, group, find_targets(cluster, map(Manifest, objects), must_be_served=False), Act.DELETE)
     cluster.report.stop_if_failed()

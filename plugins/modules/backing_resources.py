@@ -12,6 +12,8 @@ description:
   - Applies objects of any kind with server-side apply, in stages. CRDs and namespaces go first, and webhooks last.
   - Edits to declared fields are repaired, and fields that are dropped from a manifest are removed.
   - It goes on past errors, and then fails once, with a line for each.
+  - An object that the set created, or took over whole from C(kubectl apply), C(kubernetes.core) or O(take_over_from),
+    is its own. Any other is borrowed, and loses only what the set added when it leaves the set.
   - Namespaces, CRDs, volumes, claims, and Secrets with keys that the set did not declare are never deleted.
   - With O(owner), that object gets RV(conditions) in its status.
 options:
@@ -44,22 +46,77 @@ options:
     type: dict
   prune:
     description:
-      - Delete the objects that the set once declared and no longer does, if nothing has failed.
+      - Withdraw from the objects that the set once declared and no longer does, if nothing has failed. See O(state).
       - Needs O(name) and O(namespace). The set becomes an ApplySet, whose parent is the ConfigMap C(NAME-applyset).
     type: bool
     default: false
   recreate:
     description:
-      - Delete an object and create it again if an immutable field has changed, once the server accepts the new one.
+      - Delete an own object and create it again if an immutable field has changed, once the server accepts the new one.
       - A binding whose C(roleRef) has changed is always recreated.
     type: bool
     default: false
+  patch:
+    description:
+      - The manifests are fragments of objects that exist. Nothing is created, taken over or deleted, and
+        O(state=absent) means V(withdrawn).
+      - A missing object is an error, or in check mode a warning.
+    type: bool
+    default: false
+    version_added: 1.1.0
+  take_over_from:
+    description:
+      - More field managers to succeed, as C(kubectl apply) is succeeded. Where a manifest restates their work, what
+        they set and it does not is removed.
+      - Helm's is V(helm), and that of another set is V(operatorless/NAME).
+    type: list
+    elements: str
+    default: []
+    version_added: 1.1.0
+  ignore:
+    description: Fields that are set when the object is created, and then left to others.
+    type: list
+    elements: dict
+    default: []
+    version_added: 1.1.0
+    suboptions:
+      kind: {description: The kind of the objects., type: str, required: true}
+      name: {description: The object's name. The default is every object of that kind., type: str}
+      fields:
+        description: JSON Pointers into the manifest, such as V(/spec/replicas).
+        type: list
+        elements: str
+        required: true
+  run_jobs_once:
+    description:
+      - A Job that has completed is not created again after its TTL, until its manifest changes. A finished Job whose
+        manifest has changed is replaced.
+      - The runs are recorded in the ConfigMap C(NAME-job-runs) in the Job's namespace.
+    type: bool
+    default: false
+    version_added: 1.1.0
+  wait_for:
+    description:
+      - What ready means for some of the objects. They are awaited even without O(wait).
+      - Each entry has either O(wait_for[].condition) or O(wait_for[].path).
+    type: list
+    elements: dict
+    default: []
+    version_added: 1.1.0
+    suboptions:
+      kind: {description: The kind of the objects., type: str, required: true}
+      name: {description: The object's name. The default is every object of that kind., type: str}
+      condition: {description: The type of a condition that must be true for the present generation., type: str}
+      path: {description: "A JSON Pointer, such as V(/status/phase).", type: str}
+      value: {description: The value that the path must lead to. The default is any that is not empty., type: raw}
   wait:
-    description: Wait until the objects are ready, or with O(state=absent) gone. A Job is ready when it is complete.
+    description: Wait until the objects are ready, or if they are removed, gone. A Job is ready when it is complete.
     type: bool
     default: false
   wait_timeout:
-    description: Seconds to wait. After that the task fails, and says what is not ready and why.
+    description:
+      - Seconds to wait. After that the task fails, and says what is not ready and why.
+      - It also limits the wait between stages, for a CRD to be established or a deleted object to go.
     type: float
     default: 300
   management_state:
@@ -68,9 +125,14 @@ options:
       - The default is the C(spec.managementState) of O(owner), else V(Managed).
     type: str
   state:
-    description: V(absent) deletes the objects, and with O(prune) the set's other members too.
+    description:
+      - V(withdrawn) deletes the set's own objects, and takes what the set added out of borrowed ones. It spares an
+        object with the annotation C(operatorless.k8s/keep) set to V(true), or C(helm.sh/resource-policy) to V(keep).
+        It was added in 1.1.0.
+      - V(absent) deletes the objects that the manifests name, whoever made them.
+      - With O(prune), both withdraw from the set's other members.
     type: str
-    choices: [present, absent]
+    choices: [present, absent, withdrawn]
     default: present
 extends_documentation_fragment:
   - operatorless.k8s._attributes

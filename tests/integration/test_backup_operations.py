@@ -5,7 +5,7 @@ import json
 import pytest
 from cryptography.fernet import Fernet
 
-from plugins.module_utils._engine.replaced_name import replaced_name
+from plugins.module_utils._engine.replaced import replaced_name
 from plugins.module_utils._formats import backup
 from tests.cluster.fault_proxy import Fault
 from tests.support.kube import Kube, encoded, rule

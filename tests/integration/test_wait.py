@@ -4,19 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.cluster.fault_proxy import Fault
 from tests.cluster.waiting import wait_until
-from tests.support.objects import config_map, deployment, manifest, workload_spec
+from tests.support.objects import config_map, crd, custom, deployment, job, manifest, workload_spec
 
 MODULE = "backing_resources"
-JOB = manifest(
-    "Job",
-    "once",
-    "batch/v1",
-    spec={
-        "backoffLimit": 0,
-        "template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "app:1"}]}},
-    },
-)
+JOB = job("once")
 RUNNING = {
     "phase": "Running",
     "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}],
@@ -59,13 +52,12 @@ def test_a_timeout_says_what_is_not_ready_and_why(run, kube):
     web = deployment("web")
     web["spec"]["replicas"] = 1
     web["spec"]["template"]["spec"]["serviceAccountName"] = "nobody"
-    custom = manifest("Widget", "w", "test.example/v1")
-    run(MODULE, manifests=[web, custom])
+    run(MODULE, manifests=[web, custom("w")])
     status = {"conditions": [{"type": "Ready", "status": "False", "reason": "Warming", "message": "soon"}]}
     kube.patch("Widget", "w", {"status": status}, subresource="/status")
     wait_until(lambda: "nobody" in str(kube.get("Deployment", "web")["status"]), "the controller to give its reason")
     causes = ("0 of 1 pods", 'serviceaccount "nobody" not found', "Warming: soon")
-    result = run.fails(MODULE, *causes, manifests=[web, custom, config_map("fine")], wait=True, wait_timeout=0)
+    result = run.fails(MODULE, *causes, manifests=[web, custom("w"), config_map("fine")], wait=True, wait_timeout=0)
     assert (result.changed, len(result.msg.splitlines())) == (True, 2)
 
 
@@ -76,3 +68,125 @@ def test_absent_waits_until_the_objects_are_gone(operate, kube):
     operate.fails(MODULE, "being deleted", manifests=[held])
     kube.patch("ConfigMap", "held", {"metadata": {"finalizers": None}})
     operate.only_reads(MODULE, manifests=[held], state="absent", wait=True)
+
+
+def set_status(kube, status):
+    kube.patch("Widget", "w", {"status": status}, subresource="/status")
+
+
+def test_a_custom_resource_is_not_ready_without_a_status_or_with_an_old_one(operate, kube):
+    operate.fails(MODULE, "no status", manifests=[custom("w", spec={"a": 1})], wait=True, wait_timeout=0.2)
+    set_status(kube, {"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]})
+    operate.only_reads(MODULE, manifests=[custom("w", spec={"a": 1})], wait=True, wait_timeout=0)
+    operate.fails(MODULE, "latest change", manifests=[custom("w", spec={"a": 2})], wait=True, wait_timeout=0.2)
+
+
+def test_a_custom_resource_that_never_gets_a_status_is_ready_after_a_grace(operate):
+    assert "wait_for" in operate(MODULE, manifests=[custom("w")], wait=True).warning
+    assert "wait_for" in operate.only_reads(MODULE, manifests=[custom("w")], wait=True, wait_timeout=0).warning
+
+
+@pytest.mark.parametrize(
+    ("wanted", "status"),
+    [
+        ({"condition": "Synced"}, {"conditions": [{"type": "Synced", "status": "True"}]}),
+        ({"path": "/status/a~1b/0", "value": "Up"}, {"a/b": ["Up"]}),
+        ({"path": "/status/members", "value": "3"}, {"members": 3}),
+        ({"path": "/status/healthy", "value": False}, {"healthy": False}),
+        ({"path": "/status/address"}, {"address": "somewhere"}),
+    ],
+)
+def test_wait_for_says_what_ready_means(operate, kube, wanted, status):
+    task = {"manifests": [custom("w"), JOB], "wait_for": [{"kind": "Widget", "name": "w", **wanted}], "wait_timeout": 0}
+    result = operate.fails(MODULE, wanted.get("condition") or wanted["path"], **task)
+    assert "Job" not in result.msg
+    set_status(kube, status)
+    operate.only_reads(MODULE, **task)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "cause"),
+    [
+        ({}, "either condition or path"),
+        ({"condition": "Ready", "value": "x"}, "either condition or path"),
+        ({"path": "status.phase"}, "JSON Pointer"),
+        ({"name": "misspelt", "condition": "Ready"}, "none of the manifests"),
+    ],
+)
+def test_a_bad_wait_for_is_refused_before_any_write(operate, wanted, cause):
+    task = {"manifests": [custom("w")], "wait_for": [{"kind": "Widget", **wanted}]}
+    assert not operate.fails(MODULE, "wait_for[0]", cause, **task).changed
+
+
+def test_wait_for_shows_nothing_of_a_secret(operate):
+    wanted = [{"kind": "Secret", "path": "/data/a", "value": "d2FudGVk"}]
+    secret = manifest("Secret", "app", data={"a": "c3RvcmVk"})
+    result = operate.fails(MODULE, "/data/a", manifests=[secret], wait_for=wanted, wait_timeout=0)
+    assert not any(value in str(result) for value in ("d2FudGVk", "c3RvcmVk"))
+
+
+def finish_job(kube, phase):
+    """Let the Job's pod end, and wait until the Job's TTL has removed both."""
+    wait_until(lambda: kube.list("Pod"), "a pod")
+    kube.patch("Pod", kube.list("Pod")[0]["metadata"]["name"], {"status": {"phase": phase}}, subresource="/status")
+    wait_until(lambda: not kube.list("Job") and not kube.list("Pod"), "the Job to go")
+
+
+@pytest.mark.parametrize("phase", ["Succeeded", "Failed"])
+def test_a_job_that_is_deleted_as_it_ends_is_judged_by_how_it_ended(operate, kube, proxy, phase):
+    proxy.before = lambda request: request.method == "GET" and kube.list("Job") and finish_job(kube, phase)
+    task = {"manifests": [job("once", ttlSecondsAfterFinished=0)], "wait": True, "kubeconfig": proxy.kubeconfig}
+    operate(MODULE, **task) if phase == "Succeeded" else operate.fails(MODULE, "BackoffLimitExceeded", **task)
+
+
+def once(image="app:1", **spec):
+    return {"name": "shop", "run_jobs_once": True, "manifests": [job("once", image, **spec)]}
+
+
+def test_a_job_that_completed_runs_again_only_when_its_manifest_changes(operate, kube, proxy):
+    proxy.before = lambda request: request.method == "GET" and kube.list("Job") and finish_job(kube, "Succeeded")
+    task = once(ttlSecondsAfterFinished=0)
+    predicted = operate(MODULE, **task, wait=True, check_mode=True)
+    assert operate(MODULE, **task, wait=True, kubeconfig=proxy.kubeconfig).actions == predicted.actions
+    result = operate.only_reads(MODULE, **task, wait=True)
+    assert (result.actions["Job once"], result.warning) == ("unchanged", "")
+    assert operate.converges(MODULE, **once("app:2")).actions["Job once"] == "created"
+    operate.converges(MODULE, **once("app:2"), state="withdrawn")
+    assert kube.versions("ConfigMap").keys() == {"kube-root-ca.crt"}
+
+
+@pytest.mark.parametrize(("phase", "action"), [("Succeeded", "unchanged"), ("Failed", "created")])
+def test_a_job_that_ended_between_two_runs_runs_again_only_if_it_failed(operate, kube, phase, action):
+    operate.converges(MODULE, **once(ttlSecondsAfterFinished=0))
+    finish_job(kube, phase)
+    result = operate(MODULE, **once(ttlSecondsAfterFinished=0))
+    assert (result.actions["Job once"], result.warning) == (action, "")
+
+
+def test_a_job_whose_end_nobody_saw_is_not_run_again(operate, kube, proxy):
+    operate(MODULE, **once(ttlSecondsAfterFinished=0))
+    finish_job(kube, "Succeeded")
+    proxy.inject(Fault.EXPIRED_PAGE, at=lambda request: "watch" in request.query)
+    assert "wait" in operate.only_reads(MODULE, **once(ttlSecondsAfterFinished=0), kubeconfig=proxy.kubeconfig).warning
+
+
+def test_a_finished_job_is_replaced_when_its_manifest_changes_and_a_running_one_is_not(operate, kube):
+    operate(MODULE, **once())
+    operate.fails(MODULE, "recreate", **once("app:2"))
+    with_pod_status(kube, {"phase": "Succeeded"}, lambda: operate(MODULE, **once(), wait=True))
+    assert operate.converges(MODULE, **once("app:2")).actions["Job once"] == "recreated"
+
+
+@pytest.mark.parametrize("mode", ["WaitForFirstConsumer", "Immediate"])
+def test_a_claim_that_waits_for_its_first_consumer_is_ready(operate, kube, mode):
+    kube.create("StorageClass", kube.namespace, provisioner="test.example/none", volumeBindingMode=mode)
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = manifest("PersistentVolumeClaim", "data", spec={**spec, "storageClassName": kube.namespace})
+    result = operate.attempt(MODULE, manifests=[claim], wait=True, wait_timeout=0.2)
+    assert ("not bound" in result.get("msg", "")) == (mode == "Immediate")
+
+
+def test_a_crd_that_is_never_established_fails_at_the_tasks_timeout(operate, kube):
+    definition = crd("Gadget", f"{kube.namespace}.example")
+    # The reply to a creation is from before the CRD is established, so the task has to give up on that.
+    operate.fails(MODULE, "gave up after 0 s", "not Established", manifests=[definition], wait_timeout=0)

@@ -14,6 +14,7 @@ from plugins.filter.peers import peers
 from plugins.module_utils._client.resources import SECRET
 from plugins.module_utils._engine import diff
 from plugins.module_utils._engine.compare import holds, overlay, release
+from plugins.module_utils._engine.fieldsets import from_paths
 from plugins.module_utils._engine.objects import LAST_APPLIED
 from plugins.module_utils._failure import Failure
 from plugins.module_utils._formats.agent_config import read_token, token_file
@@ -55,8 +56,9 @@ def test_an_edit_of_a_declared_field_is_drift_and_an_addition_is_not(desired, da
 
     parent(live, path)[path[-1]] = "edited"
     del parent(ours, path, "f:")[f"f:{path[-1]}"]
-    assert not holds(desired, live, ours, [])
-    assert overlay(desired, live, ours, [], is_reapplied=True) == repaired
+    editors = [from_paths([tuple(f"f:{key}" for key in path)])]
+    assert not holds(desired, live, ours, editors)
+    assert overlay(desired, live, ours, editors, is_reapplied=True) == repaired
     assert diff.differing_fields({"metadata": {}, **live}, {"metadata": {}, **repaired}) == [".".join(path)]
 
 

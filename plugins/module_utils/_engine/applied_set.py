@@ -1,20 +1,18 @@
-"""A named set of applied objects, the marks that it leaves, and what it must never delete."""
+"""A named set of applied objects: its options, and the names of the marks that it leaves."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from .._client.resources import SECRET, Object, Ref
-from .fieldsets import owned_by
-from .keep import Stored
-from .objects import DOMAIN, MANAGER, dig
+from .managers import SET_MANAGER_PREFIX
+from .objects import DOMAIN
+from .rules import Ignore
+from .site import Site
 
-_IRREPLACEABLE_KINDS = (
-    ("", "Namespace"),
-    ("", "PersistentVolume"),
-    ("", "PersistentVolumeClaim"),
-    ("apiextensions.k8s.io", "CustomResourceDefinition"),
-)
+PART_OF = "applyset.kubernetes.io/part-of"
+# A set's labels and annotations are PREFIX/SET.
+MARK_PREFIXES = tuple(f"{mark}.{DOMAIN}" for mark in ("set", "also-part-of", "hash", "own", "borrowed"))
 
 
 @dataclass(frozen=True)
@@ -22,12 +20,19 @@ class AppliedSet:
     """Each set has its own field manager and marks, so that sets can declare different fields of one object."""
 
     name: str
-    recreate: bool = False
     applyset_id: str | None = None
+    recreate: bool = False
+    patch: bool = False
+    run_jobs_once: bool = False
+    take_over_from: Sequence[str] = ()
+    ignore: Sequence[Ignore] = ()
+    # How long one stage may wait for another.
+    timeout: float = 300
+    site: Site = field(default_factory=Site)
 
     @property
     def manager(self) -> str:
-        return f"{MANAGER}/{self.name}"
+        return f"{SET_MANAGER_PREFIX}{self.name}"
 
     @property
     def label(self) -> str:
@@ -35,17 +40,23 @@ class AppliedSet:
         return f"set.{DOMAIN}/{self.name}"
 
     @property
+    def second_part_of_label(self) -> str:
+        """Stands in for the ApplySet's label on an object that another ApplySet has labelled."""
+        return f"also-part-of.{DOMAIN}/{self.name}"
+
+    @property
     def hash_annotation(self) -> str:
         return f"hash.{DOMAIN}/{self.name}"
 
-    def why_irreplaceable(self, ref: Ref, live: Object, declared: Object | None) -> str | None:
-        """Say why deleting the object would lose something that the manifests cannot bring back."""
-        if ref.identity[:2] in _IRREPLACEABLE_KINDS:
-            return f"a {ref.resource.kind} is never deleted"
-        if ref.resource != SECRET:
-            return None
-        ours = {step[2:] for step in dig(owned_by(live, self.manager), "f:data") or ()}
-        ours.update(key for key, value in (dig(declared, "data") or {}).items() if value)
-        stored = Stored(live)
-        others = {key for key, value in stored.data.items() if value and key not in ours} | stored.write_once_keys
-        return f"it holds keys that the manifests did not give it: {', '.join(sorted(others))}" if others else None
+    @property
+    def own_annotation(self) -> str:
+        return f"own.{DOMAIN}/{self.name}"
+
+    @property
+    def borrowed_annotation(self) -> str:
+        """Holds the field set of what the set has overridden."""
+        return f"borrowed.{DOMAIN}/{self.name}"
+
+    @property
+    def marks(self) -> list[str]:
+        return [f"{prefix}/{self.name}" for prefix in MARK_PREFIXES]

@@ -2,179 +2,224 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-
 from .._client.errors import Refusal
-from .._client.resources import SECRET, Object, Ref
-from .._failure import Failure
-from .applied_set import AppliedSet
-from .change import Change, refuse_if_being_deleted
+from .._client.resources import SECRET, Object
+from .._failure import Failure, about
+from . import ownership
+from .applied_set import PART_OF, AppliedSet
+from .autoscaling import may_have_autoscaler
+from .change import refuse_if_being_deleted
 from .cluster import Cluster
-from .compare import holds, overlay, release
-from .fieldsets import FieldSet, owned_by, owned_by_others
-from .inherit import with_inheritance
-from .keep import Stored
-from .manifest import PART_OF, RBAC, Manifest
-from .objects import MANAGED_BY, MANAGER, annotations_of, content_of, dig, labels_of, with_metadata
+from .compare import merge
+from .declaration import Declaration
+from .fieldsets import describe
+from .guards import Act, check
+from .inherit import Inheritance, inherit, inherit_whole_spec, leftovers
+from .managers import SET_MANAGER_PREFIX, entries_of, fields_of, owned_by, set_of
+from .manifest import RBAC
+from .objects import MANAGER, content_of, dig, labels_of, owns_its_claims
+from .readiness import job_result
+from .repair import Search
+from .report import Outcome
+from .set_change import SetChange
+from .targets import Target
+from .update_plan import UpdatePlan, plan_update
 
 # No stored object has this version. So the server creates the object, or answers 409 if someone else just has.
 _CREATE_ONLY = {"resourceVersion": "1"}
 
 
-class Apply(Change):
-    # False where a dry run would be judged by a CRD that check mode has not really written.
-    can_dry_run = True
-
-    def __init__(self, cluster: Cluster, ref: Ref, live: Object | None, manifest: Manifest, group: AppliedSet) -> None:
-        super().__init__(cluster, ref, live)
-        self.origin = manifest.origin
-        self._manifest = manifest
-        self._group = group
-        self._marked = self._mark(manifest.body)
-        self.declared = {*labels_of(self._marked), *cluster.annotations}
+class Apply(SetChange):
+    def __init__(self, cluster: Cluster, group: AppliedSet, target: Target, live: Object | None) -> None:
+        super().__init__(cluster, group, target.ref, live)
+        self._target = target
+        self._declaration = Declaration(cluster, group, target.ref, target.manifest.body)
+        self.origin = target.manifest.origin
+        self.declared = {*labels_of(self._declaration.body), PART_OF, *cluster.annotations}
 
     def is_needed(self, live: Object | None) -> bool:
         refuse_if_being_deleted(live)
-        if live is None or not self._is_reapplied(live):
+        if live is None or not self._declaration.is_held_by(live) or self._inheritance(live).heir is not live:
             return True
-        if self._manifest.owns_whole_spec and self._with_inheritance(live):
-            return True
-        desired, manager = self._desired(live), self._group.manager
-        if self.ref.resource == SECRET and not desired.get("data", {}).items() <= live.get("data", {}).items():
-            return True
-        return not holds(desired, live, owned_by(live, manager) or None, owned_by_others(live, manager))
+        return self._declaration.stays_headless(live) and ownership.is_own(self.group, live)
 
-    def carry_out(self, live: Object | None) -> Object:
+    def carry_out(self, live: Object | None) -> Object | None:
+        if live is None and self.group.patch:
+            self._report_missing()
+            return None
         if live is None:
             return self._create()
-        self._check_may_apply(live)
-        desired = self._desired(live)
-        try:
-            after = self._update(live, desired)
-        except Refusal as refusal:
-            if not refusal.immutable_fields:
-                raise
-            return self._recreate(live, desired, refusal)
+        after = self._update(live)
         # The first apply to an object without managedFields shows whose its fields are.
-        if not self.cluster.check_mode and self._manifest.owns_whole_spec and self._with_inheritance(after):
-            return self._update(after, desired)
-        return after
-
-    def _mark(self, body: Object) -> Object:
-        labels = {**labels_of(body), **self.cluster.labels, self._group.label: "true"}
-        if self._group.applyset_id:
-            labels[PART_OF] = self._group.applyset_id
-        annotations = {**annotations_of(body), **self.cluster.annotations}
-        marked = with_metadata(
-            {**body, "metadata": {**body["metadata"], "namespace": self.ref.namespace}}, labels, annotations
+        has_more_to_inherit = (
+            self._target.manifest.owns_whole_spec and inherit_whole_spec(self.group, after) is not after
         )
-        # A hash of a Secret's values would let anyone who can describe it test guesses.
-        hashed = {**marked, "data": sorted(marked.get("data", ()))} if self.ref.resource == SECRET else marked
-        digest = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:32]
-        return with_metadata(marked, labels, {**annotations, self._group.hash_annotation: digest})
+        return self._update(after) if has_more_to_inherit and not self.cluster.check_mode else after
 
-    def _is_reapplied(self, live: Object) -> bool:
-        key = self._group.hash_annotation
-        return annotations_of(live).get(key) == annotations_of(self._marked)[key]
-
-    def _desired(self, live: Object | None) -> Object:
-        desired, ours = self._marked, owned_by(live, self._group.manager)
-        is_our_label = dig(ours, "f:metadata", "f:labels", f"f:{MANAGED_BY}") is not None
-        if live is None or (is_our_label and labels_of(live).get(MANAGED_BY) == MANAGER):
-            desired = with_metadata(desired, {MANAGED_BY: MANAGER, **labels_of(desired)}, annotations_of(desired))
-        return _with_live_values(desired, live, ours) if self.ref.resource == SECRET and live else desired
-
-    def _check_may_apply(self, live: Object) -> None:
-        self.cluster.check_may_change(live)
-        if self._group.applyset_id and labels_of(live).get(PART_OF, self._group.applyset_id) != self._group.applyset_id:
-            raise Failure(f"it belongs to another ApplySet; to move it, remove its label {PART_OF}")
-        if self.ref.resource != SECRET:
+    def warn_of_leftovers(self, outcome: Outcome) -> None:
+        """Name what another tool still has beside the manifest's own items, such as a container that was renamed."""
+        live = outcome.before if self.cluster.check_mode else outcome.after
+        if live is None or outcome.after is None or self.group.patch or ownership.is_own(self.group, outcome.after):
             return
-        desired = self._desired(live)
-        data = desired.get("data", {})
-        if keys := sorted(key for key in Stored(live).write_once_keys & data.keys() if data[key] != live["data"][key]):
-            raise Failure(f"a manifest cannot change its write-once keys: {', '.join(keys)}")
-        if "ownerReferences" in desired["metadata"] and (
-            reason := self._group.why_irreplaceable(self.ref, live, desired)
-        ):
-            raise Failure(f"a manifest cannot give it an owner, which could get it deleted: {reason}")
+        for manager, items in leftovers(self._declaration.body, live):
+            if manager not in self.group.take_over_from:
+                self._warn(
+                    f"it also has {describe(items)} from {manager}; to remove what the manifest does not have, "
+                    f"set take_over_from: [{manager}], and to keep it, patch: true"
+                )
 
-    def _with_inheritance(self, live: Object) -> Object | None:
-        manifest = self._manifest
-        return with_inheritance(live, manifest.body, self._group.manager, whole_spec=manifest.owns_whole_spec)
+    def _report_missing(self) -> None:
+        if not self.cluster.check_mode:
+            raise Failure("it does not exist, and patch creates nothing; create it first")
+        self._warn("it does not exist, and patch creates nothing; check mode assumes that it will be there")
 
     def _create(self) -> Object:
-        desired = self._desired(None)
-        created = self._send(desired, _CREATE_ONLY, None)
+        desired = self._new_object()
+        body = {**desired, "metadata": {**desired["metadata"], **_CREATE_ONLY}}
+        if self.can_dry_run or not self.cluster.check_mode:
+            desired = self.write(
+                lambda dry_run: self.api.apply(self.ref, body, self.group.manager, dry_run=dry_run), lambda: desired
+            )
         self.changed = True
-        return created
+        return desired
 
-    def _update(self, live: Object, desired: Object) -> Object:
-        manager, heir = self._group.manager, self._with_inheritance(live)
-        if heir and self.cluster.check_mode:
-            after = self._predict_with_inheritance(heir, desired)
-        else:
-            if heir:
-                self.api.patch(
-                    self.ref, live, {"metadata": {"managedFields": heir["metadata"]["managedFields"]}}, manager
-                )
-                self.changed = True
-            # A Secret's desired form depends on what was read. Other kinds change too often for that precondition.
-            fields = ("uid", "resourceVersion") if self.ref.resource == SECRET and not heir else ("uid",)
-            after = self._send(desired, {field: live["metadata"][field] for field in fields}, live)
-        self.changed |= content_of(after) != content_of(live) or owned_by(after, manager) != owned_by(live, manager)
+    def _new_object(self) -> Object:
+        return self._declaration.for_creation(ownership.marks(self.group, None))
+
+    def _update(self, live: Object) -> Object:
+        plan = self._plan(live)
+        self._check_may_apply(plan)
+        if plan.overrides is None and self._declaration.stays_headless(plan.reassigned):
+            return self._recreate(plan, "spec.clusterIP cannot change from None to an address")
+        try:
+            after = self._apply(plan)
+        except Refusal as refusal:
+            if refusal.immutable_fields:
+                return self._recreate(plan, f"{', '.join(refusal.immutable_fields)} cannot change", f" ({refusal})")
+            plan = self._repaired(plan, refusal)
+            after = self._apply(plan)
+        if self._is_binding and after["roleRef"] != live["roleRef"]:
+            # Only a prediction that the server has not seen gets here.
+            return self._recreate(plan, "roleRef cannot change")
+        for warning in plan.warnings(after):
+            self._warn(warning)
         return after
 
-    def _send(self, desired: Object, precondition: dict[str, str], live: Object | None) -> Object:
-        if self.cluster.check_mode and not self.can_dry_run:
-            return self._predict(live, desired)
-        body = {**desired, "metadata": {**desired["metadata"], **precondition}}
-        return self.write(
-            lambda dry_run: self.api.apply(self.ref, body, self._group.manager, dry_run=dry_run),
-            lambda: self._predict(live, desired),
+    def _apply(self, plan: UpdatePlan) -> Object:
+        is_reapplied = self._declaration.is_reapplied(plan.live)
+        return self.apply(plan.live, plan.reassigned, plan.desired, is_reapplied=is_reapplied)
+
+    def _plan(self, live: Object) -> UpdatePlan:
+        inheritance = self._inheritance(live)
+        if inheritance.predecessors and (refusal := self._refusal_of_manifest_alone()):
+            if named := [each for each in inheritance.predecessors if each in self.group.take_over_from]:
+                raise Failure(
+                    f"it cannot be taken over from {', '.join(named)}, because the manifest is not a whole object "
+                    f"({refusal}); complete it, or apply it in an item with patch: true"
+                )
+            inheritance = self._with_whole_spec(Inheritance(live, [], is_whole=False))
+        return plan_update(
+            self.group,
+            self._declaration,
+            live,
+            inheritance,
+            is_always_own=self._target.manifest.is_always_own,
+            is_autoscaled=self._is_autoscaled,
         )
 
-    def _predict(self, live: Object | None, desired: Object) -> Object:
-        if live is None:
-            return desired
-        ours, others = owned_by(live, self._group.manager), owned_by_others(live, self._group.manager)
-        merged = overlay(desired, live, ours, others, is_reapplied=self._is_reapplied(live))
-        predicted = content_of(release(merged, desired, ours, others) if ours else merged)
-        self.changed = True
-        if self._is_binding and desired.get("roleRef", live["roleRef"]) != live["roleRef"]:
-            self.delete(live)
-        return predicted
+    def _is_autoscaled(self) -> bool:
+        is_declared = self._target.is_autoscaled or self.ref in self.group.site.autoscaled
+        return is_declared or may_have_autoscaler(self.api, self.ref)
 
-    def _predict_with_inheritance(self, heir: Object, desired: Object) -> Object:
-        """A dry run cannot inherit, so it may reject what the real run allows. It does find immutable fields."""
+    def _inheritance(self, live: Object) -> Inheritance:
+        named = list(self.group.take_over_from)
+        if (giver := self._set_that_hands_over(live)) and owned_by(live, self.group.manager) is None:
+            named.append(f"{SET_MANAGER_PREFIX}{giver}")
+        return self._with_whole_spec(inherit(self.group, self._declaration.body, live, named))
+
+    def _with_whole_spec(self, inheritance: Inheritance) -> Inheritance:
+        if not self._target.manifest.owns_whole_spec:
+            return inheritance
+        return inheritance._replace(heir=inherit_whole_spec(self.group, inheritance.heir))
+
+    def _set_that_hands_over(self, live: Object) -> str | None:
+        return self.group.site.set_that_dropped(self.ref, labels_of(live).get(PART_OF))
+
+    def _refusal_of_manifest_alone(self) -> Refusal | None:
+        """Tell a fragment from a whole object, by whether the server would create it."""
         try:
-            self._send(desired, {}, None)
+            self.api.create(self.ref, content_of(self._new_object()), MANAGER, dry_run=True)
         except Refusal as refusal:
-            if refusal.immutable_fields or refusal.reason != "Invalid":
+            if refusal.is_transient:
                 raise
-        ours, others = owned_by(heir, self._group.manager) or {}, owned_by_others(heir, self._group.manager)
-        self.changed = True
-        return content_of(release(overlay(desired, heir, ours, others, is_reapplied=False), desired, ours, others))
+            is_denied = refusal.lacks_permission and not self.cluster.check_mode
+            return refusal if refusal.lacks_required_fields or is_denied else None
+        return None
+
+    def _check_may_apply(self, plan: UpdatePlan) -> None:
+        live, desired = plan.live, plan.desired
+        after = merge(desired, plan.reassigned, self.group.manager) if self.ref.resource == SECRET else {}
+        stored = live.get("data", {}) if after else {}
+        check(self.overwrite(live, [key for key, value in stored.items() if dig(after, "data", key) != value]))
+        if after and "ownerReferences" in desired["metadata"]:
+            with about("a manifest cannot give it an owner, which could get it deleted"):
+                check(self.deletion(Act.RECREATE, live, desired, is_borrowed=False))
+        takes_the_label = PART_OF in labels_of(desired) and self._declaration.other_applyset(live)
+        if takes_the_label and not self._set_that_hands_over(live):
+            self._check_succeeds_the_other_applyset(plan)
+
+    def _check_succeeds_the_other_applyset(self, plan: UpdatePlan) -> None:
+        label = ("f:metadata", "f:labels", f"f:{PART_OF}")
+        holder = next((set_of(each) for each in entries_of(plan.live) if dig(fields_of(each), *label) == {}), None)
+        if holder is None or holder == self.group.name:
+            raise Failure(f"it belongs to another ApplySet; to move it, remove its label {PART_OF}")
+        if f"{SET_MANAGER_PREFIX}{holder}" not in plan.inheritance.predecessors:
+            raise Failure(
+                f"it belongs to another ApplySet, that of the set {holder}. If that set was renamed or is to give it "
+                f"up, add take_over_from: [{SET_MANAGER_PREFIX}{holder}] to this one; afterwards, running {holder} "
+                "with prune and state: withdrawn removes what is left of it"
+            )
+
+    def _repaired(self, plan: UpdatePlan, refusal: Refusal) -> UpdatePlan:
+        """Return the plan that also removes what is in its way, or raise `refusal`. No key of a Secret ever is."""
+        live = plan.live
+
+        def validate(draft: Object) -> list[str]:
+            try:
+                self.rehearse(live, draft)
+            except Refusal as answer:
+                if answer.is_transient:
+                    raise
+                # A refusal that names no field is no step forward.
+                return answer.invalid_fields or [*refusal.invalid_fields, ""]
+            return []
+
+        if refusal.invalid_fields and self.ref.resource != SECRET:
+            owners = [fields_of(entry) for entry in entries_of(live)]
+            spares_items = self.group.patch and not self._declaration.is_reapplied(live)
+            search = Search(plan.desired, owners, validate, plan.ignored, spares_items)
+            if obstacles := search.obstacles(merge(plan.desired, plan.reassigned, self.group.manager)):
+                return plan.removing(obstacles)
+        raise refusal
 
     @property
     def _is_binding(self) -> bool:
         return self.ref.identity[:2] in ((RBAC, "RoleBinding"), (RBAC, "ClusterRoleBinding"))
 
-    def _recreate(self, live: Object, desired: Object, refusal: Refusal) -> Object:
-        problem = f"{', '.join(refusal.immutable_fields)} cannot change"
-        if reason := self._group.why_irreplaceable(self.ref, live, desired):
-            raise Failure(f"{problem}, and it cannot be recreated: {reason}")
-        if not (self._group.recreate or self._is_binding):
-            raise Failure(f"{problem} ({refusal}); set recreate to delete it and create it again")
-        self.clear_the_way(live, self._desired(None))
-        return self._desired(None) if self.cluster.check_mode else self._create()
+    def _recreate(self, plan: UpdatePlan, problem: str, detail: str = "") -> Object:
+        live = plan.live
+        if self.group.patch:
+            raise Failure(f"{problem}{detail}, and patch recreates nothing")
+        threat = self.deletion(Act.RECREATE, live, plan.desired, is_borrowed=plan.overrides is not None)
+        with about(f"{problem}, and it cannot be recreated"):
+            check(threat)
+        has_run = self.group.run_jobs_once and job_result(self.ref, live) is not None
+        if not (self.group.recreate or self._is_binding or has_run):
+            raise Failure(f"{problem}{detail}; set recreate to delete it and create it again")
+        self.clear_the_way(threat, self._new_object())
+        if owns_its_claims(live) and dig(live, "spec", "selector") != dig(plan.body, "spec", "selector"):
+            self._warn("its old pods stay, so that their claims do; delete the pods to let the new ones start")
+        return self._new_object() if self.cluster.check_mode else self._create()
 
-
-def _with_live_values(secret: Object, live: Object, ours: FieldSet | None) -> Object:
-    """Keep an apply from emptying a placeholder that was filled in, or dropping a key that has become write-once."""
-    stored = live.get("data", {})
-    owned = {key for key in stored if dig(ours, "f:data", f"f:{key}") is not None}
-    data = {key: value for key, value in secret.get("data", {}).items() if value or key in owned or not stored.get(key)}
-    data = {**{key: stored[key] for key in owned & Stored(live).write_once_keys}, **data}
-    return {**secret, "data": data} if "data" in secret or data else secret
+    def _warn(self, message: str) -> None:
+        self.cluster.report.warn(f"{self.ref}: {message}")

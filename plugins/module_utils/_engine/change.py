@@ -12,7 +12,8 @@ from .._client.resources import Object, Ref
 from .._client.transport import pauses
 from .._failure import Failure, unexpected
 from .cluster import Cluster
-from .objects import MANAGER, content_of, dig, is_being_deleted
+from .guards import Act, Threat, check
+from .objects import MANAGER, content_of, dig, is_being_deleted, owns_its_claims
 from .read import in_parallel
 from .report import Action, Outcome
 
@@ -34,6 +35,7 @@ class Change(ABC):
         self.ref = ref
         self.before = live
         self.changed = False
+        self.is_gone = False
         self._deleted = False
         self._may_have_written = False
 
@@ -75,20 +77,24 @@ class Change(ABC):
                 raise
         return predict()
 
-    def delete(self, live: Object, *, orphan: bool = False) -> None:
+    def delete(self, threat: Threat, *, orphan: bool = False) -> None:
+        """The one place that deletes."""
+        check(threat)
         if not self.cluster.check_mode:
-            self.api.delete(self.ref, live, orphan=orphan)
+            self.is_gone = self.api.delete(self.ref, threat.live, orphan=orphan)
         self.changed = self._deleted = True
 
-    def clear_the_way(self, live: Object, replacement: Object) -> None:
-        """Delete `live`, but only after the server has accepted everything about `replacement` except its name."""
+    def clear_the_way(self, threat: Threat, replacement: Object) -> None:
+        """Delete the object, but only after the server has accepted everything about `replacement` except its name."""
+        check(threat)
+        live = threat.live
         try:
             self.api.create(self.ref, content_of(replacement), MANAGER, dry_run=True)
         except Refusal as refusal:
             if refusal.reason != "AlreadyExists" and not (self.cluster.check_mode and self._excuses(refusal)):
                 raise Failure(f"it stays, because its replacement was refused: {refusal}") from None
-        # What a custom resource owns, keys and tokens among it, is meant for its successor too.
-        self.delete(live, orphan=self.ref.resource.is_custom)
+        # What a custom resource owns, keys and tokens among it, is meant for its successor too. So are claims.
+        self.delete(threat, orphan=self.ref.resource.is_custom or owns_its_claims(live))
         deadline = time.monotonic() + _DELETION_SECONDS
         for pause in pauses():
             if self.cluster.check_mode or _uid(self.api.get(self.ref)) != _uid(live):
@@ -155,23 +161,17 @@ class Change(ABC):
 
 
 class Removal(Change):
-    """Deletes an object. `check` may veto by raising Failure, and sees every version that would be deleted."""
+    """Deletes an object, unless a guard objects."""
 
-    def __init__(
-        self, cluster: Cluster, ref: Ref, live: Object | None, check: Callable[[Object], None] | None = None
-    ) -> None:
-        super().__init__(cluster, ref, live)
-        self._check = check
+    def threat(self, live: Object) -> Threat:
+        return Threat(Act.DELETE, self.cluster, self.ref, live)
 
     def is_needed(self, live: Object | None) -> bool:
         return live is not None and not is_being_deleted(live)
 
     def carry_out(self, live: Object | None) -> Object | None:
         if live is not None:
-            self.cluster.check_may_change(live)
-            if self._check:
-                self._check(live)
-            self.delete(live)
+            self.delete(self.threat(live))
         return None
 
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 
 from .._client.api import Api
 from .._client.resources import Object, Ref
-from .._failure import Failure
-from .objects import controller_of
 from .report import Report
 
 
@@ -21,6 +19,15 @@ class Owner:
     @property
     def uid(self) -> str:
         return str(self.live["metadata"]["uid"])
+
+
+@dataclass
+class Removals:
+    """What the next deletion has to wait for. It carries over from one stage to the next, and from item to item."""
+
+    terminating: dict[Ref, Object] = field(default_factory=dict)
+    # Whether something could not be removed, so that all that comes after it stays.
+    is_held: bool = False
 
 
 @dataclass
@@ -41,17 +48,4 @@ class Cluster:
     # Whether each namespace asked about exists, and those that check mode has said it would create.
     known_namespaces: dict[str, bool] = field(default_factory=dict)
     planned_namespaces: set[str] = field(default_factory=set)
-
-    def has_foreign_controller(self, live: Object | None) -> bool:
-        controller = controller_of(live)
-        if controller is None or (controller["kind"], controller["name"]) == self.former_owner:
-            return False
-        return self.owner is None or controller["uid"] != self.owner.uid
-
-    def check_may_change(self, live: Object | None) -> None:
-        controller = controller_of(live)
-        if controller and self.has_foreign_controller(live) and not self.take_over:
-            raise Failure(
-                f"it is controlled by {controller['kind']} {controller['name']}; "
-                "name that as the owner, or set take_over to change it anyway"
-            )
+    removals: Removals = field(default_factory=Removals)

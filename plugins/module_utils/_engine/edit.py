@@ -5,18 +5,18 @@ Server-side apply overwrites a value that a racer has just stored, and deletes a
 
 from __future__ import annotations
 
-import json
 from abc import abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from .._client.resources import Object, Ref
 from .._failure import Failure
 from .change import Change, refuse_if_being_deleted
 from .cluster import Cluster
-from .fieldsets import is_in_a_set
+from .guards import Act, Threat, check
+from .managers import sets_on
 from .objects import (
-    DOMAIN,
     MANAGED_BY,
     MANAGER,
     annotations_of,
@@ -24,30 +24,12 @@ from .objects import (
     controller_of,
     is_being_deleted,
     labels_of,
+    merge_patch,
     with_metadata,
 )
+from .stored import ADOPTED, DECLARED, KEEPER, REWRITTEN, ROTATIONS, json_annotation, read_json_annotation
 
-# The keys that the last write declared, which is how one that is dropped from the task can be told from a stranger's.
-DECLARED = f"{DOMAIN}/declared"
-# Data key -> the highest `rotation` that its value was set under.
-ROTATIONS = f"{DOMAIN}/rotations"
-# The module that a Secret is reserved for.
-KEEPER = f"{DOMAIN}/keeper"
-_MARKS = (DECLARED, ROTATIONS, KEEPER)
-
-
-def read_json_annotation(obj: Object | None, key: str, value_type: type) -> dict[str, Any]:
-    try:
-        found = json.loads(annotations_of(obj).get(key, "{}"))
-    except ValueError:
-        found = None
-    if not isinstance(found, dict) or not all(isinstance(value, value_type) for value in found.values()):
-        raise Failure(f"its annotation {key} is damaged; correct or remove it")
-    return found
-
-
-def json_annotation(value: object) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+_MARKS = (DECLARED, ROTATIONS, KEEPER, ADOPTED)
 
 
 class Edit(Change):
@@ -69,21 +51,30 @@ class Edit(Change):
     def must_recreate(self, _live: Object, _draft: Object) -> bool:
         return False
 
+    def threat(self, live: Object, _draft: Object) -> Threat:
+        return Threat(Act.OVERWRITE, self.cluster, self.ref, live)
+
+    def prepare(self, _live: Object, _draft: Object) -> None:
+        """Do what has to be done once the guards have agreed, and before `live` changes."""
+
     def is_needed(self, live: Object | None) -> bool:
         refuse_if_being_deleted(live)
         if live is None:
             return True
         draft = self._draft(live)
-        if DECLARED in annotations_of(live) or is_in_a_set(live):
+        if DECLARED in annotations_of(live) or sets_on(live):
             return draft != content_of(live)
         # Taking over someone else's object that is right as it stands must not write to it.
         return _unmarked(draft) != _unmarked(content_of(live))
 
     def carry_out(self, live: Object | None) -> Object:
-        self.cluster.check_may_change(live)
         draft = self._draft(live)
-        if live is not None and self.must_recreate(live, draft):
-            self.clear_the_way(live, draft)
+        must_recreate = live is not None and self.must_recreate(live, draft)
+        if live is not None:
+            check(self.threat(live, draft))
+            self.prepare(live, draft)
+        if live is not None and must_recreate:
+            self.clear_the_way(replace(self.threat(live, draft), act=Act.RECREATE), draft)
             if self.cluster.check_mode:
                 return draft
             live = None
@@ -91,11 +82,30 @@ class Edit(Change):
         def send(dry_run: bool) -> Object:  # noqa: FBT001
             if live is None:
                 return self.api.create(self.ref, draft, MANAGER, dry_run=dry_run)
-            return self.api.patch(self.ref, live, _merge_patch(content_of(live), draft), MANAGER, dry_run=dry_run)
+            return self.api.patch(self.ref, live, merge_patch(content_of(live), draft), MANAGER, dry_run=dry_run)
 
         after = self.write(send, lambda: {**draft, "metadata": {**(live or draft)["metadata"], **draft["metadata"]}})
         self.changed |= live is None or self.cluster.check_mode or content_of(after) != content_of(live)
-        return after
+        return after if self.cluster.check_mode else self._note_rewritten_labels(draft, after)
+
+    def _note_rewritten_labels(self, sent: Object, stored: Object) -> Object:
+        """Record what an admission webhook has made of our labels, or every run would send them again."""
+        rewritten = {
+            key: [value, labels_of(stored).get(key)]
+            for key, value in self._labels.items()
+            if labels_of(stored).get(key) != value
+        }
+        if all(labels_of(stored).get(key) == labels_of(sent).get(key) for key in self._labels):
+            return stored
+        patch = {"metadata": {"annotations": {REWRITTEN: json_annotation(rewritten)}}}
+        return self.api.patch(self.ref, stored, patch, MANAGER)
+
+    def _labels_as_stored(self, live: Object | None) -> dict[str, str]:
+        labels = dict(self._labels)
+        for key, rewrite in read_json_annotation(live, REWRITTEN, list).items():
+            if rewrite == [labels.get(key), labels_of(live).get(key)]:
+                labels[key] = rewrite[1]
+        return {key: value for key, value in labels.items() if value is not None}
 
     def _draft(self, live: Object | None) -> Object:
         previous = read_json_annotation(live, DECLARED, list)
@@ -111,7 +121,7 @@ class Edit(Change):
         }
         notes[DECLARED] = json_annotation({section: keys for section, keys in declared.items() if keys})
         draft["metadata"]["ownerReferences"] = self._owner_references(draft)
-        return with_metadata(draft, {**labels, **self._labels}, {**notes, **self.cluster.annotations})
+        return with_metadata(draft, {**labels, **self._labels_as_stored(live)}, {**notes, **self.cluster.annotations})
 
     def _owner_references(self, draft: Object) -> list[dict[str, Any]]:
         present: list[dict[str, Any]] = draft["metadata"].get("ownerReferences", [])
@@ -132,11 +142,3 @@ class Edit(Change):
 def _unmarked(obj: Object) -> Object:
     annotations = {key: value for key, value in annotations_of(obj).items() if key not in _MARKS}
     return with_metadata(obj, labels_of(obj), annotations)
-
-
-def _merge_patch(old: Object, new: Object) -> Object:
-    patch: Object = dict.fromkeys(old.keys() - new.keys())
-    for key, value in new.items():
-        if old.get(key) != value:
-            patch[key] = _merge_patch(old[key], value) if isinstance(value, dict) and key in old else value
-    return patch

@@ -1,48 +1,32 @@
-"""Who owns which fields of an object, from its `managedFields`.
+"""Field sets: the trees in `managedFields` that say which fields of an object a manager owns.
 
-A field set is a tree. `f:NAME` is a field, `k:KEY` an item of a keyed list, `v:VALUE` an item of a set, and `.` the
-node itself. An empty node is a leaf: a scalar, or a list or map that is owned whole.
+`f:NAME` is a field, `k:KEY` an item of a keyed list, `v:VALUE` an item of a set, and `.` the node itself. An empty node
+is a leaf: a scalar, or a list or map that is owned whole. A path is the steps from the root to a node.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from .._client.resources import Object
-from .objects import MANAGER, dig
-
 FieldSet = dict[str, Any]
+Path = tuple[str, ...]
 
 
-def entries_of(obj: Object | None) -> list[dict[str, Any]]:
-    return [entry for entry in dig(obj, "metadata", "managedFields") or () if entry.get("subresource") != "status"]
-
-
-def is_in_a_set(obj: Object | None) -> bool:
-    return any(entry["manager"].startswith(f"{MANAGER}/") for entry in entries_of(obj))
-
-
-def is_applied_by(entry: dict[str, Any], manager: str) -> bool:
-    return entry.get("manager") == manager and entry.get("operation") == "Apply"
-
-
-def owned_by(obj: Object | None, manager: str) -> FieldSet | None:
-    return next((entry.get("fieldsV1", {}) for entry in entries_of(obj) if is_applied_by(entry, manager)), None)
-
-
-def owned_by_others(obj: Object, manager: str) -> list[FieldSet]:
-    return [entry.get("fieldsV1", {}) for entry in entries_of(obj) if not is_applied_by(entry, manager)]
-
-
-def below(fieldsets: list[FieldSet], step: str) -> list[FieldSet]:
+def below(fieldsets: Iterable[FieldSet], step: str) -> list[FieldSet]:
     return [fields[step] for fields in fieldsets if step in fields]
 
 
-def union(first: FieldSet, second: FieldSet) -> FieldSet:
-    return {step: union(first.get(step, {}), second.get(step, {})) for step in {**first, **second}}
+def is_atomic(nodes: list[FieldSet]) -> bool:
+    """Say whether all who own something of a map or a list own it whole."""
+    return bool(nodes) and not any(nodes)
+
+
+def union(*fieldsets: FieldSet) -> FieldSet:
+    steps = dict.fromkeys(step for fields in fieldsets for step in fields)
+    return {step: union(*below(fieldsets, step)) for step in steps}
 
 
 def without(fields: FieldSet, removed: FieldSet) -> FieldSet:
@@ -54,36 +38,79 @@ def without(fields: FieldSet, removed: FieldSet) -> FieldSet:
     return kept
 
 
+def within(fields: FieldSet, region: FieldSet) -> FieldSet:
+    """Return the part of `fields` that lies at or below a leaf of `region`, or that is a leaf above one."""
+    part = {}
+    for step in fields.keys() & region.keys():
+        if not (fields[step] and region[step]):
+            part[step] = fields[step]
+        elif inner := within(fields[step], region[step]):
+            part[step] = inner
+    return part
+
+
+def from_paths(paths: Iterable[Path]) -> FieldSet:
+    fields: FieldSet = {}
+    for path in paths:
+        node = fields
+        for step in path:
+            node = node.setdefault(step, {})
+    return fields
+
+
+def leaves(fields: FieldSet, path: Path = ()) -> Iterator[Path]:
+    for step, node in fields.items():
+        if step != ".":
+            yield from leaves(node, (*path, step)) if node else [(*path, step)]
+
+
+def undeclared(fields: FieldSet, declared: Any, path: Path = ()) -> Iterator[Path]:
+    """Yield the outermost paths of `fields` that lead nowhere in `declared`."""
+    for step, node in fields.items():
+        if step != ".":
+            value = value_at(declared, (step,))
+            yield from [(*path, step)] if value is None else undeclared(node, value, (*path, step))
+
+
+def value_at(value: Any, path: Path) -> Any:
+    """Return what `path` leads to in an object. None if it leads nowhere."""
+    for step in path:
+        if step.startswith("f:"):
+            value = value.get(step[2:]) if isinstance(value, dict) else None
+        else:
+            value = next((item for item in value if matches(item, step)), None) if isinstance(value, list) else None
+    return value
+
+
 def step_for(item: Any, *fieldsets: FieldSet) -> str | None:
     """Return the step that stands for this item of a keyed list."""
-    if isinstance(item, dict):
-        for step in (step for fields in fieldsets for step in fields if step.startswith("k:")):
-            if matches(item, step):
-                return step
-    return None
+    return next(
+        (step for fields in fieldsets for step in fields if step.startswith("k:") and matches(item, step)), None
+    )
 
 
 def matches(item: Any, step: str) -> bool:
+    if not step.startswith("k:"):
+        return step.startswith("v:") and item == _key(step)
     # A port's protocol is part of its key, and the only such part that manifests leave out.
     return isinstance(item, dict) and all(
         item.get(name, "TCP" if name == "protocol" else None) == value for name, value in _key(step).items()
     )
 
 
-def transfer(obj: Object, manager: str, claim: Callable[[dict[str, Any]], FieldSet]) -> list[dict[str, Any]] | None:
-    """Return `managedFields` with what `claim` picks from each other entry moved to `manager`. None if nothing is."""
-    ours, entries, has_moved = owned_by(obj, manager) or {}, [], False
-    for entry in dig(obj, "metadata", "managedFields") or ():
-        if is_applied_by(entry, manager):
-            continue
-        claimed = claim(entry) if not entry.get("subresource") and entry["apiVersion"] == obj["apiVersion"] else {}
-        ours, has_moved = union(ours, claimed), has_moved or bool(claimed)
-        if rest := without(entry.get("fieldsV1", {}), claimed):
-            entries.append({**entry, "fieldsV1": rest})
-    own = {"manager": manager, "operation": "Apply", "apiVersion": obj["apiVersion"], "fieldsType": "FieldsV1"}
-    return [{**own, "fieldsV1": ours}, *entries] if has_moved else None
+def describe(paths: Iterable[Path], most: int = 20) -> str:
+    """Return the paths for a message, as in `spec.containers[main].image, spec.ports[80/TCP]`."""
+    texts = sorted("".join(map(_describe_step, path)).lstrip(".") for path in paths)
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def _describe_step(step: str) -> str:
+    if step.startswith("f:"):
+        return f".{step[2:]}"
+    key = _key(step)
+    return f"[{'/'.join(map(str, key.values())) if isinstance(key, dict) else key}]"
 
 
 @lru_cache(maxsize=4096)
-def _key(step: str) -> dict[str, Any]:
-    return dict(json.loads(step[2:]))
+def _key(step: str) -> Any:
+    return json.loads(step[2:])

@@ -6,20 +6,22 @@ import hashlib
 import hmac
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Union
 
 from .._client.resources import SECRET, Object, Ref
 from .._failure import Failure
 from .._input import limits, names
 from .._input.text import to_base64
-from .change import Removal, run_all, run_or_stop
+from .change import run_all, run_or_stop
 from .cluster import Cluster
-from .edit import DECLARED, KEEPER, ROTATIONS, Edit, json_annotation, read_json_annotation
+from .edit import Edit
+from .guards import Act, Threat
 from .namespace import ensure_namespace
 from .objects import annotations_of, dig, secret_data
 from .read import read
+from .replaced import save_replaced
 from .report import Outcome
+from .stored import ADOPTED, KEEPER, ROTATIONS, Stored, json_annotation
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Generated:
     make: Callable[[], bytes]
     rotation: int = 0
     is_set: Callable[[bytes], bool] = bool
+    # The stored value counts as set under `rotation`, whatever number is recorded.
+    adopts: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,33 +46,6 @@ class Given:
 
 # None removes the key.
 Fields = Mapping[str, Union[Generated, Given, None]]
-
-
-class Stored:
-    """A Secret as the cluster has it, which may be not at all."""
-
-    def __init__(self, live: Object | None) -> None:
-        self.live = live
-
-    @cached_property
-    def data(self) -> dict[str, bytes]:
-        return secret_data(self.live)
-
-    @cached_property
-    def rotations(self) -> dict[str, int]:
-        return read_json_annotation(self.live, ROTATIONS, int)
-
-    @cached_property
-    def given_keys(self) -> list[str]:
-        return list(read_json_annotation(self.live, DECLARED, list).get("data", ()))
-
-    @property
-    def write_once_keys(self) -> set[str]:
-        return (self.rotations.keys() & self.data.keys()) - set(self.given_keys)
-
-    def check_holds_only(self, keys: Iterable[str]) -> None:
-        if others := sorted(self.data.keys() - set(keys)):
-            raise Failure(f"it stays, because it also holds {', '.join(others)}; delete it by hand if those can go")
 
 
 @dataclass(frozen=True)
@@ -120,19 +97,6 @@ def keep_each(cluster: Cluster, secrets: Sequence[tuple[KeptSecret, Object | Non
     return {each.ref.name: each.kept(outcome) for each, outcome in zip(changes, outcomes) if not outcome.error}
 
 
-def discard(cluster: Cluster, name: str, check: Callable[[Stored], None] | None = None) -> None:
-    """Delete one Secret, unless it is immutable or `check` raises Failure."""
-
-    def veto(live: Object) -> None:
-        if live.get("immutable"):
-            raise Failure("it is immutable, as identities are, and only kubectl should delete it")
-        if check:
-            check(Stored(live))
-
-    ref = SECRET.named(names.NAME.check(name, "the Secret's name"), cluster.namespace)
-    run_or_stop(cluster, Removal(cluster, ref, read(cluster, ref), veto))
-
-
 def warn_if_collectable(cluster: Cluster, secrets: Iterable[Kept]) -> None:
     owned = [(kept.ref, owners[0]) for kept in secrets if (owners := dig(kept.live, "metadata", "ownerReferences"))]
     if owned:
@@ -159,19 +123,14 @@ class _Keep(Edit):
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
         stored, secret = Stored(live), self._secret
-        annotations = dict(annotations_of(draft))
-        if (keeper := annotations.pop(KEEPER, secret.keeper)) != secret.keeper and not self.cluster.take_over:
-            raise Failure(f"it belongs to the module {keeper}; use another Secret, or set take_over")
-        fields = secret.fields(stored) if callable(secret.fields) else secret.fields
+        fields = self._fields(stored)
         values = {key: self._value(stored, key, wanted) for key, wanted in fields.items()}
         others = {key: value for key, value in stored.data.items() if key not in stored.given_keys}
         data = {key: value for key, value in {**others, **values}.items() if value is not None}
         self._check_storable(data, stored)
 
-        counted = {key: each for key, each in fields.items() if isinstance(each, Generated) or (each and each.rotation)}
-        raised = {key: max(each.rotation, stored.rotations.get(key, 0)) for key, each in counted.items() if each}
-        if raised:
-            annotations[ROTATIONS] = json_annotation({**stored.rotations, **raised})
+        annotations = {key: value for key, value in annotations_of(draft).items() if key not in (KEEPER, ADOPTED)}
+        annotations.update(_rotations(stored, fields), **_adopted(stored, fields, data))
         if secret.keeper:
             annotations[KEEPER] = secret.keeper
         if data != stored.data:
@@ -182,26 +141,51 @@ class _Keep(Edit):
             draft["immutable"] = True
         return [key for key, wanted in fields.items() if isinstance(wanted, Given)]
 
+    def threat(self, live: Object, draft: Object) -> Threat:
+        stored, data = Stored(live), secret_data(draft)
+        replaced = {key for key, value in stored.data.items() if data.get(key) != value}
+        allowed = {key for key, wanted in self._fields(stored).items() if _may_replace(stored, key, wanted)}
+        # A new type means a new Secret, which only the keys that the task supplies can be trusted to reach.
+        if live["type"] != draft["type"]:
+            allowed |= (replaced - stored.write_once_keys) | set(Stored(draft).given_keys)
+        return Threat(
+            Act.OVERWRITE,
+            self.cluster,
+            self.ref,
+            live,
+            replaced_keys=replaced,
+            own_keys=allowed,
+            keeper=self._secret.keeper,
+        )
+
+    def prepare(self, live: Object, draft: Object) -> None:
+        """Save the values that a rotation is about to replace, unless they are ours to throw away."""
+        stored, data = Stored(live), secret_data(draft)
+        foreign = {
+            key: stored.data[key]
+            for key, wanted in self._fields(stored).items()
+            if _loses_foreign_value(stored, key, wanted) and data.get(key) != stored.data[key]
+        }
+        if foreign:
+            save_replaced(self.cluster, self.ref, foreign)
+
+    def _fields(self, stored: Stored) -> Fields:
+        return self._secret.fields(stored) if callable(self._secret.fields) else self._secret.fields
+
     def _value(self, stored: Stored, key: str, wanted: Generated | Given | None) -> bytes | None:
-        present = stored.data.get(names.DATA_KEY.check(key, "the data key"))
-        is_rotated = wanted is not None and wanted.rotation > stored.rotations.get(key, 0)
-        if isinstance(wanted, Generated):
-            if present is not None and wanted.is_set(present) and not is_rotated:
-                return present
-            self._made[key] = self._made.get(key) or wanted.make()
-            return self._made[key]
-        may_replace = wanted is not None and (wanted.overrides or is_rotated or wanted.value == present)
-        if key in stored.write_once_keys and not may_replace:
-            raise Failure(f"its key {key} holds a generated value, which only a higher rotation replaces")
-        return wanted.value if wanted else None
+        names.DATA_KEY.check(key, "the data key")
+        if not isinstance(wanted, Generated):
+            return wanted.value if wanted else None
+        if not _may_replace(stored, key, wanted):
+            return stored.data[key]
+        self._made[key] = self._made.get(key) or wanted.make()
+        return self._made[key]
 
     def must_recreate(self, live: Object, draft: Object) -> bool:
         if live["type"] == draft["type"]:
             return False
         if not self._secret.may_change_type:
             raise Failure(f"its type is {live['type']}, and a Secret's type cannot change")
-        if others := sorted(draft["data"].keys() - set(Stored(draft).given_keys)):
-            raise Failure(f"a new type means a new Secret, which would put its keys {', '.join(others)} at risk")
         return True
 
     def is_own_work(self, live: Object | None) -> bool:
@@ -228,3 +212,42 @@ class _Keep(Edit):
             raise Failure(f"it is immutable, so {', '.join(keys)} cannot be set; save what it holds, and delete it")
         if sum(map(len, data.values())) > limits.MAX_SECRET_BYTES:
             raise Failure("its data would pass the API server's limit of 1 MiB")
+
+
+def _is_rotated(stored: Stored, key: str, wanted: Generated | Given) -> bool:
+    return wanted.rotation > stored.rotations.get(key, 0) and not (isinstance(wanted, Generated) and wanted.adopts)
+
+
+def _is_set(stored: Stored, key: str, wanted: Generated | Given) -> bool:
+    is_set = wanted.is_set if isinstance(wanted, Generated) else bool
+    return key in stored.data and is_set(stored.data[key])
+
+
+def _may_replace(stored: Stored, key: str, wanted: Generated | Given | None) -> bool:
+    if wanted is None:
+        return False
+    is_unprotected = wanted.overrides if isinstance(wanted, Given) else not _is_set(stored, key, wanted)
+    return is_unprotected or _is_rotated(stored, key, wanted)
+
+
+def _loses_foreign_value(stored: Stored, key: str, wanted: Generated | Given | None) -> bool:
+    if wanted is None or not (_is_set(stored, key, wanted) and _is_rotated(stored, key, wanted)):
+        return False
+    follows_the_task = isinstance(wanted, Given) and key in stored.given_keys
+    return not (follows_the_task or stored.was_generated(key))
+
+
+def _rotations(stored: Stored, fields: Fields) -> dict[str, str]:
+    raised = {
+        key: max(wanted.rotation, stored.rotations.get(key, 0))
+        for key, wanted in fields.items()
+        if wanted and (isinstance(wanted, Generated) or wanted.rotation)
+    }
+    return {ROTATIONS: json_annotation({**stored.rotations, **raised})} if raised else {}
+
+
+def _adopted(stored: Stored, fields: Fields, data: Mapping[str, bytes]) -> dict[str, str]:
+    """Mark the values that become write-once without our having generated them, until they are replaced."""
+    newly = {key for key, wanted in fields.items() if isinstance(wanted, Generated)} - stored.write_once_keys
+    keys = sorted(key for key in newly | stored.adopted_keys if key in data and data[key] == stored.data.get(key))
+    return {ADOPTED: json_annotation({"data": keys})} if keys else {}

@@ -9,9 +9,9 @@ from .._client.resources import BUILT_IN, Object
 from .._failure import Failure, about
 from .._input import names
 from .._input.text import encode, from_base64, to_base64
-from .objects import BOOKKEEPING, DOMAIN, MANAGED_BY, MANAGER, content_of, dig, with_metadata
+from .applied_set import MARK_PREFIXES, PART_OF
+from .objects import BOOKKEEPING, MANAGED_BY, MANAGER, content_of, dig, with_metadata
 
-PART_OF = "applyset.kubernetes.io/part-of"
 RBAC = "rbac.authorization.k8s.io"
 
 # The second is a line break, which scaffolding tools leave for a CA injector to replace.
@@ -24,7 +24,14 @@ class Manifest:
 
     body: Object
     origin: str = ""
+    # Whoever made the object, the set may delete it.
+    is_always_own: bool = False
     owns_whole_spec: bool = False
+
+
+def is_bookkeeping(key: str) -> bool:
+    """Say whether a label or an annotation is one that tools, ours too, keep for themselves."""
+    return key.partition("/")[0] in MARK_PREFIXES or key == PART_OF or key in BOOKKEEPING
 
 
 def normalize(manifest: object) -> Object:
@@ -49,7 +56,8 @@ def normalize(manifest: object) -> Object:
         if (api_version, kind) in (("v1", "Secret"), ("v1", "ConfigMap")):
             body = _with_clean_data(body)
         if (api_version, kind) in BUILT_IN:
-            body = _without_placeholders(body) if kind not in ("Secret", "ConfigMap") else body
+            is_data = kind in ("Secret", "ConfigMap")
+            body = body if is_data else _without_empty_protocols(_without_placeholders(body))
             body = _without_nulls(body)
         if api_version.startswith(RBAC):
             body = _with_rbac_defaults(body)
@@ -62,8 +70,7 @@ def _with_clean_metadata(body: Object) -> Object:
         names.NAMESPACE.check(metadata["namespace"], "the namespace")
 
     def is_mark(key: str, value: str) -> bool:
-        is_ours = key.partition("/")[0] in (f"set.{DOMAIN}", f"hash.{DOMAIN}") or (key, value) == (MANAGED_BY, MANAGER)
-        return is_ours or key == PART_OF or key in BOOKKEEPING
+        return is_bookkeeping(key) or (key, value) == (MANAGED_BY, MANAGER)
 
     labels, annotations = (
         {key: value for key, value in mapping.items() if not is_mark(key, value)}
@@ -101,6 +108,14 @@ def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _without_empty_protocols(value: Any) -> Any:
+    """A port's protocol is part of its key, so an apply would take `""` for another port than the stored TCP one."""
+    if isinstance(value, dict):
+        is_port = value.get("protocol") == "" and ("port" in value or "containerPort" in value)
+        return {key: _without_empty_protocols(item) for key, item in value.items() if not is_port or key != "protocol"}
+    return [_without_empty_protocols(item) for item in value] if isinstance(value, list) else value
 
 
 def _without_placeholders(body: Object) -> Object:

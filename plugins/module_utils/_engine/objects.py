@@ -55,11 +55,25 @@ def is_being_deleted(obj: Object | None) -> bool:
     return dig(obj, "metadata", "deletionTimestamp") is not None
 
 
+def owns_its_claims(obj: Object) -> bool:
+    return bool(dig(obj, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete")
+
+
 def content_of(obj: Object) -> Object:
     """Return the object without what the server sets. Only the top level and the metadata are copies."""
     content = {key: value for key, value in obj.items() if key != "status"}
     content["metadata"] = {key: value for key, value in obj["metadata"].items() if key not in _SERVER_SET}
     return content
+
+
+def merge_patch(old: Object, new: Object) -> Object:
+    """Return the JSON merge patch that turns `old` into `new`."""
+    patch: Object = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        if old.get(key) != value:
+            are_mappings = isinstance(value, dict) and isinstance(old.get(key), dict)
+            patch[key] = merge_patch(old[key], value) if are_mappings else value
+    return patch
 
 
 def with_metadata(obj: Object, labels: dict[str, str], annotations: dict[str, str]) -> Object:

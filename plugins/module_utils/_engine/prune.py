@@ -6,18 +6,16 @@ import base64
 import hashlib
 from collections.abc import Iterable
 
-from .._client.api import selector
 from .._client.resources import CONFIG_MAP, Object, Ref, Resource
 from .._failure import Failure, about
-from .applied_set import AppliedSet
-from .change import Removal
+from .applied_set import PART_OF, AppliedSet
+from .change import Removal, run_or_stop
 from .cluster import Cluster
 from .edit import Edit
-from .fieldsets import owned_by
-from .manifest import PART_OF
+from .managers import sets_on
 from .objects import MANAGER, annotations_of, labels_of
+from .ownership import has_applied
 from .read import in_parallel, read
-from .report import Outcome
 
 _ID = "applyset.kubernetes.io/id"
 _TOOLING = "applyset.kubernetes.io/tooling"
@@ -44,7 +42,7 @@ class ApplySet:
         self._group = group
         self._ref = parent_of(group.name, cluster.namespace)
         self._live = read(cluster, self._ref)
-        self._outcome: Outcome | None = None
+        self._has_changed = False
         with about(self._ref):
             _check_is_ours(self._ref, self._live)
 
@@ -61,38 +59,36 @@ class ApplySet:
     def delete(self) -> None:
         self._cluster.report.record([Removal(self._cluster, self._ref, self._live).run()])
 
-    def strays(self, members: Iterable[Ref]) -> list[Ref]:
-        """Return the objects that the set has applied and no longer declares."""
-        api, known = self._cluster.api, {ref.identity for ref in members}
+    def strays(self, members: Iterable[Ref]) -> dict[Ref, bool]:
+        """Return the objects that the set has applied and no longer declares, and whether another set shares each."""
+        api, group, known = self._cluster.api, self._group, {ref.identity for ref in members}
         namespaces = sorted({self._cluster.namespace, *_listed(self._live, _NAMESPACES)})
         kinds = (entry.partition(".") for entry in sorted(_listed(self._live, _KINDS)))
-        resources = filter(None, (api.discovery.find_in_group(group, kind) for kind, _, group in kinds))
+        resources = filter(None, (api.discovery.find_in_group(api_group, kind) for kind, _, api_group in kinds))
         places = [(each, namespace) for each in resources for namespace in (namespaces if each.namespaced else [None])]
 
-        def find(place: tuple[Resource, str | None]) -> list[Ref]:
-            with about(f"cannot list {place[0].kind} objects in order to prune"):
-                found = api.select(*place, selector({PART_OF: applyset_id(self._ref)}), metadata_only=True)
-            # Some controllers copy labels to what they make, so the label alone does not make an object ours.
-            applied = (live for live in found if owned_by(live, self._group.manager) is not None)
-            return [place[0].named(live["metadata"]["name"], place[1]) for live in applied]
+        def is_member(live: Object) -> bool:
+            ids = (labels_of(live).get(label) for label in (PART_OF, group.second_part_of_label))
+            return group.applyset_id in ids and has_applied(group, live)
 
-        return [ref for refs in in_parallel(find, places) for ref in refs if ref.identity not in known]
+        def find(place: tuple[Resource, str | None]) -> dict[Ref, bool]:
+            with about(f"cannot list {place[0].kind} objects in order to prune"):
+                found = api.select(*place, group.label, metadata_only=True)
+            return {
+                place[0].named(live["metadata"]["name"], place[1]): bool(sets_on(live) - {group.name})
+                for live in filter(is_member, found)
+            }
+
+        found = {ref: is_shared for refs in in_parallel(find, places) for ref, is_shared in refs.items()}
+        return {ref: is_shared for ref, is_shared in found.items() if ref.identity not in known}
 
     def _write(self, members: Iterable[Ref], *, keeps_listed: bool) -> None:
         edit = _ParentEdit(self._cluster, self._ref, self._live, {_ID: applyset_id(self._ref)}, owned=None)
         edit.members, edit.keeps_listed = list(members), keeps_listed
-        if self._cluster.check_mode and self._outcome and self._outcome.changed:
+        if self._cluster.check_mode and self._has_changed:
             return
-        outcome, report = edit.run(), self._cluster.report
-        self._live = outcome.after
-        if self._outcome is None or outcome.error:
-            self._outcome = outcome
-            report.record([outcome])
-        elif outcome.changed:
-            self._outcome.action = "created" if self._outcome.action == "created" else "updated"
-            self._outcome.after, self._outcome.changed = outcome.after, True
-        if outcome.error:
-            report.stop_if_failed()
+        outcome = run_or_stop(self._cluster, edit)
+        self._live, self._has_changed = outcome.after, self._has_changed or outcome.changed
 
 
 class _ParentEdit(Edit):

@@ -5,21 +5,50 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._client.resources import Object, Ref
+from .._client.resources import DAEMON_SET, JOB, Object, Ref
 from .._failure import Failure
 from .objects import dig, is_being_deleted
+
+_NOT_OBSERVED = "its controller has not seen the latest change"
 
 
 def why_not_ready(ref: Ref, live: Object | None) -> str | None:
     """Return None if the object is ready. Raise Failure if it never will be."""
-    if live is None or is_being_deleted(live):
+    if live is None or (is_being_deleted(live) and not job_result(ref, live)):
         return "it has been deleted"
-    rule = _RULES.get(ref.identity[:2])
+    return why_not_observed(ref, live) or _RULES.get(ref.identity[:2], _any_kind)(live)
+
+
+def why_not_observed(ref: Ref, live: Object) -> str | None:
     observed = dig(live, "status", "observedGeneration")
     must_be_observed = ref.resource.group == "apps" or isinstance(observed, int)
-    if must_be_observed and observed != live["metadata"].get("generation", observed):
-        return "its controller has not seen the latest change"
-    return (rule or _any_kind)(live)
+    return _NOT_OBSERVED if must_be_observed and observed != live["metadata"].get("generation", observed) else None
+
+
+def why_lacks_condition(live: Object, kind: str) -> str | None:
+    condition = _condition(live, kind)
+    if _is_outdated(live, condition):
+        return _NOT_OBSERVED
+    if condition.get("status") == "True":
+        return None
+    return f"it is not {kind}" + (f" ({_describe(condition)})" if condition else " yet")
+
+
+def why_no_pod_exists(ref: Ref, live: Object | None) -> str | None:
+    """Judge a workload by whether it has a pod, however that is doing."""
+    if live is None:
+        return None
+    if ref.resource == DAEMON_SET:
+        wanted, created = dig(live, "status", "desiredNumberScheduled"), dig(live, "status", "currentNumberScheduled")
+    else:
+        wanted, created = live["spec"]["replicas"], dig(live, "status", "replicas")
+    return why_not_observed(ref, live) or ("it has no pod" if wanted and not created else None)
+
+
+def job_result(ref: Ref, live: Object) -> str | None:
+    """Return `Complete` or `Failed` for a Job that has finished."""
+    results = ("Complete", "Failed") if ref.resource == JOB else ()
+    return next((kind for kind in results if _condition(live, kind).get("status") == "True"), None)
 
 
 def _condition(live: Object, kind: str) -> dict[str, Any]:
@@ -31,15 +60,14 @@ def _describe(condition: dict[str, Any]) -> str:
     return ": ".join(str(condition[key]) for key in ("reason", "message") if condition.get(key)) or "no reason given"
 
 
-def _needs(live: Object, kind: str) -> str | None:
-    condition = _condition(live, kind)
-    if condition.get("status") == "True":
-        return None
-    return f"it is not {kind}" + (f" ({_describe(condition)})" if condition else " yet")
+def _is_outdated(live: Object, condition: dict[str, Any]) -> bool:
+    observed = condition.get("observedGeneration")
+    return isinstance(observed, int) and 0 < observed < live["metadata"].get("generation", observed)
 
 
 def _fail_on(live: Object, kind: str, status: str) -> None:
-    if (condition := _condition(live, kind)).get("status") == status:
+    condition = _condition(live, kind)
+    if condition.get("status") == status and not _is_outdated(live, condition):
         raise Failure(_describe(condition))
 
 
@@ -73,19 +101,19 @@ def _stateful_set(live: Object) -> str | None:
 
 def _job(live: Object) -> str | None:
     _fail_on(live, "Failed", "True")
-    return _needs(live, "Complete")
+    return why_lacks_condition(live, "Complete")
 
 
 def _pod(live: Object) -> str | None:
     phase = dig(live, "status", "phase")
     if phase == "Failed":
         raise Failure("the pod has failed")
-    return None if phase == "Succeeded" else _needs(live, "Ready")
+    return None if phase == "Succeeded" else why_lacks_condition(live, "Ready")
 
 
 def _crd(live: Object) -> str | None:
     _fail_on(live, "NamesAccepted", "False")
-    return _needs(live, "Established")
+    return why_lacks_condition(live, "Established")
 
 
 def _claim(live: Object) -> str | None:
@@ -99,7 +127,7 @@ def _service(live: Object) -> str | None:
 
 def _any_kind(live: Object) -> str | None:
     _fail_on(live, "Stalled", "True")
-    return _needs(live, "Ready") if _condition(live, "Ready") else None
+    return why_lacks_condition(live, "Ready") if _condition(live, "Ready") else None
 
 
 _RULES: dict[tuple[str, str], Callable[[Object], str | None]] = {
@@ -107,7 +135,7 @@ _RULES: dict[tuple[str, str], Callable[[Object], str | None]] = {
     ("", "Pod"): _pod,
     ("", "Service"): _service,
     ("apiextensions.k8s.io", "CustomResourceDefinition"): _crd,
-    ("apiregistration.k8s.io", "APIService"): lambda live: _needs(live, "Available"),
+    ("apiregistration.k8s.io", "APIService"): lambda live: why_lacks_condition(live, "Available"),
     ("apps", "DaemonSet"): _daemon_set,
     ("apps", "Deployment"): _deployment,
     ("apps", "ReplicaSet"): lambda live: _count(live, live["spec"]["replicas"], ready="readyReplicas"),

@@ -1,76 +1,95 @@
-"""Takes objects out of a set: deletes them, unless that would lose something."""
+"""Takes objects out of a set, backwards by stage, so that nothing goes before what depends on it has gone."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import groupby
+from typing import NamedTuple
 
 from .._client.resources import Object, Ref
 from .._failure import Failure
 from .applied_set import AppliedSet
 from .change import Removal, run_all
 from .cluster import Cluster
-from .compare import release
-from .fieldsets import entries_of, owned_by, owned_by_others
+from .departure import Departure
+from .guards import Act
+from .managers import entries_of
 from .manifest import Manifest
-from .objects import MANAGER
-from .read import read_each
+from .objects import dig, is_being_deleted
+from .ownership import AGGREGATOR
+from .read import Reading, read_each
 from .report import Outcome
-from .targets import stage_of
+from .stages import stage_of
+from .wait import wait_until_gone
+
+_AGGREGATION_SECONDS = 0.5
 
 
-def remove_objects(cluster: Cluster, group: AppliedSet, doomed: Mapping[Ref, Manifest | None]) -> list[Outcome]:
-    """Remove in the reverse of the order of creation, going on past errors."""
-    readings = read_each(cluster.api, doomed, group.label)
+class Leaver(NamedTuple):
+    act: Act
+    manifest: Manifest | None = None
+
+
+def remove_objects(cluster: Cluster, group: AppliedSet, leavers: Mapping[Ref, Leaver]) -> list[Outcome]:
+    """After an error or a timeout, the later stages stay."""
+    readings = read_each(cluster.api, leavers, group.label)
+
+    def position(ref: Ref) -> tuple[int, bool]:
+        return stage_of(ref), _is_aggregated(readings[ref])
+
     outcomes: dict[Ref, Outcome] = {}
-    for _, refs in groupby(sorted(doomed, key=stage_of, reverse=True), key=stage_of):
+    for _, refs in groupby(sorted(leavers, key=position, reverse=True), key=position):
         departures = []
         for ref in refs:
-            live = readings[ref]
+            live, (act, manifest) = readings[ref], leavers[ref]
             if isinstance(live, Failure):
                 outcomes[ref] = Outcome(ref, "failed", error=live)
             else:
-                departures.append(_Departure(cluster, ref, live, group, doomed[ref]))
-        for departure, outcome in zip(departures, run_all(departures)):
-            is_spared = outcome.action == "unchanged" and departure.is_spared
-            outcomes[outcome.ref] = replace(outcome, action="kept") if is_spared else outcome
-    cluster.report.record(outcomes[ref] for ref in doomed)
+                departures.append(Departure(cluster, group, ref, live, manifest, act))
+        outcomes.update((outcome.ref, outcome) for outcome in _remove_stage(cluster, group, departures))
+        cluster.removals.is_held |= any(outcome.error for outcome in outcomes.values())
+    cluster.report.record(outcomes[ref] for ref in leavers)
+    _delete_revived_roles(cluster, list(outcomes.values()))
     return list(outcomes.values())
 
 
-class _Departure(Removal):
-    is_spared = False
+def _remove_stage(cluster: Cluster, group: AppliedSet, departures: list[Departure]) -> list[Outcome]:
+    removals = cluster.removals
+    if not removals.is_held and any(departure.will_delete for departure in departures):
+        removals.is_held = not wait_until_gone(cluster, removals.terminating, group.timeout)
+        removals.terminating = {}
+    if removals.is_held:
+        if staying := [each.ref for each in departures if not each.is_settled()]:
+            more = f" and {len(staying) - 1} more" if len(staying) > 1 else ""
+            cluster.report.fail(f"{staying[0]}{more} must stay until what is removed before it has gone; run again")
+        return [Outcome(each.ref, "kept" if each.before else "unchanged") for each in departures]
 
-    def __init__(
-        self, cluster: Cluster, ref: Ref, live: Object | None, group: AppliedSet, manifest: Manifest | None
-    ) -> None:
-        super().__init__(cluster, ref, live)
-        self.origin = manifest.origin if manifest else ""
-        self._declared = manifest.body if manifest else None
-        self._group = group
+    outcomes = []
+    for departure, outcome in zip(departures, run_all(departures)):
+        is_terminating = outcome.action == "deleted" and not departure.is_gone
+        if outcome.before and (is_terminating or is_being_deleted(outcome.before)):
+            removals.terminating[outcome.ref] = outcome.before
+        is_spared = outcome.action == "unchanged" and departure.is_spared
+        outcomes.append(replace(outcome, action="kept") if is_spared else outcome)
+    return outcomes
 
-    def is_needed(self, live: Object | None) -> bool:
-        if live is None or not super().is_needed(live):
-            return False
-        is_only_theirs = self._is_shared(live) and owned_by(live, self._group.manager) is None
-        self.is_spared = is_only_theirs or bool(self._group.why_irreplaceable(self.ref, live, self._declared))
-        return not self.is_spared
 
-    def carry_out(self, live: Object | None) -> Object | None:
-        if live is None or not self._is_shared(live):
-            return super().carry_out(live)
-        # Another set declares fields of this object too, so only ours go.
-        self.cluster.check_may_change(live)
-        manager, nothing = self._group.manager, self.ref.blank()
-        body = {**nothing, "metadata": {**nothing["metadata"], "uid": live["metadata"]["uid"]}}
-        after = self.write(
-            lambda dry_run: self.api.apply(self.ref, body, manager, dry_run=dry_run),
-            lambda: release(live, nothing, owned_by(live, manager) or {}, owned_by_others(live, manager)),
-        )
-        self.changed = True
-        return after
+def _is_aggregated(live: Reading) -> bool:
+    return dig(live, "aggregationRule") is not None
 
-    def _is_shared(self, live: Object) -> bool:
-        managers = {entry["manager"] for entry in entries_of(live)} - {self._group.manager}
-        return any(manager.startswith(f"{MANAGER}/") for manager in managers)
+
+def _delete_revived_roles(cluster: Cluster, outcomes: list[Outcome]) -> None:
+    """The controller that aggregates roles creates one again if it is just then writing its rules."""
+    roles = [outcome.ref for outcome in outcomes if outcome.action == "deleted" and _is_aggregated(outcome.before)]
+    if not roles or cluster.check_mode:
+        return
+    time.sleep(_AGGREGATION_SECONDS)
+    found = read_each(cluster.api, roles).items()
+    revived = [Removal(cluster, ref, live) for ref, live in found if isinstance(live, dict) and _is_revived(live)]
+    cluster.report.record(run_all(revived))
+
+
+def _is_revived(role: Object) -> bool:
+    return not _is_aggregated(role) and all(entry["manager"] == AGGREGATOR for entry in entries_of(role))

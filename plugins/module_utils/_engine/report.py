@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from .._client.errors import Unavailable
@@ -34,6 +35,12 @@ class Outcome:
             return str(self.error)
         return ": ".join(str(part) for part in (self.origin, self.ref, self.error) if part)
 
+    def followed_by(self, later: Outcome) -> Outcome:
+        if not self.changed:
+            return later
+        is_decided_by_first = later.action == "unchanged" or (later.action == "updated" and not self.error)
+        return replace(self if is_decided_by_first else later, before=self.before, after=later.after, changed=True)
+
 
 class AlreadyReported(Failure):
     """Ends a task whose errors are in the report."""
@@ -41,7 +48,7 @@ class AlreadyReported(Failure):
 
 class Report:
     def __init__(self) -> None:
-        self.outcomes: list[Outcome] = []
+        self._outcomes: dict[Ref, Outcome] = {}
         self.values: dict[str, Any] = {}
         self.conditions: dict[str, dict[str, str]] = {}
         self.generations: list[dict[str, Any]] = []
@@ -51,6 +58,11 @@ class Report:
         self._warnings: dict[str, None] = {}
 
     @property
+    def outcomes(self) -> list[Outcome]:
+        """One for each object, however often it was written."""
+        return list(self._outcomes.values())
+
+    @property
     def error(self) -> str:
         lines = list(self._errors)
         more = [f"... and {len(lines) - _MOST_ERROR_LINES} more"] if len(lines) > _MOST_ERROR_LINES else []
@@ -58,7 +70,8 @@ class Report:
 
     def record(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
-            self.outcomes.append(outcome)
+            earlier = self._outcomes.get(outcome.ref)
+            self._outcomes[outcome.ref] = earlier.followed_by(outcome) if earlier else outcome
             if outcome.error:
                 self.fail(outcome.message)
 
@@ -82,27 +95,48 @@ class Report:
         self.conditions[kind] = {"type": kind, "status": str(status), "reason": reason, "message": message}
 
     def result(self, *, with_diff: bool) -> dict[str, Any]:
-        # An object that was written twice is listed once, with what became of it last.
-        final = {outcome.ref: outcome for outcome in self.outcomes}.values()
-        changes = [outcome for outcome in final if outcome.changed and not outcome.error]
+        resources = [_entry(outcome) for outcome in self.outcomes]
+        changes = {
+            name: outcome
+            for name, outcome in zip(object_names(resources), self.outcomes)
+            if outcome.changed and not outcome.error
+        }
         result = {
             "changed": any(outcome.changed for outcome in self.outcomes),
-            "resources": [_entry(outcome) for outcome in final],
+            "resources": resources,
             "differences": {
-                str(change.ref): diff.differing_fields(change.before, change.after)
-                for change in changes
+                name: diff.differing_fields(change.before, change.after)
+                for name, change in changes.items()
                 if change.before and change.after
             },
             "conditions": list(self.conditions.values()),
             **self.values,
         }
         if with_diff and changes:
-            result["diff"] = [diff.render(each.ref, each.before, each.after, each.declared) for each in changes]
+            result["diff"] = [
+                {
+                    **diff.render(each.ref, each.before, each.after, each.declared),
+                    "before_header": name,
+                    "after_header": name,
+                }
+                for name, each in changes.items()
+            ]
         if self._warnings:
             result["warnings"] = sorted(self._warnings)
         if self._errors:
             result.update(failed=True, msg=self.error)
         return result
+
+
+def object_names(resources: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Name a result's `resources` as its `differences` do: with the API group only where two would be alike."""
+
+    def name(entry: Mapping[str, Any], api_group: str = "") -> str:
+        kind = ".".join(filter(None, (entry["kind"], api_group)))
+        return f"{kind} {'/'.join(filter(None, (entry['namespace'], entry['name'])))}"
+
+    counts = Counter(map(name, resources))
+    return [name(each, each["api_version"].rpartition("/")[0] if counts[name(each)] > 1 else "") for each in resources]
 
 
 def _entry(outcome: Outcome) -> dict[str, Any]:

@@ -9,11 +9,11 @@ from .._failure import Failure, about
 from .._input import names
 from .change import Change, run_all
 from .cluster import Cluster
+from .guards import check_may_change
 from .keep import Kept, checksum
 from .objects import DOMAIN, MANAGER, dig, is_being_deleted, secret_data
 from .read import read_all
 
-WORKLOAD_KINDS = ["DaemonSet", "Deployment", "StatefulSet"]
 _UNKNOWN = "(known after the run)"
 
 # Picks, from a Secret's data, the values that its consumers use. None if one of them is missing.
@@ -34,7 +34,7 @@ def read_consumers(cluster: Cluster, workloads: Sequence[Mapping[str, str]]) -> 
             cluster.report.warn(f"{ref} does not exist, so it was not restarted")
             continue
         with about(f"{ref} cannot be restarted"):
-            cluster.check_may_change(live)
+            check_may_change(cluster, ref, live)
         consumers[ref] = live
     return consumers
 
@@ -68,7 +68,7 @@ class _Restart(Change):
             self._refresh_checksum()
         if live is None or not self.is_needed(live):
             return live
-        self.cluster.check_may_change(live)
+        check_may_change(self.cluster, self.ref, live)
         template = live["spec"]["template"]
         annotations = {**(dig(template, "metadata", "annotations") or {}), self._key: self.checksum}
         revised = {**template, "metadata": {**template["metadata"], "annotations": annotations}}

@@ -9,9 +9,9 @@ from .._client.resources import Object, Ref
 from .._failure import Failure
 from .change import Change, refuse_if_being_deleted
 from .cluster import Cluster
-from .edit import DECLARED, ROTATIONS, json_annotation, read_json_annotation
-from .keep import Stored
+from .guards import check_may_change
 from .objects import LAST_APPLIED, MANAGER, annotations_of, dig, labels_of, with_metadata
+from .stored import DECLARED, ROTATIONS, Stored, json_annotation, read_json_annotation
 
 
 def take_snapshot(secret: Object) -> Object:
@@ -97,7 +97,7 @@ class Restoration(Change):
         return self.write(lambda dry_run: self.api.create(self.ref, body, MANAGER, dry_run=dry_run), lambda: body)
 
     def _fill(self, live: Object) -> Object:
-        self.cluster.check_may_change(live)
+        check_may_change(self.cluster, self.ref, live)
         if live.get("immutable"):
             raise Failure("it is immutable and lacks a saved value; save what it holds, and delete it")
         missing = self._missing(live)

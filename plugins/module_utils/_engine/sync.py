@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import groupby
 
 from .._client.resources import CRD, NAMESPACE, Ref
@@ -12,91 +12,133 @@ from .applied_set import AppliedSet
 from .apply import Apply
 from .change import run_all
 from .cluster import Cluster
-from .manifest import Manifest
+from .guards import Act
+from .job_runs import JobRuns
 from .namespace import ensure_namespace
 from .prune import ApplySet, applyset_id, parent_of
-from .read import read_each
-from .remove import remove_objects
+from .read import Reading, read_each
+from .remove import Leaver, remove_objects
 from .report import Outcome
-from .targets import Target, find_targets, stage_of
+from .stages import WEBHOOK_KINDS, stage_of
+from .targets import Target
 from .wait import wait_until_ready
+from .webhooks import wait_for_servers
 
-_CRD_SECONDS = 60
 
-
-def applied_set(cluster: Cluster, name: str, *, prune: bool = False, recreate: bool = False) -> AppliedSet:
+def applied_set(cluster: Cluster, name: str, *, prune: bool = False) -> AppliedSet:
     names.LABEL_VALUE.check(name or None, "the set's name")
-    return AppliedSet(name, recreate, applyset_id(parent_of(name, cluster.namespace)) if prune else None)
+    return AppliedSet(name, applyset_id(parent_of(name, cluster.namespace)) if prune else None)
 
 
-def apply_set(cluster: Cluster, group: AppliedSet, manifests: Iterable[Manifest]) -> list[Outcome]:
-    """Converge the manifests, and prune if nothing has failed. Errors are reported, not raised."""
-    targets = find_targets(cluster, manifests, must_be_served=True)
+def apply_set(
+    cluster: Cluster, group: AppliedSet, targets: Sequence[Target], runs: JobRuns | None = None
+) -> list[Outcome]:
+    """Converge the targets, and prune if nothing has failed. Errors are reported, not raised."""
+    runs = runs or JobRuns(cluster, group, ())
     members = [target.ref for target in targets]
     home = [target for target in targets if target.ref == NAMESPACE.named(cluster.namespace)]
-    if not home and (targets or not cluster.report.error):
+    if not (home or group.patch) and (targets or not cluster.report.error):
         ensure_namespace(cluster)
     if not group.applyset_id:
-        return _apply(cluster, group, targets)
+        return _Stages(cluster, group, runs).apply(targets)
 
     # The parent lives in the task's namespace, which may be one of the members.
     applyset = ApplySet(cluster, group)
     early = [] if applyset.exists else home
-    outcomes = _apply(cluster, group, early)
+    outcomes = _Stages(cluster, group, runs).apply(early)
     applyset.widen(members)
-    outcomes += _apply(cluster, group, [target for target in targets if not (early and target is early[0])])
+    outcomes += _Stages(cluster, group, runs).apply([target for target in targets if target not in early])
     if not cluster.report.error:
-        pruned = remove_objects(cluster, group, dict.fromkeys(applyset.strays(members)))
-        if not cluster.report.error:
-            applyset.narrow([*members, *(outcome.ref for outcome in pruned if outcome.action == "kept")])
+        _prune(cluster, group, applyset, members)
     return outcomes
 
 
-def remove_set(cluster: Cluster, group: AppliedSet, manifests: Iterable[Manifest]) -> list[Outcome]:
-    """Remove the manifests' objects, and with an ApplySet all its other members. Errors are reported, not raised."""
-    targets = find_targets(cluster, manifests, must_be_served=False)
-    doomed: dict[Ref, Manifest | None] = {target.ref: target.manifest for target in targets if target.is_served}
+def remove_set(cluster: Cluster, group: AppliedSet, targets: Sequence[Target], act: Act) -> None:
+    """Remove the targets, and with an ApplySet withdraw from its other members. Errors are reported, not raised."""
+    leavers = {target.ref: Leaver(act, target.manifest) for target in targets if target.is_served}
     cluster.report.record(Outcome(target.ref, "unchanged") for target in targets if not target.is_served)
     applyset = ApplySet(cluster, group) if group.applyset_id else None
     if applyset and not cluster.report.error:
-        doomed.update(dict.fromkeys(applyset.strays(doomed)))
-    outcomes = remove_objects(cluster, group, doomed)
+        strays = _unclaimed(cluster, group, applyset.strays(leavers))
+        leavers.update(dict.fromkeys(strays, Leaver(Act.PRUNE)))
+    remove_objects(cluster, group, leavers)
+    if not cluster.report.error:
+        JobRuns(cluster, group, targets).forget()
     if applyset and not cluster.report.error:
         applyset.delete()
-    return outcomes
 
 
-def _apply(cluster: Cluster, group: AppliedSet, targets: list[Target]) -> list[Outcome]:
-    readings = read_each(cluster.api, (target.ref for target in targets if target.is_served), group.label)
-    outcomes: dict[Ref, Outcome] = {}
-    changed_crds: set[str] = set()
-    try:
-        for _, stage in groupby(sorted(targets, key=_stage), key=_stage):
-            changes = []
-            for ref, manifest, is_served in stage:
-                live = readings.get(ref)
-                if isinstance(live, Failure):
-                    outcomes[ref] = Outcome(ref, "failed", error=live, origin=manifest.origin)
-                    continue
-                if not is_served:
-                    cluster.report.warn(
-                        f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will"
-                    )
-                changes.append(Apply(cluster, ref, live, manifest, group))
-                changes[-1].can_dry_run = (
-                    is_served and f"{ref.resource.plural}.{ref.resource.group}" not in changed_crds
-                )
-            done = run_all(changes)
-            outcomes.update((outcome.ref, outcome) for outcome in done)
-            written = [outcome for outcome in done if outcome.changed and not outcome.error]
-            cluster.planned_namespaces.update(each.ref.name for each in written if each.ref.resource == NAMESPACE)
-            crds = [outcome for outcome in written if outcome.ref.resource == CRD]
-            changed_crds.update(outcome.ref.name for outcome in crds)
-            wait_until_ready(cluster, crds, _CRD_SECONDS, group.label)
-    finally:
-        ordered = [outcomes[target.ref] for target in targets if target.ref in outcomes]
-        cluster.report.record(ordered)
-    return ordered
+def _prune(cluster: Cluster, group: AppliedSet, applyset: ApplySet, members: list[Ref]) -> None:
+    strays = applyset.strays(members)
+    pruned = remove_objects(cluster, group, dict.fromkeys(_unclaimed(cluster, group, strays), Leaver(Act.PRUNE)))
+    if not (cluster.report.error or (strays and group.site.unknown_items)):
+        applyset.narrow([*members, *(outcome.ref for outcome in pruned if outcome.action == "kept")])
+
+
+def _unclaimed(cluster: Cluster, group: AppliedSet, strays: dict[Ref, bool]) -> list[Ref]:
+    """Return the strays that no other item of the site is to take over. One that shares them already has its part."""
+    unclaimed = [ref for ref, is_shared in strays.items() if is_shared or ref not in group.site.declared]
+    if unknown := group.site.unknown_items:
+        for ref in unclaimed:
+            cluster.report.warn(f"{ref} was not pruned, because {unknown[0]} has a mistake and may declare it")
+        return []
+    return unclaimed
+
+
+class _Stages:
+    def __init__(self, cluster: Cluster, group: AppliedSet, runs: JobRuns) -> None:
+        self._cluster = cluster
+        self._group = group
+        self._runs = runs
+        self._outcomes: dict[Ref, Outcome] = {}
+        self._changed_crds: set[str] = set()
+
+    def apply(self, targets: Sequence[Target]) -> list[Outcome]:
+        served = (target.ref for target in targets if target.is_served)
+        readings = read_each(self._cluster.api, served, self._group.label)
+        try:
+            for _, stage in groupby(sorted(targets, key=_stage), key=_stage):
+                self._apply_stage([(target, readings.get(target.ref)) for target in stage])
+        finally:
+            ordered = [self._outcomes[target.ref] for target in targets if target.ref in self._outcomes]
+            self._cluster.report.record(ordered)
+        return ordered
+
+    def _apply_stage(self, stage: list[tuple[Target, Reading]]) -> None:
+        changes = []
+        for target, live in stage:
+            try:
+                changes += self._change_for(target, live)
+            except Failure as failure:
+                self._outcomes[target.ref] = Outcome(target.ref, "failed", error=failure, origin=target.manifest.origin)
+        outcomes = run_all(changes)
+        for change, outcome in zip(changes, outcomes):
+            self._outcomes[outcome.ref] = outcome
+            change.warn_of_leftovers(outcome)
+
+        written = [outcome for outcome in outcomes if outcome.changed and not outcome.error]
+        self._cluster.planned_namespaces.update(each.ref.name for each in written if each.ref.resource == NAMESPACE)
+        crds = [outcome for outcome in written if outcome.ref.resource == CRD]
+        self._changed_crds.update(outcome.ref.name for outcome in crds)
+        wait_until_ready(self._cluster, crds, self._group.timeout, self._group.label)
+
+    def _change_for(self, target: Target, live: Reading) -> list[Apply]:
+        """Return the target's change, or none for a Job that has run."""
+        cluster, ref = self._cluster, target.ref
+        if isinstance(live, Failure):
+            raise live
+        if self._runs.has_run(ref, live):
+            self._outcomes[ref] = Outcome(ref, "unchanged")
+            return []
+        if not target.is_served:
+            cluster.report.warn(f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will")
+        change = Apply(cluster, self._group, target, live)
+        change.can_dry_run = (
+            target.is_served and f"{ref.resource.plural}.{ref.resource.group}" not in self._changed_crds
+        )
+        if ref.resource.kind in WEBHOOK_KINDS and not change.is_settled():
+            wait_for_servers(cluster, target.manifest.body, self._outcomes, self._group.timeout)
+        return [change]
 
 
 def _stage(target: Target) -> int:

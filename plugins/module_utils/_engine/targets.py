@@ -11,23 +11,13 @@ from typing import NamedTuple
 from .._client.resources import CRD, Object, Ref, Resource
 from .._failure import Failure, about
 from .._input import names
+from .autoscaling import scale_targets
 from .cluster import Cluster
 from .manifest import Manifest, normalize
 from .objects import dig
 from .read import in_parallel
+from .site import Identities
 
-# What others depend on comes first. Webhooks come last, or they would be asked before their pods exist.
-_STAGES = (
-    "CustomResourceDefinition Namespace",
-    (
-        "ClusterRole Role ServiceAccount ConfigMap Secret LimitRange ResourceQuota "
-        "IngressClass PriorityClass RuntimeClass StorageClass"
-    ),
-    "ClusterRoleBinding RoleBinding Service",
-    "*",
-    "APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration ValidatingAdmissionPolicyBinding",
-)
-_STAGE_OF_KIND = {kind: stage for stage, kinds in enumerate(_STAGES) for kind in kinds.split()}
 # Discovery lags a little behind a CRD that an earlier task has just made.
 _DISCOVERY_RETRY_SECONDS = (0.5, 1.5)
 
@@ -36,10 +26,8 @@ class Target(NamedTuple):
     ref: Ref
     manifest: Manifest
     is_served: bool = True
-
-
-def stage_of(ref: Ref) -> int:
-    return _STAGE_OF_KIND.get(ref.resource.kind, _STAGE_OF_KIND["*"])
+    # Whether a manifest gives it an autoscaler.
+    is_autoscaled: bool = False
 
 
 def find_targets(cluster: Cluster, manifests: Iterable[Manifest], *, must_be_served: bool) -> list[Target]:
@@ -52,6 +40,7 @@ def find_targets(cluster: Cluster, manifests: Iterable[Manifest], *, must_be_ser
             cluster.report.fail(f"{manifest.origin}: {failure}" if manifest.origin else failure)
 
     resources = _find_resources(cluster, [manifest.body for manifest in normalized], is_patient=must_be_served)
+    autoscaled = Identities(scale_targets((manifest.body for manifest in normalized), cluster.namespace))
     by_identity: dict[object, list[Target]] = defaultdict(list)
     for manifest in normalized:
         body = manifest.body
@@ -71,7 +60,7 @@ def find_targets(cluster: Cluster, manifests: Iterable[Manifest], *, must_be_ser
         elif resource.namespaced and not namespace:
             cluster.report.fail_object(ref, "it has no namespace; set the option namespace", manifest.origin)
         else:
-            by_identity[ref.identity].append(Target(ref, manifest, found is not None))
+            by_identity[ref.identity].append(Target(ref, manifest, found is not None, ref in autoscaled))
 
     for first, *others in by_identity.values():
         if others:

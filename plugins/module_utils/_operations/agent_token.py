@@ -7,17 +7,20 @@ from typing import Any
 
 from .._client.resources import SECRET, Ref
 from .._engine.cluster import Cluster
-from .._engine.keep import Fields, Generated, Given, KeptSecret, Stored, discard, keep
+from .._engine.discard import discard
+from .._engine.keep import Fields, Generated, Given, KeptSecret, keep
 from .._engine.objects import secret_data
 from .._engine.operation import Operation, Params
 from .._engine.read import is_future_input
 from .._engine.restart import read_consumers, restart_consumers
+from .._engine.stored import Stored
 from .._failure import Failure, about
 from .._formats.agent_config import CONFIG_KEY, TOKEN_KEY, check_usable, generate_token, read_token, token_file
 from .._input import names
 from .._input.numbers import whole_number
 from . import options
 
+_KEEPER = "agent_token"
 _PROGRESSING = "AgentTokenControllerProgressing"
 
 
@@ -28,7 +31,7 @@ def secret_name(params: Mapping[str, Any]) -> str:
 
 def run(params: Params, cluster: Cluster) -> None:
     if params["state"] == "absent":
-        discard(cluster, secret_name(params), lambda stored: stored.check_holds_only([TOKEN_KEY]))
+        discard(cluster, secret_name(params), _KEEPER, lambda _: [TOKEN_KEY])
     else:
         _secure(params, cluster)
     has_changed = any(outcome.changed for outcome in cluster.report.outcomes)
@@ -51,7 +54,7 @@ def _secure(params: Params, cluster: Cluster) -> None:
         {"app": "scylla", "app.kubernetes.io/name": "scylla", "scylla/cluster": params["name"]}
     )
     secret = KeptSecret(
-        name, lambda stored: _fields(stored, configured, rotation), labels=labels, owned=True, keeper="agent_token"
+        name, lambda stored: _fields(cluster, stored, configured, rotation), labels=labels, owned=True, keeper=_KEEPER
     )
     try:
         kept = keep(cluster, secret)
@@ -77,16 +80,27 @@ def _configured_token(cluster: Cluster, ref: Ref) -> str:
         return check_usable(_token_in(secret_data(live), CONFIG_KEY))
 
 
-def _fields(stored: Stored, configured: str, rotation: int) -> Fields:
+def _fields(cluster: Cluster, stored: Stored, configured: str, rotation: int) -> Fields:
     if configured:
-        try:
-            is_there = _token_in(stored.data, TOKEN_KEY) == configured
-        except Failure:
-            is_there = False
-        return {TOKEN_KEY: Given(stored.data[TOKEN_KEY] if is_there else token_file(configured), overrides=True)}
+        return {TOKEN_KEY: _configured_field(stored, configured, rotation)}
     with about("it was left as it is, for you to correct or delete"):
         has_token = stored.live is not None and bool(_token_in(stored.data, TOKEN_KEY))
-    return {TOKEN_KEY: Generated(lambda: token_file(generate_token()), rotation, is_set=lambda _: has_token)}
+    # Nothing says whether the number has risen since this token was configured, so it counts as not having risen.
+    adopts = has_token and TOKEN_KEY in stored.given_keys and not stored.rotations.get(TOKEN_KEY)
+    if adopts and rotation:
+        cluster.report.warn(f"the token from config_secret stays; to replace it, raise rotation above {rotation}")
+    return {TOKEN_KEY: Generated(lambda: token_file(generate_token()), rotation, lambda _: has_token, adopts)}
+
+
+def _configured_field(stored: Stored, token: str, rotation: int) -> Given:
+    try:
+        is_there = _token_in(stored.data, TOKEN_KEY) == token
+    except Failure:
+        is_there = False
+    if not is_there:
+        return Given(token_file(token), overrides=True, rotation=rotation)
+    # A number that is on record follows the task's. A first one is not worth a write to a Secret that is right.
+    return Given(stored.data[TOKEN_KEY], overrides=True, rotation=rotation if stored.rotations.get(TOKEN_KEY) else 0)
 
 
 def _token_in(data: Mapping[str, bytes], key: str) -> str:

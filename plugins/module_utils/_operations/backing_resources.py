@@ -2,24 +2,52 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
 from .._client.resources import BUILT_IN, SERVICE_ACCOUNT
+from .._engine.applied_set import AppliedSet
 from .._engine.cluster import Cluster
+from .._engine.guards import Act
+from .._engine.job_runs import JobRuns
 from .._engine.manifest import RBAC, Manifest
 from .._engine.objects import dig
 from .._engine.operation import Operation, Params
+from .._engine.report import Report
+from .._engine.rules import Ignore, WaitFor
+from .._engine.site import Site
 from .._engine.sync import applied_set, apply_set, remove_set
+from .._engine.targets import Target, find_targets
 from .._engine.wait import wait_until_gone, wait_until_ready
-from .._failure import Failure
+from .._failure import Failure, about
 from .._input import names
 from . import options
 from .manifest_sources import load_manifests
+from .removal_relay import pass_on, take_up
 
 # The capital keeps it apart from every set that a user can name.
 _UNNAMED = "Unnamed"
 _ACCOUNT = "installer-sa"
 
+Parsed = TypeVar("Parsed")
+
 
 def run(params: Params, cluster: Cluster) -> None:
+    take_up(cluster, params["_earlier_removals"])
+    try:
+        _converge(params, cluster)
+    finally:
+        if params["_earlier_removals"] is not None:
+            pass_on(cluster)
+
+
+def declared_manifests(params: Params, report: Report) -> list[Manifest]:
+    installer = _installer(params["namespace"], params["installer_role"]) if params["installer_role"] else []
+    return [*installer, *load_manifests(params, report)]
+
+
+def _converge(params: Params, cluster: Cluster) -> None:
     _check_options(params, cluster)
     report = cluster.report
     owners_state = dig(cluster.owner and cluster.owner.live, "spec", "managementState")
@@ -28,13 +56,52 @@ def run(params: Params, cluster: Cluster) -> None:
         report.is_managed = False
         return
 
-    group = applied_set(cluster, params["name"] or _UNNAMED, prune=params["prune"], recreate=params["recreate"])
-    installer = _installer(cluster.namespace, params["installer_role"]) if params["installer_role"] else []
-    manifests = [*installer, *load_manifests(params, report)]
-    is_present = params["state"] == "present"
-    outcomes = (apply_set if is_present else remove_set)(cluster, group, manifests)
-    if params["wait"] and not report.error:
-        (wait_until_ready if is_present else wait_until_gone)(cluster, outcomes, params["wait_timeout"], group.label)
+    group, is_present = _set(params, cluster), params["state"] == "present"
+    targets = find_targets(cluster, declared_manifests(params, report), must_be_served=is_present)
+    (_apply if is_present else _remove)(params, cluster, group, targets)
+
+
+def _set(params: Params, cluster: Cluster) -> AppliedSet:
+    return replace(
+        applied_set(cluster, params["name"] or _UNNAMED, prune=params["prune"]),
+        recreate=params["recreate"],
+        patch=params["patch"],
+        run_jobs_once=params["run_jobs_once"],
+        take_over_from=params["take_over_from"],
+        ignore=_parse_each(params, "ignore", Ignore.of),
+        timeout=params["wait_timeout"],
+        site=Site(params["_other_items"] or ()),
+    )
+
+
+def _apply(params: Params, cluster: Cluster, group: AppliedSet, targets: list[Target]) -> None:
+    wait_for = _parse_each(params, "wait_for", WaitFor.of)
+    for index, rule in enumerate(wait_for):
+        if not (cluster.report.error or any(rule.covers(target.ref) for target in targets)):
+            raise Failure(f"wait_for[{index}] names none of the manifests' objects; check its kind and name")
+    runs = JobRuns(cluster, group, targets)
+    outcomes = apply_set(cluster, group, targets, runs)
+    runs.record({outcome.ref: outcome.after for outcome in outcomes}, with_completions=params["wait"])
+    awaited = [each for each in outcomes if params["wait"] or any(rule.covers(each.ref) for rule in wait_for)]
+    if awaited and not (cluster.report.error or cluster.check_mode):
+        runs.record(
+            wait_until_ready(cluster, awaited, group.timeout, group.label, wait_for), with_completions=params["wait"]
+        )
+
+
+def _remove(params: Params, cluster: Cluster, group: AppliedSet, targets: list[Target]) -> None:
+    deletes_what_it_names = params["state"] == "absent" and not group.patch
+    remove_set(cluster, group, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
+    if params["wait"] and not cluster.report.error:
+        cluster.removals.is_held = not wait_until_gone(cluster, cluster.removals.terminating, group.timeout)
+
+
+def _parse_each(params: Params, option: str, parse: Callable[[Mapping[str, Any]], Parsed]) -> list[Parsed]:
+    parsed = []
+    for index, entry in enumerate(params[option]):
+        with about(f"{option}[{index}]"):
+            parsed.append(parse(entry))
+    return parsed
 
 
 def _check_options(params: Params, cluster: Cluster) -> None:
@@ -45,9 +112,18 @@ def _check_options(params: Params, cluster: Cluster) -> None:
     for option in ("prune", "installer_role", "create_namespace"):
         if params[option] and not cluster.namespace:
             raise Failure(f"{option} needs namespace")
-    removes_whole_set = params["prune"] and params["state"] == "absent"
-    if not (params["installer_role"] or removes_whole_set) and params["manifests"] is None and params["src"] is None:
+    for option in ("installer_role", "recreate", "take_over_from", "run_jobs_once"):
+        if params[option] and params["patch"]:
+            raise Failure(f"patch creates, takes over and deletes nothing, so it cannot go with {option}")
+    if not _has_work(params):
         raise Failure("there is nothing to do: set installer_role, manifests or src")
+
+
+def _has_work(params: Params) -> bool:
+    if params["installer_role"] or params["manifests"] is not None or params["src"] is not None:
+        return True
+    # A pruned set whose manifests were forgotten must not be taken for an empty one.
+    return bool(params["state"] != "present" if params["prune"] else params["create_namespace"])
 
 
 def _installer(namespace: str, role: str) -> list[Manifest]:
@@ -58,7 +134,13 @@ def _installer(namespace: str, role: str) -> list[Manifest]:
         "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": names.ANY_NAME.check(role, "installer_role")},
         "subjects": [{"kind": "ServiceAccount", "name": _ACCOUNT, "namespace": namespace}],
     }
-    return [Manifest(body, "installer_role") for body in (SERVICE_ACCOUNT.named(_ACCOUNT, namespace).blank(), binding)]
+    account = SERVICE_ACCOUNT.named(_ACCOUNT, namespace).blank()
+    return [Manifest(body, "installer_role", is_always_own=True) for body in (account, binding)]
+
+
+def _rules(**more: Mapping[str, Any]) -> dict[str, Any]:
+    about_objects = {"kind": {"type": "str", "required": True}, "name": {"type": "str"}}
+    return {"type": "list", "elements": "dict", "default": [], "options": {**about_objects, **more}}
 
 
 OPERATION = Operation(
@@ -71,11 +153,18 @@ OPERATION = Operation(
         "template_vars": {"type": "dict"},
         "prune": {"type": "bool", "default": False},
         "recreate": {"type": "bool", "default": False},
+        "patch": {"type": "bool", "default": False},
+        "take_over_from": {"type": "list", "elements": "str", "default": []},
+        "ignore": _rules(fields={"type": "list", "elements": "str", "required": True}),
+        "wait_for": _rules(condition={"type": "str"}, path={"type": "str"}, value={"type": "raw"}),
+        "run_jobs_once": {"type": "bool", "default": False},
         "management_state": {"type": "str"},
+        "state": {"type": "str", "choices": ["present", "absent", "withdrawn"], "default": "present"},
+        "_other_items": {"type": "list", "elements": "dict"},
+        "_earlier_removals": {"type": "dict"},
         **options.OPTIONAL_NAMESPACE,
         **options.WAIT,
-        **options.STATE,
     },
-    withheld=("manifests", "src", "template_vars"),
+    withheld=("manifests", "src", "template_vars", "wait_for"),
     degraded_condition="BackingResourceControllerDegraded",
 )

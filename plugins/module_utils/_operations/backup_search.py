@@ -9,9 +9,9 @@ from .._client.api import Api, selector
 from .._client.errors import Refusal
 from .._client.resources import SECRET, Ref
 from .._engine.cluster import Cluster
-from .._engine.keep import Stored
 from .._engine.operation import Params
 from .._engine.read import Reading, in_parallel, read_each
+from .._engine.stored import Stored
 from .._failure import Failure
 from .node_identities import NodeSet
 from .write_once_items import OUR_SECRETS, Named, node_sets, other_secrets

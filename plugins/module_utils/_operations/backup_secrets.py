@@ -7,11 +7,11 @@ import json
 from .._client.resources import Object
 from .._engine.cluster import Cluster
 from .._engine.cluster_uid import cluster_uid
-from .._engine.keep import Stored
 from .._engine.objects import dig
 from .._engine.operation import Operation, Params
 from .._engine.report import Outcome
 from .._engine.snapshot import check_marks, take_snapshot
+from .._engine.stored import Stored
 from .._failure import Failure
 from .._formats.agent_config import TOKEN_KEY, read_token
 from .._formats.backup_origins import Origin, Version

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._engine.cluster import Cluster
-from .._engine.keep import Fields, Generated, Given, KeptSecret, Stored, discard, keep, warn_if_collectable
+from .._engine.discard import discard
+from .._engine.keep import Fields, Generated, Given, KeptSecret, keep, warn_if_collectable
+from .._engine.objects import annotations_of
 from .._engine.operation import Operation, Params
 from .._engine.restart import read_consumers, restart_consumers
+from .._engine.stored import DECLARED, KEEPERS_KEYS, Stored
 from .._failure import Failure, about
 from .._formats.generators import Field, parse_field
 from .._input import names
@@ -17,7 +20,7 @@ from . import options
 def run(params: Params, cluster: Cluster) -> None:
     declared = _parse(params["fields"] or {})
     if params["state"] == "absent":
-        discard(cluster, params["name"], lambda stored: _check_is_ours(stored, declared))
+        discard(cluster, params["name"], "", lambda stored: _own_keys(stored, declared))
         return
     if not declared:
         raise Failure("fields is required, unless state is absent")
@@ -51,9 +54,11 @@ def _fields(declared: Mapping[str, Field]) -> Fields:
     }
 
 
-def _check_is_ours(stored: Stored, declared: Mapping[str, Field]) -> None:
+def _own_keys(stored: Stored, declared: Mapping[str, Field]) -> list[str]:
+    """A task without fields asks for the whole Secret to go, unless that is plainly another module's."""
     if declared:
-        stored.check_holds_only([*declared, *stored.rotations, *stored.given_keys])
+        return [*declared, *stored.rotations, *stored.given_keys]
+    return [key for key in stored.data if key not in KEEPERS_KEYS or DECLARED in annotations_of(stored.live)]
 
 
 OPERATION = Operation(

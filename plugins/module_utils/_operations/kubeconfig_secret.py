@@ -6,18 +6,21 @@ from datetime import datetime, timezone
 
 from .._client.resources import SECRET, Ref
 from .._engine.cluster import Cluster
-from .._engine.edit import DECLARED
-from .._engine.keep import Fields, Given, KeptSecret, Stored, discard, keep
+from .._engine.discard import discard
+from .._engine.keep import Fields, Given, KeptSecret, keep
 from .._engine.namespace import ensure_namespace
-from .._engine.objects import annotations_of, dig, is_being_deleted
+from .._engine.objects import is_being_deleted
 from .._engine.operation import Operation, Params
 from .._engine.read import is_future_input, read
 from .._engine.report import Outcome
+from .._engine.stored import Stored
 from .._failure import Failure
-from .._formats.cluster_access import CLUSTER_API_TYPE, DATA_KEYS, FORMATS, Access, Layout, have_same_meaning
+from .._formats.cluster_access import DATA_KEYS, FORMATS, Access, Layout, have_same_meaning
 from .._input import addresses, names
 from . import options
 from .certificate_source import Certificate, CertificateSource
+
+_KEEPER = "kubeconfig_secret"
 
 
 def run(params: Params, cluster: Cluster) -> None:
@@ -28,7 +31,7 @@ def run(params: Params, cluster: Cluster) -> None:
     )
     cluster.report.values.update(pending=False, expiring=False, not_after=None)
     if params["state"] == "absent" or (cluster.owner and is_being_deleted(cluster.owner.live)):
-        discard(cluster, ref.name, lambda stored: _check_may_delete(cluster, stored))
+        discard(cluster, ref.name, _KEEPER, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
         return
 
     if not params["server"]:
@@ -51,36 +54,22 @@ def run(params: Params, cluster: Cluster) -> None:
         cluster,
         KeptSecret(
             ref.name,
-            lambda stored: _fields(cluster, stored, layout),
+            lambda stored: _fields(stored, layout),
             layout.type,
             labels=labels,
             may_change_type=True,
-            keeper="kubeconfig_secret",
+            keeper=_KEEPER,
         ),
     )
 
 
-def _fields(cluster: Cluster, stored: Stored, layout: Layout) -> Fields:
+def _fields(stored: Stored, layout: Layout) -> Fields:
     wanted = {key: text.encode() for key, text in layout.data.items()}
     # Giant Swarm's later releases keep a second copy there, which must not go stale.
     if "kubeConfig" in wanted and "value" in stored.data:
         wanted["value"] = wanted["kubeConfig"]
     right = {key: stored.data[key] for key in wanted if have_same_meaning(stored.data.get(key, b""), wanted[key])}
-    if right.keys() != wanted.keys() or dig(stored.live, "type") != layout.type:
-        _check_is_not_cluster_apis(cluster, stored)
     return {"kubeConfig": None, "value": None, **{key: Given(value) for key, value in {**wanted, **right}.items()}}
-
-
-def _check_may_delete(cluster: Cluster, stored: Stored) -> None:
-    _check_is_not_cluster_apis(cluster, stored)
-    stored.check_holds_only(set(DATA_KEYS) - stored.write_once_keys)
-
-
-def _check_is_not_cluster_apis(cluster: Cluster, stored: Stored) -> None:
-    """Cluster API does not always name a controller, and its kubeconfig may be the only way into the cluster."""
-    is_theirs = dig(stored.live, "type") == CLUSTER_API_TYPE and DECLARED not in annotations_of(stored.live)
-    if is_theirs and not cluster.take_over:
-        raise Failure("it is Cluster API's own kubeconfig; choose another secret_name, or set take_over")
 
 
 def _report_validity(cluster: Cluster, source: CertificateSource, certificate: Certificate, warning_days: int) -> None:

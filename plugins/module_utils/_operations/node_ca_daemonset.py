@@ -5,12 +5,15 @@ from __future__ import annotations
 from .._client.resources import CONFIG_MAP, DAEMON_SET, SERVICE_ACCOUNT, Object, Ref
 from .._engine.applied_set import AppliedSet
 from .._engine.cluster import Cluster
+from .._engine.guards import Act
 from .._engine.manifest import Manifest
 from .._engine.namespace import ensure_namespace
 from .._engine.objects import annotations_of, dig, is_being_deleted, labels_of
 from .._engine.operation import Operation, Params
 from .._engine.read import is_future_input, read, read_all
+from .._engine.report import Outcome
 from .._engine.sync import applied_set, apply_set, remove_set
+from .._engine.targets import Target, find_targets
 from .._engine.wait import wait_until_ready
 from .._formats import node_ca
 from .._input import names
@@ -32,12 +35,12 @@ def run(params: Params, cluster: Cluster) -> None:
 def _install(params: Params, cluster: Cluster, group: AppliedSet, ref: Ref, config_map: Ref) -> Object | None:
     is_ours = params["registries"] is not None
     data = node_ca.config_map_data(params["registries"]) if is_ours else _foreign_data(cluster, config_map)
-    daemon_set = Manifest({**ref.blank(), "spec": node_ca.daemon_set_spec(params, data)}, owns_whole_spec=True)
+    daemon_set = _daemon_set(ref, node_ca.daemon_set_spec(params, data))
     account = Manifest(SERVICE_ACCOUNT.named(ref.name, ref.namespace).blank())
     certificates = [Manifest({**config_map.blank(), "data": data})] if is_ours else []
 
     ensure_namespace(cluster, _ALLOWS_HOST_PATH)
-    outcomes = [each for each in apply_set(cluster, group, [account, *certificates, daemon_set]) if each.ref == ref]
+    outcomes = [each for each in _apply(cluster, group, account, *certificates, daemon_set) if each.ref == ref]
     if outcomes[0].error:
         cluster.report.stop_if_failed()
     if params["wait"] and not cluster.report.error:
@@ -59,18 +62,30 @@ def _uninstall(params: Params, cluster: Cluster, group: AppliedSet, ref: Ref, co
     if live and group.hash_annotation not in annotations_of(live):
         cluster.report.warn(f"{ref} was not made by this module, so the CAs that it wrote stay trusted")
     elif live and not is_being_deleted(live) and not cluster.check_mode:
-        withdrawal = Manifest({**ref.blank(), "spec": node_ca.withdrawing(live["spec"])}, owns_whole_spec=True)
-        live = wait_until_ready(cluster, apply_set(cluster, group, [withdrawal]), params["wait_timeout"]).get(ref, live)
+        withdrawal = _daemon_set(ref, node_ca.withdrawing(live["spec"]))
+        live = wait_until_ready(cluster, _apply(cluster, group, withdrawal), params["wait_timeout"]).get(ref, live)
         if cluster.report.error:
             cluster.report.fail(f"{ref} stays until every node has withdrawn the trust; run again")
             return live
 
     # Pods cannot withdraw anything without their account, so the rest goes only after the DaemonSet.
-    remove_set(cluster, group, [Manifest(ref.blank())])
+    _remove(cluster, group, Act.DELETE, ref)
     cluster.report.stop_if_failed()
     rest = [account, config_map] if group.label in labels_of(found[config_map]) else [account]
-    remove_set(cluster, group, [Manifest(each.blank()) for each in rest])
+    _remove(cluster, group, Act.PRUNE, *rest)
     return None
+
+
+def _daemon_set(ref: Ref, spec: Object) -> Manifest:
+    return Manifest({**ref.blank(), "spec": spec}, is_always_own=True, owns_whole_spec=True)
+
+
+def _apply(cluster: Cluster, group: AppliedSet, *manifests: Manifest) -> list[Outcome]:
+    return apply_set(cluster, group, find_targets(cluster, manifests, must_be_served=True))
+
+
+def _remove(cluster: Cluster, group: AppliedSet, act: Act, *refs: Ref) -> None:
+    remove_set(cluster, group, [Target(ref, Manifest(ref.blank())) for ref in refs], act)
 
 
 def _report_rollout(cluster: Cluster, ref: Ref, live: Object | None) -> None:

@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import Any
 
 from .._client.resources import CONFIG_MAP, Object, Ref
-from .._engine.keep import Stored
 from .._engine.objects import DOMAIN, annotations_of, dig
+from .._engine.stored import Stored
 from .._failure import Failure, about
 from .._formats import node_key
 from .._input import limits, names

@@ -9,11 +9,12 @@ from .._client.api import selector
 from .._client.resources import SECRET, Object
 from .._engine.change import refuse_if_being_deleted
 from .._engine.cluster import Cluster
-from .._engine.keep import Fields, Generated, Kept, KeptSecret, Stored, keep_each, warn_if_collectable
+from .._engine.keep import Fields, Generated, Kept, KeptSecret, keep_each, warn_if_collectable
 from .._engine.objects import annotations_of, dig
 from .._engine.operation import Operation, Params
 from .._engine.read import read_all
 from .._engine.record import extend_record
+from .._engine.stored import Stored
 from .._failure import Failure, about
 from .._formats import node_key
 from .._input import addresses

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from .._engine.cluster import Cluster
 from .._engine.operation import Options, Params
-from .._engine.restart import WORKLOAD_KINDS
+from .._engine.stages import WORKLOAD_KINDS
 from .._failure import Failure
 
 STATE: Options = {"state": {"type": "str", "choices": ["present", "absent"], "default": "present"}}
@@ -20,7 +20,7 @@ RESTART: Options = {
         "elements": "dict",
         "default": [],
         "options": {
-            "kind": {"type": "str", "required": True, "choices": WORKLOAD_KINDS},
+            "kind": {"type": "str", "required": True, "choices": list(WORKLOAD_KINDS)},
             "name": {"type": "str", "required": True},
         },
     }

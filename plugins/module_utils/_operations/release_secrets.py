@@ -7,6 +7,7 @@ from dataclasses import replace
 from .._client.resources import Object
 from .._engine.change import Change, run_all
 from .._engine.cluster import Cluster
+from .._engine.guards import check_may_change
 from .._engine.objects import MANAGER, dig
 from .._engine.operation import Operation, Params
 from .._engine.read import read_all
@@ -36,7 +37,7 @@ class _Release(Change):
     def carry_out(self, live: Object | None) -> Object | None:
         if live is None:
             return None
-        self.cluster.check_may_change(live)
+        check_may_change(self.cluster, self.ref, live)
         patch: Object = {"metadata": {"ownerReferences": None}}
         after = self.write(
             lambda dry_run: self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run),

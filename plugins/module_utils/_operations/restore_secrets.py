@@ -13,13 +13,13 @@ from .._client.resources import NAMESPACE, SECRET, Object, Ref
 from .._engine.change import run_all
 from .._engine.cluster import Cluster
 from .._engine.cluster_uid import cluster_uid
-from .._engine.keep import Stored
 from .._engine.namespace import ensure_namespace
 from .._engine.operation import Operation, Params
 from .._engine.read import Reading, read, read_each
 from .._engine.record import extend_record
 from .._engine.report import Outcome
 from .._engine.snapshot import Restoration, check_marks, merge_snapshots
+from .._engine.stored import Stored
 from .._failure import Failure
 from .._formats.backup_choice import Ambiguous, Choice
 from .._formats.backup_origins import History, Origin, Version

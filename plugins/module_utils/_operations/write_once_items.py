@@ -12,7 +12,7 @@ from .._engine.cluster import Cluster
 from .._engine.objects import MANAGED_BY, MANAGER
 from .._engine.operation import Operation, Options, Params
 from .._engine.read import read_all
-from .._engine.replaced_name import replaced_name
+from .._engine.replaced import replaced_name
 from .._failure import Failure, about
 from .._input import names
 from . import agent_token, generated_secret, node_key_secret

@@ -6,7 +6,7 @@
         name: cosmos-peers
         manifests:
           - {apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ __cosmos_nodes_item.name }}-peers"}}
-        state: absent
+        state: withdrawn
       module_defaults:
         operatorless.k8s.backing_resources: "{{ __cosmos_nodes_peers_options }}"
       loop: "{{ range(cosmos_nodes_items | length) | list }}"
