@@ -54,9 +54,24 @@ def test_anchors_and_merges():
     assert load_all("a: &a {x: 1, z: 1}\nb: {<<: *a, x: 2}") == [{"a": {"x": 1, "z": 1}, "b": {"x": 2, "z": 1}}]
 
 
+@pytest.mark.parametrize("content", ["a: {b: [1], c: 2}\n'a': {c: 2, b: [1]}", '{"a": {"b": [1], "c": 2, "c": 2}}'])
+def test_a_key_may_be_repeated_with_the_same_value(content):
+    assert load_all(content) == [{"a": {"b": [1], "c": 2}}]
+
+
+@pytest.mark.parametrize("text", ["," * 4_000_000, '\\",[{' * 2_000_000], ids=["commas", "escapes"])
+def test_punctuation_in_a_json_string_counts_towards_no_limit(text):
+    assert load_all(json.dumps({"a": "\\", "b": text})) == [{"a": "\\", "b": text}]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        ("a: [1]\na: [true]", "twice"),
+        ('{"a": {"b": 0}, "a": {"b": false}}', "twice"),
+        ("a: 1\n<<: {a: 2}\na: 2", "twice"),
+        ("a: !!binary hunter2", "line 1: .* not base64"),
+        ("a: !!binary hunter2/", "line 1: .* binaryData"),
         ("a: 1\na: hunter2", "line 2: the key 'a' appears twice"),
         ('{"a": 1, "a": "hunter2"}', "twice"),
         ("a: !hunter2 x", "quote it"),
@@ -90,6 +105,10 @@ OVERSIZED = {
     ),
     "alias nesting": ("'a0: &a0 x\\n' + ''.join(f'a{n + 1}: &a{n + 1} [*a{n}]\\n' for n in range(900))", "100 levels"),
     "values": ("'[' + '[],' * 10**7 + '1]'", "3,000,000 values"),
+    "nested values": ("'[' + ('[' * 90 + ']' * 90 + ',') * 300_000 + '1]'", "3,000,000 values"),
+    "json documents": ("'{}' * 30_000_000", "3,000,000 values"),
+    "json scalars": ("'{}' + '\"ab\"' * 15_000_000", "50,000 objects"),
+    "json objects": ("'[' + '{\"a\":1},' * 1_400_000 + '1]'", "50,000 objects"),
     "objects": ("'kind: A\\n---\\n' * 50_001", "50,000 objects"),
 }
 

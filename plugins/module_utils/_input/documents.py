@@ -15,7 +15,7 @@ from typing import Any
 from .._failure import Failure
 from .._libraries import required
 from . import limits
-from .text import decode
+from .text import decode, encode, from_base64
 
 with required("PyYAML"):
     import yaml
@@ -29,10 +29,12 @@ _WORDS: dict[str, bool | None] = {
 _INTEGER = re.compile(r"[-+]?(0x[0-9a-fA-F]{1,16}|0o?[0-7]{1,22}|0b[01]{1,64}|0|[1-9][0-9]{0,19})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _STANDARD_TAG = "tag:yaml.org,2002:"
-_TEXT_TAGS = frozenset(("!", *(_STANDARD_TAG + name for name in ("str", "binary", "timestamp"))))
+_BINARY_TAG, _MERGE_TAG = _STANDARD_TAG + "binary", _STANDARD_TAG + "merge"
+_TEXT_TAGS = frozenset(("!", _BINARY_TAG, _STANDARD_TAG + "str", _STANDARD_TAG + "timestamp"))
 _KNOWN_TAGS = _TEXT_TAGS | {None, *(_STANDARD_TAG + name for name in ("int", "float", "bool", "null", "map", "seq"))}
 # What a value takes in memory besides its text, roughly.
 _VALUE_BYTES = 32
+_CHUNK_BYTES = 2**20
 
 
 def load_all(content: bytes | str, *, verbatim: bool = False) -> list[Any]:
@@ -92,8 +94,8 @@ def _typed(text: str) -> Any:
 
 def _load_json(text: str, *, verbatim: bool) -> list[Any] | None:
     """Read one JSON value or several in a row. Return None for YAML that merely begins like JSON."""
-    if text.count(",") > limits.MAX_VALUES:
-        raise Failure(f"it holds more than the limit of {limits.MAX_VALUES:,} values")
+    if _count_json_values(text) > limits.MAX_VALUES:
+        raise _too_many_values()
     number = str if verbatim else None
     decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_int=number, parse_float=number, parse_constant=str)
     documents, position = [], 0
@@ -105,17 +107,41 @@ def _load_json(text: str, *, verbatim: bool) -> list[Any] | None:
         except RecursionError:
             raise _too_deep() from None
         documents.append(document)
+        if len(documents) > limits.MAX_OBJECTS:
+            raise Failure(f"it holds more than the limit of {limits.MAX_OBJECTS:,} objects")
     check_depth(documents)
     return documents
+
+
+def _count_json_values(text: str) -> int:
+    """Estimate from the punctuation outside strings, since the parser cannot be stopped once it has begun."""
+    unescaped = encode(text).replace(b"\\\\", b"").replace(b'\\"', b"")
+    count = quotes = 0
+    for start in range(0, len(unescaped), _CHUNK_BYTES):
+        pieces = unescaped[start : start + _CHUNK_BYTES].split(b'"')
+        outside = b"".join(pieces[quotes % 2 :: 2])
+        count += sum(map(outside.count, b",[{"))
+        quotes += len(pieces) - 1
+    return count
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in pairs:
-        if key in mapping:
-            raise Failure(f"the key {key!r} appears twice")
+        if key in mapping and not _is_same(mapping[key], value):
+            raise Failure(_repeated(key))
         mapping[key] = value
     return mapping
+
+
+def _is_same(first: object, second: object) -> bool:
+    """Python alone takes true for 1."""
+    check_depth([first, second])
+    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+
+
+def _repeated(key: str) -> str:
+    return f"the key {key!r} appears twice, with different values; keep one"
 
 
 def check_depth(values: list[Any]) -> None:
@@ -134,6 +160,10 @@ def check_depth(values: list[Any]) -> None:
 
 def _too_deep() -> Failure:
     return Failure(f"it is nested deeper than the limit of {limits.MAX_DEPTH} levels")
+
+
+def _too_many_values() -> Failure:
+    return Failure(f"it holds more than the limit of {limits.MAX_VALUES:,} values")
 
 
 def _load_yaml(text: str, resolve: Callable[[str], Any]) -> list[Any]:
@@ -180,13 +210,13 @@ class _Builder:
             raise _too_deep()
         self._values += 1
         if self._values > limits.MAX_VALUES:
-            raise Failure(f"it holds more than the limit of {limits.MAX_VALUES:,} values")
+            raise _too_many_values()
         size_before = self._size
         self._size += _VALUE_BYTES
         if kind is yaml.ScalarEvent:
             self._size += len(event.value)
             is_text = event.tag in _TEXT_TAGS if event.tag else event.style
-            value = event.value if is_text else self._resolve(event.value)
+            value = _text(event) if is_text else self._resolve(event.value)
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(depth + 1)
         else:
@@ -202,25 +232,26 @@ class _Builder:
         return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
+        """As in kubectl, and unlike in the YAML standard, a merge overrides the keys that come before it."""
         mapping: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
+        written: dict[str, Any] = {}
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._key(event, depth)
-            if key in mapping:
-                raise _at(event, f"the key {key!r} appears twice")
             value = self._value(self._next(), depth)
-            if key != "<<" or getattr(event, "style", None):
-                mapping[key] = value
-                continue
-            for source in value if isinstance(value, list) else [value]:
-                if not isinstance(source, dict):
-                    raise _at(event, "'<<' can only merge mappings")
-                merged = {**source, **merged}
-        return {**merged, **mapping} if merged else mapping
+            if key == "<<" and _is_merge(event):
+                for source in reversed(value) if isinstance(value, list) else [value]:
+                    if not isinstance(source, dict):
+                        raise _at(event, "'<<' can only merge mappings")
+                    mapping.update(source)
+            elif key in written and not _is_same(written[key], value):
+                raise _at(event, _repeated(key))
+            else:
+                mapping[key] = written[key] = value
+        return mapping
 
     def _key(self, event: Any, depth: int) -> str:
         is_scalar = type(event) is yaml.ScalarEvent
-        key = event.value if is_scalar and not event.anchor else self._value(event, depth)
+        key = _text(event) if is_scalar and not event.anchor else self._value(event, depth)
         if not isinstance(key, str):
             raise _at(event, "a key is not text; if this is a template, end the file's name in .j2")
         self._size += len(key)
@@ -235,6 +266,24 @@ class _Builder:
         if self._aliased_size > limits.MAX_ALIAS_BYTES:
             raise _at(event, f"aliases expand to more than the limit of {limits.MAX_ALIAS_BYTES // 2**20} MiB")
         return value
+
+
+def _is_merge(event: Any) -> bool:
+    tag = getattr(event, "tag", None)
+    return bool(tag == _MERGE_TAG if tag else not getattr(event, "style", None))
+
+
+def _text(event: Any) -> Any:
+    if event.tag != _BINARY_TAG:
+        return event.value
+    try:
+        return from_base64(event.value).decode()
+    except Failure:
+        raise _at(event, "a !!binary value is not base64") from None
+    except UnicodeDecodeError:
+        # kubectl would replace each such byte, and so destroy a key in silence.
+        advice = "drop the tag, and put the base64 in a Secret's data or a ConfigMap's binaryData"
+        raise _at(event, f"a !!binary value is not UTF-8 text; {advice}") from None
 
 
 def _at(event: Any, problem: str) -> Failure:
