@@ -19,6 +19,7 @@ from ..module_utils._failure import Failure
 from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
 from ._planned_namespaces import awaits_planned_namespace
+from ._vaulted import masked
 
 Result = dict[str, Any]
 Variables = Mapping[str, Any]
@@ -46,7 +47,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
                 result = result if assumed.get("pending") else assumed
         except Failure as failure:
             result = failed(self.operation, failure)
-        return {**result, "invocation": self.operation.invocation(arguments)}
+        return masked({**result, "invocation": self.operation.invocation(arguments)}, self.operation, self._task.args)
 
     def perform(self, arguments: Params) -> Result:
         """Subclasses add what only the controller can do, before and after this."""

@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ansible.module_utils.basic import missing_required_lib
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible.module_utils.errors import UnsupportedError
 
 from .._client.api import Api
 from .._client.connection import CONNECTION_OPTIONS, resolve
 from .._client.transport import Transport
 from .._failure import Failure, unexpected
 from .._input import names
+from .._input.arguments import for_logs, validated
 from .._libraries import MISSING
 from .cluster import Cluster
 from .owner import find_owner, record_events, record_status
@@ -46,8 +45,6 @@ COMMON_OPTIONS: Options = {
     },
     "take_over": {"type": "bool", "default": False},
 }
-# The last three are meant to be paths and a URL, but people put secrets in them.
-_ALWAYS_WITHHELD = ("kubeconfig", "api_key", "client_key", "client_cert", "proxy")
 
 
 @dataclass(frozen=True)
@@ -73,22 +70,12 @@ class Operation:
 
     def invocation(self, arguments: Params) -> dict[str, Any]:
         """Options that begin with an underscore pass from an action plugin to its module, and are never shown."""
-        shown = self.argument_spec.keys() - {*_ALWAYS_WITHHELD, *self.withheld}
         given = {name: value for name, value in arguments.items() if value is not None and not name.startswith("_")}
-        return {"module_args": {name: value if name in shown else "(withheld)" for name, value in given.items()}}
+        return {"module_args": for_logs(self.argument_spec, given, self.withheld)}
 
     def validate(self, arguments: Params) -> Params:
         """Return the options with their defaults. A null, as a bare `restart:` is, means the default."""
-        given, spec = {name: value for name, value in arguments.items() if value is not None}, self.argument_spec
-        for name in (name for name in given if "options" in spec.get(name, ())):
-            # Ansible's validator crashes on these.
-            entries = given[name] if isinstance(given[name], list) and spec[name]["type"] == "list" else [given[name]]
-            if not all(isinstance(entry, dict) for entry in entries):
-                raise Failure(f"{name} takes mappings with {', '.join(spec[name]['options'])}")
-        validation = ArgumentSpecValidator(spec).validate(given)
-        for error in validation.errors:
-            raise Failure(f"Unsupported parameters: {error.msg}" if isinstance(error, UnsupportedError) else error.msg)
-        return dict(validation.validated_parameters)
+        return validated(self.argument_spec, {name: value for name, value in arguments.items() if value is not None})
 
 
 def failed(operation: Operation, message: object) -> dict[str, Any]:

@@ -17,7 +17,8 @@ def registry(text: str) -> str:
     """Return `host[:port]`, as an image reference spells it."""
     address = re.sub(r"^https?://", "", text.strip().lower()).rstrip("/")
     if len(address) > _LONGEST_HOST or not _fits(f"{_HOST}(?:{_PORT})?", address):
-        shown = "" if "@" in text or "\n" in text else f" {text[:80]!r}"
+        # Anything without a dotted host may be a secret in the wrong place.
+        shown = f" {text[:80]!r}" if re.fullmatch(rf"{_HOST}\.{_HOST}[-\w.:/]*", address) else ""
         raise Failure(f"the registry{shown} must have the form HOST or HOST:PORT, with no path and no IPv6 address")
     return address
 

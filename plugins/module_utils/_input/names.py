@@ -11,13 +11,18 @@ from .._failure import Failure
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*"
 _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_LONGEST_QUOTE = 70
+_LONGEST_IDENTIFIER_QUOTE = 70
+# A longer value that is no name may be a secret in the wrong place.
+_LONGEST_QUOTE = 6
 _ENDS = "beginning and ending with a letter or digit"
 
 
 class Rule:
-    def __init__(self, pattern: str, longest: int, allowed: str) -> None:
+    """`is_identifier` is for keys and kinds, which are not where a secret lands, and so may be quoted."""
+
+    def __init__(self, pattern: str, longest: int, allowed: str, *, is_identifier: bool = False) -> None:
         self.pattern, self.longest, self.allowed = re.compile(pattern), longest, allowed
+        self._longest_quote = _LONGEST_IDENTIFIER_QUOTE if is_identifier else _LONGEST_QUOTE
 
     def accepts(self, text: object) -> bool:
         return isinstance(text, str) and len(text) <= self.longest and self.pattern.fullmatch(text) is not None
@@ -25,8 +30,15 @@ class Rule:
     def check(self, text: object, what: str) -> str:
         if not self.accepts(text):
             advice = f"use at most {self.longest} {self.allowed}" if isinstance(text, str) else "quote it, as text"
-            raise Failure(f"{what} {_quoted(text)} is not valid: {advice}")
+            raise Failure(f"{what} {self._quoted(text)} is not valid: {advice}")
         return str(text)
+
+    def _quoted(self, text: object) -> str:
+        if isinstance(text, (dict, list)):
+            return f"(a {type(text).__name__})"
+        if len(str(text)) <= self._longest_quote:
+            return repr(text)
+        return f"(of {len(str(text))} characters)"
 
 
 NAMESPACE = Rule(_DNS_LABEL, 63, f"lower-case letters, digits and '-', {_ENDS}")
@@ -35,12 +47,14 @@ SHORT_NAME = Rule(_SUBDOMAIN, 63, NAME.allowed)
 ANY_NAME = Rule(
     r"(?!\.\.?\Z)[^/%\x00-\x1f\x7f\ud800-\udfff]+", 253, "characters, without '/', '%' or control characters"
 )
-API_VERSION = Rule(rf"(?:{_SUBDOMAIN}/)?{_DNS_LABEL}", 317, "characters, in the form v1 or GROUP/VERSION")
-KIND = Rule(r"[A-Za-z][-A-Za-z0-9]*", 63, "letters and digits")
-DATA_KEY = Rule(r"(?!\.\Z|\.\.)[-._A-Za-z0-9]+", 253, "letters, digits, '-', '_' and '.'")
+API_VERSION = Rule(
+    rf"(?:{_SUBDOMAIN}/)?{_DNS_LABEL}", 317, "characters, in the form v1 or GROUP/VERSION", is_identifier=True
+)
+KIND = Rule(r"[A-Za-z][-A-Za-z0-9]*", 63, "letters and digits", is_identifier=True)
+DATA_KEY = Rule(r"(?!\.\Z|\.\.)[-._A-Za-z0-9]+", 253, "letters, digits, '-', '_' and '.'", is_identifier=True)
 LABEL_VALUE = Rule(rf"(?:{_WORD})?", 63, f"letters, digits, '-', '_' and '.', {_ENDS}")
-LABEL_KEY = Rule(rf"(?:{_SUBDOMAIN}/)?{_WORD}", 317, "characters, in the form NAME or DOMAIN/NAME")
-_ANNOTATION_KEY = Rule(f"(?ai){LABEL_KEY.pattern.pattern}", LABEL_KEY.longest, LABEL_KEY.allowed)
+LABEL_KEY = Rule(rf"(?:{_SUBDOMAIN}/)?{_WORD}", 317, "characters, in the form NAME or DOMAIN/NAME", is_identifier=True)
+_ANNOTATION_KEY = Rule(f"(?ai){LABEL_KEY.pattern.pattern}", LABEL_KEY.longest, LABEL_KEY.allowed, is_identifier=True)
 
 
 def check_labels(labels: object) -> dict[str, str]:
@@ -76,9 +90,3 @@ def _check_text_mapping(mapping: object, what: str, key_rule: Rule) -> dict[str,
         if not isinstance(value, str):
             raise Failure(f"the {what} {key} has a value that is not text; quote it")
     return mapping
-
-
-def _quoted(text: object) -> str:
-    if isinstance(text, (dict, list)):
-        return f"(a {type(text).__name__})"
-    return repr(f"{text[:_LONGEST_QUOTE]}..." if isinstance(text, str) and len(text) > _LONGEST_QUOTE else text)

@@ -1,0 +1,95 @@
+"""Checks and shows a task's arguments without their values, since a secret may be under any option by mistake."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from ansible.module_utils import errors
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from .._failure import Failure
+from . import names
+
+Spec = Mapping[str, Mapping[str, Any]]
+
+_WITHHELD = "(withheld)"
+# Ansible's other errors quote the value.
+_NAME_ONLY_OPTIONS = (
+    errors.MutuallyExclusiveError,
+    errors.RequiredByError,
+    errors.RequiredError,
+    errors.RequiredIfError,
+    errors.RequiredOneOfError,
+    errors.RequiredTogetherError,
+)
+
+
+def validated(spec: Spec, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments, converted and with their defaults."""
+    for fault in _faults(spec, given, ""):
+        raise Failure(fault)
+    validation = ArgumentSpecValidator(spec).validate(given)
+    for error in validation.errors:
+        raise Failure(error.msg if isinstance(error, _NAME_ONLY_OPTIONS) else "an option is not valid; see ansible-doc")
+    return dict(validation.validated_parameters)
+
+
+def for_logs(spec: Spec, given: Mapping[str, Any], withheld: Collection[str]) -> dict[str, Any]:
+    """Return the arguments with only the values that cannot be secret: switches, numbers, choices and the name."""
+
+    def is_harmless(name: str, value: object) -> bool:
+        if name in withheld or name not in spec:
+            return False
+        if name == "name":
+            return names.NAME.accepts(value)
+        if spec[name].get("type") in ("bool", "int", "float"):
+            return isinstance(value, (int, float))
+        return value in list(spec[name].get("choices", ()))
+
+    return {_shown(name, spec): value if is_harmless(name, value) else _WITHHELD for name, value in given.items()}
+
+
+def _faults(spec: Spec, given: Mapping[str, Any], prefix: str) -> Iterator[str]:
+    known = {alias: option for name, option in spec.items() for alias in (name, *option.get("aliases", ()))}
+    if unknown := sorted(prefix + _shown(name, known) for name in given if name not in known):
+        supported = ", ".join(sorted(name for name in known if not name.startswith("_")))
+        yield f"Unsupported parameters: {', '.join(unknown)}. Supported parameters include: {supported}."
+    for name, value in given.items():
+        if name in known and value is not None:
+            check = _nested_faults if "options" in known[name] else _value_faults
+            yield from check(known[name], value, prefix + name)
+
+
+def _nested_faults(option: Mapping[str, Any], value: object, path: str) -> Iterator[str]:
+    entries = {path: value}
+    if isinstance(value, list) and option["type"] == "list":
+        entries = {f"{path}[{index}]": entry for index, entry in enumerate(value)}
+    for place, entry in entries.items():
+        if isinstance(entry, dict):
+            yield from _faults(option["options"], entry, f"{place}.")
+        else:
+            yield f"{path} takes mappings with {', '.join(option['options'])}"
+
+
+def _value_faults(option: Mapping[str, Any], value: object, path: str) -> Iterator[str]:
+    # Ansible's validator copies what it is given, and a raw value may be a large set of manifests.
+    if option.get("type") == "raw" and "choices" not in option:
+        return
+    rules = {rule: option[rule] for rule in ("type", "elements", "choices") if rule in option}
+    for error in ArgumentSpecValidator({"value": rules}).validate({"value": value}).errors:
+        if isinstance(error, errors.ArgumentValueError):
+            yield f"value of {path} must be one of: {', '.join(map(str, option['choices']))}"
+        elif isinstance(error, errors.ElementError):
+            yield f"{path} has an entry that we were unable to convert to {option['elements']}"
+        else:
+            wanted = option.get("type", "str")
+            yield f"{path} is of type {type(value).__name__}, and we were unable to convert to {wanted}"
+
+
+def _shown(name: str, known: Collection[str]) -> str:
+    """Return an option's name, unless it is too unlike one to be a mere misspelling."""
+    is_name = name in known or re.fullmatch(r"[a-z_]{1,24}", name) or difflib.get_close_matches(name, known)
+    return name if is_name else _WITHHELD
