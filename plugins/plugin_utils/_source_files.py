@@ -8,16 +8,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleError, AnsibleTemplateSyntaxError, AnsibleUndefinedVariable
+from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
-from ansible.template import trust_as_template
+from ansible.template import generate_ansible_template_vars, trust_as_template
 
-from ..module_utils._failure import Failure
+from ..module_utils._failure import Failure, about
 from ..module_utils._input import limits
 from ..module_utils._input.documents import dump
 from ..module_utils._input.plain import plain
 from ..module_utils._input.text import decode
 from ._action import OperationAction
+from ._kustomize import NoTool, build, is_kustomization, without_bases
+from ._template_errors import template_problem
 
 _SUFFIXES = (".yml", ".yaml", ".json", ".j2")
 _OWN_FOLDERS = [Path(__file__).resolve().parents[2] / name for name in ("roles", "playbooks")]
@@ -32,25 +34,31 @@ class SourceFiles:
         theirs = [root for root in roots if not any(map(root.is_relative_to, _OWN_FOLDERS))]
         self._folders = [folder for root in (*theirs, action.project_path("")) for folder in (root / "templates", root)]
 
-    def read(self, src: object) -> list[dict[str, str]]:
-        """Return each file's `path`, with its `text` or an `error`."""
+    def read(self, src: object) -> list[dict[str, Any]]:
+        """Return each file's `path`, with its `text` or an `error`. A kustomization counts as one file."""
         entries: list[Any] = src if isinstance(src, list) else [src]
         if not all(entry and isinstance(entry, str) and "\n" not in entry for entry in entries):
             raise Failure("src must be a list of files or folders; YAML text and objects go in manifests")
         return [file for entry in entries for file in self._read_entry(entry)]
 
-    def _read_entry(self, entry: str) -> Iterator[dict[str, str]]:
+    def _read_entry(self, entry: str) -> Iterator[dict[str, Any]]:
         try:
             found = self._find(entry)
-            files = {str(Path(entry) / each.relative_to(found)): each for each in _files_in(found)}
+            files = {Path(entry) / each.relative_to(found): each for each in _files_in(found)}
         except (Failure, OSError) as error:
             yield {"path": entry, "error": _reason(error)}
             return
         for name, path in files.items():
-            try:
-                yield {"path": name, "text": self._text_of(path)}
-            except (Failure, OSError) as error:
-                yield {"path": name, "error": _reason(error)}
+            with about(name):
+                yield {"path": str(name), **self._read_file(path, name)}
+
+    def _read_file(self, path: Path, name: Path) -> dict[str, Any]:
+        try:
+            return {"text": build(path)} if is_kustomization(path) else self._content_of(path, name)
+        except NoTool:
+            raise
+        except (Failure, OSError) as error:
+            return {"error": _reason(error)}
 
     def _find(self, entry: str) -> Path:
         for candidate in (folder / Path(entry).expanduser() for folder in self._folders):
@@ -61,24 +69,29 @@ class SourceFiles:
             f"it is not beside the role or the playbook, nor at {path}; check src and operatorless_project_dir"
         )
 
-    def _text_of(self, path: Path) -> str:
+    def _content_of(self, path: Path, name: Path) -> dict[str, Any]:
         if path.stat().st_size > limits.MAX_TEXT_BYTES:
             raise Failure(f"it is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
         content = path.read_bytes()
-        if is_encrypted(content):
+        if is_secret := is_encrypted(content):
             try:
                 content = self._action._loader._vault.decrypt(content)
             except AnsibleError:
                 raise Failure("none of the Vault passwords given opens it") from None
-        return self._render(decode(content), path) if path.suffix == ".j2" else decode(content)
+        text = decode(content)
+        if path.suffix != ".j2":
+            return {"text": text}
+        return {"text": self._render(text, path, name, is_secret=is_secret), "is_blank": _is_blank(text)}
 
-    def _render(self, template: str, path: Path) -> str:
+    def _render(self, template: str, path: Path, name: Path, *, is_secret: bool) -> str:
         folders = [str(folder) for folder in (path.parent, *self._folders)]
-        templar = self._action._templar.copy_with_new_env(searchpath=folders, available_variables=self._variables)
+        variables = {**generate_ansible_template_vars(str(name), str(path)), **self._variables}
+        templar = self._action._templar.copy_with_new_env(searchpath=folders, available_variables=variables)
         try:
             rendered = templar.template(trust_as_template(template), escape_backslashes=False)
         except AnsibleError as error:
-            raise Failure(f"the template cannot be rendered: {_template_problem(error)}") from None
+            problem = template_problem(error, template, is_secret=is_secret)
+            raise Failure(f"the template cannot be rendered: {problem}") from None
         # A template that is one expression gives the expression's own type.
         return rendered if isinstance(rendered, str) else dump(plain(rendered))
 
@@ -93,20 +106,21 @@ def _files_in(path: Path) -> list[Path]:
     files = []
     # A folder that is skipped in silence would get its objects pruned.
     for folder, folders, names in os.walk(path, onerror=refuse, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        files += [Path(folder, name) for name in names if name.lower().endswith(_SUFFIXES) and not name.startswith(".")]
+        paths = [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
+        # A kustomization stands for its whole folder, whose other files may be patches or unused.
+        built = [each for each in paths if is_kustomization(each)][:1]
+        folders[:] = [] if built else [name for name in folders if not name.startswith(".")]
+        files += built or [each for each in paths if each.name.lower().endswith(_SUFFIXES)]
     if not files:
         raise Failure(f"the folder has no file that ends in {', '.join(_SUFFIXES)}")
-    return sorted(files)
+    return without_bases(sorted(files))
+
+
+def _is_blank(template: str) -> bool:
+    """Say whether it has only comments and separators, so that no condition of its own has left it empty."""
+    lines = (line.strip() for line in re.sub(r"(?s)\{#.*?(?:#\}|\Z)", "", template).splitlines())
+    return all(line.partition("#")[0].strip() in ("", "---", "...") for line in lines)
 
 
 def _reason(error: Exception) -> str:
     return str(error.strerror if isinstance(error, OSError) else error)
-
-
-def _template_problem(error: BaseException) -> str:
-    """Relay only what cannot quote a variable's value, as a failing filter's message may."""
-    if isinstance(error, (AnsibleUndefinedVariable, AnsibleTemplateSyntaxError)):
-        return str(error.message)
-    plugin = re.match(r"The \w+ plugin '[\w.]+' failed", str(error))
-    return f"{plugin[0] if plugin else 'an expression failed'}; try the file with ansible.builtin.template to see why"

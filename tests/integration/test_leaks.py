@@ -4,6 +4,7 @@ import json
 import secrets
 
 import pytest
+from ansible.parsing.vault import VaultLib, VaultSecret
 
 from tests.cluster.fault_proxy import Fault
 from tests.cluster.waiting import wait_until
@@ -143,3 +144,90 @@ def test_no_kind_of_failure_shows_a_secret(project, kube, proxy, echoing_policy,
     values += [kube.secret("app")["password"], kube.secret("new")["password"]]
     assert "Traceback" not in run.output
     assert_no_leak(run.output + everything_else(project, kube), values)
+
+
+def fail_with_vault(project, kube, way, failures, vaulted):
+    """Run tasks that must fail with certain words. `inline` is encrypted alone, and the other values as a file."""
+
+    def encrypt(text):
+        return VaultLib().encrypt(text, VaultSecret(b"password")).decode()
+
+    common = {"name": "app", "namespace": kube.namespace, "kubeconfig": str(kube.plane.kubeconfig)}
+    project.write("password", "password")
+    project.write("inline.yml", f"inline: !vault {json.dumps(encrypt(vaulted['inline']))}")
+    project.write("vault.yml", encrypt("\n".join(f"{k}: {json.dumps(v)}" for k, v in vaulted.items() if k != "inline")))
+    hook = f"import syslog\nsyslog.syslog = lambda _, line: open({str(project.home / 'syslog')!r}, 'a').write(line)"
+    project.write("hook/sitecustomize.py", hook)
+    tasks = [
+        {f"operatorless.k8s.{module}": {**common, **options}, "register": f"result{index}", "ignore_errors": True}
+        for index, (module, options, _) in enumerate(failures)
+    ]
+    results = ", ".join(task["register"] for task in tasks)
+    tasks.append({"copy": {"content": f"{{{{ [{results}] | to_json }}}}", "dest": str(project.home / "results")}})
+    arguments = (way, "-vvvv", "-e@inline.yml", "-e@vault.yml", "--vault-password-file=password")
+    play = {"vars": {"table": {"a": "b"}, "indirect": "{{ somebody }}"}}
+    output = project.tasks(tasks, *arguments, play=play, env={"PYTHONPATH": str(project.folder / "hook")}).output
+    assert_no_leak(output + everything_else(project, kube), vaulted.values())
+    for (_, _, words), result in zip(failures, json.loads((project.home / "results").read_text()), strict=True):
+        assert words in "\n".join([result.get("msg", ""), *result.get("warnings", ())])
+
+
+def test_a_vaulted_value_under_the_wrong_option_is_not_shown(project, kube, way):
+    # The first two would pass for names. The last has lost its mark, as a filter's result has.
+    vaulted = {"inline": secrets.token_hex(16), "filed": secrets.token_hex(16), "odd": f"{secrets.token_hex(16)}/+A="}
+    inline, filed, odd, derived = "{{ inline }}", "{{ filed }}", "{{ odd }}", "{{ odd | trim }}"
+    owner = {"api_version": "test.example/v1", "kind": "Widget"}
+    failures = [
+        ("node_key_secret", {"node_ids": {0: derived}}, "node_ids[0]"),
+        ("node_key_secret", {"node_ids": [derived]}, "node_ids"),
+        ("node_key_secret", {"node_ids": derived}, "node_ids"),
+        ("node_key_secret", {"replicas": derived}, "replicas"),
+        ("node_key_secret", {"on_lost": derived}, "on_lost must be one of"),
+        ("node_key_secret", {"take_over": derived}, "take_over"),
+        ("node_key_secret", {"name": derived}, "the name"),
+        ("node_key_secret", {"labels": {"a": derived}}, "label a"),
+        ("node_key_secret", {"labels": odd}, "label key"),
+        ("node_key_secret", {"namespace": filed}, "(vaulted namespace)"),
+        ("node_key_secret", {"owner": {**owner, "name": inline}}, "owner.name"),
+        ("node_key_secret", {"context": odd}, "context"),
+        ("agent_token", {"restart": derived}, "restart takes mappings"),
+        ("agent_token", {"restart": [{"kind": derived, "name": "web"}]}, "restart[0].kind must be one of"),
+        ("agent_token", {"restart": [{"kind": "Deployment", "name": derived}]}, "the name to restart"),
+        ("agent_token", {"restart": [{"kind": "Deployment", "name": inline}]}, "restart[0].name"),
+        ("agent_token", {"restart": "{{ [{'kind': 'Deployment', 'name': 'web', odd: 1}] }}"}, "restart[0]"),
+        ("node_ca_daemonset", {"registries": "{{ {odd: 'a'} }}"}, "HOST:PORT"),
+        ("backing_resources", {"src": [inline]}, "src[0]"),
+    ]
+    fail_with_vault(project, kube, way, failures, vaulted)
+
+
+def test_a_template_that_fails_on_a_vaulted_value_does_not_show_it(project, kube, way):
+    word = f"x{secrets.token_hex(16)}"
+    vaulted = {
+        "inline": secrets.token_hex(16),
+        "braces": f"{{{{ {word} }}}}",
+        "broken": f"{{{{ a {word} }}}}",
+        "w": word,
+    }
+    templates = {
+        "{{ table[inline] }}": "does not exist",
+        "{{ lookup('vars', inline) }}": "does not exist",
+        "{{ hostvars[inline].a }}": "does not exist",
+        "{{ undef(hint=inline) }}": "does not exist",
+        "{{ [inline] | map('extract', table) | list }}": "does not exist",
+        "{% include inline %}": "include",
+        "{{ braces }}": "vault.yml:1",
+        "{{ broken }}": "vault.yml:2",
+        "{{ nobody }}": "'nobody' is undefined",
+        "{{ indirect }}": "'somebody' is undefined",
+        "{{ table.typo }}": "no attribute 'typo'",
+        "{{ undef(hint='set the size') }}": "set the size",
+        "{% include 'nowhere.txt' %}": "nowhere.txt",
+        "\n{{ 1 | nothing }}": "line 2: Syntax error in template: No filter named 'nothing'",
+    }
+    failures = [
+        ("backing_resources", {"src": project.write(f"{index}.j2", f"a: {template}").name}, words)
+        for index, (template, words) in enumerate(templates.items())
+    ]
+    project.write("locked.j2", VaultLib().encrypt(f"a: b\nc: {{{{ a {word} }}}}", VaultSecret(b"password")))
+    fail_with_vault(project, kube, way, [*failures, ("backing_resources", {"src": "locked.j2"}, "line 2")], vaulted)

@@ -18,7 +18,8 @@ def apply(project, kube, *arguments, fails=False, **options):
 
 
 def values(kube):
-    return {each["metadata"]["name"]: each["data"]["key"] for each in kube.list("ConfigMap") if "key" in each["data"]}
+    data = {each["metadata"]["name"]: each.get("data", {}) for each in kube.list("ConfigMap")}
+    return {name: each["key"] for name, each in data.items() if "key" in each}
 
 
 @pytest.mark.parametrize("way", ["-eoperatorless_direct=true", "-eoperatorless_direct=false"])
@@ -84,3 +85,41 @@ def test_nothing_from_the_cluster_is_taken_for_a_template(project, kube, way):
     report = project.playbook("drift", way, fails=True).report["localhost"]
     assert report["installer"][0]["management_state"] == bait
     assert f"node ID {bait} is lost" in "".join(report["drift"]["lines"])
+
+
+def test_a_template_has_the_variables_that_the_template_module_defines(project, kube):
+    names = ["ansible_managed", *(f"template_{each}" for each in ("path", "fullpath", "host", "uid", "mtime"))]
+    value = " ".join(f"{{{{ {name} }}}}" for name in (*names, "template_run_date.year", "template_destpath is defined"))
+    project.write("templates/web.yml.j2", text("web", value))
+    project.write("templates/own.yml.j2", text("own", "{{ ansible_managed }}"))
+    place = {"namespace": kube.namespace, "kubeconfig": str(kube.plane.kubeconfig)}
+    project.tasks(
+        [
+            {"template": {"src": "web.yml.j2", "dest": str(project.folder / "web.yml")}},
+            {"operatorless.k8s.backing_resources": {**place, "src": "web.yml.j2"}},
+            {"operatorless.k8s.backing_resources": {**place, "src": "own.yml.j2"}, "vars": {"ansible_managed": "ours"}},
+        ]
+    )
+    expected = yaml.safe_load((project.folder / "web.yml").read_text())["data"]["key"]
+    assert values(kube) == {"web": expected, "own": "ours"}
+
+
+def test_with_prune_only_a_templates_own_logic_may_leave_a_file_empty(project, kube):
+    commented = "".join(f"# {line}\n" for line in text("old", "{{ from_play }}").splitlines())
+    project.write("app/old.yml", text("old"))
+    apply(project, kube, name="app", prune=True, src="app")
+    empty = {"app/a.j2": "", "app/b.j2": f"---\n{commented}", "app/c.j2": f"{{# {text('old')} #}}"}
+    paths = [project.write(name, content) for name, content in {**empty, "app/old.yml": commented}.items()]
+    report = apply(project, kube, name="app", prune=True, src="app", fails=True).report["localhost"]
+    assert [error.partition(": it is empty")[0] for error in report["installer"][0]["errors"]] == [
+        *empty,
+        "app/old.yml",
+    ]
+    assert values(kube) == {"old": "value"}
+
+    for path in paths:
+        path.unlink()
+    project.write("app/old.yml.j2", f"# optional\n---\n{{% if false %}}\n{text('old')}{{% endif %}}\n")
+    project.write("app/nothing.j2", "{% if false %}a{% endif %}")
+    apply(project, kube, name="app", prune=True, src="app")
+    assert values(kube) == {}

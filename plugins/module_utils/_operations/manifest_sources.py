@@ -3,45 +3,71 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from .._engine.manifest import Manifest
+from .._engine.objects import dig
 from .._engine.operation import Params
 from .._engine.report import Report
 from .._failure import Failure
 from .._input import limits
 from .._input.documents import check_depth, load_all
+from .generated_names import with_generated_name
+from .helm_hooks import skipped_hooks
+from .repeated_ports import repeated_ports
 
 
 def load_manifests(params: Params, report: Report) -> list[Manifest]:
-    manifests: list[Manifest] = []
-    for origin, content in _sources(params, report):
+    found: list[tuple[str, Any]] = []
+    for origin, content, may_be_empty in _sources(params, report):
         try:
-            if isinstance(content, str):
-                if params["prune"] and not content.strip() and not origin.endswith(".j2"):
-                    raise Failure("it is empty, as a failed download is; to prune what it held, remove it")
-                documents = load_all(content)
-            else:
-                check_depth(documents := [content])
+            bodies = list(islice(_objects(_documents(content)), limits.MAX_OBJECTS + 1))
         except Failure as failure:
             report.fail(f"{origin}: {failure}")
             continue
-        manifests += (Manifest(body, origin) for body in _objects(documents))
-        if len(manifests) > limits.MAX_OBJECTS:
+        if params["prune"] and not (bodies or may_be_empty):
+            report.fail(
+                f"{origin}: it is empty of objects, as a failed download or a file that was commented out is; "
+                "to prune what it held, remove it"
+            )
+        found += ((origin, body) for body in bodies)
+        if len(found) > limits.MAX_OBJECTS:
             raise Failure(f"{origin}: the task has more than the limit of {limits.MAX_OBJECTS:,} objects")
-    return manifests
+    manifests = (Manifest(with_generated_name(body), origin) for origin, body in found)
+    return [manifest for manifest in manifests if _is_usable(manifest, params, report)]
 
 
-def _sources(params: Params, report: Report) -> Iterator[tuple[str, Any]]:
+def _sources(params: Params, report: Report) -> Iterator[tuple[str, Any, bool]]:
+    """Return each one's origin and content, and whether it is a template that may have chosen to hold nothing."""
     inline = params["manifests"]
     for index, content in enumerate(inline if isinstance(inline, list) else [] if inline is None else [inline]):
-        yield f"manifests[{index}]", content or ""
+        yield f"manifests[{index}]", content or "", False
     # The action plugin has read and rendered these on the controller.
     for file in params["src"] or ():
         if "error" in file:
             report.fail(f"{file['path']}: {file['error']}")
         else:
-            yield file["path"], file["text"]
+            yield file["path"], file["text"], file["path"].endswith(".j2") and not file.get("is_blank")
+
+
+def _documents(content: object) -> list[Any]:
+    if isinstance(content, str):
+        return load_all(content)
+    check_depth([content])
+    return [content]
+
+
+def _is_usable(manifest: Manifest, params: Params, report: Report) -> bool:
+    """Say whether the object belongs in the set, and report why if not."""
+    subject = f"{manifest.origin}: {dig(manifest.body, 'kind')} {dig(manifest.body, 'metadata', 'name')}"
+    if hooks := skipped_hooks(manifest.body):
+        report.warn(f"{subject} was skipped, as a Helm hook for {', '.join(hooks)}; to apply it, remove helm.sh/hook")
+        return False
+    faults = list(repeated_ports(manifest.body)) if params["state"] == "present" else []
+    for fault in faults:
+        report.fail(f"{subject}: {fault}")
+    return not faults
 
 
 def _objects(documents: list[Any]) -> Iterator[Any]:
