@@ -6,6 +6,7 @@ import gc
 import ssl
 import sys
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from ..module_utils._failure import Failure
 from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
 from ._planned_namespaces import awaits_planned_namespace
-from ._vaulted import masked
+from ._vaulted import VaultMask
 
 Result = dict[str, Any]
 Variables = Mapping[str, Any]
@@ -47,7 +48,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
                 result = result if assumed.get("pending") else assumed
         except Failure as failure:
             result = failed(self.operation, failure)
-        return masked({**result, "invocation": self.operation.invocation(arguments)}, self.operation, self._task.args)
+        return self._vault_mask.result({**result, "invocation": self.operation.invocation(arguments)})
 
     def perform(self, arguments: Params) -> Result:
         """Subclasses add what only the controller can do, before and after this."""
@@ -73,6 +74,15 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         """A playbook that is called by its collection name cannot otherwise see the user's files."""
         project = Path(str(self.variable("operatorless_project_dir") or ".")).expanduser()
         return (project / Path(path).expanduser()).absolute()
+
+    @cached_property
+    def _vault_mask(self) -> VaultMask:
+        return VaultMask(self.operation, self._task.args)
+
+    def _parse_returned_data(self, res: Result, *args: Any, **kwargs: Any) -> Any:
+        """Ansible keeps a module's error and warnings for display as it parses them, so they are masked first."""
+        output = self._vault_mask.module_output(res.get("stdout", ""))
+        return super()._parse_returned_data({**res, "stdout": output}, *args, **kwargs)
 
     def _can_run_here(self) -> bool:
         is_plain = not (self._task.async_val or self._connection.become or self._compute_environment_string())

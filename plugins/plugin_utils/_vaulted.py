@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -17,6 +18,7 @@ from ..module_utils._engine.operation import Operation
 _SHORTEST = 6
 # Messages cut long values off, but never this early.
 _START = 40
+_MESSAGES = ("msg", "exception", "warnings", "conditions", "invocation")
 
 
 def is_vaulted(value: object) -> bool:
@@ -31,31 +33,47 @@ def place_of(value: object) -> str:
     return str(Origin.get_tag(value) or "an unknown place")
 
 
-def masked(result: dict[str, Any], operation: Operation, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `result` with the option's name wherever a message quotes a vaulted value."""
-    places = {form: place for place, text in _vaulted_arguments(operation, arguments) for form in _forms(text)}
-    if not places:
-        return result
-    forms = (re.escape(form) + (r"\S*" if len(form) == _START else "") for form in sorted(places, key=len)[::-1])
-    pattern = re.compile("|".join(forms))
+class VaultMask:
+    """Puts the option's name wherever a message quotes a vaulted argument."""
 
-    def mask(value: Any) -> Any:
+    def __init__(self, operation: Operation, arguments: Mapping[str, Any]) -> None:
+        self._places = {
+            form: place for place, text in _vaulted_arguments(operation, arguments) for form in _forms(text)
+        }
+        forms = sorted(self._places, key=len, reverse=True)
+        self._pattern = re.compile(
+            "|".join(re.escape(form) + (r"\S*" if len(form) == _START else "") for form in forms)
+        )
+
+    def result(self, result: dict[str, Any]) -> dict[str, Any]:
+        if not self._places:
+            return result
+        messages = (*_MESSAGES, "cluster") if result.get("failed") else _MESSAGES
+        masked = {key: self._mask(value) if key in messages else value for key, value in result.items()}
+        if "resources" in result:
+            masked["resources"] = [self._mask(each) if "error" in each else each for each in result["resources"]]
+        return masked
+
+    def module_output(self, output: str) -> str:
+        """Return `output` with its result masked, and what a login shell printed around it as it was."""
+        start = re.search(r"(?m)^\{", output) if self._places else None
+        if start is None:
+            return output
+        try:
+            result, end = json.JSONDecoder().raw_decode(output, start.start())
+        except ValueError:
+            return output
+        return output[: start.start()] + json.dumps(self.result(result)) + output[end:]
+
+    def _mask(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: mask(item) for key, item in value.items()}
+            return {key: self._mask(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [mask(item) for item in value]
-        if not isinstance(value, str):
-            return value
-        return pattern.sub(lambda found: f"(vaulted {places.get(found[0]) or places[found[0][:_START]]})", value)
+            return [self._mask(item) for item in value]
+        return self._pattern.sub(self._placeholder, value) if isinstance(value, str) else value
 
-    # A module's `exception` only repeats its message, and its warnings arrive wrapped.
-    result = {key: value for key, value in result.items() if key != "exception"}
-    if "warnings" in result:
-        result["warnings"] = [each.event.msg if hasattr(each, "event") else each for each in result["warnings"]]
-    if "resources" in result:
-        result["resources"] = [mask(each) if each["action"] == "failed" else each for each in result["resources"]]
-    messages = ("msg", "warnings", "conditions", "invocation", *(["cluster"] if result.get("failed") else []))
-    return {key: mask(value) if key in messages else value for key, value in result.items()}
+    def _placeholder(self, found: re.Match[str]) -> str:
+        return f"(vaulted {self._places.get(found[0]) or self._places[found[0][:_START]]})"
 
 
 def _vaulted_arguments(operation: Operation, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
