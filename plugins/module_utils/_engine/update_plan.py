@@ -76,12 +76,12 @@ def plan_update(
     is_autoscaled: Callable[[], bool],
 ) -> UpdatePlan:
     body, ignored = declaration.for_update(live)
-    heir = reclaim(group, body, inheritance.heir)
+    is_own = not group.patch and (is_always_own or inheritance.is_whole or ownership.is_own(group, live))
+    heir = reclaim(group, body, inheritance.heir) if is_own else inheritance.heir
     ours = owned_by(heir, group.manager) or {}
     if dig(ours, *_REPLICAS) is not None and value_at(body, _REPLICAS) is None and is_autoscaled():
         ignored = ownership.merged_regions(ignored, from_paths([_REPLICAS]))
 
-    is_own = not group.patch and (is_always_own or inheritance.is_whole or ownership.is_own(group, live))
     overrides = None if is_own else ownership.overridden_after(group, body, live)
     dropped = within(within(ours, overrides or {}), from_paths(undeclared(ours, body)))
     # What a predecessor had, and the manifest does not, is meant to go.
