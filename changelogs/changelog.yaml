@@ -5,3 +5,66 @@ releases:
     release_date: "2026-12-25"
     changes:
       release_summary: The first release.
+  1.1.0:
+    release_date: "2026-12-25"
+    changes:
+      release_summary: Safe on a cluster that other people and tools also write to. Upgrading writes nothing.
+      minor_changes:
+        - backing_resources - add ``state=withdrawn``, ``patch``, ``take_over_from``, ``ignore``, ``wait_for`` and
+          ``run_jobs_once``.
+        - backing_resources - the annotations ``operatorless.k8s/keep`` and ``helm.sh/resource-policy`` spare an object
+          from ``prune`` and ``teardown``.
+        - backing_resources - a folder with a kustomization is built, ``generateName`` gives a stable name, and
+          templates get ``ansible_managed`` and the other variables of ``template``.
+        - installer - an item with only a namespace creates it.
+        - backup_secrets - a backup records the uid of ``kube-system``, as an optional field of format 1.
+        - restore_secrets - add ``from_cluster``, which the playbook has as ``operatorless_restore_from_cluster``.
+      security_fixes:
+        - Nothing that an admission webhook says of a Secret is shown.
+        - Errors in options and templates show no vaulted value. ``invocation`` and the syslog line show only switches,
+          numbers, choices and ``name``.
+      bugfixes:
+        - prune and teardown - an object that the set neither created nor took over loses only what the set added. It
+          was deleted.
+        - backing_resources - ``recreate``, and a changed ``roleRef``, refuse such an object without ``take_over``.
+        - backing_resources - a manifest that only adds to what ``kubectl apply`` made removes nothing. A takeover names
+          what it removes.
+        - site - an object that moves from a pruned set to another item is handed over, and not deleted.
+        - backing_resources - with ``prune``, a file that is commented out is refused, as an empty one is.
+        - backing_resources - a recreated StatefulSet keeps its claims.
+        - backing_resources - removal runs backwards by stage, and ``teardown`` by item too, waiting for finalizers. After
+          a timeout or an error, the rest stays.
+        - backing_resources - token Secrets are applied after their accounts, and a webhook after the pod that serves it.
+        - backing_resources - ``replicas`` that are left to an autoscaler keep their value.
+        - backing_resources - Helm hooks for delete, rollback and test are skipped, with a warning.
+        - backing_resources - an edit or a default that conflicts with the manifest is repaired. It failed with 422.
+        - backing_resources - a declared ``{}`` that was removed or swapped is drift.
+        - backing_resources - a numeric ``divisor`` and an empty ``protocol`` no longer make every run a change. Nor, in
+          any module, does a label that a webhook rewrites.
+        - backing_resources - an object that was written in a version which its CRD no longer has is applied.
+        - backing_resources - a headless Service whose manifest has no ``clusterIP`` fails, or with ``recreate`` is
+          recreated. It passed, and stayed headless.
+        - backing_resources - members without ``managedFields`` are pruned, and aggregated ClusterRoles stay deleted.
+        - backing_resources - two pruned sets can declare one Namespace, and a renamed set is told how to move its objects.
+        - backing_resources - ``wait`` no longer takes a custom resource with no status, or an outdated one, for ready. It
+          judges a Job that its TTL has deleted, and accepts a claim that waits for its first consumer.
+        - backing_resources - a new CRD is awaited for ``wait_timeout``, and not for 60 seconds.
+        - backing_resources - ``!!binary`` and merge keys mean what they do to kubectl, and a key may be repeated with the
+          same value. Commas in a JSON string count towards no limit. A port that is listed twice gets a clear error.
+        - backing_resources - kinds of one name in two API groups each have their ``differences``, under ``KIND.GROUP``.
+        - backing_resources - a manifest can no longer overwrite or delete a configured token or a kubeconfig, without
+          ``take_over``.
+        - generated_secret and agent_token - a rotation first saves a value that it did not generate, in
+          ``NAME-replaced``.
+        - generated_secret - ``state=absent`` refuses another module's Secret.
+        - agent_token - dropping ``config_secret`` no longer rotates the token.
+        - node_ca_daemonset - ``state=absent`` leaves an account or a ConfigMap that someone else made.
+        - drift - a certificate whose namespace does not exist is pending.
+        - teardown - installer items with connection options of their own need no other cluster.
+        - restore - it goes on past a terminating namespace or a damaged annotation, and then fails.
+        - restore - it takes a cluster's newest version, whichever address that was saved through, and refuses an
+          ambiguous choice between clusters.
+        - backup - it warns of a value that changed with no rotation and of a missing generated key, and saves
+          scaled-down node keys that are not on record.
+        - One object's lasting server error no longer ends the retries of other requests.
+        - The example runs as shipped.

@@ -8,6 +8,10 @@
     - name: Check the variables
       ansible.builtin.import_tasks: tasks/require_items.yml
 
+    - name: Find out what each item declares
+      operatorless.k8s.check_items:
+      register: __operatorless_items
+
     - name: Check each role that has items
       ansible.builtin.include_tasks: tasks/check_role.yml
       loop: "{{ __operatorless_roles }}"

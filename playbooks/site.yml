@@ -7,6 +7,10 @@
     - name: Check the variables
       ansible.builtin.import_tasks: tasks/require_items.yml
 
+    - name: Find out what each item declares
+      operatorless.k8s.check_items:
+      register: __operatorless_items
+
     - name: Run the roles, and sum up however they end
       block:
         - name: Run each role that has items

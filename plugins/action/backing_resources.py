@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..module_utils._engine.operation import Params
 from ..module_utils._operations.backing_resources import OPERATION
 from ..plugin_utils._action import OperationAction, Result
-from ..plugin_utils._source_files import SourceFiles
+from ..plugin_utils._source_files import with_files_read
 
 
 class ActionModule(OperationAction):
@@ -14,7 +14,5 @@ class ActionModule(OperationAction):
     def perform(self, arguments: Params) -> Result:
         if arguments.get("src") is None:
             return super().perform(arguments)
-        params = self.operation.validate(arguments)
-        namespace = {"target_namespace": params["namespace"]} if params["namespace"] else {}
-        files = SourceFiles(self, {**namespace, **(params["template_vars"] or {})})
-        return super().perform({**arguments, "src": files.read(params["src"]), "template_vars": None})
+        files = with_files_read(self, self.operation.validate(arguments))["src"]
+        return super().perform({**arguments, "src": files, "template_vars": None})

@@ -38,7 +38,9 @@ options:
       - A list of files or folders on the controller. They are looked for as M(ansible.builtin.template) does, and then
         under the variable C(operatorless_project_dir), which defaults to where the command ran.
       - A folder stands for the C(.yml), C(.yaml), C(.json) and C(.j2) files in and below it, apart from hidden ones.
-      - C(.j2) files are rendered with the play's variables, O(template_vars) and C(target_namespace).
+      - A folder with a kustomization is built with C(kustomize) or C(kubectl), which must be on the PATH.
+      - C(.j2) files are rendered with the variables of M(ansible.builtin.template), O(template_vars) and
+        C(target_namespace).
       - Files may be encrypted with Ansible Vault.
     type: raw
   template_vars:

@@ -1,5 +1,7 @@
 """A set deletes what is its own, and only takes its additions out of what it has borrowed."""
 
+import json
+
 import pytest
 
 from tests.cluster.waiting import wait_until
@@ -306,3 +308,34 @@ def test_a_renamed_set_is_told_how_to_move_its_objects(operate, kube):
     assert (live["metadata"]["uid"], live["data"], "/old" in str(live)) == (uid, {"a": "1"}, False)
     operate.converges(MODULE, **{**new, "manifests": []})
     assert kube.versions("ConfigMap").keys() - {"kube-root-ca.crt"} == {"new-applyset"}
+
+
+def as_release_1_0_0(kube, body, **labels):
+    """Apply with the marks that that release left, which say nothing of whose the object is."""
+    marks = {
+        "labels": {**body["metadata"].get("labels", {}), **labels, "set.operatorless.k8s/Unnamed": "true"},
+        "annotations": {"hash.operatorless.k8s/Unnamed": "0"},
+    }
+    marked = json.dumps({**body, "metadata": {**body["metadata"], **marks}})
+    flags = "--server-side", "--force-conflicts", "--validate=false", "--field-manager=operatorless/Unnamed"
+    kube.kubectl("apply", *flags, "-f-", stdin=marked)
+
+
+@pytest.mark.parametrize("is_applied_again", [False, True])
+@pytest.mark.parametrize("history", ["created", "scaled", "borrowed"])
+def test_what_release_1_0_0_applied_is_judged_by_its_fields(operate, kube, history, is_applied_again):
+    ours = deployment("web")
+    if history == "borrowed":
+        kube.add(deployment("web"), manager="helm")
+        ours = {**LABEL, "spec": {"minReadySeconds": 5}}
+    as_release_1_0_0(kube, ours, **({"app.kubernetes.io/managed-by": "operatorless"} if history == "created" else {}))
+    if history == "created":
+        kube.patch("Deployment", "web", {"spec": {"minReadySeconds": 5}})
+    if history == "scaled":
+        scale(kube, 2)
+    if is_applied_again:
+        operate.converges(MODULE, manifests=[ours])
+    operate.converges(MODULE, manifests=[ours], state="withdrawn")
+    live = kube.get("Deployment", "web")
+    expected = (None, 5) if history == "borrowed" else None
+    assert (live and (live["metadata"].get("labels"), live["spec"]["minReadySeconds"])) == expected

@@ -1,10 +1,12 @@
 """Holds the documentation, the argument specs and the roles together."""
 
 import importlib
+import re
 
 import pytest
 import yaml
 
+from plugins.module_utils._engine.guards import GUARDS
 from tests.support.ansible import REPOSITORY
 from tests.support.runners import MODULES, operation_of
 
@@ -45,7 +47,7 @@ def test_the_documentation_matches_the_argument_spec(module):
 
 
 def test_every_module_has_an_action_plugin_and_is_in_the_action_group():
-    assert sorted(path.stem for path in (REPOSITORY / "plugins/action").glob("*.py")) == MODULES
+    assert {path.stem for path in (REPOSITORY / "plugins/action").glob("*.py")} == {*MODULES, "check_items"}
     assert load("meta/runtime.yml")["action_groups"]["all"] == MODULES
 
 
@@ -65,3 +67,8 @@ def test_the_list_of_peers_gets_only_options_that_its_module_has():
         load("roles/cosmos_nodes/vars/main.yml")["__cosmos_nodes_key_options"]
     )
     assert passed_on <= operation_of("backing_resources").argument_spec.keys()
+
+
+def test_the_manual_lists_the_guards_in_their_order():
+    section = (REPOSITORY / "docs/guarantees.md").read_text().partition("## The guards")[2].partition("\n## ")[0]
+    assert re.findall(r"^\| `([-\w]+)`", section, re.MULTILINE) == list(dict.fromkeys(each.name for each in GUARDS))

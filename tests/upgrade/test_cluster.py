@@ -219,6 +219,14 @@ def test_teardown_removes_what_the_release_applied(user):
     assert [each for each in applied if user.kube.get(*each)] == []
 
 
+def test_only_the_label_goes_from_what_the_release_borrowed(user):
+    before = user.kube.get("Deployment", "theirs")
+    user.playbook("teardown", variables=only(user.variables, ["labels"]))
+    after = user.kube.get("Deployment", "theirs")
+    assert before["metadata"]["labels"]["team"] == "shop"
+    assert (after["spec"], after["metadata"].get("labels")) == (before["spec"], None)
+
+
 def test_the_consumer_collection_finds_its_objects_converged(user):
     mark = user.kube.plane.audit_mark()
     run = user.project.tasks(scenario.consumer_tasks("old-cache"))

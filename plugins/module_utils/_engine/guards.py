@@ -168,7 +168,7 @@ def _listed(names: Iterable[str]) -> str:
 
 
 _DELETIONS = (Act.RECREATE, Act.PRUNE, Act.DELETE, Act.DISCARD)
-# The first objection decides. docs/guarantees.md has the same list.
+# The first objection decides. docs/guarantees.md explains each.
 GUARDS = (
     Guard("keep-annotation", [Act.PRUNE], _keep_annotation, Remedy.KEEP),
     Guard("shared", [Act.PRUNE, Act.DELETE], _shared, Remedy.WITHDRAW),

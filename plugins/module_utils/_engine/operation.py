@@ -137,7 +137,7 @@ def _run(operation: Operation, params: Params, cluster: Cluster) -> None:
     report = cluster.report
     cluster.namespace = cluster.namespace or params.get(operation.namespace_fallback) or ""
     if owner := params.get("owner"):
-        cluster.owner = find_owner(cluster, owner, is_required=params.get("state") != "absent")
+        cluster.owner = find_owner(cluster, owner, is_required=params.get("state", "present") == "present")
         cluster.former_owner = None if cluster.owner else (owner["kind"], owner["name"])
     try:
         operation.run(params, cluster)

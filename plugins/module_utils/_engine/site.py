@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,13 @@ class Site:
 
     def __init__(self, other_items: Iterable[Mapping[str, Any]] = ()) -> None:
         self._items = list(other_items)
+
+    @classmethod
+    def around(cls, items: Sequence[Mapping[str, Any]], label: str) -> Site:
+        """Return the site as the item `label` sees it: the other items that may be for the same cluster."""
+        cluster = next((item["cluster"] for item in items if item["label"] == label), None)
+        others = (item for item in items if item["label"] != label)
+        return cls(item for item in others if None in (cluster, item["cluster"]) or item["cluster"] == cluster)
 
     @cached_property
     def declared(self) -> Identities:

@@ -70,7 +70,7 @@ def _set(params: Params, cluster: Cluster) -> AppliedSet:
         take_over_from=params["take_over_from"],
         ignore=_parse_each(params, "ignore", Ignore.of),
         timeout=params["wait_timeout"],
-        site=Site(params["_other_items"] or ()),
+        site=Site.around(**params["_site"]) if params["_site"] else Site(),
     )
 
 
@@ -160,7 +160,7 @@ OPERATION = Operation(
         "run_jobs_once": {"type": "bool", "default": False},
         "management_state": {"type": "str"},
         "state": {"type": "str", "choices": ["present", "absent", "withdrawn"], "default": "present"},
-        "_other_items": {"type": "list", "elements": "dict"},
+        "_site": {"type": "dict"},
         "_earlier_removals": {"type": "dict"},
         **options.OPTIONAL_NAMESPACE,
         **options.WAIT,

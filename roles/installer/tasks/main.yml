@@ -3,6 +3,9 @@
   block:
     - name: Apply the namespace, the installer account and the manifests
       operatorless.k8s.backing_resources:
+        _site:
+          items: "{{ __operatorless_items.footprints | default([]) }}"
+          label: installer_items[{{ __installer_index }}]
       module_defaults:
         operatorless.k8s.backing_resources: "{{ __installer_options }}"
       loop: "{{ range(installer_items | length) | list }}"
