@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._operations.agent_token import OPERATION
+from ..module_utils._jobs.agent_token.operation import OPERATION
 from ..plugin_utils._action import OperationAction
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..module_utils._engine.operation import Params
-from ..module_utils._operations.backing_resources import OPERATION
+from ..module_utils._jobs.backing_resources.operation import OPERATION
+from ..module_utils._task.operation import Params
 from ..plugin_utils._action import OperationAction, Result
 from ..plugin_utils._source_files import with_files_read
 

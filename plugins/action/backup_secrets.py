@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 
 from cryptography.fernet import Fernet
 
-from ..module_utils._engine.operation import Params
+from ..module_utils._backup import history as backup
+from ..module_utils._backup.backup_secrets import OPERATION
 from ..module_utils._failure import Failure
-from ..module_utils._formats import backup
-from ..module_utils._operations.backup_secrets import OPERATION
+from ..module_utils._task.operation import Params
 from ..plugin_utils._action import OperationAction, Result
 from ..plugin_utils._vault_file import VaultFile
 

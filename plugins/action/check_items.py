@@ -8,10 +8,10 @@ from typing import Any
 from ansible.errors import AnsibleError
 
 from ..module_utils._client.connection import resolve
-from ..module_utils._engine.operation import Params
 from ..module_utils._failure import Failure
 from ..module_utils._input.plain import plain
-from ..module_utils._operations.footprints import ROLES
+from ..module_utils._jobs.footprints import ROLES
+from ..module_utils._task.operation import Params
 from ..plugin_utils._action import OperationAction, Result
 from ..plugin_utils._source_files import with_files_read
 

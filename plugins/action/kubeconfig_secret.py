@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._operations.kubeconfig_secret import OPERATION
+from ..module_utils._jobs.kubeconfig_secret.operation import OPERATION
 from ..plugin_utils._action import OperationAction
 
 

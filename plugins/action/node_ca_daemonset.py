@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..module_utils._engine.operation import Params
-from ..module_utils._operations.node_ca_daemonset import OPERATION
+from ..module_utils._jobs.node_ca_daemonset.operation import OPERATION
+from ..module_utils._task.operation import Params
 from ..plugin_utils._action import OperationAction, Result
 
 _SCRIPT = Path(__file__).parent.parent / "plugin_utils" / "node_ca.sh"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._operations.node_key_secret import OPERATION
+from ..module_utils._jobs.node_key_secret.operation import OPERATION
 from ..plugin_utils._action import OperationAction
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._operations.release_secrets import OPERATION
+from ..module_utils._backup.release_secrets import OPERATION
 from ..plugin_utils._action import OperationAction
 
 

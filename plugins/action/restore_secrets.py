@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 
-from ..module_utils._engine.operation import Params
+from ..module_utils._backup.restore_secrets import OPERATION
 from ..module_utils._failure import Failure
-from ..module_utils._operations.restore_secrets import OPERATION
+from ..module_utils._task.operation import Params
 from ..plugin_utils._action import OperationAction, Result
 from ..plugin_utils._vault_file import VaultFile
 

@@ -40,7 +40,7 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from ..module_utils._engine.report import object_names
+from ..module_utils._task.report import object_names
 
 Result = Mapping[str, Any]
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ._engine.cluster import Cluster
-from ._engine.guards import Act
-from ._engine.keep import Generated, Given, Kept, KeptSecret, keep
-from ._engine.manifest import Manifest
-from ._engine.operation import Operation
-from ._engine.sync import applied_set, apply_set, remove_set
-from ._engine.targets import find_targets
 from ._failure import Failure
-from ._module import run_module
+from ._manifests.manifest import Manifest
+from ._manifests.sync import applied_set, apply_set, remove_set
+from ._manifests.targets import find_targets
+from ._run.module import run_module
+from ._secrets.keep import Generated, Given, Kept, KeptSecret, keep
+from ._task.context import Cluster
+from ._task.operation import Operation
+from ._write.guards import Act
 
 __all__ = [
     "Cluster",

@@ -106,8 +106,8 @@ cluster:
   type: str
 """
 
-from ..module_utils._module import run_module
-from ..module_utils._operations.agent_token import OPERATION
+from ..module_utils._jobs.agent_token.operation import OPERATION
+from ..module_utils._run.module import run_module
 
 
 def main() -> None:

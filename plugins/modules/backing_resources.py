@@ -190,8 +190,8 @@ cluster:
   type: str
 """
 
-from ..module_utils._module import run_module
-from ..module_utils._operations.backing_resources import OPERATION
+from ..module_utils._jobs.backing_resources.operation import OPERATION
+from ..module_utils._run.module import run_module
 
 
 def main() -> None:

@@ -114,8 +114,8 @@ cluster:
   type: str
 """
 
-from ..module_utils._module import run_module
-from ..module_utils._operations.generated_secret import OPERATION
+from ..module_utils._jobs.generated_secret.operation import OPERATION
+from ..module_utils._run.module import run_module
 
 
 def main() -> None:

@@ -131,8 +131,8 @@ cluster:
   type: str
 """
 
-from ..module_utils._module import run_module
-from ..module_utils._operations.kubeconfig_secret import OPERATION
+from ..module_utils._jobs.kubeconfig_secret.operation import OPERATION
+from ..module_utils._run.module import run_module
 
 
 def main() -> None:

@@ -127,8 +127,8 @@ cluster:
   type: str
 """
 
-from ..module_utils._module import run_module
-from ..module_utils._operations.node_ca_daemonset import OPERATION
+from ..module_utils._jobs.node_ca_daemonset.operation import OPERATION
+from ..module_utils._run.module import run_module
 
 
 def main() -> None:

@@ -111,8 +111,8 @@ cluster:
   type: str
 """
 
-from ..module_utils._module import run_module
-from ..module_utils._operations.node_key_secret import OPERATION
+from ..module_utils._jobs.node_key_secret.operation import OPERATION
+from ..module_utils._run.module import run_module
 
 
 def main() -> None:

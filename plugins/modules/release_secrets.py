@@ -51,8 +51,8 @@ cluster:
   type: str
 """
 
-from ..module_utils._module import run_module
-from ..module_utils._operations.release_secrets import OPERATION
+from ..module_utils._backup.release_secrets import OPERATION
+from ..module_utils._run.module import run_module
 
 
 def main() -> None:

@@ -15,10 +15,11 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._client.connection import PATH_OPTIONS
-from ..module_utils._engine.operation import Operation, Params, execute, failed
 from ..module_utils._failure import Failure
 from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
+from ..module_utils._run.execute import execute, failed
+from ..module_utils._task.operation import Operation, Params
 from ._planned_namespaces import awaits_planned_namespace
 from ._vaulted import VaultMask
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import VaultLib, match_encrypt_secret
 
+from ..module_utils._backup import history as backup
+from ..module_utils._backup.origins import History
 from ..module_utils._failure import Failure, about
-from ..module_utils._formats import backup
-from ..module_utils._formats.backup_origins import History
 
 
 class VaultFile:

@@ -12,7 +12,7 @@ from typing import Any
 from ansible._internal._datatag._tags import Origin
 from ansible.parsing.vault import VaultHelper, is_encrypted_file
 
-from ..module_utils._engine.operation import Operation
+from ..module_utils._task.operation import Operation
 
 # Masking shorter values would garble ordinary words.
 _SHORTEST = 6

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from plugins.module_utils import reconcile
-from plugins.module_utils._engine.operation import execute
+from plugins.module_utils._run.execute import execute
 from tests.ecosystem.source import build
 from tests.support.ansible import REPOSITORY, Project
 from tests.support.leaks import assert_no_leak, secret_values

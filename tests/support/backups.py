@@ -4,7 +4,7 @@ import json
 
 from cryptography.fernet import Fernet
 
-from plugins.module_utils._formats import backup
+from plugins.module_utils._backup import history as backup
 from tests.support.runners import Result, Tasks, run_operation
 
 PASSWORD = {"password": {"generate": "password"}}

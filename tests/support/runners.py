@@ -8,8 +8,8 @@ import socket
 import uuid
 from pathlib import Path
 
-from plugins.module_utils._engine.operation import execute, failed
 from plugins.module_utils._failure import Failure
+from plugins.module_utils._run.execute import execute, failed
 from tests.support.ansible import REPOSITORY, Project
 
 MODULES = sorted(path.stem for path in (REPOSITORY / "plugins/modules").glob("*.py"))
@@ -17,7 +17,7 @@ _TASKS_IN_A_PLAY = 100
 
 
 def operation_of(module):
-    return importlib.import_module(f"plugins.module_utils._operations.{module}").OPERATION
+    return importlib.import_module(f"plugins.modules.{module}").OPERATION
 
 
 def run_operation(module, arguments, *, check_mode=False, no_log=False, environ=None):

@@ -5,11 +5,11 @@ from base64 import b64decode, b64encode
 
 import pytest
 
-from plugins.module_utils._engine.snapshot import merge_snapshots
+from plugins.module_utils._backup import history as backup
+from plugins.module_utils._backup.choice import Ambiguous, Choice
+from plugins.module_utils._backup.origins import Origin
 from plugins.module_utils._failure import Failure
-from plugins.module_utils._formats import backup
-from plugins.module_utils._formats.backup_choice import Ambiguous, Choice
-from plugins.module_utils._formats.backup_origins import Origin
+from plugins.module_utils._secrets.snapshot import merge_snapshots
 
 
 def origin(place):

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from plugins.module_utils._engine.guards import GUARDS
+from plugins.module_utils._write.guards import GUARDS
 from tests.support.ansible import REPOSITORY
 from tests.support.runners import MODULES, operation_of
 

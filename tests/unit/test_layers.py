@@ -12,14 +12,19 @@ LAYERS = [
     ("modules", "action", "filter", "doc_fragments"),
     ("plugin_utils",),
     ("reconcile",),
-    ("_module", "_operations"),
-    ("_formats",),
-    ("_engine",),
+    ("_backup",),
+    ("_jobs",),
+    ("_run",),
+    ("_manifests",),
+    ("_secrets", "_wait"),
+    ("_write",),
+    ("_task",),
     ("_client",),
+    ("_objects",),
     ("_input",),
     ("_failure", "_libraries"),
 ]
-ONLY_IN = {"kubernetes": {"_client"}, "urllib3": {"_client"}, "AnsibleModule": {"_module"}}
+ONLY_IN = {"kubernetes": {"_client"}, "urllib3": {"_client"}, "AnsibleModule": {"_run"}}
 SOURCES = sorted(path.relative_to(REPOSITORY) for path in (REPOSITORY / "plugins").rglob("*.py"))
 
 

@@ -11,14 +11,14 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from plugins.filter.peers import peers
-from plugins.module_utils._client.resources import SECRET
-from plugins.module_utils._engine import diff
-from plugins.module_utils._engine.compare import holds, overlay, release
-from plugins.module_utils._engine.fieldsets import from_paths
-from plugins.module_utils._engine.objects import LAST_APPLIED
 from plugins.module_utils._failure import Failure
-from plugins.module_utils._formats.agent_config import read_token, token_file
 from plugins.module_utils._input import addresses, names
+from plugins.module_utils._jobs.agent_token.agent_config import read_token, token_file
+from plugins.module_utils._objects import diff
+from plugins.module_utils._objects.compare import holds, overlay, release
+from plugins.module_utils._objects.fieldsets import from_paths
+from plugins.module_utils._objects.metadata import LAST_APPLIED
+from plugins.module_utils._objects.resources import SECRET
 
 KEYS = st.sampled_from("abcd")
 TREES = st.dictionaries(

@@ -10,9 +10,9 @@ from typing import Any
 
 from .._failure import Failure
 from .._input import limits
+from .._objects.resources import SECRET, Object, Ref, Resource
 from .discovery import Discovery
 from .errors import Refusal, Unavailable
-from .resources import SECRET, Object, Ref, Resource
 from .transport import Request, Transport
 
 _PAGE_SIZE = 1000

@@ -5,8 +5,8 @@ from __future__ import annotations
 from http import HTTPStatus
 from typing import Any
 
+from .._objects.resources import BUILT_IN, Resource, version_path
 from .errors import Refusal
-from .resources import BUILT_IN, Resource, version_path
 from .transport import Request, Transport
 
 

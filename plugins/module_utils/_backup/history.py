@@ -1,0 +1,80 @@
+"""A backup's content: every version that was ever seen of each Secret. docs/backup.md describes the format."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from .._failure import Failure
+from .._secrets.snapshot import changed_without_rotation, merge_snapshots
+from .origins import History, Origin, Origins, Version
+
+FORMAT = 1
+_NOT_CONTENT = ("saved_at", "cluster", "cluster_uid")
+
+
+def loads(content: bytes) -> History:
+    try:
+        document = json.loads(content)
+        version = document["format"]
+    except (ValueError, TypeError, KeyError):
+        raise Failure("it is not a backup of this collection") from None
+    if version != FORMAT:
+        raise Failure(f"its format is not {FORMAT}; upgrade the collection")
+    history = document.get("secrets")
+    if not (isinstance(history, dict) and all(map(_is_list_of_versions, history.values()))):
+        raise Failure("it is damaged")
+    return history
+
+
+def dumps(history: History) -> bytes:
+    return json.dumps({"format": FORMAT, "secrets": history}, indent=1, sort_keys=True).encode()
+
+
+def extended(history: History, current: dict[str, Version], now: str) -> History:
+    """Add what differs from the cluster's own newest version. Nothing is ever taken out."""
+    additions = {
+        name: [*history.get(name, ()), {**version, "saved_at": now}] for name, version, _ in _news(history, current)
+    }
+    return {**history, **additions}
+
+
+def surprises(history: History, current: dict[str, Version]) -> Iterator[str]:
+    for name, version, own in _news(history, current):
+        if not (earlier := own or history.get(name, [])[-1:]):
+            continue
+        if not own:
+            advice = "unless the cluster has moved or was rebuilt, use another folder"
+            yield f"this file also has the Secrets of {Origin.of(earlier[-1])}; {advice}"
+        if earlier[-1].get("node_id") != version.get("node_id"):
+            change = f"from {earlier[-1].get('node_id')} to {version.get('node_id')}"
+            yield f"the node ID of Secret {name} has changed {change}; the backup keeps both keys"
+        elif "node_id" not in version and (keys := changed_without_rotation(merge_snapshots(earlier), version)):
+            yield (
+                f"{', '.join(keys)} of Secret {name} changed with no rotation; the backup keeps both values. "
+                f"To go back, delete the Secret and restore as of {earlier[-1]['saved_at']}"
+            )
+
+
+def _news(history: History, current: dict[str, Version]) -> Iterator[tuple[str, Version, list[Version]]]:
+    """Yield each new version, with its name and the versions that its cluster has saved before."""
+    if not current:
+        return
+    origins = Origins(history, Origin.of(next(iter(current.values()))))
+    for name, version in current.items():
+        own = [each for each in history.get(name, ()) if origins.id_of(each) == origins.here]
+        if not own or _content(own[-1]) != _content(version):
+            yield name, version, own
+
+
+def _content(version: Version) -> Version:
+    return {field: value for field, value in version.items() if field not in _NOT_CONTENT}
+
+
+def _is_list_of_versions(versions: object) -> bool:
+    fields = {"type": str, "labels": dict, "annotations": dict, "data": dict, "saved_at": str, "cluster": str}
+    if not (versions and isinstance(versions, list) and all(isinstance(each, dict) for each in versions)):
+        return False
+    if not all(isinstance(each.get("cluster_uid") or "", str) for each in versions):
+        return False
+    return all(isinstance(each.get(field), kind) for each in versions for field, kind in fields.items())

@@ -1,0 +1,37 @@
+"""The token in Scylla Manager Agent's YAML files."""
+
+from __future__ import annotations
+
+import secrets
+
+from ..._failure import Failure
+from ..._input.documents import dump, load_mapping
+
+CONFIG_KEY = "scylla-manager-agent.yaml"
+TOKEN_KEY = "auth-token.yaml"
+
+_FIELD = "auth_token"
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+_LENGTH = 128
+
+
+def generate_token() -> str:
+    return "".join(secrets.choice(_ALPHABET) for _ in range(_LENGTH))
+
+
+def read_token(content: bytes) -> str:
+    """Return the token as it is spelt, so that `007` is not 7. Empty if there is none."""
+    token = load_mapping(content, verbatim=True).get(_FIELD)
+    if isinstance(token, (dict, list)):
+        raise Failure(f"{_FIELD} is not text")
+    return str(token).lower() if isinstance(token, bool) else token or ""
+
+
+def check_usable(token: str) -> str:
+    if not token.isprintable() or token != token.strip():
+        raise Failure(f"{_FIELD} has a line break, a control character or a blank at one end, which HTTP cannot carry")
+    return token
+
+
+def token_file(token: str) -> bytes:
+    return dump({_FIELD: token}).encode()

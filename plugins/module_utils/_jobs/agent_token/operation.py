@@ -1,0 +1,129 @@
+"""The token that Scylla Manager's agents require."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..._failure import Failure, about
+from ..._input import names
+from ..._input.numbers import whole_number
+from ..._objects.metadata import secret_data
+from ..._objects.resources import SECRET, Ref
+from ..._objects.stored import Stored
+from ..._secrets.discard import discard
+from ..._secrets.keep import Fields, Generated, Given, KeptSecret, keep
+from ..._secrets.restart import read_consumers, restart_consumers
+from ..._task.context import Cluster
+from ..._task.operation import Operation, Params
+from ..._write.read import is_future_input
+from .. import options
+from .agent_config import CONFIG_KEY, TOKEN_KEY, check_usable, generate_token, read_token, token_file
+
+_KEEPER = "agent_token"
+_PROGRESSING = "AgentTokenControllerProgressing"
+
+
+def secret_name(params: Mapping[str, Any]) -> str:
+    name = names.NAME.check(params["name"], "the name")
+    return names.NAME.check(params.get("secret_name") or f"{name}-auth-token", "the Secret's name")
+
+
+def run(params: Params, cluster: Cluster) -> None:
+    if params["state"] == "absent":
+        discard(cluster, secret_name(params), _KEEPER, lambda _: [TOKEN_KEY])
+    else:
+        _secure(params, cluster)
+    has_changed = any(outcome.changed for outcome in cluster.report.outcomes)
+    cluster.report.set_condition(_PROGRESSING, "Progressing" if has_changed else "AsExpected", status=has_changed)
+
+
+def _secure(params: Params, cluster: Cluster) -> None:
+    name, workloads = secret_name(params), read_consumers(cluster, params["restart"])
+    rotation = whole_number(params["rotation"], "rotation")
+    configured, problem = "", None
+    if params["config_secret"]:
+        ref = SECRET.named(names.NAME.check(params["config_secret"], "config_secret"), cluster.namespace)
+        try:
+            configured = _configured_token(cluster, ref)
+        except Failure as failure:
+            # The stored token may be the configured one, which is never rotated.
+            problem, rotation = failure, 0
+
+    labels = names.fitting_labels(
+        {"app": "scylla", "app.kubernetes.io/name": "scylla", "scylla/cluster": params["name"]}
+    )
+    secret = KeptSecret(
+        name, lambda stored: _fields(cluster, stored, configured, rotation), labels=labels, owned=True, keeper=_KEEPER
+    )
+    try:
+        kept = keep(cluster, secret)
+        token = _consumed(kept.data)
+        cluster.report.values.update(
+            source="config" if configured else "generated" if kept.generated else "existing",
+            rotated=bool(kept.rotated),
+            checksum=restart_consumers(cluster, kept, _consumed, workloads),
+        )
+        options.reveal(params, cluster, token or {})
+    finally:
+        if problem:
+            cluster.report.fail(problem)
+
+
+def _configured_token(cluster: Cluster, ref: Ref) -> str:
+    with about(f"the agent's config {ref}"):
+        live = cluster.api.get(ref)
+        if live is None:
+            if is_future_input(cluster, ref, ref.namespace):
+                return ""
+            raise Failure("it does not exist; create it, or leave out config_secret")
+        return check_usable(_token_in(secret_data(live), CONFIG_KEY))
+
+
+def _fields(cluster: Cluster, stored: Stored, configured: str, rotation: int) -> Fields:
+    if configured:
+        return {TOKEN_KEY: _configured_field(stored, configured, rotation)}
+    with about("it was left as it is, for you to correct or delete"):
+        has_token = stored.live is not None and bool(_token_in(stored.data, TOKEN_KEY))
+    # Nothing says whether the number has risen since this token was configured, so it counts as not having risen.
+    adopts = has_token and TOKEN_KEY in stored.given_keys and not stored.rotations.get(TOKEN_KEY)
+    if adopts and rotation:
+        cluster.report.warn(f"the token from config_secret stays; to replace it, raise rotation above {rotation}")
+    return {TOKEN_KEY: Generated(lambda: token_file(generate_token()), rotation, lambda _: has_token, adopts)}
+
+
+def _configured_field(stored: Stored, token: str, rotation: int) -> Given:
+    try:
+        is_there = _token_in(stored.data, TOKEN_KEY) == token
+    except Failure:
+        is_there = False
+    if not is_there:
+        return Given(token_file(token), overrides=True, rotation=rotation)
+    # A number that is on record follows the task's. A first one is not worth a write to a Secret that is right.
+    return Given(stored.data[TOKEN_KEY], overrides=True, rotation=rotation if stored.rotations.get(TOKEN_KEY) else 0)
+
+
+def _token_in(data: Mapping[str, bytes], key: str) -> str:
+    if key not in data:
+        raise Failure(f"it has no key {key}; its keys are: {', '.join(sorted(data)) or 'none'}")
+    with about(key):
+        return read_token(data[key])
+
+
+def _consumed(data: Mapping[str, bytes]) -> dict[str, bytes] | None:
+    return {"auth_token": read_token(data[TOKEN_KEY]).encode()} if TOKEN_KEY in data else None
+
+
+OPERATION = Operation(
+    run,
+    {
+        "name": {"type": "str", "required": True},
+        "secret_name": {"type": "str", "no_log": False},
+        "config_secret": {"type": "str", "no_log": False},
+        "rotation": {"type": "int", "default": 0},
+        **options.RESTART,
+        **options.REVEAL,
+        **options.STATE,
+    },
+    degraded_condition="AgentTokenControllerDegraded",
+)

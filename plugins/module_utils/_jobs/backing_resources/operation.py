@@ -1,0 +1,170 @@
+"""The installer's account and binding, and any manifests, applied as one set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ..._failure import Failure, about
+from ..._input import names
+from ..._manifests.job_runs import JobRuns
+from ..._manifests.manifest import RBAC, Manifest
+from ..._manifests.manifest_set import AppliedSet
+from ..._manifests.site import Site
+from ..._manifests.sync import applied_set, apply_set, remove_set
+from ..._manifests.targets import Target, find_targets
+from ..._objects.metadata import dig
+from ..._objects.resources import BUILT_IN, SERVICE_ACCOUNT
+from ..._objects.rules import Ignore, WaitFor
+from ..._task.context import Cluster
+from ..._task.operation import Operation, Params
+from ..._task.report import Report
+from ..._wait.wait import wait_until_gone, wait_until_ready
+from ..._write.guards import Act
+from .. import options
+from .removal_relay import pass_on, take_up
+from .sources import load_manifests
+
+# The capital keeps it apart from every set that a user can name.
+_UNNAMED = "Unnamed"
+_ACCOUNT = "installer-sa"
+
+Parsed = TypeVar("Parsed")
+
+
+def run(params: Params, cluster: Cluster) -> None:
+    take_up(cluster, params["_earlier_removals"])
+    try:
+        _converge(params, cluster)
+    finally:
+        if params["_earlier_removals"] is not None:
+            pass_on(cluster)
+
+
+def declared_manifests(params: Params, report: Report) -> list[Manifest]:
+    installer = _installer(params["namespace"], params["installer_role"]) if params["installer_role"] else []
+    return [*installer, *load_manifests(params, report)]
+
+
+def _converge(params: Params, cluster: Cluster) -> None:
+    _check_options(params, cluster)
+    report = cluster.report
+    owners_state = dig(cluster.owner and cluster.owner.live, "spec", "managementState")
+    report.values["management_state"] = params["management_state"] or owners_state or "Managed"
+    if report.values["management_state"] in ("Unmanaged", "Removed"):
+        report.is_managed = False
+        return
+
+    group, is_present = _set(params, cluster), params["state"] == "present"
+    targets = find_targets(cluster, declared_manifests(params, report), must_be_served=is_present)
+    (_apply if is_present else _remove)(params, cluster, group, targets)
+
+
+def _set(params: Params, cluster: Cluster) -> AppliedSet:
+    return replace(
+        applied_set(cluster, params["name"] or _UNNAMED, prune=params["prune"]),
+        recreate=params["recreate"],
+        patch=params["patch"],
+        run_jobs_once=params["run_jobs_once"],
+        take_over_from=params["take_over_from"],
+        ignore=_parse_each(params, "ignore", Ignore.of),
+        timeout=params["wait_timeout"],
+        site=Site.around(**params["_site"]) if params["_site"] else Site(),
+    )
+
+
+def _apply(params: Params, cluster: Cluster, group: AppliedSet, targets: list[Target]) -> None:
+    wait_for = _parse_each(params, "wait_for", WaitFor.of)
+    for index, rule in enumerate(wait_for):
+        if not (cluster.report.error or any(rule.covers(target.ref) for target in targets)):
+            raise Failure(f"wait_for[{index}] names none of the manifests' objects; check its kind and name")
+    runs = JobRuns(cluster, group, targets)
+    outcomes = apply_set(cluster, group, targets, runs)
+    runs.record({outcome.ref: outcome.after for outcome in outcomes}, with_completions=params["wait"])
+    awaited = [each for each in outcomes if params["wait"] or any(rule.covers(each.ref) for rule in wait_for)]
+    if awaited and not (cluster.report.error or cluster.check_mode):
+        runs.record(
+            wait_until_ready(cluster, awaited, group.timeout, group.label, wait_for), with_completions=params["wait"]
+        )
+
+
+def _remove(params: Params, cluster: Cluster, group: AppliedSet, targets: list[Target]) -> None:
+    deletes_what_it_names = params["state"] == "absent" and not group.patch
+    remove_set(cluster, group, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
+    if params["wait"] and not cluster.report.error:
+        cluster.removals.is_held = not wait_until_gone(cluster, cluster.removals.terminating, group.timeout)
+
+
+def _parse_each(params: Params, option: str, parse: Callable[[Mapping[str, Any]], Parsed]) -> list[Parsed]:
+    parsed = []
+    for index, entry in enumerate(params[option]):
+        with about(f"{option}[{index}]"):
+            parsed.append(parse(entry))
+    return parsed
+
+
+def _check_options(params: Params, cluster: Cluster) -> None:
+    if params["name"]:
+        names.SHORT_NAME.check(params["name"], "the name")
+    if params["prune"] and not params["name"]:
+        raise Failure("prune needs name")
+    for option in ("prune", "installer_role", "create_namespace"):
+        if params[option] and not cluster.namespace:
+            raise Failure(f"{option} needs namespace")
+    for option in ("installer_role", "recreate", "take_over_from", "run_jobs_once"):
+        if params[option] and params["patch"]:
+            raise Failure(f"patch creates, takes over and deletes nothing, so it cannot go with {option}")
+    if not _has_work(params):
+        raise Failure("there is nothing to do: set installer_role, manifests or src")
+
+
+def _has_work(params: Params) -> bool:
+    if params["installer_role"] or params["manifests"] is not None or params["src"] is not None:
+        return True
+    # A pruned set whose manifests were forgotten must not be taken for an empty one.
+    return bool(params["state"] != "present" if params["prune"] else params["create_namespace"])
+
+
+def _installer(namespace: str, role: str) -> list[Manifest]:
+    binding = {
+        **BUILT_IN[f"{RBAC}/v1", "ClusterRoleBinding"]
+        .named(f"system:openshift:operator:{namespace}-installer")
+        .blank(),
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": names.ANY_NAME.check(role, "installer_role")},
+        "subjects": [{"kind": "ServiceAccount", "name": _ACCOUNT, "namespace": namespace}],
+    }
+    account = SERVICE_ACCOUNT.named(_ACCOUNT, namespace).blank()
+    return [Manifest(body, "installer_role", is_always_own=True) for body in (account, binding)]
+
+
+def _rules(**more: Mapping[str, Any]) -> dict[str, Any]:
+    about_objects = {"kind": {"type": "str", "required": True}, "name": {"type": "str"}}
+    return {"type": "list", "elements": "dict", "default": [], "options": {**about_objects, **more}}
+
+
+OPERATION = Operation(
+    run,
+    {
+        "name": {"type": "str"},
+        "installer_role": {"type": "str"},
+        "manifests": {"type": "raw"},
+        "src": {"type": "raw"},
+        "template_vars": {"type": "dict"},
+        "prune": {"type": "bool", "default": False},
+        "recreate": {"type": "bool", "default": False},
+        "patch": {"type": "bool", "default": False},
+        "take_over_from": {"type": "list", "elements": "str", "default": []},
+        "ignore": _rules(fields={"type": "list", "elements": "str", "required": True}),
+        "wait_for": _rules(condition={"type": "str"}, path={"type": "str"}, value={"type": "raw"}),
+        "run_jobs_once": {"type": "bool", "default": False},
+        "management_state": {"type": "str"},
+        "state": {"type": "str", "choices": ["present", "absent", "withdrawn"], "default": "present"},
+        "_site": {"type": "dict"},
+        "_earlier_removals": {"type": "dict"},
+        **options.OPTIONAL_NAMESPACE,
+        **options.WAIT,
+    },
+    withheld=("manifests", "src", "template_vars", "wait_for"),
+    degraded_condition="BackingResourceControllerDegraded",
+)

@@ -1,0 +1,89 @@
+"""Turns `manifests` and the files of `src` into single objects, going on past errors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from ..._failure import Failure
+from ..._input import limits
+from ..._input.documents import check_depth, load_all
+from ..._manifests.manifest import Manifest
+from ..._objects.metadata import dig
+from ..._task.operation import Params
+from ..._task.report import Report
+from .generated_names import with_generated_name
+from .helm_hooks import skipped_hooks
+from .repeated_ports import repeated_ports
+
+
+def load_manifests(params: Params, report: Report) -> list[Manifest]:
+    found: list[tuple[str, Any]] = []
+    for origin, content, may_be_empty in _sources(params, report):
+        try:
+            bodies = list(islice(_objects(_documents(content)), limits.MAX_OBJECTS + 1))
+        except Failure as failure:
+            report.fail(f"{origin}: {failure}")
+            continue
+        if params["prune"] and not (bodies or may_be_empty):
+            report.fail(
+                f"{origin}: it is empty of objects, as a failed download or a file that was commented out is; "
+                "to prune what it held, remove it"
+            )
+        found += ((origin, body) for body in bodies)
+        if len(found) > limits.MAX_OBJECTS:
+            raise Failure(f"{origin}: the task has more than the limit of {limits.MAX_OBJECTS:,} objects")
+    manifests = (Manifest(with_generated_name(body), origin) for origin, body in found)
+    return [manifest for manifest in manifests if _is_usable(manifest, params, report)]
+
+
+def _sources(params: Params, report: Report) -> Iterator[tuple[str, Any, bool]]:
+    """Return each one's origin and content, and whether it is a template that may have chosen to hold nothing."""
+    inline = params["manifests"]
+    for index, content in enumerate(inline if isinstance(inline, list) else [] if inline is None else [inline]):
+        yield f"manifests[{index}]", content or "", False
+    # The action plugin has read and rendered these on the controller.
+    for file in params["src"] or ():
+        if "error" in file:
+            report.fail(f"{file['path']}: {file['error']}")
+        else:
+            yield file["path"], file["text"], file["path"].endswith(".j2") and not file.get("is_blank")
+
+
+def _documents(content: object) -> list[Any]:
+    if isinstance(content, str):
+        return load_all(content)
+    check_depth([content])
+    return [content]
+
+
+def _is_usable(manifest: Manifest, params: Params, report: Report) -> bool:
+    """Say whether the object belongs in the set, and report why if not."""
+    subject = f"{manifest.origin}: {dig(manifest.body, 'kind')} {dig(manifest.body, 'metadata', 'name')}"
+    if hooks := skipped_hooks(manifest.body):
+        report.warn(f"{subject} was skipped, as a Helm hook for {', '.join(hooks)}; to apply it, remove helm.sh/hook")
+        return False
+    faults = list(repeated_ports(manifest.body)) if params["state"] == "present" else []
+    for fault in faults:
+        report.fail(f"{subject}: {fault}")
+    return not faults
+
+
+def _objects(documents: list[Any]) -> Iterator[Any]:
+    for document in documents:
+        if isinstance(document, list):
+            yield from _objects(document)
+        elif _is_list_kind(document):
+            # The items of a typed list, such as a SecretList, do not say what they are.
+            implied = {"apiVersion": document.get("apiVersion"), "kind": document["kind"][: -len("List")] or None}
+            items = document["items"] or ()
+            yield from _objects([{**implied, **item} if isinstance(item, dict) else item for item in items])
+        elif document not in (None, {}):
+            yield document
+
+
+def _is_list_kind(document: object) -> bool:
+    if not (isinstance(document, dict) and isinstance(document.get("items", ""), (list, type(None)))):
+        return False
+    return isinstance(document.get("kind"), str) and document["kind"].endswith("List")

@@ -1,0 +1,76 @@
+"""A Secret of generated and literal values, for any application."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..._failure import Failure, about
+from ..._input import names
+from ..._objects.metadata import annotations_of
+from ..._objects.stored import DECLARED, KEEPERS_KEYS, Stored
+from ..._secrets.discard import discard
+from ..._secrets.keep import Fields, Generated, Given, KeptSecret, keep, warn_if_collectable
+from ..._secrets.restart import read_consumers, restart_consumers
+from ..._task.context import Cluster
+from ..._task.operation import Operation, Params
+from .. import options
+from .fields import Field, parse_field
+
+
+def run(params: Params, cluster: Cluster) -> None:
+    declared = _parse(params["fields"] or {})
+    if params["state"] == "absent":
+        discard(cluster, params["name"], "", lambda stored: _own_keys(stored, declared))
+        return
+    if not declared:
+        raise Failure("fields is required, unless state is absent")
+    owned, workloads = options.ownership(params), read_consumers(cluster, params["restart"])
+
+    secret = KeptSecret(params["name"], _fields(declared), type=params["type"], owned=owned)
+    kept = keep(cluster, secret)
+    if owned is None:
+        warn_if_collectable(cluster, [kept])
+    checksum = restart_consumers(
+        cluster, kept, lambda data: data if declared.keys() <= data.keys() else None, workloads
+    )
+    cluster.report.values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
+    options.reveal(params, cluster, {key: value for key, value in kept.data.items() if key in declared})
+
+
+def _parse(fields: Mapping[str, object]) -> dict[str, Field]:
+    declared = {}
+    for key, spec in fields.items():
+        if not names.DATA_KEY.accepts(key):
+            raise Failure(f"a key of fields is not valid: use only {names.DATA_KEY.allowed}")
+        with about(f"fields.{key}"):
+            declared[key] = parse_field(spec)
+    return declared
+
+
+def _fields(declared: Mapping[str, Field]) -> Fields:
+    return {
+        key: Generated(value, rotation) if callable(value) else Given(value, rotation=rotation)
+        for key, (value, rotation) in declared.items()
+    }
+
+
+def _own_keys(stored: Stored, declared: Mapping[str, Field]) -> list[str]:
+    """A task without fields asks for the whole Secret to go, unless that is plainly another module's."""
+    if declared:
+        return [*declared, *stored.rotations, *stored.given_keys]
+    return [key for key in stored.data if key not in KEEPERS_KEYS or DECLARED in annotations_of(stored.live)]
+
+
+OPERATION = Operation(
+    run,
+    {
+        "name": {"type": "str", "required": True},
+        "type": {"type": "str", "default": "Opaque"},
+        "fields": {"type": "dict"},
+        **options.DELETE_WITH_OWNER,
+        **options.RESTART,
+        **options.REVEAL,
+        **options.STATE,
+    },
+    withheld=("fields",),
+)

@@ -1,0 +1,85 @@
+"""Finds and checks the Secret that a kubeconfig's certificate comes from."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from typing import Any, NamedTuple
+
+from ..._client.api import Api, selector
+from ..._client.transport import pauses
+from ..._failure import Failure, about
+from ..._input import names, pem
+from ..._objects.metadata import secret_data
+from ..._objects.resources import SECRET, Object
+
+_KEY_SETS = (("ca", "crt", "key"), ("ca.crt", "tls.crt", "tls.key"))
+
+
+class Certificate(NamedTuple):
+    authority: str
+    chain: str
+    key: str
+    not_before: datetime
+    not_after: datetime
+
+
+class CertificateSource:
+    def __init__(self, options: Mapping[str, Any], default_name: str, default_namespace: str) -> None:
+        self.namespace = names.NAMESPACE.check(options.get("namespace") or default_namespace, "cert_secret.namespace")
+        self._selector = None if options.get("selector") in (None, "") else _label_selector(options["selector"])
+        if self._selector and options.get("name"):
+            raise Failure("cert_secret takes either name or selector")
+        self._name = "" if self._selector else names.NAME.check(options.get("name") or default_name, "cert_secret.name")
+
+    def __str__(self) -> str:
+        place = f"with {self._selector} in {self.namespace}" if self._selector else f"{self.namespace}/{self._name}"
+        return f"the certificate Secret {place}"
+
+    def wait(self, api: Api, timeout: float) -> Certificate | None:
+        deadline, backoff = time.monotonic() + timeout, pauses(0.1, 1)
+        with about(self):
+            while not _is_issued(secret := self._find(api)):
+                if time.monotonic() >= deadline:
+                    return None
+                time.sleep(next(backoff))
+            return _certificate(secret_data(secret))
+
+    def _find(self, api: Api) -> Object | None:
+        if not self._selector:
+            return api.get(SECRET.named(self._name, self.namespace))
+        matches = api.select(SECRET, self.namespace, self._selector)
+        if len(matches) > 1:
+            found = ", ".join(match["metadata"]["name"] for match in matches[:10])
+            raise Failure(f"several Secrets match ({found}); narrow the selector")
+        return matches[0] if matches else None
+
+
+def _label_selector(wanted: object) -> str:
+    text = wanted.strip() if isinstance(wanted, str) else selector(names.check_labels(wanted))
+    if not text:
+        raise Failure("cert_secret.selector is empty, and would match every Secret")
+    return text
+
+
+def _is_issued(secret: Object | None) -> bool:
+    return any(secret_data(secret).values())
+
+
+def _certificate(data: Mapping[str, bytes]) -> Certificate:
+    keys = next((keys for keys in _KEY_SETS if all(data.get(key) for key in keys)), None)
+    if keys is None:
+        needed = " or ".join("/".join(keys) for keys in _KEY_SETS)
+        raise Failure(f"it needs the keys {needed}; it has: {', '.join(sorted(key for key in data if data[key]))}")
+    with about(keys[0]):
+        authority = pem.clean_certificates(data[keys[0]])
+    with about(f"{keys[1]} and {keys[2]}"):
+        chain, key = pem.clean_key_pair(data[keys[1]], data[keys[2]])
+
+    # One valid CA is enough: a bundle keeps the old one through a rollover.
+    ends = {keys[0]: max(end for _, end in pem.validity(authority)), keys[1]: pem.validity(chain)[0][1]}
+    for name, end in ends.items():
+        if end < datetime.now(timezone.utc):
+            raise Failure(f"{name} expired on {end:%Y-%m-%d}; renew it")
+    return Certificate(authority, chain, key, pem.validity(chain)[0][0], min(ends.values()))

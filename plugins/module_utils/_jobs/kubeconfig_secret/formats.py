@@ -1,0 +1,99 @@
+"""The Secrets that Giant Swarm, Cluster API, Flux and Argo CD read a cluster's credentials from."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..._failure import Failure
+from ..._input import pem
+from ..._input.documents import dump, load_mapping
+from ..._input.text import from_base64, to_base64
+
+CLUSTER_API_TYPE = "cluster.x-k8s.io/secret"
+
+
+class Access(NamedTuple):
+    """The last three are PEM."""
+
+    name: str
+    organization: str | None
+    server: str
+    authority: str
+    certificate: str
+    key: str
+
+
+class Layout(NamedTuple):
+    type: str
+    labels: dict[str, str | None]
+    data: dict[str, str]
+
+
+def have_same_meaning(first: bytes, second: bytes) -> bool:
+    """Compare two kubeconfigs, or two of Argo CD's configs, whatever their indentation and empty fields."""
+    try:
+        return first == second or bool(_meaning(load_mapping(first)) == _meaning(load_mapping(second)))
+    except Failure:
+        return False
+
+
+def _meaning(value: Any, field: str = "") -> Any:
+    if isinstance(value, dict):
+        return {key: _meaning(item, key) for key, item in value.items() if item}
+    if isinstance(value, list):
+        return [_meaning(item) for item in value]
+    return pem.contents(from_base64(value)) if field.endswith(("-data", "Data")) else value
+
+
+def _giantswarm(access: Access) -> Layout:
+    labels = {"cluster": access.name, "organization": access.organization, "service-type": "managed"}
+    entry = f"giantswarm-{access.name}"
+    kubeconfig = _kubeconfig(access, entry, f"{entry}-user", f"{entry}-context")
+    return Layout("Opaque", {f"giantswarm.io/{key}": text for key, text in labels.items()}, {"kubeConfig": kubeconfig})
+
+
+def _cluster_api(access: Access) -> Layout:
+    return Layout(CLUSTER_API_TYPE, {"cluster.x-k8s.io/cluster-name": access.name}, _flux(access).data)
+
+
+def _flux(access: Access) -> Layout:
+    name = access.name
+    return Layout("Opaque", {}, {"value": _kubeconfig(access, name, f"{name}-admin", f"{name}-admin@{name}")})
+
+
+def _argocd(access: Access) -> Layout:
+    material = {"caData": access.authority, "certData": access.certificate, "keyData": access.key}
+    tls = {"insecure": False, **{field: _base64(text) for field, text in material.items()}}
+    data = {"name": access.name, "server": access.server, "config": json.dumps({"tlsClientConfig": tls})}
+    return Layout("Opaque", {"argocd.argoproj.io/secret-type": "cluster"}, data)
+
+
+def _kubeconfig(access: Access, cluster: str, user: str, context: str) -> str:
+    endpoint = {"server": access.server, "certificate-authority-data": _base64(access.authority)}
+    login = {"client-certificate-data": _base64(access.certificate), "client-key-data": _base64(access.key)}
+    return dump(
+        {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": cluster, "cluster": endpoint}],
+            "users": [{"name": user, "user": login}],
+            "contexts": [{"name": context, "context": {"cluster": cluster, "user": user}}],
+            "current-context": context,
+            "preferences": {},
+        }
+    )
+
+
+def _base64(text: str) -> str:
+    return to_base64(text.encode())
+
+
+FORMATS: dict[str, Callable[[Access], Layout]] = {
+    "giantswarm": _giantswarm,
+    "cluster_api": _cluster_api,
+    "flux": _flux,
+    "argocd": _argocd,
+}
+DATA_KEYS = ("kubeConfig", "value", "name", "server", "config")

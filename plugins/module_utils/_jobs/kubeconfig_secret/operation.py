@@ -1,0 +1,117 @@
+"""A Secret that gives a controller access to a cluster, built from a client certificate."""
+
+from __future__ import annotations
+
+from datetime import datetime, timezone
+
+from ..._failure import Failure
+from ..._input import addresses, names
+from ..._objects.metadata import is_being_deleted
+from ..._objects.resources import SECRET, Ref
+from ..._objects.stored import Stored
+from ..._secrets.discard import discard
+from ..._secrets.keep import Fields, Given, KeptSecret, keep
+from ..._task.context import Cluster
+from ..._task.operation import Operation, Params
+from ..._task.report import Outcome
+from ..._write.namespace import ensure_namespace
+from ..._write.read import is_future_input, read
+from .. import options
+from .certificate_source import Certificate, CertificateSource
+from .formats import DATA_KEYS, FORMATS, Access, Layout, have_same_meaning
+
+_KEEPER = "kubeconfig_secret"
+
+
+def run(params: Params, cluster: Cluster) -> None:
+    name = names.NAME.check(params["name"], "the name")
+    names.NAMESPACE.check(cluster.namespace, "the namespace, which defaults to the name,")
+    ref = SECRET.named(
+        names.NAME.check(params["secret_name"] or f"{name}-kubeconfig", "secret_name"), cluster.namespace
+    )
+    cluster.report.values.update(pending=False, expiring=False, not_after=None)
+    if params["state"] == "absent" or (cluster.owner and is_being_deleted(cluster.owner.live)):
+        discard(cluster, ref.name, _KEEPER, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
+        return
+
+    if not params["server"]:
+        raise Failure("server is required, unless state is absent")
+    server = addresses.https_url(params["server"])
+    organization = names.LABEL_VALUE.check(params["organization"] or "", "the organization")
+    source = CertificateSource(params["cert_secret"] or {}, f"{name}-app-operator-api", cluster.namespace)
+    ensure_namespace(cluster)
+
+    certificate = source.wait(cluster.api, 0 if cluster.check_mode else params["cert_timeout"])
+    if certificate:
+        _report_validity(cluster, source, certificate, params["expiry_warning_days"])
+    elif params["on_missing_cert"] == "pending" or not is_future_input(cluster, source, source.namespace):
+        _report_pending(cluster, ref, source, must_fail=params["on_missing_cert"] == "fail")
+        return
+    material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
+    layout = FORMATS[params["format"]](Access(name, organization, server, *material))
+    labels = names.fitting_labels(layout.labels)
+    keep(
+        cluster,
+        KeptSecret(
+            ref.name,
+            lambda stored: _fields(stored, layout),
+            layout.type,
+            labels=labels,
+            may_change_type=True,
+            keeper=_KEEPER,
+        ),
+    )
+
+
+def _fields(stored: Stored, layout: Layout) -> Fields:
+    wanted = {key: text.encode() for key, text in layout.data.items()}
+    # Giant Swarm's later releases keep a second copy there, which must not go stale.
+    if "kubeConfig" in wanted and "value" in stored.data:
+        wanted["value"] = wanted["kubeConfig"]
+    right = {key: stored.data[key] for key in wanted if have_same_meaning(stored.data.get(key, b""), wanted[key])}
+    return {"kubeConfig": None, "value": None, **{key: Given(value) for key, value in {**wanted, **right}.items()}}
+
+
+def _report_validity(cluster: Cluster, source: CertificateSource, certificate: Certificate, warning_days: int) -> None:
+    now, report = datetime.now(timezone.utc), cluster.report
+    is_expiring = (certificate.not_after - now).days < warning_days
+    report.values.update(expiring=is_expiring, not_after=f"{certificate.not_after:%Y-%m-%dT%H:%M:%SZ}")
+    if is_expiring:
+        report.warn(f"{source} expires on {certificate.not_after:%Y-%m-%d}; renew it")
+    if certificate.not_before > now:
+        report.warn(f"{source} is not valid before {certificate.not_before:%Y-%m-%dT%H:%M:%SZ}")
+
+
+def _report_pending(cluster: Cluster, ref: Ref, source: CertificateSource, *, must_fail: bool) -> None:
+    report = cluster.report
+    exists = read(cluster, ref) is not None
+    report.record([Outcome(ref, "unchanged")] if exists else [])
+    message = f"{source} is missing or empty, so {ref} {'stays as it is' if exists else 'was not created'}"
+    report.values["pending"] = True
+    report.set_condition("Ready", "Pending", message, status=False)
+    if must_fail:
+        raise Failure(f"{message}; issue the certificate, raise cert_timeout, or set on_missing_cert: pending")
+    report.warn(message)
+
+
+OPERATION = Operation(
+    run,
+    {
+        "name": {"type": "str", "required": True},
+        "server": {"type": "str"},
+        "organization": {"type": "str"},
+        "secret_name": {"type": "str", "no_log": False},
+        "cert_secret": {
+            "type": "dict",
+            "no_log": False,
+            "options": {"name": {"type": "str"}, "selector": {"type": "raw"}, "namespace": {"type": "str"}},
+        },
+        "cert_timeout": {"type": "float", "default": 5},
+        "on_missing_cert": {"type": "str", "choices": ["fail", "pending"], "default": "fail"},
+        "expiry_warning_days": {"type": "int", "default": 30},
+        "format": {"type": "str", "choices": list(FORMATS), "default": "giantswarm"},
+        **options.OPTIONAL_NAMESPACE,
+        **options.STATE,
+    },
+    namespace_fallback="name",
+)

@@ -1,0 +1,36 @@
+"""A ConfigMap that only grows, however many runs write to it at once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..._failure import Failure
+from ..._objects.metadata import dig
+from ..._objects.resources import Object, Ref
+from ..._task.context import Cluster
+from ..._write.change import run_or_stop
+from ..._write.edit import Edit
+
+
+def extend_record(
+    cluster: Cluster, ref: Ref, live: Object | None, entries: Mapping[str, str], superseded: Mapping[str, str | None]
+) -> None:
+    """Add `entries`. An existing entry is replaced only if it still has the value in `superseded`."""
+    if live or entries:
+        extension = _Extension(cluster, ref, live, {}, owned=False)
+        extension.entries, extension.superseded = entries, superseded
+        run_or_stop(cluster, extension)
+
+
+class _Extension(Edit):
+    entries: Mapping[str, str]
+    superseded: Mapping[str, str | None]
+
+    def revise(self, draft: Object, live: Object | None) -> list[str]:
+        recorded = dig(live, "data") or {}
+        for key, value in self.entries.items():
+            if recorded.get(key, value) not in (value, self.superseded.get(key)):
+                raise Failure(f"it records {recorded[key]} for {key}, not {value}; find out which is right")
+        if self.entries:
+            draft["data"] = {**recorded, **self.entries}
+        return []

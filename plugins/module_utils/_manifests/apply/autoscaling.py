@@ -1,0 +1,35 @@
+"""Whether a workload's replicas are an autoscaler's to decide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ..._client.api import Api
+from ..._client.errors import Refusal
+from ..._objects.metadata import dig
+from ..._objects.resources import BUILT_IN, Object, Ref
+from ..site import Identities, Identity
+
+_AUTOSCALER = BUILT_IN["autoscaling/v2", "HorizontalPodAutoscaler"]
+
+
+def scale_targets(objects: Iterable[Object], namespace: str) -> Iterator[Identity]:
+    """Yield what the autoscalers among `objects` scale. KEDA's have the same field, and its defaults are used."""
+    for obj in objects:
+        target = dig(obj, "spec", "scaleTargetRef")
+        if isinstance(target, dict):
+            group = str(target.get("apiVersion") or "apps/v1").rpartition("/")[0]
+            place = dig(obj, "metadata", "namespace") or namespace
+            yield group, str(target.get("kind") or "Deployment"), str(place), str(target.get("name"))
+
+
+def may_have_autoscaler(api: Api, ref: Ref) -> bool:
+    """Ask the cluster. If that is not allowed, there may be one."""
+    if not ref.namespace:
+        return False
+    try:
+        return ref in Identities(scale_targets(api.select(_AUTOSCALER, ref.namespace), ref.namespace))
+    except Refusal as refusal:
+        if not refusal.lacks_permission:
+            raise
+        return True

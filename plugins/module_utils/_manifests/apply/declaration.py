@@ -1,0 +1,111 @@
+"""One manifest as a set declares it: with the task's metadata, the set's marks, and a hash of both."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+from ..._objects.compare import holds
+from ..._objects.fieldsets import FieldSet
+from ..._objects.managers import owned_by, owned_by_others
+from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, with_metadata
+from ..._objects.resources import SECRET, SERVICE, Object, Ref
+from ..._objects.stored import Stored
+from ..._task.context import Cluster
+from ..._write.guards import is_irreplaceable
+from ..manifest_set import PART_OF, AppliedSet
+from .ignore import leave_to_others, without_ignored
+
+
+class Declaration:
+    def __init__(self, cluster: Cluster, group: AppliedSet, ref: Ref, manifest: Object) -> None:
+        self._group = group
+        self._ref = ref
+        self._ignored = [pointer for rule in group.ignore if rule.covers(ref) for pointer in rule.fields]
+        self.body = with_metadata(
+            {**manifest, "metadata": {**manifest["metadata"], "namespace": ref.namespace}},
+            {**labels_of(manifest), **cluster.labels},
+            {**annotations_of(manifest), **cluster.annotations},
+        )
+        self._digest = self._hash()
+
+    def for_creation(self, annotations: dict[str, str]) -> Object:
+        return self.marked(self.body, None, annotations)
+
+    def for_update(self, live: Object) -> tuple[Object, FieldSet]:
+        """Return the part of `body` that is not left to others, and the region that is."""
+        return leave_to_others(self.body, live, self._ignored)
+
+    def marked(self, body: Object, live: Object | None, annotations: dict[str, str]) -> Object:
+        """Return what to send: `body` with the set's marks, and these `annotations` too."""
+        ours = owned_by(live, self._group.manager)
+        labels = {**labels_of(body), **self._membership(live)}
+        is_our_label = dig(ours, "f:metadata", "f:labels", f"f:{MANAGED_BY}") is not None
+        if live is None or (is_our_label and labels_of(live).get(MANAGED_BY) == MANAGER):
+            labels.setdefault(MANAGED_BY, MANAGER)
+        desired = with_metadata(
+            body, labels, {**annotations_of(body), self._group.hash_annotation: self._digest, **annotations}
+        )
+        return _with_live_values(desired, live, ours) if self._ref.resource == SECRET and live else desired
+
+    def is_reapplied(self, live: Object) -> bool:
+        """Say whether this is what the set applied last."""
+        return annotations_of(live).get(self._group.hash_annotation) == self._digest
+
+    def is_held_by(self, live: Object) -> bool:
+        if not self.is_reapplied(live):
+            return False
+        desired, manager = self.marked(self.for_update(live)[0], live, {}), self._group.manager
+        if self._ref.resource == SECRET and not desired.get("data", {}).items() <= live.get("data", {}).items():
+            return False
+        return holds(desired, live, owned_by(live, manager) or None, owned_by_others(live, manager))
+
+    def other_applyset(self, live: Object | None) -> str | None:
+        """Return the ID in the object's ApplySet label, if the set needs that label and another has it."""
+        found = labels_of(live).get(PART_OF)
+        return found if self._group.applyset_id and found != self._group.applyset_id else None
+
+    def can_be_second_member(self, live: Object) -> bool:
+        """Two ApplySets can have one object if the second will never delete it, and they have different managers."""
+        is_never_deleted = self._group.patch or is_irreplaceable(self._ref)
+        ours = dig(owned_by(live, self._group.manager), "f:metadata", "f:labels", f"f:{PART_OF}")
+        return is_never_deleted and ours is None
+
+    def stays_headless(self, live: Object) -> bool:
+        """The server keeps a Service's cluster IP when an apply drops it, and `None` is no exception."""
+        if self._ref.resource != SERVICE or dig(live, "spec", "clusterIP") != "None":
+            return False
+        spec = self.body.get("spec") or {}
+        is_theirs = any(dig(each, "f:spec", "f:clusterIP") == {} for each in owned_by_others(live, self._group.manager))
+        return not (is_theirs or spec.get("clusterIP") or spec.get("clusterIPs") or spec.get("type") == "ExternalName")
+
+    def _membership(self, live: Object | None) -> dict[str, str]:
+        group = self._group
+        if not group.applyset_id:
+            return {group.label: "true"}
+        is_second = live is not None and (
+            group.second_part_of_label in labels_of(live)
+            or (self.other_applyset(live) and self.can_be_second_member(live))
+        )
+        return {group.label: "true", group.second_part_of_label if is_second else PART_OF: group.applyset_id}
+
+    def _hash(self) -> str:
+        body = without_ignored(self.body, self._ignored)
+        hashed = with_metadata(body, {**labels_of(body), **self._membership(None)}, annotations_of(body))
+        if self._ref.resource == SECRET:
+            # A hash of a Secret's values would let anyone who can describe it test guesses.
+            hashed["data"] = sorted(hashed.get("data", ()))
+        return digest(hashed)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _with_live_values(secret: Object, live: Object, ours: FieldSet | None) -> Object:
+    """Keep an apply from emptying a placeholder that was filled in, or dropping a key that has become write-once."""
+    stored = live.get("data", {})
+    owned = {key for key in stored if dig(ours, "f:data", f"f:{key}") is not None}
+    data = {key: value for key, value in secret.get("data", {}).items() if value or key in owned or not stored.get(key)}
+    data = {**{key: stored[key] for key in owned & Stored(live).write_once_keys}, **data}
+    return {**secret, "data": data} if "data" in secret or data else secret

@@ -1,0 +1,95 @@
+"""Works out an apply to an existing object: which fields change hands first, and what is then sent."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ..._objects.fieldsets import FieldSet, Path, describe, from_paths, leaves, undeclared, value_at, within
+from ..._objects.managers import fields_of, leave_behind, owned_by, transfer
+from ..._objects.metadata import dig
+from ..._objects.resources import Object
+from .. import ownership
+from ..manifest import is_bookkeeping
+from ..manifest_set import AppliedSet
+from .declaration import Declaration
+from .inherit import Inheritance, reclaim
+
+_REPLICAS = ("f:spec", "f:replicas")
+
+
+@dataclass(frozen=True)
+class UpdatePlan:
+    group: AppliedSet
+    declaration: Declaration
+    live: Object
+    inheritance: Inheritance
+    # The live object with the owners that the apply needs.
+    reassigned: Object
+    body: Object
+    # The region that is left to others, by `ignore` or to an autoscaler.
+    ignored: FieldSet
+    # The region of a borrowed object that the set has overridden. None for an own object.
+    overrides: FieldSet | None
+    # The overrides that the manifest no longer has, and the fields of others that are in its way.
+    released: Sequence[Path] = ()
+    obstacles: Sequence[Path] = ()
+
+    @property
+    def desired(self) -> Object:
+        return self.declaration.marked(self.body, self.reassigned, ownership.marks(self.group, self.overrides))
+
+    def removing(self, obstacles: Sequence[Path]) -> UpdatePlan:
+        """Return the plan that also removes these fields, by making them ours alone."""
+        region = from_paths(obstacles)
+        reassigned = transfer(
+            self.reassigned, self.group.manager, lambda entry: within(fields_of(entry), region), region
+        )
+        # What takes their place must then outlast the set.
+        places = from_paths(path[:-1] or path for path in obstacles)
+        overrides = None if self.overrides is None else ownership.merged_regions(self.overrides, places)
+        return replace(self, reassigned=reassigned, overrides=overrides, obstacles=obstacles)
+
+    def warnings(self, after: Object) -> Iterator[str]:
+        if self.released:
+            yield f"the set had overridden {describe(self.released)}; they keep their present values"
+        if self.obstacles:
+            yield f"removing {describe(self.obstacles)}, which the manifest does not have and cannot be combined with"
+        if removed := self._removed_by_takeover(after):
+            yield f"taking it over from {', '.join(self.inheritance.predecessors)} removes {describe(removed)}"
+
+    def _removed_by_takeover(self, after: Object) -> list[Path]:
+        if not self.inheritance.predecessors:
+            return []
+        inherited = owned_by(self.inheritance.heir, self.group.manager) or {}
+        dropped = (path for path in undeclared(inherited, self.desired) if not _is_bookkeeping(path))
+        return [path for path in dropped if value_at(after, path) != value_at(self.live, path)]
+
+
+def plan_update(
+    group: AppliedSet,
+    declaration: Declaration,
+    live: Object,
+    inheritance: Inheritance,
+    *,
+    is_always_own: bool,
+    is_autoscaled: Callable[[], bool],
+) -> UpdatePlan:
+    body, ignored = declaration.for_update(live)
+    is_own = not group.patch and (is_always_own or inheritance.is_whole or ownership.is_own(group, live))
+    heir = reclaim(group, body, inheritance.heir) if is_own else inheritance.heir
+    ours = owned_by(heir, group.manager) or {}
+    if dig(ours, *_REPLICAS) is not None and value_at(body, _REPLICAS) is None and is_autoscaled():
+        ignored = ownership.merged_regions(ignored, from_paths([_REPLICAS]))
+
+    overrides = None if is_own else ownership.overridden_after(group, body, live)
+    dropped = within(within(ours, overrides or {}), from_paths(undeclared(ours, body)))
+    # What a predecessor had, and the manifest does not, is meant to go.
+    dropped = within(dropped, owned_by(live, group.manager) or {})
+    released = list(leaves(ownership.only_ours(group, live, dropped)))
+    reassigned = leave_behind(heir, group.manager, ownership.merged_regions(ignored, dropped))
+    return UpdatePlan(group, declaration, live, inheritance, reassigned, body, ignored, overrides, released)
+
+
+def _is_bookkeeping(path: Path) -> bool:
+    return path[0] == "f:metadata" and is_bookkeeping(path[-1][2:])

@@ -1,0 +1,62 @@
+"""A named set of applied objects: its options, and the names of the marks that it leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from .._objects.managers import SET_MANAGER_PREFIX
+from .._objects.metadata import DOMAIN
+from .._objects.rules import Ignore
+from .site import Site
+
+PART_OF = "applyset.kubernetes.io/part-of"
+# A set's labels and annotations are PREFIX/SET.
+MARK_PREFIXES = tuple(f"{mark}.{DOMAIN}" for mark in ("set", "also-part-of", "hash", "own", "borrowed"))
+
+
+@dataclass(frozen=True)
+class AppliedSet:
+    """Each set has its own field manager and marks, so that sets can declare different fields of one object."""
+
+    name: str
+    applyset_id: str | None = None
+    recreate: bool = False
+    patch: bool = False
+    run_jobs_once: bool = False
+    take_over_from: Sequence[str] = ()
+    ignore: Sequence[Ignore] = ()
+    # How long one stage may wait for another.
+    timeout: float = 300
+    site: Site = field(default_factory=Site)
+
+    @property
+    def manager(self) -> str:
+        return f"{SET_MANAGER_PREFIX}{self.name}"
+
+    @property
+    def label(self) -> str:
+        """Lets one list find the set's objects, and no others."""
+        return f"set.{DOMAIN}/{self.name}"
+
+    @property
+    def second_part_of_label(self) -> str:
+        """Stands in for the ApplySet's label on an object that another ApplySet has labelled."""
+        return f"also-part-of.{DOMAIN}/{self.name}"
+
+    @property
+    def hash_annotation(self) -> str:
+        return f"hash.{DOMAIN}/{self.name}"
+
+    @property
+    def own_annotation(self) -> str:
+        return f"own.{DOMAIN}/{self.name}"
+
+    @property
+    def borrowed_annotation(self) -> str:
+        """Holds the field set of what the set has overridden."""
+        return f"borrowed.{DOMAIN}/{self.name}"
+
+    @property
+    def marks(self) -> list[str]:
+        return [f"{prefix}/{self.name}" for prefix in MARK_PREFIXES]

@@ -1,0 +1,118 @@
+"""The ApplySet that remembers where a set's objects are, so that those dropped from its manifests can be found."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Iterable
+
+from ..._failure import Failure, about
+from ..._objects.managers import sets_on
+from ..._objects.metadata import MANAGER, annotations_of, labels_of
+from ..._objects.resources import CONFIG_MAP, Object, Ref, Resource
+from ..._task.context import Cluster
+from ..._write.change import Removal, run_or_stop
+from ..._write.edit import Edit
+from ..._write.read import in_parallel, read
+from ..manifest_set import PART_OF, AppliedSet
+from ..ownership import has_applied
+
+_ID = "applyset.kubernetes.io/id"
+_TOOLING = "applyset.kubernetes.io/tooling"
+_KINDS = "applyset.kubernetes.io/contains-group-kinds"
+_NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
+
+
+def parent_of(name: str, namespace: str) -> Ref:
+    # The suffix leaves the set's own name free for a member.
+    return CONFIG_MAP.named(f"{name}-applyset", namespace)
+
+
+def applyset_id(parent: Ref) -> str:
+    group, kind, namespace, name = parent.identity
+    digest = hashlib.sha256(f"{name}.{namespace}.{kind}.{group}".encode()).digest()
+    return f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
+
+
+class ApplySet:
+    """Widened before its members are applied and narrowed only after they are pruned, so no failure orphans one."""
+
+    def __init__(self, cluster: Cluster, group: AppliedSet) -> None:
+        self._cluster = cluster
+        self._group = group
+        self._ref = parent_of(group.name, cluster.namespace)
+        self._live = read(cluster, self._ref)
+        self._has_changed = False
+        with about(self._ref):
+            _check_is_ours(self._ref, self._live)
+
+    @property
+    def exists(self) -> bool:
+        return self._live is not None
+
+    def widen(self, members: Iterable[Ref]) -> None:
+        self._write(members, keeps_listed=True)
+
+    def narrow(self, members: Iterable[Ref]) -> None:
+        self._write(members, keeps_listed=False)
+
+    def delete(self) -> None:
+        self._cluster.report.record([Removal(self._cluster, self._ref, self._live).run()])
+
+    def strays(self, members: Iterable[Ref]) -> dict[Ref, bool]:
+        """Return the objects that the set has applied and no longer declares, and whether another set shares each."""
+        api, group, known = self._cluster.api, self._group, {ref.identity for ref in members}
+        namespaces = sorted({self._cluster.namespace, *_listed(self._live, _NAMESPACES)})
+        kinds = (entry.partition(".") for entry in sorted(_listed(self._live, _KINDS)))
+        resources = filter(None, (api.discovery.find_in_group(api_group, kind) for kind, _, api_group in kinds))
+        places = [(each, namespace) for each in resources for namespace in (namespaces if each.namespaced else [None])]
+
+        def is_member(live: Object) -> bool:
+            ids = (labels_of(live).get(label) for label in (PART_OF, group.second_part_of_label))
+            return group.applyset_id in ids and has_applied(group, live)
+
+        def find(place: tuple[Resource, str | None]) -> dict[Ref, bool]:
+            with about(f"cannot list {place[0].kind} objects in order to prune"):
+                found = api.select(*place, group.label, metadata_only=True)
+            return {
+                place[0].named(live["metadata"]["name"], place[1]): bool(sets_on(live) - {group.name})
+                for live in filter(is_member, found)
+            }
+
+        found = {ref: is_shared for refs in in_parallel(find, places) for ref, is_shared in refs.items()}
+        return {ref: is_shared for ref, is_shared in found.items() if ref.identity not in known}
+
+    def _write(self, members: Iterable[Ref], *, keeps_listed: bool) -> None:
+        edit = _ParentEdit(self._cluster, self._ref, self._live, {_ID: applyset_id(self._ref)}, owned=None)
+        edit.members, edit.keeps_listed = list(members), keeps_listed
+        if self._cluster.check_mode and self._has_changed:
+            return
+        outcome = run_or_stop(self._cluster, edit)
+        self._live, self._has_changed = outcome.after, self._has_changed or outcome.changed
+
+
+class _ParentEdit(Edit):
+    members: list[Ref]
+    keeps_listed: bool
+
+    def revise(self, draft: Object, live: Object | None) -> list[str]:
+        _check_is_ours(self.ref, live)
+        kinds = {f"{ref.resource.kind}.{ref.resource.group}".rstrip(".") for ref in self.members}
+        namespaces = {ref.namespace for ref in self.members if ref.namespace and ref.namespace != self.ref.namespace}
+        annotations = {**annotations_of(draft), _TOOLING: f"{MANAGER}/v1"}
+        for key, entries in ((_KINDS, kinds), (_NAMESPACES, namespaces)):
+            annotations[key] = ",".join(sorted(entries | (_listed(live, key) if self.keeps_listed else set())))
+        draft["metadata"]["annotations"] = annotations
+        return []
+
+
+def _listed(parent: Object | None, key: str) -> set[str]:
+    return set(filter(None, annotations_of(parent).get(key, "").split(",")))
+
+
+def _check_is_ours(ref: Ref, live: Object | None) -> None:
+    is_ours = annotations_of(live).get(_TOOLING, "").startswith(f"{MANAGER}/") and labels_of(live).get(
+        _ID
+    ) == applyset_id(ref)
+    if live and not is_ours:
+        raise Failure("it exists, and is not an ApplySet of ours; give the set another name")

@@ -1,0 +1,95 @@
+"""Takes objects out of a set, backwards by stage, so that nothing goes before what depends on it has gone."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+from ..._failure import Failure
+from ..._objects.managers import entries_of
+from ..._objects.metadata import dig, is_being_deleted
+from ..._objects.resources import Object, Ref
+from ..._task.context import Cluster
+from ..._task.report import Outcome
+from ..._wait.wait import wait_until_gone
+from ..._write.change import Removal, run_all
+from ..._write.guards import Act
+from ..._write.read import Reading, read_each
+from ..manifest import Manifest
+from ..manifest_set import AppliedSet
+from ..ownership import AGGREGATOR
+from ..stages import stage_of
+from .departure import Departure
+
+_AGGREGATION_SECONDS = 0.5
+
+
+class Leaver(NamedTuple):
+    act: Act
+    manifest: Manifest | None = None
+
+
+def remove_objects(cluster: Cluster, group: AppliedSet, leavers: Mapping[Ref, Leaver]) -> list[Outcome]:
+    """After an error or a timeout, the later stages stay."""
+    readings = read_each(cluster.api, leavers, group.label)
+
+    def position(ref: Ref) -> tuple[int, bool]:
+        return stage_of(ref), _is_aggregated(readings[ref])
+
+    outcomes: dict[Ref, Outcome] = {}
+    for _, refs in groupby(sorted(leavers, key=position, reverse=True), key=position):
+        departures = []
+        for ref in refs:
+            live, (act, manifest) = readings[ref], leavers[ref]
+            if isinstance(live, Failure):
+                outcomes[ref] = Outcome(ref, "failed", error=live)
+            else:
+                departures.append(Departure(cluster, group, ref, live, manifest, act))
+        outcomes.update((outcome.ref, outcome) for outcome in _remove_stage(cluster, group, departures))
+        cluster.removals.is_held |= any(outcome.error for outcome in outcomes.values())
+    cluster.report.record(outcomes[ref] for ref in leavers)
+    _delete_revived_roles(cluster, list(outcomes.values()))
+    return list(outcomes.values())
+
+
+def _remove_stage(cluster: Cluster, group: AppliedSet, departures: list[Departure]) -> list[Outcome]:
+    removals = cluster.removals
+    if not removals.is_held and any(departure.will_delete for departure in departures):
+        removals.is_held = not wait_until_gone(cluster, removals.terminating, group.timeout)
+        removals.terminating = {}
+    if removals.is_held:
+        if staying := [each.ref for each in departures if not each.is_settled()]:
+            more = f" and {len(staying) - 1} more" if len(staying) > 1 else ""
+            cluster.report.fail(f"{staying[0]}{more} must stay until what is removed before it has gone; run again")
+        return [Outcome(each.ref, "kept" if each.before else "unchanged") for each in departures]
+
+    outcomes = []
+    for departure, outcome in zip(departures, run_all(departures)):
+        is_terminating = outcome.action == "deleted" and not departure.is_gone
+        if outcome.before and (is_terminating or is_being_deleted(outcome.before)):
+            removals.terminating[outcome.ref] = outcome.before
+        is_spared = outcome.action == "unchanged" and departure.is_spared
+        outcomes.append(replace(outcome, action="kept") if is_spared else outcome)
+    return outcomes
+
+
+def _is_aggregated(live: Reading) -> bool:
+    return dig(live, "aggregationRule") is not None
+
+
+def _delete_revived_roles(cluster: Cluster, outcomes: list[Outcome]) -> None:
+    """The controller that aggregates roles creates one again if it is just then writing its rules."""
+    roles = [outcome.ref for outcome in outcomes if outcome.action == "deleted" and _is_aggregated(outcome.before)]
+    if not roles or cluster.check_mode:
+        return
+    time.sleep(_AGGREGATION_SECONDS)
+    found = read_each(cluster.api, roles).items()
+    revived = [Removal(cluster, ref, live) for ref, live in found if isinstance(live, dict) and _is_revived(live)]
+    cluster.report.record(run_all(revived))
+
+
+def _is_revived(role: Object) -> bool:
+    return not _is_aggregated(role) and all(entry["manager"] == AGGREGATOR for entry in entries_of(role))

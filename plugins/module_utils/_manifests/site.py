@@ -1,0 +1,61 @@
+"""What the other items of a `site` run declare, so that an object can move between items and never be deleted."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from .._objects.resources import Ref
+
+# API group, kind, namespace and name. The namespace is the item's own for kinds that turn out to have none.
+Identity = tuple[str, str, str, str]
+
+
+class Identities:
+    def __init__(self, identities: Iterable[Iterable[str]]) -> None:
+        self._namespaces: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+        for group, kind, namespace, name in identities:
+            self._namespaces[group, kind, name].add(namespace)
+
+    def __contains__(self, ref: Ref) -> bool:
+        namespaces = self._namespaces.get((ref.resource.group, ref.resource.kind, ref.name), ())
+        return ref.namespace in namespaces if ref.namespace else bool(namespaces)
+
+
+class Site:
+    """Each item has `label`, `objects` and `autoscaled`, `is_known`, and for a pruned set `name` and `applyset_id`."""
+
+    def __init__(self, other_items: Iterable[Mapping[str, Any]] = ()) -> None:
+        self._items = list(other_items)
+
+    @classmethod
+    def around(cls, items: Sequence[Mapping[str, Any]], label: str) -> Site:
+        """Return the site as the item `label` sees it: the other items that may be for the same cluster."""
+        cluster = next((item["cluster"] for item in items if item["label"] == label), None)
+        others = (item for item in items if item["label"] != label)
+        return cls(item for item in others if None in (cluster, item["cluster"]) or item["cluster"] == cluster)
+
+    @cached_property
+    def declared(self) -> Identities:
+        return Identities(identity for item in self._items for identity in item["objects"])
+
+    @cached_property
+    def autoscaled(self) -> Identities:
+        return Identities(identity for item in self._items for identity in item["autoscaled"])
+
+    @property
+    def unknown_items(self) -> list[str]:
+        """The items that may declare more than is known, since they have a mistake."""
+        return [item["label"] for item in self._items if not item["is_known"]]
+
+    def set_that_dropped(self, ref: Ref, applyset_id: str | None) -> str | None:
+        """Return the name of the set with this ApplySet, if that is an item and no longer declares the object."""
+        name, declared = self._pruned_sets.get(applyset_id or "", (None, Identities(())))
+        return None if ref in declared else name
+
+    @cached_property
+    def _pruned_sets(self) -> dict[str, tuple[str, Identities]]:
+        pruned = (item for item in self._items if item.get("applyset_id") and item["is_known"])
+        return {item["applyset_id"]: (item["name"], Identities(item["objects"])) for item in pruned}

@@ -1,0 +1,93 @@
+"""Shows what changes in an object, without showing a Secret's values or anything made from them."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+from typing import Any
+
+from .._input.documents import dump
+from .metadata import (
+    BOOKKEEPING,
+    DOMAIN,
+    LAST_APPLIED,
+    MANAGED_BY,
+    annotations_of,
+    content_of,
+    dig,
+    labels_of,
+    with_metadata,
+)
+from .resources import SECRET, Object, Ref
+
+HIDDEN = "(hidden)"
+_SECRET_FIELDS = ("apiVersion", "kind", "metadata", "type", "immutable", "data")
+
+
+def render(ref: Ref, before: Object | None, after: Object | None, declared: Container[str]) -> dict[str, str]:
+    """Return a diff in Ansible's format. `declared` holds the label and annotation keys that the task set."""
+    texts = [
+        dump(_masked(ref, obj, other, side, declared), sort_keys=True) if obj else ""
+        for side, obj, other in (("before", before, after), ("after", after, before))
+    ]
+    return {"before_header": str(ref), "after_header": str(ref), "before": texts[0], "after": texts[1]}
+
+
+def differing_fields(before: Object, after: Object) -> list[str]:
+    """Return the paths that differ, leaving out our marks and the server's unless nothing else does."""
+    paths = sorted(_differences(content_of(before), content_of(after), ""))
+    return (
+        [path for path in paths if DOMAIN not in path and not path.endswith(BOOKKEEPING)]
+        or paths
+        or ["metadata.managedFields"]
+    )
+
+
+def _differences(before: Any, after: Any, path: str) -> Iterator[str]:
+    if before == after:
+        return
+    if _is_named_list(before) and _is_named_list(after):
+        old, new = ({item["name"]: item for item in items} for items in (before, after))
+        paths = [
+            each for name in {**old, **new} for each in _differences(old.get(name), new.get(name), f"{path}[{name}]")
+        ]
+        yield from paths or [path]
+    elif (
+        isinstance(before or {}, dict)
+        and isinstance(after or {}, dict)
+        and not (path.endswith("]") and None in (before, after))
+    ):
+        for key in {**(before or {}), **(after or {})}:
+            yield from _differences(dig(before, key), dig(after, key), f"{path}.{key}".lstrip("."))
+        if not (before or after):
+            yield path
+    else:
+        yield path
+
+
+def _is_named_list(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(dig(item, "name"), str) for item in value)
+
+
+def _masked(ref: Ref, obj: Object, other: Object | None, side: str, declared: Container[str]) -> Object:
+    # By kind alone, in case the apiVersion is mistyped.
+    is_secret = ref.resource.kind == SECRET.kind
+
+    def mask(key: str, values: dict[str, str], others: dict[str, str]) -> str:
+        return f"(hidden, {side})" if others.get(key, values[key]) != values[key] else HIDDEN
+
+    def is_safe(key: str) -> bool:
+        # Other tools put a Secret's data, or a plain hash of it, into labels and annotations.
+        return key != LAST_APPLIED and (
+            not is_secret or key in declared or key == MANAGED_BY or key.startswith((f"{DOMAIN}/", f"set.{DOMAIN}/"))
+        )
+
+    labels, annotations = (
+        {key: value if is_safe(key) else mask(key, read(obj), read(other)) for key, value in read(obj).items()}
+        for read in (labels_of, annotations_of)
+    )
+    view = with_metadata(content_of(obj), labels, annotations)
+    if is_secret and view.get("data"):
+        view["data"] = {key: mask(key, obj["data"], dig(other, "data") or {}) for key in obj["data"]}
+    if is_secret:
+        view = {key: value if key in _SECRET_FIELDS else HIDDEN for key, value in view.items()}
+    return view

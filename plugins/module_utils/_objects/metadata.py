@@ -1,0 +1,82 @@
+"""Reading Kubernetes objects, and the marks that this collection leaves on them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._input.text import from_base64
+from .resources import Object
+
+MANAGER = "operatorless"
+MANAGED_BY = "app.kubernetes.io/managed-by"
+DOMAIN = "operatorless.k8s"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Annotations that tools and controllers keep for themselves.
+BOOKKEEPING = (LAST_APPLIED, "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
+
+_SERVER_SET = frozenset(
+    (
+        "creationTimestamp",
+        "deletionGracePeriodSeconds",
+        "deletionTimestamp",
+        "generation",
+        "managedFields",
+        "resourceVersion",
+        "selfLink",
+        "uid",
+    )
+)
+
+
+def dig(value: Any, *path: str) -> Any:
+    """Follow `path` through nested mappings. None if it leads nowhere."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def labels_of(obj: Object | None) -> dict[str, str]:
+    return dig(obj, "metadata", "labels") or {}
+
+
+def annotations_of(obj: Object | None) -> dict[str, str]:
+    return dig(obj, "metadata", "annotations") or {}
+
+
+def secret_data(secret: Object | None) -> dict[str, bytes]:
+    return {key: from_base64(value or "") for key, value in (dig(secret, "data") or {}).items()}
+
+
+def controller_of(obj: Object | None) -> dict[str, Any] | None:
+    return next((owner for owner in dig(obj, "metadata", "ownerReferences") or () if owner.get("controller")), None)
+
+
+def is_being_deleted(obj: Object | None) -> bool:
+    return dig(obj, "metadata", "deletionTimestamp") is not None
+
+
+def owns_its_claims(obj: Object) -> bool:
+    return bool(dig(obj, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete")
+
+
+def content_of(obj: Object) -> Object:
+    """Return the object without what the server sets. Only the top level and the metadata are copies."""
+    content = {key: value for key, value in obj.items() if key != "status"}
+    content["metadata"] = {key: value for key, value in obj["metadata"].items() if key not in _SERVER_SET}
+    return content
+
+
+def merge_patch(old: Object, new: Object) -> Object:
+    """Return the JSON merge patch that turns `old` into `new`."""
+    patch: Object = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        if old.get(key) != value:
+            are_mappings = isinstance(value, dict) and isinstance(old.get(key), dict)
+            patch[key] = merge_patch(old[key], value) if are_mappings else value
+    return patch
+
+
+def with_metadata(obj: Object, labels: dict[str, str], annotations: dict[str, str]) -> Object:
+    """Return a shallow copy with exactly these labels and annotations."""
+    metadata = {**obj["metadata"], "labels": labels, "annotations": annotations}
+    return {**obj, "metadata": {key: value for key, value in metadata.items() if value}}

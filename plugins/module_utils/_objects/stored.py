@@ -1,0 +1,72 @@
+"""A Secret as the cluster has it, and the annotations that say how each of its values came about."""
+
+from __future__ import annotations
+
+import json
+from functools import cached_property
+from typing import Any
+
+from .._failure import Failure
+from .managers import entries_of
+from .metadata import DOMAIN, MANAGER, annotations_of, dig, secret_data
+from .resources import Object
+
+# The keys that the last write declared, which is how one that is dropped from the task can be told from a stranger's.
+DECLARED = f"{DOMAIN}/declared"
+# Data key -> the highest `rotation` that its value was set under.
+ROTATIONS = f"{DOMAIN}/rotations"
+# The write-once keys whose values were there already.
+ADOPTED = f"{DOMAIN}/adopted"
+# Label -> the value that was declared, and the one that an admission webhook made of it.
+REWRITTEN = f"{DOMAIN}/rewritten"
+# The module that a Secret is reserved for.
+KEEPER = f"{DOMAIN}/keeper"
+# A Secret that an operator made is taken over without a write, and so without marks. Its key says whose it is.
+KEEPERS_KEYS = {"auth-token.yaml": "agent_token", "node_key.json": "node_key_secret"}
+
+
+class Stored:
+    """`live` is None if the Secret does not exist."""
+
+    def __init__(self, live: Object | None) -> None:
+        self.live = live
+
+    @cached_property
+    def data(self) -> dict[str, bytes]:
+        return secret_data(self.live)
+
+    @cached_property
+    def rotations(self) -> dict[str, int]:
+        return read_json_annotation(self.live, ROTATIONS, int)
+
+    @cached_property
+    def given_keys(self) -> list[str]:
+        return list(read_json_annotation(self.live, DECLARED, list).get("data", ()))
+
+    @cached_property
+    def adopted_keys(self) -> set[str]:
+        return set(read_json_annotation(self.live, ADOPTED, list).get("data", ()))
+
+    @property
+    def write_once_keys(self) -> set[str]:
+        return (self.rotations.keys() & self.data.keys()) - set(self.given_keys)
+
+    def was_generated(self, key: str) -> bool:
+        """Say whether the value is one that we generated, and that nobody has edited since."""
+        ours = [entry.get("fieldsV1") for entry in entries_of(self.live) if entry["manager"] == MANAGER]
+        is_last_written_by_us = any(dig(fields, "f:data", f"f:{key}") is not None for fields in ours)
+        return is_last_written_by_us and key in self.write_once_keys - self.adopted_keys
+
+
+def read_json_annotation(obj: Object | None, key: str, value_type: type) -> dict[str, Any]:
+    try:
+        found = json.loads(annotations_of(obj).get(key, "{}"))
+    except ValueError:
+        found = None
+    if not isinstance(found, dict) or not all(isinstance(value, value_type) for value in found.values()):
+        raise Failure(f"its annotation {key} is damaged; correct or remove it")
+    return found
+
+
+def json_annotation(value: object) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))

@@ -1,0 +1,127 @@
+"""Finds the task's owner, and tells it what happened, in Events and in its status."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from typing import Any
+
+from .._client.errors import Refusal
+from .._failure import Failure, about
+from .._input import names
+from .._objects.metadata import MANAGER, dig
+from .._objects.resources import EVENT, Object
+from .._task.context import Cluster, Owner
+from .._write.change import Change
+from .._write.read import in_parallel, is_future_input
+
+_MOST_EVENTS = 25
+_LONGEST_MESSAGE = 1024
+_GENERATION_KEY = ("group", "resource", "namespace", "name")
+
+
+def find_owner(cluster: Cluster, wanted: Mapping[str, str], *, is_required: bool) -> Owner | None:
+    api_version = names.API_VERSION.check(wanted["api_version"], "the owner's api_version")
+    kind = names.KIND.check(wanted["kind"], "the owner's kind")
+    name = names.ANY_NAME.check(wanted["name"], "the owner's name")
+    namespace = wanted.get("namespace") or cluster.namespace
+    with about(f"the owner {kind} {name}"):
+        resource = cluster.api.discovery.find(api_version, kind)
+        if resource is None:
+            if is_required and not cluster.check_mode:
+                raise Failure(f"the cluster does not serve this kind in {api_version}")
+            if is_required:
+                cluster.report.warn(f"the cluster does not serve {kind} yet; check mode assumes that it will")
+            return None
+        ref = resource.named(name, names.NAMESPACE.check(namespace, "its namespace") if resource.namespaced else None)
+        live = cluster.api.get(ref)
+        if live is None and is_required and not is_future_input(cluster, f"the owner {ref}", ref.namespace):
+            raise Failure(f"it does not exist{f' in {ref.namespace}' if ref.namespace else ''}; create it first")
+    return Owner(ref, live) if live else None
+
+
+def record_events(cluster: Cluster, owner: Owner) -> None:
+    report = cluster.report
+    changes = [outcome for outcome in report.outcomes if outcome.changed and not outcome.error]
+    notes = [
+        ("Normal", f"{each.ref.resource.kind}{each.action.title()}", f"{each.action.title()} {each.ref}")
+        for each in changes[:_MOST_EVENTS]
+    ]
+    if len(changes) > _MOST_EVENTS:
+        notes.append(("Normal", "ObjectsChanged", f"Changed {len(changes) - _MOST_EVENTS} more objects"))
+    if report.error:
+        notes.append(("Warning", "ReconcileFailed", report.error[:_LONGEST_MESSAGE]))
+
+    def post(note: tuple[str, str, str]) -> None:
+        prefix = owner.ref.name[:200].rstrip(".-") if names.NAME.accepts(owner.ref.name) else MANAGER
+        ref = EVENT.named(f"{prefix}.{secrets.token_hex(8)}", owner.ref.namespace or "default")
+        subject = owner.ref.blank()
+        involved = {**subject.pop("metadata"), **subject, "uid": owner.uid}
+        event = {**ref.blank(), **dict(zip(("type", "reason", "message"), note)), "involvedObject": involved}
+        event.update(source={"component": MANAGER}, count=1, firstTimestamp=_now(), lastTimestamp=_now())
+        try:
+            cluster.api.create(ref, event, MANAGER)
+        except Failure as failure:
+            if not (isinstance(failure, Refusal) and failure.reason == "AlreadyExists"):
+                report.warn(f"an Event was not recorded on {owner.ref}: {failure}")
+
+    in_parallel(post, notes)
+
+
+def record_status(cluster: Cluster, owner: Owner) -> None:
+    update = _StatusUpdate(cluster, owner.ref, owner.live)
+    if update.is_settled():
+        return
+    with about(f"the status of the owner {owner.ref}"):
+        if not cluster.api.discovery.has_status(owner.ref.resource):
+            cluster.report.warn(f"the owner {owner.ref} has no status subresource, so conditions are only returned")
+        elif error := update.run().error:
+            raise Failure(error)
+
+
+class _StatusUpdate(Change):
+    def is_needed(self, live: Object | None) -> bool:
+        return live is not None and bool(self._patch(live))
+
+    def carry_out(self, live: Object | None) -> Object | None:
+        return live and self.api.patch_status(self.ref, live, self._patch(live), MANAGER)
+
+    def _patch(self, live: Object) -> Object:
+        report = self.cluster.report
+        old = {field: dig(live, "status", field) or [] for field in ("conditions", "generations")}
+        conditions = [self._stamped(each, old["conditions"], live) for each in report.conditions.values()]
+        new = {
+            "conditions": _upsert(old["conditions"], conditions, ("type",)),
+            "generations": _upsert(old["generations"], report.generations, _GENERATION_KEY),
+        }
+        return {field: entries for field, entries in new.items() if entries != old[field]}
+
+    def _stamped(self, condition: dict[str, str], present: list[Object], live: Object) -> Object:
+        old = next((each for each in present if each.get("type") == condition["type"]), {})
+        stamped: Object = {**condition, "message": condition["message"][: _LONGEST_MESSAGE * 16]}
+        # The generation that this run acted on. Some schemas drop it, so its absence is no reason to write.
+        generation = dig(self.cluster.owner.live if self.cluster.owner else live, "metadata", "generation")
+        is_same = all(old.get(key, "") == value for key, value in stamped.items())
+        if is_same and old.get("observedGeneration", generation) == generation:
+            return old
+        since = old.get("lastTransitionTime") if old.get("status") == condition["status"] else None
+        return {
+            **stamped,
+            "lastTransitionTime": since or _now(),
+            **({"observedGeneration": generation} if generation else {}),
+        }
+
+
+def _upsert(entries: list[Object], updates: list[Object], key_fields: tuple[str, ...]) -> list[Object]:
+    def key(entry: Object) -> tuple[Any, ...]:
+        return tuple(entry.get(field) for field in key_fields)
+
+    merged = {key(entry): entry for entry in entries}
+    for update in updates:
+        merged[key(update)] = {**merged.get(key(update), {}), **update}
+    return list(merged.values())
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,72 @@
+"""The Secret `<name>-replaced`, in which a rotation first saves the values that we did not generate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import count
+
+from .._failure import Failure
+from .._input import names
+from .._input.text import to_base64
+from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, secret_data, with_metadata
+from .._objects.resources import SECRET, Object, Ref
+from .._objects.stored import ROTATIONS, Stored, json_annotation
+from .._task.context import Cluster
+from .._write.change import Change, refuse_if_being_deleted
+from .._write.guards import check_may_change
+from .._write.read import read
+
+
+def replaced_name(name: str) -> str:
+    return f"{names.shorten(name, 244)}-replaced"
+
+
+def save_replaced(cluster: Cluster, source: Ref, values: Mapping[str, bytes]) -> None:
+    """Raise Failure unless every value is stored."""
+    ref = SECRET.named(replaced_name(source.name), source.namespace)
+    outcome = _Saving(cluster, ref, values).run()
+    cluster.report.record([outcome])
+    keys = ", ".join(sorted(values))
+    if outcome.error:
+        raise Failure(f"it was not rotated, because its present {keys} could not be saved in {ref.name}")
+    cluster.report.warn(f"{source}: this collection did not generate its old {keys}, so {ref} keeps a copy")
+
+
+class _Saving(Change):
+    def __init__(self, cluster: Cluster, ref: Ref, values: Mapping[str, bytes]) -> None:
+        super().__init__(cluster, ref, read(cluster, ref))
+        self._values = values
+
+    def is_needed(self, live: Object | None) -> bool:
+        refuse_if_being_deleted(live)
+        return bool(self._additions(live))
+
+    def carry_out(self, live: Object | None) -> Object:
+        data = {key: to_base64(value) for key, value in self._additions(live).items()}
+        # This makes them write-once for every module.
+        annotations = {ROTATIONS: json_annotation({**Stored(live).rotations, **dict.fromkeys(data, 0)})}
+        base = live or with_metadata({**self.ref.blank(), "type": "Opaque"}, {MANAGED_BY: MANAGER}, {})
+        draft = with_metadata(base, labels_of(base), {**annotations_of(base), **annotations})
+        draft["data"] = {**(dig(live, "data") or {}), **data}
+
+        def send(dry_run: bool) -> Object:  # noqa: FBT001
+            if live is None:
+                return self.api.create(self.ref, draft, MANAGER, dry_run=dry_run)
+            check_may_change(self.cluster, self.ref, live)
+            patch = {"data": data, "metadata": {"annotations": annotations}}
+            return self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run)
+
+        after = self.write(send, lambda: draft)
+        self.changed = True
+        return after
+
+    def _additions(self, live: Object | None) -> dict[str, bytes]:
+        """A value goes under its own key, or if that is taken under KEY.2, KEY.3 and so on."""
+        saved = secret_data(live)
+        additions: dict[str, bytes] = {}
+        for key, value in self._values.items():
+            places = (key if number == 1 else f"{key}.{number}" for number in count(1))
+            place = next(each for each in places if {**saved, **additions}.get(each, value) == value)
+            if place not in saved:
+                additions[place] = value
+        return additions

@@ -1,0 +1,125 @@
+"""Copies of kept Secrets, and putting back what they have and the cluster lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from .._failure import Failure
+from .._objects.metadata import LAST_APPLIED, MANAGER, annotations_of, dig, labels_of, with_metadata
+from .._objects.resources import Object, Ref
+from .._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation, read_json_annotation
+from .._task.context import Cluster
+from .._write.change import Change, refuse_if_being_deleted
+from .._write.guards import check_may_change
+
+
+def take_snapshot(secret: Object) -> Object:
+    """Owners are left out: in another cluster their uids would get the Secret garbage-collected."""
+    return {
+        "type": secret["type"],
+        "immutable": bool(secret.get("immutable")),
+        "labels": labels_of(secret),
+        "annotations": {key: value for key, value in annotations_of(secret).items() if key != LAST_APPLIED},
+        "data": secret.get("data") or {},
+    }
+
+
+def merge_snapshots(snapshots: Sequence[Object]) -> Object:
+    """Return the last, with the write-once values that only earlier ones have."""
+    last = snapshots[-1]
+    data = dict(last["data"])
+    rotations: dict[str, int] = {}
+    for earlier in reversed(snapshots[:-1]):
+        lost = {key: value for key, value in write_once_values(earlier).items() if not data.get(key)}
+        data.update(lost)
+        rotations.update((key, count) for key, count in _stored(earlier).rotations.items() if key in lost)
+    marks = _annotation({**_stored(last).rotations, **rotations}) if rotations else {}
+    return {**last, "data": data, "annotations": {**last["annotations"], **marks}}
+
+
+def write_once_values(snapshot: Object) -> dict[str, str]:
+    """Return the data without its literal values, which belong to the task."""
+    literal = _stored(snapshot).given_keys
+    return {key: value for key, value in snapshot["data"].items() if value and key not in literal}
+
+
+def differing_keys(one: Object, other: Object) -> list[str]:
+    """Return the write-once keys that both have, with different values."""
+    values = write_once_values(other)
+    return sorted(key for key, value in write_once_values(one).items() if values.get(key, value) != value)
+
+
+def changed_without_rotation(before: Object, after: Object) -> list[str]:
+    old, new = _stored(before).rotations, _stored(after).rotations
+    return [key for key in differing_keys(before, after) if new.get(key, 0) <= old.get(key, 0)]
+
+
+def check_marks(secret: Object | None) -> None:
+    """Raise Failure if an annotation that says how to keep the values is damaged."""
+    read_json_annotation(secret, DECLARED, list)
+    read_json_annotation(secret, ROTATIONS, int)
+
+
+class Restoration(Change):
+    def __init__(self, cluster: Cluster, ref: Ref, live: Object | None, snapshot: Object) -> None:
+        super().__init__(cluster, ref, live)
+        self._snapshot = snapshot
+        self._saved = _stored(snapshot)
+
+    def conflicts(self, live: Object | None) -> list[str]:
+        """Return the keys that have another value now. Literal values belong to the task, and cannot conflict."""
+        stored = Stored(live)
+        literal = set(stored.given_keys) & set(self._saved.given_keys)
+        return sorted(
+            key
+            for key, value in self._saved.data.items()
+            if value and stored.data.get(key, value) != value and key not in literal
+        )
+
+    def is_needed(self, live: Object | None) -> bool:
+        refuse_if_being_deleted(live)
+        return live is None or bool(self._missing(live))
+
+    def carry_out(self, live: Object | None) -> Object:
+        after = self._create() if live is None else self._fill(live)
+        self.changed = True
+        return after
+
+    def _missing(self, live: Object) -> dict[str, str]:
+        """Leave out literal values: the task may have dropped them on purpose."""
+        return {key: value for key, value in write_once_values(self._snapshot).items() if not dig(live, "data", key)}
+
+    def _create(self) -> Object:
+        snapshot = self._snapshot
+        body = with_metadata(self.ref.blank(), snapshot["labels"], snapshot["annotations"])
+        body.update({key: snapshot[key] for key in ("type", "immutable", "data") if snapshot.get(key)})
+        return self.write(lambda dry_run: self.api.create(self.ref, body, MANAGER, dry_run=dry_run), lambda: body)
+
+    def _fill(self, live: Object) -> Object:
+        check_may_change(self.cluster, self.ref, live)
+        if live.get("immutable"):
+            raise Failure("it is immutable and lacks a saved value; save what it holds, and delete it")
+        missing = self._missing(live)
+        restored = {key: count for key, count in self._saved.rotations.items() if key in missing}
+        annotations = _annotation({**Stored(live).rotations, **restored})
+        patch = {"data": missing, "metadata": {"annotations": annotations}}
+        predicted = with_metadata(live, labels_of(live), {**annotations_of(live), **annotations})
+        return self.write(
+            lambda dry_run: self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run),
+            lambda: {**predicted, "data": {**(live.get("data") or {}), **missing}},
+        )
+
+
+def _stored(snapshot: Object) -> Stored:
+    """A damaged annotation is read as none: it cannot be corrected in a backup, and must not lock the values in."""
+    marks = {}
+    for key in snapshot["annotations"].keys() & {DECLARED, ROTATIONS}:
+        with suppress(Failure):
+            check_marks({"metadata": {"annotations": {key: snapshot["annotations"][key]}}})
+            marks[key] = snapshot["annotations"][key]
+    return Stored({"metadata": {"annotations": marks}, "data": snapshot["data"]})
+
+
+def _annotation(rotations: dict[str, int]) -> dict[str, str]:
+    return {ROTATIONS: json_annotation(rotations)} if rotations else {}

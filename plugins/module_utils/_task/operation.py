@@ -1,0 +1,67 @@
+"""An operation is a module without Ansible: options in, result out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .._client.connection import CONNECTION_OPTIONS
+from .._input.arguments import for_logs, validated
+from .context import Cluster
+
+Params = dict[str, Any]
+Options = Mapping[str, Mapping[str, Any]]
+
+CLIENT_OPTIONS: Options = {
+    **CONNECTION_OPTIONS,
+    "request_timeout": {"type": "float", "default": 30},
+    "retry_timeout": {"type": "float", "default": 60},
+}
+COMMON_OPTIONS: Options = {
+    "namespace": {"type": "str", "required": True},
+    "create_namespace": {"type": "bool", "default": False},
+    "labels": {"type": "dict"},
+    "annotations": {"type": "dict"},
+    "owner": {
+        "type": "dict",
+        "options": {
+            "api_version": {"type": "str", "required": True},
+            "kind": {"type": "str", "required": True},
+            "name": {"type": "str", "required": True},
+            "namespace": {"type": "str"},
+        },
+    },
+    "take_over": {"type": "bool", "default": False},
+}
+
+
+@dataclass(frozen=True)
+class Operation:
+    """`run` converges the cluster and puts return values in `cluster.report.values`. It raises Failure to stop.
+
+    `withheld` names the options that may hold secrets, which are left out of logs and of `invocation`.
+    `degraded_condition` is the condition type that says, on the owner, whether the task failed.
+    `namespace_fallback` names the option that stands in for `namespace` when that is not given.
+    """
+
+    run: Callable[[Params, Cluster], None]
+    options: Options
+    withheld: tuple[str, ...] = ()
+    degraded_condition: str | None = None
+    namespace_fallback: str = ""
+    common_options: Options | None = None
+
+    @property
+    def argument_spec(self) -> dict[str, dict[str, Any]]:
+        common = COMMON_OPTIONS if self.common_options is None else self.common_options
+        return {name: dict(spec) for name, spec in {**CLIENT_OPTIONS, **common, **self.options}.items()}
+
+    def invocation(self, arguments: Params) -> dict[str, Any]:
+        """Options that begin with an underscore pass from an action plugin to its module, and are never shown."""
+        given = {name: value for name, value in arguments.items() if value is not None and not name.startswith("_")}
+        return {"module_args": for_logs(self.argument_spec, given, self.withheld)}
+
+    def validate(self, arguments: Params) -> Params:
+        """Return the options with their defaults. A null, as a bare `restart:` is, means the default."""
+        return validated(self.argument_spec, {name: value for name, value in arguments.items() if value is not None})

@@ -1,0 +1,145 @@
+"""Collects what a task did, so that its result is truthful however the task ends."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from .._client.errors import Unavailable
+from .._failure import Failure
+from .._objects import diff
+from .._objects.resources import Object, Ref
+
+Action = Literal["created", "updated", "recreated", "deleted", "unchanged", "kept", "failed"]
+_MOST_ERROR_LINES = 100
+
+
+@dataclass
+class Outcome:
+    """What became of one object. In check mode, `after` is a prediction."""
+
+    ref: Ref
+    action: Action
+    before: Object | None = None
+    after: Object | None = None
+    changed: bool = False
+    error: Failure | None = None
+    origin: str = ""
+    declared: Container[str] = ()
+
+    @property
+    def message(self) -> str:
+        if isinstance(self.error, Unavailable):
+            return str(self.error)
+        return ": ".join(str(part) for part in (self.origin, self.ref, self.error) if part)
+
+    def followed_by(self, later: Outcome) -> Outcome:
+        if not self.changed:
+            return later
+        is_decided_by_first = later.action == "unchanged" or (later.action == "updated" and not self.error)
+        return replace(self if is_decided_by_first else later, before=self.before, after=later.after, changed=True)
+
+
+class AlreadyReported(Failure):
+    """Ends a task whose errors are in the report."""
+
+
+class Report:
+    def __init__(self) -> None:
+        self._outcomes: dict[Ref, Outcome] = {}
+        self.values: dict[str, Any] = {}
+        self.conditions: dict[str, dict[str, str]] = {}
+        self.generations: list[dict[str, Any]] = []
+        self.is_managed = True
+        # Dictionaries, to drop repeats and keep the order.
+        self._errors: dict[str, None] = {}
+        self._warnings: dict[str, None] = {}
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """One for each object, however often it was written."""
+        return list(self._outcomes.values())
+
+    @property
+    def error(self) -> str:
+        lines = list(self._errors)
+        more = [f"... and {len(lines) - _MOST_ERROR_LINES} more"] if len(lines) > _MOST_ERROR_LINES else []
+        return "\n".join(lines[:_MOST_ERROR_LINES] + more)
+
+    def record(self, outcomes: Iterable[Outcome]) -> None:
+        for outcome in outcomes:
+            earlier = self._outcomes.get(outcome.ref)
+            self._outcomes[outcome.ref] = earlier.followed_by(outcome) if earlier else outcome
+            if outcome.error:
+                self.fail(outcome.message)
+
+    def fail(self, message: object) -> None:
+        """Make the task fail when it ends."""
+        if not isinstance(message, AlreadyReported):
+            self._errors[str(message)] = None
+
+    def fail_object(self, ref: Ref, cause: object, origin: str = "") -> None:
+        error = cause if isinstance(cause, Failure) else Failure(cause)
+        self.record([Outcome(ref, "failed", error=error, origin=origin)])
+
+    def stop_if_failed(self) -> None:
+        if self._errors:
+            raise AlreadyReported
+
+    def warn(self, message: str) -> None:
+        self._warnings[message] = None
+
+    def set_condition(self, kind: str, reason: str, message: str = "", *, status: bool) -> None:
+        self.conditions[kind] = {"type": kind, "status": str(status), "reason": reason, "message": message}
+
+    def result(self, *, with_diff: bool) -> dict[str, Any]:
+        resources = [_entry(outcome) for outcome in self.outcomes]
+        changes = {
+            name: outcome
+            for name, outcome in zip(object_names(resources), self.outcomes)
+            if outcome.changed and not outcome.error
+        }
+        result = {
+            "changed": any(outcome.changed for outcome in self.outcomes),
+            "resources": resources,
+            "differences": {
+                name: diff.differing_fields(change.before, change.after)
+                for name, change in changes.items()
+                if change.before and change.after
+            },
+            "conditions": list(self.conditions.values()),
+            **self.values,
+        }
+        if with_diff and changes:
+            result["diff"] = [
+                {
+                    **diff.render(each.ref, each.before, each.after, each.declared),
+                    "before_header": name,
+                    "after_header": name,
+                }
+                for name, each in changes.items()
+            ]
+        if self._warnings:
+            result["warnings"] = sorted(self._warnings)
+        if self._errors:
+            result.update(failed=True, msg=self.error)
+        return result
+
+
+def object_names(resources: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Name a result's `resources` as its `differences` do: with the API group only where two would be alike."""
+
+    def name(entry: Mapping[str, Any], api_group: str = "") -> str:
+        kind = ".".join(filter(None, (entry["kind"], api_group)))
+        return f"{kind} {'/'.join(filter(None, (entry['namespace'], entry['name'])))}"
+
+    counts = Counter(map(name, resources))
+    return [name(each, each["api_version"].rpartition("/")[0] if counts[name(each)] > 1 else "") for each in resources]
+
+
+def _entry(outcome: Outcome) -> dict[str, Any]:
+    resource, namespace, name = outcome.ref
+    entry = {"api_version": resource.api_version, "kind": resource.kind, "namespace": namespace, "name": name}
+    return {**entry, "action": outcome.action, **({"error": str(outcome.error)} if outcome.error else {})}

@@ -1,0 +1,104 @@
+"""Judges readiness through one wait, where that takes more than the object: `wait_for`, time, or another request."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Container, Sequence
+from datetime import datetime, timezone
+
+from .._failure import Failure, about
+from .._input import pointers
+from .._objects.metadata import annotations_of, dig
+from .._objects.resources import BUILT_IN, JOB, SECRET, Object, Ref
+from .._objects.rules import WaitFor
+from .._task.context import Cluster
+from . import readiness
+
+# How long a custom resource's controller gets to write a first status.
+_GRACE_SECONDS = 10
+_CLAIM = BUILT_IN["v1", "PersistentVolumeClaim"]
+_STORAGE_CLASS = BUILT_IN["storage.k8s.io/v1", "StorageClass"]
+
+
+class ReadinessJudge:
+    def __init__(self, cluster: Cluster, wait_for: Sequence[WaitFor], written: Container[Ref]) -> None:
+        self._cluster = cluster
+        self._wait_for = wait_for
+        self._written = written
+        self._start = time.monotonic()
+        self._binding_modes: dict[str, object] = {}
+        # Each Job as last seen, which after its TTL is how it ended.
+        self.jobs: dict[Ref, Object] = {}
+
+    def why_not_ready(self, ref: Ref, live: Object | None) -> str | None:
+        """Return None if the object is ready. Raise Failure if it never will be."""
+        if ref.resource == JOB:
+            live = self.jobs[ref] = live or self._end_of_job(ref)
+        if live is not None and (rules := [rule for rule in self._wait_for if rule.covers(ref)]):
+            return _why_not_as_wanted(ref, live, rules)
+        if live is not None and ref.resource.is_custom and not live.get("status"):
+            return self._why_not_ready_without_status(ref, live)
+        problem = readiness.why_not_ready(ref, live)
+        return None if problem and ref.resource == _CLAIM and self._waits_for_consumer(live) else problem
+
+    def _end_of_job(self, ref: Ref) -> Object:
+        """A TTL can delete a Job between two polls, so the server is asked what became of it."""
+        metadata = self.jobs[ref]["metadata"]
+        with about("it is gone, and how it ended cannot be found out"):
+            last = self._cluster.api.last_state(ref, metadata["uid"], metadata["resourceVersion"])
+            if last is None:
+                raise Failure("the API server no longer remembers")
+        if readiness.job_result(ref, last) is None:
+            raise Failure("it was deleted before it had finished")
+        return last
+
+    def _why_not_ready_without_status(self, ref: Ref, live: Object) -> str | None:
+        created = datetime.strptime(live["metadata"]["creationTimestamp"], "%Y-%m-%dT%H:%M:%S%z")
+        age = 0 if ref in self._written else (datetime.now(timezone.utc) - created).total_seconds()
+        if max(age, time.monotonic() - self._start) < _GRACE_SECONDS:
+            return "it has no status yet"
+        self._cluster.report.warn(f"{ref} has no status, so it counts as ready; wait_for can say what ready means")
+        return None
+
+    def _waits_for_consumer(self, claim: Object | None) -> bool:
+        name = dig(claim, "spec", "storageClassName")
+        is_unclaimed = "volume.kubernetes.io/selected-node" not in annotations_of(claim)
+        if not (name and is_unclaimed and dig(claim, "status", "phase") == "Pending"):
+            return False
+        if name not in self._binding_modes:
+            try:
+                self._binding_modes[name] = dig(self._cluster.api.get(_STORAGE_CLASS.named(name)), "volumeBindingMode")
+            except Failure as failure:
+                self._binding_modes[name] = None
+                self._cluster.report.warn(f"cannot tell whether StorageClass {name} waits for a pod: {failure}")
+        return self._binding_modes[name] == "WaitForFirstConsumer"
+
+
+def _why_not_as_wanted(ref: Ref, live: Object, rules: list[WaitFor]) -> str | None:
+    problems = (
+        readiness.why_lacks_condition(live, rule.condition) if rule.condition else _why_not_value(ref, live, rule)
+        for rule in rules
+    )
+    problem = readiness.why_not_observed(ref, live) or next(filter(None, problems), None)
+    if problem:
+        # For its Failure, which ends a wait that is in vain.
+        readiness.why_not_ready(ref, live)
+    return problem
+
+
+def _why_not_value(ref: Ref, live: Object, rule: WaitFor) -> str | None:
+    found = pointers.resolve(live, pointers.parse(rule.path or ""))
+    if found is None or (rule.value is None and found in ("", [], {})):
+        return f"it has no {rule.path} yet"
+    if rule.value is None or _as_text(found) == _as_text(rule.value):
+        return None
+    if ref.resource == SECRET:
+        return f"its {rule.path} does not have the value in wait_for"
+    return f"its {rule.path} is {_as_text(found)[:200]}, which is not the value in wait_for"
+
+
+def _as_text(value: object) -> str:
+    """Variables deliver numbers and booleans as text, and conditions spell theirs with a capital."""
+    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+    return text.lower() if text in ("True", "False") else text

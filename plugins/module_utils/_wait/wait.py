@@ -1,0 +1,92 @@
+"""Waits for objects to be ready or gone. Check mode has written nothing, so it waits for nothing."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from .._client.transport import pauses
+from .._failure import Failure
+from .._objects.metadata import dig
+from .._objects.resources import DAEMON_SET, Object, Ref
+from .._objects.rules import WaitFor
+from .._task.context import Cluster
+from .._task.report import Outcome
+from .._write.read import read_each
+from .explain import explain
+from .judge import ReadinessJudge
+
+# Says why an object is not there yet, or returns None if it is. Raises Failure if it never will be.
+Judge = Callable[[Ref, "Object | None"], "str | None"]
+
+
+def wait_until_ready(
+    cluster: Cluster,
+    outcomes: Iterable[Outcome],
+    timeout: float,
+    label_selector: str = "",
+    wait_for: Sequence[WaitFor] = (),
+) -> dict[Ref, Object | None]:
+    """Return the objects as last seen. What is not ready in time is reported, with the reason."""
+    present = [outcome for outcome in outcomes if outcome.after]
+    seen = {outcome.ref: outcome.after for outcome in present}
+    judge = ReadinessJudge(cluster, wait_for, written={outcome.ref for outcome in present if outcome.changed})
+    if wait_until(cluster, seen, judge.why_not_ready, timeout, label_selector) and not cluster.check_mode:
+        for ref, live in seen.items():
+            if ref.resource == DAEMON_SET and not dig(live, "status", "desiredNumberScheduled"):
+                cluster.report.warn(f"{ref} runs nowhere: no node matches it")
+    return {**seen, **judge.jobs}
+
+
+def wait_until_gone(cluster: Cluster, deleted: Mapping[Ref, Object], timeout: float) -> bool:
+    def why_still_there(ref: Ref, live: Object | None) -> str | None:
+        if dig(live, "metadata", "uid") != deleted[ref]["metadata"]["uid"]:
+            return None
+        finalizers = ", ".join(dig(live, "metadata", "finalizers") or ())
+        return "it is still there" + (f", held by {finalizers}" if finalizers else "")
+
+    seen: dict[Ref, Object | None] = dict(deleted)
+    return wait_until(cluster, seen, why_still_there, timeout)
+
+
+def wait_until(
+    cluster: Cluster, seen: dict[Ref, Object | None], judge: Judge, timeout: float, label_selector: str = ""
+) -> bool:
+    """Keep `seen` up to date until `judge` finds nothing wrong. Report the objects that do not get there."""
+    if cluster.check_mode:
+        return True
+    deadline, backoff = time.monotonic() + timeout, pauses(0.1, 1.5)
+    pending, has_failed = list(seen), False
+    while True:
+        problems = {}
+        for ref in pending:
+            try:
+                if problem := judge(ref, seen[ref]):
+                    problems[ref] = problem
+            except Failure as failure:
+                _report(cluster, ref, seen[ref], f"it has failed: {failure}")
+                has_failed = True
+        if not problems or time.monotonic() >= deadline:
+            break
+        time.sleep(next(backoff))
+        pending = _refresh(cluster, seen, list(problems), label_selector)
+        has_failed |= len(pending) < len(problems)
+    for ref, problem in problems.items():
+        _report(cluster, ref, seen[ref], f"gave up after {timeout:g} s: {problem}")
+    return not (has_failed or problems)
+
+
+def _refresh(cluster: Cluster, seen: dict[Ref, Object | None], refs: list[Ref], label_selector: str = "") -> list[Ref]:
+    """Read `refs` into `seen`. Return those that could be read, and report the others."""
+    refreshed = []
+    for ref, live in read_each(cluster.api, refs, label_selector).items():
+        if isinstance(live, Failure):
+            cluster.report.fail(Outcome(ref, "failed", error=live).message)
+        else:
+            seen[ref] = live
+            refreshed.append(ref)
+    return refreshed
+
+
+def _report(cluster: Cluster, ref: Ref, live: Object | None, problem: str) -> None:
+    cluster.report.fail("; ".join([f"{ref}: {problem}", *explain(cluster.api, ref, live)]))

@@ -1,0 +1,200 @@
+"""The loop behind every write: plan from what was read, write with preconditions, and plan again after a lost race."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Sequence
+from http import HTTPStatus
+
+from .._client.errors import Refusal, RequestFailure
+from .._client.transport import pauses
+from .._failure import Failure, unexpected
+from .._objects.metadata import MANAGER, content_of, dig, is_being_deleted, owns_its_claims
+from .._objects.resources import Object, Ref
+from .._task.context import Cluster
+from .._task.report import Action, Outcome
+from .guards import Act, Threat, check
+from .read import in_parallel
+
+_MOST_CONFLICTS = 40
+# How long a CRD, a role or a service account that was just made may take to come into effect.
+_PREREQUISITE_SECONDS = 5
+_DELETION_SECONDS = 60
+
+
+class Change(ABC):
+    """Brings one object to its desired state."""
+
+    origin = ""
+    declared: Container[str] = ()
+
+    def __init__(self, cluster: Cluster, ref: Ref, live: Object | None) -> None:
+        self.cluster = cluster
+        self.api = cluster.api
+        self.ref = ref
+        self.before = live
+        self.changed = False
+        self.is_gone = False
+        self._deleted = False
+        self._may_have_written = False
+
+    @abstractmethod
+    def is_needed(self, live: Object | None) -> bool:
+        """Say, without a request, whether `live` falls short. Raise Failure if it must not be touched."""
+
+    @abstractmethod
+    def carry_out(self, live: Object | None) -> Object | None:
+        """Write, set `changed`, and return the object as it is afterwards."""
+
+    def is_own_work(self, _live: Object | None) -> bool:
+        """Say whether the desired state, found after a lost reply, can have come from our write."""
+        return True
+
+    def is_settled(self) -> bool:
+        try:
+            return not self.is_needed(self.before)
+        except Exception:
+            return False
+
+    def settled(self) -> Outcome:
+        return self._outcome(self.before)
+
+    def run(self) -> Outcome:
+        try:
+            return self._outcome(self._converge())
+        except Exception as error:
+            failure = error if isinstance(error, Failure) else unexpected(error)
+            is_unknown = self._may_have_written or (isinstance(error, RequestFailure) and error.may_have_written)
+            return Outcome(self.ref, "failed", changed=self.changed or is_unknown, error=failure, origin=self.origin)
+
+    def write(self, send: Callable[[bool], Object], predict: Callable[[], Object]) -> Object:
+        """Call `send(dry_run)`. In check mode, fall back on `predict` where the server cannot try the write."""
+        try:
+            return send(self.cluster.check_mode)
+        except Refusal as refusal:
+            if not (self.cluster.check_mode and self._excuses(refusal)):
+                raise
+        return predict()
+
+    def delete(self, threat: Threat, *, orphan: bool = False) -> None:
+        """The one place that deletes."""
+        check(threat)
+        if not self.cluster.check_mode:
+            self.is_gone = self.api.delete(self.ref, threat.live, orphan=orphan)
+        self.changed = self._deleted = True
+
+    def clear_the_way(self, threat: Threat, replacement: Object) -> None:
+        """Delete the object, but only after the server has accepted everything about `replacement` except its name."""
+        check(threat)
+        live = threat.live
+        try:
+            self.api.create(self.ref, content_of(replacement), MANAGER, dry_run=True)
+        except Refusal as refusal:
+            if refusal.reason != "AlreadyExists" and not (self.cluster.check_mode and self._excuses(refusal)):
+                raise Failure(f"it stays, because its replacement was refused: {refusal}") from None
+        # What a custom resource owns, keys and tokens among it, is meant for its successor too. So are claims.
+        self.delete(threat, orphan=self.ref.resource.is_custom or owns_its_claims(live))
+        deadline = time.monotonic() + _DELETION_SECONDS
+        for pause in pauses():
+            if self.cluster.check_mode or _uid(self.api.get(self.ref)) != _uid(live):
+                return
+            if time.monotonic() > deadline:
+                raise Failure(
+                    "it was deleted in order to be recreated, but a finalizer holds it; run again when it is gone"
+                )
+            time.sleep(pause)
+
+    def _converge(self) -> Object | None:
+        live, conflicts, backoff = self.before, 0, pauses(0.01, 0.5)
+        patience = time.monotonic() + _PREREQUISITE_SECONDS
+        while self.is_needed(live):
+            try:
+                return self.carry_out(live)
+            except Refusal as refusal:
+                self._may_have_written |= refusal.may_have_written
+                if refusal.code not in (403, 404, 409, 422) or refusal.missing_namespace or refusal.lacks_permission:
+                    raise
+                time.sleep(next(backoff))
+                planned_on, live = live, self.api.get(self.ref)
+                self._note_what_happened(planned_on, live)
+                # Not only a 409: a full quota answers 403 to the loser of a race to create.
+                if refusal.code == HTTPStatus.CONFLICT or _uid(live) != _uid(planned_on):
+                    conflicts += 1
+                elif not (refusal.lacks_prerequisite and time.monotonic() < patience):
+                    raise
+                if conflicts > _MOST_CONFLICTS:
+                    raise Failure("something else keeps changing it; find that writer, or run again") from None
+        self.changed |= self._may_have_written and self.is_own_work(live)
+        return live
+
+    def _note_what_happened(self, planned_on: Object | None, live: Object | None) -> None:
+        if self._may_have_written and planned_on is not None and live is None:
+            self.changed = self._deleted = True
+        if not (self.changed or self._may_have_written):
+            self.before = live
+
+    def _excuses(self, refusal: Refusal) -> bool:
+        """Say whether a refused dry run tells nothing about the real run, and warn if so."""
+        if namespace := refusal.missing_namespace:
+            if namespace not in self.cluster.planned_namespaces:
+                self.cluster.report.warn(
+                    f"the namespace {namespace} does not exist yet; check mode assumes that it will"
+                )
+        elif refusal.lacks_permission:
+            self.cluster.report.warn(
+                "these credentials cannot write, so the server has not validated the changes shown"
+            )
+        elif refusal.lacks_prerequisite:
+            self.cluster.report.warn(f"{self.ref} needs something that does not exist yet, and was not validated")
+        else:
+            return False
+        return True
+
+    def _outcome(self, after: Object | None) -> Outcome:
+        action: Action = "unchanged"
+        if self.changed and after is None:
+            action = "deleted"
+        elif self.changed:
+            action = "recreated" if self._deleted else "updated" if self.before else "created"
+        return Outcome(self.ref, action, self.before, after, self.changed, origin=self.origin, declared=self.declared)
+
+
+class Removal(Change):
+    """Deletes an object, unless a guard objects."""
+
+    def threat(self, live: Object) -> Threat:
+        return Threat(Act.DELETE, self.cluster, self.ref, live)
+
+    def is_needed(self, live: Object | None) -> bool:
+        return live is not None and not is_being_deleted(live)
+
+    def carry_out(self, live: Object | None) -> Object | None:
+        if live is not None:
+            self.delete(self.threat(live))
+        return None
+
+
+def run_all(changes: Sequence[Change]) -> list[Outcome]:
+    """Run independent changes, using threads only for those that need requests."""
+    pending = [change for change in changes if not change.is_settled()]
+    outcomes = dict(zip(pending, in_parallel(Change.run, pending)))
+    return [outcomes.get(change) or change.settled() for change in changes]
+
+
+def run_or_stop(cluster: Cluster, change: Change) -> Outcome:
+    """Run one change and record it. End the task if it fails."""
+    outcome = change.run()
+    cluster.report.record([outcome])
+    if outcome.error:
+        cluster.report.stop_if_failed()
+    return outcome
+
+
+def refuse_if_being_deleted(live: Object | None) -> None:
+    if is_being_deleted(live):
+        raise Failure("it is being deleted; run again when it is gone")
+
+
+def _uid(obj: Object | None) -> object:
+    return dig(obj, "metadata", "uid")

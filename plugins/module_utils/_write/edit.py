@@ -1,0 +1,144 @@
+"""Writes by create and compare-and-swap, for objects that hold what cannot be made again.
+
+Server-side apply overwrites a value that a racer has just stored, and deletes a key that one request leaves out.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from .._failure import Failure
+from .._objects.managers import sets_on
+from .._objects.metadata import (
+    MANAGED_BY,
+    MANAGER,
+    annotations_of,
+    content_of,
+    controller_of,
+    is_being_deleted,
+    labels_of,
+    merge_patch,
+    with_metadata,
+)
+from .._objects.resources import Object, Ref
+from .._objects.stored import ADOPTED, DECLARED, KEEPER, REWRITTEN, ROTATIONS, json_annotation, read_json_annotation
+from .._task.context import Cluster
+from .change import Change, refuse_if_being_deleted
+from .guards import Act, Threat, check
+
+_MARKS = (DECLARED, ROTATIONS, KEEPER, ADOPTED)
+
+
+class Edit(Change):
+    """Looks after labels, annotations and owners. A subclass supplies the data."""
+
+    def __init__(
+        self, cluster: Cluster, ref: Ref, live: Object | None, labels: Mapping[str, str], *, owned: bool | None
+    ) -> None:
+        """`owned` is True to be controlled by the task's owner, False to have no owner, None to leave that alone."""
+        super().__init__(cluster, ref, live)
+        self._labels = {**labels, **cluster.labels}
+        self._owned = owned
+        self.declared = {*self._labels, *cluster.annotations}
+
+    @abstractmethod
+    def revise(self, draft: Object, live: Object | None) -> list[str]:
+        """Give `draft` its data, replacing its nested values, not changing them. Return the declared data keys."""
+
+    def must_recreate(self, _live: Object, _draft: Object) -> bool:
+        return False
+
+    def threat(self, live: Object, _draft: Object) -> Threat:
+        return Threat(Act.OVERWRITE, self.cluster, self.ref, live)
+
+    def prepare(self, _live: Object, _draft: Object) -> None:
+        """Do what has to be done once the guards have agreed, and before `live` changes."""
+
+    def is_needed(self, live: Object | None) -> bool:
+        refuse_if_being_deleted(live)
+        if live is None:
+            return True
+        draft = self._draft(live)
+        if DECLARED in annotations_of(live) or sets_on(live):
+            return draft != content_of(live)
+        # Taking over someone else's object that is right as it stands must not write to it.
+        return _unmarked(draft) != _unmarked(content_of(live))
+
+    def carry_out(self, live: Object | None) -> Object:
+        draft = self._draft(live)
+        must_recreate = live is not None and self.must_recreate(live, draft)
+        if live is not None:
+            check(self.threat(live, draft))
+            self.prepare(live, draft)
+        if live is not None and must_recreate:
+            self.clear_the_way(replace(self.threat(live, draft), act=Act.RECREATE), draft)
+            if self.cluster.check_mode:
+                return draft
+            live = None
+
+        def send(dry_run: bool) -> Object:  # noqa: FBT001
+            if live is None:
+                return self.api.create(self.ref, draft, MANAGER, dry_run=dry_run)
+            return self.api.patch(self.ref, live, merge_patch(content_of(live), draft), MANAGER, dry_run=dry_run)
+
+        after = self.write(send, lambda: {**draft, "metadata": {**(live or draft)["metadata"], **draft["metadata"]}})
+        self.changed |= live is None or self.cluster.check_mode or content_of(after) != content_of(live)
+        return after if self.cluster.check_mode else self._note_rewritten_labels(draft, after)
+
+    def _note_rewritten_labels(self, sent: Object, stored: Object) -> Object:
+        """Record what an admission webhook has made of our labels, or every run would send them again."""
+        rewritten = {
+            key: [value, labels_of(stored).get(key)]
+            for key, value in self._labels.items()
+            if labels_of(stored).get(key) != value
+        }
+        if all(labels_of(stored).get(key) == labels_of(sent).get(key) for key in self._labels):
+            return stored
+        patch = {"metadata": {"annotations": {REWRITTEN: json_annotation(rewritten)}}}
+        return self.api.patch(self.ref, stored, patch, MANAGER)
+
+    def _labels_as_stored(self, live: Object | None) -> dict[str, str]:
+        labels = dict(self._labels)
+        for key, rewrite in read_json_annotation(live, REWRITTEN, list).items():
+            if rewrite == [labels.get(key), labels_of(live).get(key)]:
+                labels[key] = rewrite[1]
+        return {key: value for key, value in labels.items() if value is not None}
+
+    def _draft(self, live: Object | None) -> Object:
+        previous = read_json_annotation(live, DECLARED, list)
+        draft = content_of(live) if live else with_metadata(self.ref.blank(), {MANAGED_BY: MANAGER}, {})
+        declared = {
+            "data": sorted(self.revise(draft, live)),
+            "labels": sorted(self._labels),
+            "annotations": sorted(self.cluster.annotations),
+        }
+        labels = {key: value for key, value in labels_of(draft).items() if key not in previous.get("labels", ())}
+        notes = {
+            key: value for key, value in annotations_of(draft).items() if key not in previous.get("annotations", ())
+        }
+        notes[DECLARED] = json_annotation({section: keys for section, keys in declared.items() if keys})
+        draft["metadata"]["ownerReferences"] = self._owner_references(draft)
+        return with_metadata(draft, {**labels, **self._labels_as_stored(live)}, {**notes, **self.cluster.annotations})
+
+    def _owner_references(self, draft: Object) -> list[dict[str, Any]]:
+        present: list[dict[str, Any]] = draft["metadata"].get("ownerReferences", [])
+        owner = self.cluster.owner
+        if self._owned is False:
+            return []
+        if not self._owned or owner is None or (controller_of(draft) or {}).get("uid") == owner.uid:
+            return present
+        if owner.ref.namespace not in (None, self.ref.namespace):
+            raise Failure(f"its owner {owner.ref} is in another namespace, which would get it garbage-collected")
+        if is_being_deleted(owner.live):
+            raise Failure(f"its owner {owner.ref} is being deleted, and would take it along")
+        reference = {key: owner.live[key] for key in ("apiVersion", "kind")}
+        others = [each for each in present if not each.get("controller") and each["uid"] != owner.uid]
+        return [*others, {**reference, "name": owner.ref.name, "uid": owner.uid, "controller": True}]
+
+
+def _unmarked(obj: Object) -> Object:
+    annotations = {key: value for key, value in annotations_of(obj).items() if key not in _MARKS}
+    return with_metadata(obj, labels_of(obj), annotations)

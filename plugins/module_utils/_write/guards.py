@@ -1,0 +1,184 @@
+"""The one list of reasons not to delete or overwrite something. Every write to an existing object passes it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from .._failure import Failure
+from .._objects.managers import sets_on
+from .._objects.metadata import DOMAIN, annotations_of, controller_of
+from .._objects.resources import SECRET, Object, Ref
+from .._objects.stored import DECLARED, KEEPER, KEEPERS_KEYS, Stored
+from .._task.context import Cluster
+
+_KEEP_ANNOTATIONS = {f"{DOMAIN}/keep": "true", "helm.sh/resource-policy": "keep"}
+_IRREPLACEABLE_KINDS = (
+    ("", "Namespace"),
+    ("", "PersistentVolume"),
+    ("", "PersistentVolumeClaim"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+)
+_CLUSTER_API_TYPE = "cluster.x-k8s.io/secret"
+
+
+class Act(Enum):
+    OVERWRITE = auto()  # An apply, a takeover, a rotation, or any other change in place.
+    RECREATE = auto()
+    PRUNE = auto()  # Also `state: withdrawn`, and so `teardown`.
+    DELETE = auto()  # A set's `state: absent`.
+    DISCARD = auto()  # `state: absent` of a module that keeps a Secret.
+
+
+class Remedy(Enum):
+    """What becomes of an object that leaves a set. For every other act, an objection is an error."""
+
+    WITHDRAW = auto()
+    KEEP = auto()
+    FAIL = auto()
+
+
+@dataclass(frozen=True)
+class Threat:
+    """Something that is about to be done to an existing object."""
+
+    act: Act
+    cluster: Cluster
+    ref: Ref
+    live: Object
+    # Of a Secret: the keys whose values an overwrite changes, and those that the task has the right to lose.
+    replaced_keys: Collection[str] = ()
+    own_keys: Collection[str] = ()
+    # Who acts: a module that reserves Secrets (None if the act touches no reservation), or a set.
+    keeper: str | None = None
+    set_name: str | None = None
+    is_borrowed: bool = False
+
+    @property
+    def lost_keys(self) -> set[str]:
+        if self.ref.resource != SECRET:
+            return set()
+        if self.act is Act.OVERWRITE:
+            return set(self.replaced_keys)
+        return {key for key, value in Stored(self.live).data.items() if value}
+
+
+class Guard(NamedTuple):
+    name: str
+    acts: Collection[Act]
+    objection: Callable[[Threat], str | None]
+    remedy: Remedy
+    yields_to_take_over: bool = False
+
+
+class Objection(NamedTuple):
+    reason: str
+    remedy: Remedy
+
+
+def first_objection(threat: Threat) -> Objection | None:
+    for guard in GUARDS:
+        is_waived = guard.yields_to_take_over and threat.cluster.take_over
+        if threat.act in guard.acts and not is_waived and (reason := guard.objection(threat)):
+            return Objection(reason, guard.remedy)
+    return None
+
+
+def check(threat: Threat) -> None:
+    if objection := first_objection(threat):
+        raise Failure(objection.reason)
+
+
+def check_may_change(cluster: Cluster, ref: Ref, live: Object) -> None:
+    """Check a change in place that replaces none of a Secret's values."""
+    check(Threat(Act.OVERWRITE, cluster, ref, live))
+
+
+def is_irreplaceable(ref: Ref) -> bool:
+    return ref.identity[:2] in _IRREPLACEABLE_KINDS
+
+
+def _keep_annotation(threat: Threat) -> str | None:
+    marked = [key for key, value in _KEEP_ANNOTATIONS.items() if annotations_of(threat.live).get(key) == value]
+    return f"it has the annotation {marked[0]}" if marked else None
+
+
+def _shared(threat: Threat) -> str | None:
+    others = sets_on(threat.live) - {threat.set_name}
+    return f"the set {_listed(others)} declares it too" if others and threat.set_name else None
+
+
+def _borrowed(threat: Threat) -> str | None:
+    advice = "name the tool that did in take_over_from, or set take_over"
+    return f"this set did not create it; {advice}" if threat.is_borrowed else None
+
+
+def _irreplaceable_kind(threat: Threat) -> str | None:
+    return f"a {threat.ref.resource.kind} is never deleted" if is_irreplaceable(threat.ref) else None
+
+
+def _immutable_secret(threat: Threat) -> str | None:
+    advice = "save what it holds, and delete it with kubectl"
+    return f"it is immutable, so it may hold an identity; {advice}" if threat.live.get("immutable") else None
+
+
+def _another_modules_secret(threat: Threat) -> str | None:
+    annotations = annotations_of(threat.live)
+    keeper = annotations.get(KEEPER) if threat.keeper is not None or threat.lost_keys else None
+    if threat.act is Act.DISCARD and DECLARED not in annotations:
+        keeper = next(filter(None, map(KEEPERS_KEYS.get, threat.lost_keys - set(threat.own_keys))), keeper)
+    is_theirs = keeper and keeper != threat.keeper
+    return f"it belongs to the module {keeper}; use another Secret, or set take_over" if is_theirs else None
+
+
+def _cluster_api_secret(threat: Threat) -> str | None:
+    """Cluster API does not always name a controller, and its kubeconfig may be the only way into the cluster."""
+    is_ours = DECLARED in annotations_of(threat.live) or threat.set_name is not None
+    if threat.lost_keys and threat.live.get("type") == _CLUSTER_API_TYPE and not is_ours:
+        return "it is Cluster API's own kubeconfig; use another Secret, or set take_over"
+    return None
+
+
+def _write_once_value(threat: Threat) -> str | None:
+    keys = threat.lost_keys - set(threat.own_keys)
+    if keys := keys and keys & Stored(threat.live).write_once_keys:
+        return f"it holds the write-once keys {_listed(keys)}, which only a higher rotation replaces"
+    return None
+
+
+def _foreign_keys(threat: Threat) -> str | None:
+    keys = threat.lost_keys - set(threat.own_keys)
+    return f"it stays, because it also holds {_listed(keys)}; delete it by hand if those can go" if keys else None
+
+
+def _controller(threat: Threat) -> str | None:
+    controller, cluster = controller_of(threat.live), threat.cluster
+    if controller is None or (controller["kind"], controller["name"]) == cluster.former_owner:
+        return None
+    if cluster.owner and controller["uid"] == cluster.owner.uid:
+        return None
+    advice = "name that as the owner, or set take_over to change it anyway"
+    return f"it is controlled by {controller['kind']} {controller['name']}; {advice}"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(sorted(names))
+
+
+_DELETIONS = (Act.RECREATE, Act.PRUNE, Act.DELETE, Act.DISCARD)
+# The first objection decides. docs/guarantees.md explains each.
+GUARDS = (
+    Guard("keep-annotation", [Act.PRUNE], _keep_annotation, Remedy.KEEP),
+    Guard("shared", [Act.PRUNE, Act.DELETE], _shared, Remedy.WITHDRAW),
+    Guard("borrowed", [Act.PRUNE], _borrowed, Remedy.WITHDRAW),
+    Guard("irreplaceable-kind", _DELETIONS, _irreplaceable_kind, Remedy.KEEP),
+    Guard("immutable-secret", [Act.DISCARD], _immutable_secret, Remedy.KEEP),
+    Guard("another-modules-secret", list(Act), _another_modules_secret, Remedy.KEEP, yields_to_take_over=True),
+    Guard("cluster-api-secret", list(Act), _cluster_api_secret, Remedy.KEEP, yields_to_take_over=True),
+    Guard("write-once-value", list(Act), _write_once_value, Remedy.KEEP),
+    Guard("foreign-keys", _DELETIONS, _foreign_keys, Remedy.KEEP),
+    Guard("controller", list(Act), _controller, Remedy.FAIL, yields_to_take_over=True),
+    Guard("borrowed", [Act.RECREATE], _borrowed, Remedy.FAIL, yields_to_take_over=True),
+)
