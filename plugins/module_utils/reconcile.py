@@ -7,13 +7,16 @@ from typing import Any
 
 from ._failure import Failure
 from ._manifests.manifest import Manifest
-from ._manifests.sync import applied_set, apply_set, remove_set
+from ._manifests.sync import apply_manifests, named_set, remove_manifests
 from ._manifests.targets import find_targets
 from ._run.module import run_module
-from ._secrets.keep import Generated, Given, Kept, KeptSecret, keep
-from ._task.context import Cluster
+from ._secrets.keep import Generated, Given, Kept, KeptSecret
+from ._secrets.keep import keep as keep_secret
+from ._task.context import Task
 from ._task.operation import Operation
 from ._write.guards import Act
+
+Cluster = Task
 
 __all__ = [
     "Cluster",
@@ -30,15 +33,20 @@ __all__ = [
 ]
 
 
+def keep(cluster: Cluster, secret: KeptSecret) -> Kept:
+    """Converge one Secret, or end the task."""
+    return keep_secret(cluster, secret)
+
+
 def apply(cluster: Cluster, name: str, objects: Iterable[dict[str, Any]], *, prune: bool = False) -> None:
     """Converge `objects` as the set `name`. If any of them fails, end the task once all were tried."""
-    group = applied_set(cluster, name, prune=prune)
-    apply_set(cluster, group, find_targets(cluster, map(Manifest, objects), must_be_served=True))
+    group = named_set(cluster, name, prune=prune)
+    apply_manifests(cluster, group, find_targets(cluster, map(Manifest, objects), must_be_served=True))
     cluster.report.stop_if_failed()
 
 
 def remove(cluster: Cluster, name: str, objects: Iterable[dict[str, Any]], *, prune: bool = False) -> None:
     """Undo `apply`, sparing what cannot be made again."""
-    group = applied_set(cluster, name, prune=prune)
-    remove_set(cluster, group, find_targets(cluster, map(Manifest, objects), must_be_served=False), Act.DELETE)
+    group = named_set(cluster, name, prune=prune)
+    remove_manifests(cluster, group, find_targets(cluster, map(Manifest, objects), must_be_served=False), Act.DELETE)
     cluster.report.stop_if_failed()

@@ -13,7 +13,7 @@ from .._objects.metadata import dig
 from .._objects.resources import Object
 from .._objects.stored import Stored
 from .._secrets.snapshot import check_marks, take_snapshot
-from .._task.context import Cluster
+from .._task.context import Task
 from .._task.operation import Operation, Params
 from .._task.report import Outcome
 from .cluster_uid import cluster_uid
@@ -27,28 +27,28 @@ with required("cryptography"):
 FILE_OPTIONS = {"path": {"type": "str", "required": True}}
 
 
-def run(params: Params, cluster: Cluster) -> None:
-    here, current = Origin(cluster.api.url, cluster_uid(cluster.api)), {}
-    for named, live in find_secrets(params, cluster):
+def run(params: Params, task: Task) -> None:
+    here, current = Origin(task.api.url, cluster_uid(task.api)), {}
+    for named, live in find_secrets(params, task):
         if isinstance(live, Failure):
-            cluster.report.fail_object(named.ref, live)
+            task.report.fail_object(named.ref, live)
             continue
         try:
             current[f"{named.ref.namespace}/{named.ref.name}"] = {**_version(named, live), **here.fields}
         except Failure as failure:
-            cluster.report.warn(f"{named.ref} was not saved, and any earlier copy stays: {failure}")
+            task.report.warn(f"{named.ref} was not saved, and any earlier copy stays: {failure}")
         else:
-            cluster.report.record([Outcome(named.ref, "unchanged")])
-            _warn_of_flaws(cluster, named, live)
+            task.report.record([Outcome(named.ref, "unchanged")])
+            _warn_of_flaws(task, named, live)
     # At -vvv, Ansible prints a module's raw output.
-    cluster.report.values["_sealed"] = Fernet(params["_seal"]).encrypt(json.dumps(current).encode()).decode()
+    task.report.values["_sealed"] = Fernet(params["_seal"]).encrypt(json.dumps(current).encode()).decode()
 
 
-def _warn_of_flaws(cluster: Cluster, named: Named, live: Object | None) -> None:
+def _warn_of_flaws(task: Task, named: Named, live: Object | None) -> None:
     try:
         check_marks(live)
     except Failure as failure:
-        cluster.report.warn(f"{named.ref} was saved as it is, but {failure}")
+        task.report.warn(f"{named.ref} was saved as it is, but {failure}")
         return
     stored = Stored(live)
     if named.role == "generated_secret" and (fields := named.item["fields"]):
@@ -58,7 +58,7 @@ def _warn_of_flaws(cluster: Cluster, named: Named, live: Object | None) -> None:
     for key in generated:
         if names.DATA_KEY.accepts(key) and not stored.data.get(key):
             advice = "any earlier copy stays; run restore to put it back, or site to generate it"
-            cluster.report.warn(f"{named.ref} lacks the generated key {key}, and {advice}")
+            task.report.warn(f"{named.ref} lacks the generated key {key}, and {advice}")
 
 
 def _version(named: Named, live: Object | None) -> Version:

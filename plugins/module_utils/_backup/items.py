@@ -16,7 +16,7 @@ from .._jobs.node_key_secret.identities import NodeSet
 from .._objects.metadata import MANAGED_BY, MANAGER
 from .._objects.resources import SECRET, Object, Ref
 from .._secrets.replaced import replaced_name
-from .._task.context import Cluster
+from .._task.context import Task
 from .._task.operation import Operation, Options, Params
 from .._write.read import read_all
 
@@ -51,14 +51,14 @@ def other_secrets(params: Params) -> Iterator[Named]:
         )
 
 
-def read_named(params: Params, cluster: Cluster) -> list[tuple[Named, Object | None]]:
+def read_named(params: Params, task: Task) -> list[tuple[Named, Object | None]]:
     """Read them all, with the keys of replicas that were scaled down, or end the task."""
     sets, named = node_sets(params), list(other_secrets(params))
-    found = read_all(cluster, [*(nodes.record for nodes, _ in sets), *(each.ref for each in named)])
+    found = read_all(task, [*(nodes.record for nodes, _ in sets), *(each.ref for each in named)])
     for nodes, item in sets:
         ordinals = sorted({*nodes.ordinals, *nodes.recorded(found[nodes.record]), *nodes.pinned})
         refs = [SECRET.named(nodes.secret_name(ordinal), nodes.namespace) for ordinal in ordinals]
-        found.update(read_all(cluster, refs, selector(nodes.shared_labels)))
+        found.update(read_all(task, refs, selector(nodes.shared_labels)))
         named += (Named(ref, "node_key", item) for ref in refs)
     return [(each, found[each.ref]) for each in named]
 

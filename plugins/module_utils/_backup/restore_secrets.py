@@ -16,7 +16,7 @@ from .._jobs.node_key_secret.record import extend_record
 from .._objects.resources import NAMESPACE, SECRET, Object, Ref
 from .._objects.stored import Stored
 from .._secrets.snapshot import Restoration, check_marks, merge_snapshots
-from .._task.context import Cluster
+from .._task.context import Task
 from .._task.operation import Operation, Params
 from .._task.report import Outcome
 from .._write.change import run_all
@@ -29,22 +29,22 @@ from .items import ITEM_OPTIONS, OUR_SECRETS, node_sets, other_secrets
 from .origins import History, Origin, Version
 
 
-def run(params: Params, cluster: Cluster) -> None:
+def run(params: Params, task: Task) -> None:
     history, until = json.loads(params["_history"]), _last_moment(params["as_of"])
-    sets = [(_as_item(cluster, item), nodes, _node_keys(nodes, history)) for nodes, item in node_sets(params)]
+    sets = [(_as_item(task, item), nodes, _node_keys(nodes, history)) for nodes, item in node_sets(params)]
     others = list(other_secrets(params))
     named, replaced = [each.ref for each in others], [each.replaced.ref for each in others]
     wanted = [*named, *replaced, *(ref for _, _, refs in sets for ref in refs.values())]
-    here = Origin(cluster.api.url, cluster_uid(cluster.api))
+    here = Origin(task.api.url, cluster_uid(task.api))
     choice = Choice(history, map(_name, wanted), here, until=until, source=params["from_cluster"])
 
     for as_item, nodes, refs in sets:
         try:
             _restore_node_keys(as_item, nodes, refs, choice)
         except Failure as failure:
-            cluster.report.fail(failure)
-    _restore_others(cluster, {**dict.fromkeys(replaced, False), **dict.fromkeys(named, True)}, choice)
-    if not (cluster.report.error or any(outcome.ref.resource == SECRET for outcome in cluster.report.outcomes)):
+            task.report.fail(failure)
+    _restore_others(task, {**dict.fromkeys(replaced, False), **dict.fromkeys(named, True)}, choice)
+    if not (task.report.error or any(outcome.ref.resource == SECRET for outcome in task.report.outcomes)):
         source = f" from {params['from_cluster']}" if params["from_cluster"] else ""
         time = f" as of {params['as_of']}" if params["as_of"] else ""
         raise Failure(f"the backup has none of the Secrets named{source}{time}")
@@ -60,9 +60,9 @@ def _last_moment(as_of: str | None) -> str | None:
     return f"{moment.astimezone(timezone.utc) if moment.tzinfo else moment:%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _as_item(cluster: Cluster, item: Params) -> Cluster:
+def _as_item(task: Task, item: Params) -> Task:
     labels, annotations = names.check_labels(item["labels"]), names.check_annotations(item["annotations"])
-    return replace(cluster, labels=labels, annotations=annotations)
+    return replace(task, labels=labels, annotations=annotations)
 
 
 def _name(ref: Ref) -> str:
@@ -75,41 +75,41 @@ def _node_keys(nodes: NodeSet, history: History) -> dict[int, Ref]:
     return {ordinal: SECRET.named(nodes.secret_name(ordinal), nodes.namespace) for ordinal in ordinals}
 
 
-def _restore_others(cluster: Cluster, is_declared: Mapping[Ref, bool], choice: Choice) -> None:
+def _restore_others(task: Task, is_declared: Mapping[Ref, bool], choice: Choice) -> None:
     saved = {}
     for ref in is_declared:
-        with _going_on(cluster, ref, is_declared=is_declared[ref]):
+        with _going_on(task, ref, is_declared=is_declared[ref]):
             if versions := choice.versions(_name(ref)):
                 saved[ref] = merge_snapshots(versions)
             elif is_declared[ref]:
-                cluster.report.warn(f"{ref} is not in the backup")
-    found, restorations = read_each(cluster.api, saved, OUR_SECRETS), []
+                task.report.warn(f"{ref} is not in the backup")
+    found, restorations = read_each(task.api, saved, OUR_SECRETS), []
     for ref, snapshot in saved.items():
-        with _going_on(cluster, ref):
-            restorations.append(Restoration(cluster, ref, _live(found[ref]), snapshot))
-            _warn(cluster, choice.remarks(_name(ref), snapshot))
-    _put_back(cluster, restorations)
+        with _going_on(task, ref):
+            restorations.append(Restoration(task, ref, _live(found[ref]), snapshot))
+            _warn(task, choice.remarks(_name(ref), snapshot))
+    _put_back(task, restorations)
 
 
-def _restore_node_keys(cluster: Cluster, nodes: NodeSet, refs: Mapping[int, Ref], choice: Choice) -> None:
-    record = read(cluster, nodes.record)
+def _restore_node_keys(task: Task, nodes: NodeSet, refs: Mapping[int, Ref], choice: Choice) -> None:
+    record = read(task, nodes.record)
     recorded = nodes.recorded(record)
-    found = read_each(cluster.api, refs.values(), selector(nodes.shared_labels))
+    found = read_each(task.api, refs.values(), selector(nodes.shared_labels))
 
     restorations, ids = [], {}
     for ordinal, ref in refs.items():
-        with _going_on(cluster, ref, is_declared=ordinal in nodes.ordinals):
+        with _going_on(task, ref, is_declared=ordinal in nodes.ordinals):
             live, pinned = _live(found[ref]), nodes.pinned.get(ordinal)
             if not (version := _node_key(choice, _name(ref), live, recorded.get(ordinal), pinned)):
-                cluster.report.warn(f"{ref} is not in the backup")
+                task.report.warn(f"{ref} is not in the backup")
                 continue
-            restorations.append(Restoration(cluster, ref, live, version))
+            restorations.append(Restoration(task, ref, live, version))
             ids[ref.name] = version["node_id"]
             if not pinned:
-                _warn(cluster, choice.remarks(_name(ref), version))
-    outcomes = _put_back(cluster, restorations)
+                _warn(task, choice.remarks(_name(ref), version))
+    outcomes = _put_back(task, restorations)
     restored = {outcome.ref.name: ids[outcome.ref.name] for outcome in outcomes if not outcome.error}
-    extend_record(cluster, nodes.record, record, restored, {})
+    extend_record(task, nodes.record, record, restored, {})
 
 
 def _node_key(
@@ -127,15 +127,15 @@ def _node_key(
 
 
 @contextmanager
-def _going_on(cluster: Cluster, ref: Ref, *, is_declared: bool = True) -> Iterator[None]:
+def _going_on(task: Task, ref: Ref, *, is_declared: bool = True) -> Iterator[None]:
     """Let one Secret's failure stop no other. One that no item declares may simply be another cluster's."""
     try:
         yield
     except Failure as failure:
         if isinstance(failure, Ambiguous) and not is_declared:
-            cluster.report.warn(f"{ref} was left out: {failure}")
+            task.report.warn(f"{ref} was left out: {failure}")
         else:
-            cluster.report.fail_object(ref, failure)
+            task.report.fail_object(ref, failure)
 
 
 def _live(reading: Reading) -> Object | None:
@@ -144,14 +144,14 @@ def _live(reading: Reading) -> Object | None:
     return reading
 
 
-def _warn(cluster: Cluster, remarks: Iterator[str]) -> None:
+def _warn(task: Task, remarks: Iterator[str]) -> None:
     for remark in remarks:
-        cluster.report.warn(remark)
+        task.report.warn(remark)
 
 
-def _put_back(cluster: Cluster, restorations: list[Restoration]) -> list[Outcome]:
+def _put_back(task: Task, restorations: list[Restoration]) -> list[Outcome]:
     needed = sorted({each.ref.namespace or "" for each in restorations if each.before is None})
-    unusable = {namespace for namespace in needed if not _prepare_namespace(cluster, namespace)}
+    unusable = {namespace for namespace in needed if not _prepare_namespace(task, namespace)}
     possible = [each for each in restorations if each.ref.namespace not in unusable]
     outcomes = run_all(possible)
     for restoration, outcome in zip(possible, outcomes):
@@ -159,19 +159,19 @@ def _put_back(cluster: Cluster, restorations: list[Restoration]) -> list[Outcome
         outcome.action = "failed" if outcome.error else outcome.action
     blocked = Failure("it was not restored, because of its namespace")
     outcomes += (Outcome(each.ref, "failed", error=blocked) for each in restorations if each.ref.namespace in unusable)
-    cluster.report.record(outcomes)
+    task.report.record(outcomes)
     return outcomes
 
 
-def _prepare_namespace(cluster: Cluster, namespace: str) -> bool:
+def _prepare_namespace(task: Task, namespace: str) -> bool:
     """Create it if it is missing, and say whether it is worth writing to. Not everyone may read namespaces."""
     ref = NAMESPACE.named(namespace)
-    if isinstance(read_each(cluster.api, [ref])[ref], Failure):
+    if isinstance(read_each(task.api, [ref])[ref], Failure):
         return True
     try:
-        ensure_namespace(replace(cluster, namespace=namespace, create_namespace=True))
+        ensure_namespace(replace(task, namespace=namespace, create_namespace=True))
     except Failure as failure:
-        cluster.report.fail(failure)
+        task.report.fail(failure)
         return False
     return True
 

@@ -11,20 +11,20 @@ from .._failure import Failure
 from .._jobs.node_key_secret.identities import NodeSet
 from .._objects.resources import SECRET, Ref
 from .._objects.stored import Stored
-from .._task.context import Cluster
+from .._task.context import Task
 from .._task.operation import Params
 from .._write.read import Reading, in_parallel, read_each
 from .items import OUR_SECRETS, Named, node_sets, other_secrets
 
 
-def find_secrets(params: Params, cluster: Cluster) -> Iterator[tuple[Named, Reading]]:
+def find_secrets(params: Params, task: Task) -> Iterator[tuple[Named, Reading]]:
     """Go on past what cannot be read, so that the rest is still saved."""
     sets, others = node_sets(params), list(other_secrets(params))
     namespaces = sorted({*(nodes.namespace for nodes, _ in sets), *(each.item["namespace"] for each in others)})
-    listed = dict(zip(namespaces, in_parallel(lambda namespace: _secret_names(cluster.api, namespace), namespaces)))
-    records = read_each(cluster.api, [nodes.record for nodes, _ in sets])
+    listed = dict(zip(namespaces, in_parallel(lambda namespace: _secret_names(task.api, namespace), namespaces)))
+    records = read_each(task.api, [nodes.record for nodes, _ in sets])
     for nodes, item in sets:
-        for ref, live in _node_keys(cluster, nodes, records[nodes.record], listed[nodes.namespace]):
+        for ref, live in _node_keys(task, nodes, records[nodes.record], listed[nodes.namespace]):
             yield Named(ref, "node_key", item), live
 
     def may_exist(ref: Ref) -> bool:
@@ -33,13 +33,13 @@ def find_secrets(params: Params, cluster: Cluster) -> Iterator[tuple[Named, Read
 
     with_replaced = [each for each in others if may_exist(each.replaced.ref)]
     refs = [*(each.ref for each in others), *(each.replaced.ref for each in with_replaced)]
-    found = read_each(cluster.api, refs, OUR_SECRETS)
+    found = read_each(task.api, refs, OUR_SECRETS)
     yield from ((each, found[each.ref]) for each in others)
     for each in with_replaced:
         live = found[each.replaced.ref]
         if _is_forbidden(live):
             if _may_be_rotated(found[each.ref]):
-                cluster.report.warn(f"{each.replaced.ref} may hold a replaced value, but was not saved: {live}")
+                task.report.warn(f"{each.replaced.ref} may hold a replaced value, but was not saved: {live}")
         elif live is not None:
             yield each.replaced, live
 
@@ -52,21 +52,21 @@ def _secret_names(api: Api, namespace: str) -> set[str] | None:
         return None
 
 
-def _node_keys(cluster: Cluster, nodes: NodeSet, record: Reading, names: set[str] | None) -> list[tuple[Ref, Reading]]:
+def _node_keys(task: Task, nodes: NodeSet, record: Reading, names: set[str] | None) -> list[tuple[Ref, Reading]]:
     if isinstance(record, Failure):
-        cluster.report.fail_object(nodes.record, record)
+        task.report.fail_object(nodes.record, record)
     recorded = {} if isinstance(record, Failure) else nodes.recorded(record)
     known = {*nodes.ordinals, *recorded, *nodes.pinned}
     if names is None:
-        present = set(_adjoining(cluster.api, nodes, known))
+        present = set(_adjoining(task.api, nodes, known))
     else:
         present = {ordinal for name in names if (ordinal := nodes.ordinal_of(name)) is not None}
     if not isinstance(record, Failure):
         advice = "the backup includes it, and restore records it again"
         for ordinal in present - known:
-            cluster.report.warn(f"the scaled-down {_key(nodes, ordinal)} is not in {nodes.record}; {advice}")
+            task.report.warn(f"the scaled-down {_key(nodes, ordinal)} is not in {nodes.record}; {advice}")
     refs = [_key(nodes, ordinal) for ordinal in sorted(known | present)]
-    found = read_each(cluster.api, refs, selector(nodes.shared_labels))
+    found = read_each(task.api, refs, selector(nodes.shared_labels))
     return [(ref, found[ref]) for ref in refs]
 
 

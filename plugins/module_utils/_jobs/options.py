@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from .._failure import Failure
 from .._objects.resources import WORKLOAD_KINDS
-from .._task.context import Cluster
+from .._task.context import Task
 from .._task.operation import Options, Params
 
 STATE: Options = {"state": {"type": "str", "choices": ["present", "absent"], "default": "present"}}
@@ -34,8 +34,6 @@ def ownership(params: Params) -> bool | None:
     return owned
 
 
-def reveal(params: Params, cluster: Cluster, values: Mapping[str, bytes]) -> None:
+def reveal(params: Params, task: Task, values: Mapping[str, bytes]) -> None:
     if params["reveal"]:
-        cluster.report.values["revealed"] = {
-            key: raw.decode("utf-8", "backslashreplace") for key, raw in values.items()
-        }
+        task.report.values["revealed"] = {key: raw.decode("utf-8", "backslashreplace") for key, raw in values.items()}

@@ -16,7 +16,7 @@ MARK_PREFIXES = tuple(f"{mark}.{DOMAIN}" for mark in ("set", "also-part-of", "ha
 
 
 @dataclass(frozen=True)
-class AppliedSet:
+class ManifestSet:
     """Each set has its own field manager and marks, so that sets can declare different fields of one object."""
 
     name: str

@@ -13,7 +13,7 @@ from .._objects.managers import Entry, entries_of, fields_of, is_applied_by, own
 from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of
 from .._objects.resources import Object
 from .._objects.stored import json_annotation, read_json_annotation
-from .manifest_set import AppliedSet
+from .manifest_set import ManifestSet
 
 # The server gives this manager all that an object had when it lost its managedFields.
 _NOBODY = "before-first-apply"
@@ -29,41 +29,41 @@ def content_fields(entry: Entry) -> FieldSet:
     return {step: node for step, node in fields_of(entry).items() if step not in _NOT_CONTENT}
 
 
-def has_applied(group: AppliedSet, live: Object) -> bool:
+def has_applied(manifest_set: ManifestSet, live: Object) -> bool:
     """Say whether the set wrote to the object. Marks alone do not show that: controllers and people copy them."""
-    if owned_by(live, group.manager) is not None:
+    if owned_by(live, manifest_set.manager) is not None:
         return True
-    has_marks = group.label in labels_of(live) and group.hash_annotation in annotations_of(live)
-    return has_marks and _owners_of_label(live, group.label) <= {_NOBODY}
+    has_marks = manifest_set.label in labels_of(live) and manifest_set.hash_annotation in annotations_of(live)
+    return has_marks and _owners_of_label(live, manifest_set.label) <= {_NOBODY}
 
 
-def is_own(group: AppliedSet, live: Object) -> bool:
+def is_own(manifest_set: ManifestSet, live: Object) -> bool:
     """An object that one set of ours has made counts as the own of each set that joins it: the last deletes it."""
-    if group.borrowed_annotation in annotations_of(live):
+    if manifest_set.borrowed_annotation in annotations_of(live):
         return False
-    return any(_has_made(each, live) for each in (group, *map(AppliedSet, sets_on(live) - {group.name})))
+    return any(_has_made(each, live) for each in (manifest_set, *map(ManifestSet, sets_on(live) - {manifest_set.name})))
 
 
-def overridden(group: AppliedSet, live: Object) -> FieldSet:
+def overridden(manifest_set: ManifestSet, live: Object) -> FieldSet:
     """Return the region of a borrowed object whose values must stay when the set stops declaring them."""
-    if group.borrowed_annotation in annotations_of(live):
-        return read_json_annotation(live, group.borrowed_annotation, dict)
+    if manifest_set.borrowed_annotation in annotations_of(live):
+        return read_json_annotation(live, manifest_set.borrowed_annotation, dict)
     # With no record, only labels and annotations are taken to be additions.
-    return {step: {} for step in owned_by(live, group.manager) or () if step not in _NOT_CONTENT}
+    return {step: {} for step in owned_by(live, manifest_set.manager) or () if step not in _NOT_CONTENT}
 
 
-def overridden_after(group: AppliedSet, body: Object, live: Object) -> FieldSet:
+def overridden_after(manifest_set: ManifestSet, body: Object, live: Object) -> FieldSet:
     """Return `overridden` as it will be once `body` is applied."""
     ours = [fields_of(entry) for entry in entries_of(live) if set_of(entry)]
     theirs = [fields_of(entry) for entry in entries_of(live) if not set_of(entry)]
     # What another set of ours has overridden is still someone else's.
-    borrowers = [each for each in map(AppliedSet, sets_on(live) - {group.name}) if not is_own(each, live)]
+    borrowers = [each for each in map(ManifestSet, sets_on(live) - {manifest_set.name}) if not is_own(each, live)]
     theirs += [within(owned_by(live, each.manager) or {}, overridden(each, live)) for each in borrowers]
     metadata = {key: value for key, value in body["metadata"].items() if key not in ("name", "namespace")}
     declared = {
         key: value for key, value in {**body, "metadata": metadata}.items() if key not in ("apiVersion", "kind")
     }
-    return merged_regions(overridden(group, live), _overrides(declared, live, ours, theirs) or {})
+    return merged_regions(overridden(manifest_set, live), _overrides(declared, live, ours, theirs) or {})
 
 
 def merged_regions(first: FieldSet, second: FieldSet) -> FieldSet:
@@ -74,32 +74,32 @@ def merged_regions(first: FieldSet, second: FieldSet) -> FieldSet:
     }
 
 
-def marks(group: AppliedSet, overrides: FieldSet | None) -> dict[str, str]:
+def marks(manifest_set: ManifestSet, overrides: FieldSet | None) -> dict[str, str]:
     """Return the annotation for a borrowed object with these overrides, or for None that of an own object."""
     if overrides is None:
-        return {group.own_annotation: "true"}
-    return {group.borrowed_annotation: json_annotation(overrides)}
+        return {manifest_set.own_annotation: "true"}
+    return {manifest_set.borrowed_annotation: json_annotation(overrides)}
 
 
-def only_ours(group: AppliedSet, live: Object, region: FieldSet) -> FieldSet:
+def only_ours(manifest_set: ManifestSet, live: Object, region: FieldSet) -> FieldSet:
     """Return the fields in `region` that no other manager would hold on to."""
-    others = [fields_of(entry) for entry in entries_of(live) if not is_applied_by(entry, group.manager)]
-    return without(within(owned_by(live, group.manager) or {}, region), union(*others))
+    others = [fields_of(entry) for entry in entries_of(live) if not is_applied_by(entry, manifest_set.manager)]
+    return without(within(owned_by(live, manifest_set.manager) or {}, region), union(*others))
 
 
-def _has_made(group: AppliedSet, live: Object) -> bool:
+def _has_made(manifest_set: ManifestSet, live: Object) -> bool:
     annotations, entries = annotations_of(live), entries_of(live)
-    if group.own_annotation in annotations or group.borrowed_annotation in annotations:
-        return group.own_annotation in annotations
-    if not has_applied(group, live):
+    if manifest_set.own_annotation in annotations or manifest_set.borrowed_annotation in annotations:
+        return manifest_set.own_annotation in annotations
+    if not has_applied(manifest_set, live):
         return False
     if labels_of(live).get(MANAGED_BY) == MANAGER:
         owners = _owners_of_label(live, MANAGED_BY)
-        if group.manager in owners or owners <= {_NOBODY}:
+        if manifest_set.manager in owners or owners <= {_NOBODY}:
             return True
     contributors = {entry["manager"] for entry in entries if content_fields(entry)}
-    is_bare = not contributors and bool(entries) and group.hash_annotation in annotations
-    return is_bare or contributors == {group.manager}
+    is_bare = not contributors and bool(entries) and manifest_set.hash_annotation in annotations
+    return is_bare or contributors == {manifest_set.manager}
 
 
 def _owners_of_label(live: Object, label: str) -> set[str]:

@@ -10,33 +10,33 @@ from .._objects.managers import in_present_version, owned_by
 from .._objects.metadata import content_of, dig, merge_patch
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import Stored
-from .._task.context import Cluster
+from .._task.context import Task
 from .._write.change import Change
 from .._write.guards import Act, Threat
-from .manifest_set import AppliedSet
+from .manifest_set import ManifestSet
 
 
 class SetChange(Change):
     # False where a dry run would be judged by a CRD that check mode has not really written.
     can_dry_run = True
 
-    def __init__(self, cluster: Cluster, group: AppliedSet, ref: Ref, live: Object | None) -> None:
-        super().__init__(cluster, ref, live)
-        self.group = group
+    def __init__(self, task: Task, manifest_set: ManifestSet, ref: Ref, live: Object | None) -> None:
+        super().__init__(task, ref, live)
+        self.manifest_set = manifest_set
 
     def deletion(self, act: Act, live: Object, declared: Object | None, *, is_borrowed: bool) -> Threat:
         """Describe deleting the object. Of a Secret's keys, the set may lose those that its manifests have given."""
         given: set[str] = set()
         if self.ref.resource == SECRET:
-            given = {step[2:] for step in dig(owned_by(live, self.group.manager), "f:data") or ()}
+            given = {step[2:] for step in dig(owned_by(live, self.manifest_set.manager), "f:data") or ()}
             given.update(key for key, value in (dig(declared, "data") or {}).items() if value)
             given -= Stored(live).write_once_keys
         return Threat(
-            act, self.cluster, self.ref, live, own_keys=given, set_name=self.group.name, is_borrowed=is_borrowed
+            act, self.task, self.ref, live, own_keys=given, set_name=self.manifest_set.name, is_borrowed=is_borrowed
         )
 
     def overwrite(self, live: Object, replaced_keys: Collection[str] = ()) -> Threat:
-        return Threat(Act.OVERWRITE, self.cluster, self.ref, live, replaced_keys, set_name=self.group.name)
+        return Threat(Act.OVERWRITE, self.task, self.ref, live, replaced_keys, set_name=self.manifest_set.name)
 
     def apply(self, live: Object, reassigned: Object, desired: Object, *, is_reapplied: bool = False) -> Object:
         """Apply `desired` to `live`, once that has the `managedFields` of `reassigned`. Return the result."""
@@ -52,27 +52,27 @@ class SetChange(Change):
     def rehearse(self, live: Object, draft: Object) -> Object:
         """Return what the server would make of `draft` in the place of `live`. Raise its refusal."""
         patch = merge_patch(content_of(live), draft)
-        if self.cluster.check_mode and not self.can_dry_run:
+        if self.task.check_mode and not self.can_dry_run:
             return draft
-        return self.write(lambda _: self.api.try_patch(self.ref, patch, self.group.manager), lambda: draft)
+        return self.write(lambda _: self.api.try_patch(self.ref, patch, self.manifest_set.manager), lambda: draft)
 
     def _reassign_and_send(self, live: Object, reassigned: Object, desired: Object) -> Object:
         # A dry run of the apply would go by the old owners. And no field is to move for an apply that then fails.
-        predicted = self.rehearse(live, merge(desired, reassigned, self.group.manager))
-        if not self.cluster.check_mode:
+        predicted = self.rehearse(live, merge(desired, reassigned, self.manifest_set.manager))
+        if not self.task.check_mode:
             patch = {"metadata": {"managedFields": reassigned["metadata"]["managedFields"]}}
-            live = self.api.patch(self.ref, live, patch, self.group.manager)
+            live = self.api.patch(self.ref, live, patch, self.manifest_set.manager)
         self.changed = True
-        return predicted if self.cluster.check_mode else self._send(live, desired, is_reapplied=False)
+        return predicted if self.task.check_mode else self._send(live, desired, is_reapplied=False)
 
     def _send(self, live: Object, desired: Object, *, is_reapplied: bool) -> Object:
-        manager = self.group.manager
+        manager = self.manifest_set.manager
 
         def predict() -> Object:
             self.changed = True
             return merge(desired, live, manager, is_reapplied=is_reapplied, keeps_defaults=True)
 
-        if self.cluster.check_mode and not self.can_dry_run:
+        if self.task.check_mode and not self.can_dry_run:
             return predict()
         # A Secret's desired form depends on what was read. Other kinds change too often for that precondition.
         fields = ("uid", "resourceVersion") if self.ref.resource == SECRET else ("uid",)

@@ -12,7 +12,7 @@ from .._failure import Failure, about
 from .._input import names
 from .._objects.metadata import dig
 from .._objects.resources import CRD, Object, Ref, Resource
-from .._task.context import Cluster
+from .._task.context import Task
 from .._write.read import in_parallel
 from .apply.autoscaling import scale_targets
 from .manifest import Manifest, normalize
@@ -30,47 +30,47 @@ class Target(NamedTuple):
     is_autoscaled: bool = False
 
 
-def find_targets(cluster: Cluster, manifests: Iterable[Manifest], *, must_be_served: bool) -> list[Target]:
+def find_targets(task: Task, manifests: Iterable[Manifest], *, must_be_served: bool) -> list[Target]:
     """Return the manifests that make sense, in order, and report the rest."""
     normalized = []
     for manifest in manifests:
         try:
             normalized.append(replace(manifest, body=normalize(manifest.body)))
         except Failure as failure:
-            cluster.report.fail(f"{manifest.origin}: {failure}" if manifest.origin else failure)
+            task.report.fail(f"{manifest.origin}: {failure}" if manifest.origin else failure)
 
-    resources = _find_resources(cluster, [manifest.body for manifest in normalized], is_patient=must_be_served)
-    autoscaled = Identities(scale_targets((manifest.body for manifest in normalized), cluster.namespace))
+    resources = _find_resources(task, [manifest.body for manifest in normalized], is_patient=must_be_served)
+    autoscaled = Identities(scale_targets((manifest.body for manifest in normalized), task.namespace))
     by_identity: dict[object, list[Target]] = defaultdict(list)
     for manifest in normalized:
         body = manifest.body
         found = resources[body["apiVersion"], body["kind"]]
-        namespace = body["metadata"].get("namespace") or cluster.namespace or None
+        namespace = body["metadata"].get("namespace") or task.namespace or None
         resource = (
             found if isinstance(found, Resource) else Resource(body["apiVersion"], body["kind"], "", bool(namespace))
         )
         ref = resource.named(body["metadata"]["name"], namespace)
         if isinstance(found, Failure):
-            cluster.report.fail_object(ref, found, manifest.origin)
-        elif found is None and (not resource.is_custom or (must_be_served and not cluster.check_mode)):
+            task.report.fail_object(ref, found, manifest.origin)
+        elif found is None and (not resource.is_custom or (must_be_served and not task.check_mode)):
             cause = (
                 f"the cluster does not serve this kind in {resource.api_version}; check the spelling, or apply its CRD"
             )
-            cluster.report.fail_object(ref, cause, manifest.origin)
+            task.report.fail_object(ref, cause, manifest.origin)
         elif resource.namespaced and not namespace:
-            cluster.report.fail_object(ref, "it has no namespace; set the option namespace", manifest.origin)
+            task.report.fail_object(ref, "it has no namespace; set the option namespace", manifest.origin)
         else:
             by_identity[ref.identity].append(Target(ref, manifest, found is not None, ref in autoscaled))
 
     for first, *others in by_identity.values():
         if others:
             places = " and ".join(dict.fromkeys(other.manifest.origin for other in others))
-            cluster.report.fail_object(first.ref, f"it is declared again in {places}; keep one", first.manifest.origin)
+            task.report.fail_object(first.ref, f"it is declared again in {places}; keep one", first.manifest.origin)
     return [targets[0] for targets in by_identity.values() if len(targets) == 1]
 
 
 def _find_resources(
-    cluster: Cluster, bodies: list[Object], *, is_patient: bool
+    task: Task, bodies: list[Object], *, is_patient: bool
 ) -> dict[tuple[str, str], Resource | Failure | None]:
     found: dict[tuple[str, str], Resource | Failure | None] = {
         (resource.api_version, resource.kind): resource for body in bodies for resource in _defined_by(body)
@@ -81,15 +81,15 @@ def _find_resources(
         for key in (key for key in kinds if key[0] == api_version and not found.get(key)):
             try:
                 with about(f"cannot look up the kinds of {api_version}"):
-                    found[key] = cluster.api.discovery.find(*key)
+                    found[key] = task.api.discovery.find(*key)
             except Failure as failure:
                 found[key] = failure
 
-    for pause in (0, *(_DISCOVERY_RETRY_SECONDS if is_patient and not cluster.check_mode else ())):
+    for pause in (0, *(_DISCOVERY_RETRY_SECONDS if is_patient and not task.check_mode else ())):
         if unknown := sorted({api_version for api_version, kind in kinds if not found.get((api_version, kind))}):
             if pause:
                 time.sleep(pause)
-                cluster.api.discovery.forget()
+                task.api.discovery.forget()
             in_parallel(discover, unknown)
     return found
 

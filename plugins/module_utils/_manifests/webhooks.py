@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from .._failure import Failure
 from .._objects.metadata import dig
 from .._objects.resources import SERVICE, WORKLOAD_KINDS, Object, Ref
-from .._task.context import Cluster
+from .._task.context import Task
 from .._task.report import Outcome
 from .._wait.readiness import why_no_pod_exists
 from .._wait.wait import wait_until
@@ -15,11 +15,11 @@ from .._wait.wait import wait_until
 _LONGEST_WAIT_SECONDS = 60
 
 
-def wait_for_servers(cluster: Cluster, configuration: Object, applied: Mapping[Ref, Outcome], timeout: float) -> None:
+def wait_for_servers(task: Task, configuration: Object, applied: Mapping[Ref, Outcome], timeout: float) -> None:
     """Raise Failure if a workload of the set that serves this webhook configuration gets no pod."""
     servers = _servers(configuration, applied)
     seen = {each.ref: each.after for each in servers}
-    if not wait_until(cluster, seen, why_no_pod_exists, min(timeout, _LONGEST_WAIT_SECONDS)):
+    if not wait_until(task, seen, why_no_pod_exists, min(timeout, _LONGEST_WAIT_SECONDS)):
         raise Failure("it was not applied, because it could block the pods that serve it from being created")
 
 

@@ -16,7 +16,7 @@ from .._failure import Failure, unexpected
 from .._input import names
 from .._libraries import MISSING
 from .._run.owner import find_owner, record_events, record_status
-from .._task.context import Cluster
+from .._task.context import Task
 from .._task.operation import Operation, Params
 from .._task.report import Report
 
@@ -45,7 +45,7 @@ def execute(
         context = resolve(params, environ)
         url = context.cluster["server"]
         with closing(Transport(context, params["request_timeout"], params["retry_timeout"])) as transport:
-            _run(operation, params, _cluster(Api(transport), report, params, check_mode=check_mode))
+            _run(operation, params, _new_task(Api(transport), report, params, check_mode=check_mode))
     except Exception as error:
         report.fail(error if isinstance(error, Failure) else unexpected(error))
         _conclude(operation, report)
@@ -63,8 +63,8 @@ def _check_common(params: Params, *, no_log: bool) -> None:
         names.NAMESPACE.check(params["namespace"], "the namespace")
 
 
-def _cluster(api: Api, report: Report, params: Params, *, check_mode: bool) -> Cluster:
-    return Cluster(
+def _new_task(api: Api, report: Report, params: Params, *, check_mode: bool) -> Task:
+    return Task(
         api,
         report,
         check_mode=check_mode,
@@ -76,21 +76,21 @@ def _cluster(api: Api, report: Report, params: Params, *, check_mode: bool) -> C
     )
 
 
-def _run(operation: Operation, params: Params, cluster: Cluster) -> None:
-    report = cluster.report
-    cluster.namespace = cluster.namespace or params.get(operation.namespace_fallback) or ""
+def _run(operation: Operation, params: Params, task: Task) -> None:
+    report = task.report
+    task.namespace = task.namespace or params.get(operation.namespace_fallback) or ""
     if owner := params.get("owner"):
-        cluster.owner = find_owner(cluster, owner, is_required=params.get("state", "present") == "present")
-        cluster.former_owner = None if cluster.owner else (owner["kind"], owner["name"])
+        task.owner = find_owner(task, owner, is_required=params.get("state", "present") == "present")
+        task.former_owner = None if task.owner else (owner["kind"], owner["name"])
     try:
-        operation.run(params, cluster)
+        operation.run(params, task)
     except Exception as error:
         report.fail(error if isinstance(error, Failure) else unexpected(error))
     _conclude(operation, report)
-    if cluster.owner and report.is_managed and not cluster.check_mode:
-        record_events(cluster, cluster.owner)
+    if task.owner and report.is_managed and not task.check_mode:
+        record_events(task, task.owner)
         if operation.degraded_condition:
-            record_status(cluster, cluster.owner)
+            record_status(task, task.owner)
 
 
 def _conclude(operation: Operation, report: Report) -> None:

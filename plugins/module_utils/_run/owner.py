@@ -12,7 +12,7 @@ from .._failure import Failure, about
 from .._input import names
 from .._objects.metadata import MANAGER, dig
 from .._objects.resources import EVENT, Object
-from .._task.context import Cluster, Owner
+from .._task.context import Owner, Task
 from .._write.change import Change
 from .._write.read import in_parallel, is_future_input
 
@@ -21,28 +21,28 @@ _LONGEST_MESSAGE = 1024
 _GENERATION_KEY = ("group", "resource", "namespace", "name")
 
 
-def find_owner(cluster: Cluster, wanted: Mapping[str, str], *, is_required: bool) -> Owner | None:
+def find_owner(task: Task, wanted: Mapping[str, str], *, is_required: bool) -> Owner | None:
     api_version = names.API_VERSION.check(wanted["api_version"], "the owner's api_version")
     kind = names.KIND.check(wanted["kind"], "the owner's kind")
     name = names.ANY_NAME.check(wanted["name"], "the owner's name")
-    namespace = wanted.get("namespace") or cluster.namespace
+    namespace = wanted.get("namespace") or task.namespace
     with about(f"the owner {kind} {name}"):
-        resource = cluster.api.discovery.find(api_version, kind)
+        resource = task.api.discovery.find(api_version, kind)
         if resource is None:
-            if is_required and not cluster.check_mode:
+            if is_required and not task.check_mode:
                 raise Failure(f"the cluster does not serve this kind in {api_version}")
             if is_required:
-                cluster.report.warn(f"the cluster does not serve {kind} yet; check mode assumes that it will")
+                task.report.warn(f"the cluster does not serve {kind} yet; check mode assumes that it will")
             return None
         ref = resource.named(name, names.NAMESPACE.check(namespace, "its namespace") if resource.namespaced else None)
-        live = cluster.api.get(ref)
-        if live is None and is_required and not is_future_input(cluster, f"the owner {ref}", ref.namespace):
+        live = task.api.get(ref)
+        if live is None and is_required and not is_future_input(task, f"the owner {ref}", ref.namespace):
             raise Failure(f"it does not exist{f' in {ref.namespace}' if ref.namespace else ''}; create it first")
     return Owner(ref, live) if live else None
 
 
-def record_events(cluster: Cluster, owner: Owner) -> None:
-    report = cluster.report
+def record_events(task: Task, owner: Owner) -> None:
+    report = task.report
     changes = [outcome for outcome in report.outcomes if outcome.changed and not outcome.error]
     notes = [
         ("Normal", f"{each.ref.resource.kind}{each.action.title()}", f"{each.action.title()} {each.ref}")
@@ -61,7 +61,7 @@ def record_events(cluster: Cluster, owner: Owner) -> None:
         event = {**ref.blank(), **dict(zip(("type", "reason", "message"), note)), "involvedObject": involved}
         event.update(source={"component": MANAGER}, count=1, firstTimestamp=_now(), lastTimestamp=_now())
         try:
-            cluster.api.create(ref, event, MANAGER)
+            task.api.create(ref, event, MANAGER)
         except Failure as failure:
             if not (isinstance(failure, Refusal) and failure.reason == "AlreadyExists"):
                 report.warn(f"an Event was not recorded on {owner.ref}: {failure}")
@@ -69,13 +69,13 @@ def record_events(cluster: Cluster, owner: Owner) -> None:
     in_parallel(post, notes)
 
 
-def record_status(cluster: Cluster, owner: Owner) -> None:
-    update = _StatusUpdate(cluster, owner.ref, owner.live)
+def record_status(task: Task, owner: Owner) -> None:
+    update = _StatusUpdate(task, owner.ref, owner.live)
     if update.is_settled():
         return
     with about(f"the status of the owner {owner.ref}"):
-        if not cluster.api.discovery.has_status(owner.ref.resource):
-            cluster.report.warn(f"the owner {owner.ref} has no status subresource, so conditions are only returned")
+        if not task.api.discovery.has_status(owner.ref.resource):
+            task.report.warn(f"the owner {owner.ref} has no status subresource, so conditions are only returned")
         elif error := update.run().error:
             raise Failure(error)
 
@@ -88,7 +88,7 @@ class _StatusUpdate(Change):
         return live and self.api.patch_status(self.ref, live, self._patch(live), MANAGER)
 
     def _patch(self, live: Object) -> Object:
-        report = self.cluster.report
+        report = self.task.report
         old = {field: dig(live, "status", field) or [] for field in ("conditions", "generations")}
         conditions = [self._stamped(each, old["conditions"], live) for each in report.conditions.values()]
         new = {
@@ -101,7 +101,7 @@ class _StatusUpdate(Change):
         old = next((each for each in present if each.get("type") == condition["type"]), {})
         stamped: Object = {**condition, "message": condition["message"][: _LONGEST_MESSAGE * 16]}
         # The generation that this run acted on. Some schemas drop it, so its absence is no reason to write.
-        generation = dig(self.cluster.owner.live if self.cluster.owner else live, "metadata", "generation")
+        generation = dig(self.task.owner.live if self.task.owner else live, "metadata", "generation")
         is_same = all(old.get(key, "") == value for key, value in stamped.items())
         if is_same and old.get("observedGeneration", generation) == generation:
             return old

@@ -14,7 +14,7 @@ from .._input.text import to_base64
 from .._objects.metadata import annotations_of, dig, secret_data
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import ADOPTED, KEEPER, ROTATIONS, Stored, json_annotation
-from .._task.context import Cluster
+from .._task.context import Task
 from .._task.report import Outcome
 from .._write.change import run_all, run_or_stop
 from .._write.edit import Edit
@@ -80,28 +80,28 @@ class Kept:
     changed: bool
 
 
-def keep(cluster: Cluster, secret: KeptSecret) -> Kept:
+def keep(task: Task, secret: KeptSecret) -> Kept:
     """Converge one Secret, or end the task."""
-    ref = SECRET.named(names.NAME.check(secret.name, "the Secret's name"), cluster.namespace)
-    ensure_namespace(cluster)
-    change = _Keep(cluster, secret, read(cluster, ref))
-    return change.kept(run_or_stop(cluster, change))
+    ref = SECRET.named(names.NAME.check(secret.name, "the Secret's name"), task.namespace)
+    ensure_namespace(task)
+    change = _Keep(task, secret, read(task, ref))
+    return change.kept(run_or_stop(task, change))
 
 
-def keep_each(cluster: Cluster, secrets: Sequence[tuple[KeptSecret, Object | None]]) -> dict[str, Kept]:
+def keep_each(task: Task, secrets: Sequence[tuple[KeptSecret, Object | None]]) -> dict[str, Kept]:
     """Converge Secrets that were just read, going on past errors. Return those that succeeded, by name."""
-    ensure_namespace(cluster)
-    changes = [_Keep(cluster, secret, live) for secret, live in secrets]
+    ensure_namespace(task)
+    changes = [_Keep(task, secret, live) for secret, live in secrets]
     outcomes = run_all(changes)
-    cluster.report.record(outcomes)
+    task.report.record(outcomes)
     return {each.ref.name: each.kept(outcome) for each, outcome in zip(changes, outcomes) if not outcome.error}
 
 
-def warn_if_collectable(cluster: Cluster, secrets: Iterable[Kept]) -> None:
+def warn_if_collectable(task: Task, secrets: Iterable[Kept]) -> None:
     owned = [(kept.ref, owners[0]) for kept in secrets if (owners := dig(kept.live, "metadata", "ownerReferences"))]
     if owned:
         (ref, owner), more = owned[0], f" and {len(owned) - 1} more" if len(owned) > 1 else ""
-        cluster.report.warn(
+        task.report.warn(
             f"{ref}{more} will be deleted along with {owner['kind']} {owner['name']}; "
             "set delete_with_owner to false to prevent that, or to true to accept it"
         )
@@ -115,8 +115,8 @@ def checksum(live: Object, values: Mapping[str, bytes]) -> str | None:
 
 
 class _Keep(Edit):
-    def __init__(self, cluster: Cluster, secret: KeptSecret, live: Object | None) -> None:
-        super().__init__(cluster, SECRET.named(secret.name, cluster.namespace), live, secret.labels, owned=secret.owned)
+    def __init__(self, task: Task, secret: KeptSecret, live: Object | None) -> None:
+        super().__init__(task, SECRET.named(secret.name, task.namespace), live, secret.labels, owned=secret.owned)
         self._secret = secret
         # Made once for all attempts, so that a write whose reply was lost can be recognised.
         self._made: dict[str, bytes] = {}
@@ -150,7 +150,7 @@ class _Keep(Edit):
             allowed |= (replaced - stored.write_once_keys) | set(Stored(draft).given_keys)
         return Threat(
             Act.OVERWRITE,
-            self.cluster,
+            self.task,
             self.ref,
             live,
             replaced_keys=replaced,
@@ -167,7 +167,7 @@ class _Keep(Edit):
             if _loses_foreign_value(stored, key, wanted) and data.get(key) != stored.data[key]
         }
         if foreign:
-            save_replaced(self.cluster, self.ref, foreign)
+            save_replaced(self.task, self.ref, foreign)
 
     def _fields(self, stored: Stored) -> Fields:
         return self._secret.fields(stored) if callable(self._secret.fields) else self._secret.fields
@@ -200,7 +200,7 @@ class _Keep(Edit):
         rotated = frozenset(
             key for key in generated if before.data.get(key) and after.rotations[key] > before.rotations.get(key, 0)
         )
-        if self.cluster.check_mode:
+        if self.task.check_mode:
             data = {key: value for key, value in data.items() if key not in generated}
             live = live if outcome.action in ("updated", "unchanged") else {}
         return Kept(self.ref, live, data, generated, rotated, outcome.changed)

@@ -11,7 +11,7 @@ from .._input.text import to_base64
 from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, secret_data, with_metadata
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import ROTATIONS, Stored, json_annotation
-from .._task.context import Cluster
+from .._task.context import Task
 from .._write.change import Change, refuse_if_being_deleted
 from .._write.guards import check_may_change
 from .._write.read import read
@@ -21,20 +21,20 @@ def replaced_name(name: str) -> str:
     return f"{names.shorten(name, 244)}-replaced"
 
 
-def save_replaced(cluster: Cluster, source: Ref, values: Mapping[str, bytes]) -> None:
+def save_replaced(task: Task, source: Ref, values: Mapping[str, bytes]) -> None:
     """Raise Failure unless every value is stored."""
     ref = SECRET.named(replaced_name(source.name), source.namespace)
-    outcome = _Saving(cluster, ref, values).run()
-    cluster.report.record([outcome])
+    outcome = _Saving(task, ref, values).run()
+    task.report.record([outcome])
     keys = ", ".join(sorted(values))
     if outcome.error:
         raise Failure(f"it was not rotated, because its present {keys} could not be saved in {ref.name}")
-    cluster.report.warn(f"{source}: this collection did not generate its old {keys}, so {ref} keeps a copy")
+    task.report.warn(f"{source}: this collection did not generate its old {keys}, so {ref} keeps a copy")
 
 
 class _Saving(Change):
-    def __init__(self, cluster: Cluster, ref: Ref, values: Mapping[str, bytes]) -> None:
-        super().__init__(cluster, ref, read(cluster, ref))
+    def __init__(self, task: Task, ref: Ref, values: Mapping[str, bytes]) -> None:
+        super().__init__(task, ref, read(task, ref))
         self._values = values
 
     def is_needed(self, live: Object | None) -> bool:
@@ -52,7 +52,7 @@ class _Saving(Change):
         def send(dry_run: bool) -> Object:  # noqa: FBT001
             if live is None:
                 return self.api.create(self.ref, draft, MANAGER, dry_run=dry_run)
-            check_may_change(self.cluster, self.ref, live)
+            check_may_change(self.task, self.ref, live)
             patch = {"data": data, "metadata": {"annotations": annotations}}
             return self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run)
 

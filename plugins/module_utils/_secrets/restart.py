@@ -8,7 +8,7 @@ from .._failure import Failure, about
 from .._input import names
 from .._objects.metadata import DOMAIN, MANAGER, dig, is_being_deleted, secret_data
 from .._objects.resources import BUILT_IN, Object, Ref
-from .._task.context import Cluster
+from .._task.context import Task
 from .._write.change import Change, run_all
 from .._write.guards import check_may_change
 from .._write.read import read_all
@@ -20,33 +20,31 @@ _UNKNOWN = "(known after the run)"
 Consumed = Callable[[Mapping[str, bytes]], "Mapping[str, bytes] | None"]
 
 
-def read_consumers(cluster: Cluster, workloads: Sequence[Mapping[str, str]]) -> dict[Ref, Object]:
+def read_consumers(task: Task, workloads: Sequence[Mapping[str, str]]) -> dict[Ref, Object]:
     """Call this before `keep`, so that no value is rotated under a workload that may not be restarted."""
     refs = {
-        BUILT_IN["apps/v1", each["kind"]].named(
-            names.NAME.check(each["name"], "the name to restart"), cluster.namespace
-        )
+        BUILT_IN["apps/v1", each["kind"]].named(names.NAME.check(each["name"], "the name to restart"), task.namespace)
         for each in workloads
     }
     consumers = {}
-    for ref, live in sorted(read_all(cluster, sorted(refs)).items()):
+    for ref, live in sorted(read_all(task, sorted(refs)).items()):
         if live is None:
-            cluster.report.warn(f"{ref} does not exist, so it was not restarted")
+            task.report.warn(f"{ref} does not exist, so it was not restarted")
             continue
         with about(f"{ref} cannot be restarted"):
-            check_may_change(cluster, ref, live)
+            check_may_change(task, ref, live)
         consumers[ref] = live
     return consumers
 
 
-def restart_consumers(cluster: Cluster, kept: Kept, consumed: Consumed, consumers: Mapping[Ref, Object]) -> str | None:
+def restart_consumers(task: Task, kept: Kept, consumed: Consumed, consumers: Mapping[Ref, Object]) -> str | None:
     """Keep the Secret's checksum in the workloads' pod templates, and return it."""
     values = consumed(kept.data)
     wanted = None if values is None else checksum(kept.live, values)
-    restarts = [_Restart(cluster, ref, live) for ref, live in consumers.items()]
+    restarts = [_Restart(task, ref, live) for ref, live in consumers.items()]
     for restart in restarts:
         restart.kept, restart.consumed, restart.checksum = kept, consumed, wanted or _UNKNOWN
-    cluster.report.record(run_all(restarts))
+    task.report.record(run_all(restarts))
     return wanted
 
 
@@ -64,11 +62,11 @@ class _Restart(Change):
         return live is not None and not is_being_deleted(live) and current != self.checksum
 
     def carry_out(self, live: Object | None) -> Object | None:
-        if not self.cluster.check_mode:
+        if not self.task.check_mode:
             self._refresh_checksum()
         if live is None or not self.is_needed(live):
             return live
-        check_may_change(self.cluster, self.ref, live)
+        check_may_change(self.task, self.ref, live)
         template = live["spec"]["template"]
         annotations = {**(dig(template, "metadata", "annotations") or {}), self._key: self.checksum}
         revised = {**template, "metadata": {**template["metadata"], "annotations": annotations}}

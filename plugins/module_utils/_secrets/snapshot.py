@@ -9,7 +9,7 @@ from .._failure import Failure
 from .._objects.metadata import LAST_APPLIED, MANAGER, annotations_of, dig, labels_of, with_metadata
 from .._objects.resources import Object, Ref
 from .._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation, read_json_annotation
-from .._task.context import Cluster
+from .._task.context import Task
 from .._write.change import Change, refuse_if_being_deleted
 from .._write.guards import check_may_change
 
@@ -62,8 +62,8 @@ def check_marks(secret: Object | None) -> None:
 
 
 class Restoration(Change):
-    def __init__(self, cluster: Cluster, ref: Ref, live: Object | None, snapshot: Object) -> None:
-        super().__init__(cluster, ref, live)
+    def __init__(self, task: Task, ref: Ref, live: Object | None, snapshot: Object) -> None:
+        super().__init__(task, ref, live)
         self._snapshot = snapshot
         self._saved = _stored(snapshot)
 
@@ -97,7 +97,7 @@ class Restoration(Change):
         return self.write(lambda dry_run: self.api.create(self.ref, body, MANAGER, dry_run=dry_run), lambda: body)
 
     def _fill(self, live: Object) -> Object:
-        check_may_change(self.cluster, self.ref, live)
+        check_may_change(self.task, self.ref, live)
         if live.get("immutable"):
             raise Failure("it is immutable and lacks a saved value; save what it holds, and delete it")
         missing = self._missing(live)

@@ -1,4 +1,4 @@
-"""What every part of the engine is handed: the API, the report, and the options common to all modules."""
+"""What an operation is handed: the API, the report, and the options common to all modules."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Removals:
 
 
 @dataclass
-class Cluster:
+class Task:
     """One task's view of one cluster."""
 
     api: Api

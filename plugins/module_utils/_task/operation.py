@@ -8,7 +8,7 @@ from typing import Any
 
 from .._client.connection import CONNECTION_OPTIONS
 from .._input.arguments import for_logs, validated
-from .context import Cluster
+from .context import Task
 
 Params = dict[str, Any]
 Options = Mapping[str, Mapping[str, Any]]
@@ -45,7 +45,7 @@ class Operation:
     `namespace_fallback` names the option that stands in for `namespace` when that is not given.
     """
 
-    run: Callable[[Params, Cluster], None]
+    run: Callable[[Params, Task], None]
     options: Options
     withheld: tuple[str, ...] = ()
     degraded_condition: str | None = None

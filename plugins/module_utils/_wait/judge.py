@@ -12,7 +12,7 @@ from .._input import pointers
 from .._objects.metadata import annotations_of, dig
 from .._objects.resources import BUILT_IN, JOB, SECRET, Object, Ref
 from .._objects.rules import WaitFor
-from .._task.context import Cluster
+from .._task.context import Task
 from . import readiness
 
 # How long a custom resource's controller gets to write a first status.
@@ -22,8 +22,8 @@ _STORAGE_CLASS = BUILT_IN["storage.k8s.io/v1", "StorageClass"]
 
 
 class ReadinessJudge:
-    def __init__(self, cluster: Cluster, wait_for: Sequence[WaitFor], written: Container[Ref]) -> None:
-        self._cluster = cluster
+    def __init__(self, task: Task, wait_for: Sequence[WaitFor], written: Container[Ref]) -> None:
+        self._task = task
         self._wait_for = wait_for
         self._written = written
         self._start = time.monotonic()
@@ -46,7 +46,7 @@ class ReadinessJudge:
         """A TTL can delete a Job between two polls, so the server is asked what became of it."""
         metadata = self.jobs[ref]["metadata"]
         with about("it is gone, and how it ended cannot be found out"):
-            last = self._cluster.api.last_state(ref, metadata["uid"], metadata["resourceVersion"])
+            last = self._task.api.last_state(ref, metadata["uid"], metadata["resourceVersion"])
             if last is None:
                 raise Failure("the API server no longer remembers")
         if readiness.job_result(ref, last) is None:
@@ -58,7 +58,7 @@ class ReadinessJudge:
         age = 0 if ref in self._written else (datetime.now(timezone.utc) - created).total_seconds()
         if max(age, time.monotonic() - self._start) < _GRACE_SECONDS:
             return "it has no status yet"
-        self._cluster.report.warn(f"{ref} has no status, so it counts as ready; wait_for can say what ready means")
+        self._task.report.warn(f"{ref} has no status, so it counts as ready; wait_for can say what ready means")
         return None
 
     def _waits_for_consumer(self, claim: Object | None) -> bool:
@@ -68,10 +68,10 @@ class ReadinessJudge:
             return False
         if name not in self._binding_modes:
             try:
-                self._binding_modes[name] = dig(self._cluster.api.get(_STORAGE_CLASS.named(name)), "volumeBindingMode")
+                self._binding_modes[name] = dig(self._task.api.get(_STORAGE_CLASS.named(name)), "volumeBindingMode")
             except Failure as failure:
                 self._binding_modes[name] = None
-                self._cluster.report.warn(f"cannot tell whether StorageClass {name} waits for a pod: {failure}")
+                self._task.report.warn(f"cannot tell whether StorageClass {name} waits for a pod: {failure}")
         return self._binding_modes[name] == "WaitForFirstConsumer"
 
 

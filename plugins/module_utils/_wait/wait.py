@@ -10,7 +10,7 @@ from .._failure import Failure
 from .._objects.metadata import dig
 from .._objects.resources import DAEMON_SET, Object, Ref
 from .._objects.rules import WaitFor
-from .._task.context import Cluster
+from .._task.context import Task
 from .._task.report import Outcome
 from .._write.read import read_each
 from .explain import explain
@@ -21,7 +21,7 @@ Judge = Callable[[Ref, "Object | None"], "str | None"]
 
 
 def wait_until_ready(
-    cluster: Cluster,
+    task: Task,
     outcomes: Iterable[Outcome],
     timeout: float,
     label_selector: str = "",
@@ -30,15 +30,15 @@ def wait_until_ready(
     """Return the objects as last seen. What is not ready in time is reported, with the reason."""
     present = [outcome for outcome in outcomes if outcome.after]
     seen = {outcome.ref: outcome.after for outcome in present}
-    judge = ReadinessJudge(cluster, wait_for, written={outcome.ref for outcome in present if outcome.changed})
-    if wait_until(cluster, seen, judge.why_not_ready, timeout, label_selector) and not cluster.check_mode:
+    judge = ReadinessJudge(task, wait_for, written={outcome.ref for outcome in present if outcome.changed})
+    if wait_until(task, seen, judge.why_not_ready, timeout, label_selector) and not task.check_mode:
         for ref, live in seen.items():
             if ref.resource == DAEMON_SET and not dig(live, "status", "desiredNumberScheduled"):
-                cluster.report.warn(f"{ref} runs nowhere: no node matches it")
+                task.report.warn(f"{ref} runs nowhere: no node matches it")
     return {**seen, **judge.jobs}
 
 
-def wait_until_gone(cluster: Cluster, deleted: Mapping[Ref, Object], timeout: float) -> bool:
+def wait_until_gone(task: Task, deleted: Mapping[Ref, Object], timeout: float) -> bool:
     def why_still_there(ref: Ref, live: Object | None) -> str | None:
         if dig(live, "metadata", "uid") != deleted[ref]["metadata"]["uid"]:
             return None
@@ -46,14 +46,14 @@ def wait_until_gone(cluster: Cluster, deleted: Mapping[Ref, Object], timeout: fl
         return "it is still there" + (f", held by {finalizers}" if finalizers else "")
 
     seen: dict[Ref, Object | None] = dict(deleted)
-    return wait_until(cluster, seen, why_still_there, timeout)
+    return wait_until(task, seen, why_still_there, timeout)
 
 
 def wait_until(
-    cluster: Cluster, seen: dict[Ref, Object | None], judge: Judge, timeout: float, label_selector: str = ""
+    task: Task, seen: dict[Ref, Object | None], judge: Judge, timeout: float, label_selector: str = ""
 ) -> bool:
     """Keep `seen` up to date until `judge` finds nothing wrong. Report the objects that do not get there."""
-    if cluster.check_mode:
+    if task.check_mode:
         return True
     deadline, backoff = time.monotonic() + timeout, pauses(0.1, 1.5)
     pending, has_failed = list(seen), False
@@ -64,29 +64,29 @@ def wait_until(
                 if problem := judge(ref, seen[ref]):
                     problems[ref] = problem
             except Failure as failure:
-                _report(cluster, ref, seen[ref], f"it has failed: {failure}")
+                _report(task, ref, seen[ref], f"it has failed: {failure}")
                 has_failed = True
         if not problems or time.monotonic() >= deadline:
             break
         time.sleep(next(backoff))
-        pending = _refresh(cluster, seen, list(problems), label_selector)
+        pending = _refresh(task, seen, list(problems), label_selector)
         has_failed |= len(pending) < len(problems)
     for ref, problem in problems.items():
-        _report(cluster, ref, seen[ref], f"gave up after {timeout:g} s: {problem}")
+        _report(task, ref, seen[ref], f"gave up after {timeout:g} s: {problem}")
     return not (has_failed or problems)
 
 
-def _refresh(cluster: Cluster, seen: dict[Ref, Object | None], refs: list[Ref], label_selector: str = "") -> list[Ref]:
+def _refresh(task: Task, seen: dict[Ref, Object | None], refs: list[Ref], label_selector: str = "") -> list[Ref]:
     """Read `refs` into `seen`. Return those that could be read, and report the others."""
     refreshed = []
-    for ref, live in read_each(cluster.api, refs, label_selector).items():
+    for ref, live in read_each(task.api, refs, label_selector).items():
         if isinstance(live, Failure):
-            cluster.report.fail(Outcome(ref, "failed", error=live).message)
+            task.report.fail(Outcome(ref, "failed", error=live).message)
         else:
             seen[ref] = live
             refreshed.append(ref)
     return refreshed
 
 
-def _report(cluster: Cluster, ref: Ref, live: Object | None, problem: str) -> None:
-    cluster.report.fail("; ".join([f"{ref}: {problem}", *explain(cluster.api, ref, live)]))
+def _report(task: Task, ref: Ref, live: Object | None, problem: str) -> None:
+    task.report.fail("; ".join([f"{ref}: {problem}", *explain(task.api, ref, live)]))

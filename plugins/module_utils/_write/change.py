@@ -12,7 +12,7 @@ from .._client.transport import pauses
 from .._failure import Failure, unexpected
 from .._objects.metadata import MANAGER, content_of, dig, is_being_deleted, owns_its_claims
 from .._objects.resources import Object, Ref
-from .._task.context import Cluster
+from .._task.context import Task
 from .._task.report import Action, Outcome
 from .guards import Act, Threat, check
 from .read import in_parallel
@@ -29,9 +29,9 @@ class Change(ABC):
     origin = ""
     declared: Container[str] = ()
 
-    def __init__(self, cluster: Cluster, ref: Ref, live: Object | None) -> None:
-        self.cluster = cluster
-        self.api = cluster.api
+    def __init__(self, task: Task, ref: Ref, live: Object | None) -> None:
+        self.task = task
+        self.api = task.api
         self.ref = ref
         self.before = live
         self.changed = False
@@ -71,16 +71,16 @@ class Change(ABC):
     def write(self, send: Callable[[bool], Object], predict: Callable[[], Object]) -> Object:
         """Call `send(dry_run)`. In check mode, fall back on `predict` where the server cannot try the write."""
         try:
-            return send(self.cluster.check_mode)
+            return send(self.task.check_mode)
         except Refusal as refusal:
-            if not (self.cluster.check_mode and self._excuses(refusal)):
+            if not (self.task.check_mode and self._excuses(refusal)):
                 raise
         return predict()
 
     def delete(self, threat: Threat, *, orphan: bool = False) -> None:
         """The one place that deletes."""
         check(threat)
-        if not self.cluster.check_mode:
+        if not self.task.check_mode:
             self.is_gone = self.api.delete(self.ref, threat.live, orphan=orphan)
         self.changed = self._deleted = True
 
@@ -91,13 +91,13 @@ class Change(ABC):
         try:
             self.api.create(self.ref, content_of(replacement), MANAGER, dry_run=True)
         except Refusal as refusal:
-            if refusal.reason != "AlreadyExists" and not (self.cluster.check_mode and self._excuses(refusal)):
+            if refusal.reason != "AlreadyExists" and not (self.task.check_mode and self._excuses(refusal)):
                 raise Failure(f"it stays, because its replacement was refused: {refusal}") from None
         # What a custom resource owns, keys and tokens among it, is meant for its successor too. So are claims.
         self.delete(threat, orphan=self.ref.resource.is_custom or owns_its_claims(live))
         deadline = time.monotonic() + _DELETION_SECONDS
         for pause in pauses():
-            if self.cluster.check_mode or _uid(self.api.get(self.ref)) != _uid(live):
+            if self.task.check_mode or _uid(self.api.get(self.ref)) != _uid(live):
                 return
             if time.monotonic() > deadline:
                 raise Failure(
@@ -137,16 +137,12 @@ class Change(ABC):
     def _excuses(self, refusal: Refusal) -> bool:
         """Say whether a refused dry run tells nothing about the real run, and warn if so."""
         if namespace := refusal.missing_namespace:
-            if namespace not in self.cluster.planned_namespaces:
-                self.cluster.report.warn(
-                    f"the namespace {namespace} does not exist yet; check mode assumes that it will"
-                )
+            if namespace not in self.task.planned_namespaces:
+                self.task.report.warn(f"the namespace {namespace} does not exist yet; check mode assumes that it will")
         elif refusal.lacks_permission:
-            self.cluster.report.warn(
-                "these credentials cannot write, so the server has not validated the changes shown"
-            )
+            self.task.report.warn("these credentials cannot write, so the server has not validated the changes shown")
         elif refusal.lacks_prerequisite:
-            self.cluster.report.warn(f"{self.ref} needs something that does not exist yet, and was not validated")
+            self.task.report.warn(f"{self.ref} needs something that does not exist yet, and was not validated")
         else:
             return False
         return True
@@ -164,7 +160,7 @@ class Removal(Change):
     """Deletes an object, unless a guard objects."""
 
     def threat(self, live: Object) -> Threat:
-        return Threat(Act.DELETE, self.cluster, self.ref, live)
+        return Threat(Act.DELETE, self.task, self.ref, live)
 
     def is_needed(self, live: Object | None) -> bool:
         return live is not None and not is_being_deleted(live)
@@ -182,12 +178,12 @@ def run_all(changes: Sequence[Change]) -> list[Outcome]:
     return [outcomes.get(change) or change.settled() for change in changes]
 
 
-def run_or_stop(cluster: Cluster, change: Change) -> Outcome:
+def run_or_stop(task: Task, change: Change) -> Outcome:
     """Run one change and record it. End the task if it fails."""
     outcome = change.run()
-    cluster.report.record([outcome])
+    task.report.record([outcome])
     if outcome.error:
-        cluster.report.stop_if_failed()
+        task.report.stop_if_failed()
     return outcome
 
 

@@ -25,7 +25,7 @@ from .._objects.metadata import (
 )
 from .._objects.resources import Object, Ref
 from .._objects.stored import ADOPTED, DECLARED, KEEPER, REWRITTEN, ROTATIONS, json_annotation, read_json_annotation
-from .._task.context import Cluster
+from .._task.context import Task
 from .change import Change, refuse_if_being_deleted
 from .guards import Act, Threat, check
 
@@ -36,13 +36,13 @@ class Edit(Change):
     """Looks after labels, annotations and owners. A subclass supplies the data."""
 
     def __init__(
-        self, cluster: Cluster, ref: Ref, live: Object | None, labels: Mapping[str, str], *, owned: bool | None
+        self, task: Task, ref: Ref, live: Object | None, labels: Mapping[str, str], *, owned: bool | None
     ) -> None:
         """`owned` is True to be controlled by the task's owner, False to have no owner, None to leave that alone."""
-        super().__init__(cluster, ref, live)
-        self._labels = {**labels, **cluster.labels}
+        super().__init__(task, ref, live)
+        self._labels = {**labels, **task.labels}
         self._owned = owned
-        self.declared = {*self._labels, *cluster.annotations}
+        self.declared = {*self._labels, *task.annotations}
 
     @abstractmethod
     def revise(self, draft: Object, live: Object | None) -> list[str]:
@@ -52,7 +52,7 @@ class Edit(Change):
         return False
 
     def threat(self, live: Object, _draft: Object) -> Threat:
-        return Threat(Act.OVERWRITE, self.cluster, self.ref, live)
+        return Threat(Act.OVERWRITE, self.task, self.ref, live)
 
     def prepare(self, _live: Object, _draft: Object) -> None:
         """Do what has to be done once the guards have agreed, and before `live` changes."""
@@ -75,7 +75,7 @@ class Edit(Change):
             self.prepare(live, draft)
         if live is not None and must_recreate:
             self.clear_the_way(replace(self.threat(live, draft), act=Act.RECREATE), draft)
-            if self.cluster.check_mode:
+            if self.task.check_mode:
                 return draft
             live = None
 
@@ -85,8 +85,8 @@ class Edit(Change):
             return self.api.patch(self.ref, live, merge_patch(content_of(live), draft), MANAGER, dry_run=dry_run)
 
         after = self.write(send, lambda: {**draft, "metadata": {**(live or draft)["metadata"], **draft["metadata"]}})
-        self.changed |= live is None or self.cluster.check_mode or content_of(after) != content_of(live)
-        return after if self.cluster.check_mode else self._note_rewritten_labels(draft, after)
+        self.changed |= live is None or self.task.check_mode or content_of(after) != content_of(live)
+        return after if self.task.check_mode else self._note_rewritten_labels(draft, after)
 
     def _note_rewritten_labels(self, sent: Object, stored: Object) -> Object:
         """Record what an admission webhook has made of our labels, or every run would send them again."""
@@ -113,7 +113,7 @@ class Edit(Change):
         declared = {
             "data": sorted(self.revise(draft, live)),
             "labels": sorted(self._labels),
-            "annotations": sorted(self.cluster.annotations),
+            "annotations": sorted(self.task.annotations),
         }
         labels = {key: value for key, value in labels_of(draft).items() if key not in previous.get("labels", ())}
         notes = {
@@ -121,11 +121,11 @@ class Edit(Change):
         }
         notes[DECLARED] = json_annotation({section: keys for section, keys in declared.items() if keys})
         draft["metadata"]["ownerReferences"] = self._owner_references(draft)
-        return with_metadata(draft, {**labels, **self._labels_as_stored(live)}, {**notes, **self.cluster.annotations})
+        return with_metadata(draft, {**labels, **self._labels_as_stored(live)}, {**notes, **self.task.annotations})
 
     def _owner_references(self, draft: Object) -> list[dict[str, Any]]:
         present: list[dict[str, Any]] = draft["metadata"].get("ownerReferences", [])
-        owner = self.cluster.owner
+        owner = self.task.owner
         if self._owned is False:
             return []
         if not self._owned or owner is None or (controller_of(draft) or {}).get("uid") == owner.uid:

@@ -12,7 +12,7 @@ from .._objects.managers import sets_on
 from .._objects.metadata import DOMAIN, annotations_of, controller_of
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import DECLARED, KEEPER, KEEPERS_KEYS, Stored
-from .._task.context import Cluster
+from .._task.context import Task
 
 _KEEP_ANNOTATIONS = {f"{DOMAIN}/keep": "true", "helm.sh/resource-policy": "keep"}
 _IRREPLACEABLE_KINDS = (
@@ -45,7 +45,7 @@ class Threat:
     """Something that is about to be done to an existing object."""
 
     act: Act
-    cluster: Cluster
+    task: Task
     ref: Ref
     live: Object
     # Of a Secret: the keys whose values an overwrite changes, and those that the task has the right to lose.
@@ -80,7 +80,7 @@ class Objection(NamedTuple):
 
 def first_objection(threat: Threat) -> Objection | None:
     for guard in GUARDS:
-        is_waived = guard.yields_to_take_over and threat.cluster.take_over
+        is_waived = guard.yields_to_take_over and threat.task.take_over
         if threat.act in guard.acts and not is_waived and (reason := guard.objection(threat)):
             return Objection(reason, guard.remedy)
     return None
@@ -91,9 +91,9 @@ def check(threat: Threat) -> None:
         raise Failure(objection.reason)
 
 
-def check_may_change(cluster: Cluster, ref: Ref, live: Object) -> None:
+def check_may_change(task: Task, ref: Ref, live: Object) -> None:
     """Check a change in place that replaces none of a Secret's values."""
-    check(Threat(Act.OVERWRITE, cluster, ref, live))
+    check(Threat(Act.OVERWRITE, task, ref, live))
 
 
 def is_irreplaceable(ref: Ref) -> bool:
@@ -154,10 +154,10 @@ def _foreign_keys(threat: Threat) -> str | None:
 
 
 def _controller(threat: Threat) -> str | None:
-    controller, cluster = controller_of(threat.live), threat.cluster
-    if controller is None or (controller["kind"], controller["name"]) == cluster.former_owner:
+    controller, task = controller_of(threat.live), threat.task
+    if controller is None or (controller["kind"], controller["name"]) == task.former_owner:
         return None
-    if cluster.owner and controller["uid"] == cluster.owner.uid:
+    if task.owner and controller["uid"] == task.owner.uid:
         return None
     advice = "name that as the owner, or set take_over to change it anyway"
     return f"it is controlled by {controller['kind']} {controller['name']}; {advice}"

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from .._objects.metadata import MANAGED_BY, MANAGER, with_metadata
 from .._objects.resources import NAMESPACE, Object
-from .._task.context import Cluster
+from .._task.context import Task
 from .change import Change, refuse_if_being_deleted, run_or_stop
 from .read import read
 
 
-def ensure_namespace(cluster: Cluster, labels: dict[str, str] | None = None) -> None:
+def ensure_namespace(task: Task, labels: dict[str, str] | None = None) -> None:
     """Create the task's namespace if that was asked for. Only the first call does anything."""
-    if not cluster.create_namespace:
+    if not task.create_namespace:
         return
-    cluster.create_namespace = False
-    ref = NAMESPACE.named(cluster.namespace)
-    creation = _Creation(cluster, ref, read(cluster, ref))
+    task.create_namespace = False
+    ref = NAMESPACE.named(task.namespace)
+    creation = _Creation(task, ref, read(task, ref))
     creation.labels = {MANAGED_BY: MANAGER, **(labels or {})}
-    if run_or_stop(cluster, creation).changed:
-        cluster.planned_namespaces.add(ref.name)
+    if run_or_stop(task, creation).changed:
+        task.planned_namespaces.add(ref.name)
 
 
 class _Creation(Change):

@@ -12,7 +12,7 @@ from .._client.errors import Refusal
 from .._client.transport import PARALLEL_REQUESTS
 from .._failure import Failure
 from .._objects.resources import NAMESPACE, Object, Ref
-from .._task.context import Cluster
+from .._task.context import Task
 from .._task.report import Outcome
 
 # An object, None if it does not exist, or why it could not be read.
@@ -49,31 +49,29 @@ def read_each(api: Api, refs: Iterable[Ref], label_selector: str = "") -> dict[R
     return readings
 
 
-def read_all(cluster: Cluster, refs: Sequence[Ref], label_selector: str = "") -> dict[Ref, Object | None]:
+def read_all(task: Task, refs: Sequence[Ref], label_selector: str = "") -> dict[Ref, Object | None]:
     """Read `refs`, or end the task. A failed read is never taken for an absent object."""
-    readings = read_each(cluster.api, refs, label_selector)
+    readings = read_each(task.api, refs, label_selector)
     errors = [(ref, error) for ref in refs if isinstance(error := readings[ref], Failure)]
-    cluster.report.record(Outcome(ref, "failed", error=error) for ref, error in errors)
+    task.report.record(Outcome(ref, "failed", error=error) for ref, error in errors)
     if errors:
-        cluster.report.stop_if_failed()
+        task.report.stop_if_failed()
     return {ref: live for ref, live in readings.items() if not isinstance(live, Failure)}
 
 
-def read(cluster: Cluster, ref: Ref) -> Object | None:
-    return read_all(cluster, [ref])[ref]
+def read(task: Task, ref: Ref) -> Object | None:
+    return read_all(task, [ref])[ref]
 
 
-def is_future_input(cluster: Cluster, what: object, namespace: str | None) -> bool:
+def is_future_input(task: Task, what: object, namespace: str | None) -> bool:
     """In check mode, an input may be missing only because an earlier task has not really made its namespace."""
-    if not (cluster.check_mode and namespace):
+    if not (task.check_mode and namespace):
         return False
-    if namespace not in cluster.known_namespaces:
-        cluster.known_namespaces[namespace] = _get(cluster.api, NAMESPACE.named(namespace)) is not None
-    if not cluster.known_namespaces[namespace]:
-        cluster.report.warn(
-            f"{what} cannot be read before its namespace exists; check mode assumes that it will be there"
-        )
-    return not cluster.known_namespaces[namespace]
+    if namespace not in task.known_namespaces:
+        task.known_namespaces[namespace] = _get(task.api, NAMESPACE.named(namespace)) is not None
+    if not task.known_namespaces[namespace]:
+        task.report.warn(f"{what} cannot be read before its namespace exists; check mode assumes that it will be there")
+    return not task.known_namespaces[namespace]
 
 
 def _get(api: Api, ref: Ref) -> Reading:

@@ -14,7 +14,7 @@ from ..._objects.stored import Stored
 from ..._secrets.discard import discard
 from ..._secrets.keep import Fields, Generated, Given, KeptSecret, keep
 from ..._secrets.restart import read_consumers, restart_consumers
-from ..._task.context import Cluster
+from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from ..._write.read import is_future_input
 from .. import options
@@ -29,23 +29,23 @@ def secret_name(params: Mapping[str, Any]) -> str:
     return names.NAME.check(params.get("secret_name") or f"{name}-auth-token", "the Secret's name")
 
 
-def run(params: Params, cluster: Cluster) -> None:
+def run(params: Params, task: Task) -> None:
     if params["state"] == "absent":
-        discard(cluster, secret_name(params), _KEEPER, lambda _: [TOKEN_KEY])
+        discard(task, secret_name(params), _KEEPER, lambda _: [TOKEN_KEY])
     else:
-        _secure(params, cluster)
-    has_changed = any(outcome.changed for outcome in cluster.report.outcomes)
-    cluster.report.set_condition(_PROGRESSING, "Progressing" if has_changed else "AsExpected", status=has_changed)
+        _secure(params, task)
+    has_changed = any(outcome.changed for outcome in task.report.outcomes)
+    task.report.set_condition(_PROGRESSING, "Progressing" if has_changed else "AsExpected", status=has_changed)
 
 
-def _secure(params: Params, cluster: Cluster) -> None:
-    name, workloads = secret_name(params), read_consumers(cluster, params["restart"])
+def _secure(params: Params, task: Task) -> None:
+    name, workloads = secret_name(params), read_consumers(task, params["restart"])
     rotation = whole_number(params["rotation"], "rotation")
     configured, problem = "", None
     if params["config_secret"]:
-        ref = SECRET.named(names.NAME.check(params["config_secret"], "config_secret"), cluster.namespace)
+        ref = SECRET.named(names.NAME.check(params["config_secret"], "config_secret"), task.namespace)
         try:
-            configured = _configured_token(cluster, ref)
+            configured = _configured_token(task, ref)
         except Failure as failure:
             # The stored token may be the configured one, which is never rotated.
             problem, rotation = failure, 0
@@ -54,33 +54,33 @@ def _secure(params: Params, cluster: Cluster) -> None:
         {"app": "scylla", "app.kubernetes.io/name": "scylla", "scylla/cluster": params["name"]}
     )
     secret = KeptSecret(
-        name, lambda stored: _fields(cluster, stored, configured, rotation), labels=labels, owned=True, keeper=_KEEPER
+        name, lambda stored: _fields(task, stored, configured, rotation), labels=labels, owned=True, keeper=_KEEPER
     )
     try:
-        kept = keep(cluster, secret)
+        kept = keep(task, secret)
         token = _consumed(kept.data)
-        cluster.report.values.update(
+        task.report.values.update(
             source="config" if configured else "generated" if kept.generated else "existing",
             rotated=bool(kept.rotated),
-            checksum=restart_consumers(cluster, kept, _consumed, workloads),
+            checksum=restart_consumers(task, kept, _consumed, workloads),
         )
-        options.reveal(params, cluster, token or {})
+        options.reveal(params, task, token or {})
     finally:
         if problem:
-            cluster.report.fail(problem)
+            task.report.fail(problem)
 
 
-def _configured_token(cluster: Cluster, ref: Ref) -> str:
+def _configured_token(task: Task, ref: Ref) -> str:
     with about(f"the agent's config {ref}"):
-        live = cluster.api.get(ref)
+        live = task.api.get(ref)
         if live is None:
-            if is_future_input(cluster, ref, ref.namespace):
+            if is_future_input(task, ref, ref.namespace):
                 return ""
             raise Failure("it does not exist; create it, or leave out config_secret")
         return check_usable(_token_in(secret_data(live), CONFIG_KEY))
 
 
-def _fields(cluster: Cluster, stored: Stored, configured: str, rotation: int) -> Fields:
+def _fields(task: Task, stored: Stored, configured: str, rotation: int) -> Fields:
     if configured:
         return {TOKEN_KEY: _configured_field(stored, configured, rotation)}
     with about("it was left as it is, for you to correct or delete"):
@@ -88,7 +88,7 @@ def _fields(cluster: Cluster, stored: Stored, configured: str, rotation: int) ->
     # Nothing says whether the number has risen since this token was configured, so it counts as not having risen.
     adopts = has_token and TOKEN_KEY in stored.given_keys and not stored.rotations.get(TOKEN_KEY)
     if adopts and rotation:
-        cluster.report.warn(f"the token from config_secret stays; to replace it, raise rotation above {rotation}")
+        task.report.warn(f"the token from config_secret stays; to replace it, raise rotation above {rotation}")
     return {TOKEN_KEY: Generated(lambda: token_file(generate_token()), rotation, lambda _: has_token, adopts)}
 
 

@@ -10,14 +10,14 @@ from ..._failure import Failure, about
 from ..._input import names
 from ..._manifests.job_runs import JobRuns
 from ..._manifests.manifest import RBAC, Manifest
-from ..._manifests.manifest_set import AppliedSet
+from ..._manifests.manifest_set import ManifestSet
 from ..._manifests.site import Site
-from ..._manifests.sync import applied_set, apply_set, remove_set
+from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets
 from ..._objects.metadata import dig
 from ..._objects.resources import BUILT_IN, SERVICE_ACCOUNT
 from ..._objects.rules import Ignore, WaitFor
-from ..._task.context import Cluster
+from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from ..._task.report import Report
 from ..._wait.wait import wait_until_gone, wait_until_ready
@@ -33,13 +33,13 @@ _ACCOUNT = "installer-sa"
 Parsed = TypeVar("Parsed")
 
 
-def run(params: Params, cluster: Cluster) -> None:
-    take_up(cluster, params["_earlier_removals"])
+def run(params: Params, task: Task) -> None:
+    take_up(task, params["_earlier_removals"])
     try:
-        _converge(params, cluster)
+        _converge(params, task)
     finally:
         if params["_earlier_removals"] is not None:
-            pass_on(cluster)
+            pass_on(task)
 
 
 def declared_manifests(params: Params, report: Report) -> list[Manifest]:
@@ -47,23 +47,23 @@ def declared_manifests(params: Params, report: Report) -> list[Manifest]:
     return [*installer, *load_manifests(params, report)]
 
 
-def _converge(params: Params, cluster: Cluster) -> None:
-    _check_options(params, cluster)
-    report = cluster.report
-    owners_state = dig(cluster.owner and cluster.owner.live, "spec", "managementState")
+def _converge(params: Params, task: Task) -> None:
+    _check_options(params, task)
+    report = task.report
+    owners_state = dig(task.owner and task.owner.live, "spec", "managementState")
     report.values["management_state"] = params["management_state"] or owners_state or "Managed"
     if report.values["management_state"] in ("Unmanaged", "Removed"):
         report.is_managed = False
         return
 
-    group, is_present = _set(params, cluster), params["state"] == "present"
-    targets = find_targets(cluster, declared_manifests(params, report), must_be_served=is_present)
-    (_apply if is_present else _remove)(params, cluster, group, targets)
+    manifest_set, is_present = _set(params, task), params["state"] == "present"
+    targets = find_targets(task, declared_manifests(params, report), must_be_served=is_present)
+    (_apply if is_present else _remove)(params, task, manifest_set, targets)
 
 
-def _set(params: Params, cluster: Cluster) -> AppliedSet:
+def _set(params: Params, task: Task) -> ManifestSet:
     return replace(
-        applied_set(cluster, params["name"] or _UNNAMED, prune=params["prune"]),
+        named_set(task, params["name"] or _UNNAMED, prune=params["prune"]),
         recreate=params["recreate"],
         patch=params["patch"],
         run_jobs_once=params["run_jobs_once"],
@@ -74,26 +74,27 @@ def _set(params: Params, cluster: Cluster) -> AppliedSet:
     )
 
 
-def _apply(params: Params, cluster: Cluster, group: AppliedSet, targets: list[Target]) -> None:
+def _apply(params: Params, task: Task, manifest_set: ManifestSet, targets: list[Target]) -> None:
     wait_for = _parse_each(params, "wait_for", WaitFor.of)
     for index, rule in enumerate(wait_for):
-        if not (cluster.report.error or any(rule.covers(target.ref) for target in targets)):
+        if not (task.report.error or any(rule.covers(target.ref) for target in targets)):
             raise Failure(f"wait_for[{index}] names none of the manifests' objects; check its kind and name")
-    runs = JobRuns(cluster, group, targets)
-    outcomes = apply_set(cluster, group, targets, runs)
+    runs = JobRuns(task, manifest_set, targets)
+    outcomes = apply_manifests(task, manifest_set, targets, runs)
     runs.record({outcome.ref: outcome.after for outcome in outcomes}, with_completions=params["wait"])
     awaited = [each for each in outcomes if params["wait"] or any(rule.covers(each.ref) for rule in wait_for)]
-    if awaited and not (cluster.report.error or cluster.check_mode):
+    if awaited and not (task.report.error or task.check_mode):
         runs.record(
-            wait_until_ready(cluster, awaited, group.timeout, group.label, wait_for), with_completions=params["wait"]
+            wait_until_ready(task, awaited, manifest_set.timeout, manifest_set.label, wait_for),
+            with_completions=params["wait"],
         )
 
 
-def _remove(params: Params, cluster: Cluster, group: AppliedSet, targets: list[Target]) -> None:
-    deletes_what_it_names = params["state"] == "absent" and not group.patch
-    remove_set(cluster, group, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
-    if params["wait"] and not cluster.report.error:
-        cluster.removals.is_held = not wait_until_gone(cluster, cluster.removals.terminating, group.timeout)
+def _remove(params: Params, task: Task, manifest_set: ManifestSet, targets: list[Target]) -> None:
+    deletes_what_it_names = params["state"] == "absent" and not manifest_set.patch
+    remove_manifests(task, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
+    if params["wait"] and not task.report.error:
+        task.removals.is_held = not wait_until_gone(task, task.removals.terminating, manifest_set.timeout)
 
 
 def _parse_each(params: Params, option: str, parse: Callable[[Mapping[str, Any]], Parsed]) -> list[Parsed]:
@@ -104,13 +105,13 @@ def _parse_each(params: Params, option: str, parse: Callable[[Mapping[str, Any]]
     return parsed
 
 
-def _check_options(params: Params, cluster: Cluster) -> None:
+def _check_options(params: Params, task: Task) -> None:
     if params["name"]:
         names.SHORT_NAME.check(params["name"], "the name")
     if params["prune"] and not params["name"]:
         raise Failure("prune needs name")
     for option in ("prune", "installer_role", "create_namespace"):
-        if params[option] and not cluster.namespace:
+        if params[option] and not task.namespace:
             raise Failure(f"{option} needs namespace")
     for option in ("installer_role", "recreate", "take_over_from", "run_jobs_once"):
         if params[option] and params["patch"]:

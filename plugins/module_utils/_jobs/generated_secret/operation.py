@@ -11,30 +11,28 @@ from ..._objects.stored import DECLARED, KEEPERS_KEYS, Stored
 from ..._secrets.discard import discard
 from ..._secrets.keep import Fields, Generated, Given, KeptSecret, keep, warn_if_collectable
 from ..._secrets.restart import read_consumers, restart_consumers
-from ..._task.context import Cluster
+from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from .. import options
 from .fields import Field, parse_field
 
 
-def run(params: Params, cluster: Cluster) -> None:
+def run(params: Params, task: Task) -> None:
     declared = _parse(params["fields"] or {})
     if params["state"] == "absent":
-        discard(cluster, params["name"], "", lambda stored: _own_keys(stored, declared))
+        discard(task, params["name"], "", lambda stored: _own_keys(stored, declared))
         return
     if not declared:
         raise Failure("fields is required, unless state is absent")
-    owned, workloads = options.ownership(params), read_consumers(cluster, params["restart"])
+    owned, workloads = options.ownership(params), read_consumers(task, params["restart"])
 
     secret = KeptSecret(params["name"], _fields(declared), type=params["type"], owned=owned)
-    kept = keep(cluster, secret)
+    kept = keep(task, secret)
     if owned is None:
-        warn_if_collectable(cluster, [kept])
-    checksum = restart_consumers(
-        cluster, kept, lambda data: data if declared.keys() <= data.keys() else None, workloads
-    )
-    cluster.report.values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
-    options.reveal(params, cluster, {key: value for key, value in kept.data.items() if key in declared})
+        warn_if_collectable(task, [kept])
+    checksum = restart_consumers(task, kept, lambda data: data if declared.keys() <= data.keys() else None, workloads)
+    task.report.values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
+    options.reveal(params, task, {key: value for key, value in kept.data.items() if key in declared})
 
 
 def _parse(fields: Mapping[str, object]) -> dict[str, Field]:

@@ -11,7 +11,7 @@ from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.discard import discard
 from ..._secrets.keep import Fields, Given, KeptSecret, keep
-from ..._task.context import Cluster
+from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from ..._task.report import Outcome
 from ..._write.namespace import ensure_namespace
@@ -23,35 +23,33 @@ from .formats import DATA_KEYS, FORMATS, Access, Layout, have_same_meaning
 _KEEPER = "kubeconfig_secret"
 
 
-def run(params: Params, cluster: Cluster) -> None:
+def run(params: Params, task: Task) -> None:
     name = names.NAME.check(params["name"], "the name")
-    names.NAMESPACE.check(cluster.namespace, "the namespace, which defaults to the name,")
-    ref = SECRET.named(
-        names.NAME.check(params["secret_name"] or f"{name}-kubeconfig", "secret_name"), cluster.namespace
-    )
-    cluster.report.values.update(pending=False, expiring=False, not_after=None)
-    if params["state"] == "absent" or (cluster.owner and is_being_deleted(cluster.owner.live)):
-        discard(cluster, ref.name, _KEEPER, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
+    names.NAMESPACE.check(task.namespace, "the namespace, which defaults to the name,")
+    ref = SECRET.named(names.NAME.check(params["secret_name"] or f"{name}-kubeconfig", "secret_name"), task.namespace)
+    task.report.values.update(pending=False, expiring=False, not_after=None)
+    if params["state"] == "absent" or (task.owner and is_being_deleted(task.owner.live)):
+        discard(task, ref.name, _KEEPER, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
         return
 
     if not params["server"]:
         raise Failure("server is required, unless state is absent")
     server = addresses.https_url(params["server"])
     organization = names.LABEL_VALUE.check(params["organization"] or "", "the organization")
-    source = CertificateSource(params["cert_secret"] or {}, f"{name}-app-operator-api", cluster.namespace)
-    ensure_namespace(cluster)
+    source = CertificateSource(params["cert_secret"] or {}, f"{name}-app-operator-api", task.namespace)
+    ensure_namespace(task)
 
-    certificate = source.wait(cluster.api, 0 if cluster.check_mode else params["cert_timeout"])
+    certificate = source.wait(task.api, 0 if task.check_mode else params["cert_timeout"])
     if certificate:
-        _report_validity(cluster, source, certificate, params["expiry_warning_days"])
-    elif params["on_missing_cert"] == "pending" or not is_future_input(cluster, source, source.namespace):
-        _report_pending(cluster, ref, source, must_fail=params["on_missing_cert"] == "fail")
+        _report_validity(task, source, certificate, params["expiry_warning_days"])
+    elif params["on_missing_cert"] == "pending" or not is_future_input(task, source, source.namespace):
+        _report_pending(task, ref, source, must_fail=params["on_missing_cert"] == "fail")
         return
     material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
     layout = FORMATS[params["format"]](Access(name, organization, server, *material))
     labels = names.fitting_labels(layout.labels)
     keep(
-        cluster,
+        task,
         KeptSecret(
             ref.name,
             lambda stored: _fields(stored, layout),
@@ -72,8 +70,8 @@ def _fields(stored: Stored, layout: Layout) -> Fields:
     return {"kubeConfig": None, "value": None, **{key: Given(value) for key, value in {**wanted, **right}.items()}}
 
 
-def _report_validity(cluster: Cluster, source: CertificateSource, certificate: Certificate, warning_days: int) -> None:
-    now, report = datetime.now(timezone.utc), cluster.report
+def _report_validity(task: Task, source: CertificateSource, certificate: Certificate, warning_days: int) -> None:
+    now, report = datetime.now(timezone.utc), task.report
     is_expiring = (certificate.not_after - now).days < warning_days
     report.values.update(expiring=is_expiring, not_after=f"{certificate.not_after:%Y-%m-%dT%H:%M:%SZ}")
     if is_expiring:
@@ -82,9 +80,9 @@ def _report_validity(cluster: Cluster, source: CertificateSource, certificate: C
         report.warn(f"{source} is not valid before {certificate.not_before:%Y-%m-%dT%H:%M:%SZ}")
 
 
-def _report_pending(cluster: Cluster, ref: Ref, source: CertificateSource, *, must_fail: bool) -> None:
-    report = cluster.report
-    exists = read(cluster, ref) is not None
+def _report_pending(task: Task, ref: Ref, source: CertificateSource, *, must_fail: bool) -> None:
+    report = task.report
+    exists = read(task, ref) is not None
     report.record([Outcome(ref, "unchanged")] if exists else [])
     message = f"{source} is missing or empty, so {ref} {'stays as it is' if exists else 'was not created'}"
     report.values["pending"] = True

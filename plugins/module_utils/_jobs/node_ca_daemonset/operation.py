@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from ..._input import names
 from ..._manifests.manifest import Manifest
-from ..._manifests.manifest_set import AppliedSet
-from ..._manifests.sync import applied_set, apply_set, remove_set
+from ..._manifests.manifest_set import ManifestSet
+from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets
 from ..._objects.metadata import annotations_of, dig, is_being_deleted, labels_of
 from ..._objects.resources import CONFIG_MAP, DAEMON_SET, SERVICE_ACCOUNT, Object, Ref
-from ..._task.context import Cluster
+from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from ..._task.report import Outcome
 from ..._wait.wait import wait_until_ready
@@ -22,57 +22,57 @@ from . import objects as node_ca
 _ALLOWS_HOST_PATH = {"pod-security.kubernetes.io/enforce": "privileged"}
 
 
-def run(params: Params, cluster: Cluster) -> None:
+def run(params: Params, task: Task) -> None:
     name = names.SHORT_NAME.check(params["name"], "the name")
-    ref = DAEMON_SET.named(name, cluster.namespace)
-    config_map = CONFIG_MAP.named(names.NAME.check(params["config_map"], "config_map"), cluster.namespace)
+    ref = DAEMON_SET.named(name, task.namespace)
+    config_map = CONFIG_MAP.named(names.NAME.check(params["config_map"], "config_map"), task.namespace)
     # The capitals keep it apart from every set that a user can name.
-    group = applied_set(cluster, names.shorten(f"NodeCA.{name}"))
+    manifest_set = named_set(task, names.shorten(f"NodeCA.{name}"))
     converge = _install if params["state"] == "present" else _uninstall
-    _report_rollout(cluster, ref, converge(params, cluster, group, ref, config_map))
+    _report_rollout(task, ref, converge(params, task, manifest_set, ref, config_map))
 
 
-def _install(params: Params, cluster: Cluster, group: AppliedSet, ref: Ref, config_map: Ref) -> Object | None:
+def _install(params: Params, task: Task, manifest_set: ManifestSet, ref: Ref, config_map: Ref) -> Object | None:
     is_ours = params["registries"] is not None
-    data = node_ca.config_map_data(params["registries"]) if is_ours else _foreign_data(cluster, config_map)
+    data = node_ca.config_map_data(params["registries"]) if is_ours else _foreign_data(task, config_map)
     daemon_set = _daemon_set(ref, node_ca.daemon_set_spec(params, data))
     account = Manifest(SERVICE_ACCOUNT.named(ref.name, ref.namespace).blank())
     certificates = [Manifest({**config_map.blank(), "data": data})] if is_ours else []
 
-    ensure_namespace(cluster, _ALLOWS_HOST_PATH)
-    outcomes = [each for each in _apply(cluster, group, account, *certificates, daemon_set) if each.ref == ref]
+    ensure_namespace(task, _ALLOWS_HOST_PATH)
+    outcomes = [each for each in _apply(task, manifest_set, account, *certificates, daemon_set) if each.ref == ref]
     if outcomes[0].error:
-        cluster.report.stop_if_failed()
-    if params["wait"] and not cluster.report.error:
-        return wait_until_ready(cluster, outcomes, params["wait_timeout"])[ref]
+        task.report.stop_if_failed()
+    if params["wait"] and not task.report.error:
+        return wait_until_ready(task, outcomes, params["wait_timeout"])[ref]
     return outcomes[0].after
 
 
-def _foreign_data(cluster: Cluster, config_map: Ref) -> dict[str, str]:
-    live = read(cluster, config_map)
-    if live is None and not is_future_input(cluster, config_map, config_map.namespace):
-        cluster.report.warn(f"{config_map} does not exist, so the pods cannot start; create it, or set registries")
+def _foreign_data(task: Task, config_map: Ref) -> dict[str, str]:
+    live = read(task, config_map)
+    if live is None and not is_future_input(task, config_map, config_map.namespace):
+        task.report.warn(f"{config_map} does not exist, so the pods cannot start; create it, or set registries")
     return {**(dig(live, "data") or {}), **(dig(live, "binaryData") or {})}
 
 
-def _uninstall(params: Params, cluster: Cluster, group: AppliedSet, ref: Ref, config_map: Ref) -> Object | None:
+def _uninstall(params: Params, task: Task, manifest_set: ManifestSet, ref: Ref, config_map: Ref) -> Object | None:
     account = SERVICE_ACCOUNT.named(ref.name, ref.namespace)
-    found = read_all(cluster, [ref, account, config_map])
+    found = read_all(task, [ref, account, config_map])
     live = found[ref]
-    if live and group.hash_annotation not in annotations_of(live):
-        cluster.report.warn(f"{ref} was not made by this module, so the CAs that it wrote stay trusted")
-    elif live and not is_being_deleted(live) and not cluster.check_mode:
+    if live and manifest_set.hash_annotation not in annotations_of(live):
+        task.report.warn(f"{ref} was not made by this module, so the CAs that it wrote stay trusted")
+    elif live and not is_being_deleted(live) and not task.check_mode:
         withdrawal = _daemon_set(ref, node_ca.withdrawing(live["spec"]))
-        live = wait_until_ready(cluster, _apply(cluster, group, withdrawal), params["wait_timeout"]).get(ref, live)
-        if cluster.report.error:
-            cluster.report.fail(f"{ref} stays until every node has withdrawn the trust; run again")
+        live = wait_until_ready(task, _apply(task, manifest_set, withdrawal), params["wait_timeout"]).get(ref, live)
+        if task.report.error:
+            task.report.fail(f"{ref} stays until every node has withdrawn the trust; run again")
             return live
 
     # Pods cannot withdraw anything without their account, so the rest goes only after the DaemonSet.
-    _remove(cluster, group, Act.DELETE, ref)
-    cluster.report.stop_if_failed()
-    rest = [account, config_map] if group.label in labels_of(found[config_map]) else [account]
-    _remove(cluster, group, Act.PRUNE, *rest)
+    _remove(task, manifest_set, Act.DELETE, ref)
+    task.report.stop_if_failed()
+    rest = [account, config_map] if manifest_set.label in labels_of(found[config_map]) else [account]
+    _remove(task, manifest_set, Act.PRUNE, *rest)
     return None
 
 
@@ -80,16 +80,16 @@ def _daemon_set(ref: Ref, spec: Object) -> Manifest:
     return Manifest({**ref.blank(), "spec": spec}, is_always_own=True, owns_whole_spec=True)
 
 
-def _apply(cluster: Cluster, group: AppliedSet, *manifests: Manifest) -> list[Outcome]:
-    return apply_set(cluster, group, find_targets(cluster, manifests, must_be_served=True))
+def _apply(task: Task, manifest_set: ManifestSet, *manifests: Manifest) -> list[Outcome]:
+    return apply_manifests(task, manifest_set, find_targets(task, manifests, must_be_served=True))
 
 
-def _remove(cluster: Cluster, group: AppliedSet, act: Act, *refs: Ref) -> None:
-    remove_set(cluster, group, [Target(ref, Manifest(ref.blank())) for ref in refs], act)
+def _remove(task: Task, manifest_set: ManifestSet, act: Act, *refs: Ref) -> None:
+    remove_manifests(task, manifest_set, [Target(ref, Manifest(ref.blank())) for ref in refs], act)
 
 
-def _report_rollout(cluster: Cluster, ref: Ref, live: Object | None) -> None:
-    report, generation = cluster.report, dig(live, "metadata", "generation")
+def _report_rollout(task: Task, ref: Ref, live: Object | None) -> None:
+    report, generation = task.report, dig(live, "metadata", "generation")
 
     def count(field: str) -> int:
         return int(dig(live, "status", field) or 0)

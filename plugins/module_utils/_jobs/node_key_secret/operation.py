@@ -12,7 +12,7 @@ from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import SECRET, Object
 from ..._objects.stored import Stored
 from ..._secrets.keep import Fields, Generated, Kept, KeptSecret, keep_each, warn_if_collectable
-from ..._task.context import Cluster
+from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from ..._write.change import refuse_if_being_deleted
 from ..._write.read import read_all
@@ -25,40 +25,40 @@ _KEEPER = "node_key_secret"
 _UNKNOWN = "(known after the run)"
 
 
-def run(params: Params, cluster: Cluster) -> None:
+def run(params: Params, task: Task) -> None:
     nodes, owned = NodeSet.of(params), options.ownership(params)
-    imports = _imports(params, nodes, cluster)
+    imports = _imports(params, nodes, task)
     peer_addresses = {ordinal: _peer_address(params["peer_address"], nodes, ordinal) for ordinal in nodes.ordinals}
 
-    record, live = _read(cluster, nodes)
+    record, live = _read(task, nodes)
     recorded = nodes.recorded(record)
     may_give_up = params["on_lost"] == "generate"
     replicas = [Replica(i, nodes.pinned.get(i), recorded.get(i), imports.get(i), may_give_up) for i in nodes.ordinals]
-    expected = _check_identities(cluster, nodes, replicas, live, recorded)
+    expected = _check_identities(task, nodes, replicas, live, recorded)
 
     secrets = [(_secret(nodes, each, expected[each.ordinal], owned=owned), live[each.ordinal]) for each in replicas]
-    kept = keep_each(cluster, secrets + (_scaled_down(cluster, nodes, recorded) if owned is False else []))
+    kept = keep_each(task, secrets + (_scaled_down(task, nodes, recorded) if owned is False else []))
     if owned is None:
-        warn_if_collectable(cluster, kept.values())
+        warn_if_collectable(task, kept.values())
 
     done = {i: kept[nodes.secret_name(i)] for i in nodes.ordinals if nodes.secret_name(i) in kept}
     contents = {i: each.data[node_key.DATA_KEY] for i, each in done.items() if node_key.DATA_KEY in each.data}
     ids = {i: id_of(contents[i]) if i in contents else expected[i] for i in done}
-    _report_nodes(cluster, nodes, ids, peer_addresses)
-    options.reveal(params, cluster, {str(ordinal): content for ordinal, content in contents.items()})
+    _report_nodes(task, nodes, ids, peer_addresses)
+    options.reveal(params, task, {str(ordinal): content for ordinal, content in contents.items()})
 
     entries = {nodes.secret_name(ordinal): node_id or _UNKNOWN for ordinal, node_id in ids.items()}
-    superseded = {each.ref.name: _given_up(cluster, each, recorded.get(i)) for i, each in done.items()}
-    extend_record(cluster, nodes.record, record, entries, superseded)
+    superseded = {each.ref.name: _given_up(task, each, recorded.get(i)) for i, each in done.items()}
+    extend_record(task, nodes.record, record, entries, superseded)
 
 
-def _imports(params: Params, nodes: NodeSet, cluster: Cluster) -> dict[int, node_key.NodeKey]:
+def _imports(params: Params, nodes: NodeSet, task: Task) -> dict[int, node_key.NodeKey]:
     imports = {}
     for ordinal, content in by_ordinal(params, "import_keys").items():
         with about(f"import_keys[{ordinal}]"):
             imports[ordinal] = node_key.parse(content)
         if ordinal not in nodes.ordinals:
-            cluster.report.warn(f"import_keys[{ordinal}] was not used, because there is no replica {ordinal}")
+            task.report.warn(f"import_keys[{ordinal}] was not used, because there is no replica {ordinal}")
     return imports
 
 
@@ -70,20 +70,18 @@ def _peer_address(pattern: str, nodes: NodeSet, ordinal: int) -> str:
     return address
 
 
-def _read(cluster: Cluster, nodes: NodeSet) -> tuple[Object | None, dict[int, Object | None]]:
+def _read(task: Task, nodes: NodeSet) -> tuple[Object | None, dict[int, Object | None]]:
     refs = {ordinal: SECRET.named(nodes.secret_name(ordinal), nodes.namespace) for ordinal in nodes.ordinals}
     labels = selector(nodes.shared_labels)
-    found = read_all(cluster, [nodes.record, *refs.values()], labels)
+    found = read_all(task, [nodes.record, *refs.values()], labels)
     known = {**nodes.recorded(found[nodes.record]), **nodes.pinned}
     # Another run may have written a Secret and then its entry between our two reads.
-    found.update(
-        read_all(cluster, [ref for i, ref in refs.items() if i in known and not dig(found[ref], "data")], labels)
-    )
+    found.update(read_all(task, [ref for i, ref in refs.items() if i in known and not dig(found[ref], "data")], labels))
     return found[nodes.record], {ordinal: found[ref] for ordinal, ref in refs.items()}
 
 
 def _check_identities(
-    cluster: Cluster,
+    task: Task,
     nodes: NodeSet,
     replicas: list[Replica],
     live: Mapping[int, Object | None],
@@ -96,11 +94,11 @@ def _check_identities(
             refuse_if_being_deleted(live[replica.ordinal])
             ids[replica.ordinal] = replica.judge(Stored(live[replica.ordinal]))
         except Failure as failure:
-            cluster.report.fail_object(SECRET.named(nodes.secret_name(replica.ordinal), nodes.namespace), failure)
+            task.report.fail_object(SECRET.named(nodes.secret_name(replica.ordinal), nodes.namespace), failure)
     for node_id, ordinals in shared_identities({**recorded, **ids}):
         holders = " and ".join(map(nodes.secret_name, ordinals))
-        cluster.report.fail(f"the Secrets {holders} would share the node ID {node_id}; each needs a key of its own")
-    cluster.report.stop_if_failed()
+        task.report.fail(f"the Secrets {holders} would share the node ID {node_id}; each needs a key of its own")
+    task.report.stop_if_failed()
     return ids
 
 
@@ -124,9 +122,7 @@ def _secret(nodes: NodeSet, replica: Replica, expected: str | None, *, owned: bo
     )
 
 
-def _scaled_down(
-    cluster: Cluster, nodes: NodeSet, recorded: Mapping[int, str]
-) -> list[tuple[KeptSecret, Object | None]]:
+def _scaled_down(task: Task, nodes: NodeSet, recorded: Mapping[int, str]) -> list[tuple[KeptSecret, Object | None]]:
     """Return the keys beyond `replicas` that an owner would still take along."""
 
     def as_it_is(stored: Stored) -> Fields:
@@ -135,7 +131,7 @@ def _scaled_down(
         return {}
 
     refs = {i: SECRET.named(nodes.secret_name(i), nodes.namespace) for i in sorted(recorded) if i not in nodes.ordinals}
-    found = read_all(cluster, list(refs.values()), selector(nodes.shared_labels))
+    found = read_all(task, list(refs.values()), selector(nodes.shared_labels))
     return [
         (KeptSecret(ref.name, as_it_is, labels=nodes.labels(ordinal), owned=False, keeper=_KEEPER), found[ref])
         for ordinal, ref in refs.items()
@@ -143,15 +139,15 @@ def _scaled_down(
     ]
 
 
-def _given_up(cluster: Cluster, kept: Kept, recorded: str | None) -> str | None:
-    if cluster.check_mode and kept.generated:
+def _given_up(task: Task, kept: Kept, recorded: str | None) -> str | None:
+    if task.check_mode and kept.generated:
         return recorded
     return annotations_of(kept.live).get(REPLACES)
 
 
-def _report_nodes(cluster: Cluster, nodes: NodeSet, ids: Mapping[int, str | None], places: Mapping[int, str]) -> None:
+def _report_nodes(task: Task, nodes: NodeSet, ids: Mapping[int, str | None], places: Mapping[int, str]) -> None:
     peers = {ordinal: f"{node_id}@{places[ordinal]}" for ordinal, node_id in ids.items() if node_id}
-    cluster.report.values.update(
+    task.report.values.update(
         nodes=[
             {"ordinal": ordinal, "secret": nodes.secret_name(ordinal), "node_id": node_id, "peer": peers.get(ordinal)}
             for ordinal, node_id in ids.items()

@@ -7,19 +7,19 @@ from collections.abc import Mapping
 from ..._failure import Failure
 from ..._objects.metadata import dig
 from ..._objects.resources import Object, Ref
-from ..._task.context import Cluster
+from ..._task.context import Task
 from ..._write.change import run_or_stop
 from ..._write.edit import Edit
 
 
 def extend_record(
-    cluster: Cluster, ref: Ref, live: Object | None, entries: Mapping[str, str], superseded: Mapping[str, str | None]
+    task: Task, ref: Ref, live: Object | None, entries: Mapping[str, str], superseded: Mapping[str, str | None]
 ) -> None:
     """Add `entries`. An existing entry is replaced only if it still has the value in `superseded`."""
     if live or entries:
-        extension = _Extension(cluster, ref, live, {}, owned=False)
+        extension = _Extension(task, ref, live, {}, owned=False)
         extension.entries, extension.superseded = entries, superseded
-        run_or_stop(cluster, extension)
+        run_or_stop(task, extension)
 
 
 class _Extension(Edit):

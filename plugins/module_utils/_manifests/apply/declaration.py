@@ -11,21 +11,21 @@ from ..._objects.managers import owned_by, owned_by_others
 from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, with_metadata
 from ..._objects.resources import SECRET, SERVICE, Object, Ref
 from ..._objects.stored import Stored
-from ..._task.context import Cluster
+from ..._task.context import Task
 from ..._write.guards import is_irreplaceable
-from ..manifest_set import PART_OF, AppliedSet
+from ..manifest_set import PART_OF, ManifestSet
 from .ignore import leave_to_others, without_ignored
 
 
 class Declaration:
-    def __init__(self, cluster: Cluster, group: AppliedSet, ref: Ref, manifest: Object) -> None:
-        self._group = group
+    def __init__(self, task: Task, manifest_set: ManifestSet, ref: Ref, manifest: Object) -> None:
+        self._set = manifest_set
         self._ref = ref
-        self._ignored = [pointer for rule in group.ignore if rule.covers(ref) for pointer in rule.fields]
+        self._ignored = [pointer for rule in manifest_set.ignore if rule.covers(ref) for pointer in rule.fields]
         self.body = with_metadata(
             {**manifest, "metadata": {**manifest["metadata"], "namespace": ref.namespace}},
-            {**labels_of(manifest), **cluster.labels},
-            {**annotations_of(manifest), **cluster.annotations},
+            {**labels_of(manifest), **task.labels},
+            {**annotations_of(manifest), **task.annotations},
         )
         self._digest = self._hash()
 
@@ -38,24 +38,24 @@ class Declaration:
 
     def marked(self, body: Object, live: Object | None, annotations: dict[str, str]) -> Object:
         """Return what to send: `body` with the set's marks, and these `annotations` too."""
-        ours = owned_by(live, self._group.manager)
+        ours = owned_by(live, self._set.manager)
         labels = {**labels_of(body), **self._membership(live)}
         is_our_label = dig(ours, "f:metadata", "f:labels", f"f:{MANAGED_BY}") is not None
         if live is None or (is_our_label and labels_of(live).get(MANAGED_BY) == MANAGER):
             labels.setdefault(MANAGED_BY, MANAGER)
         desired = with_metadata(
-            body, labels, {**annotations_of(body), self._group.hash_annotation: self._digest, **annotations}
+            body, labels, {**annotations_of(body), self._set.hash_annotation: self._digest, **annotations}
         )
         return _with_live_values(desired, live, ours) if self._ref.resource == SECRET and live else desired
 
     def is_reapplied(self, live: Object) -> bool:
         """Say whether this is what the set applied last."""
-        return annotations_of(live).get(self._group.hash_annotation) == self._digest
+        return annotations_of(live).get(self._set.hash_annotation) == self._digest
 
     def is_held_by(self, live: Object) -> bool:
         if not self.is_reapplied(live):
             return False
-        desired, manager = self.marked(self.for_update(live)[0], live, {}), self._group.manager
+        desired, manager = self.marked(self.for_update(live)[0], live, {}), self._set.manager
         if self._ref.resource == SECRET and not desired.get("data", {}).items() <= live.get("data", {}).items():
             return False
         return holds(desired, live, owned_by(live, manager) or None, owned_by_others(live, manager))
@@ -63,12 +63,12 @@ class Declaration:
     def other_applyset(self, live: Object | None) -> str | None:
         """Return the ID in the object's ApplySet label, if the set needs that label and another has it."""
         found = labels_of(live).get(PART_OF)
-        return found if self._group.applyset_id and found != self._group.applyset_id else None
+        return found if self._set.applyset_id and found != self._set.applyset_id else None
 
     def can_be_second_member(self, live: Object) -> bool:
         """Two ApplySets can have one object if the second will never delete it, and they have different managers."""
-        is_never_deleted = self._group.patch or is_irreplaceable(self._ref)
-        ours = dig(owned_by(live, self._group.manager), "f:metadata", "f:labels", f"f:{PART_OF}")
+        is_never_deleted = self._set.patch or is_irreplaceable(self._ref)
+        ours = dig(owned_by(live, self._set.manager), "f:metadata", "f:labels", f"f:{PART_OF}")
         return is_never_deleted and ours is None
 
     def stays_headless(self, live: Object) -> bool:
@@ -76,18 +76,21 @@ class Declaration:
         if self._ref.resource != SERVICE or dig(live, "spec", "clusterIP") != "None":
             return False
         spec = self.body.get("spec") or {}
-        is_theirs = any(dig(each, "f:spec", "f:clusterIP") == {} for each in owned_by_others(live, self._group.manager))
+        is_theirs = any(dig(each, "f:spec", "f:clusterIP") == {} for each in owned_by_others(live, self._set.manager))
         return not (is_theirs or spec.get("clusterIP") or spec.get("clusterIPs") or spec.get("type") == "ExternalName")
 
     def _membership(self, live: Object | None) -> dict[str, str]:
-        group = self._group
-        if not group.applyset_id:
-            return {group.label: "true"}
+        manifest_set = self._set
+        if not manifest_set.applyset_id:
+            return {manifest_set.label: "true"}
         is_second = live is not None and (
-            group.second_part_of_label in labels_of(live)
+            manifest_set.second_part_of_label in labels_of(live)
             or (self.other_applyset(live) and self.can_be_second_member(live))
         )
-        return {group.label: "true", group.second_part_of_label if is_second else PART_OF: group.applyset_id}
+        return {
+            manifest_set.label: "true",
+            manifest_set.second_part_of_label if is_second else PART_OF: manifest_set.applyset_id,
+        }
 
     def _hash(self) -> str:
         body = without_ignored(self.body, self._ignored)

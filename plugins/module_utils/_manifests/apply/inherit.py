@@ -10,7 +10,7 @@ from ..._objects.managers import LEFT_BEHIND, Entry, can_give_fields, entries_of
 from ..._objects.metadata import LAST_APPLIED, annotations_of, dig, labels_of
 from ..._objects.resources import Object
 from .. import ownership
-from ..manifest_set import AppliedSet
+from ..manifest_set import ManifestSet
 
 # The managers of `kubectl apply` and of kubernetes.core, which may have written a manifest that ours succeeds.
 _USUAL_PREDECESSORS = ("kubectl-client-side-apply", "OpenAPI-Generator")
@@ -27,17 +27,17 @@ class Inheritance(NamedTuple):
     is_whole: bool
 
 
-def inherit(group: AppliedSet, body: Object, live: Object, named: Collection[str]) -> Inheritance:
+def inherit(manifest_set: ManifestSet, body: Object, live: Object, named: Collection[str]) -> Inheritance:
     """Succeed the `named` managers, and at first contact the usual ones, where `body` restates their work."""
-    candidates = {*named, *(() if sets_on(live) else _USUAL_PREDECESSORS)} - {group.manager}
+    candidates = {*named, *(() if sets_on(live) else _USUAL_PREDECESSORS)} - {manifest_set.manager}
     entries = [each for each in entries_of(live) if each["manager"] in candidates and can_give_fields(each, live)]
-    if not entries or group.patch:
+    if not entries or manifest_set.patch:
         return Inheritance(live, [], is_whole=False)
     sets = [entry for entry in entries if set_of(entry)]
     tools = [entry for entry in entries if not set_of(entry)]
     # What the set has overridden since is the tool's work too.
     work = union(*map(ownership.content_fields, tools))
-    earlier = ownership.overridden(group, live)
+    earlier = ownership.overridden(manifest_set, live)
     sections = [step for step, node in work.items() if _restates(union(node, earlier.get(step, {})), body, step)]
     is_whole = bool(tools) and _is_whole(body, live, tools, sections)
     region = _region(body, union(*map(fields_of, tools)), sections, is_whole=is_whole)
@@ -46,17 +46,17 @@ def inherit(group: AppliedSet, body: Object, live: Object, named: Collection[str
         return fields_of(entry) if entry in sets else within(fields_of(entry), region) if entry in tools else {}
 
     predecessors = sorted({entry["manager"] for entry in entries if claim(entry)})
-    return Inheritance(transfer(live, group.manager, claim), predecessors, is_whole)
+    return Inheritance(transfer(live, manifest_set.manager, claim), predecessors, is_whole)
 
 
-def inherit_whole_spec(group: AppliedSet, live: Object) -> Object:
+def inherit_whole_spec(manifest_set: ManifestSet, live: Object) -> Object:
     def claim(entry: Entry) -> FieldSet:
         return without(within(fields_of(entry), {"f:spec": {}}), _ROLLOUT_RESTART)
 
-    return transfer(live, group.manager, claim)
+    return transfer(live, manifest_set.manager, claim)
 
 
-def reclaim(group: AppliedSet, body: Object, live: Object) -> Object:
+def reclaim(manifest_set: ManifestSet, body: Object, live: Object) -> Object:
     """Take back what the set once left behind and now declares again, so that dropping it again removes it."""
 
     def claim(entry: Entry) -> FieldSet:
@@ -64,7 +64,7 @@ def reclaim(group: AppliedSet, body: Object, live: Object) -> Object:
             return {}
         return without(fields_of(entry), within(fields_of(entry), from_paths(undeclared(fields_of(entry), body))))
 
-    return transfer(live, group.manager, claim)
+    return transfer(live, manifest_set.manager, claim)
 
 
 def leftovers(body: Object, live: Object) -> Iterator[tuple[str, list[Path]]]:
@@ -109,7 +109,7 @@ def _is_whole(body: Object, live: Object, tools: list[Entry], sections: list[str
     if not work:
         # Only the metadata can tell a manifest of the object from one that adds to it.
         keys = [{*labels_of(each), *annotations_of(each)} - {LAST_APPLIED} for each in (body, live)]
-        theirs = {key for key in keys[1] if not any(key in AppliedSet(name).marks for name in sets_on(live))}
+        theirs = {key for key in keys[1] if not any(key in ManifestSet(name).marks for name in sets_on(live))}
         return keys[0] == theirs and not any(others) and not body.keys() - live.keys()
     if any(_has_larger_share(fields, work) for fields in others):
         return False

@@ -11,7 +11,7 @@ from ..._objects.metadata import dig
 from ..._objects.resources import Object
 from .. import ownership
 from ..manifest import is_bookkeeping
-from ..manifest_set import AppliedSet
+from ..manifest_set import ManifestSet
 from .declaration import Declaration
 from .inherit import Inheritance, reclaim
 
@@ -20,7 +20,7 @@ _REPLICAS = ("f:spec", "f:replicas")
 
 @dataclass(frozen=True)
 class UpdatePlan:
-    group: AppliedSet
+    manifest_set: ManifestSet
     declaration: Declaration
     live: Object
     inheritance: Inheritance
@@ -37,13 +37,13 @@ class UpdatePlan:
 
     @property
     def desired(self) -> Object:
-        return self.declaration.marked(self.body, self.reassigned, ownership.marks(self.group, self.overrides))
+        return self.declaration.marked(self.body, self.reassigned, ownership.marks(self.manifest_set, self.overrides))
 
     def removing(self, obstacles: Sequence[Path]) -> UpdatePlan:
         """Return the plan that also removes these fields, by making them ours alone."""
         region = from_paths(obstacles)
         reassigned = transfer(
-            self.reassigned, self.group.manager, lambda entry: within(fields_of(entry), region), region
+            self.reassigned, self.manifest_set.manager, lambda entry: within(fields_of(entry), region), region
         )
         # What takes their place must then outlast the set.
         places = from_paths(path[:-1] or path for path in obstacles)
@@ -61,13 +61,13 @@ class UpdatePlan:
     def _removed_by_takeover(self, after: Object) -> list[Path]:
         if not self.inheritance.predecessors:
             return []
-        inherited = owned_by(self.inheritance.heir, self.group.manager) or {}
+        inherited = owned_by(self.inheritance.heir, self.manifest_set.manager) or {}
         dropped = (path for path in undeclared(inherited, self.desired) if not _is_bookkeeping(path))
         return [path for path in dropped if value_at(after, path) != value_at(self.live, path)]
 
 
 def plan_update(
-    group: AppliedSet,
+    manifest_set: ManifestSet,
     declaration: Declaration,
     live: Object,
     inheritance: Inheritance,
@@ -76,19 +76,19 @@ def plan_update(
     is_autoscaled: Callable[[], bool],
 ) -> UpdatePlan:
     body, ignored = declaration.for_update(live)
-    is_own = not group.patch and (is_always_own or inheritance.is_whole or ownership.is_own(group, live))
-    heir = reclaim(group, body, inheritance.heir) if is_own else inheritance.heir
-    ours = owned_by(heir, group.manager) or {}
+    is_own = not manifest_set.patch and (is_always_own or inheritance.is_whole or ownership.is_own(manifest_set, live))
+    heir = reclaim(manifest_set, body, inheritance.heir) if is_own else inheritance.heir
+    ours = owned_by(heir, manifest_set.manager) or {}
     if dig(ours, *_REPLICAS) is not None and value_at(body, _REPLICAS) is None and is_autoscaled():
         ignored = ownership.merged_regions(ignored, from_paths([_REPLICAS]))
 
-    overrides = None if is_own else ownership.overridden_after(group, body, live)
+    overrides = None if is_own else ownership.overridden_after(manifest_set, body, live)
     dropped = within(within(ours, overrides or {}), from_paths(undeclared(ours, body)))
     # What a predecessor had, and the manifest does not, is meant to go.
-    dropped = within(dropped, owned_by(live, group.manager) or {})
-    released = list(leaves(ownership.only_ours(group, live, dropped)))
-    reassigned = leave_behind(heir, group.manager, ownership.merged_regions(ignored, dropped))
-    return UpdatePlan(group, declaration, live, inheritance, reassigned, body, ignored, overrides, released)
+    dropped = within(dropped, owned_by(live, manifest_set.manager) or {})
+    released = list(leaves(ownership.only_ours(manifest_set, live, dropped)))
+    reassigned = leave_behind(heir, manifest_set.manager, ownership.merged_regions(ignored, dropped))
+    return UpdatePlan(manifest_set, declaration, live, inheritance, reassigned, body, ignored, overrides, released)
 
 
 def _is_bookkeeping(path: Path) -> bool:

@@ -17,19 +17,19 @@ from ..._objects.metadata import (
 )
 from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import Stored
-from ..._task.context import Cluster
+from ..._task.context import Task
 from ..._write.guards import Act, Remedy, Threat, check, first_objection
 from .. import ownership
 from ..manifest import Manifest
-from ..manifest_set import PART_OF, AppliedSet
+from ..manifest_set import PART_OF, ManifestSet
 from ..set_change import SetChange
 
 
 class Departure(SetChange):
     def __init__(
-        self, cluster: Cluster, group: AppliedSet, ref: Ref, live: Object | None, manifest: Manifest | None, act: Act
+        self, task: Task, manifest_set: ManifestSet, ref: Ref, live: Object | None, manifest: Manifest | None, act: Act
     ) -> None:
-        super().__init__(cluster, group, ref, live)
+        super().__init__(task, manifest_set, ref, live)
         self.origin = manifest.origin if manifest else ""
         self._manifest = manifest
         self._act = act
@@ -74,17 +74,19 @@ class Departure(SetChange):
     def _is_own(self, live: Object) -> bool:
         if self._manifest and self._manifest.is_always_own:
             return True
-        return not self.group.patch and self._has_marks(live) and ownership.is_own(self.group, live)
+        return not self.manifest_set.patch and self._has_marks(live) and ownership.is_own(self.manifest_set, live)
 
     def _has_marks(self, live: Object) -> bool:
-        return ownership.has_applied(self.group, live) or self.group.hash_annotation in annotations_of(live)
+        return ownership.has_applied(self.manifest_set, live) or self.manifest_set.hash_annotation in annotations_of(
+            live
+        )
 
     def _withdraw(self, live: Object) -> Object:
         check(self.overwrite(live))
-        ours = owned_by(live, self.group.manager)
+        ours = owned_by(live, self.manifest_set.manager)
         if ours is None:
             return self._unmark(live)
-        staying = {} if self._is_own(live) else ownership.overridden(self.group, live)
+        staying = {} if self._is_own(live) else ownership.overridden(self.manifest_set, live)
         if self.ref.resource == SECRET:
             write_once = from_paths(("f:data", f"f:{key}") for key in Stored(live).write_once_keys)
             staying = ownership.merged_regions(staying, write_once)
@@ -98,24 +100,24 @@ class Departure(SetChange):
         return self._apply_nothing(live, staying, "the object would not be valid without them")
 
     def _apply_nothing(self, live: Object, staying: FieldSet, reason: str) -> Object:
-        after = self.apply(live, leave_behind(live, self.group.manager, staying), self.ref.blank())
+        after = self.apply(live, leave_behind(live, self.manifest_set.manager, staying), self.ref.blank())
         self.changed = True
-        if kept := list(leaves(ownership.only_ours(self.group, live, staying))):
-            self.cluster.report.warn(f"{self.ref}: these fields keep their values, as {reason}: {describe(kept)}")
+        if kept := list(leaves(ownership.only_ours(self.manifest_set, live, staying))):
+            self.task.report.warn(f"{self.ref}: these fields keep their values, as {reason}: {describe(kept)}")
         return self._unmark(after)
 
     def _unmark(self, live: Object) -> Object:
         """Remove the marks that no apply can, since the object has lost its `managedFields` at some time."""
 
         def unmarked(entries: dict[str, str]) -> dict[str, str]:
-            ours = {key: entries[key] for key in self.group.marks if key in entries}
-            ours[PART_OF] = self.group.applyset_id or ""
+            ours = {key: entries[key] for key in self.manifest_set.marks if key in entries}
+            ours[PART_OF] = self.manifest_set.applyset_id or ""
             return {key: value for key, value in entries.items() if ours.get(key) != value}
 
         draft = with_metadata(content_of(live), unmarked(labels_of(live)), unmarked(annotations_of(live)))
         if (labels_of(draft), annotations_of(draft)) == (labels_of(live), annotations_of(live)):
             return live
-        if not self.cluster.check_mode:
+        if not self.task.check_mode:
             draft = self.api.patch(self.ref, live, merge_patch(content_of(live), draft), MANAGER)
         self.changed = True
         return draft

@@ -10,11 +10,11 @@ from ..._failure import Failure, about
 from ..._objects.managers import sets_on
 from ..._objects.metadata import MANAGER, annotations_of, labels_of
 from ..._objects.resources import CONFIG_MAP, Object, Ref, Resource
-from ..._task.context import Cluster
+from ..._task.context import Task
 from ..._write.change import Removal, run_or_stop
 from ..._write.edit import Edit
 from ..._write.read import in_parallel, read
-from ..manifest_set import PART_OF, AppliedSet
+from ..manifest_set import PART_OF, ManifestSet
 from ..ownership import has_applied
 
 _ID = "applyset.kubernetes.io/id"
@@ -34,14 +34,14 @@ def applyset_id(parent: Ref) -> str:
     return f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
 
 
-class ApplySet:
+class ApplySetParent:
     """Widened before its members are applied and narrowed only after they are pruned, so no failure orphans one."""
 
-    def __init__(self, cluster: Cluster, group: AppliedSet) -> None:
-        self._cluster = cluster
-        self._group = group
-        self._ref = parent_of(group.name, cluster.namespace)
-        self._live = read(cluster, self._ref)
+    def __init__(self, task: Task, manifest_set: ManifestSet) -> None:
+        self._task = task
+        self._set = manifest_set
+        self._ref = parent_of(manifest_set.name, task.namespace)
+        self._live = read(task, self._ref)
         self._has_changed = False
         with about(self._ref):
             _check_is_ours(self._ref, self._live)
@@ -57,25 +57,25 @@ class ApplySet:
         self._write(members, keeps_listed=False)
 
     def delete(self) -> None:
-        self._cluster.report.record([Removal(self._cluster, self._ref, self._live).run()])
+        self._task.report.record([Removal(self._task, self._ref, self._live).run()])
 
     def strays(self, members: Iterable[Ref]) -> dict[Ref, bool]:
         """Return the objects that the set has applied and no longer declares, and whether another set shares each."""
-        api, group, known = self._cluster.api, self._group, {ref.identity for ref in members}
-        namespaces = sorted({self._cluster.namespace, *_listed(self._live, _NAMESPACES)})
+        api, manifest_set, known = self._task.api, self._set, {ref.identity for ref in members}
+        namespaces = sorted({self._task.namespace, *_listed(self._live, _NAMESPACES)})
         kinds = (entry.partition(".") for entry in sorted(_listed(self._live, _KINDS)))
         resources = filter(None, (api.discovery.find_in_group(api_group, kind) for kind, _, api_group in kinds))
         places = [(each, namespace) for each in resources for namespace in (namespaces if each.namespaced else [None])]
 
         def is_member(live: Object) -> bool:
-            ids = (labels_of(live).get(label) for label in (PART_OF, group.second_part_of_label))
-            return group.applyset_id in ids and has_applied(group, live)
+            ids = (labels_of(live).get(label) for label in (PART_OF, manifest_set.second_part_of_label))
+            return manifest_set.applyset_id in ids and has_applied(manifest_set, live)
 
         def find(place: tuple[Resource, str | None]) -> dict[Ref, bool]:
             with about(f"cannot list {place[0].kind} objects in order to prune"):
-                found = api.select(*place, group.label, metadata_only=True)
+                found = api.select(*place, manifest_set.label, metadata_only=True)
             return {
-                place[0].named(live["metadata"]["name"], place[1]): bool(sets_on(live) - {group.name})
+                place[0].named(live["metadata"]["name"], place[1]): bool(sets_on(live) - {manifest_set.name})
                 for live in filter(is_member, found)
             }
 
@@ -83,11 +83,11 @@ class ApplySet:
         return {ref: is_shared for ref, is_shared in found.items() if ref.identity not in known}
 
     def _write(self, members: Iterable[Ref], *, keeps_listed: bool) -> None:
-        edit = _ParentEdit(self._cluster, self._ref, self._live, {_ID: applyset_id(self._ref)}, owned=None)
+        edit = _ParentEdit(self._task, self._ref, self._live, {_ID: applyset_id(self._ref)}, owned=None)
         edit.members, edit.keeps_listed = list(members), keeps_listed
-        if self._cluster.check_mode and self._has_changed:
+        if self._task.check_mode and self._has_changed:
             return
-        outcome = run_or_stop(self._cluster, edit)
+        outcome = run_or_stop(self._task, edit)
         self._live, self._has_changed = outcome.after, self._has_changed or outcome.changed
 
 

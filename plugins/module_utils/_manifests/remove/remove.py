@@ -12,14 +12,14 @@ from ..._failure import Failure
 from ..._objects.managers import entries_of
 from ..._objects.metadata import dig, is_being_deleted
 from ..._objects.resources import Object, Ref
-from ..._task.context import Cluster
+from ..._task.context import Task
 from ..._task.report import Outcome
 from ..._wait.wait import wait_until_gone
 from ..._write.change import Removal, run_all
 from ..._write.guards import Act
 from ..._write.read import Reading, read_each
 from ..manifest import Manifest
-from ..manifest_set import AppliedSet
+from ..manifest_set import ManifestSet
 from ..ownership import AGGREGATOR
 from ..stages import stage_of
 from .departure import Departure
@@ -32,9 +32,9 @@ class Leaver(NamedTuple):
     manifest: Manifest | None = None
 
 
-def remove_objects(cluster: Cluster, group: AppliedSet, leavers: Mapping[Ref, Leaver]) -> list[Outcome]:
+def remove_objects(task: Task, manifest_set: ManifestSet, leavers: Mapping[Ref, Leaver]) -> list[Outcome]:
     """After an error or a timeout, the later stages stay."""
-    readings = read_each(cluster.api, leavers, group.label)
+    readings = read_each(task.api, leavers, manifest_set.label)
 
     def position(ref: Ref) -> tuple[int, bool]:
         return stage_of(ref), _is_aggregated(readings[ref])
@@ -47,23 +47,23 @@ def remove_objects(cluster: Cluster, group: AppliedSet, leavers: Mapping[Ref, Le
             if isinstance(live, Failure):
                 outcomes[ref] = Outcome(ref, "failed", error=live)
             else:
-                departures.append(Departure(cluster, group, ref, live, manifest, act))
-        outcomes.update((outcome.ref, outcome) for outcome in _remove_stage(cluster, group, departures))
-        cluster.removals.is_held |= any(outcome.error for outcome in outcomes.values())
-    cluster.report.record(outcomes[ref] for ref in leavers)
-    _delete_revived_roles(cluster, list(outcomes.values()))
+                departures.append(Departure(task, manifest_set, ref, live, manifest, act))
+        outcomes.update((outcome.ref, outcome) for outcome in _remove_stage(task, manifest_set, departures))
+        task.removals.is_held |= any(outcome.error for outcome in outcomes.values())
+    task.report.record(outcomes[ref] for ref in leavers)
+    _delete_revived_roles(task, list(outcomes.values()))
     return list(outcomes.values())
 
 
-def _remove_stage(cluster: Cluster, group: AppliedSet, departures: list[Departure]) -> list[Outcome]:
-    removals = cluster.removals
+def _remove_stage(task: Task, manifest_set: ManifestSet, departures: list[Departure]) -> list[Outcome]:
+    removals = task.removals
     if not removals.is_held and any(departure.will_delete for departure in departures):
-        removals.is_held = not wait_until_gone(cluster, removals.terminating, group.timeout)
+        removals.is_held = not wait_until_gone(task, removals.terminating, manifest_set.timeout)
         removals.terminating = {}
     if removals.is_held:
         if staying := [each.ref for each in departures if not each.is_settled()]:
             more = f" and {len(staying) - 1} more" if len(staying) > 1 else ""
-            cluster.report.fail(f"{staying[0]}{more} must stay until what is removed before it has gone; run again")
+            task.report.fail(f"{staying[0]}{more} must stay until what is removed before it has gone; run again")
         return [Outcome(each.ref, "kept" if each.before else "unchanged") for each in departures]
 
     outcomes = []
@@ -80,15 +80,15 @@ def _is_aggregated(live: Reading) -> bool:
     return dig(live, "aggregationRule") is not None
 
 
-def _delete_revived_roles(cluster: Cluster, outcomes: list[Outcome]) -> None:
+def _delete_revived_roles(task: Task, outcomes: list[Outcome]) -> None:
     """The controller that aggregates roles creates one again if it is just then writing its rules."""
     roles = [outcome.ref for outcome in outcomes if outcome.action == "deleted" and _is_aggregated(outcome.before)]
-    if not roles or cluster.check_mode:
+    if not roles or task.check_mode:
         return
     time.sleep(_AGGREGATION_SECONDS)
-    found = read_each(cluster.api, roles).items()
-    revived = [Removal(cluster, ref, live) for ref, live in found if isinstance(live, dict) and _is_revived(live)]
-    cluster.report.record(run_all(revived))
+    found = read_each(task.api, roles).items()
+    revived = [Removal(task, ref, live) for ref, live in found if isinstance(live, dict) and _is_revived(live)]
+    task.report.record(run_all(revived))
 
 
 def _is_revived(role: Object) -> bool:
