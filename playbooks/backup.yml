@@ -2,17 +2,22 @@
 - name: Save the write-once values
   hosts: "{{ 'operatorless' if 'operatorless' in groups else 'localhost' }}"
   gather_facts: false
+  strategy: free # noqa: run-once[play]
+  tags: [always]
   vars_files: [vars/main.yml]
   tasks:
     - name: Check the variables
-      ansible.builtin.import_tasks: tasks/require_items.yml
+      operatorless.k8s.check_items:
+        playbook: backup
+      register: __operatorless_plan
 
     - name: Add the node keys, tokens and generated secrets to the Vault file
       operatorless.k8s.backup_secrets:
         path: "{{ __operatorless_backup_path }}"
+        _roles: "{{ __operatorless_plan.roles }}"
         vault_id: "{{ operatorless_backup_vault_id | default(omit, true) }}"
       module_defaults:
-        operatorless.k8s.backup_secrets: "{{ __operatorless_write_once_options }}"
+        operatorless.k8s.backup_secrets: "{{ operatorless_connection | default({}) }}"
       register: __operatorless_backup
 
     - name: Summary

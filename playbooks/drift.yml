@@ -3,42 +3,43 @@
   hosts: "{{ 'operatorless' if 'operatorless' in groups else 'localhost' }}"
   gather_facts: false
   check_mode: true
+  strategy: free # noqa: run-once[play]
+  tags: [always]
   vars_files: [vars/main.yml]
+  vars:
+    __operatorless_playbook: drift
+    __operatorless_drift:
+      drifted: "{{ __operatorless_results | map(attribute='changed', default=false) is any }}"
+      failed: "{{ __operatorless_has_failed }}"
+      lines: "{{ __operatorless_lines }}"
   tasks:
     - name: Check the variables
-      ansible.builtin.import_tasks: tasks/require_items.yml
-
-    - name: Find out what each item declares
       operatorless.k8s.check_items:
-      register: __operatorless_items
+        playbook: drift
+      register: __operatorless_plan
 
     - name: Check each role that has items
-      ansible.builtin.include_tasks: tasks/check_role.yml
-      loop: "{{ __operatorless_roles }}"
+      ansible.builtin.include_role:
+        name: operatorless.k8s.{{ __operatorless_role }}
+        tasks_from: converge
+        public: true
+        rolespec_validate: false
+      loop: "{{ __operatorless_plan.roles }}"
       loop_control:
         loop_var: __operatorless_role
 
-    - name: Report
-      vars:
-        __operatorless_findings: "{{ __operatorless_reports | combine(__operatorless_unchecked | default({})) }}"
-        __operatorless_entries: "{{ __operatorless_findings.values() | flatten }}"
-        __operatorless_drift:
-          drifted: "{{ __operatorless_entries | selectattr('changed') is any }}"
-          failed: "{{ __operatorless_entries | selectattr('failed') is any }}"
-          lines: "{{ __operatorless_findings | operatorless.k8s.summary(drift=true) }}"
-      block:
-        - name: Publish the drift report
-          ansible.builtin.set_stats:
-            data:
-              operatorless_report: "{{ {inventory_hostname: {'drift': __operatorless_drift}} }}"
+    - name: Publish the drift report
+      ansible.builtin.set_stats:
+        data:
+          operatorless_report: "{{ {inventory_hostname: {'drift': __operatorless_drift}} }}"
 
-        - name: Drift report
-          ansible.builtin.debug:
-            msg: "{{ __operatorless_drift.lines }}"
+    - name: Drift report
+      ansible.builtin.debug:
+        msg: "{{ __operatorless_heading + __operatorless_lines }}"
 
-        - name: Fail if there is drift
-          ansible.builtin.fail:
-            msg: >-
-              {{ inventory_hostname }} {{ 'has drifted' if __operatorless_drift.drifted else 'fails a check' }};
-              see the report above.
-          when: __operatorless_drift.drifted or __operatorless_drift.failed
+    - name: Fail if there is drift
+      ansible.builtin.fail:
+        msg: >-
+          {{ inventory_hostname }} {{ 'has drifted' if __operatorless_drift.drifted else 'fails a check' }};
+          see the report above.
+      when: __operatorless_drift.drifted or __operatorless_drift.failed

@@ -2,20 +2,25 @@
 - name: Put back the write-once values that are missing
   hosts: "{{ 'operatorless' if 'operatorless' in groups else 'localhost' }}"
   gather_facts: false
+  strategy: free # noqa: run-once[play]
+  tags: [always]
   vars_files: [vars/main.yml]
   tasks:
     - name: Check the variables
-      ansible.builtin.import_tasks: tasks/require_items.yml
+      operatorless.k8s.check_items:
+        playbook: restore
+      register: __operatorless_plan
 
     - name: Restore, and sum up however that ends
       block:
         - name: Restore the node keys, tokens and generated secrets from the Vault file
           operatorless.k8s.restore_secrets:
             path: "{{ __operatorless_backup_path }}"
+            _roles: "{{ __operatorless_plan.roles }}"
             as_of: "{{ operatorless_restore_as_of | default(omit, true) }}"
             from_cluster: "{{ operatorless_restore_from_cluster | default(omit, true) }}"
           module_defaults:
-            operatorless.k8s.restore_secrets: "{{ __operatorless_write_once_options }}"
+            operatorless.k8s.restore_secrets: "{{ operatorless_connection | default({}) }}"
           register: __operatorless_restore
       always:
         - name: Summary

@@ -2,25 +2,33 @@
 - name: Converge the clusters
   hosts: "{{ 'operatorless' if 'operatorless' in groups else 'localhost' }}"
   gather_facts: false
+  # One cluster must not hold up the others. The first task applies the tags, which are the roles' names.
+  strategy: free # noqa: run-once[play]
+  tags: [always]
   vars_files: [vars/main.yml]
+  vars:
+    __operatorless_playbook: site
   tasks:
-    - name: Check the variables
-      ansible.builtin.import_tasks: tasks/require_items.yml
-
-    - name: Find out what each item declares
+    - name: Check the variables, items, files and templates
       operatorless.k8s.check_items:
-      register: __operatorless_items
+        playbook: site
+      register: __operatorless_plan
 
-    - name: Run the roles, and sum up however they end
-      block:
-        - name: Run each role that has items
-          ansible.builtin.include_role:
-            name: operatorless.k8s.{{ __operatorless_role }}
-            public: true
-          loop: "{{ __operatorless_roles }}"
-          loop_control:
-            loop_var: __operatorless_role
-      always:
-        - name: Summary
-          ansible.builtin.debug:
-            msg: "{{ __operatorless_reports | operatorless.k8s.summary }}"
+    - name: Run each role that has items
+      ansible.builtin.include_role:
+        name: operatorless.k8s.{{ __operatorless_role }}
+        tasks_from: converge
+        public: true
+        rolespec_validate: false
+      loop: "{{ __operatorless_plan.roles }}"
+      loop_control:
+        loop_var: __operatorless_role
+
+    - name: Summary
+      ansible.builtin.debug:
+        msg: "{{ __operatorless_heading + __operatorless_lines }}"
+
+    - name: Fail if anything has
+      ansible.builtin.fail:
+        msg: "{{ inventory_hostname }} has failed{{ '' if __operatorless_plan.roles else ' before any write' }}; see the summary above."
+      when: __operatorless_has_failed

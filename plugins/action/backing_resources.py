@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from ..module_utils._jobs.backing_resources.operation import OPERATION
+from ..module_utils._jobs.backing_resources.job import JOB
 from ..module_utils._task.operation import Params
-from ..plugin_utils._action import OperationAction, Result
-from ..plugin_utils._source_files import with_files_read
+from ..plugin_utils._action import OperationAction
+from ..plugin_utils._job_action import JobAction
+from ..plugin_utils._source_files import SourceFiles
 
 
-class ActionModule(OperationAction):
-    operation = OPERATION
+class ActionModule(JobAction):
+    job = JOB
 
-    def perform(self, arguments: Params) -> Result:
+    @staticmethod
+    def prepare(action: OperationAction, arguments: Params) -> Params:
         if arguments.get("src") is None:
-            return super().perform(arguments)
-        files = with_files_read(self, self.operation.validate(arguments))["src"]
-        return super().perform({**arguments, "src": files, "template_vars": None})
+            return arguments
+        params = JOB.operation.validate(arguments)
+        namespace = {"target_namespace": params["namespace"]} if params["namespace"] else {}
+        files = SourceFiles(action, {**namespace, **(params["template_vars"] or {})})
+        return {**arguments, "src": files.read(params["src"]), "template_vars": None}

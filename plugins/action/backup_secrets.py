@@ -13,6 +13,7 @@ from ..module_utils._backup.backup_secrets import OPERATION
 from ..module_utils._failure import Failure
 from ..module_utils._task.operation import Params
 from ..plugin_utils._action import OperationAction, Result
+from ..plugin_utils._kept_items import with_role_items
 from ..plugin_utils._vault_file import VaultFile
 
 
@@ -22,6 +23,7 @@ class ActionModule(OperationAction):
     _supports_async = False
 
     def perform(self, arguments: Params) -> Result:
+        arguments = with_role_items(self, arguments)
         params = self.operation.validate(arguments := {**arguments, "_seal": Fernet.generate_key().decode()})
         file = VaultFile(self.project_path(params["path"]), self._loader._vault)
         result: Result = {**super().perform(arguments), "path": str(file.path)}

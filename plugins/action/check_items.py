@@ -1,65 +1,118 @@
-"""Finds out, on the controller, what each item of the playbooks' variables declares."""
+"""Checks the playbooks' variables on the controller, and plans which roles run, in which order."""
 
 from __future__ import annotations
 
-import os
-from typing import Any
+from collections.abc import Sequence
 
-from ansible.errors import AnsibleError
+from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..module_utils._client.connection import resolve
 from ..module_utils._failure import Failure
-from ..module_utils._input.plain import plain
-from ..module_utils._jobs.footprints import ROLES
-from ..module_utils._task.operation import Params
+from ..module_utils._jobs.all_jobs import BY_ROLE, JOBS
+from ..module_utils._jobs.job import Job
+from ..module_utils._task.operation import Operation, Params
 from ..plugin_utils._action import OperationAction, Result
-from ..plugin_utils._source_files import with_files_read
+from ..plugin_utils._item_check import CheckedItem, ItemCheck
+from ..plugin_utils._reports import role_lines
+from ..plugin_utils._selection import PREFIX, near_misses, selected_roles
 
 
 class ActionModule(OperationAction):
-    def run(self, _tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
-        self.variables = task_vars or {}
-        items = [(role, index, item) for role in ROLES for index, item in enumerate(self._items(role))]
-        return {"changed": False, "footprints": [self._footprint(*each) for each in items]}
+    operation = Operation(
+        lambda _params, _task: None, {"playbook": {"type": "str", "required": True}}, common_options={}
+    )
 
-    def _items(self, role: str) -> list[Any]:
-        items = self.variables.get(f"{role}_items")
-        items = items if isinstance(items, list) else self._resolved(items)
-        return items if isinstance(items, list) else []
+    _supports_async = False
 
-    def _resolved(self, value: object) -> Any:
-        """Leave out the options that use what an earlier role has yet to report."""
-        try:
-            return plain(self._templar.template(value))
-        except AnsibleError:
-            return {key: self._resolved(item) for key, item in value.items()} if isinstance(value, dict) else None
-
-    def _footprint(self, role: str, index: int, given: object) -> dict[str, Any]:
-        footprint: dict[str, Any] = {
-            "label": f"{role}_items[{index}]",
-            "cluster": None,
-            "objects": [],
-            "autoscaled": [],
+    def perform(self, arguments: Params) -> Result:
+        playbook = self.operation.validate(arguments)["playbook"]
+        misses = {
+            name: f"{name} is not a variable of this collection; did you mean {meant}?"
+            for name, meant in near_misses(self.variables)
         }
-        item, operation = self._resolved(given), ROLES[role].operation
-        if not isinstance(item, dict):
-            return {**footprint, "is_known": False}
+        result = {"changed": False, "warnings": [miss for name, miss in misses.items() if not name.startswith(PREFIX)]}
         try:
-            private = {"_script": ""} if role == "registry_trust" else {}
-            connection = self._resolved(self.variables.get("operatorless_connection")) or {}
-            params = operation.validate(self._with_anchored_paths({**connection, **item, **private}))
-            footprint["cluster"] = _cluster(params)
-            declared = ROLES[role].footprint(with_files_read(self, params) if role == "installer" else params)
-        except Failure:
-            return {**footprint, "is_known": False}
-        leaves: dict[str, Any] = (
-            {"objects": [], "autoscaled": []} if params.get("state", "present") != "present" else {}
-        )
-        return plain({**footprint, **declared, **leaves, "is_known": True})  # type: ignore[no-any-return]
+            if refused := [miss for name, miss in misses.items() if name.startswith(PREFIX)]:
+                raise Failure("\n".join(refused))
+            return {**result, **self._plan(playbook)}
+        except Failure as failure:
+            return {**result, "failed": True, "msg": str(failure)}
+
+    def _plan(self, playbook: str) -> Result:
+        check = ItemCheck(self)
+        with_items = [job for job in JOBS if check.has_items(job)]
+        jobs = self._selected(with_items)
+        if playbook in ("backup", "restore"):
+            return _roles(jobs)
+        if playbook == "teardown":
+            return self._plan_teardown(check, jobs, with_items)
+
+        items = [item for job in with_items for item in check.check_role(job)]
+        clusters = list(dict.fromkeys(filter(None, (item.cluster for item in items if item.job in jobs))))
+        if playbook == "site" and any(item.mistakes for item in items if item.job in jobs):
+            lines = [line for job in jobs for line in _mistake_lines(job, items)]
+            return {**_roles([]), "has_failed": True, "clusters": clusters, "lines": lines}
+        return {**_roles(_in_order(jobs, items)), "clusters": clusters, "footprints": _for_sets(items)}
+
+    def _selected(self, with_items: Sequence[Job]) -> list[Job]:
+        if not with_items:
+            variables = ", ".join(job.items_variable for job in JOBS)
+            raise Failure(f"No role has items. Set one of {variables} in the inventory or with -e @vars.yml.")
+        roles = selected_roles(self.variables, self._task.tags)
+        jobs = [job for job in with_items if job.role in roles]
+        if roles and not jobs:
+            raise Failure(
+                f"No role that the tags select has items; these have: {', '.join(job.role for job in with_items)}"
+            )
+        return jobs
+
+    def _plan_teardown(self, check: ItemCheck, jobs: list[Job], with_items: list[Job]) -> Result:
+        removes_secrets = boolean(self.variable("operatorless_teardown_secrets", default=False), strict=False)
+        removed = [job for job in jobs if removes_secrets or not job.outlasts_teardown]
+        staying = [job for job in with_items if job not in removed]
+        # What stays is handed over by a set that it has left. A mistake there must not hold up the teardown.
+        items = [item for job in staying for item in check.check_role(job) if item.footprint]
+        return {
+            **_roles(removed[::-1]),
+            "keeping": [job.role for job in with_items if job in staying or not job.outlasts_teardown],
+            "lines": [f"{job.role}: kept" for job in jobs if job not in removed],
+            "footprints": [item.for_sets() for item in items],
+        }
 
 
-def _cluster(params: Params) -> str | None:
-    try:
-        return str(resolve(params, os.environ).cluster["server"])
-    except Failure:
-        return None
+def _roles(jobs: Sequence[Job]) -> Result:
+    return {"roles": [job.role for job in jobs], "result_variables": [job.result_variable for job in jobs]}
+
+
+def _mistake_lines(job: Job, items: Sequence[CheckedItem]) -> list[str]:
+    entries = [
+        {
+            "name": f"{item.label} ({item.name})" if item.name else item.label,
+            "errors": item.mistakes,
+            "failed": True,
+            "changes": [],
+        }
+        for item in items
+        if item.job is job and item.mistakes
+    ]
+    return role_lines(job.role, entries, [], drift=False) if entries else [f"{job.role}: not reached"]
+
+
+def _in_order(jobs: Sequence[Job], items: Sequence[CheckedItem]) -> list[Job]:
+    """Move a role forward only if one that may follow it uses what it declares."""
+    ordered = list(jobs)
+    for job in jobs:
+        provider = BY_ROLE.get(job.may_follow or "")
+        if provider in ordered and provider:
+            used = {ref for item in items if item.job is job and item.footprint for ref in item.footprint.uses}
+            if any(
+                used.intersection(item.footprint.declares) for item in items if item.job is provider and item.footprint
+            ):
+                ordered.remove(provider)
+                ordered.insert(ordered.index(job), provider)
+    return ordered
+
+
+def _for_sets(items: Sequence[CheckedItem]) -> list[Result]:
+    """Only a set that has another item beside it needs to know."""
+    has_set = any(item.job.applies_sets for item in items)
+    return [item.for_sets() for item in items] if has_set and len(items) > 1 else []

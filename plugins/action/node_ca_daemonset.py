@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..module_utils._jobs.node_ca_daemonset.operation import OPERATION
+from ..module_utils._jobs.node_ca_daemonset.job import JOB
 from ..module_utils._task.operation import Params
-from ..plugin_utils._action import OperationAction, Result
+from ..plugin_utils._action import OperationAction
+from ..plugin_utils._job_action import JobAction
 
 _SCRIPT = Path(__file__).parent.parent / "plugin_utils" / "node_ca.sh"
 
 
-class ActionModule(OperationAction):
-    operation = OPERATION
+class ActionModule(JobAction):
+    job = JOB
 
-    def perform(self, arguments: Params) -> Result:
-        return super().perform({**arguments, "_script": _SCRIPT.read_text()})
+    @staticmethod
+    def prepare(_action: OperationAction, arguments: Params) -> Params:
+        return {**arguments, "_script": _SCRIPT.read_text()}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..module_utils._jobs.node_key_secret.operation import OPERATION
-from ..plugin_utils._action import OperationAction
+from ..module_utils._jobs.node_key_secret.job import JOB
+from ..plugin_utils._job_action import JobAction
 
 
-class ActionModule(OperationAction):
-    operation = OPERATION
+class ActionModule(JobAction):
+    job = JOB

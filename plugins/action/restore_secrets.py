@@ -8,6 +8,7 @@ from ..module_utils._backup.restore_secrets import OPERATION
 from ..module_utils._failure import Failure
 from ..module_utils._task.operation import Params
 from ..plugin_utils._action import OperationAction, Result
+from ..plugin_utils._kept_items import with_role_items
 from ..plugin_utils._vault_file import VaultFile
 
 
@@ -15,6 +16,7 @@ class ActionModule(OperationAction):
     operation = OPERATION
 
     def perform(self, arguments: Params) -> Result:
+        arguments = with_role_items(self, arguments)
         params = self.operation.validate({**arguments, "_history": ""})
         file = VaultFile(self.project_path(params["path"]), self._loader._vault)
         history = file.read()

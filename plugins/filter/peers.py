@@ -35,17 +35,7 @@ _value:
   type: dict
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-_ROOM_BYTES = 900_000
-
-
-def peers(nodes: Sequence[Mapping[str, Any]], name: str) -> dict[str, str]:
-    addresses = [str(node["peer"] or "(known after the run)") for node in nodes]
-    count = min(len(addresses) - 1, max(1, _ROOM_BYTES // (len(",".join(addresses)) + 1)))
-    ring = addresses * 2
-    return {f"{name}-{node['ordinal']}": ",".join(sorted(ring[at : at + count])) for at, node in enumerate(nodes, 1)}
+from ..module_utils._jobs.node_key_secret.peers import peer_lists as peers
 
 
 class FilterModule:

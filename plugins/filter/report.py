@@ -8,7 +8,7 @@ short_description: Reduce this collection's results to a report that is safe to 
 version_added: 1.0.0
 author: The operatorless.k8s contributors
 description:
-  - Gives one entry for each item of a looped task, as the roles publish in C(operatorless_report).
+  - Gives one entry for each item of a loop or of C(each), as the roles publish in C(operatorless_report).
   - An entry has the item's C(name) and C(namespace), C(changed), C(failed), C(errors), C(changes) and the module's
     own return values. It never has C(revealed).
 positional: items
@@ -36,53 +36,24 @@ _value:
   elements: dict
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-from ..module_utils._task.report import object_names
+from ..module_utils._jobs.all_jobs import JOBS
+from ..plugin_utils._reports import Result, report_entry
 
-Result = Mapping[str, Any]
-
-_PUBLISHED = (
-    *("cluster", "conditions", "nodes", "persistent_peers", "source", "checksum", "generated", "rotated"),
-    *("pending", "expiring", "not_after", "generation", "rollout", "management_state"),
-)
+_PUBLISHED = [key for job in JOBS for key in job.published]
 
 
 def report(tasks: Sequence[Result], items: Sequence[Result] = ()) -> list[dict[str, Any]]:
-    by_item = zip_longest(*(task.get("results", [task]) for task in tasks if task), fillvalue={})
-    return [_entry(results, items[index] if index < len(items) else {}) for index, results in enumerate(by_item)]
-
-
-def _entry(results: Sequence[Result], item: Result) -> dict[str, Any]:
-    errors = [line for each in results if each.get("failed") for line in str(each.get("msg", "failed")).splitlines()]
-    return {
-        "name": item.get("name"),
-        "namespace": item.get("namespace"),
-        "changed": any(each.get("changed") for each in results),
-        "failed": bool(errors),
-        "errors": errors,
-        "changes": _folded_changes(results),
-        **{key: results[0][key] for key in _PUBLISHED if key in results[0]},
-    }
-
-
-def _folded_changes(results: Sequence[Result]) -> list[dict[str, Any]]:
-    """In check mode, each of an item's tasks predicts the namespace that only the first would create."""
-    changes: list[dict[str, Any]] = []
-    for result in results:
-        changes += [change for change in _changes(result) if change not in changes]
-    return changes
-
-
-def _changes(result: Result) -> list[dict[str, Any]]:
-    resources = result.get("resources", ())
-    return [
-        {"object": name, "action": resource["action"], "fields": result["differences"].get(name, [])}
-        for name, resource in zip(object_names(resources), resources, strict=True)
-        if resource["action"] not in ("unchanged", "failed")
-    ]
+    entries = []
+    for index, results in enumerate(
+        zip_longest(*(task.get("results", [task]) for task in tasks if task), fillvalue={})
+    ):
+        item = items[index] if index < len(items) else {}
+        entries.append(report_entry(results, item.get("name"), item.get("namespace"), _PUBLISHED))
+    return entries
 
 
 class FilterModule:

@@ -32,54 +32,17 @@ _value:
   elements: str
 """
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-Entry = Mapping[str, Any]
-
-_AS_DRIFT = {"created": "missing", "updated": "drifted", "recreated": "drifted", "deleted": "surplus"}
-_MOST_LINES = 20
+from ..module_utils._jobs.all_jobs import JOBS
+from ..module_utils._jobs.job import Entry
+from ..plugin_utils._reports import role_lines
 
 
 def summary(reports: Mapping[str, Sequence[Entry]], *, drift: bool = False) -> list[str]:
-    lines = []
-    for role, entries in reports.items():
-        if entries:
-            lines.append(f"{role}: {_headline(entries, drift=drift)}")
-            lines += [f"  {line}" for entry in entries for line in _details(entry, drift=drift)]
-    return lines
-
-
-def _headline(entries: Sequence[Entry], *, drift: bool) -> str:
-    counts = Counter(_verb(change, drift=drift) for entry in entries for change in entry["changes"])
-    counts["failed"] = sum(entry["failed"] for entry in entries)
-    return ", ".join(f"{count} {verb}" for verb, count in counts.items() if count) or "unchanged"
-
-
-def _details(entry: Entry, *, drift: bool) -> Iterator[str]:
-    changes = [
-        f"{_verb(change, drift=drift)} {change['object']}: {', '.join(change['fields'])}".removesuffix(": ")
-        for change in entry["changes"]
+    return [
+        line for role, entries in reports.items() if entries for line in role_lines(role, entries, JOBS, drift=drift)
     ]
-    if drift:
-        yield from changes
-    else:
-        yield from _shortened(changes)
-        yield from _shortened([f"{node['secret']} is {node['node_id'] or 'new'}" for node in entry.get("nodes", ())])
-    yield from (f"failed: {error}" for error in entry["errors"])
-    if entry.get("pending"):
-        yield f"{entry['name']} is waiting for its certificate"
-    if entry.get("expiring"):
-        yield f"{entry['name']} has a certificate that expires at {entry['not_after']}"
-
-
-def _verb(change: Entry, *, drift: bool) -> str:
-    return str(_AS_DRIFT.get(change["action"], change["action"]) if drift else change["action"])
-
-
-def _shortened(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more"]
 
 
 class FilterModule:

@@ -21,8 +21,10 @@ def about(subject: object) -> Iterator[None]:
         raise
 
 
-def unexpected(error: Exception) -> Failure:
-    """Describe a bug by its type and place alone, since its message may quote a secret."""
+def as_failure(error: Exception) -> Failure:
+    """Return `error` if it is a Failure. Describe any other by its type and place alone: it may quote a secret."""
+    if isinstance(error, Failure):
+        return error
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{'/'.join(frame.filename.split('/')[-2:])}:{frame.lineno}"
     return Failure(f"unexpected {type(error).__name__} at {place}; please report this as a bug")

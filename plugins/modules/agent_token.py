@@ -15,9 +15,10 @@ description:
   - With O(owner), that object becomes the Secret's controller and gets RV(conditions) in its status.
 options:
   name:
-    description: The name of the Scylla cluster.
+    description:
+      - The name of the Scylla cluster.
+      - Required, here or in the entries of O(each).
     type: str
-    required: true
   secret_name:
     description: The token Secret's name, instead of C(NAME-auth-token).
     type: str
@@ -40,9 +41,10 @@ options:
     default: present
 extends_documentation_fragment:
   - operatorless.k8s._attributes
+  - operatorless.k8s._each
   - operatorless.k8s.connection
   - operatorless.k8s.common
-  - operatorless.k8s.common.namespace
+  - operatorless.k8s._each.namespace
   - operatorless.k8s._secrets.restart
   - operatorless.k8s._secrets.reveal
 """
@@ -100,18 +102,24 @@ conditions:
   returned: always
   type: list
   elements: dict
+results:
+  description: One result like this for each entry of O(each), in order.
+  returned: with O(each), in the place of the other values
+  type: list
+  elements: dict
+  version_added: 1.1.0
 cluster:
   description: The URL of the API server.
   returned: always
   type: str
 """
 
-from ..module_utils._jobs.agent_token.operation import OPERATION
-from ..module_utils._run.module import run_module
+from ..module_utils._jobs.agent_token.job import JOB
+from ..module_utils._run.module import run_job
 
 
 def main() -> None:
-    run_module(OPERATION)
+    run_job(JOB)
 
 
 if __name__ == "__main__":

@@ -13,9 +13,10 @@ description:
   - A generated key that exists is kept, whoever made it, and stays when it is dropped from O(fields).
 options:
   name:
-    description: The Secret's name.
+    description:
+      - The Secret's name.
+      - Required, here or in the entries of O(each).
     type: str
-    required: true
   type:
     description: The Secret's type, which cannot change later.
     type: str
@@ -37,9 +38,10 @@ options:
     default: present
 extends_documentation_fragment:
   - operatorless.k8s._attributes
+  - operatorless.k8s._each
   - operatorless.k8s.connection
   - operatorless.k8s.common
-  - operatorless.k8s.common.namespace
+  - operatorless.k8s._each.namespace
   - operatorless.k8s._secrets.delete_with_owner
   - operatorless.k8s._secrets.restart
   - operatorless.k8s._secrets.reveal
@@ -108,18 +110,24 @@ conditions:
   returned: always
   type: list
   elements: dict
+results:
+  description: One result like this for each entry of O(each), in order.
+  returned: with O(each), in the place of the other values
+  type: list
+  elements: dict
+  version_added: 1.1.0
 cluster:
   description: The URL of the API server.
   returned: always
   type: str
 """
 
-from ..module_utils._jobs.generated_secret.operation import OPERATION
-from ..module_utils._run.module import run_module
+from ..module_utils._jobs.generated_secret.job import JOB
+from ..module_utils._run.module import run_job
 
 
 def main() -> None:
-    run_module(OPERATION)
+    run_job(JOB)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,10 @@ description:
   - Kubeconfigs are compared by meaning, not by bytes.
 options:
   name:
-    description: The ID of the cluster that the kubeconfig is for.
+    description:
+      - The ID of the cluster that the kubeconfig is for.
+      - Required, here or in the entries of O(each).
     type: str
-    required: true
   namespace:
     description: The Secret's namespace. The default is O(name).
     type: str
@@ -68,6 +69,7 @@ options:
     default: present
 extends_documentation_fragment:
   - operatorless.k8s._attributes
+  - operatorless.k8s._each
   - operatorless.k8s.connection
   - operatorless.k8s.common
 """
@@ -125,18 +127,24 @@ conditions:
   returned: always
   type: list
   elements: dict
+results:
+  description: One result like this for each entry of O(each), in order.
+  returned: with O(each), in the place of the other values
+  type: list
+  elements: dict
+  version_added: 1.1.0
 cluster:
   description: The URL of the API server.
   returned: always
   type: str
 """
 
-from ..module_utils._jobs.kubeconfig_secret.operation import OPERATION
-from ..module_utils._run.module import run_module
+from ..module_utils._jobs.kubeconfig_secret.job import JOB
+from ..module_utils._run.module import run_job
 
 
 def main() -> None:
-    run_module(OPERATION)
+    run_job(JOB)
 
 
 if __name__ == "__main__":

@@ -74,9 +74,10 @@ options:
     default: present
 extends_documentation_fragment:
   - operatorless.k8s._attributes
+  - operatorless.k8s._each
   - operatorless.k8s.connection
   - operatorless.k8s.common
-  - operatorless.k8s.common.namespace
+  - operatorless.k8s._each.namespace
 """
 
 EXAMPLES = r"""
@@ -121,18 +122,24 @@ conditions:
   returned: always
   type: list
   elements: dict
+results:
+  description: One result like this for each entry of O(each), in order.
+  returned: with O(each), in the place of the other values
+  type: list
+  elements: dict
+  version_added: 1.1.0
 cluster:
   description: The URL of the API server.
   returned: always
   type: str
 """
 
-from ..module_utils._jobs.node_ca_daemonset.operation import OPERATION
-from ..module_utils._run.module import run_module
+from ..module_utils._jobs.node_ca_daemonset.job import JOB
+from ..module_utils._run.module import run_job
 
 
 def main() -> None:
-    run_module(OPERATION)
+    run_job(JOB)
 
 
 if __name__ == "__main__":

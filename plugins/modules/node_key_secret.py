@@ -15,9 +15,10 @@ description:
     fails the task. So do a corrupt key and one key in two replicas, before anything is written.
 options:
   name:
-    description: The name of the set of nodes, of at most 63 characters.
+    description:
+      - The name of the set of nodes, of at most 63 characters.
+      - Required, here or in the entries of O(each).
     type: str
-    required: true
   replicas:
     description: How many replicas need a key, up to 5000.
     type: int
@@ -45,9 +46,10 @@ options:
     default: "{name}-p2p-{ordinal}.{namespace}.svc.cluster.local:26656"
 extends_documentation_fragment:
   - operatorless.k8s._attributes
+  - operatorless.k8s._each
   - operatorless.k8s.connection
   - operatorless.k8s.common
-  - operatorless.k8s.common.namespace
+  - operatorless.k8s._each.namespace
   - operatorless.k8s._secrets.delete_with_owner
   - operatorless.k8s._secrets.reveal
 """
@@ -105,18 +107,24 @@ conditions:
   returned: always
   type: list
   elements: dict
+results:
+  description: One result like this for each entry of O(each), in order.
+  returned: with O(each), in the place of the other values
+  type: list
+  elements: dict
+  version_added: 1.1.0
 cluster:
   description: The URL of the API server.
   returned: always
   type: str
 """
 
-from ..module_utils._jobs.node_key_secret.operation import OPERATION
-from ..module_utils._run.module import run_module
+from ..module_utils._jobs.node_key_secret.job import JOB
+from ..module_utils._run.module import run_job
 
 
 def main() -> None:
-    run_module(OPERATION)
+    run_job(JOB)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 import ssl
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,12 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._client.connection import PATH_OPTIONS
+from ..module_utils._client.progress import Progress
 from ..module_utils._failure import Failure
 from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
-from ..module_utils._run.execute import execute, failed
+from ..module_utils._run.execute import Mode, execute, failed
 from ..module_utils._task.operation import Operation, Params
-from ._planned_namespaces import awaits_planned_namespace
 from ._vaulted import VaultMask
 
 Result = dict[str, Any]
@@ -38,54 +39,75 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         self.variables: Variables = task_vars or {}
+        # Every mapping of options that the task uses, as it was given. Only that tells which values came from Vault.
+        self.given_options: list[Mapping[str, Any]] = [self._task.args]
         arguments: Params = {}
         try:
-            arguments = plain(self._task.args)
-            anchored = self._with_anchored_paths(arguments)
-            result = self.perform(anchored)
-            if self._task.check_mode and awaits_planned_namespace(arguments, result, self.variables):
-                # Check mode assumes a required input whose namespace does not exist yet.
-                assumed = self.perform({**anchored, "on_missing_cert": "fail"})
-                result = result if assumed.get("pending") else assumed
+            arguments = plain({name: value for name, value in self._task.args.items() if name != "each"})
+            result = self.perform(self.with_anchored_paths(arguments))
         except Failure as failure:
             result = failed(self.operation, failure)
-        return self._vault_mask.result({**result, "invocation": self.operation.invocation(arguments)})
+        withheld: Params = {"each": []} if self._task.args.get("each") is not None else {}
+        invocation = {"invocation": self.operation.invocation({**arguments, **withheld})}
+        return {**self.masked(result), **VaultMask(self.operation, [self._task.args]).result(invocation)}
 
     def perform(self, arguments: Params) -> Result:
-        """Subclasses add what only the controller can do, before and after this."""
+        """Run the operation. Subclasses add what only the controller can do, before and after this."""
         # Validated here on both paths, because a module's own refusal would list its arguments.
         params = self.operation.validate(arguments)
-        task = self._task
-        if self._can_run_here():
-            # A full collection would make the worker copy all the memory that it shares with its parent.
-            gc.freeze()
-            return execute(self.operation, params, check_mode=task.check_mode, diff=task.diff, no_log=bool(task.no_log))
-        arguments = {name: value for name, value in arguments.items() if value is not None}
-        is_async = bool(task.async_val) and not self._connection.has_native_async
+        if not self.can_run_here():
+            return self.run_as_module({name: value for name, value in arguments.items() if value is not None})
+        with self.mode() as mode:
+            return execute(self.operation, params, mode)
+
+    def run_as_module(self, arguments: Params) -> Result:
+        is_async = bool(self._task.async_val) and not self._connection.has_native_async
         try:
             return dict(self._execute_module(module_args=arguments, task_vars=self.variables, wrap_async=is_async))
         finally:
             if not is_async:
                 self._remove_tmp_path(self._connection._shell.tmpdir)
 
+    @contextmanager
+    def mode(self) -> Iterator[Mode]:
+        """Give the mode for running in this process."""
+        # A full collection would make the worker copy all the memory that it shares with its parent.
+        gc.freeze()
+        with closing(Progress(self.tell)) as progress:
+            yield Mode(self.is_check_mode, bool(self._task.diff), self.is_no_log, progress=progress)
+
+    def tell(self, message: str) -> None:
+        """Show a line at once. It goes to stderr, so that a callback which prints JSON still prints only that."""
+        if not self.is_no_log:
+            text = VaultMask(self.operation, self.given_options).text(message)
+            self._display.display(f"[{self.variables.get('inventory_hostname')}] {text}", stderr=True)
+
+    def masked(self, result: Result) -> Result:
+        has_messages = result.get("failed") or result.get("warnings")
+        return VaultMask(self.operation, self.given_options).result(result) if has_messages else result
+
+    @property
+    def is_check_mode(self) -> bool:
+        return bool(self._task.check_mode)
+
+    @property
+    def is_no_log(self) -> bool:
+        return bool(self._task.no_log)
+
     def variable(self, name: str, default: object = None) -> Any:
         return self._templar.template(self.variables.get(name, default))
 
     def project_path(self, path: str) -> Path:
-        """A playbook that is called by its collection name cannot otherwise see the user's files."""
+        """Return `path` below the user's project, which a collection's playbook cannot otherwise see."""
         project = Path(str(self.variable("operatorless_project_dir") or ".")).expanduser()
         return (project / Path(path).expanduser()).absolute()
 
-    @cached_property
-    def _vault_mask(self) -> VaultMask:
-        return VaultMask(self.operation, self._task.args)
-
     def _parse_returned_data(self, res: Result, *args: Any, **kwargs: Any) -> Any:
         """Ansible keeps a module's error and warnings for display as it parses them, so they are masked first."""
-        output = self._vault_mask.module_output(res.get("stdout", ""))
+        output = VaultMask(self.operation, self.given_options).module_output(res.get("stdout", ""))
         return super()._parse_returned_data({**res, "stdout": output}, *args, **kwargs)
 
-    def _can_run_here(self) -> bool:
+    def can_run_here(self) -> bool:
         is_plain = not (self._task.async_val or self._connection.become or self._compute_environment_string())
         if MISSING or not (is_plain and self._is_local):
             return False
@@ -97,23 +119,27 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         interpreter = str(self._templar.template(setting))
         return interpreter == sys.executable or interpreter.startswith("auto")
 
+    @cached_property
+    def _folders_of_connection_files(self) -> tuple[Path, Path]:
+        return Path(self._loader.get_basedir()).absolute(), self.project_path("")
+
     @property
     def _is_local(self) -> bool:
         return bool(self._connection.transport == "local")
 
-    def _with_anchored_paths(self, arguments: Params) -> Params:
-        """A local module starts in the playbook's folder and the worker does not, so neither may resolve a path."""
+    def with_anchored_paths(self, arguments: Params) -> Params:
+        """Make the paths of connection files absolute, as the worker and a local module start in different folders."""
 
         def anchor(path: object) -> object:
             if isinstance(path, list):
                 return [anchor(each) for each in path]
             if not isinstance(path, str) or not path or "\n" in path:
                 return path
-            candidates = (Path(self._loader.get_basedir()).absolute() / path, self.project_path("") / path)
+            candidates = (folder / path for folder in self._folders_of_connection_files)
             return next((str(each) for each in candidates if _is_file(each)), path)
 
         paths = PATH_OPTIONS if self._is_local else ()
-        return {name: anchor(value) if name in paths else value for name, value in arguments.items()}
+        return {**arguments, **{name: anchor(arguments[name]) for name in paths if name in arguments}}
 
 
 def _is_file(path: Path) -> bool:

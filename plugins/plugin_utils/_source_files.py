@@ -25,15 +25,6 @@ _SUFFIXES = (".yml", ".yaml", ".json", ".j2")
 _OWN_FOLDERS = [Path(__file__).resolve().parents[2] / name for name in ("roles", "playbooks")]
 
 
-def with_files_read(action: OperationAction, params: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options of `backing_resources` with the content of its files in the place of `src`."""
-    if params["src"] is None:
-        return dict(params)
-    namespace = {"target_namespace": params["namespace"]} if params["namespace"] else {}
-    files = SourceFiles(action, {**namespace, **(params["template_vars"] or {})})
-    return {**params, "src": files.read(params["src"]), "template_vars": None}
-
-
 class SourceFiles:
     def __init__(self, action: OperationAction, template_variables: Mapping[str, Any]) -> None:
         self._action = action

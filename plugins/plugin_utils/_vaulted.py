@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -36,9 +36,12 @@ def place_of(value: object) -> str:
 class VaultMask:
     """Puts the option's name wherever a message quotes a vaulted argument."""
 
-    def __init__(self, operation: Operation, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, operation: Operation, given: Iterable[Mapping[str, Any]]) -> None:
         self._places = {
-            form: place for place, text in _vaulted_arguments(operation, arguments) for form in _forms(text)
+            form: place
+            for arguments in given
+            for place, text in _vaulted_arguments(operation, arguments)
+            for form in _forms(text)
         }
         forms = sorted(self._places, key=len, reverse=True)
         self._pattern = re.compile(
@@ -52,7 +55,12 @@ class VaultMask:
         masked = {key: self._mask(value) if key in messages else value for key, value in result.items()}
         if "resources" in result:
             masked["resources"] = [self._mask(each) if "error" in each else each for each in result["resources"]]
+        if "results" in result:
+            masked["results"] = [self.result(each) for each in result["results"]]
         return masked
+
+    def text(self, message: str) -> str:
+        return self._pattern.sub(self._placeholder, message) if self._places else message
 
     def module_output(self, output: str) -> str:
         """Return `output` with its result masked, and what a login shell printed around it as it was."""
@@ -70,7 +78,7 @@ class VaultMask:
             return {key: self._mask(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self._mask(item) for item in value]
-        return self._pattern.sub(self._placeholder, value) if isinstance(value, str) else value
+        return self.text(value) if isinstance(value, str) else value
 
     def _placeholder(self, found: re.Match[str]) -> str:
         return f"(vaulted {self._places.get(found[0]) or self._places[found[0][:_START]]})"
@@ -90,8 +98,10 @@ def _vaulted_arguments(operation: Operation, arguments: Mapping[str, Any]) -> It
         elif is_vaulted(value) and value not in list(option.get("choices", ())):
             yield place, str(value)
 
-    for name, option in operation.argument_spec.items():
-        yield from search(arguments.get(name), name, option, expects_secrets=name in operation.withheld)
+    for name in arguments.keys() & operation.argument_spec.keys():
+        yield from search(
+            arguments[name], name, operation.argument_spec[name], expects_secrets=name in operation.withheld
+        )
 
 
 def _forms(text: str) -> set[str]:

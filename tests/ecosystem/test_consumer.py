@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from plugins.module_utils import reconcile
-from plugins.module_utils._run.execute import execute
+from plugins.module_utils._run.execute import Mode, execute
 from tests.ecosystem.source import build
 from tests.support.ansible import REPOSITORY, Project
 from tests.support.leaks import assert_no_leak, secret_values
@@ -110,7 +110,7 @@ def test_apply_prunes_and_ends_the_task_only_after_trying_every_object(kube):
 
         operation = reconcile.Operation(run, {})
         place = {"kubeconfig": str(kube.plane.kubeconfig), "namespace": kube.namespace}
-        return execute(operation, operation.validate(place), diff=True)
+        return execute(operation, operation.validate(place), Mode(diff=True))
 
     value = secrets.token_hex()
     failure = converge(config_map("Not Valid"), config_map("old"), manifest("Secret", "s", stringData={"key": value}))

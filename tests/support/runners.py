@@ -9,15 +9,16 @@ import uuid
 from pathlib import Path
 
 from plugins.module_utils._failure import Failure
-from plugins.module_utils._run.execute import execute, failed
+from plugins.module_utils._run.execute import Mode, execute, failed
 from tests.support.ansible import REPOSITORY, Project
 
-MODULES = sorted(path.stem for path in (REPOSITORY / "plugins/modules").glob("*.py"))
+MODULES = sorted(path.stem for path in (REPOSITORY / "plugins/modules").glob("*.py") if path.stem != "check_items")
 _TASKS_IN_A_PLAY = 100
 
 
 def operation_of(module):
-    return importlib.import_module(f"plugins.modules.{module}").OPERATION
+    source = importlib.import_module(f"plugins.modules.{module}")
+    return source.JOB.operation if hasattr(source, "JOB") else source.OPERATION
 
 
 def run_operation(module, arguments, *, check_mode=False, no_log=False, environ=None):
@@ -28,7 +29,7 @@ def run_operation(module, arguments, *, check_mode=False, no_log=False, environ=
         params = operation.validate(arguments)
     except Failure as failure:
         return failed(operation, failure)
-    return execute(operation, params, check_mode=check_mode, diff=True, no_log=no_log, environ=environ or {})
+    return execute(operation, params, Mode(check_mode, diff=True, no_log=no_log, environ=environ or {}))
 
 
 class Playbook:

@@ -6,7 +6,9 @@ import re
 import pytest
 import yaml
 
+from plugins.module_utils._jobs.all_jobs import JOBS
 from plugins.module_utils._write.guards import GUARDS
+from plugins.plugin_utils._selection import SETTINGS
 from tests.support.ansible import REPOSITORY
 from tests.support.runners import MODULES, operation_of
 
@@ -41,9 +43,8 @@ def comparable(options, nested):
 
 @pytest.mark.parametrize("module", MODULES)
 def test_the_documentation_matches_the_argument_spec(module):
-    assert comparable(documented_options(module), "suboptions") == comparable(
-        operation_of(module).argument_spec, "options"
-    )
+    source = next((job for job in JOBS if job.module == module), None) or operation_of(module)
+    assert comparable(documented_options(module), "suboptions") == comparable(source.argument_spec, "options")
 
 
 def test_every_module_has_an_action_plugin_and_is_in_the_action_group():
@@ -58,15 +59,25 @@ def test_a_roles_defaults_match_its_argument_spec(role):
         assert defaults == load(f"roles/{role}/defaults/main.yml") == {f"{role}_items": []}
 
 
-def test_the_playbooks_know_every_role():
-    assert sorted(load("playbooks/vars/main.yml")["__operatorless_all_roles"]) == ROLES
+def test_every_job_is_in_the_list_of_jobs():
+    folders = sorted(path.parent.name for path in (REPOSITORY / "plugins/module_utils/_jobs").glob("*/job.py"))
+    assert sorted(job.module for job in JOBS) == folders
+    assert sorted(job.role for job in JOBS) == ROLES
+    assert set(folders) <= set(MODULES)
 
 
-def test_the_list_of_peers_gets_only_options_that_its_module_has():
-    passed_on = operation_of("node_key_secret").argument_spec.keys() - set(
-        load("roles/cosmos_nodes/vars/main.yml")["__cosmos_nodes_key_options"]
-    )
-    assert passed_on <= operation_of("backing_resources").argument_spec.keys()
+@pytest.mark.parametrize("job", JOBS, ids=lambda job: job.role)
+def test_a_jobs_role_calls_its_module_and_the_manual_has_both(job):
+    (task,) = load(f"roles/{job.role}/tasks/converge.yml")
+    assert task[f"operatorless.k8s.{job.module}"] == {"each": f"{{{{ {job.items_variable} }}}}", "_role": "converge"}
+    assert task["register"] == job.result_variable
+    assert f"| `{job.role}` | `{job.module}` |" in (REPOSITORY / "README.md").read_text()
+    assert f"| `{job.module}` |" in (REPOSITORY / "docs/permissions.md").read_text()
+
+
+def test_the_check_of_spelling_knows_every_variable_in_the_manual():
+    text = "".join(page.read_text() for page in (REPOSITORY / "docs").glob("*.md"))
+    assert set(re.findall(r"(?<!\w)operatorless_([a-z_]+)\b(?!\.crt)", text)) == set(SETTINGS)
 
 
 def test_the_manual_lists_the_guards_in_their_order():

@@ -28,10 +28,15 @@ class Api:
     def __init__(self, transport: Transport) -> None:
         self.url = transport.url
         self.discovery = Discovery(transport)
+        self.progress = transport.progress
+        # Objects that were read in a batch, and None for those that were absent. Each answers one `get`.
+        self.read_ahead: dict[Ref, Object | None] = {}
         self._transport = transport
 
     def get(self, ref: Ref) -> Object | None:
         """Return None only if the server says that the object does not exist."""
+        if ref in self.read_ahead:
+            return self.read_ahead.pop(ref)
         try:
             found = self._send(ref.resource, Request("GET", ref.path))
         except Refusal as refusal:

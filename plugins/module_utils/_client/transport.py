@@ -20,6 +20,7 @@ from .._libraries import required
 from .credentials import can_be_renewed, load_credentials
 from .errors import Refusal, RequestFailure, Unavailable
 from .kubeconfig import Context
+from .progress import Progress, Wait
 
 with required("kubernetes"):
     import urllib3
@@ -58,8 +59,9 @@ def pauses(first: float = 0.05, longest: float = 4.0) -> Iterator[float]:
 class Transport:
     """Safe to share between threads."""
 
-    def __init__(self, context: Context, request_timeout: float, retry_timeout: float) -> None:
+    def __init__(self, context: Context, request_timeout: float, retry_timeout: float, progress: Progress) -> None:
         self.url: str = context.cluster["server"]
+        self.progress = progress
         self._context = context
         self._request_timeout = request_timeout
         self._retry_timeout = retry_timeout
@@ -73,6 +75,10 @@ class Transport:
         self._session[0].clear()
 
     def send(self, request: Request) -> Any:
+        with self.progress.waiting(f"waiting for an answer from {self.url}", self._request_timeout) as waiting:
+            return self._send_with_retries(request, waiting)
+
+    def _send_with_retries(self, request: Request, waiting: Wait) -> Any:
         deadline = time.monotonic() + self._retry_seconds()
         may_have_written, may_renew = False, can_be_renewed(self._context)
         for pause in pauses():
@@ -92,6 +98,7 @@ class Transport:
             remaining = deadline - time.monotonic()
             if not (is_transient and remaining > 0):
                 break
+            waiting.description, waiting.limit = f"retrying, because {failure}", self._retry_seconds()
             time.sleep(min(wait, remaining))
         self._lasting_faults += is_transient
         if isinstance(failure, Unavailable):
@@ -156,7 +163,8 @@ class Transport:
         headers = urllib3.response.HTTPHeaderDict(_HEADERS)  # type: ignore[attr-defined]  # As urllib3 1 has it.
         for name, value in credentials.headers:
             headers.add(name, value)
-        settings: dict[str, Any] = {"maxsize": PARALLEL_REQUESTS, "retries": False, "timeout": self._request_timeout}
+        settings: dict[str, Any] = {"maxsize": PARALLEL_REQUESTS, "block": True}
+        settings.update(retries=False, timeout=self._request_timeout)
         if self.url.startswith("https:"):
             settings.update(ssl_context=credentials.tls, cert_reqs=credentials.tls.verify_mode)
             settings["server_hostname"] = self._context.cluster.get("tls-server-name") or None

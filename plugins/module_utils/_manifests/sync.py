@@ -119,7 +119,8 @@ class _Stages:
             change.warn_of_leftovers(outcome)
 
         written = [outcome for outcome in outcomes if outcome.changed and not outcome.error]
-        self._task.planned_namespaces.update(each.ref.name for each in written if each.ref.resource == NAMESPACE)
+        if self._task.check_mode:
+            self._task.session.planned.update(str(each.ref) for each in written if each.action == "created")
         crds = [outcome for outcome in written if outcome.ref.resource == CRD]
         self._changed_crds.update(outcome.ref.name for outcome in crds)
         wait_until_ready(self._task, crds, self._set.timeout, self._set.label)

@@ -13,6 +13,7 @@ from .._input import names
 from .._objects.metadata import dig
 from .._objects.resources import CRD, Object, Ref, Resource
 from .._task.context import Task
+from .._task.report import Report
 from .._write.read import in_parallel
 from .apply.autoscaling import scale_targets
 from .manifest import Manifest, normalize
@@ -30,19 +31,24 @@ class Target(NamedTuple):
     is_autoscaled: bool = False
 
 
-def find_targets(task: Task, manifests: Iterable[Manifest], *, must_be_served: bool) -> list[Target]:
-    """Return the manifests that make sense, in order, and report the rest."""
-    normalized = []
+def normalized(manifests: Iterable[Manifest], report: Report) -> list[Manifest]:
+    """Return the manifests that are well-formed, ready to apply, and report the rest."""
+    sound = []
     for manifest in manifests:
         try:
-            normalized.append(replace(manifest, body=normalize(manifest.body)))
+            sound.append(replace(manifest, body=normalize(manifest.body)))
         except Failure as failure:
-            task.report.fail(f"{manifest.origin}: {failure}" if manifest.origin else failure)
+            report.fail(f"{manifest.origin}: {failure}" if manifest.origin else failure)
+    return sound
 
-    resources = _find_resources(task, [manifest.body for manifest in normalized], is_patient=must_be_served)
-    autoscaled = Identities(scale_targets((manifest.body for manifest in normalized), task.namespace))
+
+def find_targets(task: Task, manifests: Iterable[Manifest], *, must_be_served: bool) -> list[Target]:
+    """Return the manifests that make sense, in order, and report the rest."""
+    sound = normalized(manifests, task.report)
+    resources = _find_resources(task, [manifest.body for manifest in sound], is_patient=must_be_served)
+    autoscaled = Identities(scale_targets((manifest.body for manifest in sound), task.namespace))
     by_identity: dict[object, list[Target]] = defaultdict(list)
-    for manifest in normalized:
+    for manifest in sound:
         body = manifest.body
         found = resources[body["apiVersion"], body["kind"]]
         namespace = body["metadata"].get("namespace") or task.namespace or None

@@ -1,27 +1,52 @@
-"""Runs an operation against its cluster. Both ways to run end up in `execute`."""
+"""Runs an operation against its cluster. Both ways to run end up here."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ansible.module_utils.basic import missing_required_lib
 
 from .._client.api import Api
 from .._client.connection import resolve
+from .._client.progress import Progress
 from .._client.transport import Transport
-from .._failure import Failure, unexpected
+from .._failure import Failure, as_failure
 from .._input import names
 from .._libraries import MISSING
-from .._run.owner import find_owner, record_events, record_status
-from .._task.context import Task
+from .._task.context import Removals, Session, Task
 from .._task.operation import Operation, Params
 from .._task.report import Report
+from .owner import find_owner, record_events, record_status
+
+Result = dict[str, Any]
 
 
-def failed(operation: Operation, message: object) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Mode:
+    """How Ansible runs the task."""
+
+    check_mode: bool = False
+    diff: bool = False
+    no_log: bool = False
+    environ: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    progress: Progress = field(default_factory=Progress)
+
+
+def execute(operation: Operation, params: Params, mode: Mode) -> Result:
+    """Run `operation` with validated `params`. Never raises: a failure is a result too."""
+    try:
+        check_common(operation, params, no_log=mode.no_log)
+        with connected(params, mode) as session:
+            return execute_in(session, operation, params, mode, Removals())
+    except Exception as error:
+        return failed(operation, as_failure(error))
+
+
+def failed(operation: Operation, message: object) -> Result:
     """Return the result of a task that failed before it reached a cluster."""
     report = Report()
     report.fail(message)
@@ -29,30 +54,8 @@ def failed(operation: Operation, message: object) -> dict[str, Any]:
     return {**report.result(with_diff=False), "cluster": None}
 
 
-def execute(
-    operation: Operation,
-    params: Params,
-    *,
-    check_mode: bool = False,
-    diff: bool = False,
-    no_log: bool = False,
-    environ: Mapping[str, str] = os.environ,
-) -> dict[str, Any]:
-    """Run `operation` with validated `params`. Never raises: a failure is a result too."""
-    report, url = Report(), None
-    try:
-        _check_common(params, no_log=no_log)
-        context = resolve(params, environ)
-        url = context.cluster["server"]
-        with closing(Transport(context, params["request_timeout"], params["retry_timeout"])) as transport:
-            _run(operation, params, _new_task(Api(transport), report, params, check_mode=check_mode))
-    except Exception as error:
-        report.fail(error if isinstance(error, Failure) else unexpected(error))
-        _conclude(operation, report)
-    return {**report.result(with_diff=diff), "cluster": url}
-
-
-def _check_common(params: Params, *, no_log: bool) -> None:
+def check_common(operation: Operation, params: Params, *, no_log: bool) -> None:
+    """Check the options that all modules have."""
     if MISSING:
         raise Failure(missing_required_lib(", ".join(sorted(MISSING))))
     if params.get("reveal") and not no_log:
@@ -61,36 +64,59 @@ def _check_common(params: Params, *, no_log: bool) -> None:
         raise Failure("request_timeout must be positive, and retry_timeout must not be negative")
     if params.get("namespace") is not None:
         names.NAMESPACE.check(params["namespace"], "the namespace")
+    elif operation.namespace_fallback:
+        names.NAMESPACE.check(operation.namespace_of(params), "the namespace, which defaults to the name,")
+    names.check_labels(params.get("labels"))
+    names.check_annotations(params.get("annotations"))
 
 
-def _new_task(api: Api, report: Report, params: Params, *, check_mode: bool) -> Task:
-    return Task(
-        api,
-        report,
-        check_mode=check_mode,
-        namespace=params.get("namespace") or "",
-        labels=names.check_labels(params.get("labels")),
-        annotations=names.check_annotations(params.get("annotations")),
+@contextmanager
+def connected(params: Params, mode: Mode) -> Iterator[Session]:
+    context = resolve(params, mode.environ)
+    with closing(Transport(context, params["request_timeout"], params["retry_timeout"], mode.progress)) as transport:
+        yield Session(Api(transport))
+
+
+def execute_in(session: Session, operation: Operation, params: Params, mode: Mode, removals: Removals) -> Result:
+    """Run `operation` over a connection that is open. Never raises."""
+    task = Task(
+        session,
+        Report(),
+        check_mode=mode.check_mode,
+        namespace=operation.namespace_of(params),
+        labels=params.get("labels") or {},
+        annotations=params.get("annotations") or {},
         take_over=bool(params.get("take_over")),
         create_namespace=bool(params.get("create_namespace")),
+        removals=removals,
     )
-
-
-def _run(operation: Operation, params: Params, task: Task) -> None:
-    report = task.report
-    task.namespace = task.namespace or params.get(operation.namespace_fallback) or ""
-    if owner := params.get("owner"):
-        task.owner = find_owner(task, owner, is_required=params.get("state", "present") == "present")
-        task.former_owner = None if task.owner else (owner["kind"], owner["name"])
-    try:
+    with _concluding(operation, task.report):
+        task = _with_owner(task, params)
         operation.run(params, task)
+    if task.owner and task.report.is_managed and not task.check_mode:
+        with _concluding(operation, task.report):
+            record_events(task, task.owner)
+            if operation.degraded_condition:
+                record_status(task, task.owner)
+    return {**task.report.result(with_diff=mode.diff), "cluster": session.api.url}
+
+
+def _with_owner(task: Task, params: Params) -> Task:
+    wanted = params.get("owner")
+    if not wanted:
+        return task
+    owner = find_owner(task, wanted, is_required=params.get("state") not in ("absent", "withdrawn"))
+    return replace(task, owner=owner, former_owner=None if owner else (wanted["kind"], wanted["name"]))
+
+
+@contextmanager
+def _concluding(operation: Operation, report: Report) -> Iterator[None]:
+    """Put any error into the report, and then the condition that follows."""
+    try:
+        yield
     except Exception as error:
-        report.fail(error if isinstance(error, Failure) else unexpected(error))
+        report.fail(as_failure(error))
     _conclude(operation, report)
-    if task.owner and report.is_managed and not task.check_mode:
-        record_events(task, task.owner)
-        if operation.degraded_condition:
-            record_status(task, task.owner)
 
 
 def _conclude(operation: Operation, report: Report) -> None:

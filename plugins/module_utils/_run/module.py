@@ -2,20 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
 
 from .._input.plain import plain
-from .._run.execute import execute
-from .._task.operation import Operation
+from .._jobs.job import Job
+from .._task.operation import Operation, Params
+from .each import Batch, execute_each
+from .execute import Mode, Result, execute
 
 
 def run_module(operation: Operation) -> NoReturn:
     """The whole of a module's `main`."""
+    _run(operation, operation.argument_spec, lambda params, mode: execute(operation, params, mode))
+
+
+def run_job(job: Job) -> NoReturn:
+    """The whole of the `main` of a job's module. Its action plugin sends the entries of `each` as a batch."""
+
+    def perform(params: Params, mode: Mode) -> Result:
+        if "_batch" in params:
+            return execute_each(job, Batch(**params["_batch"]), mode)
+        return execute(job.operation, params, mode)
+
+    _run(job.operation, job.argument_spec, perform)
+
+
+def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, Mode], Result]) -> NoReturn:
+    private: Params = {}
 
     # Marking the withheld options no_log would also mask every word of them wherever it appears in the result.
     class DiscreetModule(AnsibleModule):  # type: ignore[misc]
+        def _load_params(self) -> None:
+            """Set aside what the action plugin adds, which is no part of the module's interface."""
+            super()._load_params()
+            names = [name for name in self.params if name.startswith("_") and not name.startswith("_ansible")]
+            private.update((name, self.params.pop(name)) for name in names)
+
         def log(self, msg: str, log_args: object = None) -> None:
             if log_args is not None:
                 log_args = operation.invocation(self.params)["module_args"]
@@ -25,10 +50,8 @@ def run_module(operation: Operation) -> NoReturn:
         def fail_json(self, msg: str, **result: Any) -> NoReturn:  # type: ignore[misc]
             super().fail_json(msg, **{**result, "invocation": operation.invocation(self.params)})
 
-    module = DiscreetModule(argument_spec=operation.argument_spec, supports_check_mode=True)
-    result = execute(
-        operation, plain(module.params), check_mode=module.check_mode, diff=module._diff, no_log=module.no_log
-    )
+    module = DiscreetModule(argument_spec=spec, supports_check_mode=True)
+    result = perform(plain({**module.params, **private}), Mode(module.check_mode, module._diff, module.no_log))
     for warning in result.pop("warnings", ()):
         module.warn(warning)
     if result.pop("failed", False):

@@ -20,14 +20,16 @@ _UNKNOWN = "(known after the run)"
 Consumed = Callable[[Mapping[str, bytes]], "Mapping[str, bytes] | None"]
 
 
+def workload_refs(workloads: Sequence[Mapping[str, str]], namespace: str) -> list[Ref]:
+    """Return the workloads that the option `restart` names."""
+    named = {(each["kind"], names.NAME.check(each["name"], "the name to restart")) for each in workloads}
+    return [BUILT_IN["apps/v1", kind].named(name, namespace) for kind, name in sorted(named)]
+
+
 def read_consumers(task: Task, workloads: Sequence[Mapping[str, str]]) -> dict[Ref, Object]:
     """Call this before `keep`, so that no value is rotated under a workload that may not be restarted."""
-    refs = {
-        BUILT_IN["apps/v1", each["kind"]].named(names.NAME.check(each["name"], "the name to restart"), task.namespace)
-        for each in workloads
-    }
     consumers = {}
-    for ref, live in sorted(read_all(task, sorted(refs)).items()):
+    for ref, live in sorted(read_all(task, workload_refs(workloads, task.namespace)).items()):
         if live is None:
             task.report.warn(f"{ref} does not exist, so it was not restarted")
             continue

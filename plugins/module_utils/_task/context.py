@@ -23,18 +23,31 @@ class Owner:
 
 @dataclass
 class Removals:
-    """What the next deletion has to wait for. It carries over from one stage to the next, and from item to item."""
+    """What the next deletion has to wait for. It carries over from stage to stage, and in a teardown between items."""
 
     terminating: dict[Ref, Object] = field(default_factory=dict)
     # Whether something could not be removed, so that all that comes after it stays.
     is_held: bool = False
 
 
-@dataclass
-class Task:
-    """One task's view of one cluster."""
+@dataclass(frozen=True)
+class Session:
+    """What the entries of one task share if they have the same connection."""
 
     api: Api
+    # Whether each namespace exists, as far as that has been found out.
+    namespaces: dict[str, bool] = field(default_factory=dict)
+    # The namespaces that `create_namespace` has seen to.
+    ensured: set[str] = field(default_factory=set)
+    # The names, as in `Namespace shop`, of what check mode has said that it would create.
+    planned: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Task:
+    """One task, or one entry of `each`, at work on its cluster."""
+
+    session: Session
     report: Report
     check_mode: bool = False
     namespace: str = ""
@@ -45,7 +58,11 @@ class Task:
     former_owner: tuple[str, str] | None = None
     take_over: bool = False
     create_namespace: bool = False
-    # Whether each namespace asked about exists, and those that check mode has said it would create.
-    known_namespaces: dict[str, bool] = field(default_factory=dict)
-    planned_namespaces: set[str] = field(default_factory=set)
     removals: Removals = field(default_factory=Removals)
+
+    @property
+    def api(self) -> Api:
+        return self.session.api
+
+    def is_planned(self, ref: Ref) -> bool:
+        return str(ref) in self.session.planned

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from .._client.connection import CONNECTION_OPTIONS
@@ -38,7 +39,7 @@ COMMON_OPTIONS: Options = {
 
 @dataclass(frozen=True)
 class Operation:
-    """`run` converges the cluster and puts return values in `cluster.report.values`. It raises Failure to stop.
+    """`run` converges the cluster and puts return values in `task.report.values`. It raises Failure to stop.
 
     `withheld` names the options that may hold secrets, which are left out of logs and of `invocation`.
     `degraded_condition` is the condition type that says, on the owner, whether the task failed.
@@ -52,16 +53,29 @@ class Operation:
     namespace_fallback: str = ""
     common_options: Options | None = None
 
-    @property
+    @cached_property
     def argument_spec(self) -> dict[str, dict[str, Any]]:
-        common = COMMON_OPTIONS if self.common_options is None else self.common_options
-        return {name: dict(spec) for name, spec in {**CLIENT_OPTIONS, **common, **self.options}.items()}
+        """The public options. Those that begin with an underscore pass from an action plugin to its module."""
+        return {name: dict(spec) for name, spec in self._all_options.items() if not name.startswith("_")}
+
+    def namespace_of(self, params: Params) -> str:
+        return params.get("namespace") or params.get(self.namespace_fallback) or ""
 
     def invocation(self, arguments: Params) -> dict[str, Any]:
-        """Options that begin with an underscore pass from an action plugin to its module, and are never shown."""
+        """Return what Ansible may log of the arguments."""
         given = {name: value for name, value in arguments.items() if value is not None and not name.startswith("_")}
         return {"module_args": for_logs(self.argument_spec, given, self.withheld)}
 
-    def validate(self, arguments: Params) -> Params:
+    def validate(self, arguments: Params, *, is_partial: bool = False) -> Params:
         """Return the options with their defaults. A null, as a bare `restart:` is, means the default."""
-        return validated(self.argument_spec, {name: value for name, value in arguments.items() if value is not None})
+        spec = none_required(self._all_options) if is_partial else self._all_options
+        return validated(spec, {name: value for name, value in arguments.items() if value is not None})
+
+    @cached_property
+    def _all_options(self) -> Options:
+        common = COMMON_OPTIONS if self.common_options is None else self.common_options
+        return {**CLIENT_OPTIONS, **common, **self.options}
+
+
+def none_required(options: Options) -> dict[str, dict[str, Any]]:
+    return {name: {key: value for key, value in spec.items() if key != "required"} for name, spec in options.items()}

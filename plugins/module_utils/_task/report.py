@@ -36,9 +36,12 @@ class Outcome:
         return ": ".join(str(part) for part in (self.origin, self.ref, self.error) if part)
 
     def followed_by(self, later: Outcome) -> Outcome:
+        """Return what two writes to one object come to."""
         if not self.changed:
             return later
-        is_decided_by_first = later.action == "unchanged" or (later.action == "updated" and not self.error)
+        if later.action == "unchanged":
+            return self
+        is_decided_by_first = later.action == "updated" and not self.error
         return replace(self if is_decided_by_first else later, before=self.before, after=later.after, changed=True)
 
 

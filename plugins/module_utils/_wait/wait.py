@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from .._client.progress import Wait
 from .._client.transport import pauses
 from .._failure import Failure
 from .._objects.metadata import dig
@@ -55,6 +56,12 @@ def wait_until(
     """Keep `seen` up to date until `judge` finds nothing wrong. Report the objects that do not get there."""
     if task.check_mode:
         return True
+    with task.api.progress.waiting("waiting", timeout) as waiting:
+        return _poll(task, seen, judge, label_selector, waiting)
+
+
+def _poll(task: Task, seen: dict[Ref, Object | None], judge: Judge, label_selector: str, waiting: Wait) -> bool:
+    timeout = waiting.limit
     deadline, backoff = time.monotonic() + timeout, pauses(0.1, 1.5)
     pending, has_failed = list(seen), False
     while True:
@@ -68,6 +75,8 @@ def wait_until(
                 has_failed = True
         if not problems or time.monotonic() >= deadline:
             break
+        first, problem = next(iter(problems.items()))
+        waiting.description = f"waiting for {len(problems)} of {len(seen)} objects; {first}: {problem}"
         time.sleep(next(backoff))
         pending = _refresh(task, seen, list(problems), label_selector)
         has_failed |= len(pending) < len(problems)

@@ -9,9 +9,9 @@ from http import HTTPStatus
 
 from .._client.errors import Refusal, RequestFailure
 from .._client.transport import pauses
-from .._failure import Failure, unexpected
+from .._failure import Failure, as_failure
 from .._objects.metadata import MANAGER, content_of, dig, is_being_deleted, owns_its_claims
-from .._objects.resources import Object, Ref
+from .._objects.resources import NAMESPACE, Object, Ref
 from .._task.context import Task
 from .._task.report import Action, Outcome
 from .guards import Act, Threat, check
@@ -64,7 +64,7 @@ class Change(ABC):
         try:
             return self._outcome(self._converge())
         except Exception as error:
-            failure = error if isinstance(error, Failure) else unexpected(error)
+            failure = as_failure(error)
             is_unknown = self._may_have_written or (isinstance(error, RequestFailure) and error.may_have_written)
             return Outcome(self.ref, "failed", changed=self.changed or is_unknown, error=failure, origin=self.origin)
 
@@ -95,15 +95,18 @@ class Change(ABC):
                 raise Failure(f"it stays, because its replacement was refused: {refusal}") from None
         # What a custom resource owns, keys and tokens among it, is meant for its successor too. So are claims.
         self.delete(threat, orphan=self.ref.resource.is_custom or owns_its_claims(live))
-        deadline = time.monotonic() + _DELETION_SECONDS
-        for pause in pauses():
-            if self.task.check_mode or _uid(self.api.get(self.ref)) != _uid(live):
-                return
-            if time.monotonic() > deadline:
-                raise Failure(
-                    "it was deleted in order to be recreated, but a finalizer holds it; run again when it is gone"
-                )
-            time.sleep(pause)
+        if not (self.task.check_mode or self.is_gone):
+            self._wait_until_gone(live)
+
+    def _wait_until_gone(self, live: Object) -> None:
+        deadline, backoff = time.monotonic() + _DELETION_SECONDS, pauses()
+        with self.api.progress.waiting(f"waiting for {self.ref} to go, in order to recreate it", _DELETION_SECONDS):
+            while _uid(self.api.get(self.ref)) == _uid(live):
+                if time.monotonic() > deadline:
+                    raise Failure(
+                        "it was deleted in order to be recreated, but a finalizer holds it; run again when it is gone"
+                    )
+                time.sleep(next(backoff))
 
     def _converge(self) -> Object | None:
         live, conflicts, backoff = self.before, 0, pauses(0.01, 0.5)
@@ -137,7 +140,7 @@ class Change(ABC):
     def _excuses(self, refusal: Refusal) -> bool:
         """Say whether a refused dry run tells nothing about the real run, and warn if so."""
         if namespace := refusal.missing_namespace:
-            if namespace not in self.task.planned_namespaces:
+            if not self.task.is_planned(NAMESPACE.named(namespace)):
                 self.task.report.warn(f"the namespace {namespace} does not exist yet; check mode assumes that it will")
         elif refusal.lacks_permission:
             self.task.report.warn("these credentials cannot write, so the server has not validated the changes shown")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, Union
 
@@ -11,7 +11,7 @@ from .._client.api import Api
 from .._client.errors import Refusal
 from .._client.transport import PARALLEL_REQUESTS
 from .._failure import Failure
-from .._objects.resources import NAMESPACE, Object, Ref
+from .._objects.resources import NAMESPACE, Object, Ref, Resource
 from .._task.context import Task
 from .._task.report import Outcome
 
@@ -34,19 +34,32 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
 
 def read_each(api: Api, refs: Iterable[Ref], label_selector: str = "") -> dict[Ref, Reading]:
     """Read `refs`, going on past errors. The selector only saves requests: objects outside it are found too."""
-    groups: dict[object, list[Ref]] = defaultdict(list)
-    for ref in refs:
-        groups[ref.resource, ref.namespace].append(ref)
-
-    def read_group(group: list[Ref]) -> dict[Ref, Reading]:
-        return {group[0]: _get(api, group[0])} if len(group) == 1 else _list(api, group, label_selector)
-
-    listed = [group for group in groups.values() if label_selector and len(group) > _FEW]
-    single = [[ref] for group in groups.values() if not (label_selector and len(group) > _FEW) for ref in group]
-    readings = {ref: live for found in in_parallel(read_group, listed + single) for ref, live in found.items()}
-    missed = [ref for group in listed for ref in group if ref not in readings]
-    readings.update(zip(missed, in_parallel(lambda ref: _get(api, ref), missed)))
+    wanted = list(dict.fromkeys(refs))
+    readings: dict[Ref, Reading] = {ref: api.get(ref) for ref in wanted if ref in api.read_ahead}
+    for read_many in (_list_across_namespaces, _list_in_namespaces) if label_selector else ():
+        readings.update(read_many(api, [ref for ref in wanted if ref not in readings], label_selector))
+    rest = [ref for ref in wanted if ref not in readings]
+    readings.update(zip(rest, in_parallel(lambda ref: _get(api, ref), rest)))
     return readings
+
+
+def read_ahead(api: Api, refs: Iterable[Ref], label_selector: str) -> None:
+    """Read `refs` in a batch now, so that the first read of each takes no request."""
+    readings = read_each(api, refs, label_selector)
+    api.read_ahead.update((ref, live) for ref, live in readings.items() if not isinstance(live, Failure))
+
+
+def select_in(api: Api, resource: Resource, namespaces: Collection[str], label_selector: str) -> list[Object]:
+    """List the metadata of labelled objects: across all namespaces at once if they are many and that is allowed."""
+    if len(namespaces) > _FEW or not resource.namespaced:
+        try:
+            found = api.select(resource, None, label_selector, metadata_only=True)
+            return [live for live in found if not resource.namespaced or live["metadata"]["namespace"] in namespaces]
+        except Refusal as refusal:
+            if not (refusal.lacks_permission and resource.namespaced):
+                raise
+    lists = in_parallel(lambda each: api.select(resource, each, label_selector, metadata_only=True), sorted(namespaces))
+    return [live for found in lists for live in found]
 
 
 def read_all(task: Task, refs: Sequence[Ref], label_selector: str = "") -> dict[Ref, Object | None]:
@@ -64,14 +77,18 @@ def read(task: Task, ref: Ref) -> Object | None:
 
 
 def is_future_input(task: Task, what: object, namespace: str | None) -> bool:
-    """In check mode, an input may be missing only because an earlier task has not really made its namespace."""
+    """Say whether an input may be missing only because check mode has not really made it, or its namespace."""
     if not (task.check_mode and namespace):
         return False
-    if namespace not in task.known_namespaces:
-        task.known_namespaces[namespace] = _get(task.api, NAMESPACE.named(namespace)) is not None
-    if not task.known_namespaces[namespace]:
+    if str(what) in task.session.planned:
+        task.report.warn(f"{what} cannot be read before it exists; check mode assumes that it will be there")
+        return True
+    exists = task.session.namespaces
+    if namespace not in exists:
+        exists[namespace] = _get(task.api, NAMESPACE.named(namespace)) is not None
+    if not exists[namespace]:
         task.report.warn(f"{what} cannot be read before its namespace exists; check mode assumes that it will be there")
-    return not task.known_namespaces[namespace]
+    return not exists[namespace]
 
 
 def _get(api: Api, ref: Ref) -> Reading:
@@ -79,6 +96,34 @@ def _get(api: Api, ref: Ref) -> Reading:
         return api.get(ref)
     except Failure as failure:
         return failure
+
+
+def _list_across_namespaces(api: Api, refs: list[Ref], label_selector: str) -> dict[Ref, Reading]:
+    """Return the labelled objects of each kind that is wanted from many namespaces."""
+    namespaces: dict[Resource, set[str | None]] = defaultdict(set)
+    for ref in refs:
+        namespaces[ref.resource].add(ref.namespace)
+
+    def list_everywhere(resource: Resource) -> dict[Ref, Object]:
+        try:
+            found = api.select(resource, None, label_selector)
+        except Failure:
+            # Not everyone may list across namespaces. Any other fault shows again in the reads that follow.
+            return {}
+        return {resource.named(live["metadata"]["name"], live["metadata"]["namespace"]): live for live in found}
+
+    spread = [resource for resource in namespaces if len(namespaces[resource]) > _FEW]
+    found = {ref: live for listed in in_parallel(list_everywhere, spread) for ref, live in listed.items()}
+    return {ref: found[ref] for ref in refs if ref in found}
+
+
+def _list_in_namespaces(api: Api, refs: list[Ref], label_selector: str) -> dict[Ref, Reading]:
+    groups: dict[object, list[Ref]] = defaultdict(list)
+    for ref in refs:
+        groups[ref.resource, ref.namespace].append(ref)
+    large = [group for group in groups.values() if len(group) > _FEW]
+    lists = in_parallel(lambda group: _list(api, group, label_selector), large)
+    return {ref: live for listed in lists for ref, live in listed.items()}
 
 
 def _list(api: Api, refs: list[Ref], label_selector: str) -> dict[Ref, Reading]:

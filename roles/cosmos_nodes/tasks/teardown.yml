@@ -2,17 +2,9 @@
 - name: Remove and report
   block:
     - name: Remove the lists of peers
-      operatorless.k8s.backing_resources:
-        name: cosmos-peers
-        manifests:
-          - {apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ __cosmos_nodes_item.name }}-peers"}}
-        state: withdrawn
-      module_defaults:
-        operatorless.k8s.backing_resources: "{{ __cosmos_nodes_peers_options }}"
-      loop: "{{ range(cosmos_nodes_items | length) | list }}"
-      loop_control:
-        loop_var: __cosmos_nodes_index
-        label: "{{ __cosmos_nodes_label }}"
+      operatorless.k8s.node_key_secret:
+        each: "{{ cosmos_nodes_items }}"
+        _role: teardown
       register: __cosmos_nodes_result
   always:
     - name: Publish the report

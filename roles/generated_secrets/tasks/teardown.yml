@@ -3,13 +3,8 @@
   block:
     - name: Remove the secrets
       operatorless.k8s.generated_secret:
-        state: absent
-      module_defaults:
-        operatorless.k8s.generated_secret: "{{ __generated_secrets_options }}"
-      loop: "{{ range(generated_secrets_items | length) | list }}"
-      loop_control:
-        loop_var: __generated_secrets_index
-        label: "{{ __generated_secrets_label }}"
+        each: "{{ generated_secrets_items }}"
+        _role: teardown
       register: __generated_secrets_result
   always:
     - name: Publish the report

@@ -3,13 +3,8 @@
   block:
     - name: Withdraw the CAs from the nodes
       operatorless.k8s.node_ca_daemonset:
-        state: absent
-      module_defaults:
-        operatorless.k8s.node_ca_daemonset: "{{ __registry_trust_options }}"
-      loop: "{{ range(registry_trust_items | length) | list }}"
-      loop_control:
-        loop_var: __registry_trust_index
-        label: "{{ __registry_trust_label }}"
+        each: "{{ registry_trust_items }}"
+        _role: teardown
       register: __registry_trust_result
   always:
     - name: Publish the report

@@ -3,13 +3,8 @@
   block:
     - name: Remove the tokens
       operatorless.k8s.agent_token:
-        state: absent
-      module_defaults:
-        operatorless.k8s.agent_token: "{{ __scylla_agent_options }}"
-      loop: "{{ range(scylla_agent_items | length) | list }}"
-      loop_control:
-        loop_var: __scylla_agent_index
-        label: "{{ __scylla_agent_label }}"
+        each: "{{ scylla_agent_items }}"
+        _role: teardown
       register: __scylla_agent_result
   always:
     - name: Publish the report

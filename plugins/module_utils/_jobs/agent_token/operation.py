@@ -13,11 +13,12 @@ from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.discard import discard
 from ..._secrets.keep import Fields, Generated, Given, KeptSecret, keep
-from ..._secrets.restart import read_consumers, restart_consumers
+from ..._secrets.restart import read_consumers, restart_consumers, workload_refs
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from ..._write.read import is_future_input
 from .. import options
+from ..job import Footprint
 from .agent_config import CONFIG_KEY, TOKEN_KEY, check_usable, generate_token, read_token, token_file
 
 _KEEPER = "agent_token"
@@ -27,6 +28,12 @@ _PROGRESSING = "AgentTokenControllerProgressing"
 def secret_name(params: Mapping[str, Any]) -> str:
     name = names.NAME.check(params["name"], "the name")
     return names.NAME.check(params.get("secret_name") or f"{name}-auth-token", "the Secret's name")
+
+
+def check(params: Params) -> Footprint:
+    whole_number(params["rotation"], "rotation")
+    uses = [*filter(None, [_config_of(params)]), *workload_refs(params["restart"], params["namespace"])]
+    return Footprint([SECRET.named(secret_name(params), params["namespace"])], uses)
 
 
 def run(params: Params, task: Task) -> None:
@@ -42,8 +49,7 @@ def _secure(params: Params, task: Task) -> None:
     name, workloads = secret_name(params), read_consumers(task, params["restart"])
     rotation = whole_number(params["rotation"], "rotation")
     configured, problem = "", None
-    if params["config_secret"]:
-        ref = SECRET.named(names.NAME.check(params["config_secret"], "config_secret"), task.namespace)
+    if ref := _config_of(params):
         try:
             configured = _configured_token(task, ref)
         except Failure as failure:
@@ -68,6 +74,11 @@ def _secure(params: Params, task: Task) -> None:
     finally:
         if problem:
             task.report.fail(problem)
+
+
+def _config_of(params: Params) -> Ref | None:
+    name = params["config_secret"]
+    return SECRET.named(names.NAME.check(name, "config_secret"), params["namespace"]) if name else None
 
 
 def _configured_token(task: Task, ref: Ref) -> str:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..._failure import Failure, about
 from ..._input import names
+from ..._manifests.apply.autoscaling import scale_targets
 from ..._manifests.job_runs import JobRuns
 from ..._manifests.manifest import RBAC, Manifest
 from ..._manifests.manifest_set import ManifestSet
+from ..._manifests.remove.prune import applyset_id, parent_of
 from ..._manifests.site import Site
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
-from ..._manifests.targets import Target, find_targets
+from ..._manifests.targets import Target, find_targets, normalized
 from ..._objects.metadata import dig
-from ..._objects.resources import BUILT_IN, SERVICE_ACCOUNT
+from ..._objects.resources import BUILT_IN, SERVICE_ACCOUNT, Object, Ref, Resource
 from ..._objects.rules import Ignore, WaitFor
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
@@ -23,7 +26,7 @@ from ..._task.report import Report
 from ..._wait.wait import wait_until_gone, wait_until_ready
 from ..._write.guards import Act
 from .. import options
-from .removal_relay import pass_on, take_up
+from ..job import Footprint
 from .sources import load_manifests
 
 # The capital keeps it apart from every set that a user can name.
@@ -33,22 +36,27 @@ _ACCOUNT = "installer-sa"
 Parsed = TypeVar("Parsed")
 
 
+def check(params: Params) -> Footprint:
+    _check_options(params)
+    _parse_each(params, "ignore", Ignore.of)
+    report, namespace = Report(), params["namespace"] or ""
+    bodies = [manifest.body for manifest in normalized(_manifests(params, report), report)]
+    refs = [_presumed_ref(body, namespace) for body in bodies]
+    for ref in (ref for ref, count in Counter(refs).items() if count > 1):
+        report.fail(f"{ref}: it is declared twice; keep one")
+    for ref in (ref for ref in refs if ref.resource.namespaced and not ref.namespace and ref.resource.plural):
+        report.fail(f"{ref}: it has no namespace; set the option namespace")
+    if report.error:
+        raise Failure(report.error)
+    _wait_for(params, refs)
+    if params["state"] != "present":
+        return Footprint()
+    applyset = (params["name"], applyset_id(parent_of(params["name"], namespace))) if params["prune"] else None
+    return Footprint(refs, autoscaled=list(scale_targets(bodies, namespace)), applyset=applyset)
+
+
 def run(params: Params, task: Task) -> None:
-    take_up(task, params["_earlier_removals"])
-    try:
-        _converge(params, task)
-    finally:
-        if params["_earlier_removals"] is not None:
-            pass_on(task)
-
-
-def declared_manifests(params: Params, report: Report) -> list[Manifest]:
-    installer = _installer(params["namespace"], params["installer_role"]) if params["installer_role"] else []
-    return [*installer, *load_manifests(params, report)]
-
-
-def _converge(params: Params, task: Task) -> None:
-    _check_options(params, task)
+    _check_options(params)
     report = task.report
     owners_state = dig(task.owner and task.owner.live, "spec", "managementState")
     report.values["management_state"] = params["management_state"] or owners_state or "Managed"
@@ -57,8 +65,28 @@ def _converge(params: Params, task: Task) -> None:
         return
 
     manifest_set, is_present = _set(params, task), params["state"] == "present"
-    targets = find_targets(task, declared_manifests(params, report), must_be_served=is_present)
+    targets = find_targets(task, _manifests(params, report), must_be_served=is_present)
     (_apply if is_present else _remove)(params, task, manifest_set, targets)
+
+
+def _manifests(params: Params, report: Report) -> list[Manifest]:
+    installer = _installer(params["namespace"], params["installer_role"]) if params["installer_role"] else []
+    return [*installer, *load_manifests(params, report)]
+
+
+def _presumed_ref(body: Object, namespace: str) -> Ref:
+    """Return the object's reference. Without a cluster to ask, a kind that is not built in counts as namespaced."""
+    api_version, kind, metadata = body["apiVersion"], body["kind"], body["metadata"]
+    resource = BUILT_IN.get((api_version, kind)) or Resource(api_version, kind, "", namespaced=True)
+    return resource.named(metadata["name"], metadata.get("namespace") or namespace)
+
+
+def _wait_for(params: Params, refs: list[Ref]) -> list[WaitFor]:
+    rules = _parse_each(params, "wait_for", WaitFor.of)
+    for index, rule in enumerate(rules):
+        if not any(map(rule.covers, refs)):
+            raise Failure(f"wait_for[{index}] names none of the manifests' objects; check its kind and name")
+    return rules
 
 
 def _set(params: Params, task: Task) -> ManifestSet:
@@ -70,15 +98,12 @@ def _set(params: Params, task: Task) -> ManifestSet:
         take_over_from=params["take_over_from"],
         ignore=_parse_each(params, "ignore", Ignore.of),
         timeout=params["wait_timeout"],
-        site=Site.around(**params["_site"]) if params["_site"] else Site(),
+        site=Site.around(**params["_site"]) if params.get("_site") else Site(),
     )
 
 
 def _apply(params: Params, task: Task, manifest_set: ManifestSet, targets: list[Target]) -> None:
-    wait_for = _parse_each(params, "wait_for", WaitFor.of)
-    for index, rule in enumerate(wait_for):
-        if not (task.report.error or any(rule.covers(target.ref) for target in targets)):
-            raise Failure(f"wait_for[{index}] names none of the manifests' objects; check its kind and name")
+    wait_for = [] if task.report.error else _wait_for(params, [target.ref for target in targets])
     runs = JobRuns(task, manifest_set, targets)
     outcomes = apply_manifests(task, manifest_set, targets, runs)
     runs.record({outcome.ref: outcome.after for outcome in outcomes}, with_completions=params["wait"])
@@ -105,13 +130,13 @@ def _parse_each(params: Params, option: str, parse: Callable[[Mapping[str, Any]]
     return parsed
 
 
-def _check_options(params: Params, task: Task) -> None:
+def _check_options(params: Params) -> None:
     if params["name"]:
         names.SHORT_NAME.check(params["name"], "the name")
     if params["prune"] and not params["name"]:
         raise Failure("prune needs name")
     for option in ("prune", "installer_role", "create_namespace"):
-        if params[option] and not task.namespace:
+        if params[option] and not params["namespace"]:
             raise Failure(f"{option} needs namespace")
     for option in ("installer_role", "recreate", "take_over_from", "run_jobs_once"):
         if params[option] and params["patch"]:
@@ -161,8 +186,7 @@ OPERATION = Operation(
         "run_jobs_once": {"type": "bool", "default": False},
         "management_state": {"type": "str"},
         "state": {"type": "str", "choices": ["present", "absent", "withdrawn"], "default": "present"},
-        "_site": {"type": "dict"},
-        "_earlier_removals": {"type": "dict"},
+        "_site": {"type": "raw"},
         **options.OPTIONAL_NAMESPACE,
         **options.WAIT,
     },

@@ -7,23 +7,30 @@ from collections.abc import Mapping
 from ..._failure import Failure, about
 from ..._input import names
 from ..._objects.metadata import annotations_of
+from ..._objects.resources import SECRET
 from ..._objects.stored import DECLARED, KEEPERS_KEYS, Stored
 from ..._secrets.discard import discard
 from ..._secrets.keep import Fields, Generated, Given, KeptSecret, keep, warn_if_collectable
-from ..._secrets.restart import read_consumers, restart_consumers
+from ..._secrets.restart import read_consumers, restart_consumers, workload_refs
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from .. import options
+from ..job import Footprint
 from .fields import Field, parse_field
 
 
+def check(params: Params) -> Footprint:
+    _declared_fields(params)
+    options.ownership(params)
+    ref = SECRET.named(names.NAME.check(params["name"], "the Secret's name"), params["namespace"])
+    return Footprint([ref], workload_refs(params["restart"], params["namespace"]))
+
+
 def run(params: Params, task: Task) -> None:
-    declared = _parse(params["fields"] or {})
+    declared = _declared_fields(params)
     if params["state"] == "absent":
         discard(task, params["name"], "", lambda stored: _own_keys(stored, declared))
         return
-    if not declared:
-        raise Failure("fields is required, unless state is absent")
     owned, workloads = options.ownership(params), read_consumers(task, params["restart"])
 
     secret = KeptSecret(params["name"], _fields(declared), type=params["type"], owned=owned)
@@ -35,9 +42,11 @@ def run(params: Params, task: Task) -> None:
     options.reveal(params, task, {key: value for key, value in kept.data.items() if key in declared})
 
 
-def _parse(fields: Mapping[str, object]) -> dict[str, Field]:
+def _declared_fields(params: Params) -> dict[str, Field]:
+    if not params["fields"] and params["state"] == "present":
+        raise Failure("fields is required, unless state is absent")
     declared = {}
-    for key, spec in fields.items():
+    for key, spec in (params["fields"] or {}).items():
         if not names.DATA_KEY.accepts(key):
             raise Failure(f"a key of fields is not valid: use only {names.DATA_KEY.allowed}")
         with about(f"fields.{key}"):

@@ -12,7 +12,7 @@ from ..._client.transport import pauses
 from ..._failure import Failure, about
 from ..._input import names, pem
 from ..._objects.metadata import secret_data
-from ..._objects.resources import SECRET, Object
+from ..._objects.resources import SECRET, Object, Ref
 
 _KEY_SETS = (("ca", "crt", "key"), ("ca.crt", "tls.crt", "tls.key"))
 
@@ -37,9 +37,14 @@ class CertificateSource:
         place = f"with {self._selector} in {self.namespace}" if self._selector else f"{self.namespace}/{self._name}"
         return f"the certificate Secret {place}"
 
+    @property
+    def refs(self) -> list[Ref]:
+        """The Secret, unless it is found by a selector."""
+        return [] if self._selector else [SECRET.named(self._name, self.namespace)]
+
     def wait(self, api: Api, timeout: float) -> Certificate | None:
         deadline, backoff = time.monotonic() + timeout, pauses(0.1, 1)
-        with about(self):
+        with about(self), api.progress.waiting(f"waiting for {self}", timeout):
             while not _is_issued(secret := self._find(api)):
                 if time.monotonic() >= deadline:
                     return None

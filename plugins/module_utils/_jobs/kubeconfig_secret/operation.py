@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from ..._failure import Failure
 from ..._input import addresses, names
 from ..._objects.metadata import is_being_deleted
-from ..._objects.resources import SECRET, Ref
+from ..._objects.resources import NAMESPACE, SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.discard import discard
 from ..._secrets.keep import Fields, Given, KeptSecret, keep
@@ -17,32 +17,32 @@ from ..._task.report import Outcome
 from ..._write.namespace import ensure_namespace
 from ..._write.read import is_future_input, read
 from .. import options
+from ..job import Footprint
 from .certificate_source import Certificate, CertificateSource
 from .formats import DATA_KEYS, FORMATS, Access, Layout, have_same_meaning
 
 _KEEPER = "kubeconfig_secret"
 
 
+def check(params: Params) -> Footprint:
+    ref = _secret_of(params)
+    return Footprint([ref], _parse(params, ref)[2].refs if params["state"] == "present" else ())
+
+
 def run(params: Params, task: Task) -> None:
-    name = names.NAME.check(params["name"], "the name")
-    names.NAMESPACE.check(task.namespace, "the namespace, which defaults to the name,")
-    ref = SECRET.named(names.NAME.check(params["secret_name"] or f"{name}-kubeconfig", "secret_name"), task.namespace)
+    name, ref = params["name"], _secret_of(params)
     task.report.values.update(pending=False, expiring=False, not_after=None)
     if params["state"] == "absent" or (task.owner and is_being_deleted(task.owner.live)):
         discard(task, ref.name, _KEEPER, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
         return
 
-    if not params["server"]:
-        raise Failure("server is required, unless state is absent")
-    server = addresses.https_url(params["server"])
-    organization = names.LABEL_VALUE.check(params["organization"] or "", "the organization")
-    source = CertificateSource(params["cert_secret"] or {}, f"{name}-app-operator-api", task.namespace)
+    server, organization, source = _parse(params, ref)
     ensure_namespace(task)
 
     certificate = source.wait(task.api, 0 if task.check_mode else params["cert_timeout"])
     if certificate:
         _report_validity(task, source, certificate, params["expiry_warning_days"])
-    elif params["on_missing_cert"] == "pending" or not is_future_input(task, source, source.namespace):
+    elif not _may_come_later(params, task, source):
         _report_pending(task, ref, source, must_fail=params["on_missing_cert"] == "fail")
         return
     material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
@@ -59,6 +59,32 @@ def run(params: Params, task: Task) -> None:
             keeper=_KEEPER,
         ),
     )
+
+
+def _secret_of(params: Params) -> Ref:
+    name = names.NAME.check(params["name"], "the name")
+    return SECRET.named(
+        names.NAME.check(params["secret_name"] or f"{name}-kubeconfig", "secret_name"), params["namespace"] or name
+    )
+
+
+def _parse(params: Params, ref: Ref) -> tuple[str, str, CertificateSource]:
+    """Return the server's URL, the organization, and where the certificate comes from."""
+    if not params["server"]:
+        raise Failure("server is required, unless state is absent")
+    server = addresses.https_url(params["server"])
+    organization = names.LABEL_VALUE.check(params["organization"] or "", "the organization")
+    default_source = f"{params['name']}-app-operator-api"
+    return server, organization, CertificateSource(params["cert_secret"] or {}, default_source, ref.namespace or "")
+
+
+def _may_come_later(params: Params, task: Task, source: CertificateSource) -> bool:
+    """Say whether check mode is to assume the certificate. If it may be pending, an earlier role must imply it."""
+    is_expected = any(map(task.is_planned, [NAMESPACE.named(source.namespace), *source.refs]))
+    is_own_namespace = source.namespace in task.session.ensured
+    if params["on_missing_cert"] == "pending" and (is_own_namespace or not is_expected):
+        return False
+    return is_future_input(task, source, source.namespace) or (is_expected and any(map(task.is_planned, source.refs)))
 
 
 def _fields(stored: Stored, layout: Layout) -> Fields:

@@ -17,17 +17,37 @@ from ..._write.guards import Act
 from ..._write.namespace import ensure_namespace
 from ..._write.read import is_future_input, read, read_all
 from .. import options
+from ..job import Footprint
 from . import objects as node_ca
 
 _ALLOWS_HOST_PATH = {"pod-security.kubernetes.io/enforce": "privileged"}
 
 
+def check(params: Params) -> Footprint:
+    ref, config_map = _refs(params)
+    if params["state"] == "present":
+        node_ca.daemon_set_spec(params, node_ca.config_map_data(params["registries"] or {}))
+    account = SERVICE_ACCOUNT.named(ref.name, ref.namespace)
+    return (
+        Footprint([ref, account], [config_map])
+        if params["registries"] is None
+        else Footprint([ref, account, config_map])
+    )
+
+
+def _refs(params: Params) -> tuple[Ref, Ref]:
+    """Return the DaemonSet and the ConfigMap."""
+    name, config_map = (
+        names.SHORT_NAME.check(params["name"], "the name"),
+        names.NAME.check(params["config_map"], "config_map"),
+    )
+    return DAEMON_SET.named(name, params["namespace"]), CONFIG_MAP.named(config_map, params["namespace"])
+
+
 def run(params: Params, task: Task) -> None:
-    name = names.SHORT_NAME.check(params["name"], "the name")
-    ref = DAEMON_SET.named(name, task.namespace)
-    config_map = CONFIG_MAP.named(names.NAME.check(params["config_map"], "config_map"), task.namespace)
+    ref, config_map = _refs(params)
     # The capitals keep it apart from every set that a user can name.
-    manifest_set = named_set(task, names.shorten(f"NodeCA.{name}"))
+    manifest_set = named_set(task, names.shorten(f"NodeCA.{ref.name}"))
     converge = _install if params["state"] == "present" else _uninstall
     _report_rollout(task, ref, converge(params, task, manifest_set, ref, config_map))
 
@@ -126,6 +146,7 @@ OPERATION = Operation(
         "host_network": {"type": "bool", "default": True},
         "priority_class": {"type": "str", "default": "system-cluster-critical"},
         "_script": {"type": "str", "required": True},
+        "_site": {"type": "raw"},
         **options.WAIT,
         **options.STATE,
     },

@@ -17,17 +17,39 @@ from ..._task.operation import Operation, Params
 from ..._write.change import refuse_if_being_deleted
 from ..._write.read import read_all
 from .. import options
+from ..job import Footprint
 from . import node_key
 from .identities import REPLACES, NodeSet, Replica, by_ordinal, id_of, shared_identities
+from .peers import converge_peers, peer_lists, peers_of
 from .record import extend_record
 
 _KEEPER = "node_key_secret"
 _UNKNOWN = "(known after the run)"
 
 
+def check(params: Params) -> Footprint:
+    nodes = NodeSet.of(params)
+    options.ownership(params)
+    _imports(params)
+    _peer_address(params["peer_address"], nodes, nodes.ordinals.start)
+    keys = (SECRET.named(nodes.secret_name(ordinal), nodes.namespace) for ordinal in nodes.ordinals)
+    return Footprint([*keys, nodes.record, *([peers_of(nodes)] if params.get("_peers") else [])])
+
+
 def run(params: Params, task: Task) -> None:
-    nodes, owned = NodeSet.of(params), options.ownership(params)
-    imports = _imports(params, nodes, task)
+    nodes = NodeSet.of(params)
+    if params.get("_peers") == "withdrawn":
+        converge_peers(task, nodes, None)
+        return
+    _keep_keys(params, task, nodes)
+    if params.get("_peers") and not task.report.error:
+        converge_peers(task, nodes, peer_lists(task.report.values["nodes"], nodes.name))
+
+
+def _keep_keys(params: Params, task: Task, nodes: NodeSet) -> None:
+    owned, imports = options.ownership(params), _imports(params)
+    for ordinal in imports.keys() - nodes.ordinals:
+        task.report.warn(f"import_keys[{ordinal}] was not used, because there is no replica {ordinal}")
     peer_addresses = {ordinal: _peer_address(params["peer_address"], nodes, ordinal) for ordinal in nodes.ordinals}
 
     record, live = _read(task, nodes)
@@ -52,13 +74,11 @@ def run(params: Params, task: Task) -> None:
     extend_record(task, nodes.record, record, entries, superseded)
 
 
-def _imports(params: Params, nodes: NodeSet, task: Task) -> dict[int, node_key.NodeKey]:
+def _imports(params: Params) -> dict[int, node_key.NodeKey]:
     imports = {}
     for ordinal, content in by_ordinal(params, "import_keys").items():
         with about(f"import_keys[{ordinal}]"):
             imports[ordinal] = node_key.parse(content)
-        if ordinal not in nodes.ordinals:
-            task.report.warn(f"import_keys[{ordinal}] was not used, because there is no replica {ordinal}")
     return imports
 
 
@@ -166,6 +186,8 @@ OPERATION = Operation(
         "node_ids": {"type": "dict"},
         "on_lost": {"type": "str", "choices": ["fail", "generate"], "default": "fail"},
         "peer_address": {"type": "str", "default": "{name}-p2p-{ordinal}.{namespace}.svc.cluster.local:26656"},
+        # The role's: whether the ConfigMap of peers is kept too, or is all that is removed.
+        "_peers": {"type": "str", "choices": ["present", "withdrawn"]},
         **options.DELETE_WITH_OWNER,
         **options.REVEAL,
     },

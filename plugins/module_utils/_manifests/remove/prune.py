@@ -13,7 +13,7 @@ from ..._objects.resources import CONFIG_MAP, Object, Ref, Resource
 from ..._task.context import Task
 from ..._write.change import Removal, run_or_stop
 from ..._write.edit import Edit
-from ..._write.read import in_parallel, read
+from ..._write.read import in_parallel, read, select_in
 from ..manifest_set import PART_OF, ManifestSet
 from ..ownership import has_applied
 
@@ -62,24 +62,25 @@ class ApplySetParent:
     def strays(self, members: Iterable[Ref]) -> dict[Ref, bool]:
         """Return the objects that the set has applied and no longer declares, and whether another set shares each."""
         api, manifest_set, known = self._task.api, self._set, {ref.identity for ref in members}
-        namespaces = sorted({self._task.namespace, *_listed(self._live, _NAMESPACES)})
+        namespaces = {self._task.namespace, *_listed(self._live, _NAMESPACES)}
         kinds = (entry.partition(".") for entry in sorted(_listed(self._live, _KINDS)))
-        resources = filter(None, (api.discovery.find_in_group(api_group, kind) for kind, _, api_group in kinds))
-        places = [(each, namespace) for each in resources for namespace in (namespaces if each.namespaced else [None])]
+        resources = list(filter(None, (api.discovery.find_in_group(group, kind) for kind, _, group in kinds)))
 
         def is_member(live: Object) -> bool:
             ids = (labels_of(live).get(label) for label in (PART_OF, manifest_set.second_part_of_label))
             return manifest_set.applyset_id in ids and has_applied(manifest_set, live)
 
-        def find(place: tuple[Resource, str | None]) -> dict[Ref, bool]:
-            with about(f"cannot list {place[0].kind} objects in order to prune"):
-                found = api.select(*place, manifest_set.label, metadata_only=True)
+        def find(resource: Resource) -> dict[Ref, bool]:
+            with about(f"cannot list {resource.kind} objects in order to prune"):
+                found = select_in(api, resource, namespaces, manifest_set.label)
             return {
-                place[0].named(live["metadata"]["name"], place[1]): bool(sets_on(live) - {manifest_set.name})
+                resource.named(live["metadata"]["name"], live["metadata"].get("namespace")): bool(
+                    sets_on(live) - {manifest_set.name}
+                )
                 for live in filter(is_member, found)
             }
 
-        found = {ref: is_shared for refs in in_parallel(find, places) for ref, is_shared in refs.items()}
+        found = {ref: is_shared for refs in in_parallel(find, resources) for ref, is_shared in refs.items()}
         return {ref: is_shared for ref, is_shared in found.items() if ref.identity not in known}
 
     def _write(self, members: Iterable[Ref], *, keeps_listed: bool) -> None:

@@ -1,0 +1,25 @@
+"""The option that every job's module has, and modules built on reconcile.py do not. Private."""
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  each:
+    description:
+      - Runs the module once for each of these mappings of options, and returns their results, in order, as C(results).
+        This is much faster than a loop.
+      - An entry replaces whole options of the task. One that names O(host) or O(kubeconfig) inherits no credential.
+      - A failed entry stops no other. Sets of manifests, and entries that touch the same object, run in order.
+    type: list
+    elements: dict
+    version_added: 1.1.0
+"""
+
+    NAMESPACE = r"""
+options:
+  namespace:
+    description: The namespace of the module's objects. Required, here or in the entries of O(each).
+    type: str
+"""

@@ -1,0 +1,55 @@
+"""Tells the user what a task is waiting for, once that has lasted a few seconds."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+_FIRST_SECONDS = 3
+_REPEAT_SECONDS = 10
+_TICK_SECONDS = 0.5
+
+
+@dataclass(eq=False)
+class Wait:
+    # The waiter keeps this up to date.
+    description: str
+    limit: float
+    start: float
+
+
+class Progress:
+    """Speaks from a thread of its own, since the waiter may be stuck in a request. Without `show` it is silent."""
+
+    def __init__(self, show: Callable[[str], None] | None = None) -> None:
+        # A dictionary keeps the oldest first.
+        self._waits: dict[Wait, None] = {}
+        self._closed = threading.Event()
+        self._speaker = threading.Thread(target=self._speak, args=[show], daemon=True) if show else None
+        if self._speaker:
+            self._speaker.start()
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._speaker:
+            self._speaker.join()
+
+    @contextmanager
+    def waiting(self, description: str, limit: float) -> Iterator[Wait]:
+        wait = Wait(description, limit, time.monotonic())
+        self._waits[wait] = None
+        try:
+            yield wait
+        finally:
+            del self._waits[wait]
+
+    def _speak(self, show: Callable[[str], None]) -> None:
+        quiet_until = 0.0
+        while not self._closed.wait(_TICK_SECONDS):
+            now, oldest = time.monotonic(), next(iter(self._waits.copy()), None)
+            if oldest and now >= max(quiet_until, oldest.start + _FIRST_SECONDS):
+                show(f"{oldest.description} ({now - oldest.start:.0f} of {oldest.limit:g} s)")
+                quiet_until = now + _REPEAT_SECONDS

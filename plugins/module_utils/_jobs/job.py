@@ -1,0 +1,63 @@
+"""What a job says about itself. The playbooks, roles and filters learn all that they know of it from here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._objects.resources import Ref
+from .._task.operation import Operation, Params, none_required
+
+# One item's entry in a role's report.
+Entry = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The objects that an item touches, as far as its options tell."""
+
+    declares: Sequence[Ref] = ()
+    # What it only reads, or changes without declaring it, such as a workload to restart.
+    uses: Sequence[Ref] = ()
+    # For a set of manifests: the workloads that it gives an autoscaler, and with `prune` its name and ApplySet's ID.
+    autoscaled: Sequence[tuple[str, str, str, str]] = ()
+    applyset: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    role: str
+    module: str
+    operation: Operation
+    # Checks an item without a cluster, and raises Failure for a mistake.
+    check: Callable[[Params], Footprint]
+    # The options that the role gives an item which does not set them.
+    role_defaults: Callable[[Params], Params] = lambda _item: {}
+    # The options that turn an item into its own removal.
+    teardown: Params = field(default_factory=lambda: {"state": "absent"})
+    # Whether teardown leaves the role out, unless `operatorless_teardown_secrets` is set.
+    outlasts_teardown: bool = False
+    # Whether items apply sets of manifests, which may depend on each other in any way, and so run in order.
+    applies_sets: bool = False
+    # A later role that runs first if it declares something that this one uses.
+    may_follow: str | None = None
+    # The return values that go into the role's report. None may hold a secret.
+    published: Sequence[str] = ()
+    # What a summary says of an item besides its changes and errors: facts, which drift leaves out, and concerns.
+    facts: Callable[[Entry], Iterable[str]] = lambda _entry: ()
+    concerns: Callable[[Entry], Iterable[str]] = lambda _entry: ()
+
+    @property
+    def argument_spec(self) -> dict[str, dict[str, Any]]:
+        """The module's options. What the operation requires may be in the entries of `each`."""
+        return {**none_required(self.operation.argument_spec), "each": {"type": "list", "elements": "dict"}}
+
+    @property
+    def items_variable(self) -> str:
+        return f"{self.role}_items"
+
+    @property
+    def result_variable(self) -> str:
+        """The variable in which the role registers its task's result."""
+        return f"__{self.role}_result"

@@ -1,0 +1,25 @@
+"""The role `cosmos_nodes`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..job import Entry, Job
+from .operation import OPERATION, check
+
+
+def _node_ids(entry: Entry) -> Iterator[str]:
+    return (f"{node['secret']} is {node['node_id'] or 'new'}" for node in entry.get("nodes", ()))
+
+
+JOB = Job(
+    role="cosmos_nodes",
+    module="node_key_secret",
+    operation=OPERATION,
+    check=check,
+    role_defaults=lambda _item: {"_peers": "present"},
+    # The keys always stay, and their owner may be gone by now.
+    teardown={"_peers": "withdrawn", "owner": None, "delete_with_owner": None},
+    published=("nodes", "persistent_peers"),
+    facts=_node_ids,
+)

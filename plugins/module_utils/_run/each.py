@@ -1,0 +1,150 @@
+"""Runs the entries of `each`: over shared connections, with batched reads, and in parallel where they can."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from .._client.connection import CONNECTION_OPTIONS
+from .._failure import Failure, as_failure
+from .._jobs.job import Footprint, Job
+from .._objects.metadata import MANAGED_BY, MANAGER
+from .._objects.resources import NAMESPACE, Ref
+from .._task.context import Removals, Session
+from .._task.operation import Params
+from .._write.read import in_parallel, read_ahead
+from .execute import Mode, Result, check_common, connected, execute_in, failed
+
+_CONNECTION_FIELDS = (*CONNECTION_OPTIONS, "request_timeout", "retry_timeout")
+
+
+class Batch(NamedTuple):
+    """The entries of one task, each with all of its arguments, and what a role adds."""
+
+    # An entry that the controller could not prepare has only `_error`.
+    entries: Sequence[Params]
+    names: Sequence[str | None]
+    # Whether the entries are removed, which goes backwards.
+    is_teardown: bool = False
+    # For each cluster's URL, the names of what check mode has said that earlier roles would create.
+    planned: Mapping[str, Sequence[str]] = {}
+
+
+class _Entry(NamedTuple):
+    position: int
+    params: Params
+    footprint: Footprint
+    session: Session
+
+
+def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
+    """Return a result with one for each entry, in order. Never raises, and no entry's failure stops another."""
+    results: dict[int, Result] = {}
+    with ExitStack() as stack:
+        sessions = _Sessions(stack, mode, batch.planned)
+        entries = []
+        for position, arguments in enumerate(batch.entries):
+            try:
+                entries.append(_prepared(job, position, arguments, sessions, mode))
+            except Exception as error:
+                results[position] = failed(job.operation, as_failure(error))
+        if job.applies_sets:
+            results.update(_run_in_order(job, entries, mode, is_teardown=batch.is_teardown))
+        else:
+            results.update(_run_in_waves(job, entries, mode))
+    return _combined(batch, [{"failed": False, **results[position]} for position in range(len(batch.entries))])
+
+
+def _combined(batch: Batch, results: list[Result]) -> Result:
+    errors = [
+        f"each[{position}]{f' ({name})' if name else ''}: {line}"
+        for position, (name, result) in enumerate(zip(batch.names, results))
+        for line in result.get("msg", "").splitlines()
+    ]
+    optional = {
+        "diff": [diff for result in results for diff in result.get("diff", ())],
+        "warnings": sorted({warning for result in results for warning in result.get("warnings", ())}),
+        "failed": bool(errors),
+        "msg": "\n".join(errors),
+    }
+    return {
+        "changed": any(result["changed"] for result in results),
+        "results": results,
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+class _Sessions:
+    def __init__(self, stack: ExitStack, mode: Mode, planned: Mapping[str, Sequence[str]]) -> None:
+        self._stack = stack
+        self._mode = mode
+        self._planned = planned
+        self._open: dict[str, Session] = {}
+
+    def session_for(self, params: Params) -> Session:
+        key = json.dumps([params.get(name) for name in _CONNECTION_FIELDS], sort_keys=True)
+        if key not in self._open:
+            session = self._open[key] = self._stack.enter_context(connected(params, self._mode))
+            session.planned.update(self._planned.get(session.api.url, ()))
+        return self._open[key]
+
+
+def _prepared(job: Job, position: int, arguments: Params, sessions: _Sessions, mode: Mode) -> _Entry:
+    if "_error" in arguments:
+        raise Failure(arguments["_error"])
+    params = job.operation.validate(arguments)
+    check_common(job.operation, params, no_log=mode.no_log)
+    # Sets run in order anyway, and go on past a bad document.
+    footprint = Footprint() if job.applies_sets else job.check(params)
+    return _Entry(position, params, footprint, sessions.session_for(params))
+
+
+def _run_in_order(job: Job, entries: list[_Entry], mode: Mode, *, is_teardown: bool) -> dict[int, Result]:
+    results = {}
+    by_cluster: dict[str, Removals] = defaultdict(Removals)
+    for entry in reversed(entries) if is_teardown else entries:
+        removals = by_cluster[entry.session.api.url] if is_teardown else Removals()
+        results[entry.position] = execute_in(entry.session, job.operation, entry.params, mode, removals)
+        removals.is_held |= bool(results[entry.position].get("failed"))
+    return results
+
+
+def _run_in_waves(job: Job, entries: list[_Entry], mode: Mode) -> dict[int, Result]:
+    def run(entry: _Entry) -> tuple[int, Result]:
+        return entry.position, execute_in(entry.session, job.operation, entry.params, mode, Removals())
+
+    if len(entries) > 1:
+        _read_ahead(job, entries)
+    return {position: result for wave in _waves(job, entries) for position, result in in_parallel(run, wave)}
+
+
+def _read_ahead(job: Job, entries: list[_Entry]) -> None:
+    wanted: dict[int, tuple[Session, dict[Ref, None]]] = {}
+    for entry in entries:
+        refs = wanted.setdefault(id(entry.session), (entry.session, {}))[1]
+        refs.update(dict.fromkeys([*entry.footprint.declares, *entry.footprint.uses]))
+        if entry.params.get("create_namespace"):
+            refs[NAMESPACE.named(job.operation.namespace_of(entry.params))] = None
+    in_parallel(lambda each: read_ahead(each[0].api, each[1], f"{MANAGED_BY}={MANAGER}"), list(wanted.values()))
+
+
+def _waves(job: Job, entries: list[_Entry]) -> list[list[_Entry]]:
+    """Put each entry into the first wave after those that touch one of its objects, or that create its namespace."""
+    waves: list[list[_Entry]] = []
+    first_free: dict[Hashable, int] = {}
+    for entry in entries:
+        url, owner = entry.session.api.url, entry.params.get("owner")
+        touched: list[Hashable] = [(url, ref.identity) for ref in (*entry.footprint.declares, *entry.footprint.uses)]
+        touched += [(url, owner["kind"], owner["name"])] if owner else []
+        namespace = (url, job.operation.namespace_of(entry.params))
+        wave = max(first_free.get(key, 0) for key in (namespace, *touched))
+        first_free.update(dict.fromkeys(touched, wave + 1))
+        if entry.params.get("create_namespace"):
+            first_free.setdefault(namespace, wave + 1)
+        if wave == len(waves):
+            waves.append([])
+        waves[wave].append(entry)
+    return waves

@@ -1,0 +1,121 @@
+"""Checks a role's items on the controller, with their files and templates, and notes what each one touches."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from ..module_utils._client.connection import CONNECTION_OPTIONS, resolve
+from ..module_utils._failure import Failure, as_failure
+from ..module_utils._input.plain import plain
+from ..module_utils._jobs.all_jobs import BY_ROLE
+from ..module_utils._jobs.job import Footprint, Job
+from ..module_utils._run.execute import check_common
+from ..module_utils._task.operation import Params
+from ._action import OperationAction
+from ._entries import entries_of, name_of, options_of, templated
+from ._role import role_arguments, role_connection
+from ._vaulted import VaultMask
+
+_AWAITS_REPORT = re.compile(rf"'({'|'.join(BY_ROLE)})_report' is undefined")
+
+
+class CheckedItem(NamedTuple):
+    job: Job
+    label: str
+    name: str | None
+    # None if it cannot be told, because of a mistake or before the item's turn.
+    footprint: Footprint | None
+    cluster: str | None = None
+    mistakes: tuple[str, ...] = ()
+
+    def for_sets(self) -> dict[str, Any]:
+        """Return what a set of manifests needs to know of this item."""
+        footprint = self.footprint or Footprint()
+        name, applyset_id = footprint.applyset or (None, None)
+        return {
+            "label": self.label,
+            "cluster": self.cluster,
+            "is_known": self.footprint is not None,
+            "objects": [list(ref.identity) for ref in footprint.declares],
+            "autoscaled": [list(identity) for identity in footprint.autoscaled],
+            "name": name,
+            "applyset_id": applyset_id,
+        }
+
+
+class ItemCheck:
+    def __init__(self, action: OperationAction) -> None:
+        self._action = action
+        self._connection = role_connection(action)
+        self._clusters: dict[str, str | None] = {}
+
+    def has_items(self, job: Job) -> bool:
+        try:
+            return bool(self._items(job))
+        except Failure:
+            return True
+
+    def check_role(self, job: Job) -> list[CheckedItem]:
+        try:
+            items = self._items(job)
+        except Failure as failure:
+            return [CheckedItem(job, job.items_variable, None, None, mistakes=_mistakes(job, str(failure)))]
+        prepare = import_module(f"..action.{job.module}", __package__).ActionModule.prepare
+        return [self._check(job, f"{job.items_variable}[{index}]", item, prepare) for index, item in enumerate(items)]
+
+    def _items(self, job: Job) -> list[Any]:
+        return entries_of(self._action, self._action.variables.get(job.items_variable), job.items_variable) or []
+
+    def _check(self, job: Job, label: str, item: object, prepare: Any) -> CheckedItem:
+        options: Params = {}
+        try:
+            options = options_of(self._action, item)
+            params = self._params(job, options, prepare)
+            check_common(job.operation, params, no_log=self._action.is_no_log)
+            return CheckedItem(job, label, name_of(options), job.check(params), self._cluster(params))
+        except Exception as error:
+            masked = VaultMask(job.operation, [options]).text(str(as_failure(error)))
+            mistakes = _mistakes(job, masked)
+        footprint = None if mistakes or job.applies_sets else self._footprint_so_far(job, item, prepare)
+        return CheckedItem(job, label, name_of(options or item), footprint, mistakes=mistakes)
+
+    def _params(self, job: Job, options: Params, prepare: Any) -> Params:
+        arguments = self._action.with_anchored_paths(role_arguments(job, self._connection, plain(options)))
+        return job.operation.validate(prepare(self._action, arguments))
+
+    def _footprint_so_far(self, job: Job, item: object, prepare: Any) -> Footprint | None:
+        """Return what an item that awaits a report declares, going by the options that do not."""
+        options = {}
+        for name, value in item.items() if isinstance(item, dict) else ():
+            try:
+                options[name] = templated(self._action, value)
+            except Failure:
+                if name in ("name", "namespace", "secret_name"):
+                    return None
+        try:
+            # An item that is being removed needs only the options that name its objects.
+            removal = {"state": "absent"} if "state" in job.operation.options else {}
+            return job.check(self._params(job, {**options, **removal}, prepare))
+        except Failure:
+            return None
+
+    def _cluster(self, params: Params) -> str | None:
+        """Return the API server's URL. Only the machine that runs the module can tell for sure."""
+        key = json.dumps([params.get(name) for name in CONNECTION_OPTIONS], sort_keys=True)
+        if key not in self._clusters:
+            self._clusters[key] = resolve(params, os.environ).cluster["server"] if self._action.can_run_here() else None
+        return self._clusters[key]
+
+
+def _mistakes(job: Job, message: str) -> tuple[str, ...]:
+    """Return the message's lines, unless all that is wrong may be that an earlier role has yet to run."""
+    earlier = list(BY_ROLE)[: list(BY_ROLE).index(job.role)]
+    return tuple(
+        line
+        for line in message.splitlines()
+        if not ((awaited := _AWAITS_REPORT.search(line)) and awaited[1] in earlier)
+    )

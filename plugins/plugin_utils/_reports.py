@@ -1,0 +1,86 @@
+"""Reduces results to reports that are safe to publish, and puts reports into words."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from ..module_utils._jobs.job import Entry, Job
+from ..module_utils._task.report import object_names
+
+Result = Mapping[str, Any]
+
+_AS_DRIFT = {"created": "missing", "updated": "drifted", "recreated": "drifted", "deleted": "surplus"}
+_MOST_LINES = 20
+_MOST_NAMES = 5
+
+
+def report_entry(
+    results: Sequence[Result], name: object, namespace: object, published: Iterable[str]
+) -> dict[str, Any]:
+    """Fold the results of one item's tasks into its entry."""
+    errors = [line for each in results if each.get("failed") for line in str(each.get("msg", "failed")).splitlines()]
+    changes: list[dict[str, Any]] = []
+    for result in results:
+        # In check mode, each task predicts the namespace that only the first would create.
+        earlier = list(changes)
+        changes += (change for change in _changes(result) if change not in earlier)
+    return {
+        "name": name,
+        "namespace": namespace,
+        "changed": any(each.get("changed") for each in results),
+        "failed": bool(errors),
+        "errors": errors,
+        "changes": changes,
+        **{key: results[0][key] for key in ("cluster", "conditions", *published) if key in results[0]},
+    }
+
+
+def role_lines(role: str, entries: Sequence[Entry], jobs: Sequence[Job], *, drift: bool) -> list[str]:
+    """Return a headline, and under it what changed and what failed. `drift` lists every change, and no facts."""
+    changes = _distinct_changes(entries, drift=drift)
+    counts = Counter(verb for verb, _ in changes)
+    counts["failed"] = sum(entry["failed"] for entry in entries)
+    headline = ", ".join(f"{count} {verb}" for verb, count in counts.items() if count) or "unchanged"
+
+    details = [f"{verb} {what}" for verb, what in changes]
+    if not drift:
+        facts = [line for entry in entries for job in jobs for line in job.facts(entry)]
+        details = [*_shortened(details), *_shortened(facts)]
+    concerns = [line for entry in entries for job in jobs for line in job.concerns(entry)]
+    return [f"{role}: {headline}", *(f"  {line}" for line in (*details, *failure_lines(entries), *concerns))]
+
+
+def failure_lines(entries: Iterable[Entry]) -> Iterator[str]:
+    """Tell each error once, with the names of the items that have it."""
+    items_with: dict[str, list[str]] = defaultdict(list)
+    for entry in entries:
+        for error in entry["errors"]:
+            items_with[error] += filter(None, [entry["name"]])
+    for error, names in items_with.items():
+        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+        yield ": ".join(filter(None, ("failed", ", ".join(names[:_MOST_NAMES]) + more, error)))
+
+
+def _changes(result: Result) -> list[dict[str, Any]]:
+    resources = result.get("resources", ())
+    return [
+        {"object": name, "action": resource["action"], "fields": result["differences"].get(name, [])}
+        for name, resource in zip(object_names(resources), resources, strict=True)
+        if resource["action"] not in ("unchanged", "failed")
+    ]
+
+
+def _distinct_changes(entries: Sequence[Entry], *, drift: bool) -> list[tuple[str, str]]:
+    """Return a verb and its object for each object, however many items have changed it in that way."""
+    fields: dict[tuple[object, str, str], dict[str, None]] = defaultdict(dict)
+    for entry in entries:
+        for change in entry["changes"]:
+            verb = _AS_DRIFT.get(change["action"], change["action"]) if drift else change["action"]
+            fields[entry.get("cluster"), verb, change["object"]].update(dict.fromkeys(change["fields"]))
+    return [(verb, f"{name}: {', '.join(paths)}" if paths else name) for (_, verb, name), paths in fields.items()]
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    return lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more"]

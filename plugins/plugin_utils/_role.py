@@ -1,0 +1,103 @@
+"""What a role adds to its module: defaults, `operatorless_connection`, a report, and its part in a playbook."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from ..module_utils._failure import Failure, about
+from ..module_utils._input.plain import plain
+from ..module_utils._jobs.job import Job
+from ..module_utils._run.each import Batch
+from ..module_utils._task.operation import Params
+from ._action import OperationAction, Result
+from ._entries import templated
+from ._reports import report_entry, role_lines
+from ._stats import as_stats
+
+
+def role_arguments(job: Job, connection: Params, item: Params) -> Params:
+    return {**job.role_defaults(item), **connection, **item}
+
+
+def role_connection(action: OperationAction) -> Params:
+    with about("operatorless_connection"):
+        connection = templated(action, action.variables.get("operatorless_connection")) or {}
+        if not isinstance(connection, dict):
+            raise Failure("it must be a mapping of connection options")
+    action.given_options.append(connection)
+    return dict(plain(connection))
+
+
+class RoleRun:
+    """In one of our playbooks the task itself never fails: the summary tells each failure, once, and then fails."""
+
+    def __init__(self, action: OperationAction, job: Job, step: str) -> None:
+        self._action = action
+        self._job = job
+        self.is_teardown = step == "teardown"
+        self._playbook = action.variables.get("__operatorless_playbook")
+        self._plan = action.variables["__operatorless_plan"] if self._playbook else {}
+
+    def is_too_late(self) -> bool:
+        """Say whether an earlier role has failed, which ends all playbooks but drift."""
+        return self._playbook != "drift" and any(result.get("has_failed") for result in self._earlier_results())
+
+    def not_reached(self) -> Result:
+        return {"changed": False, "skipped": True, "report": [], "lines": [f"{self._job.role}: not reached"]}
+
+    def merger(self, shared: Params) -> Callable[[int, Params], Params]:
+        """Return the function that turns an item into the arguments of its module."""
+        connection, job = role_connection(self._action), self._job
+        footprints = self._plan.get("footprints")
+
+        def merge(position: int, item: Params) -> Params:
+            arguments = {
+                **shared,
+                **role_arguments(job, connection, item),
+                **(job.teardown if self.is_teardown else {}),
+            }
+            if footprints and job.applies_sets:
+                arguments["_site"] = {"items": footprints, "label": f"{job.items_variable}[{position}]"}
+            return arguments
+
+        return merge
+
+    def planned(self) -> dict[str, list[str]]:
+        """Return, for each cluster, what check mode has said that the earlier roles would create."""
+        planned: dict[str, list[str]] = defaultdict(list)
+        for result in self._earlier_results() if self._action.is_check_mode else ():
+            for entry in result.get("report", ()):
+                created = (change["object"] for change in entry["changes"] if change["action"] == "created")
+                planned[entry["cluster"]].extend(created)
+        return dict(planned)
+
+    def result(self, batch: Batch, result: Result) -> Result:
+        # Without `results`, the module could not be run at all.
+        results = result.get("results") or [result] * len(batch.entries)
+        report = [
+            report_entry(
+                [each], name or f"{self._job.items_variable}[{position}]", entry.get("namespace"), self._job.published
+            )
+            for position, (name, entry, each) in enumerate(zip(batch.names, batch.entries, results, strict=True))
+        ]
+        outcome: Result = {key: result[key] for key in ("changed", "diff", "warnings") if key in result}
+        has_failed = any(entry["failed"] for entry in report)
+        if self._playbook:
+            return {**outcome, "report": report, "has_failed": has_failed, **self._for_the_playbook(report)}
+        return {**outcome, "report": report, **({"failed": True, "msg": result["msg"]} if has_failed else {})}
+
+    def _for_the_playbook(self, report: list[dict[str, Any]]) -> Result:
+        if any(entry["failed"] for entry in report):
+            self._action.tell(f"{self._job.role} has failed; the summary says why")
+        return {
+            "clusters": list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
+            "lines": role_lines(self._job.role, report, [self._job], drift=self._playbook == "drift"),
+            "ansible_stats": as_stats({self._action.variables["inventory_hostname"]: {self._job.role: report}}),
+        }
+
+    def _earlier_results(self) -> list[Result]:
+        variables = list(self._plan.get("result_variables", ()))
+        earlier = variables[: variables.index(self._job.result_variable)] if variables else []
+        return [self._action.variables.get(name) or {} for name in earlier]
