@@ -20,6 +20,7 @@ from ._entries import entries_of, name_of, options_of, templated
 from ._role import role_arguments, role_connection
 from ._vaulted import VaultMask
 
+_NOT_YET_KNOWN = "not-yet-known"
 _AWAITS_REPORT = re.compile(rf"'({'|'.join(BY_ROLE)})_report' is undefined")
 
 
@@ -36,11 +37,13 @@ class CheckedItem(NamedTuple):
         """Return what a set of manifests needs to know of this item."""
         footprint = self.footprint or Footprint()
         name, applyset_id = footprint.applyset or (None, None)
+        unnamed = [list(ref.identity[:2]) for ref in footprint.declares if _NOT_YET_KNOWN in str(ref)]
         return {
             "label": self.label,
             "cluster": self.cluster,
-            "is_known": self.footprint is not None,
             "objects": [list(ref.identity) for ref in footprint.declares],
+            # None stands for any kind.
+            "unnamed_kinds": unnamed if self.footprint else None,
             "autoscaled": [list(identity) for identity in footprint.autoscaled],
             "name": name,
             "applyset_id": applyset_id,
@@ -80,7 +83,7 @@ class ItemCheck:
         except Exception as error:
             masked = VaultMask(job.operation, [options]).text(str(as_failure(error)))
             mistakes = _mistakes(job, masked)
-        footprint = None if mistakes or job.applies_sets else self._footprint_so_far(job, item, prepare)
+        footprint = None if mistakes else self._footprint_so_far(job, item, prepare)
         return CheckedItem(job, label, name_of(options or item), footprint, mistakes=mistakes)
 
     def _params(self, job: Job, options: Params, prepare: Any) -> Params:
@@ -94,12 +97,11 @@ class ItemCheck:
             try:
                 options[name] = templated(self._action, value)
             except Failure:
-                if name in ("name", "namespace", "secret_name"):
-                    return None
+                options[name] = _NOT_YET_KNOWN if name in ("name", "namespace", "secret_name", "config_map") else None
         try:
-            # An item that is being removed needs only the options that name its objects.
-            removal = {"state": "absent"} if "state" in job.operation.options else {}
-            return job.check(self._params(job, {**options, **removal}, prepare))
+            # To remove its objects, an item needs only the options that name them.
+            footprint = job.check(self._params(job, {**options, **job.teardown}, prepare))
+            return footprint if footprint.declares else None
         except Failure:
             return None
 

@@ -1,5 +1,6 @@
 """What is measured. The first run of each command converges the cluster, and is not counted."""
 
+import copy
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from tests.benchmarks.bench import ratio
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.fault_proxy import FaultProxy
 from tests.support.kube import Kube
-from tests.support.objects import certificate_data, config_map
+from tests.support.objects import certificate_data, config_map, manifest
 
 AS_MODULE = "-eoperatorless_direct=false"
+WIDE_KINDS = ("ConfigMap", "Secret", "ServiceAccount")
 ROLES = {
     "backing_resources": "installer",
     "node_key_secret": "cosmos_nodes",
@@ -60,6 +62,37 @@ def jobs(bench):
     ratio("tasks / baseline", tasks / baseline, 0.40)
     ratio("tasks / debug", tasks / floor, 1.5)
     ratio("site / baseline", site / baseline, 0.60)
+    ratio("site / debug", site / floor, 1.8)
+
+
+def site_with_secrets(bench, count, *, computed=False):
+    item = {"namespace": bench.namespace(), "fields": {"password": {"generate": "password"}}}
+    items = [{"name": f"app-{number}", **copy.deepcopy(item)} for number in range(count)]
+    if computed:
+        names = f"['name'] | product(range({count}) | map('regex_replace', '^', 'app-')) | batch(1)"
+        items = f"{{{{ {names} | map('items2dict', key_name=0, value_name=1) | map('combine', common) }}}}"
+    variables = bench.project.write(f"{item['namespace']}.yml", {"generated_secrets_items": items, "common": item})
+    return bench.playbook("operatorless.k8s.site", f"-e@{variables}")
+
+
+def items(bench):
+    """site with many generated secrets, converged"""
+    one, thousand = bench.compare({f"{count:,} secrets": site_with_secrets(bench, count) for count in (1, 1000)})
+    ratio("1,000 / 1", thousand / one, 2.5)
+    for how, computed in ("listed", False), ("computed in Jinja", True):
+        commands = {f"{count:,}, {how}": site_with_secrets(bench, count, computed=computed) for count in (1000, 10_000)}
+        few, many = bench.compare(commands, 3)
+        ratio(f"10,000 / 1,000, {how}", many / few, 10)
+
+
+def wide(bench):
+    """a pruned set across 500 namespaces, converged"""
+    names = [f"wide-{number}" for number in range(500)]
+    manifests = [manifest("Namespace", name) for name in names]
+    manifests += [manifest(kind, "app", metadata={"namespace": name}) for name in names for kind in WIDE_KINDS]
+    src = str(bench.project.write("wide.yml", yaml.safe_dump_all(manifests)))
+    options = {"name": "wide", "namespace": bench.namespace(), "prune": True, "src": [src]}
+    bench.compare({"2,000 objects": bench.tasks(as_tasks({"backing_resources": options}))}, 3)
 
 
 def further(bench):
@@ -179,4 +212,6 @@ def fleet(bench):
         print(f"  each further host: {(hundred - one) / 99 * 1000:.0f} ms")
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in (jobs, further, converged, created, large, keys, delay, fleet)}
+SCENARIOS = {
+    each.__name__: each for each in (jobs, items, further, converged, created, large, wide, keys, delay, fleet)
+}

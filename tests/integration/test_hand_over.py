@@ -65,7 +65,8 @@ def test_nothing_is_pruned_while_another_items_files_cannot_be_read(operate, kub
     place = {"namespace": kube.namespace, "kubeconfig": str(kube.plane.kubeconfig)}
     items = [{**place, **pruned("first")}, {**place, "name": "second", "src": ["misspelt.yml"]}]
     project.write("vars.yml", {"installer_items": items})
-    assert "was not pruned" in project.playbook("site", fails=True).output
+    assert "misspelt.yml" in project.playbook("site", fails=True).output
+    assert "was not pruned" in project.playbook("drift", fails=True).output
     assert kube.get("ConfigMap", "moving")
 
 
@@ -78,3 +79,30 @@ def test_replicas_stay_for_an_autoscaler_in_a_later_item(operate, kube, site):
     scaler = manifest("HorizontalPodAutoscaler", "web", "autoscaling/v2", spec=spec)
     site(installer_items=[{"name": "web", "manifests": [web]}, {"name": "scaling", "manifests": [scaler]}])
     assert kube.get("Deployment", "web")["spec"]["replicas"] == 5
+
+
+def test_a_patch_moves_between_sets(operate, kube, site):
+    kube.add(deployment("web"), manager="helm")
+    label = manifest("Deployment", "web", "apps/v1", metadata={"labels": {"team": "shop"}})
+    operate("backing_resources", **pruned("first", label), patch=True)
+    site(installer_items=[{**pruned("first"), "patch": True}, {**pruned("second", label), "patch": True}])
+    assert "/first" not in str(kube.get("Deployment", "web"))
+
+
+def test_an_item_that_awaits_a_report_holds_back_only_the_kinds_that_it_may_declare(operate, kube, project):
+    operate(
+        "backing_resources", **pruned("shop", config_map("goes"), manifest("Secret", "moves", stringData={"a": "1"}))
+    )
+    awaiting = {
+        "name": "moves",
+        "namespace": "{{ installer_report[0].namespace }}",
+        "fields": {"a": {"generate": "hex"}},
+    }
+    variables = {
+        "operatorless_connection": {"kubeconfig": str(kube.plane.kubeconfig)},
+        "installer_items": [{**pruned("shop"), "namespace": kube.namespace}],
+        "generated_secrets_items": [awaiting],
+    }
+    project.write("vars.yml", variables)
+    assert "moves was not pruned" in project.playbook("site").output
+    assert (kube.get("ConfigMap", "goes"), kube.secret("moves")) == (None, {"a": "1"})

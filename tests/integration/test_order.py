@@ -142,3 +142,10 @@ def test_an_item_with_only_a_namespace_creates_it(operate, kube):
     operate.only_reads(MODULE, namespace=name, create_namespace=True, state="withdrawn")
     operate(MODULE, **SET, manifests=[config_map("one")])
     operate.fails(MODULE, "nothing to do", **SET, create_namespace=True)
+
+
+def test_a_resource_that_an_earlier_run_pruned_is_still_awaited(operate, kube):
+    operate(MODULE, **SET, manifests=[*OPERATOR, RESOURCE])
+    operate.converges(MODULE, **SET, manifests=OPERATOR)
+    operate.fails(MODULE, "held by", **SET, manifests=OPERATOR, state="withdrawn", wait_timeout=0.2)
+    assert kube.get("Deployment", "operator")

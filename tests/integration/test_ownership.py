@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from tests.cluster.fault_proxy import Fault
 from tests.cluster.waiting import wait_until
 from tests.support.kube import rule
-from tests.support.objects import config_map, custom, deployment, manifest, pod_spec, service
+from tests.support.objects import config_map, custom, deployment, manifest, pod_spec
 
 MODULE = "backing_resources"
 SET = {"name": "shop", "prune": True}
@@ -179,57 +180,6 @@ def test_a_keep_annotation_spares_from_prune_and_withdrawn_but_not_from_absent(o
     assert operate(MODULE, **SET, manifests=[kept], state="absent").actions["ConfigMap one"] == "deleted"
 
 
-def test_ignored_fields_are_set_at_creation_and_then_left_to_others(operate, kube):
-    image = "/spec/template/spec/containers/0/image"
-    ignore = [
-        {"kind": "Deployment", "fields": ["/spec/replicas", image, "/spec/minReadySeconds"]},
-        {"kind": "Service", "name": "web", "fields": ["/spec/selector/app"]},
-        {"kind": "Secret", "fields": ["/stringData/a"]},
-    ]
-
-    def manifests(version):
-        web = deployment("web", args=[version])
-        web["spec"].update(paused=True, minReadySeconds=int(version))
-        secret = manifest("Secret", "one", stringData={"a": version, "b": version})
-        return {"manifests": [web, service("web", selector={"app": "web", "v": version}), secret], "ignore": ignore}
-
-    operate.converges(MODULE, **manifests("1"))
-    scale(kube, 3)
-    kube.patch("Deployment", "web", [{"op": "replace", "path": image, "value": "app:9"}])
-    kube.patch("Service", "web", {"spec": {"selector": {"app": "theirs"}}})
-    operate.only_reads(MODULE, **manifests("1"))
-    operate.converges(MODULE, **manifests("2"))
-    live = kube.get("Deployment", "web")
-    assert (live["spec"]["replicas"], live["spec"]["minReadySeconds"]) == (3, 1)
-    assert pod_spec(live)["containers"][0].items() >= {"image": "app:9", "args": ["2"]}.items()
-    assert kube.get("Service", "web")["spec"]["selector"] == {"app": "theirs", "v": "2"}
-    assert kube.secret("one") == {"a": "1", "b": "2"}
-
-
-@pytest.mark.parametrize("pointer", ["spec.replicas", "/metadata/name", "/metadata", ""])
-def test_a_pointer_that_cannot_be_ignored_is_refused(operate, pointer):
-    ignore = [{"kind": "Deployment", "fields": [pointer]}]
-    assert not operate.fails(MODULE, "ignore[0]", manifests=[deployment("web")], ignore=ignore).changed
-
-
-@pytest.mark.parametrize(("autoscaler", "replicas"), [("declared", 5), ("theirs", 5), ("unknown", 5), ("none", 1)])
-def test_replicas_stay_when_they_are_left_to_an_autoscaler(operate, kube, autoscaler, replicas):
-    web = deployment("web")
-    web["spec"].update(replicas=5, paused=True)
-    operate(MODULE, manifests=[web])
-    del web["spec"]["replicas"]
-    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
-    scaler = manifest(
-        "HorizontalPodAutoscaler", "web", "autoscaling/v2", spec={"scaleTargetRef": target, "maxReplicas": 9}
-    )
-    if autoscaler == "theirs":
-        kube.add(scaler)
-    if autoscaler == "unknown":
-        operate.defaults["kubeconfig"] = kube.user_with([rule("deployments", "get patch", "apps")])
-    operate.converges(MODULE, manifests=[web, scaler] if autoscaler == "declared" else [web])
-    assert kube.get("Deployment", "web")["spec"]["replicas"] == replicas
-
-
 def test_the_last_of_two_sets_to_leave_deletes_what_the_first_created(operate, kube):
     operate(MODULE, name="first", manifests=[deployment("web")])
     operate(MODULE, name="second", manifests=[LABEL])
@@ -322,7 +272,7 @@ def as_release_1_0_0(kube, body, **labels):
 
 
 @pytest.mark.parametrize("is_applied_again", [False, True])
-@pytest.mark.parametrize("history", ["created", "scaled", "borrowed"])
+@pytest.mark.parametrize("history", ["created", "scaled", "restarted", "borrowed"])
 def test_what_release_1_0_0_applied_is_judged_by_its_fields(operate, kube, history, is_applied_again):
     ours = deployment("web")
     if history == "borrowed":
@@ -331,6 +281,8 @@ def test_what_release_1_0_0_applied_is_judged_by_its_fields(operate, kube, histo
     as_release_1_0_0(kube, ours, **({"app.kubernetes.io/managed-by": "operatorless"} if history == "created" else {}))
     if history == "created":
         kube.patch("Deployment", "web", {"spec": {"minReadySeconds": 5}})
+    if history == "restarted":
+        kube.kubectl("rollout", "restart", "deployment/web")
     if history == "scaled":
         scale(kube, 2)
     if is_applied_again:
@@ -339,3 +291,93 @@ def test_what_release_1_0_0_applied_is_judged_by_its_fields(operate, kube, histo
     live = kube.get("Deployment", "web")
     expected = (None, 5) if history == "borrowed" else None
     assert (live and (live["metadata"].get("labels"), live["spec"]["minReadySeconds"])) == expected
+
+
+def test_what_is_added_to_an_object_that_release_1_0_0_borrowed_can_be_dropped_again(operate, kube):
+    kube.add(config_map("one", {"theirs": "1"}), manager="helm")
+    as_release_1_0_0(kube, config_map("one", {"a": "1"}))
+    for data in {"a": "1", "b": "2"}, {"a": "1"}:
+        operate.converges(MODULE, manifests=[config_map("one", data)])
+    assert kube.get("ConfigMap", "one")["data"] == {"theirs": "1", "a": "1"}
+
+
+def test_an_account_that_release_1_0_0_labelled_is_not_deleted_if_another_tool_claims_it(operate, kube):
+    kube.create("ServiceAccount", "one", metadata={"labels": {"app.kubernetes.io/managed-by": "Helm"}}, manager="helm")
+    ours = manifest("ServiceAccount", "one", metadata={"labels": {"team": "shop"}})
+    as_release_1_0_0(kube, ours)
+    assert operate.converges(MODULE, manifests=[ours], state="withdrawn").actions == {"ServiceAccount one": "updated"}
+
+
+@pytest.mark.parametrize("is_applied_again", [False, True])
+def test_an_object_stays_borrowed_when_its_owner_resets_the_annotations(operate, kube, is_applied_again):
+    kube.create("ServiceAccount", "one", manager="operator")
+    ours = [manifest("ServiceAccount", "one", imagePullSecrets=[{"name": "registry"}])]
+    operate(MODULE, manifests=ours)
+    kube.patch("ServiceAccount", "one", [{"op": "remove", "path": "/metadata/annotations"}], manager="operator")
+    if is_applied_again:
+        operate.converges(MODULE, manifests=ours)
+    assert operate.converges(MODULE, manifests=ours, state="withdrawn").actions == {"ServiceAccount one": "updated"}
+
+
+def test_a_copy_of_our_marks_makes_no_object_ours(operate, kube):
+    operate(MODULE, manifests=[config_map("one")])
+    marks = {key: kube.get("ConfigMap", "one")["metadata"][key] for key in ("labels", "annotations")}
+    kube.create("ConfigMap", "copy", metadata=marks, data={"theirs": "1"})
+    ours = [config_map("copy", {"ours": "1"})]
+    assert operate.only_reads(MODULE, manifests=ours, state="withdrawn").actions == {"ConfigMap copy": "kept"}
+    operate.converges(MODULE, manifests=ours)
+    operate.converges(MODULE, manifests=ours, state="withdrawn")
+    assert kube.get("ConfigMap", "copy")["data"] == {"theirs": "1"}
+
+
+@pytest.mark.parametrize("fields", [{"automountServiceAccountToken": False}, {"imagePullSecrets": [{"name": "ours"}]}])
+def test_one_field_of_an_account_does_not_take_it_over(operate, kube, fields):
+    theirs = {"automountServiceAccountToken": True, "imagePullSecrets": [{"name": "theirs"}]}
+    kube.kubectl_apply(manifest("ServiceAccount", "one", metadata={"annotations": {"role": "theirs"}}, **theirs))
+    ours = [manifest("ServiceAccount", "one", **fields)]
+    assert ("replaces all of" in operate.converges(MODULE, manifests=ours).warning) == ("imagePullSecrets" in fields)
+    assert operate.converges(MODULE, manifests=ours, state="withdrawn").actions == {"ServiceAccount one": "updated"}
+
+
+def test_a_takeover_that_is_cut_short_is_finished_by_the_next_run(operate, kube, proxy):
+    kube.kubectl_apply(deployment("web", env=[{"name": "OLD", "value": "1"}]))
+    kube.patch("Deployment", "web", {"spec": {"minReadySeconds": 1}})
+    proxy.inject(Fault.RESET_BEFORE, at=lambda request: request.is_write and "force" in request.query, times=None)
+    assert operate.fails(MODULE, manifests=[deployment("web")], kubeconfig=proxy.kubeconfig, retry_timeout=0).changed
+    operate.converges(MODULE, manifests=[deployment("web")])
+    assert "env" not in pod_spec(kube.get("Deployment", "web"))["containers"][0]
+    assert operate(MODULE, manifests=[deployment("web")], state="withdrawn").actions == {"Deployment web": "deleted"}
+
+
+def test_a_takeover_leaves_helms_keep_annotation(operate, kube):
+    kube.add(config_map("one", metadata={"annotations": {**KEEP[1], "note": "1"}}), manager="helm")
+    ours = [config_map("one", metadata={"annotations": {"note": "1"}})]
+    operate.converges(MODULE, manifests=ours, take_over_from=["helm"])
+    assert operate(MODULE, manifests=ours, state="withdrawn").actions == {"ConfigMap one": "kept"}
+
+
+def test_a_set_that_only_patches_does_not_keep_an_object_alive(operate):
+    operate(MODULE, name="first", manifests=[deployment("web")])
+    operate(MODULE, name="second", manifests=[LABEL], patch=True)
+    result = operate.converges(MODULE, name="first", manifests=[deployment("web")], state="withdrawn")
+    assert result.actions == {"Deployment web": "deleted"}
+
+
+def test_a_move_between_sets_loses_neither_what_was_overridden_nor_a_secrets_keys(operate, kube):
+    kube.add(config_map("one", {"theirs": "1"}), manager="helm")
+    kube.add(deployment("web"), manager="helm")
+    secret = manifest("Secret", "app", stringData={"password": "first", "salt": "second"})
+    operate(MODULE, name="old", prune=True, manifests=[config_map("one", {"theirs": "2", "a": "1"}), secret, LABEL])
+    manifests = [config_map("one", {"a": "1"}), manifest("Secret", "app", stringData={"password": ""}), LABEL]
+    operate.converges(MODULE, name="new", prune=True, manifests=manifests, take_over_from=["operatorless/old"])
+    assert (kube.get("ConfigMap", "one")["data"], kube.secret("app")) == (
+        {"theirs": "2", "a": "1"},
+        secret["stringData"],
+    )
+
+
+def test_a_secret_that_generated_secret_has_a_literal_in_outlives_its_set(operate, kube):
+    ours = [manifest("Secret", "app", stringData={"password": "first"})]
+    operate(MODULE, manifests=ours)
+    operate("generated_secret", name="app", fields={"password": {"value": "first"}})
+    assert operate(MODULE, manifests=ours, state="withdrawn").actions == {"Secret app": "kept"}

@@ -229,3 +229,24 @@ def test_nothing_that_a_webhook_says_of_a_secret_is_shown(operate, kube, part):
     with admission_webhook(kube, refuse):
         result = operate.fails("generated_secret", name="app", fields={"password": {"value": "hunter2hunter2h"}})
     assert "aHVudGVy" not in str(result)
+
+
+@pytest.mark.parametrize("patch", [False, True])
+def test_what_a_new_manifest_merely_clashes_with_is_not_removed(operate, kube, patch):
+    theirs = [service("web", ports=[{"port": 80}]), deployment("web", resources={"limits": {"memory": "1Gi"}})]
+    before = [kube.add(each, manager="helm")["spec"] for each in theirs]
+    container = {"name": "main", "resources": {"requests": {"memory": "20Gi"}}}
+    ours = [
+        manifest("Service", "web", spec={"ports": [{"name": "metrics", "port": 9090}]}),
+        manifest("Deployment", "web", "apps/v1", spec={"template": {"spec": {"containers": [container]}}}),
+    ]
+    assert not operate.fails(MODULE, "ports", "memory", manifests=ours, patch=patch).changed
+    assert [kube.get(each["kind"], "web")["spec"] for each in theirs] == before
+
+
+def test_a_hotfix_is_repaired_together_with_a_change_of_the_manifest(operate, kube):
+    operate(MODULE, manifests=[web()])
+    kube.patch("Deployment", "web", HOTFIXES["all"])
+    changed = web()
+    pod_spec(changed)["containers"][0]["image"] = "app:2"
+    assert operate.converges(MODULE, manifests=[changed]).actions == {"Deployment web": "updated"}

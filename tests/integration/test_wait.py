@@ -190,3 +190,25 @@ def test_a_crd_that_is_never_established_fails_at_the_tasks_timeout(operate, kub
     definition = crd("Gadget", f"{kube.namespace}.example")
     # The reply to a creation is from before the CRD is established, so the task has to give up on that.
     operate.fails(MODULE, "gave up after 0 s", "not Established", manifests=[definition], wait_timeout=0)
+
+
+def test_removing_one_job_forgets_no_others_run(operate, kube):
+    operate(MODULE, **once(ttlSecondsAfterFinished=0))
+    finish_job(kube, "Succeeded")
+    other = {**once(), "manifests": [job("other", suspend=True)]}
+    operate(MODULE, **other)
+    operate.converges(MODULE, **other, state="absent")
+    assert kube.get("ConfigMap", "shop-job-runs")["data"].keys() == {"once"}
+    operate.converges(MODULE, **{**once(), "manifests": []}, prune=True, state="withdrawn")
+    assert kube.get("ConfigMap", "shop-job-runs") is None
+
+
+def test_a_count_that_the_server_leaves_out_is_zero(operate):
+    wanted = [{"kind": "Deployment", "path": "/status/replicas", "value": 0}]
+    assert operate(MODULE, manifests=[deployment("web")], wait_for=wanted, wait_timeout=30).changed
+
+
+def test_a_generation_that_is_given_as_text_counts(operate, kube):
+    operate(MODULE, manifests=[custom("w", spec={"a": 1})])
+    set_status(kube, {"observedGeneration": "1", "conditions": [{"type": "Ready", "status": "True"}]})
+    operate.fails(MODULE, "latest change", manifests=[custom("w", spec={"a": 2})], wait=True, wait_timeout=0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from .._failure import Failure, about
@@ -12,7 +12,7 @@ from .._objects.resources import CONFIG_MAP, JOB, Object, Ref
 from .._objects.stored import json_annotation
 from .._task.context import Task
 from .._wait.readiness import job_result
-from .._write.change import Removal, run_all
+from .._write.change import Change, Removal, run_all
 from .._write.edit import Edit
 from .._write.read import read_all
 from .apply.declaration import digest
@@ -28,12 +28,18 @@ Run = dict[str, Any]
 class JobRuns:
     """There is one record in each namespace that has Jobs, so it is lost only together with them."""
 
-    def __init__(self, task: Task, manifest_set: ManifestSet, targets: Iterable[Target]) -> None:
+    def __init__(
+        self, task: Task, manifest_set: ManifestSet, targets: Iterable[Target], *, is_leaving: bool = False
+    ) -> None:
         self._task = task
         self._set = manifest_set
         jobs = [target for target in targets if target.ref.resource == JOB and manifest_set.run_jobs_once]
         self._manifests = {target.ref: digest(target.manifest.body) for target in jobs}
-        self._records = read_all(task, sorted({self._record_of(ref) for ref in self._manifests}))
+        records = {self._record_of(ref) for ref in self._manifests}
+        if is_leaving and manifest_set.run_jobs_once and manifest_set.applyset_id:
+            # Its Jobs may have been pruned long ago.
+            records.add(self._record_of(JOB.named("", task.namespace)))
+        self._records = read_all(task, sorted(records))
         for ref, live in self._records.items():
             if live is not None and _LABEL not in labels_of(live):
                 raise Failure(f"{ref} exists, and is not a record of Jobs; give the set another name")
@@ -55,26 +61,34 @@ class JobRuns:
             )
         return last is None or job_result(ref, last) == "Complete"
 
-    def record(self, seen: Mapping[Ref, Object | None], *, with_completions: bool) -> None:
-        """Without `with_completions`, a Job that has completed since the last run is no reason for a write."""
+    def record(self, seen: Mapping[Ref, Object | None], awaited: Container[Ref]) -> None:
+        """Record each Job as it was `seen`. That one which is not `awaited` has completed is no reason for a write."""
         runs: dict[Ref, dict[str, str]] = {record: {} for record in self._records}
         for ref in self._manifests:
             if job := seen.get(ref):
-                runs[self._record_of(ref)][ref.name] = json_annotation(self._run(ref, job, with_completions))
+                runs[self._record_of(ref)][ref.name] = json_annotation(self._run(ref, job, is_awaited=ref in awaited))
         edits = [_Recording(self._task, ref, self._records[ref], entries) for ref, entries in runs.items()]
         outcomes = run_all([edit for edit in edits if edit.entries or edit.before])
         self._records.update((outcome.ref, outcome.after) for outcome in outcomes if not outcome.error)
         self._task.report.record(outcomes)
 
     def forget(self) -> None:
-        self._task.report.record(run_all([Removal(self._task, *each) for each in self._records.items()]))
+        """Forget the runs of these Jobs, or with `prune` of all. A record that is then empty goes."""
+        changes: list[Change] = []
+        for record, live in self._records.items():
+            names = {ref.name for ref in self._manifests if self._record_of(ref) == record}
+            if self._set.applyset_id or names.issuperset(dig(live, "data") or ()):
+                changes.append(Removal(self._task, record, live))
+            else:
+                changes.append(_Recording(self._task, record, live, dict.fromkeys(names)))
+        self._task.report.record(outcome for outcome in run_all(changes) if outcome.before or outcome.error)
 
-    def _run(self, ref: Ref, job: Object, with_completions: bool) -> Run:  # noqa: FBT001
+    def _run(self, ref: Ref, job: Object, *, is_awaited: bool) -> Run:
         last, uid, result = self._last_run(ref), dig(job, "metadata", "uid"), job_result(ref, job)
         if (last.get("manifest"), last.get("uid")) != (self._manifests[ref], uid):
             version = dig(job, "metadata", "resourceVersion")
             return {"manifest": self._manifests[ref], "uid": uid, "version": version, "result": result}
-        return {**last, "result": result} if result == "Failed" or (result and with_completions) else last
+        return {**last, "result": result} if result == "Failed" or (result and is_awaited) else last
 
     def _last_run(self, ref: Ref) -> Run:
         record = self._record_of(ref)
@@ -88,11 +102,11 @@ class JobRuns:
 
 
 class _Recording(Edit):
-    def __init__(self, task: Task, ref: Ref, live: Object | None, entries: dict[str, str]) -> None:
+    def __init__(self, task: Task, ref: Ref, live: Object | None, entries: Mapping[str, str | None]) -> None:
         super().__init__(task, ref, live, {_LABEL: "true"}, owned=None)
         self.entries = entries
 
     def revise(self, draft: Object, _live: Object | None) -> list[str]:
         if self.entries:
-            draft["data"] = {**draft.get("data", {}), **self.entries}
+            draft["data"] = {name: run for name, run in {**draft.get("data", {}), **self.entries}.items() if run}
         return []

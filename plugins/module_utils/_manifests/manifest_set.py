@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from .._input.pointers import Pointer
 from .._objects.managers import SET_MANAGER_PREFIX
 from .._objects.metadata import DOMAIN
+from .._objects.resources import Ref
 from .._objects.rules import Ignore
 from .site import Site
 
@@ -29,6 +31,9 @@ class ManifestSet:
     # How long one stage may wait for another.
     timeout: float = 300
     site: Site = field(default_factory=Site)
+
+    def ignored_in(self, ref: Ref) -> list[Pointer]:
+        return [pointer for rule in self.ignore if rule.covers(ref) for pointer in rule.fields]
 
     @property
     def manager(self) -> str:

@@ -6,10 +6,12 @@ what it applied is judged by who owns which fields.
 
 from __future__ import annotations
 
+from collections.abc import Container
+from functools import reduce
 from typing import Any
 
-from .._objects.fieldsets import FieldSet, below, is_atomic, step_for, union, value_at, within, without
-from .._objects.managers import Entry, entries_of, fields_of, is_applied_by, owned_by, set_of, sets_on
+from .._objects.fieldsets import FieldSet, below, from_paths, is_atomic, step_for, union, value_at, within, without
+from .._objects.managers import Entry, entries_of, fields_of, is_applied_by, owned_by, set_of, sets_on, transfer
 from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of
 from .._objects.resources import Object
 from .._objects.stored import json_annotation, read_json_annotation
@@ -19,29 +21,37 @@ from .manifest_set import ManifestSet
 _NOBODY = "before-first-apply"
 # It fills in the rules of an aggregated ClusterRole, on behalf of whoever made that.
 AGGREGATOR = "clusterrole-aggregation-controller"
+_POD_ANNOTATIONS: FieldSet = {"f:spec": {"f:template": {"f:metadata": {"f:annotations": {}}}}}
 _NOT_CONTENT = ("f:metadata", "f:status", ".")
 
 
 def content_fields(entry: Entry) -> FieldSet:
-    """Return the fields that show a hand in making the object, which scaling, labelling and aggregating do not."""
+    """Return the fields that show a hand in making the object, which scaling, restarting or labelling do not."""
     if entry.get("subresource") or entry.get("manager") == AGGREGATOR:
         return {}
-    return {step: node for step, node in fields_of(entry).items() if step not in _NOT_CONTENT}
+    fields = without(fields_of(entry), within(fields_of(entry), _POD_ANNOTATIONS))
+    return {step: node for step, node in fields.items() if step not in _NOT_CONTENT}
 
 
 def has_applied(manifest_set: ManifestSet, live: Object) -> bool:
     """Say whether the set wrote to the object. Marks alone do not show that: controllers and people copy them."""
     if owned_by(live, manifest_set.manager) is not None:
         return True
-    has_marks = manifest_set.label in labels_of(live) and manifest_set.hash_annotation in annotations_of(live)
-    return has_marks and _owners_of_label(live, manifest_set.label) <= {_NOBODY}
+    has_label = _has_put(manifest_set, live, "labels", manifest_set.label)
+    return has_label and manifest_set.hash_annotation in annotations_of(live)
 
 
 def is_own(manifest_set: ManifestSet, live: Object) -> bool:
     """An object that one set of ours has made counts as the own of each set that joins it: the last deletes it."""
-    if manifest_set.borrowed_annotation in annotations_of(live):
+    if _is_marked_as_borrowed(manifest_set, live):
         return False
     return any(_has_made(each, live) for each in (manifest_set, *map(ManifestSet, sets_on(live) - {manifest_set.name})))
+
+
+def co_owners(manifest_set: ManifestSet, live: Object) -> set[str]:
+    """Return the other sets that keep the set from deleting the object. Those that borrow its own object do not."""
+    others = sets_on(live) - {manifest_set.name}
+    return {name for name in others if is_own(ManifestSet(name), live)} if is_own(manifest_set, live) else others
 
 
 def overridden(manifest_set: ManifestSet, live: Object) -> FieldSet:
@@ -49,11 +59,13 @@ def overridden(manifest_set: ManifestSet, live: Object) -> FieldSet:
     if manifest_set.borrowed_annotation in annotations_of(live):
         return read_json_annotation(live, manifest_set.borrowed_annotation, dict)
     # With no record, only labels and annotations are taken to be additions.
-    return {step: {} for step in owned_by(live, manifest_set.manager) or () if step not in _NOT_CONTENT}
+    return {
+        step: node for step, node in (owned_by(live, manifest_set.manager) or {}).items() if step not in _NOT_CONTENT
+    }
 
 
-def overridden_after(manifest_set: ManifestSet, body: Object, live: Object) -> FieldSet:
-    """Return `overridden` as it will be once `body` is applied."""
+def overridden_after(manifest_set: ManifestSet, body: Object, live: Object, predecessors: Container[str]) -> FieldSet:
+    """Return `overridden` as it will be once `body` is applied, with that of the sets which it succeeds."""
     ours = [fields_of(entry) for entry in entries_of(live) if set_of(entry)]
     theirs = [fields_of(entry) for entry in entries_of(live) if not set_of(entry)]
     # What another set of ours has overridden is still someone else's.
@@ -63,7 +75,12 @@ def overridden_after(manifest_set: ManifestSet, body: Object, live: Object) -> F
     declared = {
         key: value for key, value in {**body, "metadata": metadata}.items() if key not in ("apiVersion", "kind")
     }
-    return merged_regions(overridden(manifest_set, live), _overrides(declared, live, ours, theirs) or {})
+    earlier = [
+        overridden(each, live)
+        for each in (manifest_set, *borrowers)
+        if each is manifest_set or each.manager in predecessors
+    ]
+    return reduce(merged_regions, earlier, _overrides(declared, live, ours, theirs) or {})
 
 
 def merged_regions(first: FieldSet, second: FieldSet) -> FieldSet:
@@ -81,30 +98,47 @@ def marks(manifest_set: ManifestSet, overrides: FieldSet | None) -> dict[str, st
     return {manifest_set.borrowed_annotation: json_annotation(overrides)}
 
 
+def claim_as_own(manifest_set: ManifestSet, heir: Object) -> Object:
+    """Own the annotation before it exists, so that a takeover which is cut short is known for one by the next run."""
+    mark = from_paths([("f:metadata", "f:annotations", f"f:{manifest_set.own_annotation}")])
+    return transfer(heir, manifest_set.manager, lambda _entry: {}, mark)
+
+
 def only_ours(manifest_set: ManifestSet, live: Object, region: FieldSet) -> FieldSet:
     """Return the fields in `region` that no other manager would hold on to."""
     others = [fields_of(entry) for entry in entries_of(live) if not is_applied_by(entry, manifest_set.manager)]
     return without(within(owned_by(live, manifest_set.manager) or {}, region), union(*others))
 
 
+def _is_marked_as_borrowed(manifest_set: ManifestSet, live: Object) -> bool:
+    is_being_taken_over = (
+        dig(owned_by(live, manifest_set.manager), "f:metadata", "f:annotations", f"f:{manifest_set.own_annotation}")
+        == {}
+    )
+    return manifest_set.borrowed_annotation in annotations_of(live) and not is_being_taken_over
+
+
 def _has_made(manifest_set: ManifestSet, live: Object) -> bool:
-    annotations, entries = annotations_of(live), entries_of(live)
-    if manifest_set.own_annotation in annotations or manifest_set.borrowed_annotation in annotations:
-        return manifest_set.own_annotation in annotations
-    if not has_applied(manifest_set, live):
+    if _is_marked_as_borrowed(manifest_set, live) or not has_applied(manifest_set, live):
         return False
-    if labels_of(live).get(MANAGED_BY) == MANAGER:
-        owners = _owners_of_label(live, MANAGED_BY)
-        if manifest_set.manager in owners or owners <= {_NOBODY}:
-            return True
-    contributors = {entry["manager"] for entry in entries if content_fields(entry)}
-    is_bare = not contributors and bool(entries) and manifest_set.hash_annotation in annotations
-    return is_bare or contributors == {manifest_set.manager}
+    if _has_put(manifest_set, live, "annotations", manifest_set.own_annotation):
+        return True
+    is_labelled_by_us = _has_put(manifest_set, live, "labels", MANAGED_BY)
+    if is_labelled_by_us and labels_of(live).get(MANAGED_BY) == MANAGER:
+        return True
+    if not is_labelled_by_us and labels_of(live).get(MANAGED_BY, MANAGER) != MANAGER:
+        return False
+    # Release 1.0.0 wrote its hash and no mark. Without the hash, someone has removed the marks.
+    is_from_1_0_0 = bool(entries_of(live)) and _has_put(manifest_set, live, "annotations", manifest_set.hash_annotation)
+    contributors = {entry["manager"] for entry in entries_of(live) if content_fields(entry)}
+    return is_from_1_0_0 and contributors <= {manifest_set.manager}
 
 
-def _owners_of_label(live: Object, label: str) -> set[str]:
-    path = ("f:metadata", "f:labels", f"f:{label}")
-    return {entry["manager"] for entry in entries_of(live) if dig(fields_of(entry), *path) is not None}
+def _has_put(manifest_set: ManifestSet, live: Object, section: str, key: str) -> bool:
+    """Say whether a label or an annotation is the set's, or can be for all that is known."""
+    path = ("f:metadata", f"f:{section}", f"f:{key}")
+    owners = {entry["manager"] for entry in entries_of(live) if dig(fields_of(entry), *path) is not None}
+    return manifest_set.manager in owners or (dig(live, "metadata", section, key) is not None and owners <= {_NOBODY})
 
 
 def _overrides(declared: Any, live: Any, ours: list[FieldSet], theirs: list[FieldSet]) -> FieldSet | None:

@@ -13,7 +13,9 @@ from .._objects.stored import Stored
 from .._task.context import Task
 from .._write.change import Change
 from .._write.guards import Act, Threat
+from .apply.ignore import without_ignored
 from .manifest_set import ManifestSet
+from .ownership import co_owners
 
 
 class SetChange(Change):
@@ -29,10 +31,19 @@ class SetChange(Change):
         given: set[str] = set()
         if self.ref.resource == SECRET:
             given = {step[2:] for step in dig(owned_by(live, self.manifest_set.manager), "f:data") or ()}
-            given.update(key for key, value in (dig(declared, "data") or {}).items() if value)
-            given -= Stored(live).write_once_keys
+            ignored = self.manifest_set.ignored_in(self.ref)
+            data = dig(without_ignored(declared or {}, ignored), "data") or {}
+            given.update(key for key, value in data.items() if value)
+            given -= {*Stored(live).write_once_keys, *Stored(live).given_keys}
         return Threat(
-            act, self.task, self.ref, live, own_keys=given, set_name=self.manifest_set.name, is_borrowed=is_borrowed
+            act,
+            self.task,
+            self.ref,
+            live,
+            own_keys=given,
+            set_name=self.manifest_set.name,
+            is_borrowed=is_borrowed,
+            co_owners=co_owners(self.manifest_set, live),
         )
 
     def overwrite(self, live: Object, replaced_keys: Collection[str] = ()) -> Threat:

@@ -25,7 +25,7 @@ class Identities:
 
 
 class Site:
-    """Each item has `label`, `objects` and `autoscaled`, `is_known`, and for a pruned set `name` and `applyset_id`."""
+    """The items are as `CheckedItem.for_sets` gives them."""
 
     def __init__(self, other_items: Iterable[Mapping[str, Any]] = ()) -> None:
         self._items = list(other_items)
@@ -45,10 +45,16 @@ class Site:
     def autoscaled(self) -> Identities:
         return Identities(identity for item in self._items for identity in item["autoscaled"])
 
-    @property
-    def unknown_items(self) -> list[str]:
-        """The items that may declare more than is known, since they have a mistake."""
-        return [item["label"] for item in self._items if not item["is_known"]]
+    def item_that_may_declare(self, ref: Ref) -> str | None:
+        """Return an item that has a mistake, or that has objects of this kind whose names are not known yet."""
+        for item in self._uncertain_items:
+            if item["unnamed_kinds"] is None or list(ref.identity[:2]) in item["unnamed_kinds"]:
+                return str(item["label"])
+        return None
+
+    @cached_property
+    def _uncertain_items(self) -> list[Mapping[str, Any]]:
+        return [item for item in self._items if item["unnamed_kinds"] != []]
 
     def set_that_dropped(self, ref: Ref, applyset_id: str | None) -> str | None:
         """Return the name of the set with this ApplySet, if that is an item and no longer declares the object."""
@@ -57,5 +63,5 @@ class Site:
 
     @cached_property
     def _pruned_sets(self) -> dict[str, tuple[str, Identities]]:
-        pruned = (item for item in self._items if item.get("applyset_id") and item["is_known"])
+        pruned = (item for item in self._items if item.get("applyset_id"))
         return {item["applyset_id"]: (item["name"], Identities(item["objects"])) for item in pruned}

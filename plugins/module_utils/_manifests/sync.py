@@ -7,7 +7,8 @@ from itertools import groupby
 
 from .._failure import Failure
 from .._input import names
-from .._objects.resources import CRD, NAMESPACE, Ref
+from .._objects.metadata import dig
+from .._objects.resources import CRD, NAMESPACE, SECRET, Object, Ref
 from .._task.context import Task
 from .._task.report import Outcome
 from .._wait.wait import wait_until_ready
@@ -18,6 +19,7 @@ from .._write.read import Reading, read_each
 from .apply.apply import Apply
 from .job_runs import JobRuns
 from .manifest_set import ManifestSet
+from .ownership import co_owners
 from .remove.prune import ApplySetParent, applyset_id, parent_of
 from .remove.remove import Leaver, remove_objects
 from .stages import WEBHOOK_KINDS, stage_of
@@ -63,27 +65,37 @@ def remove_manifests(task: Task, manifest_set: ManifestSet, targets: Sequence[Ta
         leavers.update(dict.fromkeys(strays, Leaver(Act.PRUNE)))
     remove_objects(task, manifest_set, leavers)
     if not task.report.error:
-        JobRuns(task, manifest_set, targets).forget()
+        JobRuns(task, manifest_set, targets, is_leaving=True).forget()
     if applyset and not task.report.error:
         applyset.delete()
 
 
 def _prune(task: Task, manifest_set: ManifestSet, applyset: ApplySetParent, members: list[Ref]) -> None:
     strays = applyset.strays(members)
-    pruned = remove_objects(
-        task, manifest_set, dict.fromkeys(_unclaimed(task, manifest_set, strays), Leaver(Act.PRUNE))
-    )
-    if not (task.report.error or (strays and manifest_set.site.unknown_items)):
-        applyset.narrow([*members, *(outcome.ref for outcome in pruned if outcome.action == "kept")])
+    leavers = dict.fromkeys(_unclaimed(task, manifest_set, strays), Leaver(Act.PRUNE))
+    left = {each.ref for each in remove_objects(task, manifest_set, leavers) if _has_left(each)}
+    # A kind that stays listed costs only a request, so narrowing alone is no reason to write.
+    if not task.report.error and (left or applyset.has_changed):
+        applyset.narrow([*members, *(strays.keys() - left)])
 
 
-def _unclaimed(task: Task, manifest_set: ManifestSet, strays: dict[Ref, bool]) -> list[Ref]:
-    """Return the strays that no other item of the site is to take over. One that shares them already has its part."""
-    unclaimed = [ref for ref, is_shared in strays.items() if is_shared or ref not in manifest_set.site.declared]
-    if unknown := manifest_set.site.unknown_items:
-        for ref in unclaimed:
-            task.report.warn(f"{ref} was not pruned, because {unknown[0]} has a mistake and may declare it")
-        return []
+def _has_left(outcome: Outcome) -> bool:
+    """One that a finalizer may hold stays listed, so that a later removal can wait for it."""
+    return outcome.changed and not (outcome.after is None and dig(outcome.before, "metadata", "finalizers"))
+
+
+def _unclaimed(task: Task, manifest_set: ManifestSet, strays: dict[Ref, Object]) -> list[Ref]:
+    """Return the strays that no other item of the site is to take over."""
+    unclaimed = []
+    for ref, live in strays.items():
+        # A set that has the object already takes nothing over. But a Secret must not be without its keys meanwhile.
+        has_a_successor = ref.resource == SECRET or not co_owners(manifest_set, live)
+        if has_a_successor and ref in manifest_set.site.declared:
+            continue
+        if item := manifest_set.site.item_that_may_declare(ref):
+            task.report.warn(f"{ref} was not pruned, because it cannot be told yet whether {item} declares it")
+        else:
+            unclaimed.append(ref)
     return unclaimed
 
 

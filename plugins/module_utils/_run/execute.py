@@ -56,8 +56,6 @@ def failed(operation: Operation, message: object) -> Result:
 
 def check_common(operation: Operation, params: Params, *, no_log: bool) -> None:
     """Check the options that all modules have."""
-    if MISSING:
-        raise Failure(missing_required_lib(", ".join(sorted(MISSING))))
     if params.get("reveal") and not no_log:
         raise Failure("reveal returns secrets, so the task must have no_log: true")
     if params["request_timeout"] <= 0 or params["retry_timeout"] < 0:
@@ -72,6 +70,8 @@ def check_common(operation: Operation, params: Params, *, no_log: bool) -> None:
 
 @contextmanager
 def connected(params: Params, mode: Mode) -> Iterator[Session]:
+    if MISSING:
+        raise Failure(missing_required_lib(", ".join(sorted(MISSING))))
     context = resolve(params, mode.environ)
     with closing(Transport(context, params["request_timeout"], params["retry_timeout"], mode.progress)) as transport:
         yield Session(Api(transport))

@@ -89,6 +89,9 @@ def _why_not_as_wanted(ref: Ref, live: Object, rules: list[WaitFor]) -> str | No
 
 def _why_not_value(ref: Ref, live: Object, rule: WaitFor) -> str | None:
     found = pointers.resolve(live, pointers.parse(rule.path or ""))
+    if found is None and _as_text(rule.value) == "0" and not ref.resource.is_custom:
+        # Kubernetes leaves out a count that is zero.
+        return None
     if found is None or (rule.value is None and found in ("", [], {})):
         return f"it has no {rule.path} yet"
     if rule.value is None or _as_text(found) == _as_text(rule.value):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,8 +21,8 @@ def why_not_ready(ref: Ref, live: Object | None) -> str | None:
 
 
 def why_not_observed(ref: Ref, live: Object) -> str | None:
-    observed = dig(live, "status", "observedGeneration")
-    must_be_observed = ref.resource.group == "apps" or isinstance(observed, int)
+    observed = _observed_generation(live.get("status"))
+    must_be_observed = ref.resource.group == "apps" or observed is not None
     return _NOT_OBSERVED if must_be_observed and observed != live["metadata"].get("generation", observed) else None
 
 
@@ -60,9 +61,15 @@ def _describe(condition: dict[str, Any]) -> str:
     return ": ".join(str(condition[key]) for key in ("reason", "message") if condition.get(key)) or "no reason given"
 
 
+def _observed_generation(status: object) -> int | None:
+    """Some controllers write it as text, and some put a hash there, which says nothing."""
+    text = str(dig(status, "observedGeneration"))
+    return int(text) if re.fullmatch(r"-?[0-9]{1,7}", text) else None
+
+
 def _is_outdated(live: Object, condition: dict[str, Any]) -> bool:
-    observed = condition.get("observedGeneration")
-    return isinstance(observed, int) and 0 < observed < live["metadata"].get("generation", observed)
+    observed = _observed_generation(condition)
+    return observed is not None and 0 < observed < live["metadata"].get("generation", observed)
 
 
 def _fail_on(live: Object, kind: str, status: str) -> None:

@@ -8,13 +8,12 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from .._failure import Failure
-from .._objects.managers import sets_on
 from .._objects.metadata import DOMAIN, annotations_of, controller_of
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import DECLARED, KEEPER, KEEPERS_KEYS, Stored
 from .._task.context import Task
 
-_KEEP_ANNOTATIONS = {f"{DOMAIN}/keep": "true", "helm.sh/resource-policy": "keep"}
+KEEP_ANNOTATIONS = {f"{DOMAIN}/keep": "true", "helm.sh/resource-policy": "keep"}
 _IRREPLACEABLE_KINDS = (
     ("", "Namespace"),
     ("", "PersistentVolume"),
@@ -55,6 +54,7 @@ class Threat:
     keeper: str | None = None
     set_name: str | None = None
     is_borrowed: bool = False
+    co_owners: Collection[str] = ()
 
     @property
     def lost_keys(self) -> set[str]:
@@ -101,13 +101,12 @@ def is_irreplaceable(ref: Ref) -> bool:
 
 
 def _keep_annotation(threat: Threat) -> str | None:
-    marked = [key for key, value in _KEEP_ANNOTATIONS.items() if annotations_of(threat.live).get(key) == value]
+    marked = [key for key, value in KEEP_ANNOTATIONS.items() if annotations_of(threat.live).get(key) == value]
     return f"it has the annotation {marked[0]}" if marked else None
 
 
 def _shared(threat: Threat) -> str | None:
-    others = sets_on(threat.live) - {threat.set_name}
-    return f"the set {_listed(others)} declares it too" if others and threat.set_name else None
+    return f"the set {_listed(threat.co_owners)} declares it too" if threat.co_owners else None
 
 
 def _borrowed(threat: Threat) -> str | None:

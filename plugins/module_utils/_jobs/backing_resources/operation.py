@@ -106,13 +106,11 @@ def _apply(params: Params, task: Task, manifest_set: ManifestSet, targets: list[
     wait_for = [] if task.report.error else _wait_for(params, [target.ref for target in targets])
     runs = JobRuns(task, manifest_set, targets)
     outcomes = apply_manifests(task, manifest_set, targets, runs)
-    runs.record({outcome.ref: outcome.after for outcome in outcomes}, with_completions=params["wait"])
-    awaited = [each for each in outcomes if params["wait"] or any(rule.covers(each.ref) for rule in wait_for)]
+    awaited = {each.ref: each for each in outcomes if params["wait"] or any(rule.covers(each.ref) for rule in wait_for)}
+    runs.record({outcome.ref: outcome.after for outcome in outcomes}, awaited)
     if awaited and not (task.report.error or task.check_mode):
-        runs.record(
-            wait_until_ready(task, awaited, manifest_set.timeout, manifest_set.label, wait_for),
-            with_completions=params["wait"],
-        )
+        seen = wait_until_ready(task, awaited.values(), manifest_set.timeout, manifest_set.label, wait_for)
+        runs.record(seen, awaited)
 
 
 def _remove(params: Params, task: Task, manifest_set: ManifestSet, targets: list[Target]) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ..._client.errors import Refusal
 from ..._failure import Failure, about
+from ..._input.pointers import Pointer
 from ..._objects.compare import merge
-from ..._objects.fieldsets import describe
-from ..._objects.managers import SET_MANAGER_PREFIX, entries_of, fields_of, owned_by, set_of
-from ..._objects.metadata import MANAGER, content_of, dig, labels_of, owns_its_claims
+from ..._objects.fieldsets import describe, value_at
+from ..._objects.metadata import dig, labels_of, owns_its_claims
 from ..._objects.resources import SECRET, Object
 from ..._task.context import Task
 from ..._task.report import Outcome
@@ -21,9 +21,10 @@ from ..set_change import SetChange
 from ..targets import Target
 from .autoscaling import may_have_autoscaler
 from .declaration import Declaration
-from .inherit import Inheritance, inherit, inherit_whole_spec, leftovers
-from .repair import Search
-from .update_plan import UpdatePlan, plan_update
+from .inherit import inherit_whole_spec, leftovers
+from .repair import find_obstacles
+from .succession import Succession
+from .update_plan import REPLICAS, UpdatePlan, plan_update
 
 # No stored object has this version. So the server creates the object, or answers 409 if someone else just has.
 _CREATE_ONLY = {"resourceVersion": "1"}
@@ -34,12 +35,13 @@ class Apply(SetChange):
         super().__init__(task, manifest_set, target.ref, live)
         self._target = target
         self._declaration = Declaration(task, manifest_set, target.ref, target.manifest.body)
+        self._succession = Succession(task, manifest_set, target, self._declaration)
         self.origin = target.manifest.origin
         self.declared = {*labels_of(self._declaration.body), PART_OF, *task.annotations}
 
     def is_needed(self, live: Object | None) -> bool:
         refuse_if_being_deleted(live)
-        if live is None or not self._declaration.is_held_by(live) or self._inheritance(live).heir is not live:
+        if live is None or not self._declaration.is_held_by(live) or self._succession.is_due(live):
             return True
         return self._declaration.stays_headless(live) and ownership.is_own(self.manifest_set, live)
 
@@ -48,7 +50,7 @@ class Apply(SetChange):
             self._report_missing()
             return None
         if live is None:
-            return self._create()
+            return self._create(self._declaration.for_creation(ownership.marks(self.manifest_set, None)))
         after = self._update(live)
         # The first apply to an object without managedFields shows whose its fields are.
         has_more_to_inherit = (
@@ -78,8 +80,7 @@ class Apply(SetChange):
             raise Failure("it does not exist, and patch creates nothing; create it first")
         self._warn("it does not exist, and patch creates nothing; check mode assumes that it will be there")
 
-    def _create(self) -> Object:
-        desired = self._new_object()
+    def _create(self, desired: Object) -> Object:
         body = {**desired, "metadata": {**desired["metadata"], **_CREATE_ONLY}}
         if self.can_dry_run or not self.task.check_mode:
             desired = self.write(
@@ -88,9 +89,6 @@ class Apply(SetChange):
             )
         self.changed = True
         return desired
-
-    def _new_object(self) -> Object:
-        return self._declaration.for_creation(ownership.marks(self.manifest_set, None))
 
     def _update(self, live: Object) -> Object:
         plan = self._plan(live)
@@ -116,19 +114,11 @@ class Apply(SetChange):
         return self.apply(plan.live, plan.reassigned, plan.desired, is_reapplied=is_reapplied)
 
     def _plan(self, live: Object) -> UpdatePlan:
-        inheritance = self._inheritance(live)
-        if inheritance.predecessors and (refusal := self._refusal_of_manifest_alone()):
-            if named := [each for each in inheritance.predecessors if each in self.manifest_set.take_over_from]:
-                raise Failure(
-                    f"it cannot be taken over from {', '.join(named)}, because the manifest is not a whole object "
-                    f"({refusal}); complete it, or apply it in an item with patch: true"
-                )
-            inheritance = self._with_whole_spec(Inheritance(live, [], is_whole=False))
         return plan_update(
             self.manifest_set,
             self._declaration,
             live,
-            inheritance,
+            self._succession.inheritance(live),
             is_always_own=self._target.manifest.is_always_own,
             is_autoscaled=self._is_autoscaled,
         )
@@ -136,31 +126,6 @@ class Apply(SetChange):
     def _is_autoscaled(self) -> bool:
         is_declared = self._target.is_autoscaled or self.ref in self.manifest_set.site.autoscaled
         return is_declared or may_have_autoscaler(self.api, self.ref)
-
-    def _inheritance(self, live: Object) -> Inheritance:
-        named = list(self.manifest_set.take_over_from)
-        if (giver := self._set_that_hands_over(live)) and owned_by(live, self.manifest_set.manager) is None:
-            named.append(f"{SET_MANAGER_PREFIX}{giver}")
-        return self._with_whole_spec(inherit(self.manifest_set, self._declaration.body, live, named))
-
-    def _with_whole_spec(self, inheritance: Inheritance) -> Inheritance:
-        if not self._target.manifest.owns_whole_spec:
-            return inheritance
-        return inheritance._replace(heir=inherit_whole_spec(self.manifest_set, inheritance.heir))
-
-    def _set_that_hands_over(self, live: Object) -> str | None:
-        return self.manifest_set.site.set_that_dropped(self.ref, labels_of(live).get(PART_OF))
-
-    def _refusal_of_manifest_alone(self) -> Refusal | None:
-        """Tell a fragment from a whole object, by whether the server would create it."""
-        try:
-            self.api.create(self.ref, content_of(self._new_object()), MANAGER, dry_run=True)
-        except Refusal as refusal:
-            if refusal.is_transient:
-                raise
-            is_denied = refusal.lacks_permission and not self.task.check_mode
-            return refusal if refusal.lacks_required_fields or is_denied else None
-        return None
 
     def _check_may_apply(self, plan: UpdatePlan) -> None:
         live, desired = plan.live, plan.desired
@@ -170,43 +135,15 @@ class Apply(SetChange):
         if after and "ownerReferences" in desired["metadata"]:
             with about("a manifest cannot give it an owner, which could get it deleted"):
                 check(self.deletion(Act.RECREATE, live, desired, is_borrowed=False))
-        takes_the_label = PART_OF in labels_of(desired) and self._declaration.other_applyset(live)
-        if takes_the_label and not self._set_that_hands_over(live):
-            self._check_succeeds_the_other_applyset(plan)
-
-    def _check_succeeds_the_other_applyset(self, plan: UpdatePlan) -> None:
-        label = ("f:metadata", "f:labels", f"f:{PART_OF}")
-        holder = next((set_of(each) for each in entries_of(plan.live) if dig(fields_of(each), *label) == {}), None)
-        if holder is None or holder == self.manifest_set.name:
-            raise Failure(f"it belongs to another ApplySet; to move it, remove its label {PART_OF}")
-        if f"{SET_MANAGER_PREFIX}{holder}" not in plan.inheritance.predecessors:
-            raise Failure(
-                f"it belongs to another ApplySet, that of the set {holder}. If that set was renamed or is to give it "
-                f"up, add take_over_from: [{SET_MANAGER_PREFIX}{holder}] to this one; afterwards, running {holder} "
-                "with prune and state: withdrawn removes what is left of it"
-            )
+        self._succession.check_may_join(live, desired, plan.inheritance)
 
     def _repaired(self, plan: UpdatePlan, refusal: Refusal) -> UpdatePlan:
         """Return the plan that also removes what is in its way, or raise `refusal`. No key of a Secret ever is."""
-        live = plan.live
-
-        def validate(draft: Object) -> list[str]:
-            try:
-                self.rehearse(live, draft)
-            except Refusal as answer:
-                if answer.is_transient:
-                    raise
-                # A refusal that names no field is no step forward.
-                return answer.invalid_fields or [*refusal.invalid_fields, ""]
-            return []
-
-        if refusal.invalid_fields and self.ref.resource != SECRET:
-            owners = [fields_of(entry) for entry in entries_of(live)]
-            spares_items = self.manifest_set.patch and not self._declaration.is_reapplied(live)
-            search = Search(plan.desired, owners, validate, plan.ignored, spares_items)
-            if obstacles := search.obstacles(merge(plan.desired, plan.reassigned, self.manifest_set.manager)):
-                return plan.removing(obstacles)
-        raise refusal
+        is_repairable = refusal.invalid_fields and self.ref.resource != SECRET
+        obstacles = find_obstacles(plan, lambda draft: self.rehearse(plan.live, draft)) if is_repairable else []
+        if not obstacles:
+            raise refusal
+        return plan.removing(obstacles)
 
     @property
     def _is_binding(self) -> bool:
@@ -222,10 +159,15 @@ class Apply(SetChange):
         has_run = self.manifest_set.run_jobs_once and job_result(self.ref, live) is not None
         if not (self.manifest_set.recreate or self._is_binding or has_run):
             raise Failure(f"{problem}{detail}; set recreate to delete it and create it again")
-        self.clear_the_way(threat, self._new_object())
+        is_scaled_by_others = (
+            value_at(plan.body, REPLICAS) is None and value_at(live, REPLICAS) and self._is_autoscaled()
+        )
+        also_ignored: list[Pointer] = [("spec", "replicas")] if is_scaled_by_others else []
+        replacement = self._declaration.for_replacing(live, also_ignored, ownership.marks(self.manifest_set, None))
+        self.clear_the_way(threat, replacement)
         if owns_its_claims(live) and dig(live, "spec", "selector") != dig(plan.body, "spec", "selector"):
             self._warn("its old pods stay, so that their claims do; delete the pods to let the new ones start")
-        return self._new_object() if self.task.check_mode else self._create()
+        return replacement if self.task.check_mode else self._create(replacement)
 
     def _warn(self, message: str) -> None:
         self.task.report.warn(f"{self.ref}: {message}")

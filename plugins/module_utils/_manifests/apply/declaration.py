@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 
+from ..._input.pointers import Pointer
 from ..._objects.compare import holds
 from ..._objects.fieldsets import FieldSet
 from ..._objects.managers import owned_by, owned_by_others
@@ -14,14 +15,14 @@ from ..._objects.stored import Stored
 from ..._task.context import Task
 from ..._write.guards import is_irreplaceable
 from ..manifest_set import PART_OF, ManifestSet
-from .ignore import leave_to_others, without_ignored
+from .ignore import leave_to_others, with_present_values, without_ignored
 
 
 class Declaration:
     def __init__(self, task: Task, manifest_set: ManifestSet, ref: Ref, manifest: Object) -> None:
         self._set = manifest_set
         self._ref = ref
-        self._ignored = [pointer for rule in manifest_set.ignore if rule.covers(ref) for pointer in rule.fields]
+        self._ignored = manifest_set.ignored_in(ref)
         self.body = with_metadata(
             {**manifest, "metadata": {**manifest["metadata"], "namespace": ref.namespace}},
             {**labels_of(manifest), **task.labels},
@@ -31,6 +32,10 @@ class Declaration:
 
     def for_creation(self, annotations: dict[str, str]) -> Object:
         return self.marked(self.body, None, annotations)
+
+    def for_replacing(self, live: Object, also_ignored: list[Pointer], annotations: dict[str, str]) -> Object:
+        """Return the object that is to take the place of `live`, with what was left to others as they had it."""
+        return self.marked(with_present_values(self.body, live, [*self._ignored, *also_ignored]), None, annotations)
 
     def for_update(self, live: Object) -> tuple[Object, FieldSet]:
         """Return the part of `body` that is not left to others, and the region that is."""

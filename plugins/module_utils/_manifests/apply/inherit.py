@@ -6,10 +6,22 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from ..._objects.fieldsets import FieldSet, Path, from_paths, leaves, undeclared, union, value_at, within, without
-from ..._objects.managers import LEFT_BEHIND, Entry, can_give_fields, entries_of, fields_of, set_of, sets_on, transfer
+from ..._objects.managers import (
+    LEFT_BEHIND,
+    Entry,
+    can_give_fields,
+    entries_of,
+    fields_of,
+    leave_behind,
+    set_of,
+    sets_on,
+    transfer,
+)
 from ..._objects.metadata import LAST_APPLIED, annotations_of, dig, labels_of
 from ..._objects.resources import Object
+from ..._write.guards import KEEP_ANNOTATIONS
 from .. import ownership
+from ..manifest import is_bookkeeping
 from ..manifest_set import ManifestSet
 
 # The managers of `kubectl apply` and of kubernetes.core, which may have written a manifest that ours succeeds.
@@ -18,6 +30,7 @@ _ROLLOUT_RESTART: FieldSet = {
     "f:spec": {"f:template": {"f:metadata": {"f:annotations": {".": {}, "f:kubectl.kubernetes.io/restartedAt": {}}}}}
 }
 _LAST_APPLIED: FieldSet = {"f:metadata": {"f:annotations": {f"f:{LAST_APPLIED}": {}}}}
+_KEEP_ANNOTATIONS = from_paths(("f:metadata", "f:annotations", f"f:{key}") for key in KEEP_ANNOTATIONS)
 
 
 class Inheritance(NamedTuple):
@@ -31,7 +44,8 @@ def inherit(manifest_set: ManifestSet, body: Object, live: Object, named: Collec
     """Succeed the `named` managers, and at first contact the usual ones, where `body` restates their work."""
     candidates = {*named, *(() if sets_on(live) else _USUAL_PREDECESSORS)} - {manifest_set.manager}
     entries = [each for each in entries_of(live) if each["manager"] in candidates and can_give_fields(each, live)]
-    if not entries or manifest_set.patch:
+    entries = [entry for entry in entries if set_of(entry) or not manifest_set.patch]
+    if not entries:
         return Inheritance(live, [], is_whole=False)
     sets = [entry for entry in entries if set_of(entry)]
     tools = [entry for entry in entries if not set_of(entry)]
@@ -43,10 +57,15 @@ def inherit(manifest_set: ManifestSet, body: Object, live: Object, named: Collec
     region = _region(body, union(*map(fields_of, tools)), sections, is_whole=is_whole)
 
     def claim(entry: Entry) -> FieldSet:
-        return fields_of(entry) if entry in sets else within(fields_of(entry), region) if entry in tools else {}
+        if entry in sets:
+            return without(fields_of(entry), _keys_without_new_value(body, live))
+        return without(within(fields_of(entry), region), _KEEP_ANNOTATIONS) if entry in tools else {}
 
     predecessors = sorted({entry["manager"] for entry in entries if claim(entry)})
-    return Inheritance(transfer(live, manifest_set.manager, claim), predecessors, is_whole)
+    heir = transfer(live, manifest_set.manager, claim)
+    for entry in sets:
+        heir = leave_behind(heir, entry["manager"], {"f:data": {}})
+    return Inheritance(heir, predecessors, is_whole)
 
 
 def inherit_whole_spec(manifest_set: ManifestSet, live: Object) -> Object:
@@ -62,7 +81,8 @@ def reclaim(manifest_set: ManifestSet, body: Object, live: Object) -> Object:
     def claim(entry: Entry) -> FieldSet:
         if entry["manager"] != LEFT_BEHIND:
             return {}
-        return without(fields_of(entry), within(fields_of(entry), from_paths(undeclared(fields_of(entry), body))))
+        unwanted = union(from_paths(undeclared(fields_of(entry), body)), _keys_without_new_value(body, live))
+        return without(fields_of(entry), within(fields_of(entry), unwanted))
 
     return transfer(live, manifest_set.manager, claim)
 
@@ -79,6 +99,11 @@ def leftovers(body: Object, live: Object) -> Iterator[tuple[str, list[Path]]]:
             continue
         if items := [path for path in undeclared(work, body) if path[-1].startswith("k:")]:
             yield entry["manager"], items
+
+
+def _keys_without_new_value(body: Object, live: Object) -> FieldSet:
+    keys = (live.get("data") or {}) if body["kind"] == "Secret" else {}
+    return from_paths(("f:data", f"f:{key}") for key in keys if not dig(body, "data", key))
 
 
 def _restates(node: FieldSet, body: Object, *path: str) -> bool:
@@ -108,15 +133,20 @@ def _is_whole(body: Object, live: Object, tools: list[Entry], sections: list[str
     others = [ownership.content_fields(each) for each in entries_of(live) if each not in tools and not set_of(each)]
     if not work:
         # Only the metadata can tell a manifest of the object from one that adds to it.
-        keys = [{*labels_of(each), *annotations_of(each)} - {LAST_APPLIED} for each in (body, live)]
-        theirs = {key for key in keys[1] if not any(key in ManifestSet(name).marks for name in sets_on(live))}
-        return keys[0] == theirs and not any(others) and not body.keys() - live.keys()
-    if any(_has_larger_share(fields, work) for fields in others):
+        return _metadata(body) == _metadata(live) and not any(others) and not body.keys() - live.keys()
+    if not sections or any(_has_larger_share(fields, work) for fields in others):
         return False
     if body["kind"] == "Secret" and any(undeclared(work.get("f:data", {}), body.get("data"))):
         return False
     # A single value that the manifest leaves out, such as a Secret's type, is usually the server's default.
-    return bool(sections) and all(step in sections for step, node in work.items() if node)
+    if any(isinstance(live.get(step[2:]), (dict, list)) for step in work.keys() - set(sections)):
+        return False
+    # An account or a role has so few fields that one of them says little.
+    return any(work.values()) or _metadata(live).keys() <= _metadata(body).keys()
+
+
+def _metadata(obj: Object) -> dict[str, str]:
+    return {key: value for key, value in {**labels_of(obj), **annotations_of(obj)}.items() if not is_bookkeeping(key)}
 
 
 def _has_larger_share(fields: FieldSet, work: FieldSet) -> bool:

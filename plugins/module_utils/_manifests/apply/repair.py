@@ -9,18 +9,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from ..._client.errors import Refusal
 from ..._input import pointers
 from ..._input.pointers import Pointer
+from ..._objects.compare import merge
 from ..._objects.fieldsets import FieldSet, Path, below, from_paths, step_for, value_at, within
+from ..._objects.managers import entries_of, fields_of
 from ..._objects.resources import Object
+from .update_plan import UpdatePlan
 
 # Returns the paths that the server finds invalid in an object.
 Validate = Callable[[Object], "list[str]"]
 
 _MOST_SUSPECTS = 25
+_MOST_FAULTS = 1000
 _NEVER_IN_THE_WAY = ("apiVersion", "kind", "metadata")
 
 
@@ -35,16 +41,27 @@ class _Extra(NamedTuple):
         return self.path[-1].startswith("k:")
 
 
-class Search(NamedTuple):
-    desired: Object
-    owners: list[FieldSet]
+def find_obstacles(plan: UpdatePlan, rehearse: Callable[[Object], object]) -> list[Path]:
+    """Return what has to go for the plan to be valid. Nothing if no removal that is allowed makes it so."""
+
+    def validate(draft: Object) -> list[str]:
+        try:
+            rehearse(draft)
+        except Refusal as refusal:
+            if refusal.is_transient:
+                raise
+            # A refusal that names no field is no step forward.
+            return refusal.invalid_fields or [""] * _MOST_FAULTS
+        return []
+
+    return _Search(plan, validate).obstacles(merge(plan.desired, plan.reassigned, plan.manifest_set.manager))
+
+
+class _Search(NamedTuple):
+    plan: UpdatePlan
     validate: Validate
-    # What must stay even if it is in the way: a region, and perhaps all items of lists.
-    spared: FieldSet
-    spares_items: bool
 
     def obstacles(self, merged: Object) -> list[Path]:
-        """Return what has to leave `merged` for it to be valid. Nothing if no such removal makes it so."""
         faults, removed = self.validate(merged), []
         while faults:
             found = self._next_removal(merged, faults)
@@ -86,10 +103,29 @@ class Search(NamedTuple):
 
     def _suspects(self, merged: Object, fault: Pointer) -> Iterator[_Extra]:
         content = {key: value for key, value in merged.items() if key not in _NEVER_IN_THE_WAY}
-        for extra in _extras(content, self.desired, self.owners, _Extra((), ())):
-            is_spared = within(from_paths([extra.path]), self.spared) or (extra.is_item and self.spares_items)
-            if not is_spared and _may_go(extra, fault):
+        for extra in _extras(content, self.plan.desired, _owners_at(self.plan.live, ()), _Extra((), ())):
+            is_ignored = within(from_paths([extra.path]), self.plan.ignored)
+            if not is_ignored and _may_go(extra, fault) and self._has_displaced_ours(extra, fault):
                 yield extra
+
+    def _has_displaced_ours(self, extra: _Extra, fault: Pointer) -> bool:
+        """Tell what stands in the place of a declared field from what a new manifest merely clashes with."""
+        plan, parent = self.plan, extra.path[:-1]
+        is_the_fault = not extra.is_item and fault[: len(extra.pointer)] == extra.pointer
+        if is_the_fault or plan.declaration.is_reapplied(plan.live):
+            return True
+        declared, present = value_at(plan.desired, parent), value_at(plan.live, parent)
+        if extra.is_item:
+            steps = [step_for(item, *_owners_at(plan.live, parent)) for item in declared or ()]
+            lacks_one = any(step is None or value_at(present, (step,)) is None for step in steps)
+            return plan.overrides is None and lacks_one
+        lacks_one = not (declared or {}).keys() <= (present or {}).keys()
+        # Of someone else's object, only a single value goes: an `env` entry's `value` for our `valueFrom`.
+        return lacks_one and (plan.overrides is None or not isinstance(value_at(plan.live, extra.path), (dict, list)))
+
+
+def _owners_at(live: Object, path: Path) -> list[FieldSet]:
+    return reduce(below, path, [fields_of(entry) for entry in entries_of(live)])
 
 
 def _may_go(extra: _Extra, fault: Pointer) -> bool:

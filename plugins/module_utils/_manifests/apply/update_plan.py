@@ -15,7 +15,7 @@ from ..manifest_set import ManifestSet
 from .declaration import Declaration
 from .inherit import Inheritance, reclaim
 
-_REPLICAS = ("f:spec", "f:replicas")
+REPLICAS = ("f:spec", "f:replicas")
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,24 @@ class UpdatePlan:
     def warnings(self, after: Object) -> Iterator[str]:
         if self.released:
             yield f"the set had overridden {describe(self.released)}; they keep their present values"
+        if lists := self._replaced_lists():
+            yield f"the manifest replaces all of {describe(lists)}, since Kubernetes does not merge such a list"
         if self.obstacles:
             yield f"removing {describe(self.obstacles)}, which the manifest does not have and cannot be combined with"
         if removed := self._removed_by_takeover(after):
             yield f"taking it over from {', '.join(self.inheritance.predecessors)} removes {describe(removed)}"
+
+    def _replaced_lists(self) -> list[Path]:
+        """Return the lists of a borrowed object that lose items."""
+        return [
+            path
+            for path in leaves(self.overrides or {})
+            if isinstance(old := value_at(self.live, path), list)
+            and isinstance(new := value_at(self.body, path), list)
+            and not within(from_paths([path]), owned_by(self.live, self.manifest_set.manager) or {})
+            and path not in (obstacle[:-1] for obstacle in self.obstacles)
+            and any(item not in new for item in old)
+        ]
 
     def _removed_by_takeover(self, after: Object) -> list[Path]:
         if not self.inheritance.predecessors:
@@ -78,15 +92,15 @@ def plan_update(
     body, ignored = declaration.for_update(live)
     is_own = not manifest_set.patch and (is_always_own or inheritance.is_whole or ownership.is_own(manifest_set, live))
     heir = reclaim(manifest_set, body, inheritance.heir) if is_own else inheritance.heir
+    if is_own and inheritance.predecessors:
+        heir = ownership.claim_as_own(manifest_set, heir)
     ours = owned_by(heir, manifest_set.manager) or {}
-    if dig(ours, *_REPLICAS) is not None and value_at(body, _REPLICAS) is None and is_autoscaled():
-        ignored = ownership.merged_regions(ignored, from_paths([_REPLICAS]))
+    if dig(ours, *REPLICAS) is not None and value_at(body, REPLICAS) is None and is_autoscaled():
+        ignored = ownership.merged_regions(ignored, from_paths([REPLICAS]))
 
-    overrides = None if is_own else ownership.overridden_after(manifest_set, body, live)
+    overrides = None if is_own else ownership.overridden_after(manifest_set, body, live, inheritance.predecessors)
     dropped = within(within(ours, overrides or {}), from_paths(undeclared(ours, body)))
-    # What a predecessor had, and the manifest does not, is meant to go.
-    dropped = within(dropped, owned_by(live, manifest_set.manager) or {})
-    released = list(leaves(ownership.only_ours(manifest_set, live, dropped)))
+    released = list(leaves(ownership.only_ours(manifest_set, heir, dropped)))
     reassigned = leave_behind(heir, manifest_set.manager, ownership.merged_regions(ignored, dropped))
     return UpdatePlan(manifest_set, declaration, live, inheritance, reassigned, body, ignored, overrides, released)
 

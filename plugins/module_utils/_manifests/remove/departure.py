@@ -43,7 +43,9 @@ class Departure(SetChange):
         if live is None or is_being_deleted(live):
             return False
         remedy = self._remedy(live)
-        self.is_spared = remedy is Remedy.KEEP or (remedy is Remedy.WITHDRAW and not self._has_marks(live))
+        self.is_spared = remedy is Remedy.KEEP or (
+            remedy is Remedy.WITHDRAW and not ownership.has_applied(self.manifest_set, live)
+        )
         return not self.is_spared
 
     def carry_out(self, live: Object | None) -> Object | None:
@@ -74,11 +76,10 @@ class Departure(SetChange):
     def _is_own(self, live: Object) -> bool:
         if self._manifest and self._manifest.is_always_own:
             return True
-        return not self.manifest_set.patch and self._has_marks(live) and ownership.is_own(self.manifest_set, live)
-
-    def _has_marks(self, live: Object) -> bool:
-        return ownership.has_applied(self.manifest_set, live) or self.manifest_set.hash_annotation in annotations_of(
-            live
+        return (
+            not self.manifest_set.patch
+            and ownership.has_applied(self.manifest_set, live)
+            and ownership.is_own(self.manifest_set, live)
         )
 
     def _withdraw(self, live: Object) -> Object:

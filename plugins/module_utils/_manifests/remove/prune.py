@@ -7,7 +7,6 @@ import hashlib
 from collections.abc import Iterable
 
 from ..._failure import Failure, about
-from ..._objects.managers import sets_on
 from ..._objects.metadata import MANAGER, annotations_of, labels_of
 from ..._objects.resources import CONFIG_MAP, Object, Ref, Resource
 from ..._task.context import Task
@@ -42,7 +41,7 @@ class ApplySetParent:
         self._set = manifest_set
         self._ref = parent_of(manifest_set.name, task.namespace)
         self._live = read(task, self._ref)
-        self._has_changed = False
+        self.has_changed = False
         with about(self._ref):
             _check_is_ours(self._ref, self._live)
 
@@ -59,8 +58,8 @@ class ApplySetParent:
     def delete(self) -> None:
         self._task.report.record([Removal(self._task, self._ref, self._live).run()])
 
-    def strays(self, members: Iterable[Ref]) -> dict[Ref, bool]:
-        """Return the objects that the set has applied and no longer declares, and whether another set shares each."""
+    def strays(self, members: Iterable[Ref]) -> dict[Ref, Object]:
+        """Return the metadata of the objects that the set has applied and no longer declares."""
         api, manifest_set, known = self._task.api, self._set, {ref.identity for ref in members}
         namespaces = {self._task.namespace, *_listed(self._live, _NAMESPACES)}
         kinds = (entry.partition(".") for entry in sorted(_listed(self._live, _KINDS)))
@@ -70,26 +69,21 @@ class ApplySetParent:
             ids = (labels_of(live).get(label) for label in (PART_OF, manifest_set.second_part_of_label))
             return manifest_set.applyset_id in ids and has_applied(manifest_set, live)
 
-        def find(resource: Resource) -> dict[Ref, bool]:
+        def find(resource: Resource) -> dict[Ref, Object]:
             with about(f"cannot list {resource.kind} objects in order to prune"):
-                found = select_in(api, resource, namespaces, manifest_set.label)
-            return {
-                resource.named(live["metadata"]["name"], live["metadata"].get("namespace")): bool(
-                    sets_on(live) - {manifest_set.name}
-                )
-                for live in filter(is_member, found)
-            }
+                found = filter(is_member, select_in(api, resource, namespaces, manifest_set.label))
+            return {resource.named(each["metadata"]["name"], each["metadata"].get("namespace")): each for each in found}
 
-        found = {ref: is_shared for refs in in_parallel(find, resources) for ref, is_shared in refs.items()}
-        return {ref: is_shared for ref, is_shared in found.items() if ref.identity not in known}
+        found = {ref: live for listed in in_parallel(find, resources) for ref, live in listed.items()}
+        return {ref: live for ref, live in found.items() if ref.identity not in known}
 
     def _write(self, members: Iterable[Ref], *, keeps_listed: bool) -> None:
         edit = _ParentEdit(self._task, self._ref, self._live, {_ID: applyset_id(self._ref)}, owned=None)
         edit.members, edit.keeps_listed = list(members), keeps_listed
-        if self._task.check_mode and self._has_changed:
+        if self._task.check_mode and self.has_changed:
             return
         outcome = run_or_stop(self._task, edit)
-        self._live, self._has_changed = outcome.after, self._has_changed or outcome.changed
+        self._live, self.has_changed = outcome.after, self.has_changed or outcome.changed
 
 
 class _ParentEdit(Edit):
