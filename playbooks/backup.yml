@@ -11,7 +11,7 @@
         playbook: backup
       register: __operatorless_plan
 
-    - name: Add the node keys, tokens and generated secrets to the Vault file
+    - name: Add the Secrets that the roles keep to the Vault file
       operatorless.k8s.backup_secrets:
         path: "{{ __operatorless_backup_path }}"
         _roles: "{{ __operatorless_plan.roles }}"
@@ -22,7 +22,9 @@
 
     - name: Summary
       ansible.builtin.debug:
-        msg:
+        msg: "{{ __operatorless_backup.msg if __operatorless_backup is skipped else __operatorless_saved }}"
+      vars:
+        __operatorless_saved:
           file: "{{ __operatorless_backup.path }}"
           secrets: "{{ __operatorless_backup.resources | length }}"
           new_versions: "{{ __operatorless_backup.saved }}"

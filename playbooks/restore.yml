@@ -13,7 +13,7 @@
 
     - name: Restore, and sum up however that ends
       block:
-        - name: Restore the node keys, tokens and generated secrets from the Vault file
+        - name: Restore the Secrets that the roles keep from the Vault file
           operatorless.k8s.restore_secrets:
             path: "{{ __operatorless_backup_path }}"
             _roles: "{{ __operatorless_plan.roles }}"
@@ -25,4 +25,6 @@
       always:
         - name: Summary
           ansible.builtin.debug:
-            msg: "{{ {'restore': [__operatorless_restore] | operatorless.k8s.report} | operatorless.k8s.summary }}"
+            msg: >-
+              {{ __operatorless_restore.msg if __operatorless_restore is skipped
+                 else {'restore': [__operatorless_restore] | operatorless.k8s.report} | operatorless.k8s.summary }}

@@ -1,4 +1,4 @@
-"""A backup on the controller's disk, where it is never in plain text and never half-written."""
+"""Reads and writes a backup on the controller's disk, where it is never in plain text and never half-written."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import VaultLib, match_encrypt_secret
 
-from ..module_utils._backup import history as backup
+from ..module_utils._backup.history import dump_history, load_history
 from ..module_utils._backup.origins import History
 from ..module_utils._failure import Failure, about
 
@@ -27,7 +27,7 @@ class VaultFile:
         self._opened_with: str | None = None
 
     def read(self) -> History | None:
-        """Return None only if there is no file."""
+        """Return its content, or None only if there is no file."""
         with self._explained():
             try:
                 content, self._opened_with, _ = self._vault.decrypt_and_get_vault_id(self.path.read_bytes())
@@ -37,7 +37,7 @@ class VaultFile:
                 raise Failure(
                     "it is not a Vault file that the passwords given can open, and was left as it is"
                 ) from None
-            return backup.loads(content)
+            return load_history(content)
 
     def write(self, history: History, vault_id: str | None) -> None:
         with self._explained():
@@ -45,7 +45,7 @@ class VaultFile:
                 identity, secret = match_encrypt_secret(self._vault.secrets, vault_id or self._opened_with)
             except AnsibleError:
                 raise Failure(f"no password was given for the vault_id {vault_id}") from None
-            content = self._vault.encrypt(backup.dumps(history), secret, identity)
+            content = self._vault.encrypt(dump_history(history), secret, identity)
             descriptor, draft = tempfile.mkstemp(dir=self.path.parent, prefix=f".{self.path.name}.")
             try:
                 with os.fdopen(descriptor, "wb") as file:

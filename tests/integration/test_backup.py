@@ -233,3 +233,47 @@ def test_a_dropped_literal_is_not_brought_back(project, kube, file):
     project.playbook("backup", OPEN)
     Tasks(run_operation, kube)("generated_secret", name="database", fields={"password": {"generate": "password"}})
     assert project.playbook("restore", OPEN).recap()["changed"] == 0
+
+
+def test_tags_select_the_roles_and_no_other_item_is_checked(project, kube, file):
+    broken = {"installer_items": [{"src": "{{ nobody }}"}], "cosmos_nodes_items": [{"replicas": "many"}]}
+    mistakes = f"-e@{project.write('mistakes.yml', broken)}"
+    project.playbook("backup", OPEN, mistakes, "--skip-tags=cosmos_nodes")
+    saved = json.loads(VAULT.decrypt(file.read_bytes()))["secrets"]
+    assert saved.keys() == {f"{kube.namespace}/{name}" for name in ("database", "events-auth-token")}
+    start_over(kube)
+    project.playbook("restore", OPEN, mistakes, "--tags=scylla_agent")
+    assert list(kube.secrets()) == ["events-auth-token"]
+    summary = project.playbook("restore", OPEN, mistakes, fails=True).output.partition("TASK [Summary]")[2]
+    assert "failed: cosmos_nodes_items[0]: replicas" in summary
+
+
+@pytest.mark.parametrize("playbook", ["backup", "restore"])
+def test_tags_that_select_no_secrets_are_pointed_out(project, kube, playbook):
+    aim(project, kube)
+    installer = json.dumps({"installer_items": [{"name": "platform"}]})
+    output = project.playbook(playbook, "-e", installer, "--tags=installer", fails=True).output
+    assert "no Secrets to keep in installer; give items to one of cosmos_nodes" in output
+    project.write("both.yml", [{"import_playbook": f"operatorless.k8s.{playbook}"}])
+    output = project.command("ansible-playbook", "both.yml", "-e@vars.yml", "--tags=mine").output
+    assert "the tags select no role" in output.partition("TASK [Summary]")[2]
+
+
+@pytest.mark.parametrize("way", ["-eoperatorless_direct=true", "-eoperatorless_direct=false"])
+def test_a_vaulted_value_in_an_item_is_not_shown(project, kube, file, way):
+    value = "f3a9c1d7e5b24680aa"
+    project.write("vault.yml", VAULT.encrypt(f"hidden: {value}"))
+    aim(project, kube, generated_secrets_items={"name": "{{ hidden }}"})
+    arguments = (OPEN, way, "-e@vault.yml", "-vvv")
+    task = {
+        "kubeconfig": str(kube.plane.kubeconfig),
+        "path": str(file),
+        "agent_tokens": [{"name": "events", "secret_name": "{{ hidden }}", "namespace": kube.namespace}],
+    }
+    outputs = {
+        "(vaulted name) was not saved": project.playbook("backup", *arguments).output,
+        "(vaulted name) is not in the backup": project.playbook("restore", *arguments).output,
+        "(vaulted secret_name)": project.tasks([{"operatorless.k8s.backup_secrets": task}], *arguments).output,
+    }
+    assert all(words in " ".join(output.split()) for words, output in outputs.items())
+    assert_no_leak("".join(outputs.values()), [value])

@@ -209,3 +209,23 @@ def test_more_items_take_no_more_requests(backups, kube, proxy):
         return len(proxy.requests)
 
     assert requests_with(6) == requests_with(20)
+
+
+@pytest.mark.parametrize("verbs", ["get patch", "get list patch"])
+def test_scaled_down_keys_are_released_without_their_record(backups, kube, verbs):
+    backups.tasks("node_key_secret", name="juno", replicas=4)
+    uid = kube.create("ConfigMap", "owner")["metadata"]["uid"]
+    owners = [{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": uid}]
+    kube.patch("Secret", "juno-node-key-3", {"metadata": {"ownerReferences": owners}})
+    kube.delete("ConfigMap", "juno-node-ids")
+    user = kube.user_with([rule("secrets configmaps", verbs)])
+    result = backups.tasks.converges("release_secrets", namespace=None, kubeconfig=user, **backups.items)
+    assert "ownerReferences" not in kube.get("Secret", "juno-node-key-3")["metadata"]
+    assert result.actions == {f"Secret {name}": "kept" for name in kube.secrets()}
+
+
+def test_an_item_that_is_being_removed_is_not_checked(backups, kube):
+    backups.items["agent_tokens"].append({"name": "old", "state": "absent", "host": "https://other.example"})
+    assert backups.save().saved == kube.secrets().keys()
+    backups.items["node_keys"][0]["state"] = "absent"
+    backups.tasks.fails("release_secrets", "node_keys[0]", "state", namespace=None, **backups.items)

@@ -4,7 +4,7 @@ import json
 
 from cryptography.fernet import Fernet
 
-from plugins.module_utils._backup import history as backup
+from plugins.module_utils._backup.history import extended, surprises
 from tests.support.runners import Result, Tasks, run_operation
 
 PASSWORD = {"password": {"generate": "password"}}
@@ -32,11 +32,13 @@ class Backups:
     def save(self, *, fails=False, **options):
         seal = Fernet.generate_key()
         result = self._attempt("backup_secrets", fails, _seal=seal.decode(), **options)
-        current, before = json.loads(Fernet(seal).decrypt(result.pop("_sealed"))), self.history
+        (current, identities), before = json.loads(Fernet(seal).decrypt(result.pop("_sealed"))), self.history
         self._day += 1
-        self.history = backup.extended(before, current, f"2030-01-{self._day:02}T00:00:00Z")
+        self.history = extended(before, current, f"2030-01-{self._day:02}T00:00:00Z")
         saved = {name.partition("/")[2] for name in current if self.history[name] != before.get(name)}
-        return Result(result, saved=saved, warnings=[*result.get("warnings", ()), *backup.surprises(before, current)])
+        return Result(
+            result, saved=saved, warnings=[*result.get("warnings", ()), *surprises(before, current, identities)]
+        )
 
     def restore(self, *, fails=False, **options):
         return self._attempt("restore_secrets", fails, _history=json.dumps(self.history), **options)

@@ -5,10 +5,11 @@ from base64 import b64decode, b64encode
 
 import pytest
 
-from plugins.module_utils._backup import history as backup
 from plugins.module_utils._backup.choice import Ambiguous, Choice
+from plugins.module_utils._backup.history import dump_history, extended, load_history, surprises
 from plugins.module_utils._backup.origins import Origin
 from plugins.module_utils._failure import Failure
+from plugins.module_utils._jobs.node_key_secret.kept_keys import version_with_id
 from plugins.module_utils._secrets.snapshot import merge_snapshots
 
 
@@ -115,11 +116,11 @@ def test_a_known_node_id_is_never_ambiguous():
     history = history_of("A@x key=1, B@y key=2")
     history["key"] = [{**each, "node_id": each["cluster_uid"].lower()} for each in history["key"]]
     choice = Choice(history, ["key"], origin("C@z"), until=None, source=None)
-    assert choice.node_key("key", "a") == history["key"][0]
+    assert version_with_id(choice, "key", "a") == history["key"][0]
     with pytest.raises(Ambiguous):
-        choice.node_key("key", None)
+        version_with_id(choice, "key", None)
     with pytest.raises(Failure, match="no key for that"):
-        choice.node_key("key", "c")
+        version_with_id(choice, "key", "c")
 
 
 def test_a_restore_names_a_predecessor_and_the_versions_that_differ():
@@ -144,7 +145,7 @@ def test_a_restore_names_a_predecessor_and_the_versions_that_differ():
 )
 def test_a_version_is_added_only_if_it_is_new_for_that_cluster(saves, here, is_added):
     history = history_of(saves)
-    assert (backup.extended(history, {"db": version(here, "1")}, "2031") != history) == is_added
+    assert (extended(history, {"db": version(here, "1")}, "2031") != history) == is_added
 
 
 @pytest.mark.parametrize(
@@ -159,18 +160,18 @@ def test_a_version_is_added_only_if_it_is_new_for_that_cluster(saves, here, is_a
     ],
 )
 def test_a_backup_warns_of_a_change_that_no_rotation_explains(place, change, warns):
-    history = backup.extended({}, {"db": version("A@x", "old", rotation=1)}, "2030")
-    warnings = backup.surprises(history, {"db": version(place, "new", **change)})
+    history = extended({}, {"db": version("A@x", "old", rotation=1)}, "2030")
+    warnings = surprises(history, {"db": version(place, "new", **change)}, {})
     assert ("password of Secret db changed with no rotation" in "".join(warnings)) == warns
 
 
 def test_a_key_that_was_missing_in_between_is_compared_with_its_last_value():
     history = history_of("A@x db=old")
-    history = backup.extended(history, {"db": version("A@x", "", key="another")}, "2031")
-    assert "no rotation" in "".join(backup.surprises(history, {"db": version("A@x", "new")}))
+    history = extended(history, {"db": version("A@x", "", key="another")}, "2031")
+    assert "no rotation" in "".join(surprises(history, {"db": version("A@x", "new")}, {}))
 
 
 def test_a_uid_that_is_not_text_is_damage():
     history = {"db": [{**version("@x", "1"), "saved_at": "2030", "cluster_uid": ["A"]}]}
     with pytest.raises(Failure, match="damaged"):
-        backup.loads(backup.dumps(history))
+        load_history(dump_history(history))

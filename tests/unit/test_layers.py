@@ -1,10 +1,14 @@
 """Imports point one way."""
 
 import ast
+import re
+import subprocess
+import sys
 from importlib.util import resolve_name
 
 import pytest
 
+from plugins.module_utils._jobs.all_jobs import JOBS
 from tests.support.ansible import REPOSITORY
 
 # A file may import from its own layer and from those after it.
@@ -51,3 +55,18 @@ def test_a_file_imports_only_from_its_own_layer_and_below(path):
     for name in imports_of(path):
         assert not name.startswith("plugins.") or layer_of(name) >= layer_of(module), name
         assert all(part_of(module) in ONLY_IN[word] for word in name.split(".") if word in ONLY_IN), name
+
+
+def test_the_backup_code_names_no_job_but_for_the_released_options():
+    files = [*(path for path in SOURCES if "_backup" in path.parts), "plugins/plugin_utils/_kept_items.py"]
+    text = "".join((REPOSITORY / path).read_text() for path in files)
+    rest = re.sub(r"RELEASED_OPTIONS = \{.*?\}", "", text, flags=re.DOTALL)
+    assert [word for job in JOBS for word in (job.role, job.module) if word in rest] == []
+    assert "node_id" not in rest
+
+
+def test_a_jobs_own_task_does_not_import_the_backup_code():
+    imports = ", ".join(f"plugins.{kind}.{job.module}" for job in JOBS for kind in ("action", "modules"))
+    command = [sys.executable, "-c", f"import sys, {imports}; print(*sys.modules)"]
+    loaded = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, check=True).stdout.split()
+    assert [name for name in loaded if re.match(r"plugins\..*\.(_backup|snapshot|_?kept_\w+)$", name)] == []

@@ -6,20 +6,17 @@ import json
 
 from .._failure import Failure
 from .._input import names
-from .._jobs.agent_token.agent_config import TOKEN_KEY, read_token
-from .._jobs.node_key_secret.identities import stored_id
+from .._jobs.keeping import Keeping, backup_name
 from .._libraries import required
-from .._objects.metadata import dig
-from .._objects.resources import Object
+from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
 from .._secrets.snapshot import check_marks, take_snapshot
 from .._task.context import Task
 from .._task.operation import Operation, Params
 from .._task.report import Outcome
-from .cluster_uid import cluster_uid
-from .items import ITEM_OPTIONS, Named
-from .origins import Origin, Version
-from .search import find_secrets
+from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items
+from .origins import Version, origin_of
+from .search import Search
 
 with required("cryptography"):
     from cryptography.fernet import Fernet
@@ -28,55 +25,49 @@ FILE_OPTIONS = {"path": {"type": "str", "required": True}}
 
 
 def run(params: Params, task: Task) -> None:
-    here, current = Origin(task.api.url, cluster_uid(task.api)), {}
-    for named, live in find_secrets(params, task):
+    search, here = Search(task, kept_items(params)), origin_of(task.api)
+    current, identities = {}, {}
+    for item, ref, live in search.with_replaced():
         if isinstance(live, Failure):
-            task.report.fail_object(named.ref, live)
+            task.report.fail_object(ref, live)
             continue
         try:
-            current[f"{named.ref.namespace}/{named.ref.name}"] = {**_version(named, live), **here.fields}
+            current[backup_name(ref)] = {**_version(item.keeping, live), **here.fields}
         except Failure as failure:
-            task.report.warn(f"{named.ref} was not saved, and any earlier copy stays: {failure}")
-        else:
-            task.report.record([Outcome(named.ref, "unchanged")])
-            _warn_of_flaws(task, named, live)
+            task.report.warn(f"{ref} was not saved, and any earlier copy stays: {failure}")
+            continue
+        if identity := item.keeping.identity:
+            identities[backup_name(ref)] = identity.field, identity.noun
+        task.report.record([Outcome(ref, "unchanged")])
+        _warn_of_flaws(task, item.keeping, ref, live)
     # At -vvv, Ansible prints a module's raw output.
-    task.report.values["_sealed"] = Fernet(params["_seal"]).encrypt(json.dumps(current).encode()).decode()
+    task.report.values["_sealed"] = Fernet(params["_seal"]).encrypt(json.dumps([current, identities]).encode()).decode()
 
 
-def _warn_of_flaws(task: Task, named: Named, live: Object | None) -> None:
+def _version(keeping: Keeping, live: Object | None) -> Version:
+    stored, identity = Stored(live), keeping.identity
+    if live is None or not any(stored.data.values()):
+        raise Failure("it is missing or empty")
+    keeping.check(stored)
+    return {**take_snapshot(live), **({identity.field: identity.of(stored)} if identity else {})}
+
+
+def _warn_of_flaws(task: Task, keeping: Keeping, ref: Ref, live: Object | None) -> None:
     try:
         check_marks(live)
     except Failure as failure:
-        task.report.warn(f"{named.ref} was saved as it is, but {failure}")
+        task.report.warn(f"{ref} was saved as it is, but {failure}")
         return
-    stored = Stored(live)
-    if named.role == "generated_secret" and (fields := named.item["fields"]):
-        generated = {key for key, spec in fields.items() if dig(spec, "generate")}
-    else:
-        generated = stored.rotations.keys() - stored.given_keys
-    for key in generated:
+    stored, generated = Stored(live), keeping.generated_keys
+    for key in stored.rotations.keys() - stored.given_keys if generated is None else generated:
         if names.DATA_KEY.accepts(key) and not stored.data.get(key):
             advice = "any earlier copy stays; run restore to put it back, or site to generate it"
-            task.report.warn(f"{named.ref} lacks the generated key {key}, and {advice}")
-
-
-def _version(named: Named, live: Object | None) -> Version:
-    stored = Stored(live)
-    if live is None or not any(stored.data.values()):
-        raise Failure("it is missing or empty")
-    if named.role == "agent_token" and not read_token(stored.data.get(TOKEN_KEY, b"")):
-        raise Failure("it holds no token")
-    if named.role != "node_key":
-        return take_snapshot(live)
-    if node_id := stored_id(stored):
-        return {**take_snapshot(live), "node_id": node_id}
-    raise Failure("it holds no node key")
+            task.report.warn(f"{ref} lacks the generated key {key}, and {advice}")
 
 
 OPERATION = Operation(
     run,
     {**ITEM_OPTIONS, **FILE_OPTIONS, "vault_id": {"type": "str"}, "_seal": {"type": "str", "required": True}},
-    withheld=tuple(ITEM_OPTIONS),
+    withheld=tuple(RELEASED_OPTIONS),
     common_options={},
 )

@@ -97,15 +97,10 @@ class Choice:
         chosen = {saver.identity for saver in _lineage(heirs)}
         return [each for each in self._history[name] if self._origins.id_of(each) in chosen]
 
-    def node_key(self, name: str, node_id: str | None) -> Version | None:
-        """Return the newest key, or that of `node_id`, which is the same key whoever saved it."""
-        if not (node_id and self._history.get(name)):
-            return next((each for each in reversed(self.versions(name)) if "node_id" in each), None)
-        versions = [each for each in self._history[name] if each.get("node_id") == node_id]
-        if not versions:
-            raise Failure(f"its node ID is {node_id}, and the backup has no key for that")
+    def versions_of_any_cluster(self, name: str) -> list[Version]:
+        """Return all versions, with those of the likeliest clusters last."""
         sources = {saver.identity for saver in self._sources}
-        return ([each for each in versions if self._origins.id_of(each) in sources] or versions)[-1]
+        return sorted(self._history.get(name, ()), key=lambda each: self._origins.id_of(each) in sources)
 
     def remarks(self, name: str, taken: Version) -> Iterator[str]:
         """Warn where `taken` may not be the version that the user has in mind."""
@@ -131,7 +126,7 @@ def _heirs(savers: Sequence[_Saver]) -> list[_Saver]:
 
 
 def _likeliest(savers: Sequence[_Saver], address: str) -> list[_Saver]:
-    """Prefer an heir that had this address, since a cluster is often rebuilt where it was."""
+    """Return the clusters that may be meant. An heir at this address comes first, as rebuilds often keep it."""
     heirs, near = _heirs(savers), [saver for saver in savers if saver.is_called(address)]
     # The successor of a cluster at this address may be that cluster after a move, or only a copy of it.
     return [saver for saver in heirs if saver in near] or [*near, *heirs]

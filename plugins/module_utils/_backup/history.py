@@ -1,9 +1,9 @@
-"""A backup's content: every version that was ever seen of each Secret. docs/backup.md describes the format."""
+"""Parses and extends a backup's content, which is every version ever seen of each Secret. See docs/backup.md."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from .._failure import Failure
 from .._secrets.snapshot import changed_without_rotation, merge_snapshots
@@ -13,7 +13,7 @@ FORMAT = 1
 _NOT_CONTENT = ("saved_at", "cluster", "cluster_uid")
 
 
-def loads(content: bytes) -> History:
+def load_history(content: bytes) -> History:
     try:
         document = json.loads(content)
         version = document["format"]
@@ -27,7 +27,7 @@ def loads(content: bytes) -> History:
     return history
 
 
-def dumps(history: History) -> bytes:
+def dump_history(history: History) -> bytes:
     return json.dumps({"format": FORMAT, "secrets": history}, indent=1, sort_keys=True).encode()
 
 
@@ -39,17 +39,20 @@ def extended(history: History, current: dict[str, Version], now: str) -> History
     return {**history, **additions}
 
 
-def surprises(history: History, current: dict[str, Version]) -> Iterator[str]:
+def surprises(history: History, current: dict[str, Version], identities: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """Yield a warning for each change that nothing explains. `identities` has the field and noun of each Identity."""
     for name, version, own in _news(history, current):
         if not (earlier := own or history.get(name, [])[-1:]):
             continue
         if not own:
             advice = "unless the cluster has moved or was rebuilt, use another folder"
             yield f"this file also has the Secrets of {Origin.of(earlier[-1])}; {advice}"
-        if earlier[-1].get("node_id") != version.get("node_id"):
-            change = f"from {earlier[-1].get('node_id')} to {version.get('node_id')}"
-            yield f"the node ID of Secret {name} has changed {change}; the backup keeps both keys"
-        elif "node_id" not in version and (keys := changed_without_rotation(merge_snapshots(earlier), version)):
+        if name in identities:
+            field, noun = identities[name]
+            if earlier[-1].get(field) != version[field]:
+                change = f"from {earlier[-1].get(field)} to {version[field]}"
+                yield f"the {noun} of Secret {name} has changed {change}; the backup keeps both keys"
+        elif keys := changed_without_rotation(merge_snapshots(earlier), version):
             yield (
                 f"{', '.join(keys)} of Secret {name} changed with no rotation; the backup keeps both values. "
                 f"To go back, delete the Secret and restore as of {earlier[-1]['saved_at']}"

@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
-# type, immutable, labels, annotations and data (in base64), saved_at, cluster, and perhaps cluster_uid and node_id.
+from .._client.api import Api
+from .._client.errors import Refusal
+from .._failure import about
+from .._objects.resources import NAMESPACE
+
+# type, immutable, labels, annotations and data (in base64), saved_at, cluster, and perhaps cluster_uid and an Identity.
 Version = dict[str, Any]
 # By NAMESPACE/NAME, oldest first.
 History = dict[str, list[Version]]
@@ -27,6 +33,19 @@ class Origin(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.address} (uid {self.uid})" if self.uid else self.address
+
+
+def origin_of(api: Api) -> Origin:
+    """Return the cluster's address, and the uid of kube-system if these credentials may read it."""
+    ref = NAMESPACE.named("kube-system")
+    with about(ref):
+        try:
+            live = api.get(ref)
+        except Refusal as refusal:
+            if refusal.code != HTTPStatus.FORBIDDEN:
+                raise
+            live = None
+    return Origin(api.url, live["metadata"]["uid"] if live else None)
 
 
 class Origins:

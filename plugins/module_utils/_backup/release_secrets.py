@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from .._failure import Failure
 from .._objects.metadata import MANAGER, dig
 from .._objects.resources import Object
 from .._task.context import Task
@@ -11,18 +12,22 @@ from .._task.operation import Operation, Params
 from .._task.report import Outcome
 from .._write.change import Change, run_all
 from .._write.guards import check_may_change
-from .._write.read import read_all
-from .items import ITEM_OPTIONS, node_sets, read_named
+from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items
+from .search import Search
 
 
 def run(params: Params, task: Task) -> None:
-    present = [(named, live) for named, live in read_named(params, task) if live]
-    outcomes = run_all([_Release(_as_item(task, named.item), named.ref, live) for named, live in present])
-    records = [nodes.record for nodes, _ in node_sets(params)]
-    found = read_all(task, records)
+    search, releases = Search(task, kept_items(params)), []
+    for item, ref, live in search.secrets():
+        if isinstance(live, Failure):
+            task.report.fail_object(ref, live)
+        elif live:
+            releases.append(_Release(_as_item(task, item.params), ref, live))
+    outcomes = run_all(releases)
     for outcome in outcomes:
         outcome.action = "failed" if outcome.error else "kept"
-    task.report.record([*outcomes, *(Outcome(ref, "kept") for ref in records if found[ref])])
+    records = [Outcome(ref, "kept") for ref, live in search.records.items() if live and not isinstance(live, Failure)]
+    task.report.record([*outcomes, *records])
 
 
 def _as_item(task: Task, item: Params) -> Task:
@@ -47,4 +52,4 @@ class _Release(Change):
         return after
 
 
-OPERATION = Operation(run, ITEM_OPTIONS, withheld=tuple(ITEM_OPTIONS), common_options={})
+OPERATION = Operation(run, ITEM_OPTIONS, withheld=tuple(RELEASED_OPTIONS), common_options={})

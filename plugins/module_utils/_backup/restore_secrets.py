@@ -3,47 +3,42 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
+from typing import NamedTuple
 
-from .._client.api import selector
 from .._failure import Failure
-from .._input import names
-from .._jobs.node_key_secret.identities import NodeSet, stored_id
-from .._jobs.node_key_secret.record import extend_record
+from .._jobs.keeping import Keeping, Readings, backup_name, live_of
 from .._objects.resources import NAMESPACE, SECRET, Object, Ref
-from .._objects.stored import Stored
-from .._secrets.snapshot import Restoration, check_marks, merge_snapshots
+from .._secrets.snapshot import Groups, Restoration, check_marks, merge_snapshots, write_once_values
 from .._task.context import Task
 from .._task.operation import Operation, Params
 from .._task.report import Outcome
 from .._write.change import run_all
 from .._write.namespace import ensure_namespace
-from .._write.read import Reading, read, read_each
+from .._write.read import read_each
 from .backup_secrets import FILE_OPTIONS
 from .choice import Ambiguous, Choice
-from .cluster_uid import cluster_uid
-from .items import ITEM_OPTIONS, OUR_SECRETS, node_sets, other_secrets
-from .origins import History, Origin, Version
+from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items, replaced_secrets
+from .origins import History, origin_of
+from .search import read_records, read_secrets
+
+
+class _Wanted(NamedTuple):
+    keeping: Keeping
+    together: Groups
+    # Whether an item names it. One that is only in the backup may simply be another cluster's.
+    is_declared: bool
 
 
 def run(params: Params, task: Task) -> None:
     history, until = json.loads(params["_history"]), _last_moment(params["as_of"])
-    sets = [(_as_item(task, item), nodes, _node_keys(nodes, history)) for nodes, item in node_sets(params)]
-    others = list(other_secrets(params))
-    named, replaced = [each.ref for each in others], [each.replaced.ref for each in others]
-    wanted = [*named, *replaced, *(ref for _, _, refs in sets for ref in refs.values())]
-    here = Origin(task.api.url, cluster_uid(task.api))
-    choice = Choice(history, map(_name, wanted), here, until=until, source=params["from_cluster"])
-
-    for as_item, nodes, refs in sets:
-        try:
-            _restore_node_keys(as_item, nodes, refs, choice)
-        except Failure as failure:
-            task.report.fail(failure)
-    _restore_others(task, {**dict.fromkeys(replaced, False), **dict.fromkeys(named, True)}, choice)
+    keepings = [item.keeping for item in kept_items(params)]
+    wanted = _wanted(keepings, history)
+    choice = Choice(history, map(backup_name, wanted), origin_of(task.api), until=until, source=params["from_cluster"])
+    _restore(task, keepings, wanted, choice)
     if not (task.report.error or any(outcome.ref.resource == SECRET for outcome in task.report.outcomes)):
         source = f" from {params['from_cluster']}" if params["from_cluster"] else ""
         time = f" as of {params['as_of']}" if params["as_of"] else ""
@@ -60,93 +55,66 @@ def _last_moment(as_of: str | None) -> str | None:
     return f"{moment.astimezone(timezone.utc) if moment.tzinfo else moment:%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _as_item(task: Task, item: Params) -> Task:
-    labels, annotations = names.check_labels(item["labels"]), names.check_annotations(item["annotations"])
-    return replace(task, labels=labels, annotations=annotations)
+def _wanted(keepings: Sequence[Keeping], history: History) -> dict[Ref, _Wanted]:
+    """Return each Secret once, however many items share it."""
+    saved = {SECRET.named(name, namespace) for namespace, _, name in (each.partition("/") for each in history)}
+    declared = {ref: keeping for keeping in keepings for ref in keeping.secrets}
+    replaced = {ref: Keeping([ref]) for keeping in keepings for ref in replaced_secrets(keeping).values()}
+    keeping_of = {ref: keeping for ref, keeping in replaced.items() if ref in saved}
+    groups: dict[Ref, list[Collection[str]]] = defaultdict(list)
+    for keeping in keepings:
+        for ref in keeping.in_backup(saved):
+            keeping_of[ref] = declared.get(ref, keeping)
+            groups[ref] += keeping.together
+    return {ref: _Wanted(keeping, groups[ref], ref in declared) for ref, keeping in keeping_of.items()}
 
 
-def _name(ref: Ref) -> str:
-    return f"{ref.namespace}/{ref.name}"
+def _restore(task: Task, keepings: Sequence[Keeping], wanted: Mapping[Ref, _Wanted], choice: Choice) -> None:
+    records = read_records(task, keepings)
+
+    def has_its_records(keeping: Keeping) -> bool:
+        return not any(isinstance(records[ref], Failure) for ref in keeping.records)
+
+    saved = {ref: each.keeping for ref, each in wanted.items() if choice.versions_of_any_cluster(backup_name(ref))}
+    found = {**records, **read_secrets(task, saved.items())}
+    planned = (_plan(task, ref, each, choice, found) for ref, each in wanted.items() if has_its_records(each.keeping))
+    restorations = {each.ref: each for each in planned if each}
+    restored: dict[int, dict[Ref, Object]] = defaultdict(dict)
+    for outcome in _put_back(task, list(restorations.values())):
+        if not outcome.error:
+            restored[id(wanted[outcome.ref].keeping)][outcome.ref] = restorations[outcome.ref].snapshot
+    for keeping in filter(has_its_records, keepings):
+        try:
+            keeping.after_restore(task, restored[id(keeping)], found)
+        except Failure as failure:
+            task.report.fail(failure)
 
 
-def _node_keys(nodes: NodeSet, history: History) -> dict[int, Ref]:
-    saved = (nodes.ordinal_of(name.partition("/")[2]) for name in history if name.startswith(f"{nodes.namespace}/"))
-    ordinals = sorted({*nodes.ordinals, *(ordinal for ordinal in saved if ordinal is not None)})
-    return {ordinal: SECRET.named(nodes.secret_name(ordinal), nodes.namespace) for ordinal in ordinals}
-
-
-def _restore_others(task: Task, is_declared: Mapping[Ref, bool], choice: Choice) -> None:
-    saved = {}
-    for ref in is_declared:
-        with _going_on(task, ref, is_declared=is_declared[ref]):
-            if versions := choice.versions(_name(ref)):
-                saved[ref] = merge_snapshots(versions)
-            elif is_declared[ref]:
-                task.report.warn(f"{ref} is not in the backup")
-    found, restorations = read_each(task.api, saved, OUR_SECRETS), []
-    for ref, snapshot in saved.items():
-        with _going_on(task, ref):
-            restorations.append(Restoration(task, ref, _live(found[ref]), snapshot))
-            _warn(task, choice.remarks(_name(ref), snapshot))
-    _put_back(task, restorations)
-
-
-def _restore_node_keys(task: Task, nodes: NodeSet, refs: Mapping[int, Ref], choice: Choice) -> None:
-    record = read(task, nodes.record)
-    recorded = nodes.recorded(record)
-    found = read_each(task.api, refs.values(), selector(nodes.shared_labels))
-
-    restorations, ids = [], {}
-    for ordinal, ref in refs.items():
-        with _going_on(task, ref, is_declared=ordinal in nodes.ordinals):
-            live, pinned = _live(found[ref]), nodes.pinned.get(ordinal)
-            if not (version := _node_key(choice, _name(ref), live, recorded.get(ordinal), pinned)):
-                task.report.warn(f"{ref} is not in the backup")
-                continue
-            restorations.append(Restoration(task, ref, live, version))
-            ids[ref.name] = version["node_id"]
-            if not pinned:
-                _warn(task, choice.remarks(_name(ref), version))
-    outcomes = _put_back(task, restorations)
-    restored = {outcome.ref.name: ids[outcome.ref.name] for outcome in outcomes if not outcome.error}
-    extend_record(task, nodes.record, record, restored, {})
-
-
-def _node_key(
-    choice: Choice, name: str, live: Object | None, recorded: str | None, pinned: str | None
-) -> Version | None:
-    live_id = stored_id(Stored(live))
-    version = choice.node_key(name, pinned or (None if live_id else recorded))
-    if not (version and live and live_id):
-        return version
-    if live_id != version["node_id"]:
-        raise Failure(
-            f"it holds the key of {live_id} and the backup that of {version['node_id']}; both stay as they are"
-        )
-    return {**version, "data": live["data"]}
-
-
-@contextmanager
-def _going_on(task: Task, ref: Ref, *, is_declared: bool = True) -> Iterator[None]:
-    """Let one Secret's failure stop no other. One that no item declares may simply be another cluster's."""
+def _plan(task: Task, ref: Ref, wanted: _Wanted, choice: Choice, found: Readings) -> Restoration | None:
+    """Return what puts one Secret back, or else report why nothing does."""
     try:
-        yield
+        versions = wanted.keeping.versions_to_restore(choice, ref, found) if ref in found else []
+        live = live_of(found[ref]) if versions else None
     except Failure as failure:
-        if isinstance(failure, Ambiguous) and not is_declared:
+        if isinstance(failure, Ambiguous) and not wanted.is_declared:
             task.report.warn(f"{ref} was left out: {failure}")
         else:
             task.report.fail_object(ref, failure)
+        return None
+    if not versions:
+        if wanted.is_declared:
+            task.report.warn(f"{ref} is not in the backup")
+        return None
 
-
-def _live(reading: Reading) -> Object | None:
-    if isinstance(reading, Failure):
-        raise reading
-    return reading
-
-
-def _warn(task: Task, remarks: Iterator[str]) -> None:
-    for remark in remarks:
+    snapshot = merge_snapshots(versions, wanted.together)
+    for remark in () if wanted.keeping.is_pinned(ref) else choice.remarks(backup_name(ref), snapshot):
         task.report.warn(remark)
+    if unfit := {key for each in versions for key in write_once_values(each) if not snapshot["data"].get(key)}:
+        task.report.warn(
+            f"{ref}: its newest version lacks {', '.join(sorted(unfit))}, and the earlier ones belong with other "
+            "values. For one of those, delete the Secret and set operatorless_restore_as_of (the module's as_of)"
+        )
+    return Restoration(task, ref, live, snapshot, wanted.together)
 
 
 def _put_back(task: Task, restorations: list[Restoration]) -> list[Outcome]:
@@ -181,8 +149,15 @@ def _flaw(restoration: Restoration, after: Object | None) -> Failure | None:
         check_marks(after)
     except Failure as failure:
         return failure
-    keys = restoration.conflicts(after)
-    return Failure(f"the backup has another value for {', '.join(keys)}; both stay as they are") if keys else None
+    problems = []
+    if keys := restoration.conflicts(after):
+        problems.append(f"the backup has another value for {', '.join(keys)}; both stay as they are")
+    if keys := restoration.left_out(after):
+        problems.append(
+            f"the saved {', '.join(keys)} was left out, because it belongs with other values than the Secret has now; "
+            "to get the saved ones, copy what the Secret holds, delete it and restore again"
+        )
+    return Failure("; ".join(problems)) if problems else None
 
 
 OPERATION = Operation(
@@ -194,6 +169,6 @@ OPERATION = Operation(
         "from_cluster": {"type": "str"},
         "_history": {"type": "str", "required": True},
     },
-    withheld=tuple(ITEM_OPTIONS),
+    withheld=tuple(RELEASED_OPTIONS),
     common_options={},
 )

@@ -1,94 +1,95 @@
-"""Finds all that a backup saves: the Secrets that the items name, and those that only the cluster knows of."""
+"""Reads the Secrets that items keep, also those that only the cluster knows of. One that fails stops no other."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import count
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
-from .._client.api import Api, selector
-from .._client.errors import Refusal
+from .._client.api import selector
 from .._failure import Failure
-from .._jobs.node_key_secret.identities import NodeSet
+from .._jobs.keeping import Keeping, Readings, is_forbidden
 from .._objects.resources import SECRET, Ref
 from .._objects.stored import Stored
 from .._task.context import Task
-from .._task.operation import Params
 from .._write.read import Reading, in_parallel, read_each
-from .items import OUR_SECRETS, Named, node_sets, other_secrets
+from .items import KeptItem, replaced_secrets
 
 
-def find_secrets(params: Params, task: Task) -> Iterator[tuple[Named, Reading]]:
-    """Go on past what cannot be read, so that the rest is still saved."""
-    sets, others = node_sets(params), list(other_secrets(params))
-    namespaces = sorted({*(nodes.namespace for nodes, _ in sets), *(each.item["namespace"] for each in others)})
-    listed = dict(zip(namespaces, in_parallel(lambda namespace: _secret_names(task.api, namespace), namespaces)))
-    records = read_each(task.api, [nodes.record for nodes, _ in sets])
-    for nodes, item in sets:
-        for ref, live in _node_keys(task, nodes, records[nodes.record], listed[nodes.namespace]):
-            yield Named(ref, "node_key", item), live
+class Found(NamedTuple):
+    item: KeptItem
+    ref: Ref
+    live: Reading
 
-    def may_exist(ref: Ref) -> bool:
-        names = listed[ref.namespace]
+
+class Search:
+    def __init__(self, task: Task, items: Sequence[KeptItem]) -> None:
+        self._task = task
+        self._items = items
+        self._listed: dict[str, Collection[str] | None] = {}
+
+    @cached_property
+    def records(self) -> Readings:
+        return read_records(self._task, [item.keeping for item in self._items])
+
+    def secrets(self) -> list[Found]:
+        task, records = self._task, self.records
+        return self._read(
+            [(item, ref) for item in self._items for ref in item.keeping.in_cluster(task, records, self._names_in)]
+        )
+
+    def with_replaced(self) -> list[Found]:
+        """Return the Secrets, and after them each NAME-replaced that exists."""
+        sources = {
+            replaced: (item, source)
+            for item in self._items
+            for source, replaced in replaced_secrets(item.keeping).items()
+        }
+        in_parallel(self._names_in, sorted({ref.namespace or "" for ref in sources}))
+        found = self.secrets()
+        live_of = {each.ref: each.live for each in found}
+        possible = [ref for ref in sources if self._may_exist(ref)]
+        for each in self._read([(KeptItem(sources[ref][0].params, Keeping([ref])), ref) for ref in possible]):
+            if not is_forbidden(each.live):
+                found += [each] if each.live else []
+            elif _may_be_rotated(live_of[sources[each.ref][1]]):
+                self._task.report.warn(f"{each.ref} may hold a replaced value, but was not saved: {each.live}")
+        return found
+
+    def _read(self, wanted: Sequence[tuple[KeptItem, Ref]]) -> list[Found]:
+        readings = read_secrets(self._task, [(ref, item.keeping) for item, ref in wanted])
+        return [Found(item, ref, readings[ref]) for item, ref in wanted]
+
+    def _may_exist(self, ref: Ref) -> bool:
+        names = self._names_in(ref.namespace or "")
         return names is None or ref.name in names
 
-    with_replaced = [each for each in others if may_exist(each.replaced.ref)]
-    refs = [*(each.ref for each in others), *(each.replaced.ref for each in with_replaced)]
-    found = read_each(task.api, refs, OUR_SECRETS)
-    yield from ((each, found[each.ref]) for each in others)
-    for each in with_replaced:
-        live = found[each.replaced.ref]
-        if _is_forbidden(live):
-            if _may_be_rotated(found[each.ref]):
-                task.report.warn(f"{each.replaced.ref} may hold a replaced value, but was not saved: {live}")
-        elif live is not None:
-            yield each.replaced, live
+    def _names_in(self, namespace: str) -> Collection[str] | None:
+        """List a namespace's Secrets once. If that fails, reads by name take over, and report any error that lasts."""
+        if namespace not in self._listed:
+            try:
+                self._listed[namespace] = self._task.api.names(SECRET, namespace)
+            except Failure:
+                self._listed[namespace] = None
+        return self._listed[namespace]
 
 
-def _secret_names(api: Api, namespace: str) -> set[str] | None:
-    """Return None if they cannot be listed. Reads by name then take over, and report any error that lasts."""
-    try:
-        return api.names(SECRET, namespace)
-    except Failure:
-        return None
+def read_records(task: Task, keepings: Iterable[Keeping]) -> Readings:
+    """Read the records, and report each that cannot be read."""
+    records = read_each(task.api, [ref for keeping in keepings for ref in keeping.records])
+    for ref, reading in records.items():
+        if isinstance(reading, Failure):
+            task.report.fail_object(ref, reading)
+    return records
 
 
-def _node_keys(task: Task, nodes: NodeSet, record: Reading, names: set[str] | None) -> list[tuple[Ref, Reading]]:
-    if isinstance(record, Failure):
-        task.report.fail_object(nodes.record, record)
-    recorded = {} if isinstance(record, Failure) else nodes.recorded(record)
-    known = {*nodes.ordinals, *recorded, *nodes.pinned}
-    if names is None:
-        present = set(_adjoining(task.api, nodes, known))
-    else:
-        present = {ordinal for name in names if (ordinal := nodes.ordinal_of(name)) is not None}
-    if not isinstance(record, Failure):
-        advice = "the backup includes it, and restore records it again"
-        for ordinal in present - known:
-            task.report.warn(f"the scaled-down {_key(nodes, ordinal)} is not in {nodes.record}; {advice}")
-    refs = [_key(nodes, ordinal) for ordinal in sorted(known | present)]
-    found = read_each(task.api, refs, selector(nodes.shared_labels))
-    return [(ref, found[ref]) for ref in refs]
-
-
-def _adjoining(api: Api, nodes: NodeSet, known: set[int]) -> Iterator[int]:
-    """Yield the ordinals above and below the replicas that have a key, each way as far as the first gap."""
-    for ordinals in count(nodes.ordinals.stop), range(nodes.ordinals.start - 1, -1, -1):
-        for ordinal in (each for each in ordinals if each not in known):
-            ref = _key(nodes, ordinal)
-            live = read_each(api, [ref])[ref]
-            if live is None or _is_forbidden(live):
-                break
-            yield ordinal
-            if isinstance(live, Failure):
-                break
-
-
-def _key(nodes: NodeSet, ordinal: int) -> Ref:
-    return SECRET.named(nodes.secret_name(ordinal), nodes.namespace)
-
-
-def _is_forbidden(reading: Reading) -> bool:
-    return isinstance(reading, Refusal) and reading.lacks_permission
+def read_secrets(task: Task, secrets: Iterable[tuple[Ref, Keeping]]) -> Readings:
+    """Read the Secrets in one batch for each label."""
+    batches = defaultdict(list)
+    for ref, keeping in secrets:
+        batches[selector(dict([keeping.label]))].append(ref)
+    return {ref: live for label, refs in batches.items() for ref, live in read_each(task.api, refs, label).items()}
 
 
 def _may_be_rotated(reading: Reading) -> bool:

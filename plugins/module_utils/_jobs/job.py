@@ -8,6 +8,7 @@ from typing import Any
 
 from .._objects.resources import Ref
 from .._task.operation import Operation, Params, none_required
+from .keeping import Keeping
 
 # One item's entry in a role's report.
 Entry = Mapping[str, Any]
@@ -32,6 +33,9 @@ class Job:
     operation: Operation
     # Checks an item without a cluster, and raises Failure for a mistake.
     check: Callable[[Params], Footprint]
+    # An item's Secrets that backup saves, restore puts back and teardown frees from their owners.
+    # None says that `site` can make everything again. There is no default, so that no job is left out unawares.
+    keeps: Callable[[Params], Keeping] | None
     # The options that the role gives an item which does not set them.
     role_defaults: Callable[[Params], Params] = lambda _item: {}
     # The options that turn an item into its own removal.

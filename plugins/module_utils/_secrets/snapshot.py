@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from .._failure import Failure
@@ -13,9 +13,14 @@ from .._task.context import Task
 from .._write.change import Change, refuse_if_being_deleted
 from .._write.guards import check_may_change
 
+# Each group's data keys are one value.
+Groups = Sequence[Collection[str]]
+
+_TLS_PAIR = ("tls.crt", "tls.key")
+
 
 def take_snapshot(secret: Object) -> Object:
-    """Owners are left out: in another cluster their uids would get the Secret garbage-collected."""
+    """Return a copy without owners: in another cluster their uids would get the Secret garbage-collected."""
     return {
         "type": secret["type"],
         "immutable": bool(secret.get("immutable")),
@@ -25,13 +30,13 @@ def take_snapshot(secret: Object) -> Object:
     }
 
 
-def merge_snapshots(snapshots: Sequence[Object]) -> Object:
-    """Return the last, with the write-once values that only earlier ones have."""
+def merge_snapshots(snapshots: Sequence[Object], together: Groups = ()) -> Object:
+    """Return the last, with the write-once values that only earlier ones have and that fit it."""
     last = snapshots[-1]
     data = dict(last["data"])
     rotations: dict[str, int] = {}
     for earlier in reversed(snapshots[:-1]):
-        lost = {key: value for key, value in write_once_values(earlier).items() if not data.get(key)}
+        lost = _fillers(data, earlier, together)
         data.update(lost)
         rotations.update((key, count) for key, count in _stored(earlier).rotations.items() if key in lost)
     marks = _annotation({**_stored(last).rotations, **rotations}) if rotations else {}
@@ -62,9 +67,12 @@ def check_marks(secret: Object | None) -> None:
 
 
 class Restoration(Change):
-    def __init__(self, task: Task, ref: Ref, live: Object | None, snapshot: Object) -> None:
+    """Creates a Secret from a snapshot, or fills its gaps. It replaces no value."""
+
+    def __init__(self, task: Task, ref: Ref, live: Object | None, snapshot: Object, together: Groups) -> None:
         super().__init__(task, ref, live)
-        self._snapshot = snapshot
+        self.snapshot = snapshot
+        self._together = together
         self._saved = _stored(snapshot)
 
     def conflicts(self, live: Object | None) -> list[str]:
@@ -77,6 +85,10 @@ class Restoration(Change):
             if value and stored.data.get(key, value) != value and key not in literal
         )
 
+    def left_out(self, live: Object | None) -> list[str]:
+        """Return the saved keys that the Secret still lacks, because they belong with another value than it has."""
+        return sorted(key for key in write_once_values(self.snapshot) if not dig(live, "data", key))
+
     def is_needed(self, live: Object | None) -> bool:
         refuse_if_being_deleted(live)
         return live is None or bool(self._missing(live))
@@ -87,11 +99,10 @@ class Restoration(Change):
         return after
 
     def _missing(self, live: Object) -> dict[str, str]:
-        """Leave out literal values: the task may have dropped them on purpose."""
-        return {key: value for key, value in write_once_values(self._snapshot).items() if not dig(live, "data", key)}
+        return _fillers(live.get("data") or {}, self.snapshot, self._together)
 
     def _create(self) -> Object:
-        snapshot = self._snapshot
+        snapshot = self.snapshot
         body = with_metadata(self.ref.blank(), snapshot["labels"], snapshot["annotations"])
         body.update({key: snapshot[key] for key in ("type", "immutable", "data") if snapshot.get(key)})
         return self.write(lambda dry_run: self.api.create(self.ref, body, MANAGER, dry_run=dry_run), lambda: body)
@@ -111,8 +122,19 @@ class Restoration(Change):
         )
 
 
+def _fillers(data: Mapping[str, str], snapshot: Object, together: Groups) -> dict[str, str]:
+    """Return the snapshot's write-once values that `data` lacks.
+
+    A key of a group is taken only if the snapshot also has all that `data` has of that group. Literal values are never
+    taken, since the task may have dropped them on purpose.
+    """
+    differing = {key for key, value in data.items() if value and value != snapshot["data"].get(key)}
+    unfit = {key for group in (_TLS_PAIR, *together) if differing.intersection(group) for key in group}
+    return {key: value for key, value in write_once_values(snapshot).items() if not (data.get(key) or key in unfit)}
+
+
 def _stored(snapshot: Object) -> Stored:
-    """A damaged annotation is read as none: it cannot be corrected in a backup, and must not lock the values in."""
+    """Read a snapshot, and a damaged annotation as none: in a backup it cannot be corrected."""
     marks = {}
     for key in snapshot["annotations"].keys() & {DECLARED, ROTATIONS}:
         with suppress(Failure):

@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
+from ..._failure import Failure
+from ..._objects.resources import SECRET
+from ..._objects.stored import Stored
+from ..._task.operation import Params
 from ..job import Job
-from .operation import OPERATION, check
+from ..keeping import Keeping
+from .agent_config import TOKEN_KEY, read_token
+from .operation import OPERATION, check, secret_name
+
+
+def _keeps(item: Params) -> Keeping:
+    return Keeping([SECRET.named(secret_name(item), item["namespace"])], check=_check_token)
+
+
+def _check_token(stored: Stored) -> None:
+    if not read_token(stored.data.get(TOKEN_KEY, b"")):
+        raise Failure("it holds no token")
+
 
 JOB = Job(
     role="scylla_agent",
     module="agent_token",
     operation=OPERATION,
     check=check,
+    keeps=_keeps,
     outlasts_teardown=True,
     may_follow="generated_secrets",
     published=("source", "checksum", "rotated"),

@@ -10,6 +10,7 @@ JOB = Job(
     module="backing_resources",
     operation=OPERATION,
     check=check,
+    keeps=None,
     role_defaults=lambda item: {"create_namespace": bool(item.get("namespace"))},
     teardown={"state": "withdrawn"},
     applies_sets=True,

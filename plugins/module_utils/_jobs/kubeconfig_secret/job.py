@@ -20,6 +20,7 @@ JOB = Job(
     module="kubeconfig_secret",
     operation=OPERATION,
     check=check,
+    keeps=None,
     role_defaults=lambda _item: {"on_missing_cert": "pending"},
     published=("pending", "expiring", "not_after"),
     concerns=_concerns,

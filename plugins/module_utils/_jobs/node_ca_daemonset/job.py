@@ -10,6 +10,7 @@ JOB = Job(
     module="node_ca_daemonset",
     operation=OPERATION,
     check=check,
+    keeps=None,
     role_defaults=lambda _item: {"create_namespace": True, "wait": True},
     applies_sets=True,
     published=("generation", "rollout"),

@@ -4,8 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..._task.operation import Params
 from ..job import Entry, Job
+from ..keeping import Keeping
 from .operation import OPERATION, check
+
+
+def _keeps(item: Params) -> Keeping:
+    # Only backup, restore and teardown pay for this import.
+    from .kept_keys import KeptKeys
+
+    return KeptKeys(item)
 
 
 def _node_ids(entry: Entry) -> Iterator[str]:
@@ -17,6 +26,7 @@ JOB = Job(
     module="node_key_secret",
     operation=OPERATION,
     check=check,
+    keeps=_keeps,
     role_defaults=lambda _item: {"_peers": "present"},
     # The keys always stay, and their owner may be gone by now.
     teardown={"_peers": "withdrawn", "owner": None, "delete_with_owner": None},

@@ -1,0 +1,93 @@
+"""What a job tells backup, restore and teardown about the Secrets of one item."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Optional, Protocol
+
+from .._client.errors import Refusal
+from .._failure import Failure
+from .._objects.metadata import MANAGED_BY, MANAGER
+from .._objects.resources import Object, Ref
+from .._objects.stored import Stored
+from .._task.context import Task
+from .._write.read import Reading
+
+Readings = Mapping[Ref, Reading]
+# Gives the names of a namespace's Secrets, or None if they cannot be listed.
+Listing = Callable[[str], Optional[Collection[str]]]
+
+
+class Identity(NamedTuple):
+    """A public name for a Secret's value, which each of its versions in a backup has under `field`."""
+
+    field: str
+    noun: str
+    of: Callable[[Stored], str | None]
+
+
+class Backup(Protocol):
+    def versions(self, name: str) -> list[Object]:
+        """Return this cluster's or its predecessors' versions of NAMESPACE/NAME, oldest first, or raise Failure."""
+
+    def versions_of_any_cluster(self, name: str) -> list[Object]:
+        """Return all versions of NAMESPACE/NAME, the likeliest last."""
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """The Secrets whose values cannot be made again. Most jobs give `secrets`, perhaps `together`, and no more.
+
+    A job whose Secrets its options do not all name, or that has its own way to choose a version, overrides the methods.
+    """
+
+    secrets: Sequence[Ref]
+    # Groups of data keys that are one value, and so are never taken from different versions.
+    # tls.crt with tls.key is a group in any Secret.
+    together: Sequence[Collection[str]] = ()
+    # The keys whose absence draws a warning. None leaves that to the Secret's annotations.
+    generated_keys: Collection[str] | None = None
+    # Raises Failure if the value is corrupt, so that it does not supersede a good one in the backup.
+    check: Callable[[Stored], None] = lambda _stored: None
+    identity: Identity | None = None
+    # Whether a rotation may have left a Secret NAME-replaced beside each.
+    may_rotate: bool = True
+    # Objects that say what the Secrets should hold. They are read for the methods below, and outlast a teardown.
+    records: Sequence[Ref] = ()
+    # A label that most of the Secrets have, which only saves requests.
+    label: tuple[str, str] = (MANAGED_BY, MANAGER)
+
+    def in_cluster(self, _task: Task, _records: Readings, _listing: Listing, /) -> Sequence[Ref]:
+        """Return the Secrets to save or release."""
+        return self.secrets
+
+    def in_backup(self, _saved: Collection[Ref], /) -> Sequence[Ref]:
+        """Return the Secrets to restore, given all that the backup has."""
+        return self.secrets
+
+    def versions_to_restore(self, backup: Backup, ref: Ref, _found: Readings, /) -> Sequence[Object]:
+        """Return the versions to merge, oldest first, given the Secret and the records as the cluster has them."""
+        return backup.versions(backup_name(ref))
+
+    def is_pinned(self, _ref: Ref, /) -> bool:
+        """Say whether the item names the version, so that the user needs no warning of other ones."""
+        return False
+
+    def after_restore(self, _task: Task, _restored: Mapping[Ref, Object], _found: Readings, /) -> None:
+        """Bring the records up to date with the versions that the cluster now has."""
+
+
+def backup_name(ref: Ref) -> str:
+    return f"{ref.namespace}/{ref.name}"
+
+
+def live_of(reading: Reading) -> Object | None:
+    """Return the object, or raise the reason why it could not be read."""
+    if isinstance(reading, Failure):
+        raise reading
+    return reading
+
+
+def is_forbidden(reading: Reading) -> bool:
+    return isinstance(reading, Refusal) and reading.lacks_permission

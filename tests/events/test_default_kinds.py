@@ -1,0 +1,26 @@
+"""The event source cannot import the jobs, so its list of kinds is kept by hand, and held to them here."""
+
+import pytest
+import yaml
+
+from plugins.module_utils._jobs.all_jobs import JOBS
+from tests.events.source import MODULE
+from tests.support.ansible import REPOSITORY
+
+EXAMPLE = yaml.safe_load((REPOSITORY / "examples/vars.yml").read_text())
+# The user's own manifests, whose kinds the user lists.
+LEFT_OUT = ("src", "manifests", "template_vars")
+# What the example leaves to the controller.
+FILLED_IN = {"server": "api.example.org", "_script": "true"}
+
+
+@pytest.mark.parametrize("job", JOBS, ids=lambda job: job.role)
+def test_the_default_kinds_have_all_that_a_job_declares(job):
+    declared = set()
+    for item in EXAMPLE[job.items_variable]:
+        arguments = {name: value for name, value in {**job.role_defaults(item), **item}.items() if name not in LEFT_OUT}
+        arguments.update((name, value) for name, value in FILLED_IN.items() if name in job.operation.options)
+        declared.update(ref.resource[:2] for ref in job.check(job.operation.validate(arguments)).declares)
+        declared.update([("v1", "Namespace")] if arguments.get("create_namespace") else [])
+    assert declared
+    assert declared <= {(each.get("api_version", "v1"), each["kind"]) for each in MODULE["DEFAULTS"]["kinds"]}
