@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from ansible.module_utils import errors
@@ -12,8 +13,8 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from .._failure import Failure
 from . import names
-
-Spec = Mapping[str, Mapping[str, Any]]
+from .conversion import NeedsValidator, Spec, converted, copied
+from .spelling import did_you_mean
 
 _WITHHELD = "(withheld)"
 # Ansible's other errors quote the value.
@@ -28,13 +29,16 @@ _NAME_ONLY_OPTIONS = (
 
 
 def validated(spec: Spec, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the arguments, converted and with their defaults."""
+    """Return a copy of the arguments, converted and with their defaults. Raise Failure for the first mistake."""
+    with suppress(NeedsValidator):
+        return converted(spec, given)
     for fault in _faults(spec, given, ""):
         raise Failure(fault)
     validation = ArgumentSpecValidator(spec).validate(given)
     for error in validation.errors:
         raise Failure(error.msg if isinstance(error, _NAME_ONLY_OPTIONS) else "an option is not valid; see ansible-doc")
-    return dict(validation.validated_parameters)
+    # The validator hands out the spec's own defaults.
+    return {name: copied(value) for name, value in validation.validated_parameters.items()}
 
 
 def for_logs(spec: Spec, given: Mapping[str, Any], withheld: Collection[str]) -> dict[str, Any]:
@@ -54,9 +58,10 @@ def for_logs(spec: Spec, given: Mapping[str, Any], withheld: Collection[str]) ->
 
 def _faults(spec: Spec, given: Mapping[str, Any], prefix: str) -> Iterator[str]:
     known = {alias: option for name, option in spec.items() for alias in (name, *option.get("aliases", ()))}
-    if unknown := sorted(prefix + _shown(name, known) for name in given if name not in known):
-        supported = ", ".join(sorted(name for name in known if not name.startswith("_")))
-        yield f"Unsupported parameters: {', '.join(unknown)}. Supported parameters include: {supported}."
+    public = sorted(name for name in known if not name.startswith("_"))
+    unknown = sorted(prefix + _shown(name, known) + did_you_mean(name, public) for name in given if name not in known)
+    if unknown:
+        yield f"Unsupported parameters: {', '.join(unknown)}. Supported parameters include: {', '.join(public)}."
     for name, value in given.items():
         if name in known and value is not None:
             check = _nested_faults if "options" in known[name] else _value_faults
@@ -64,14 +69,19 @@ def _faults(spec: Spec, given: Mapping[str, Any], prefix: str) -> Iterator[str]:
 
 
 def _nested_faults(option: Mapping[str, Any], value: object, path: str) -> Iterator[str]:
-    entries = {path: value}
-    if isinstance(value, list) and option["type"] == "list":
+    wrong_shape = f"{path} takes mappings with {', '.join(option['options'])}"
+    if option["type"] != "list":
+        entries = {path: value}
+    elif isinstance(value, list):
         entries = {f"{path}[{index}]": entry for index, entry in enumerate(value)}
+    else:
+        yield f"{wrong_shape}, in a list"
+        return
     for place, entry in entries.items():
         if isinstance(entry, dict):
             yield from _faults(option["options"], entry, f"{place}.")
         else:
-            yield f"{path} takes mappings with {', '.join(option['options'])}"
+            yield wrong_shape
 
 
 def _value_faults(option: Mapping[str, Any], value: object, path: str) -> Iterator[str]:
@@ -81,7 +91,8 @@ def _value_faults(option: Mapping[str, Any], value: object, path: str) -> Iterat
     rules = {rule: option[rule] for rule in ("type", "elements", "choices") if rule in option}
     for error in ArgumentSpecValidator({"value": rules}).validate({"value": value}).errors:
         if isinstance(error, errors.ArgumentValueError):
-            yield f"value of {path} must be one of: {', '.join(map(str, option['choices']))}"
+            choices = option["choices"]
+            yield f"value of {path} must be one of: {', '.join(map(str, choices))}{did_you_mean(value, choices)}"
         elif isinstance(error, errors.ElementError):
             yield f"{path} has an entry that we were unable to convert to {option['elements']}"
         else:
