@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 import base64
-import binascii
-import codecs
+import json
+from contextlib import suppress
 
 from .._failure import Failure
-
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def decode(content: bytes | str) -> str:
     """Return the text without byte-order marks, with Unix line ends."""
     raw = encode(content) if isinstance(content, str) else content
     try:
-        text = raw.decode(_encoding(raw))
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise Failure(f"line {line} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
     # Files that were joined keep a mark at the start of each part.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
@@ -43,16 +35,7 @@ def to_base64(raw: bytes) -> str:
 
 def from_base64(text: object) -> bytes:
     """Decode strictly, apart from white space."""
-    try:
-        if isinstance(text, str):
+    if isinstance(text, str):
+        with suppress(ValueError):
             return base64.b64decode("".join(text.split()), validate=True)
-    except (binascii.Error, ValueError):
-        pass
     raise Failure("the value is not base64")
-
-
-def _encoding(raw: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if raw.startswith(mark):
-            return encoding
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(raw[:2].find(0), "utf-8")
