@@ -5,9 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..module_utils._jobs.node_ca_daemonset.job import JOB
+from ..module_utils._libraries import required
 from ..module_utils._task.operation import Params
 from ..plugin_utils._action import OperationAction
 from ..plugin_utils._job_action import JobAction
+
+# Ansible loads this file before it forks, so its workers need not each import this.
+with required("cryptography"):
+    import cryptography.x509  # noqa: F401
 
 _SCRIPT = Path(__file__).parent.parent / "plugin_utils" / "node_ca.sh"
 

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 from ..module_utils._jobs.node_key_secret.job import JOB
+from ..module_utils._libraries import required
 from ..plugin_utils._job_action import JobAction
+
+# Ansible loads this file before it forks, so its workers need not each import this.
+with required("cryptography"):
+    import cryptography.hazmat.primitives.asymmetric.ed25519  # noqa: F401
 
 
 class ActionModule(JobAction):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,3 +16,9 @@ def required(package: str) -> Iterator[None]:
         yield
     except ImportError:
         MISSING.add(package)
+
+
+def require(package: str) -> None:
+    """Note in MISSING if `package` is, for a file that imports its slow parts only inside functions."""
+    with required(package):
+        importlib.import_module(package)

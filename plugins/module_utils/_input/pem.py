@@ -1,19 +1,20 @@
-"""Certificates and private keys in PEM."""
+"""Certificates and private keys in PEM. `cryptography.x509` is slow to import, so only its users do."""
 
 from __future__ import annotations
 
 import re
 import textwrap
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from .._failure import Failure
-from .._libraries import required
+from .._libraries import require
 from .text import decode, from_base64, to_base64
 
-with required("cryptography"):
+if TYPE_CHECKING:
     from cryptography import x509
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives import serialization
+
+require("cryptography")
 
 _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----((?:(?!-----).)*)-----END \1-----", re.DOTALL)
 
@@ -23,8 +24,7 @@ def clean_certificates(content: bytes | str) -> str:
     blocks = _blocks(content)
     if any("PRIVATE KEY" in label for label, _ in blocks):
         raise Failure("it holds a private key; give only certificates")
-    certificates = _certificates(blocks)
-    return "".join(certificate.public_bytes(serialization.Encoding.PEM).decode() for certificate in certificates)
+    return _as_pem(_certificates(blocks))
 
 
 def clean_key_pair(certificate: bytes, key: bytes) -> tuple[str, str]:
@@ -34,17 +34,9 @@ def clean_key_pair(certificate: bytes, key: bytes) -> tuple[str, str]:
     if len(keys) != 1:
         raise Failure(f"the key must be one PEM private key, not {len(keys)}")
     label, body = keys[0]
-    try:
-        der = from_base64(body)
-        # Only the public half is used, and testing an RSA key's primes takes longer than the rest of the task.
-        private = serialization.load_der_private_key(der, None, unsafe_skip_rsa_key_validation=True)
-        matches = private.public_key() == chain[0].public_key()
-    except (Failure, ValueError, TypeError, UnsupportedAlgorithm):
-        raise Failure("the private key is damaged or encrypted") from None
-    if not matches:
-        raise Failure("the private key does not match the certificate")
-    lines = [f"-----BEGIN {label}-----", *textwrap.wrap(to_base64(der), 64), f"-----END {label}-----", ""]
-    return "".join(link.public_bytes(serialization.Encoding.PEM).decode() for link in chain), "\n".join(lines)
+    _check_key_matches(body, chain[0])
+    lines = textwrap.wrap(to_base64(from_base64(body)), 64)
+    return _as_pem(chain), "\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----", ""])
 
 
 def validity(certificates: str) -> list[tuple[datetime, datetime]]:
@@ -55,6 +47,26 @@ def validity(certificates: str) -> list[tuple[datetime, datetime]]:
 def contents(content: bytes) -> list[str]:
     """Return the certificates and keys, in a form that is the same however the file is laid out."""
     return ["".join(body.split()) for label, body in _blocks(content) if label.endswith(("CERTIFICATE", "PRIVATE KEY"))]
+
+
+def _check_key_matches(key_body: str, certificate: x509.Certificate) -> None:
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.serialization import load_der_private_key
+
+    try:
+        # Only the public half is used, and testing an RSA key's primes takes longer than the rest of the task.
+        private = load_der_private_key(from_base64(key_body), None, unsafe_skip_rsa_key_validation=True)
+        matches = private.public_key() == certificate.public_key()
+    except (Failure, ValueError, TypeError, UnsupportedAlgorithm):
+        raise Failure("the private key is damaged or encrypted") from None
+    if not matches:
+        raise Failure("the private key does not match the certificate")
+
+
+def _as_pem(certificates: list[x509.Certificate]) -> str:
+    from cryptography.hazmat.primitives.serialization import Encoding
+
+    return "".join(certificate.public_bytes(Encoding.PEM).decode() for certificate in certificates)
 
 
 def _blocks(content: bytes | str) -> list[tuple[str, str]]:
@@ -70,6 +82,8 @@ def _blocks(content: bytes | str) -> list[tuple[str, str]]:
 
 
 def _certificates(blocks: list[tuple[str, str]]) -> list[x509.Certificate]:
+    from cryptography import x509
+
     certificates = []
     for number, body in enumerate((body for label, body in blocks if label == "CERTIFICATE"), start=1):
         try:

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from ..._failure import Failure, about
 from ..._input.text import decode, from_base64, to_base64
-from ..._libraries import required
+from ..._libraries import require
 
-with required("cryptography"):
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+require("cryptography")
 
 DATA_KEY = "node_key.json"
 
@@ -57,4 +56,6 @@ def parse(content: object) -> NodeKey:
 
 
 def _from_seed(seed: bytes) -> NodeKey:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
     return NodeKey(seed, Ed25519PrivateKey.from_private_bytes(seed).public_key().public_bytes_raw())

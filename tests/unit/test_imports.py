@@ -1,0 +1,43 @@
+"""A job's heavy imports are paid only by those who use it."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.ansible import REPOSITORY
+
+
+def output_of(script):
+    return subprocess.run([sys.executable, "-c", script], cwd=REPOSITORY, stdout=subprocess.PIPE, check=True).stdout
+
+
+def loaded_by(module):
+    return output_of(f"import sys, plugins.{module}; print(*sys.modules)").decode().split()
+
+
+def test_the_list_of_jobs_loads_no_heavy_library():
+    heavy = ("cryptography.x509", "cryptography.hazmat", "kubernetes")
+    assert [name for name in loaded_by("module_utils._jobs.all_jobs") if name.startswith(heavy)] == []
+
+
+@pytest.mark.parametrize(
+    ("action", "is_needed"), [("kubeconfig_secret", True), ("node_ca_daemonset", True), ("generated_secret", False)]
+)
+def test_an_action_plugin_loads_what_its_workers_need(action, is_needed):
+    assert ("cryptography.x509" in loaded_by(f"action.{action}")) == is_needed
+
+
+@pytest.mark.parametrize("job", ["kubeconfig_secret", "node_ca_daemonset", "node_key_secret"])
+def test_a_machine_without_cryptography_gets_the_usual_message(job):
+    script = f"""
+import sys
+sys.modules["cryptography"] = None
+import plugins.module_utils._jobs.{job}.job
+from plugins.module_utils._run.execute import check_common
+try:
+    check_common(None, {{}}, no_log=False)
+except Exception as failure:
+    print(failure)
+"""
+    assert b"Failed to import the required Python library (cryptography)" in output_of(script)
