@@ -48,7 +48,7 @@ def test_the_documentation_matches_the_argument_spec(module):
 
 
 def test_every_module_has_an_action_plugin_and_is_in_the_action_group():
-    assert {path.stem for path in (REPOSITORY / "plugins/action").glob("*.py")} == {*MODULES, "check_items"}
+    assert {path.stem for path in (REPOSITORY / "plugins/action").glob("[a-z]*.py")} == {*MODULES, "check_items"}
     assert load("meta/runtime.yml")["action_groups"]["all"] == MODULES
 
 
