@@ -16,6 +16,13 @@ releases:
           from ``prune`` and ``teardown``.
         - backing_resources - a folder with a kustomization is built, ``generateName`` gives a stable name, and
           templates get ``ansible_managed`` and the other variables of ``template``.
+        - Each job's module takes ``each``, and the roles use it, so many items take a few requests.
+        - site - it checks all items, files and templates first, and writes nothing if one has a mistake.
+        - playbooks - each role's name is a tag. A variable that nearly spells one of ours is refused, or draws a warning.
+        - playbooks - clusters no longer wait for each other. A role's failure is told in the summary, and the last task
+          fails. A long wait says what it is waiting for.
+        - site - an agent's ``config_secret`` can be one of ``generated_secrets_items``.
+        - A misspelt option gets a suggestion.
         - installer - an item with only a namespace creates it.
         - backup_secrets - a backup records the uid of ``kube-system``, as an optional field of format 1.
         - restore_secrets - add ``from_cluster``, which the playbook has as ``operatorless_restore_from_cluster``.
@@ -67,4 +74,7 @@ releases:
         - backup - it warns of a value that changed with no rotation and of a missing generated key, and saves
           scaled-down node keys that are not on record.
         - One object's lasting server error no longer ends the retries of other requests.
+        - roles - a report always has names, and no entries from an earlier use of the role. Check mode counts a new
+          namespace once.
+        - restore - a key and its certificate are never taken from different versions.
         - The example runs as shipped.
