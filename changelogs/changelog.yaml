@@ -77,4 +77,6 @@ releases:
         - roles - a report always has names, and no entries from an earlier use of the role. Check mode counts a new
           namespace once.
         - restore - a key and its certificate are never taken from different versions.
+        - teardown - it also frees scaled-down node keys that are not on record from their owners.
+        - backup - it fails if no role that keeps Secrets has items. With an existing file it passed, and saved nothing.
         - The example runs as shipped.

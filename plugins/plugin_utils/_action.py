@@ -22,7 +22,7 @@ from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
 from ..module_utils._run.execute import Mode, execute, failed
 from ..module_utils._task.operation import Operation, Params
-from ._vaulted import VaultMask
+from ._vaulted import Given, VaultMask
 
 Result = dict[str, Any]
 Variables = Mapping[str, Any]
@@ -39,8 +39,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         self.variables: Variables = task_vars or {}
-        # Every mapping of options that the task uses, as it was given. Only that tells which values came from Vault.
-        self.given_options: list[Mapping[str, Any]] = [self._task.args]
+        self.given: list[Given] = [(self.operation, self._task.args)]
         arguments: Params = {}
         try:
             arguments = plain({name: value for name, value in self._task.args.items() if name != "each"})
@@ -49,7 +48,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             result = failed(self.operation, failure)
         withheld: Params = {"each": []} if self._task.args.get("each") is not None else {}
         invocation = {"invocation": self.operation.invocation({**arguments, **withheld})}
-        return {**self.masked(result), **VaultMask(self.operation, [self._task.args]).result(invocation)}
+        return {**self.masked(result), **VaultMask(self.given[:1]).result(invocation)}
 
     def perform(self, arguments: Params) -> Result:
         """Run the operation. Subclasses add what only the controller can do, before and after this."""
@@ -79,12 +78,12 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     def tell(self, message: str) -> None:
         """Show a line at once. It goes to stderr, so that a callback which prints JSON still prints only that."""
         if not self.is_no_log:
-            text = VaultMask(self.operation, self.given_options).text(message)
+            text = VaultMask(self.given).text(message)
             self._display.display(f"[{self.variables.get('inventory_hostname')}] {text}", stderr=True)
 
     def masked(self, result: Result) -> Result:
         has_messages = result.get("failed") or result.get("warnings")
-        return VaultMask(self.operation, self.given_options).result(result) if has_messages else result
+        return VaultMask(self.given).result(result) if has_messages else result
 
     @property
     def is_check_mode(self) -> bool:
@@ -104,7 +103,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
 
     def _parse_returned_data(self, res: Result, *args: Any, **kwargs: Any) -> Any:
         """Ansible keeps a module's error and warnings for display as it parses them, so they are masked first."""
-        output = VaultMask(self.operation, self.given_options).module_output(res.get("stdout", ""))
+        output = VaultMask(self.given).module_output(res.get("stdout", ""))
         return super()._parse_returned_data({**res, "stdout": output}, *args, **kwargs)
 
     def can_run_here(self) -> bool:

@@ -81,10 +81,11 @@ class ItemCheck:
             check_common(job.operation, params, no_log=self._action.is_no_log)
             return CheckedItem(job, label, name_of(options), job.check(params), self._cluster(params))
         except Exception as error:
-            masked = VaultMask(job.operation, [options]).text(str(as_failure(error)))
-            mistakes = _mistakes(job, masked)
+            mask = VaultMask([*self._action.given, (job.operation, options)])
+            mistakes = _mistakes(job, mask.text(str(as_failure(error))))
         footprint = None if mistakes else self._footprint_so_far(job, item, prepare)
-        return CheckedItem(job, label, name_of(options or item), footprint, mistakes=mistakes)
+        name = name_of(options or item)
+        return CheckedItem(job, label, name and mask.text(name), footprint, mistakes=mistakes)
 
     def _params(self, job: Job, options: Params, prepare: Any) -> Params:
         arguments = self._action.with_anchored_paths(role_arguments(job, self._connection, plain(options)))

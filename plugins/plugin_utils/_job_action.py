@@ -61,7 +61,7 @@ class JobAction(OperationAction):
             merged = entry
             try:
                 options = options_of(self, entry)
-                self.given_options.append(options)
+                self.given.append((self.operation, options))
                 merged = merge(position, plain(options))
                 entries.append(self.prepare(self, self.with_anchored_paths(merged)))
             except Failure as failure:

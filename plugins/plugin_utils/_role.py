@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..module_utils._failure import Failure, about
+from ..module_utils._input import names
 from ..module_utils._input.plain import plain
 from ..module_utils._jobs.job import Job
 from ..module_utils._run.each import Batch
@@ -15,6 +16,7 @@ from ._action import OperationAction, Result
 from ._entries import templated
 from ._reports import report_entry, role_lines
 from ._stats import as_stats
+from ._vaulted import VaultMask
 
 
 def role_arguments(job: Job, connection: Params, item: Params) -> Params:
@@ -26,7 +28,7 @@ def role_connection(action: OperationAction) -> Params:
         connection = templated(action, action.variables.get("operatorless_connection")) or {}
         if not isinstance(connection, dict):
             raise Failure("it must be a mapping of connection options")
-    action.given_options.append(connection)
+    action.given.append((action.operation, connection))
     return dict(plain(connection))
 
 
@@ -78,7 +80,7 @@ class RoleRun:
         results = result.get("results") or [result] * len(batch.entries)
         report = [
             report_entry(
-                [each], name or f"{self._job.items_variable}[{position}]", entry.get("namespace"), self._job.published
+                [each], name or f"{self._job.items_variable}[{position}]", _namespace_of(entry), self._job.published
             )
             for position, (name, entry, each) in enumerate(zip(batch.names, batch.entries, results, strict=True))
         ]
@@ -89,11 +91,13 @@ class RoleRun:
         return {**outcome, "report": report, **({"failed": True, "msg": result["msg"]} if has_failed else {})}
 
     def _for_the_playbook(self, report: list[dict[str, Any]]) -> Result:
+        lines = role_lines(self._job.role, report, [self._job], drift=self._playbook == "drift")
         if any(entry["failed"] for entry in report):
             self._action.tell(f"{self._job.role} has failed; the summary says why")
+            lines = list(map(VaultMask(self._action.given).text, lines))
         return {
             "clusters": list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
-            "lines": role_lines(self._job.role, report, [self._job], drift=self._playbook == "drift"),
+            "lines": lines,
             "ansible_stats": as_stats({self._action.variables["inventory_hostname"]: {self._job.role: report}}),
         }
 
@@ -101,3 +105,8 @@ class RoleRun:
         variables = list(self._plan.get("result_variables", ()))
         earlier = variables[: variables.index(self._job.result_variable)] if variables else []
         return [self._action.variables.get(name) or {} for name in earlier]
+
+
+def _namespace_of(entry: Params) -> str | None:
+    """One that is not valid may be a secret in the wrong place."""
+    return entry["namespace"] if names.NAMESPACE.accepts(entry.get("namespace")) else None

@@ -20,6 +20,9 @@ _SHORTEST = 6
 _START = 40
 _MESSAGES = ("msg", "exception", "warnings", "conditions", "invocation")
 
+# Options as they were given, which tells those that came from Vault, and the operation that they are for.
+Given = tuple[Operation, Mapping[str, Any]]
+
 
 def is_vaulted(value: object) -> bool:
     """Say whether it was encrypted, alone or with its file. Ansible forgets that for text that a template has built."""
@@ -36,10 +39,10 @@ def place_of(value: object) -> str:
 class VaultMask:
     """Puts the option's name wherever a message quotes a vaulted argument."""
 
-    def __init__(self, operation: Operation, given: Iterable[Mapping[str, Any]]) -> None:
+    def __init__(self, given: Iterable[Given]) -> None:
         self._places = {
             form: place
-            for arguments in given
+            for operation, arguments in given
             for place, text in _vaulted_arguments(operation, arguments)
             for form in _forms(text)
         }

@@ -3,6 +3,7 @@
 import socket
 
 import pytest
+from ansible.parsing.vault import VaultLib, VaultSecret
 
 from tests.cluster.fault_proxy import Fault
 from tests.cluster.waiting import wait_until
@@ -204,3 +205,19 @@ def test_a_role_and_a_playbook_publish_into_one_report(project, write, order):
     project.write("all.yml", plays[::order])
     run = project.command("ansible-playbook", "all.yml", "-e@vars.yml", env={"ANSIBLE_SHOW_CUSTOM_STATS": "true"})
     assert run.report["localhost"].keys() == {"installer", "scylla_agent"}
+
+
+@pytest.mark.parametrize("playbook", ["site", "drift"])
+def test_a_vaulted_value_in_the_wrong_place_is_not_in_the_summary(project, kube, write, playbook):
+    secret = "a-password-that-could-be-a-name"
+    write(
+        generated_secrets=[
+            {"name": "{{ password }}", "fields": {"a": "wrong"}},
+            {"name": "b", "namespace": "{{ other }}"},
+        ]
+    )
+    project.write("password", "password")
+    vaulted = f"password: {secret}\nother: Not A Namespace But A Password"
+    project.write("vault.yml", VaultLib().encrypt(vaulted, VaultSecret(b"password")))
+    output = project.playbook(playbook, "-e@vault.yml", "--vault-password-file=password", fails=True).output
+    assert ("generated_secrets: 2 failed" in output, secret in output, "But A" in output) == (True, False, False)
