@@ -10,6 +10,7 @@ from plugins.module_utils._jobs.all_jobs import JOBS
 from plugins.module_utils._write.guards import GUARDS
 from plugins.plugin_utils._selection import SETTINGS
 from tests.support.ansible import REPOSITORY
+from tests.support.jobs import JOBS as TRIALS
 from tests.support.runners import MODULES, operation_of
 
 ROLES = sorted(path.name for path in (REPOSITORY / "roles").iterdir())
@@ -64,6 +65,7 @@ def test_every_job_is_in_the_list_of_jobs():
     assert sorted(job.module for job in JOBS) == folders
     assert sorted(job.role for job in JOBS) == ROLES
     assert set(folders) <= set(MODULES)
+    assert sorted(TRIALS) == folders
 
 
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.role)

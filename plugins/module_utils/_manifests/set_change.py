@@ -19,11 +19,12 @@ from .ownership import co_owners
 
 
 class SetChange(Change):
-    # False where a dry run would be judged by a CRD that check mode has not really written.
-    can_dry_run = True
-
-    def __init__(self, task: Task, manifest_set: ManifestSet, ref: Ref, live: Object | None) -> None:
+    def __init__(
+        self, task: Task, manifest_set: ManifestSet, ref: Ref, live: Object | None, *, can_dry_run: bool = True
+    ) -> None:
         super().__init__(task, ref, live)
+        # False where a dry run would be judged by a CRD that check mode has not really written.
+        self.can_dry_run = can_dry_run
         self.manifest_set = manifest_set
 
     def deletion(self, act: Act, live: Object, declared: Object | None, *, is_borrowed: bool) -> Threat:

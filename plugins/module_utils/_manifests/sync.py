@@ -147,10 +147,8 @@ class _Stages:
             return []
         if not target.is_served:
             task.report.warn(f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will")
-        change = Apply(task, self._set, target, live)
-        change.can_dry_run = (
-            target.is_served and f"{ref.resource.plural}.{ref.resource.group}" not in self._changed_crds
-        )
+        has_changed_crd = f"{ref.resource.plural}.{ref.resource.group}" in self._changed_crds
+        change = Apply(task, self._set, target, live, can_dry_run=target.is_served and not has_changed_crd)
         if ref.resource.kind in WEBHOOK_KINDS and not change.is_settled():
             wait_for_servers(task, target.manifest.body, self._outcomes, self._set.timeout)
         return [change]

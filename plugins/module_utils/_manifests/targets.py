@@ -1,4 +1,4 @@
-"""Works out which object each manifest means, and in which stage it is written."""
+"""Works out which object each manifest means."""
 
 from __future__ import annotations
 
@@ -45,34 +45,44 @@ def normalized(manifests: Iterable[Manifest], report: Report) -> list[Manifest]:
 def find_targets(task: Task, manifests: Iterable[Manifest], *, must_be_served: bool) -> list[Target]:
     """Return the manifests that make sense, in order, and report the rest."""
     sound = normalized(manifests, task.report)
-    resources = _find_resources(task, [manifest.body for manifest in sound], is_patient=must_be_served)
-    autoscaled = Identities(scale_targets((manifest.body for manifest in sound), task.namespace))
-    by_identity: dict[object, list[Target]] = defaultdict(list)
+    bodies = [manifest.body for manifest in sound]
+    resources = _find_resources(task, bodies, is_patient=must_be_served)
+    autoscaled = Identities(scale_targets(bodies, task.namespace))
+    targets = []
     for manifest in sound:
-        body = manifest.body
-        found = resources[body["apiVersion"], body["kind"]]
-        namespace = body["metadata"].get("namespace") or task.namespace or None
-        resource = (
-            found if isinstance(found, Resource) else Resource(body["apiVersion"], body["kind"], "", bool(namespace))
-        )
-        ref = resource.named(body["metadata"]["name"], namespace)
-        if isinstance(found, Failure):
-            task.report.fail_object(ref, found, manifest.origin)
-        elif found is None and (not resource.is_custom or (must_be_served and not task.check_mode)):
-            cause = (
-                f"the cluster does not serve this kind in {resource.api_version}; check the spelling, or apply its CRD"
-            )
-            task.report.fail_object(ref, cause, manifest.origin)
-        elif resource.namespaced and not namespace:
-            task.report.fail_object(ref, "it has no namespace; set the option namespace", manifest.origin)
+        found = resources[manifest.body["apiVersion"], manifest.body["kind"]]
+        ref = _ref_of(manifest.body, found, task.namespace)
+        if fault := _fault_of(ref, found, may_be_unserved=task.check_mode or not must_be_served):
+            task.report.fail_object(ref, fault, manifest.origin)
         else:
-            by_identity[ref.identity].append(Target(ref, manifest, found is not None, ref in autoscaled))
+            targets.append(Target(ref, manifest, found is not None, ref in autoscaled))
+    return _without_repeats(targets, task.report)
 
+
+def _ref_of(body: Object, found: Resource | Failure | None, default_namespace: str) -> Ref:
+    namespace = body["metadata"].get("namespace") or default_namespace or None
+    resource = found if isinstance(found, Resource) else Resource(body["apiVersion"], body["kind"], "", bool(namespace))
+    return resource.named(body["metadata"]["name"], namespace)
+
+
+def _fault_of(ref: Ref, found: Resource | Failure | None, *, may_be_unserved: bool) -> Failure | str | None:
+    if isinstance(found, Failure):
+        return found
+    if found is None and not (ref.resource.is_custom and may_be_unserved):
+        version = ref.resource.api_version
+        return f"the cluster does not serve this kind in {version}; check the spelling, or apply its CRD"
+    return "it has no namespace; set the option namespace" if ref.resource.namespaced and not ref.namespace else None
+
+
+def _without_repeats(targets: list[Target], report: Report) -> list[Target]:
+    by_identity: dict[object, list[Target]] = defaultdict(list)
+    for target in targets:
+        by_identity[target.ref.identity].append(target)
     for first, *others in by_identity.values():
         if others:
             places = " and ".join(dict.fromkeys(other.manifest.origin for other in others))
-            task.report.fail_object(first.ref, f"it is declared again in {places}; keep one", first.manifest.origin)
-    return [targets[0] for targets in by_identity.values() if len(targets) == 1]
+            report.fail_object(first.ref, f"it is declared again in {places}; keep one", first.manifest.origin)
+    return [same[0] for same in by_identity.values() if len(same) == 1]
 
 
 def _find_resources(

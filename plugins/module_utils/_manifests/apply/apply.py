@@ -31,8 +31,10 @@ _CREATE_ONLY = {"resourceVersion": "1"}
 
 
 class Apply(SetChange):
-    def __init__(self, task: Task, manifest_set: ManifestSet, target: Target, live: Object | None) -> None:
-        super().__init__(task, manifest_set, target.ref, live)
+    def __init__(
+        self, task: Task, manifest_set: ManifestSet, target: Target, live: Object | None, *, can_dry_run: bool
+    ) -> None:
+        super().__init__(task, manifest_set, target.ref, live, can_dry_run=can_dry_run)
         self._target = target
         self._declaration = Declaration(task, manifest_set, target.ref, target.manifest.body)
         self._succession = Succession(task, manifest_set, target, self._declaration)

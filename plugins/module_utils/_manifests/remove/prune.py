@@ -78,8 +78,7 @@ class ApplySetParent:
         return {ref: live for ref, live in found.items() if ref.identity not in known}
 
     def _write(self, members: Iterable[Ref], *, keeps_listed: bool) -> None:
-        edit = _ParentEdit(self._task, self._ref, self._live, {_ID: applyset_id(self._ref)}, owned=None)
-        edit.members, edit.keeps_listed = list(members), keeps_listed
+        edit = _ParentEdit(self._task, self._ref, self._live, list(members), keeps_listed=keeps_listed)
         if self._task.check_mode and self.has_changed:
             return
         outcome = run_or_stop(self._task, edit)
@@ -87,16 +86,18 @@ class ApplySetParent:
 
 
 class _ParentEdit(Edit):
-    members: list[Ref]
-    keeps_listed: bool
+    def __init__(self, task: Task, ref: Ref, live: Object | None, members: list[Ref], *, keeps_listed: bool) -> None:
+        super().__init__(task, ref, live, {_ID: applyset_id(ref)}, owned=None)
+        self._members = members
+        self._keeps_listed = keeps_listed
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
         _check_is_ours(self.ref, live)
-        kinds = {f"{ref.resource.kind}.{ref.resource.group}".rstrip(".") for ref in self.members}
-        namespaces = {ref.namespace for ref in self.members if ref.namespace and ref.namespace != self.ref.namespace}
+        kinds = {f"{ref.resource.kind}.{ref.resource.group}".rstrip(".") for ref in self._members}
+        namespaces = {ref.namespace for ref in self._members if ref.namespace and ref.namespace != self.ref.namespace}
         annotations = {**annotations_of(draft), _TOOLING: f"{MANAGER}/v1"}
         for key, entries in ((_KINDS, kinds), (_NAMESPACES, namespaces)):
-            annotations[key] = ",".join(sorted(entries | (_listed(live, key) if self.keeps_listed else set())))
+            annotations[key] = ",".join(sorted(entries | (_listed(live, key) if self._keeps_listed else set())))
         draft["metadata"]["annotations"] = annotations
         return []
 
@@ -106,8 +107,6 @@ def _listed(parent: Object | None, key: str) -> set[str]:
 
 
 def _check_is_ours(ref: Ref, live: Object | None) -> None:
-    is_ours = annotations_of(live).get(_TOOLING, "").startswith(f"{MANAGER}/") and labels_of(live).get(
-        _ID
-    ) == applyset_id(ref)
-    if live and not is_ours:
+    is_our_tooling = annotations_of(live).get(_TOOLING, "").startswith(f"{MANAGER}/")
+    if live and not (is_our_tooling and labels_of(live).get(_ID) == applyset_id(ref)):
         raise Failure("it exists, and is not an ApplySet of ours; give the set another name")
