@@ -4,6 +4,8 @@ VENV := .dev/venv
 COLLECTION := .dev/collections/ansible_collections/operatorless/k8s
 # Left unquoted in recipes, so keep it free of the checkout's own path, which may hold spaces.
 BIN := $(VENV)/bin
+# Called directly, because `ansible-test sanity` would first download an environment for it.
+VALIDATE_MODULES := $(VENV)/lib/python3*/site-packages/ansible_test/_util/controller/sanity/validate-modules/validate.py
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
@@ -20,6 +22,7 @@ lint: setup
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/shellcheck .ci/run plugins/plugin_utils/*.sh tests/cluster/node/*.sh
+	$(BIN)/python $(VALIDATE_MODULES) --arg-spec --collection ansible_collections/operatorless/k8s plugins/modules/*.py </dev/null
 	$(BIN)/ansible-lint --offline </dev/null
 
 test: lint

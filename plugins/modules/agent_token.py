@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: agent_token
 short_description: Keep the token that Scylla Manager's agents require
 version_added: 1.0.0
-author: The operatorless.k8s contributors
+author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - Keeps the Secret C(NAME-auth-token), with the data key C(auth-token.yaml).
   - The token is the one in O(config_secret), else the existing one, else 128 random characters. An empty token

@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: backing_resources
 short_description: Apply manifests, and an installer's account, as one set
 version_added: 1.0.0
-author: The operatorless.k8s contributors
+author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - Applies objects of any kind with server-side apply, in stages. CRDs and namespaces go first, and webhooks last.
   - Edits to declared fields are repaired, and fields that are dropped from a manifest are removed.

@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: backup_secrets
 short_description: Save node keys, tokens and generated secrets to an Ansible Vault file
 version_added: 1.0.0
-author: The operatorless.k8s contributors
+author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - Adds the Secrets that the items name to a Vault file, which is written atomically with mode 0600.
   - A token's or a generated secret's C(NAME-replaced), where a rotation has made one, is saved too.

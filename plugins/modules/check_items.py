@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: check_items
 short_description: Check the variables of this collection's playbooks
 version_added: 1.1.0
-author: The operatorless.k8s contributors
+author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - The first task of each playbook. It runs on the controller, and reaches no cluster.
   - It refuses misspelt variables and tags, and for C(site) finds the mistakes in all items, files and templates.

@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: generated_secret
 short_description: Generate a Secret's values once, and keep them
 version_added: 1.0.0
-author: The operatorless.k8s contributors
+author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - Keeps a Secret of generated and literal values. Runs at the same moment agree on one value for each key.
   - A generated key that exists is kept, whoever made it, and stays when it is dropped from O(fields).

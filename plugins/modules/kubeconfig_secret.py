@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: kubeconfig_secret
 short_description: Build a kubeconfig Secret from a client certificate
 version_added: 1.0.0
-author: The operatorless.k8s contributors
+author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - Keeps the Secret C(NAME-kubeconfig), built from a certificate Secret with the keys C(ca), C(crt) and C(key), or
     C(ca.crt), C(tls.crt) and C(tls.key).

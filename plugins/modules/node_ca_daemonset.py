@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: node_ca_daemonset
 short_description: Make every node trust private registries' CAs
 version_added: 1.0.0
-author: The operatorless.k8s contributors
+author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - Keeps a DaemonSet, its ServiceAccount and, with O(registries), a ConfigMap.
   - On each node, a pod keeps C(HOST:PORT/operatorless_NAMESPACE_NAME.crt) in each of O(certs_dirs). It touches no

@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: node_key_secret
 short_description: Give each replica of a CometBFT node a key that it keeps
 version_added: 1.0.0
-author: The operatorless.k8s contributors
+author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - Keeps one immutable Secret C(NAME-node-key-ORDINAL) for each replica, with the data key C(node_key.json).
   - Keys are never changed and never deleted, not even on scaling down.

@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: release_secrets
 short_description: Keep write-once Secrets from being deleted along with their owners
 version_added: 1.0.0
-author: The operatorless.k8s contributors
+author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - Removes the owner references of each Secret that an item names. It creates nothing.
   - A Secret with a controller other than its item's C(owner) fails the task, unless the item has C(take_over).

@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: restore_secrets
 short_description: Put back missing node keys, tokens and generated secrets from a backup
 version_added: 1.0.0
-author: The operatorless.k8s contributors
+author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - Creates the Secrets that the items name, with their namespaces, from a file of M(operatorless.k8s.backup_secrets).
     A Secret that exists gets only the keys that it lacks.
