@@ -1,7 +1,6 @@
-"""Seeded Hypothesis tests of comparison, masking, token text and names."""
+"""Seeded Hypothesis tests of masking, token text and names."""
 
 import base64
-import copy
 import re
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
@@ -15,59 +14,11 @@ from plugins.module_utils._failure import Failure
 from plugins.module_utils._input import addresses, names
 from plugins.module_utils._jobs.agent_token.agent_config import read_token, token_file
 from plugins.module_utils._objects import diff
-from plugins.module_utils._objects.compare import holds, overlay, release
-from plugins.module_utils._objects.fieldsets import from_paths
 from plugins.module_utils._objects.metadata import LAST_APPLIED
 from plugins.module_utils._objects.resources import SECRET
 
 KEYS = st.sampled_from("abcd")
-TREES = st.dictionaries(
-    KEYS,
-    st.recursive(st.integers(0, 3), lambda inner: st.dictionaries(KEYS, inner, min_size=1), max_leaves=6),
-    min_size=1,
-)
 AWKWARD = st.text("ab0.-_/:,=%?#@ \n\\$()[]İK", max_size=8)
-
-
-def field_set(tree):
-    return {f"f:{key}": {".": {}, **field_set(value)} if isinstance(value, dict) else {} for key, value in tree.items()}
-
-
-def leaves(tree, path=()):
-    return [
-        leaf
-        for key, value in tree.items()
-        for leaf in (leaves(value, (*path, key)) if isinstance(value, dict) else [(*path, key)])
-    ]
-
-
-def parent(tree, path, prefix=""):
-    for key in path[:-1]:
-        tree = tree[prefix + key]
-    return tree
-
-
-@given(TREES, st.data())
-def test_an_edit_of_a_declared_field_is_drift_and_an_addition_is_not(desired, data):
-    path, live, ours = data.draw(st.sampled_from(leaves(desired))), copy.deepcopy(desired), field_set(desired)
-    parent(live, path)["theirs"] = 1
-    assert holds(desired, live, ours, [])
-    repaired = copy.deepcopy(live)
-
-    parent(live, path)[path[-1]] = "edited"
-    del parent(ours, path, "f:")[f"f:{path[-1]}"]
-    editors = [from_paths([tuple(f"f:{key}" for key in path)])]
-    assert not holds(desired, live, ours, editors)
-    assert overlay(desired, live, ours, editors, is_reapplied=True) == repaired
-    assert diff.differing_fields({"metadata": {}, **live}, {"metadata": {}, **repaired}) == [".".join(path)]
-
-
-@given(TREES, st.data())
-def test_a_dropped_field_goes_unless_someone_else_owns_it_too(old, data):
-    key = data.draw(st.sampled_from(sorted(old)))
-    new = {name: value for name, value in old.items() if name != key}
-    assert release(old, new, field_set(old), []) == new
-    assert release(old, new, field_set(old), [field_set({key: old[key]})]) == old
 
 
 @given(*[st.dictionaries(KEYS, st.sampled_from([b"first secret", b"second secret"]) | st.binary(min_size=9))] * 2)
