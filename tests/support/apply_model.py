@@ -8,7 +8,7 @@ LIST_KEYS = {"containers": ("name",), "env": ("name",), "ports": ("port", "proto
 ITEM = "."
 
 NAMES, VALUES = st.sampled_from("abc"), st.sampled_from("xy")
-_MAPS = st.dictionaries(NAMES, VALUES, min_size=1)
+MAPS = st.dictionaries(NAMES, VALUES, min_size=1)
 
 
 def _step(item, keys):
@@ -32,7 +32,7 @@ SPECS = st.fixed_dictionaries(
             ports=_keyed_list("ports", {"port": st.sampled_from([53, 80])}, protocol=st.just("UDP"), label=VALUES),
         )
     },
-    optional={"labels": _MAPS, "selector": _MAPS, "tags": st.lists(NAMES, min_size=1, unique=True)},
+    optional={"labels": MAPS, "selector": MAPS, "tags": st.lists(NAMES, min_size=1, unique=True)},
 )
 
 

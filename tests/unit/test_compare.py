@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from plugins.module_utils._objects.compare import holds, merge
 from plugins.module_utils._objects.diff import differing_fields
 from plugins.module_utils._objects.managers import owned_by, owned_by_others
-from tests.support.apply_model import ITEM, SPECS, Model, content, flatten, is_key
+from tests.support.apply_model import ITEM, MAPS, SPECS, Model, content, flatten, is_key
 
 US = "us"
 ORDERS = st.lists(st.sampled_from("abcdef"), min_size=1, unique=True)
@@ -85,6 +85,15 @@ def test_a_value_that_the_server_has_respelt_is_no_drift_and_is_not_predicted_to
     model.edit("editor", ("f:spec", "f:replicas"), 2)
     spec["replicas"] = 1
     assert predicted(spec, model.object, is_reapplied=True) == {**model.spec, "replicas": 1}
+
+
+@given(MAPS, MAPS)
+def test_a_map_whose_every_field_was_taken_is_judged_by_its_values(declared, theirs):
+    model = Model()
+    model.add_beyond("patcher", {"labels": theirs})
+    # In a custom resource the server leaves us the map, which then looks as if we owned it whole.
+    model.owned[US] = {("f:spec", "f:labels")}
+    assert is_converged({"labels": declared}, model.object) == (declared.items() <= theirs.items())
 
 
 @given(ORDERS, ORDERS, st.data())
