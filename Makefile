@@ -4,13 +4,14 @@ VENV := .dev/venv
 COLLECTION := .dev/collections/ansible_collections/operatorless/k8s
 # Left unquoted in recipes, so keep it free of the checkout's own path, which may hold spaces.
 BIN := $(VENV)/bin
+ON_ALL_CORES := --numprocesses auto --maxprocesses 4
 # Called directly, because `ansible-test sanity` would first download an environment for it.
 VALIDATE_MODULES := $(VENV)/lib/python3*/site-packages/ansible_test/_util/controller/sanity/validate-modules/validate.py
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
 
-.PHONY: demo setup lint test test-node test-events test-ecosystem test-upgrade test-molecule test-matrix bench clean
+.PHONY: demo setup lint test test-exhaustive test-node test-events test-ecosystem test-upgrade test-molecule test-matrix bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m tests.demo
@@ -27,7 +28,11 @@ lint: setup
 
 test: lint
 	$(BIN)/python -m tests.cluster install
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/python -m pytest -m "not exhaustive" $(ON_ALL_CORES) --dist worksteal
+
+test-exhaustive: setup
+	$(BIN)/python -m tests.cluster install
+	$(BIN)/python -m pytest -m exhaustive $(ON_ALL_CORES) --dist worksteal
 
 test-node: setup
 	$(BIN)/python -m tests.cluster.node $(BIN)/python -m pytest tests/node -p no:cacheprovider
@@ -36,10 +41,11 @@ test-events: setup
 	$(BIN)/python -m pytest tests/events
 
 test-ecosystem: setup
-	$(BIN)/python -m pytest tests/ecosystem --numprocesses auto --maxprocesses 4
+	$(BIN)/python -m pytest tests/ecosystem $(ON_ALL_CORES)
 
+# By file, because the tests of one file share an upgraded cluster.
 test-upgrade: setup
-	$(BIN)/python -m pytest tests/upgrade
+	$(BIN)/python -m pytest tests/upgrade $(ON_ALL_CORES) --dist loadfile
 
 test-molecule: setup
 	$(BIN)/molecule test </dev/null

@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.cluster.control_plane import ControlPlane  # noqa: E402
 from tests.cluster.fault_proxy import FaultProxy  # noqa: E402
+from tests.exhaustive import is_exhaustive  # noqa: E402
 from tests.support.ansible import Project  # noqa: E402
 from tests.support.kube import Kube  # noqa: E402
 from tests.support.objects import install_widgets  # noqa: E402
@@ -24,6 +25,12 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--way", choices=["direct", "module"], help="run the quick tests under ansible-playbook too")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in filter(is_exhaustive, items):
+        item.add_marker("exhaustive")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,0 +1,63 @@
+"""Which tests are left to `make test-exhaustive`, so that `make test` stays quick.
+
+A pattern is the start of a test's ID, without its folder. Every module and playbook keeps tests in `make test`.
+"""
+
+SLOW = (
+    # Every case of something, or many random ones.
+    "test_apply_model.py",
+    "test_examples.py::test_a_pages_variables",
+    "test_faults.py::test_a_fault_at_each_request",
+    "test_faults.py::test_a_playbook_that_is_killed_at_each_write",
+    "test_permissions.py::test_the_documented_permissions",
+    "test_random_edits.py",
+    "test_random_losses.py",
+    # Large inputs, and long waits.
+    "test_documents.py::test_past_a_limit",
+    "test_ownership.py::test_an_aggregated_role_stays_deleted",
+    "test_requests.py::test_a_crd_of_one_and_a_half_megabytes",
+    "test_requests.py::test_a_thousand_objects",
+    "test_wait.py::test_a_custom_resource_that_never_gets_a_status",
+    "test_wait.py::test_a_running_job_is_not_ready",
+    # Clusters of their own.
+    "test_backup.py::test_a_new_cluster_gets_the_same_keys",
+    "test_backup.py::test_a_third_cluster",
+    "test_backup.py::test_two_clusters_in_one_file",
+    "test_examples.py::test_the_example_runs_as_shipped",
+    "test_examples.py::test_the_modules_examples",
+    "test_faults.py::test_a_restart_of_the_api_server",
+    "test_fleet.py::test_each_host_converges_its_own_cluster",
+    "test_node_ca_daemonset.py::test_a_node_that_does_not_answer",
+    "test_rig.py",
+    # Many runs of ansible-playbook.
+    "test_backup.py::test_a_backup_after_a_disaster",
+    "test_backup.py::test_a_corrupt_value",
+    "test_backup.py::test_a_dropped_literal",
+    "test_backup.py::test_a_file_that_cannot_be_read",
+    "test_backup.py::test_backups_at_the_same_moment",
+    "test_backup.py::test_check_mode_and_reruns",
+    "test_backup.py::test_doing_nothing",
+    "test_leaks.py::test_no_kind_of_failure",
+    "test_order.py::test_teardown_goes_backwards",
+    "test_playbooks.py::test_check_mode_shows_an_edit",
+    "test_playbooks.py::test_teardown_of_an_owner",
+    "test_races.py::test_eight_playbooks_at_once",
+)
+
+# A test that runs both ways is quick in Ansible's worker, and slow as an ordinary module. These run both ways anyhow.
+QUICK_AS_A_MODULE_TOO = (
+    "test_agent_token.py::test_generates_a_token_once",
+    "test_backing_resources.py::test_the_installer_pair",
+    "test_generated_secret.py::test_generates_each_kind_of_value_once",
+    "test_kubeconfig_secret.py::test_argo_cds_credentials_get_in",
+    "test_node_ca_daemonset.py::test_makes_a_confined_daemon_set",
+    "test_node_key_secret.py::test_makes_one_immutable_secret",
+    "test_playbooks.py::test_site_does_every_job",
+)
+
+
+def is_exhaustive(item):
+    name = f"{item.path.name}::{item.name}"
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    is_a_module = parameters.get("run") == "module" or parameters.get("way") == "-eoperatorless_direct=false"
+    return name.startswith(SLOW) or (is_a_module and not name.startswith(QUICK_AS_A_MODULE_TOO))

@@ -1,0 +1,44 @@
+"""No test falls between `make test` and `make test-exhaustive`."""
+
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.exhaustive import QUICK_AS_A_MODULE_TOO, SLOW
+from tests.support.ansible import REPOSITORY
+
+TARGETS = ("test", "test-exhaustive")
+
+
+def output_of(*command):
+    return subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+
+
+def collected(*arguments):
+    lines = output_of(sys.executable, "-m", "pytest", *arguments, "--collect-only", "--quiet")
+    return [line.split("/", 2)[2] for line in lines if line.startswith("tests/") and "::" in line]
+
+
+def collected_by(target):
+    (command,) = [line for line in output_of("make", "--dry-run", target) if " -m pytest " in line]
+    return collected(*shlex.split(command.partition(" -m pytest ")[2]))
+
+
+@pytest.fixture(scope="module")
+def every_test():
+    return collected("tests/unit", "tests/integration")
+
+
+def test_the_two_targets_run_each_test_once(every_test):
+    assert sorted(test for target in TARGETS for test in collected_by(target)) == sorted(every_test) != []
+
+
+def test_ci_runs_both():
+    assert {f"make {target}" for target in TARGETS} <= set((REPOSITORY / ".ci/run").read_text().splitlines())
+
+
+def test_each_pattern_still_names_a_test(every_test):
+    patterns = (*SLOW, *QUICK_AS_A_MODULE_TOO)
+    assert [pattern for pattern in patterns if not any(test.startswith(pattern) for test in every_test)] == []
