@@ -10,6 +10,7 @@ from pathlib import Path
 
 from plugins.module_utils._failure import Failure
 from plugins.module_utils._run.execute import Mode, execute, failed
+from plugins.module_utils._task.report import object_names
 from tests.support.ansible import REPOSITORY, Project
 
 MODULES = sorted(path.stem for path in (REPOSITORY / "plugins/modules").glob("*.py") if path.stem != "check_items")
@@ -149,5 +150,8 @@ class Tasks:
         result = self(module, **arguments)
         assert result.changed
         assert (predicted.changed, predicted.resources) == (True, result.resources)
+        assert predicted.differences == result.differences
+        actions = dict(zip(object_names(result.resources), (each["action"] for each in result.resources), strict=True))
+        assert [name for name in actions if actions[name] == "updated" and not result.differences.get(name)] == []
         self.only_reads(module, **arguments)
         return result
