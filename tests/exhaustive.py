@@ -6,6 +6,7 @@ A pattern is the start of a test's ID, without its folder. Every module and play
 SLOW = (
     # Every case of something, or many random ones.
     "test_apply_model.py",
+    "test_arguments.py::test_the_verdict_and_the_values_are_ansibles",
     "test_examples.py::test_a_pages_variables",
     "test_faults.py::test_a_fault_at_each_request",
     "test_faults.py::test_a_playbook_that_is_killed_at_each_write",
@@ -14,9 +15,12 @@ SLOW = (
     "test_random_losses.py",
     # Large inputs, and long waits.
     "test_documents.py::test_past_a_limit",
+    "test_each.py::test_a_pruned_set_across_many_namespaces",
     "test_ownership.py::test_an_aggregated_role_stays_deleted",
     "test_requests.py::test_a_crd_of_one_and_a_half_megabytes",
     "test_requests.py::test_a_thousand_objects",
+    "test_site.py::test_a_cluster_that_does_not_answer",
+    "test_site.py::test_a_long_wait_and_a_long_retry",
     "test_wait.py::test_a_custom_resource_that_never_gets_a_status",
     "test_wait.py::test_a_running_job_is_not_ready",
     # Clusters of their own.
@@ -37,22 +41,36 @@ SLOW = (
     "test_backup.py::test_backups_at_the_same_moment",
     "test_backup.py::test_check_mode_and_reruns",
     "test_backup.py::test_doing_nothing",
+    "test_backup.py::test_tags_",
+    "test_hand_over.py::test_a_patch_moves",
+    "test_hand_over.py::test_an_item_that_awaits_a_report",
+    "test_hand_over.py::test_objects_move_between_sets",
+    "test_hand_over.py::test_replicas_stay",
     "test_leaks.py::test_no_kind_of_failure",
     "test_order.py::test_teardown_goes_backwards",
     "test_playbooks.py::test_check_mode_shows_an_edit",
+    "test_playbooks.py::test_check_mode_reports_the_namespace",
+    "test_playbooks.py::test_drift_reports_the_other_roles",
+    "test_playbooks.py::test_one_items_lost_key",
     "test_playbooks.py::test_teardown_of_an_owner",
     "test_races.py::test_eight_playbooks_at_once",
+    "test_site.py::test_a_misspelt_",
+    "test_site.py::test_a_role_and_a_playbook",
+    "test_site.py::test_a_roles_report",
+    "test_site.py::test_an_agents_config",
+    "test_site.py::test_an_item_that_uses_an_earlier",
+    "test_site.py::test_another_plays_tag",
+    "test_site.py::test_each_roles_name_is_a_tag",
 )
 
 # A test that runs both ways is quick in Ansible's worker, and slow as an ordinary module. These run both ways anyhow.
 QUICK_AS_A_MODULE_TOO = (
     "test_agent_token.py::test_generates_a_token_once",
-    "test_backing_resources.py::test_the_installer_pair",
+    "test_backing_resources.py::test_it_goes_on_past_errors",
     "test_generated_secret.py::test_generates_each_kind_of_value_once",
     "test_kubeconfig_secret.py::test_argo_cds_credentials_get_in",
     "test_node_ca_daemonset.py::test_makes_a_confined_daemon_set",
     "test_node_key_secret.py::test_makes_one_immutable_secret",
-    "test_playbooks.py::test_site_does_every_job",
 )
 
 
