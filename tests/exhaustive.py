@@ -11,6 +11,7 @@ SLOW = (
     "test_faults.py::test_a_fault_at_each_request",
     "test_faults.py::test_a_playbook_that_is_killed_at_each_write",
     "test_permissions.py::test_the_documented_permissions",
+    "test_races.py::test_first_runs_and_scale_ups",
     "test_random_edits.py",
     "test_random_losses.py",
     # Large inputs, and long waits.
