@@ -79,4 +79,5 @@ releases:
         - restore - a key and its certificate are never taken from different versions.
         - teardown - it also frees scaled-down node keys that are not on record from their owners.
         - backup - it fails if no role that keeps Secrets has items. With an existing file it passed, and saved nothing.
+        - backing_resources - check mode no longer lists the server's defaults as differences of a recreated object.
         - The example runs as shipped.

@@ -14,6 +14,7 @@ from ..plugin_utils._action import OperationAction, Result
 from ..plugin_utils._item_check import CheckedItem, ItemCheck
 from ..plugin_utils._reports import role_lines
 from ..plugin_utils._selection import PREFIX, near_misses, selected_roles
+from ..plugin_utils._stats import as_stats
 
 
 class ActionModule(OperationAction):
@@ -49,9 +50,21 @@ class ActionModule(OperationAction):
         items = [item for job in with_items for item in check.check_role(job)]
         clusters = list(dict.fromkeys(filter(None, (item.cluster for item in items if item.job in jobs))))
         if playbook == "site" and any(item.mistakes for item in items if item.job in jobs):
-            lines = [line for job in jobs for line in _mistake_lines(job, items)]
-            return {**_roles([]), "has_failed": True, "clusters": clusters, "lines": lines}
+            return {**_roles([]), "clusters": clusters, **self._refusal(jobs, items)}
         return {**_roles(_in_order(jobs, items)), "clusters": clusters, "footprints": _for_sets(items)}
+
+    def _refusal(self, jobs: Sequence[Job], items: Sequence[CheckedItem]) -> Result:
+        """Return the summary's lines, and the report of each role that has a mistake."""
+        lines, reports = [], {}
+        for job in jobs:
+            own = [item for item in items if item.job is job]
+            if not any(item.mistakes for item in own):
+                lines.append(f"{job.role}: not reached")
+                continue
+            reports[job.role] = [item.report_entry(item.name or item.label) for item in own]
+            lines += role_lines(job.role, [item.report_entry(item.title) for item in own], [], drift=False)
+        stats = as_stats({self.variables["inventory_hostname"]: reports})
+        return {"has_failed": True, "lines": lines, "ansible_stats": stats}
 
     def _selected(self, with_items: Sequence[Job]) -> list[Job]:
         if not with_items:
@@ -83,33 +96,17 @@ def _roles(jobs: Sequence[Job]) -> Result:
     return {"roles": [job.role for job in jobs], "result_variables": [job.result_variable for job in jobs]}
 
 
-def _mistake_lines(job: Job, items: Sequence[CheckedItem]) -> list[str]:
-    entries = [
-        {
-            "name": f"{item.label} ({item.name})" if item.name else item.label,
-            "errors": item.mistakes,
-            "failed": True,
-            "changes": [],
-        }
-        for item in items
-        if item.job is job and item.mistakes
-    ]
-    return role_lines(job.role, entries, [], drift=False) if entries else [f"{job.role}: not reached"]
-
-
 def _in_order(jobs: Sequence[Job], items: Sequence[CheckedItem]) -> list[Job]:
     """Move a role forward only if one that may follow it uses what it declares."""
-    ordered = list(jobs)
+    footprints = {job.role: [item.footprint for item in items if item.job is job and item.footprint] for job in jobs}
+    roles = list(footprints)
     for job in jobs:
-        provider = BY_ROLE.get(job.may_follow or "")
-        if provider in ordered and provider:
-            used = {ref for item in items if item.job is job and item.footprint for ref in item.footprint.uses}
-            if any(
-                used.intersection(item.footprint.declares) for item in items if item.job is provider and item.footprint
-            ):
-                ordered.remove(provider)
-                ordered.insert(ordered.index(job), provider)
-    return ordered
+        if job.may_follow is not None and job.may_follow in roles:
+            used = {ref for footprint in footprints[job.role] for ref in footprint.uses}
+            if any(used.intersection(footprint.declares) for footprint in footprints[job.may_follow]):
+                roles.remove(job.may_follow)
+                roles.insert(roles.index(job.role), job.may_follow)
+    return [BY_ROLE[role] for role in roles]
 
 
 def _for_sets(items: Sequence[CheckedItem]) -> list[Result]:

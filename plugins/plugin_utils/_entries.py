@@ -67,6 +67,11 @@ def name_of(entry: object, default: str | None = None) -> str | None:
     return next((str(each) for each in candidates if names.NAME.accepts(each)), None)
 
 
+def namespace_of(entry: Mapping[str, Any]) -> str | None:
+    """Return the entry's namespace, unless it is not valid and so may be a secret in the wrong place."""
+    return str(entry["namespace"]) if names.NAMESPACE.accepts(entry.get("namespace")) else None
+
+
 def _spellings(name: str) -> set[str]:
     return {name, *CONNECTION_OPTIONS[name].get("aliases", ())}
 

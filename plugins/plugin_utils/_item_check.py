@@ -16,7 +16,8 @@ from ..module_utils._jobs.job import Footprint, Job
 from ..module_utils._run.execute import check_common
 from ..module_utils._task.operation import Params
 from ._action import OperationAction
-from ._entries import entries_of, name_of, options_of, templated
+from ._entries import entries_of, name_of, namespace_of, options_of, templated
+from ._reports import report_entry
 from ._role import role_arguments, role_connection
 from ._vaulted import VaultMask
 
@@ -28,10 +29,19 @@ class CheckedItem(NamedTuple):
     job: Job
     label: str
     name: str | None
+    namespace: str | None
     # None if it cannot be told, because of a mistake or before the item's turn.
     footprint: Footprint | None
     cluster: str | None = None
     mistakes: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} ({self.name})" if self.name else self.label
+
+    def report_entry(self, name: str) -> dict[str, Any]:
+        result = {"failed": bool(self.mistakes), "msg": "\n".join(self.mistakes), "cluster": self.cluster}
+        return report_entry([{**result, "conditions": []}], name, self.namespace, ())
 
     def for_sets(self) -> dict[str, Any]:
         """Return what a set of manifests needs to know of this item."""
@@ -66,7 +76,7 @@ class ItemCheck:
         try:
             items = self._items(job)
         except Failure as failure:
-            return [CheckedItem(job, job.items_variable, None, None, mistakes=_mistakes(job, str(failure)))]
+            return [CheckedItem(job, job.items_variable, None, None, None, mistakes=_mistakes(job, str(failure)))]
         prepare = import_module(f"..action.{job.module}", __package__).ActionModule.prepare
         return [self._check(job, f"{job.items_variable}[{index}]", item, prepare) for index, item in enumerate(items)]
 
@@ -79,13 +89,15 @@ class ItemCheck:
             options = options_of(self._action, item)
             params = self._params(job, options, prepare)
             check_common(job.operation, params, no_log=self._action.is_no_log)
-            return CheckedItem(job, label, name_of(options), job.check(params), self._cluster(params))
+            return CheckedItem(
+                job, label, name_of(options), namespace_of(options), job.check(params), self._cluster(params)
+            )
         except Exception as error:
             mask = VaultMask([*self._action.given, (job.operation, options)])
             mistakes = _mistakes(job, mask.text(str(as_failure(error))))
         footprint = None if mistakes else self._footprint_so_far(job, item, prepare)
         name = name_of(options or item)
-        return CheckedItem(job, label, name and mask.text(name), footprint, mistakes=mistakes)
+        return CheckedItem(job, label, name and mask.text(name), namespace_of(options), footprint, mistakes=mistakes)
 
     def _params(self, job: Job, options: Params, prepare: Any) -> Params:
         arguments = self._action.with_anchored_paths(role_arguments(job, self._connection, plain(options)))

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ..module_utils._failure import Failure, about
-from ..module_utils._input import names
 from ..module_utils._input.plain import plain
 from ..module_utils._jobs.job import Job
 from ..module_utils._run.each import Batch
 from ..module_utils._task.operation import Params
 from ._action import OperationAction, Result
-from ._entries import templated
+from ._entries import namespace_of, templated
 from ._reports import report_entry, role_lines
 from ._stats import as_stats
 from ._vaulted import VaultMask
@@ -80,7 +79,7 @@ class RoleRun:
         results = result.get("results") or [result] * len(batch.entries)
         report = [
             report_entry(
-                [each], name or f"{self._job.items_variable}[{position}]", _namespace_of(entry), self._job.published
+                [each], name or f"{self._job.items_variable}[{position}]", namespace_of(entry), self._job.published
             )
             for position, (name, entry, each) in enumerate(zip(batch.names, batch.entries, results, strict=True))
         ]
@@ -105,8 +104,3 @@ class RoleRun:
         variables = list(self._plan.get("result_variables", ()))
         earlier = variables[: variables.index(self._job.result_variable)] if variables else []
         return [self._action.variables.get(name) or {} for name in earlier]
-
-
-def _namespace_of(entry: Params) -> str | None:
-    """One that is not valid may be a secret in the wrong place."""
-    return entry["namespace"] if names.NAMESPACE.accepts(entry.get("namespace")) else None

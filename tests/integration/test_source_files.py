@@ -48,7 +48,7 @@ def test_folders_templates_and_files_as_people_save_them(project, kube, way):
     }
 
 
-def test_each_bad_file_is_named_and_the_rest_is_applied(project, kube):
+def test_each_bad_file_is_named_and_the_role_applies_the_rest_where_site_applies_nothing(project, kube):
     project.write("good.yml", text("good"))
     project.write("undefined.j2", "{{ nobody }}")
     project.write("syntax.j2", "{% if %}")
@@ -59,6 +59,9 @@ def test_each_bad_file_is_named_and_the_rest_is_applied(project, kube):
     causes = ["operatorless_project_dir", "'nobody' is undefined", "Syntax error", "UTF-8", "has no file"]
     assert [error.partition(":")[0] for error in errors] == sources[:-1]
     assert all(cause in error for cause, error in zip(causes, errors, strict=True)), errors
+    assert values(kube) == {}
+    run = project.tasks([{"include_role": {"name": "operatorless.k8s.installer"}}], "-e@vars.yml", fails=True)
+    assert run.report["localhost"]["installer"][0]["errors"] == errors
     assert values(kube) == {"good": "value"}
 
 

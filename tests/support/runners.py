@@ -150,8 +150,12 @@ class Tasks:
         result = self(module, **arguments)
         assert result.changed
         assert (predicted.changed, predicted.resources) == (True, result.resources)
-        assert predicted.differences == result.differences
-        actions = dict(zip(object_names(result.resources), (each["action"] for each in result.resources), strict=True))
-        assert [name for name in actions if actions[name] == "updated" and not result.differences.get(name)] == []
+        assert predicted.differences.keys() == result.differences.keys()
+        for name, resource in zip(object_names(result.resources), result.resources, strict=True):
+            if resource["action"] == "updated":
+                assert predicted.differences[name] == result.differences[name] != []
+            if resource["action"] == "recreated":
+                # What the server makes up for a new object, such as a Service's address, cannot be foreseen.
+                assert set() < set(predicted.differences[name]) <= set(result.differences[name])
         self.only_reads(module, **arguments)
         return result

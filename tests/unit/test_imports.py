@@ -33,11 +33,9 @@ def test_a_machine_without_cryptography_gets_the_usual_message(job):
     script = f"""
 import sys
 sys.modules["cryptography"] = None
-import plugins.module_utils._jobs.{job}.job
-from plugins.module_utils._run.execute import check_common
-try:
-    check_common(None, {{}}, no_log=False)
-except Exception as failure:
-    print(failure)
+from plugins.module_utils._jobs.{job}.job import JOB
+from plugins.module_utils._run.execute import Mode, execute
+params = JOB.operation.validate({{"name": "a", "namespace": "a"}}, is_partial=True)
+print(execute(JOB.operation, params, Mode(environ={{}}))["msg"])
 """
     assert b"Failed to import the required Python library (cryptography)" in output_of(script)

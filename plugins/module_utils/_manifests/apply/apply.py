@@ -7,6 +7,7 @@ from ..._failure import Failure, about
 from ..._input.pointers import Pointer
 from ..._objects.compare import merge
 from ..._objects.fieldsets import describe, value_at
+from ..._objects.managers import fields_of, transfer
 from ..._objects.metadata import dig, labels_of, owns_its_claims
 from ..._objects.resources import SECRET, Object
 from ..._task.context import Task
@@ -169,7 +170,11 @@ class Apply(SetChange):
         self.clear_the_way(threat, replacement)
         if owns_its_claims(live) and dig(live, "spec", "selector") != dig(plan.body, "spec", "selector"):
             self._warn("its old pods stay, so that their claims do; delete the pods to let the new ones start")
-        return replacement if self.task.check_mode else self._create(replacement)
+        if not self.task.check_mode:
+            return self._create(replacement)
+        # No dry run works while the old object exists. Every manager's fields go with it, and the defaults come back.
+        manager = self.manifest_set.manager
+        return merge(replacement, transfer(live, manager, fields_of), manager, keeps_defaults=True)
 
     def _warn(self, message: str) -> None:
         self.task.report.warn(f"{self.ref}: {message}")
