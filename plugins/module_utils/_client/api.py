@@ -1,10 +1,11 @@
-"""The Kubernetes verbs that the engine uses, on plain dictionaries."""
+"""The Kubernetes verbs that the collection uses, on plain dictionaries."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
@@ -34,7 +35,7 @@ class Api:
         self._transport = transport
 
     def get(self, ref: Ref) -> Object | None:
-        """Return None only if the server says that the object does not exist."""
+        """Return the object. None only if the server says that it does not exist."""
         if ref in self.read_ahead:
             return self.read_ahead.pop(ref)
         try:
@@ -106,7 +107,7 @@ class Api:
         return self._merge(ref, f"{ref.path}/status", seen, {"status": status}, _write_query(manager, dry_run=False))
 
     def delete(self, ref: Ref, seen: Object, *, orphan: bool = False) -> bool:
-        """Return whether the object is gone already, rather than held by a finalizer or a grace period."""
+        """Delete the object that was `seen`. Return whether it is gone, and not held by a finalizer or grace period."""
         # A Secret may have gained a key since it was read. Other kinds change too often for that precondition.
         fields = ("uid", "resourceVersion") if ref.resource == SECRET else ("uid",)
         policy = "Orphan" if orphan else "Background"
@@ -120,12 +121,14 @@ class Api:
         return self._send(ref.resource, Request("PATCH", path, query, body, _MERGE_PATCH))
 
     def _pages(self, resource: Resource, namespace: str | None, query: dict[str, str], accept: str) -> list[Object]:
+        """Return all pages of a list, starting again if the server forgets its position."""
         pages: list[Object] = []
         attempts = 1
         while not pages or pages[-1]["metadata"].get("continue"):
             position = {"continue": pages[-1]["metadata"]["continue"]} if pages else {}
-            request = Request("GET", resource.path(namespace), {**query, "limit": str(_PAGE_SIZE), **position})
-            request.accept = accept
+            request = Request(
+                "GET", resource.path(namespace), {**query, "limit": str(_PAGE_SIZE), **position}, accept=accept
+            )
             try:
                 pages.append(self._send(resource, request))
             except Refusal as refusal:
@@ -137,8 +140,7 @@ class Api:
         return pages
 
     def _send(self, resource: Resource, request: Request) -> Object:
-        request.about_secret = resource == SECRET
-        answer = self._transport.send(request)
+        answer = self._transport.send(replace(request, about_secret=resource == SECRET))
         return answer if isinstance(answer, dict) else {}
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from .._failure import Failure
 from .kubeconfig import Context, load_context
+from .proxy import proxy_for
 
 CONNECTION_OPTIONS: dict[str, dict[str, Any]] = {
     "kubeconfig": {"type": "raw"},
@@ -36,46 +36,75 @@ _IMPERSONATION_FIELDS = ("as", "as-groups", "as-uid", "as-user-extra")
 
 def resolve(params: Mapping[str, Any], environ: Mapping[str, str]) -> Context:
     """Fold the task's options and the environment into one kubeconfig context."""
-    options = _with_environment({name: params.get(name) for name in CONNECTION_OPTIONS}, environ)
-    cluster, user = (dict(entry) for entry in _base_context(options, environ))
+    given = _given_options(params)
+    options = {**_usable_variables(given, _auth_variables(environ)), **given}
+    base = _base_context(options, environ)
+    return Context(_cluster(base.cluster, options, environ), _user(base.user, options))
 
-    cluster["server"] = _server_url(options.get("host") or cluster.get("server"))
+
+def _cluster(base: Mapping[str, Any], options: dict[str, Any], environ: Mapping[str, str]) -> dict[str, Any]:
+    cluster = {**base, "server": _server_url(options.get("host") or base.get("server"))}
     if "ca_cert" in options:
         cluster.update({"certificate-authority": options["ca_cert"], "certificate-authority-data": None})
         cluster.pop("insecure-skip-tls-verify", None)
     if "validate_certs" in options:
         cluster["insecure-skip-tls-verify"] = not options["validate_certs"]
-    cluster["proxy-url"] = _proxy_for(cluster, options, environ)
+    cluster["proxy-url"] = proxy_for(cluster, options, environ)
+    return cluster
 
-    # The server prefers a certificate to a token, so the kubeconfig's credentials must not stay beside the task's.
-    if own := {field: options[name] for name, field in _USER_FIELDS.items() if name in options}:
-        user = {**own, **{field: user[field] for field in _IMPERSONATION_FIELDS if field in user}}
+
+def _user(base: Mapping[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    user = dict(base)
+    if _has_credentials(options):
+        # The server prefers a certificate to a token, so the kubeconfig's credentials must not stay beside the task's.
+        user = {field: options[name] for name, field in _USER_FIELDS.items() if name in options}
+        user.update({field: base[field] for field in _IMPERSONATION_FIELDS if field in base})
     if "impersonate_user" in options:
-        user = {**user, **dict.fromkeys(_IMPERSONATION_FIELDS), "as": options["impersonate_user"]}
+        user.update({**dict.fromkeys(_IMPERSONATION_FIELDS), "as": options["impersonate_user"]})
     if "impersonate_groups" in options:
         user["as-groups"] = options["impersonate_groups"]
-    return Context(cluster, user)
+    return user
 
 
-def _with_environment(task: dict[str, Any], environ: Mapping[str, str]) -> dict[str, Any]:
-    if task["kubeconfig"] in ("", [], {}):
+def _has_credentials(options: Mapping[str, Any]) -> bool:
+    return any(name in options for name in _USER_FIELDS)
+
+
+def _given_options(params: Mapping[str, Any]) -> dict[str, Any]:
+    if params.get("kubeconfig") in ("", [], {}):
         raise Failure("kubeconfig is empty; leave it out to use the environment's cluster")
-    given = {name: value for name, value in task.items() if value not in (None, "", [])}
-    ambient = _auth_variables(environ)
-    names_other_host = "host" in ambient and (
-        _server_url(given["host"]) != _server_url(ambient["host"]) if "host" in given else "context" in given
-    )
-    if "kubeconfig" in given or names_other_host:
-        usable = (
-            ("proxy", "no_proxy") if "kubeconfig" in given or "host" in given else ("proxy", "no_proxy", "kubeconfig")
-        )
-        ambient = {name: value for name, value in ambient.items() if name in usable}
-    elif "host" in given and "context" not in given and "host" not in ambient:
-        # An ambient kubeconfig lends its credentials only to its own server: see _base_context.
-        ambient = {f"ambient_{name}" if name in ("kubeconfig", "context") else name: ambient[name] for name in ambient}
-    if given.keys() & _USER_FIELDS.keys():
+    return {name: params[name] for name in CONNECTION_OPTIONS if params.get(name) not in (None, "", [])}
+
+
+def _usable_variables(given: Mapping[str, Any], ambient: dict[str, Any]) -> dict[str, Any]:
+    """Return the environment's options that fit the task's, so that no credential reaches another cluster."""
+    if _overrules_ambient_host(given, ambient) or "kubeconfig" in given:
+        return _for_another_cluster(given, ambient)
+    if _has_credentials(given):
         ambient = {name: value for name, value in ambient.items() if name not in _USER_FIELDS}
-    return {**ambient, **given}
+    if "host" in given and "context" not in given and "host" not in ambient:
+        return _with_kubeconfig_set_aside(ambient)
+    return ambient
+
+
+def _overrules_ambient_host(given: Mapping[str, Any], ambient: Mapping[str, Any]) -> bool:
+    if "host" not in ambient:
+        return False
+    if "host" in given:
+        return _server_url(given["host"]) != _server_url(ambient["host"])
+    return "context" in given
+
+
+def _for_another_cluster(given: Mapping[str, Any], ambient: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the proxy, and for a task that names only a context the kubeconfig in which to find it."""
+    names_only_context = "kubeconfig" not in given and "host" not in given
+    usable = ("proxy", "no_proxy", "kubeconfig") if names_only_context else ("proxy", "no_proxy")
+    return {name: value for name, value in ambient.items() if name in usable}
+
+
+def _with_kubeconfig_set_aside(ambient: Mapping[str, Any]) -> dict[str, Any]:
+    """Rename the kubeconfig and its context, so that only `_lent_context` uses them."""
+    return {f"ambient_{name}" if name in ("kubeconfig", "context") else name: ambient[name] for name in ambient}
 
 
 def _auth_variables(environ: Mapping[str, str]) -> dict[str, Any]:
@@ -99,22 +128,30 @@ def _convert(text: str, kind: str, variable: str) -> object:
 
 
 def _base_context(options: dict[str, Any], environ: Mapping[str, str]) -> Context:
+    """Return the context on top of which the other options go."""
     context = options.get("context")
     if "kubeconfig" in options:
         found = load_context(options["kubeconfig"], context, must_exist=True)
         if found is None:
-            raise Failure("the kubeconfig is empty")
+            raise Failure("the kubeconfig is empty; give one that has a cluster and a context")
         return found
     default = options.get("ambient_kubeconfig") or environ.get("KUBECONFIG") or "~/.kube/config"
     if "host" in options and not context:
-        has_credentials = options.keys() & _USER_FIELDS.keys()
-        found = None if has_credentials else load_context(default, options.get("ambient_context"), must_exist=False)
-        is_same_server = found and _server_url(found.cluster.get("server")) == _server_url(options["host"])
-        return found if found and is_same_server else Context({}, {})
-    found = load_context(default, context, must_exist=bool(context)) or (None if context else _in_cluster(environ))
+        return _lent_context(default, options) or Context({}, {})
+    found = load_context(default, context, must_exist=bool(context))
+    if found is None and not context:
+        found = _in_cluster(environ)
     if found is None:
         raise Failure(f"no cluster is configured: {default} is missing or empty. Set kubeconfig, or host and api_key")
     return found
+
+
+def _lent_context(kubeconfig: str, options: Mapping[str, Any]) -> Context | None:
+    """Return the ambient context, if `host` is its own server and the task has no credentials."""
+    if _has_credentials(options):
+        return None
+    found = load_context(kubeconfig, options.get("ambient_context"), must_exist=False)
+    return found if found and _server_url(found.cluster.get("server")) == _server_url(options["host"]) else None
 
 
 def _in_cluster(environ: Mapping[str, str]) -> Context | None:
@@ -138,24 +175,3 @@ def _server_url(host: object) -> str:
     if not is_valid or any(character in url for character in "@?# \t\n"):
         raise Failure("the API server's address must have the form https://HOST[:PORT][/PATH]")
     return url
-
-
-def _proxy_for(cluster: dict[str, Any], options: dict[str, Any], environ: Mapping[str, str]) -> str | None:
-    server = urlsplit(cluster["server"])
-    proxy, exceptions = options.get("proxy") or cluster.get("proxy-url"), options.get("no_proxy", "")
-    if not proxy:
-        proxy = environ.get(f"{server.scheme.upper()}_PROXY") or environ.get(f"{server.scheme}_proxy")
-        ambient = environ.get("NO_PROXY") or environ.get("no_proxy", "")
-        exceptions = f"{exceptions},{ambient},localhost,127.0.0.0/8,::1"
-    entries = filter(None, (entry.strip().lower() for entry in exceptions.split(",")))
-    if not proxy or any(_is_exempt(server.hostname or "", server.netloc.lower(), entry) for entry in entries):
-        return None
-    return str(proxy if "://" in proxy else f"http://{proxy}")
-
-
-def _is_exempt(host: str, host_and_port: str, entry: str) -> bool:
-    try:
-        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
-    except ValueError:
-        suffix = "." + entry.lstrip("*.")
-        return entry == "*" or f".{host}".endswith(suffix) or f".{host_and_port}".endswith(suffix)

@@ -31,7 +31,7 @@ def load_credentials(context: Context) -> Credentials:
     user = {**context.user, **provided_credentials(context)}
     headers = [*_authorization(user), *_impersonation(user)]
     if any(re.search(r"[\x00-\x1f\x7f]", value) for _, value in headers):
-        raise Failure("the token or the name to impersonate holds a line break or another control character")
+        raise Failure("the token or the name to impersonate holds a line break or another control character; remove it")
     # http.client sends header text as Latin-1, and the server reads it as UTF-8.
     return Credentials(
         [(name, value.encode().decode("latin-1")) for name, value in headers], _tls(context.cluster, user)
@@ -65,6 +65,12 @@ def _impersonation(user: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def _tls(cluster: dict[str, Any], user: dict[str, Any]) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 it rejects cluster CAs that kubectl accepts.
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    _load_trust(tls, cluster)
+    _load_client_certificate(tls, user)
+    return tls
+
+
+def _load_trust(tls: ssl.SSLContext, cluster: dict[str, Any]) -> None:
     if cluster.get("insecure-skip-tls-verify"):
         tls.check_hostname = False
         tls.verify_mode = ssl.CERT_NONE
@@ -77,14 +83,17 @@ def _tls(cluster: dict[str, Any], user: dict[str, Any]) -> ssl.SSLContext:
     else:
         tls.load_default_certs()
 
+
+def _load_client_certificate(tls: ssl.SSLContext, user: dict[str, Any]) -> None:
     certificate, key = _material(user, "client-certificate"), _material(user, "client-key")
-    if certificate or key:
-        with _nameless_file(certificate) as certificate_path, _nameless_file(key or certificate) as key_path:
-            try:
-                tls.load_cert_chain(certificate_path, key_path, password="")
-            except ssl.SSLError:
-                raise Failure("the client certificate and key are not a matching, unencrypted PEM pair") from None
-    return tls
+    if not (certificate or key):
+        return
+    with _nameless_file(certificate) as certificate_path, _nameless_file(key or certificate) as key_path:
+        try:
+            tls.load_cert_chain(certificate_path, key_path, password="")
+        except ssl.SSLError:
+            fault = "the client certificate and key are not a matching, unencrypted PEM pair"
+            raise Failure(f"{fault}; check client_cert and client_key, or the kubeconfig's user") from None
 
 
 def _material(entry: dict[str, Any], field: str) -> bytes:
@@ -105,7 +114,7 @@ def _read_file(path: str, what: str) -> bytes:
 
 @contextmanager
 def _nameless_file(content: bytes) -> Iterator[str]:
-    """OpenSSL wants a path. This one disappears with the process, however that ends."""
+    """Yield a path to `content`, for OpenSSL. The file disappears with the process, however that ends."""
     in_memory = hasattr(os, "memfd_create")
     with os.fdopen(os.memfd_create("credential"), "w+b") if in_memory else tempfile.TemporaryFile() as file:
         file.write(content)

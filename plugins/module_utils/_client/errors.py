@@ -47,7 +47,7 @@ class Unavailable(RequestFailure):
 class Refusal(RequestFailure):
     """An answer from the server other than success."""
 
-    def __init__(self, code: int, body: bytes, *, about_secret: bool) -> None:
+    def __init__(self, code: int, body: bytes, *, about_secret: bool, is_write: bool = False) -> None:
         status = _parse_status(body)
         if about_secret:
             status = _without_admissions_words(status)
@@ -58,7 +58,8 @@ class Refusal(RequestFailure):
         self._causes: list[dict[str, str]] = details.get("causes") or []
         is_namespace = code == HTTPStatus.NOT_FOUND and details.get("kind") == "namespaces"
         self.missing_namespace: str | None = details.get("name") if is_namespace else None
-        super().__init__(self._explain(about_secret=about_secret))
+        is_server_fault = self.is_transient and code >= HTTPStatus.INTERNAL_SERVER_ERROR
+        super().__init__(self._explain(about_secret=about_secret), may_have_written=is_write and is_server_fault)
 
     @property
     def is_transient(self) -> bool:

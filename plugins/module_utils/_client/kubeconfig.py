@@ -28,15 +28,11 @@ class Context(NamedTuple):
 
 
 def load_context(source: object, name: str | None, *, must_exist: bool) -> Context | None:
-    """Return None if `source` (a mapping, its text, or paths) holds no configuration at all."""
+    """Return the named or current context of `source`: a mapping, its text, or paths. None if that is empty."""
     configs = [(config, folder) for config, folder in _read(source, must_exist=must_exist) if config]
     if not configs:
         return None
-    entries: dict[tuple[str, str], dict[str, Any]] = {}
-    for config, folder in configs:
-        for section, field in _SECTIONS.items():
-            for entry in _entries(config, section, field):
-                entries.setdefault((field, str(entry["name"])), _anchored(entry.get(field) or {}, folder))
+    entries = _merged_entries(configs)
     name = name or next((config["current-context"] for config, _ in configs if config.get("current-context")), None)
     if not name:
         raise Failure("the kubeconfig has no current-context; set the option context")
@@ -48,12 +44,22 @@ def load_context(source: object, name: str | None, *, must_exist: bool) -> Conte
         return entries[field, str(wanted)]
 
     context = find("context", name)
-    return Context(
-        find("cluster", context.get("cluster")), find("user", context["user"]) if context.get("user") else {}
-    )
+    cluster = find("cluster", context.get("cluster"))
+    return Context(cluster, find("user", context["user"]) if context.get("user") else {})
+
+
+def _merged_entries(configs: list[tuple[dict[str, Any], Path]]) -> dict[tuple[str, str], dict[str, Any]]:
+    """Return every cluster, user and context, by that word and its name. The first file to have one wins."""
+    entries: dict[tuple[str, str], dict[str, Any]] = {}
+    for config, folder in configs:
+        for section, field in _SECTIONS.items():
+            for entry in _entries(config, section, field):
+                entries.setdefault((field, str(entry["name"])), _anchored(entry.get(field) or {}, folder))
+    return entries
 
 
 def _read(source: object, *, must_exist: bool) -> list[tuple[dict[str, Any], Path]]:
+    """Return each kubeconfig in `source`, with the folder that its paths are relative to."""
     if isinstance(source, dict):
         return [(source, Path())]
     if isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
@@ -67,7 +73,7 @@ def _read(source: object, *, must_exist: bool) -> list[tuple[dict[str, Any], Pat
         raise Failure("kubeconfig is neither an existing path nor a kubeconfig; if it is base64, decode it")
     present = [path for path in paths if path.exists()]
     if must_exist and not present:
-        raise Failure(f"the kubeconfig {os.pathsep.join(map(str, paths))} does not exist")
+        raise Failure(f"the kubeconfig {os.pathsep.join(map(str, paths))} does not exist; check the path")
     return [(_read_file(path), path.absolute().parent) for path in present]
 
 
@@ -76,7 +82,7 @@ def _read_file(path: Path) -> dict[str, Any]:
         try:
             return load_mapping(path.read_bytes())
         except OSError as error:
-            raise Failure(error.strerror) from None
+            raise Failure(f"{error.strerror}; check that it is a file that you can read") from None
 
 
 def _entries(config: dict[str, Any], section: str, field: str) -> list[dict[str, Any]]:

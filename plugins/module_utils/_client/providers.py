@@ -42,20 +42,23 @@ def _run_plugin(context: Context) -> dict[str, str]:
     try:
         status = ExecProvider(ConfigNode("exec", plugin), **arguments).run()
     except OSError as error:
-        raise Failure(f"{subject} cannot be run: {error.strerror}") from None
+        raise Failure(f"{subject} cannot be run: {error.strerror}; install it, or correct its path") from None
     except Exception as error:
         # The SDK's message quotes the plugin's output, which may hold a credential.
         code = re.search(r"process returned (-?\d+)", str(error))
         outcome = f"exited with {code[1]}" if code else "gave no valid ExecCredential"
         raise Failure(f"{subject} {outcome}; run it by hand to see why") from None
-
-    fields = {"client-certificate-data": "clientCertificateData", "client-key-data": "clientKeyData"}
-    provided = {field: to_base64(status[key].encode()) for field, key in fields.items() if (status or {}).get(key)}
-    if (status or {}).get("token"):
-        provided["token"] = status["token"]
+    provided = _user_fields(status or {})
     if not provided:
-        raise Failure(f"{subject} gave neither a token nor a client certificate")
+        raise Failure(f"{subject} gave neither a token nor a client certificate; run it by hand to see why")
     return provided
+
+
+def _user_fields(status: dict[str, str]) -> dict[str, str]:
+    """Return an ExecCredential's status as a kubeconfig's `user` has it."""
+    pem_fields = {"client-certificate-data": "clientCertificateData", "client-key-data": "clientKeyData"}
+    fields = {field: to_base64(status[key].encode()) for field, key in pem_fields.items() if status.get(key)}
+    return {**fields, "token": status["token"]} if status.get("token") else fields
 
 
 def _ask_auth_provider(context: Context) -> dict[str, str]:

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import json
 import random
-import socket
-import ssl
 import threading
 import time
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import urlencode
 
 from .._failure import Failure
 from .._libraries import required
-from .credentials import can_be_renewed, load_credentials
+from .credentials import can_be_renewed
 from .errors import Refusal, RequestFailure, Unavailable
 from .kubeconfig import Context
+from .network_faults import NetworkFault, network_fault
+from .pool import Pool, open_pool
 from .progress import Progress, Wait
 
 with required("kubernetes"):
@@ -31,10 +30,9 @@ PARALLEL_REQUESTS = 8
 # and a thousand others must not each take as long.
 _MOST_LASTING_FAULTS = 2 * PARALLEL_REQUESTS
 _SHORT_RETRY_SECONDS = 2
-_HEADERS = {"User-Agent": "operatorless", "Accept-Encoding": "gzip"}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Request:
     method: str
     path: str
@@ -50,14 +48,14 @@ class Request:
 
 
 def pauses(first: float = 0.05, longest: float = 4.0) -> Iterator[float]:
-    """Exponential backoff with jitter."""
+    """Yield the seconds to sleep between attempts: doubling up to `longest`, with jitter."""
     while True:
         yield random.uniform(first / 2, first)
         first = min(first * 2, longest)
 
 
 class Transport:
-    """Safe to share between threads."""
+    """Sends requests to one API server. Safe to share between threads."""
 
     def __init__(self, context: Context, request_timeout: float, retry_timeout: float, progress: Progress) -> None:
         self.url: str = context.cluster["server"]
@@ -66,158 +64,114 @@ class Transport:
         self._request_timeout = request_timeout
         self._retry_timeout = retry_timeout
         self._lock = threading.Lock()
-        self._session = self._connect()
+        self._pool = open_pool(context, PARALLEL_REQUESTS, request_timeout)
         # Once one request has waited in vain, a thousand others must not each wait as long.
         self._outage: str | None = None
         self._lasting_faults = 0
 
     def close(self) -> None:
-        self._session[0].clear()
+        self._pool.connections.clear()
 
     def send(self, request: Request) -> Any:
+        """Return the server's answer, or raise RequestFailure once retrying is of no use."""
         with self.progress.waiting(f"waiting for an answer from {self.url}", self._request_timeout) as waiting:
             return self._send_with_retries(request, waiting)
 
     def _send_with_retries(self, request: Request, waiting: Wait) -> Any:
-        deadline = time.monotonic() + self._retry_seconds()
+        deadline, backoff = time.monotonic() + self._retry_seconds(), pauses()
         may_have_written, may_renew = False, can_be_renewed(self._context)
-        for pause in pauses():
-            session = self._session
+        while True:
+            pool, pause = self._pool, next(backoff)
             try:
-                return self._attempt(request, *session)
-            except _Setback as setback:
-                failure, wait, is_transient = setback.failure, setback.retry_after or pause, setback.is_transient
-            may_have_written = failure.may_have_written = may_have_written or failure.may_have_written
-            if isinstance(failure, Refusal) and failure.code == HTTPStatus.UNAUTHORIZED:
-                if may_renew:
-                    may_renew = False
-                    self._renew(session, failure)
-                    continue
-                message = f"the API server {self.url} rejected the credentials; check the token or certificate"
-                failure = Unavailable(message, may_have_written=may_have_written)
+                return self._attempt(request, pool)
+            except _Setback as caught:
+                setback = caught
+            may_have_written |= setback.failure.may_have_written
             remaining = deadline - time.monotonic()
-            if not (is_transient and remaining > 0):
-                break
-            waiting.description, waiting.limit = f"retrying, because {failure}", self._retry_seconds()
-            time.sleep(min(wait, remaining))
-        self._lasting_faults += is_transient
-        if isinstance(failure, Unavailable):
-            self._outage = self._outage or str(failure)
-            failure.args = (self._outage,)
-        raise failure
+            if setback.rejects_credentials and may_renew:
+                may_renew = False
+                self._renew_credentials(pool, may_have_written=may_have_written)
+            elif setback.is_transient and remaining > 0:
+                waiting.description, waiting.limit = f"retrying, because {setback.failure}", self._retry_seconds()
+                time.sleep(min(setback.retry_after or pause, remaining))
+            else:
+                raise self._give_up(setback, may_have_written=may_have_written)
+
+    def _give_up(self, setback: _Setback, *, may_have_written: bool) -> RequestFailure:
+        """Return the request's final failure. One that is not about its object ends all later requests too."""
+        self._lasting_faults += setback.is_transient
+        if setback.rejects_credentials:
+            cause = f"the API server {self.url} rejected the credentials; check the token or certificate"
+        elif isinstance(setback.failure, Unavailable):
+            cause = str(setback.failure)
+        else:
+            setback.failure.may_have_written = may_have_written
+            return setback.failure
+        self._outage = self._outage or cause
+        return Unavailable(self._outage, may_have_written=may_have_written)
 
     def _retry_seconds(self) -> float:
         is_widespread = self._lasting_faults >= _MOST_LASTING_FAULTS
         return min(self._retry_timeout, _SHORT_RETRY_SECONDS) if is_widespread else self._retry_timeout
 
-    def _attempt(self, request: Request, pool: urllib3.PoolManager, headers: urllib3.HTTPHeaderDict) -> Any:
+    def _attempt(self, request: Request, pool: Pool) -> Any:
+        """Send the request once, and return the answer or raise _Setback."""
         if self._outage:
             raise _Setback(Unavailable(self._outage), is_transient=False)
-        headers = headers.copy()
+        response = self._exchange(request, pool)
+        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+            refusal = Refusal(
+                response.status, response.data, about_secret=request.about_secret, is_write=request.is_write
+            )
+            retry_after = response.headers.get("Retry-After", "")
+            raise _Setback(refusal, refusal.is_transient, int(retry_after) if retry_after.isdecimal() else 0)
+        return self._decoded(request, response.data)
+
+    def _exchange(self, request: Request, pool: Pool) -> urllib3.BaseHTTPResponse:
+        headers = pool.headers.copy()
         headers["Accept"] = request.accept
         if request.body is not None:
             headers["Content-Type"] = request.content_type
         url = self.url + request.path + (f"?{urlencode(request.query)}" if request.query else "")
         try:
-            response = pool.request(request.method, url, body=request.body, headers=headers, redirect=False)
+            return pool.connections.request(request.method, url, body=request.body, headers=headers, redirect=False)
         except urllib3.exceptions.HTTPError as error:
-            raise self._connection_setback(error, request) from None
-        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-            refusal = Refusal(response.status, response.data, about_secret=request.about_secret)
-            is_server_fault = refusal.is_transient and response.status >= HTTPStatus.INTERNAL_SERVER_ERROR
-            refusal.may_have_written = request.is_write and is_server_fault
-            retry_after = response.headers.get("Retry-After", "")
-            raise _Setback(refusal, refusal.is_transient, int(retry_after) if retry_after.isdecimal() else 0)
+            raise self._unreachable(request, network_fault(error, self._request_timeout)) from None
+
+    def _decoded(self, request: Request, body: bytes) -> Any:
         try:
             if "watch" in request.query:
-                return {"events": [json.loads(line) for line in response.data.splitlines()]}
-            return json.loads(response.data)
+                return {"events": [json.loads(line) for line in body.splitlines()]}
+            return json.loads(body)
         except ValueError:
             message = f"{self.url} did not answer in JSON; check that it is a Kubernetes API server"
             raise _Setback(Unavailable(message, may_have_written=request.is_write), is_transient=True) from None
 
-    def _connection_setback(self, error: Exception, request: Request) -> _Setback:
-        causes = list(_causes(error))
-        was_sent = not any(
-            isinstance(cause, (urllib3.exceptions.ConnectTimeoutError, urllib3.exceptions.ProxyError))
-            for cause in causes
-        )
-        reason, is_transient = _diagnose(causes, self._request_timeout)
+    def _unreachable(self, request: Request, fault: NetworkFault) -> _Setback:
         route = " through the proxy" if self._context.cluster.get("proxy-url") else ""
-        message = f"cannot reach the API server {self.url}{route}: {reason}"
-        return _Setback(
-            Unavailable(message, may_have_written=request.is_write and was_sent and is_transient), is_transient
-        )
+        message = f"cannot reach the API server {self.url}{route}: {fault.reason}"
+        failure = Unavailable(message, may_have_written=request.is_write and fault.may_have_arrived)
+        return _Setback(failure, fault.is_transient)
 
-    def _renew(self, rejected: object, cause: RequestFailure) -> None:
+    def _renew_credentials(self, rejected: Pool, *, may_have_written: bool) -> None:
+        """Replace the `rejected` pool, unless another thread has done so already."""
         with self._lock:
             try:
-                if self._session is rejected:
-                    self._session = self._connect()
+                if self._pool is rejected:
+                    self._pool = open_pool(self._context, PARALLEL_REQUESTS, self._request_timeout)
             except Failure as failure:
                 self._outage = str(failure)
-                raise Unavailable(self._outage, may_have_written=cause.may_have_written) from None
-
-    def _connect(self) -> tuple[urllib3.PoolManager, urllib3.HTTPHeaderDict]:
-        credentials = load_credentials(self._context)
-        headers = urllib3.response.HTTPHeaderDict(_HEADERS)  # type: ignore[attr-defined]  # As urllib3 1 has it.
-        for name, value in credentials.headers:
-            headers.add(name, value)
-        settings: dict[str, Any] = {"maxsize": PARALLEL_REQUESTS, "block": True}
-        settings.update(retries=False, timeout=self._request_timeout)
-        if self.url.startswith("https:"):
-            settings.update(ssl_context=credentials.tls, cert_reqs=credentials.tls.verify_mode)
-            settings["server_hostname"] = self._context.cluster.get("tls-server-name") or None
-        if urllib3.__version__.startswith("1."):  # type: ignore[attr-defined]
-            # urllib3 1 hands OpenSSL no name for an IP address, and checks names itself where OpenSSL does not.
-            credentials.tls.check_hostname = False
-        if credentials.tls.verify_mode == ssl.CERT_NONE:
-            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-        proxy = self._context.cluster.get("proxy-url")
-        return _proxy_pool(proxy, settings) if proxy else urllib3.PoolManager(**settings), headers
+                raise Unavailable(self._outage, may_have_written=may_have_written) from None
 
 
 @dataclass
 class _Setback(Exception):
+    """The failure of one attempt at a request."""
+
     failure: RequestFailure
     is_transient: bool
     retry_after: int = 0
 
-
-def _proxy_pool(url: str, settings: dict[str, Any]) -> urllib3.PoolManager:
-    try:
-        parts = urlsplit(url)
-        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None
-        headers = urllib3.make_headers(proxy_basic_auth=login)
-        return urllib3.ProxyManager(
-            f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", proxy_headers=headers, **settings
-        )
-    except (ValueError, urllib3.exceptions.HTTPError):
-        raise Failure("the proxy must have the form http[s]://[USER:PASSWORD@]HOST[:PORT]") from None
-
-
-def _causes(error: BaseException) -> Iterator[BaseException]:
-    yield error
-    inner = next((each for each in error.args if isinstance(each, BaseException)), error.__cause__ or error.__context__)
-    if inner is not None:
-        yield from _causes(inner)
-
-
-def _diagnose(causes: list[BaseException], timeout: float) -> tuple[str, bool]:
-    """Return the reason in plain words, and whether it may pass."""
-    for cause in reversed(causes):
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return f"its certificate is not trusted ({cause.verify_message}); check ca_cert and the address", False
-        if type(cause).__name__ == "CertificateError":
-            return "its certificate is not trusted (it is for another name); check the address", False
-        if isinstance(cause, ssl.SSLError) and cause.reason and "EOF" not in cause.reason:
-            return f"TLS failed ({cause.reason}); check the address and the client certificate", False
-        if isinstance(cause, socket.timeout):
-            return f"no answer within {timeout:g} s; check the address, or raise request_timeout", True
-        if isinstance(cause, socket.gaierror):
-            return "its name cannot be resolved; check the address", cause.errno == socket.EAI_AGAIN
-        if isinstance(cause, OSError) and str(cause).startswith("Tunnel connection failed"):
-            return str(cause).lower(), " 40" not in str(cause)
-        if isinstance(cause, OSError) and cause.strerror and not isinstance(cause, ssl.SSLError):
-            return f"{cause.strerror.lower()}; check the address and that the server is running", True
-    return "the connection broke", True
+    @property
+    def rejects_credentials(self) -> bool:
+        return isinstance(self.failure, Refusal) and self.failure.code == HTTPStatus.UNAUTHORIZED
