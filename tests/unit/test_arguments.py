@@ -45,14 +45,17 @@ def values(draw, option):
         return draw(st.lists(values({**option, "type": option.get("elements", "raw")}), max_size=2))
     if "options" in option:
         return draw(arguments(option["options"]))
-    return draw(st.sampled_from(option["choices"]) if "choices" in option else BY_TYPE.get(option.get("type"), TEXTS))
+    if "choices" in option:
+        return draw(st.sampled_from([*option["choices"], "other"]))
+    return draw(BY_TYPE.get(option.get("type"), TEXTS))
 
 
 @st.composite
 def arguments(draw, spec):
     known = {alias: option for name, option in spec.items() for alias in (name, *option.get("aliases", ()))}
     names = [name for name, option in spec.items() if option.get("required") and draw(st.integers(0, 15)) < 15]
-    names += draw(st.lists(st.sampled_from([*known, "unknown"]), max_size=4))
+    names += draw(st.lists(st.sampled_from(list(known)), max_size=4))
+    names += ["unknown"] if draw(st.integers(0, 15)) == 15 else []
     return {name: draw(values(known.get(name, {}))) for name in names}
 
 
