@@ -114,7 +114,7 @@ def _load_json(text: str, *, verbatim: bool) -> list[Any] | None:
 
 
 def _count_json_values(text: str) -> int:
-    """Estimate from the punctuation outside strings, since the parser cannot be stopped once it has begun."""
+    """Estimate the number of values from the punctuation, since the parser cannot be stopped once it has begun."""
     unescaped = encode(text).replace(b"\\\\", b"").replace(b'\\"', b"")
     count = quotes = 0
     for start in range(0, len(unescaped), _CHUNK_BYTES):
@@ -135,7 +135,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _is_same(first: object, second: object) -> bool:
-    """Python alone takes true for 1."""
+    """Compare two values as JSON, since to Python true is 1."""
     check_depth([first, second])
     return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
 
@@ -179,10 +179,12 @@ def _load_yaml(text: str, resolve: Callable[[str], Any]) -> list[Any]:
             problem = "it is indented with a tab, or a value begins with @, ` or % and needs quotes"
         raise Failure(f"line {line} is not valid YAML: {problem}") from None
     except yaml.YAMLError:
-        raise Failure("it is not valid YAML: it holds control characters") from None
+        raise Failure("it is not valid YAML: it holds control characters; remove them") from None
 
 
 class _Builder:
+    """Builds values from the parser's events, counting them against the limits."""
+
     def __init__(self, text: str, resolve: Callable[[str], Any]) -> None:
         self._next = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text).get_event
         self._resolve = resolve
@@ -232,17 +234,14 @@ class _Builder:
         return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
-        """As in kubectl, and unlike in the YAML standard, a merge overrides the keys that come before it."""
+        """Read a mapping. As in kubectl, and unlike in the YAML standard, a merge overrides earlier keys."""
         mapping: dict[str, Any] = {}
         written: dict[str, Any] = {}
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._key(event, depth)
             value = self._value(self._next(), depth)
             if key == "<<" and _is_merge(event):
-                for source in reversed(value) if isinstance(value, list) else [value]:
-                    if not isinstance(source, dict):
-                        raise _at(event, "'<<' can only merge mappings")
-                    mapping.update(source)
+                mapping.update(_merged(event, value))
             elif key in written and not _is_same(written[key], value):
                 raise _at(event, _repeated(key))
             else:
@@ -271,6 +270,16 @@ class _Builder:
 def _is_merge(event: Any) -> bool:
     tag = getattr(event, "tag", None)
     return bool(tag == _MERGE_TAG if tag else not getattr(event, "style", None))
+
+
+def _merged(event: Any, value: object) -> dict[str, Any]:
+    """Return what the value of a `<<` adds to its mapping. In a list, the first to have a key wins."""
+    merged: dict[str, Any] = {}
+    for source in reversed(value) if isinstance(value, list) else [value]:
+        if not isinstance(source, dict):
+            raise _at(event, "'<<' can only merge mappings")
+        merged.update(source)
+    return merged
 
 
 def _text(event: Any) -> Any:

@@ -18,7 +18,7 @@ _ENDS = "beginning and ending with a letter or digit"
 
 
 class Rule:
-    """`is_identifier` is for keys and kinds, which are not where a secret lands, and so may be quoted."""
+    """What one sort of name may look like. An identifier, such as a key or a kind, is no secret, and is quoted."""
 
     def __init__(self, pattern: str, longest: int, allowed: str, *, is_identifier: bool = False) -> None:
         self.pattern, self.longest, self.allowed = re.compile(pattern), longest, allowed

@@ -58,9 +58,9 @@ def _check_key_matches(key_body: str, certificate: x509.Certificate) -> None:
         private = load_der_private_key(from_base64(key_body), None, unsafe_skip_rsa_key_validation=True)
         matches = private.public_key() == certificate.public_key()
     except (Failure, ValueError, TypeError, UnsupportedAlgorithm):
-        raise Failure("the private key is damaged or encrypted") from None
+        raise Failure("the private key is damaged or encrypted; give it whole, without a passphrase") from None
     if not matches:
-        raise Failure("the private key does not match the certificate")
+        raise Failure("the private key does not match the certificate; give the key that it was issued for")
 
 
 def _as_pem(certificates: list[x509.Certificate]) -> str:
@@ -77,7 +77,7 @@ def _blocks(content: bytes | str) -> list[tuple[str, str]]:
         text = content.decode("latin-1") if isinstance(content, bytes) else content
     blocks = _BLOCK.findall(text)
     if not len(blocks) == text.count("-----BEGIN ") == text.count("-----END "):
-        raise Failure("a PEM block is cut off")
+        raise Failure("a PEM block is cut off; give it whole, from BEGIN to END")
     return blocks
 
 
@@ -89,7 +89,7 @@ def _certificates(blocks: list[tuple[str, str]]) -> list[x509.Certificate]:
         try:
             certificates.append(x509.load_der_x509_certificate(from_base64(body)))
         except (Failure, ValueError, x509.InvalidVersion):
-            raise Failure(f"certificate {number} is damaged") from None
+            raise Failure(f"certificate {number} is damaged; copy it again from its source") from None
     if not certificates:
         raise Failure("it holds no PEM certificate; give the text, which begins with -----BEGIN CERTIFICATE-----")
     return certificates

@@ -39,5 +39,5 @@ def replaced(value: Any, pointer: Pointer, new: Any) -> Any:
 
 
 def last_first(pointer: Pointer) -> list[tuple[int, str]]:
-    """A key for sorting in reverse, so that taking out one item of a list does not move the next."""
+    """Return a key for sorting in reverse, so that taking out one item of a list does not move the next."""
     return [(len(token), token) for token in pointer]

@@ -26,7 +26,7 @@ def encode(text: str) -> bytes:
     try:
         return text.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
-        raise Failure("the text is not valid Unicode") from None
+        raise Failure("the text is not valid Unicode; save it as UTF-8") from None
 
 
 def to_base64(raw: bytes) -> str:
@@ -34,7 +34,7 @@ def to_base64(raw: bytes) -> str:
 
 
 def from_base64(text: object) -> bytes:
-    """Decode strictly, apart from white space."""
+    """Return the decoded bytes. White space is ignored, and any other stray character is refused."""
     if isinstance(text, str):
         with suppress(ValueError):
             return base64.b64decode("".join(text.split()), validate=True)

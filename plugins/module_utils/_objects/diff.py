@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from typing import Any
 
 from .._input.documents import dump
@@ -35,33 +35,32 @@ def render(ref: Ref, before: Object | None, after: Object | None, declared: Cont
 def differing_fields(before: Object, after: Object) -> list[str]:
     """Return the paths that differ, leaving out our marks and the server's unless nothing else does."""
     paths = sorted(_differences(content_of(before), content_of(after), ""))
-    return (
-        [path for path in paths if DOMAIN not in path and not path.endswith(BOOKKEEPING)]
-        or paths
-        or ["metadata.managedFields"]
-    )
+    notable = [path for path in paths if DOMAIN not in path and not path.endswith(BOOKKEEPING)]
+    return notable or paths or ["metadata.managedFields"]
 
 
-def _differences(before: Any, after: Any, path: str) -> Iterator[str]:
+def _differences(before: Any, after: Any, path: str) -> list[str]:
     if before == after:
-        return
+        return []
     if _is_named_list(before) and _is_named_list(after):
-        old, new = ({item["name"]: item for item in items} for items in (before, after))
-        paths = [
-            each for name in {**old, **new} for each in _differences(old.get(name), new.get(name), f"{path}[{name}]")
-        ]
-        yield from paths or [path]
-    elif (
-        isinstance(before or {}, dict)
-        and isinstance(after or {}, dict)
-        and not (path.endswith("]") and None in (before, after))
-    ):
-        for key in {**(before or {}), **(after or {})}:
-            yield from _differences(dig(before, key), dig(after, key), f"{path}.{key}".lstrip("."))
-        if not (before or after):
-            yield path
-    else:
-        yield path
+        return _item_differences(before, after, path) or [path]
+    if _is_compared_by_key(before, after, path):
+        keys = {**(before or {}), **(after or {})}
+        places = ((key, f"{path}.{key}".lstrip(".")) for key in keys)
+        return [each for key, place in places for each in _differences(dig(before, key), dig(after, key), place)]
+    return [path]
+
+
+def _item_differences(before: list[Object], after: list[Object], path: str) -> list[str]:
+    old, new = ({item["name"]: item for item in items} for items in (before, after))
+    return [each for name in {**old, **new} for each in _differences(old.get(name), new.get(name), f"{path}[{name}]")]
+
+
+def _is_compared_by_key(before: Any, after: Any, path: str) -> bool:
+    """Say whether these are mappings with keys to name. A list's item that comes or goes is named as a whole."""
+    are_mappings = isinstance(before or {}, dict) and isinstance(after or {}, dict)
+    is_whole_item = path.endswith("]") and None in (before, after)
+    return are_mappings and bool(before or after) and not is_whole_item
 
 
 def _is_named_list(value: Any) -> bool:
@@ -69,6 +68,7 @@ def _is_named_list(value: Any) -> bool:
 
 
 def _masked(ref: Ref, obj: Object, other: Object | None, side: str, declared: Container[str]) -> Object:
+    """Return `obj` with what may be secret hidden. A value that differs in `other` is marked with its `side`."""
     # By kind alone, in case the apiVersion is mistyped.
     is_secret = ref.resource.kind == SECRET.kind
 

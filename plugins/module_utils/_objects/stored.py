@@ -24,9 +24,11 @@ KEEPER = f"{DOMAIN}/keeper"
 # A Secret that an operator made is taken over without a write, and so without marks. Its key says whose it is.
 KEEPERS_KEYS = {"auth-token.yaml": "agent_token", "node_key.json": "node_key_secret"}
 
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
 
 class Stored:
-    """`live` is None if the Secret does not exist."""
+    """A Secret's decoded data and marks. `live` is None if it does not exist."""
 
     def __init__(self, live: Object | None) -> None:
         self.live = live
@@ -59,8 +61,12 @@ class Stored:
 
 
 def read_json_annotation(obj: Object | None, key: str, value_type: type) -> dict[str, Any]:
+    """Return the mapping in one of our annotations, whose values have `value_type`. Empty if it is not there."""
+    text = annotations_of(obj).get(key)
+    if text is None:
+        return {}
     try:
-        found = json.loads(annotations_of(obj).get(key, "{}"))
+        found = json.loads(text)
     except ValueError:
         found = None
     if not isinstance(found, dict) or not all(isinstance(value, value_type) for value in found.values()):
@@ -69,4 +75,4 @@ def read_json_annotation(obj: Object | None, key: str, value_type: type) -> dict
 
 
 def json_annotation(value: object) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return _ENCODER.encode(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 from collections.abc import Mapping
 from datetime import datetime, timezone
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._client.errors import Refusal
 from .._failure import Failure, about
@@ -13,15 +13,26 @@ from .._input import names
 from .._objects.metadata import MANAGER, dig
 from .._objects.resources import EVENT, Object
 from .._task.context import Owner, Task
+from .._task.report import Report
 from .._write.change import Change
 from .._write.read import in_parallel, is_future_input
 
 _MOST_EVENTS = 25
-_LONGEST_MESSAGE = 1024
+_LONGEST_EVENT_MESSAGE = 1024
+_LONGEST_CONDITION_MESSAGE = 16 * 1024
 _GENERATION_KEY = ("group", "resource", "namespace", "name")
 
 
+class _Note(NamedTuple):
+    """The fields of an Event that say what happened."""
+
+    type: str
+    reason: str
+    message: str
+
+
 def find_owner(task: Task, wanted: Mapping[str, str], *, is_required: bool) -> Owner | None:
+    """Return the owner. None if it is missing, and either is not required or may exist by the real run."""
     api_version = names.API_VERSION.check(wanted["api_version"], "the owner's api_version")
     kind = names.KIND.check(wanted["kind"], "the owner's kind")
     name = names.ANY_NAME.check(wanted["name"], "the owner's name")
@@ -29,47 +40,57 @@ def find_owner(task: Task, wanted: Mapping[str, str], *, is_required: bool) -> O
     with about(f"the owner {kind} {name}"):
         resource = task.api.discovery.find(api_version, kind)
         if resource is None:
-            if is_required and not task.check_mode:
-                raise Failure(f"the cluster does not serve this kind in {api_version}")
             if is_required:
-                task.report.warn(f"the cluster does not serve {kind} yet; check mode assumes that it will")
+                _report_unserved(task, api_version, kind)
             return None
         ref = resource.named(name, names.NAMESPACE.check(namespace, "its namespace") if resource.namespaced else None)
         live = task.api.get(ref)
         if live is None and is_required and not is_future_input(task, f"the owner {ref}", ref.namespace):
-            raise Failure(f"it does not exist{f' in {ref.namespace}' if ref.namespace else ''}; create it first")
+            place = f" in {ref.namespace}" if ref.namespace else ""
+            raise Failure(f"it does not exist{place}; create it first")
     return Owner(ref, live) if live else None
 
 
+def _report_unserved(task: Task, api_version: str, kind: str) -> None:
+    if not task.check_mode:
+        raise Failure(f"the cluster does not serve this kind in {api_version}; check the spelling, or install its CRD")
+    task.report.warn(f"the cluster does not serve {kind} yet; check mode assumes that it will")
+
+
 def record_events(task: Task, owner: Owner) -> None:
-    report = task.report
+    """Post an Event on the owner for each change, and for a failure. One that is refused is only a warning."""
+    in_parallel(lambda note: _post_event(task, owner, note), _notes(task.report))
+
+
+def _notes(report: Report) -> list[_Note]:
     changes = [outcome for outcome in report.outcomes if outcome.changed and not outcome.error]
     notes = [
-        ("Normal", f"{each.ref.resource.kind}{each.action.title()}", f"{each.action.title()} {each.ref}")
+        _Note("Normal", f"{each.ref.resource.kind}{each.action.title()}", f"{each.action.title()} {each.ref}")
         for each in changes[:_MOST_EVENTS]
     ]
     if len(changes) > _MOST_EVENTS:
-        notes.append(("Normal", "ObjectsChanged", f"Changed {len(changes) - _MOST_EVENTS} more objects"))
+        notes.append(_Note("Normal", "ObjectsChanged", f"Changed {len(changes) - _MOST_EVENTS} more objects"))
     if report.error:
-        notes.append(("Warning", "ReconcileFailed", report.error[:_LONGEST_MESSAGE]))
+        notes.append(_Note("Warning", "ReconcileFailed", report.error[:_LONGEST_EVENT_MESSAGE]))
+    return notes
 
-    def post(note: tuple[str, str, str]) -> None:
-        prefix = owner.ref.name[:200].rstrip(".-") if names.NAME.accepts(owner.ref.name) else MANAGER
-        ref = EVENT.named(f"{prefix}.{secrets.token_hex(8)}", owner.ref.namespace or "default")
-        subject = owner.ref.blank()
-        involved = {**subject.pop("metadata"), **subject, "uid": owner.uid}
-        event = {**ref.blank(), **dict(zip(("type", "reason", "message"), note)), "involvedObject": involved}
-        event.update(source={"component": MANAGER}, count=1, firstTimestamp=_now(), lastTimestamp=_now())
-        try:
-            task.api.create(ref, event, MANAGER)
-        except Failure as failure:
-            if not (isinstance(failure, Refusal) and failure.reason == "AlreadyExists"):
-                report.warn(f"an Event was not recorded on {owner.ref}: {failure}")
 
-    in_parallel(post, notes)
+def _post_event(task: Task, owner: Owner, note: _Note) -> None:
+    prefix = owner.ref.name[:200].rstrip(".-") if names.NAME.accepts(owner.ref.name) else MANAGER
+    ref = EVENT.named(f"{prefix}.{secrets.token_hex(8)}", owner.ref.namespace or "default")
+    subject = owner.ref.blank()
+    involved = {**subject.pop("metadata"), **subject, "uid": owner.uid}
+    event = {**ref.blank(), **note._asdict(), "involvedObject": involved}
+    event.update(source={"component": MANAGER}, count=1, firstTimestamp=_now(), lastTimestamp=_now())
+    try:
+        task.api.create(ref, event, MANAGER)
+    except Failure as failure:
+        if not (isinstance(failure, Refusal) and failure.reason == "AlreadyExists"):
+            task.report.warn(f"an Event was not recorded on {owner.ref}: {failure}")
 
 
 def record_status(task: Task, owner: Owner) -> None:
+    """Put the task's conditions and generations into the owner's status."""
     update = _StatusUpdate(task, owner.ref, owner.live)
     if update.is_settled():
         return
@@ -98,8 +119,9 @@ class _StatusUpdate(Change):
         return {field: entries for field, entries in new.items() if entries != old[field]}
 
     def _stamped(self, condition: dict[str, str], present: list[Object], live: Object) -> Object:
+        """Return `condition` with its time and generation, or the present entry if that says the same."""
         old = next((each for each in present if each.get("type") == condition["type"]), {})
-        stamped: Object = {**condition, "message": condition["message"][: _LONGEST_MESSAGE * 16]}
+        stamped: Object = {**condition, "message": condition["message"][:_LONGEST_CONDITION_MESSAGE]}
         # The generation that this run acted on. Some schemas drop it, so its absence is no reason to write.
         generation = dig(self.task.owner.live if self.task.owner else live, "metadata", "generation")
         is_same = all(old.get(key, "") == value for key, value in stamped.items())

@@ -22,13 +22,14 @@ def replaced_name(name: str) -> str:
 
 
 def save_replaced(task: Task, source: Ref, values: Mapping[str, bytes]) -> None:
-    """Raise Failure unless every value is stored."""
+    """Store `values` beside the Secret `source`, and warn. Raise Failure unless every one is stored."""
     ref = SECRET.named(replaced_name(source.name), source.namespace)
     outcome = _Saving(task, ref, values).run()
     task.report.record([outcome])
     keys = ", ".join(sorted(values))
     if outcome.error:
-        raise Failure(f"it was not rotated, because its present {keys} could not be saved in {ref.name}")
+        advice = "correct that Secret's error, and run again"
+        raise Failure(f"it was not rotated, because its present {keys} could not be saved in {ref.name}; {advice}")
     task.report.warn(f"{source}: this collection did not generate its old {keys}, so {ref} keeps a copy")
 
 
@@ -61,7 +62,7 @@ class _Saving(Change):
         return after
 
     def _additions(self, live: Object | None) -> dict[str, bytes]:
-        """A value goes under its own key, or if that is taken under KEY.2, KEY.3 and so on."""
+        """Return the values that are not saved yet, each under its key, or if that is taken KEY.2, KEY.3 and so on."""
         saved = secret_data(live)
         additions: dict[str, bytes] = {}
         for key, value in self._values.items():

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
+import hmac
 from collections.abc import Callable, Mapping, Sequence
 
 from .._failure import Failure, about
 from .._input import names
+from .._input.text import to_base64
 from .._objects.metadata import DOMAIN, MANAGER, dig, is_being_deleted, secret_data
 from .._objects.resources import BUILT_IN, Object, Ref
+from .._objects.stored import json_annotation
 from .._task.context import Task
 from .._write.change import Change, run_all
 from .._write.guards import check_may_change
 from .._write.read import read_all
-from .keep import Kept, checksum
+from .keep import Kept
 
 _UNKNOWN = "(known after the run)"
 
@@ -27,11 +31,18 @@ def workload_refs(workloads: Sequence[Mapping[str, str]], namespace: str) -> lis
 
 
 def read_consumers(task: Task, workloads: Sequence[Mapping[str, str]]) -> dict[Ref, Object]:
-    """Call this before `keep`, so that no value is rotated under a workload that may not be restarted."""
+    """Return the workloads to restart that exist, or raise Failure if one must not be changed.
+
+    Call this before `keep`, so that no value is rotated under a workload that cannot be restarted.
+    """
+    if not workloads:
+        return {}
     consumers = {}
     for ref, live in sorted(read_all(task, workload_refs(workloads, task.namespace)).items()):
         if live is None:
-            task.report.warn(f"{ref} does not exist, so it was not restarted")
+            task.report.warn(
+                f"{ref} does not exist, so it was not restarted; if it should exist, check its name in restart"
+            )
             continue
         with about(f"{ref} cannot be restarted"):
             check_may_change(task, ref, live)
@@ -42,26 +53,35 @@ def read_consumers(task: Task, workloads: Sequence[Mapping[str, str]]) -> dict[R
 def restart_consumers(task: Task, kept: Kept, consumed: Consumed, consumers: Mapping[Ref, Object]) -> str | None:
     """Keep the Secret's checksum in the workloads' pod templates, and return it."""
     values = consumed(kept.data)
-    wanted = None if values is None else checksum(kept.live, values)
-    restarts = [_Restart(task, ref, live) for ref, live in consumers.items()]
-    for restart in restarts:
-        restart.kept, restart.consumed, restart.checksum = kept, consumed, wanted or _UNKNOWN
-    task.report.record(run_all(restarts))
-    return wanted
+    checksum = None if values is None else _checksum(kept.live, values)
+    if consumers:
+        restarts = [_Restart(task, ref, live, kept.ref, consumed, checksum) for ref, live in consumers.items()]
+        task.report.record(run_all(restarts))
+    return checksum
+
+
+def _checksum(secret: Object, values: Mapping[str, bytes]) -> str | None:
+    """Return a hash keyed with the Secret's uid, which no result shows, so a log is no help in guessing a value."""
+    uid = dig(secret, "metadata", "uid")
+    message = json_annotation({key: to_base64(value) for key, value in values.items()})
+    return hmac.new(uid.encode(), message.encode(), hashlib.sha256).hexdigest() if uid else None
 
 
 class _Restart(Change):
-    kept: Kept
-    consumed: Consumed
-    checksum: str
+    """Puts a Secret's checksum into one workload's pod template."""
 
-    @property
-    def _key(self) -> str:
-        return f"checksum.{DOMAIN}/{names.shorten(self.kept.ref.name)}"
+    def __init__(
+        self, task: Task, ref: Ref, live: Object, secret: Ref, consumed: Consumed, checksum: str | None
+    ) -> None:
+        super().__init__(task, ref, live)
+        self._secret = secret
+        self._consumed = consumed
+        self._checksum = checksum or _UNKNOWN
+        self._key = f"checksum.{DOMAIN}/{names.shorten(secret.name)}"
 
     def is_needed(self, live: Object | None) -> bool:
         current = dig(live, "spec", "template", "metadata", "annotations", self._key)
-        return live is not None and not is_being_deleted(live) and current != self.checksum
+        return live is not None and not is_being_deleted(live) and current != self._checksum
 
     def carry_out(self, live: Object | None) -> Object | None:
         if not self.task.check_mode:
@@ -70,9 +90,9 @@ class _Restart(Change):
             return live
         check_may_change(self.task, self.ref, live)
         template = live["spec"]["template"]
-        annotations = {**(dig(template, "metadata", "annotations") or {}), self._key: self.checksum}
+        annotations = {**(dig(template, "metadata", "annotations") or {}), self._key: self._checksum}
         revised = {**template, "metadata": {**template["metadata"], "annotations": annotations}}
-        patch = {"spec": {"template": {"metadata": {"annotations": {self._key: self.checksum}}}}}
+        patch = {"spec": {"template": {"metadata": {"annotations": {self._key: self._checksum}}}}}
         after = self.write(
             lambda dry_run: self.api.patch(self.ref, live, patch, f"{MANAGER}-restart", dry_run=dry_run),
             lambda: {**live, "spec": {**live["spec"], "template": revised}},
@@ -81,9 +101,9 @@ class _Restart(Change):
         return after
 
     def _refresh_checksum(self) -> None:
-        """Read the Secret after the workload, so that a slow run cannot put back the checksum of an older value."""
-        secret = self.api.get(self.kept.ref)
-        values = self.consumed(secret_data(secret))
+        """Read the Secret again, after the workload, so that a slow run cannot put back an older value's checksum."""
+        secret = self.api.get(self._secret)
+        values = self._consumed(secret_data(secret))
         if secret is None or values is None:
-            raise Failure(f"{self.kept.ref} lost its value during the run; run again")
-        self.checksum = checksum(secret, values) or _UNKNOWN
+            raise Failure(f"{self._secret} lost its value during the run; run again")
+        self._checksum = _checksum(secret, values) or _UNKNOWN

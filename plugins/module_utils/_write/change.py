@@ -17,7 +17,7 @@ from .._task.report import Action, Outcome
 from .guards import Act, Threat, check
 from .read import in_parallel
 
-_MOST_CONFLICTS = 40
+_MOST_LOST_RACES = 40
 # How long a CRD, a role or a service account that was just made may take to come into effect.
 _PREREQUISITE_SECONDS = 5
 _DELETION_SECONDS = 60
@@ -52,6 +52,7 @@ class Change(ABC):
         return True
 
     def is_settled(self) -> bool:
+        """Say whether the object was right when it was read. An error is left for `run` to report."""
         try:
             return not self.is_needed(self.before)
         except Exception:
@@ -61,6 +62,7 @@ class Change(ABC):
         return self._outcome(self.before)
 
     def run(self) -> Outcome:
+        """Converge the object. Never raises: a failure is an outcome too."""
         try:
             return self._outcome(self._converge())
         except Exception as error:
@@ -78,7 +80,7 @@ class Change(ABC):
         return predict()
 
     def delete(self, threat: Threat, *, orphan: bool = False) -> None:
-        """The one place that deletes."""
+        """Delete the object, unless a guard objects. Nothing else in the collection deletes."""
         check(threat)
         if not self.task.check_mode:
             self.is_gone = self.api.delete(self.ref, threat.live, orphan=orphan)
@@ -109,24 +111,24 @@ class Change(ABC):
                 time.sleep(next(backoff))
 
     def _converge(self) -> Object | None:
-        live, conflicts, backoff = self.before, 0, pauses(0.01, 0.5)
+        """Write until the object is right, reading it again after each refusal that a race can explain."""
+        live, lost_races, backoff = self.before, 0, pauses(0.01, 0.5)
         patience = time.monotonic() + _PREREQUISITE_SECONDS
         while self.is_needed(live):
             try:
                 return self.carry_out(live)
             except Refusal as refusal:
                 self._may_have_written |= refusal.may_have_written
-                if refusal.code not in (403, 404, 409, 422) or refusal.missing_namespace or refusal.lacks_permission:
+                if not _may_pass_on_replanning(refusal):
                     raise
                 time.sleep(next(backoff))
                 planned_on, live = live, self.api.get(self.ref)
                 self._note_what_happened(planned_on, live)
-                # Not only a 409: a full quota answers 403 to the loser of a race to create.
-                if refusal.code == HTTPStatus.CONFLICT or _uid(live) != _uid(planned_on):
-                    conflicts += 1
+                if _is_lost_race(refusal, planned_on, live):
+                    lost_races += 1
                 elif not (refusal.lacks_prerequisite and time.monotonic() < patience):
                     raise
-                if conflicts > _MOST_CONFLICTS:
+                if lost_races > _MOST_LOST_RACES:
                     raise Failure("something else keeps changing it; find that writer, or run again") from None
         self.changed |= self._may_have_written and self.is_own_work(live)
         return live
@@ -151,12 +153,17 @@ class Change(ABC):
         return True
 
     def _outcome(self, after: Object | None) -> Outcome:
-        action: Action = "unchanged"
-        if self.changed and after is None:
-            action = "deleted"
-        elif self.changed:
-            action = "recreated" if self._deleted else "updated" if self.before else "created"
+        action = self._action(after)
         return Outcome(self.ref, action, self.before, after, self.changed, origin=self.origin, declared=self.declared)
+
+    def _action(self, after: Object | None) -> Action:
+        if not self.changed:
+            return "unchanged"
+        if after is None:
+            return "deleted"
+        if self._deleted:
+            return "recreated"
+        return "updated" if self.before else "created"
 
 
 class Removal(Change):
@@ -193,6 +200,15 @@ def run_or_stop(task: Task, change: Change) -> Outcome:
 def refuse_if_being_deleted(live: Object | None) -> None:
     if is_being_deleted(live):
         raise Failure("it is being deleted; run again when it is gone")
+
+
+def _may_pass_on_replanning(refusal: Refusal) -> bool:
+    return refusal.code in (403, 404, 409, 422) and not (refusal.missing_namespace or refusal.lacks_permission)
+
+
+def _is_lost_race(refusal: Refusal, planned_on: Object | None, live: Object | None) -> bool:
+    # Not only a 409: a full quota answers 403 to the loser of a race to create.
+    return refusal.code == HTTPStatus.CONFLICT or _uid(live) != _uid(planned_on)
 
 
 def _uid(obj: Object | None) -> object:

@@ -6,7 +6,7 @@ Server-side apply overwrites a value that a racer has just stored, and deletes a
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -33,12 +33,14 @@ _MARKS = (DECLARED, ROTATIONS, KEEPER, ADOPTED)
 
 
 class Edit(Change):
-    """Looks after labels, annotations and owners. A subclass supplies the data."""
+    """Looks after labels, annotations and owners. A subclass supplies the data.
+
+    `owned` is True to be controlled by the task's owner, False to have no owner, and None to leave that alone.
+    """
 
     def __init__(
         self, task: Task, ref: Ref, live: Object | None, labels: Mapping[str, str], *, owned: bool | None
     ) -> None:
-        """`owned` is True to be controlled by the task's owner, False to have no owner, None to leave that alone."""
         super().__init__(task, ref, live)
         self._labels = {**labels, **task.labels}
         self._owned = owned
@@ -69,38 +71,42 @@ class Edit(Change):
 
     def carry_out(self, live: Object | None) -> Object:
         draft = self._draft(live)
-        must_recreate = live is not None and self.must_recreate(live, draft)
-        if live is not None:
-            check(self.threat(live, draft))
-            self.prepare(live, draft)
-        if live is not None and must_recreate:
-            self.clear_the_way(replace(self.threat(live, draft), act=Act.RECREATE), draft)
-            if self.task.check_mode:
-                return draft
-            live = None
+        if live is None:
+            return self._store(draft, None)
+        must_recreate = self.must_recreate(live, draft)
+        check(self.threat(live, draft))
+        self.prepare(live, draft)
+        if not must_recreate:
+            return self._store(draft, live)
+        self.clear_the_way(replace(self.threat(live, draft), act=Act.RECREATE), draft)
+        return draft if self.task.check_mode else self._store(draft, None)
+
+    def _store(self, draft: Object, live: Object | None) -> Object:
+        """Create `draft`, or patch `live` into it, and return the object as it is afterwards."""
 
         def send(dry_run: bool) -> Object:  # noqa: FBT001
             if live is None:
                 return self.api.create(self.ref, draft, MANAGER, dry_run=dry_run)
             return self.api.patch(self.ref, live, merge_patch(content_of(live), draft), MANAGER, dry_run=dry_run)
 
-        after = self.write(send, lambda: {**draft, "metadata": {**(live or draft)["metadata"], **draft["metadata"]}})
+        def predict() -> Object:
+            return {**draft, "metadata": {**(live or draft)["metadata"], **draft["metadata"]}}
+
+        after = self.write(send, predict)
         self.changed |= live is None or self.task.check_mode or content_of(after) != content_of(live)
         return after if self.task.check_mode else self._note_rewritten_labels(draft, after)
 
     def _note_rewritten_labels(self, sent: Object, stored: Object) -> Object:
         """Record what an admission webhook has made of our labels, or every run would send them again."""
-        rewritten = {
-            key: [value, labels_of(stored).get(key)]
-            for key, value in self._labels.items()
-            if labels_of(stored).get(key) != value
-        }
-        if all(labels_of(stored).get(key) == labels_of(sent).get(key) for key in self._labels):
+        labels = labels_of(stored)
+        if all(labels.get(key) == labels_of(sent).get(key) for key in self._labels):
             return stored
+        rewritten = {key: [value, labels.get(key)] for key, value in self._labels.items() if labels.get(key) != value}
         patch = {"metadata": {"annotations": {REWRITTEN: json_annotation(rewritten)}}}
         return self.api.patch(self.ref, stored, patch, MANAGER)
 
     def _labels_as_stored(self, live: Object | None) -> dict[str, str]:
+        """Return the declared labels, each as a webhook has rewritten it if that is on record."""
         labels = dict(self._labels)
         for key, rewrite in read_json_annotation(live, REWRITTEN, list).items():
             if rewrite == [labels.get(key), labels_of(live).get(key)]:
@@ -108,20 +114,19 @@ class Edit(Change):
         return {key: value for key, value in labels.items() if value is not None}
 
     def _draft(self, live: Object | None) -> Object:
+        """Return the object as it should be: `live` without what the last write declared, and with what we do."""
         previous = read_json_annotation(live, DECLARED, list)
         draft = content_of(live) if live else with_metadata(self.ref.blank(), {MANAGED_BY: MANAGER}, {})
-        declared = {
-            "data": sorted(self.revise(draft, live)),
-            "labels": sorted(self._labels),
-            "annotations": sorted(self.task.annotations),
-        }
-        labels = {key: value for key, value in labels_of(draft).items() if key not in previous.get("labels", ())}
-        notes = {
-            key: value for key, value in annotations_of(draft).items() if key not in previous.get("annotations", ())
-        }
-        notes[DECLARED] = json_annotation({section: keys for section, keys in declared.items() if keys})
+        data_keys = self.revise(draft, live)
         draft["metadata"]["ownerReferences"] = self._owner_references(draft)
-        return with_metadata(draft, {**labels, **self._labels_as_stored(live)}, {**notes, **self.task.annotations})
+        labels = {**_without(labels_of(draft), previous.get("labels", ())), **self._labels_as_stored(live)}
+        annotations = _without(annotations_of(draft), previous.get("annotations", ()))
+        annotations[DECLARED] = self._declaration(data_keys)
+        return with_metadata(draft, labels, {**annotations, **self.task.annotations})
+
+    def _declaration(self, data_keys: list[str]) -> str:
+        sections = {"data": data_keys, "labels": self._labels, "annotations": self.task.annotations}
+        return json_annotation({section: sorted(keys) for section, keys in sections.items() if keys})
 
     def _owner_references(self, draft: Object) -> list[dict[str, Any]]:
         present: list[dict[str, Any]] = draft["metadata"].get("ownerReferences", [])
@@ -131,14 +136,20 @@ class Edit(Change):
         if not self._owned or owner is None or (controller_of(draft) or {}).get("uid") == owner.uid:
             return present
         if owner.ref.namespace not in (None, self.ref.namespace):
-            raise Failure(f"its owner {owner.ref} is in another namespace, which would get it garbage-collected")
+            advice = "use an owner in its own namespace"
+            raise Failure(
+                f"its owner {owner.ref} is in another namespace, which would get it garbage-collected; {advice}"
+            )
         if is_being_deleted(owner.live):
-            raise Failure(f"its owner {owner.ref} is being deleted, and would take it along")
+            raise Failure(f"its owner {owner.ref} is being deleted, and would take it along; use an owner that stays")
         reference = {key: owner.live[key] for key in ("apiVersion", "kind")}
         others = [each for each in present if not each.get("controller") and each["uid"] != owner.uid]
         return [*others, {**reference, "name": owner.ref.name, "uid": owner.uid, "controller": True}]
 
 
 def _unmarked(obj: Object) -> Object:
-    annotations = {key: value for key, value in annotations_of(obj).items() if key not in _MARKS}
-    return with_metadata(obj, labels_of(obj), annotations)
+    return with_metadata(obj, labels_of(obj), _without(annotations_of(obj), _MARKS))
+
+
+def _without(mapping: Mapping[str, str], keys: Container[str]) -> dict[str, str]:
+    return {key: value for key, value in mapping.items() if key not in keys}

@@ -23,13 +23,14 @@ def read_token(content: bytes) -> str:
     """Return the token as it is spelt, so that `007` is not 7. Empty if there is none."""
     token = load_mapping(content, verbatim=True).get(_FIELD)
     if isinstance(token, (dict, list)):
-        raise Failure(f"{_FIELD} is not text")
+        raise Failure(f"{_FIELD} is not text; give it a single value")
     return str(token).lower() if isinstance(token, bool) else token or ""
 
 
 def check_usable(token: str) -> str:
     if not token.isprintable() or token != token.strip():
-        raise Failure(f"{_FIELD} has a line break, a control character or a blank at one end, which HTTP cannot carry")
+        fault = "a line break, a control character or a blank at one end"
+        raise Failure(f"{_FIELD} has {fault}, which HTTP cannot carry; remove it")
     return token
 
 

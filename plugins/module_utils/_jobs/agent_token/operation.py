@@ -12,8 +12,9 @@ from ..._objects.metadata import secret_data
 from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.discard import discard
-from ..._secrets.keep import Fields, Generated, Given, KeptSecret, keep
+from ..._secrets.keep import KeptSecret, keep
 from ..._secrets.restart import read_consumers, restart_consumers, workload_refs
+from ..._secrets.values import Fields, Generated, Given
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from ..._write.read import is_future_input
@@ -46,15 +47,13 @@ def run(params: Params, task: Task) -> None:
 
 
 def _secure(params: Params, task: Task) -> None:
+    """Store a token. A broken config fails the task only afterwards, so that the agents are never without one."""
     name, workloads = secret_name(params), read_consumers(task, params["restart"])
     rotation = whole_number(params["rotation"], "rotation")
-    configured, problem = "", None
-    if ref := _config_of(params):
-        try:
-            configured = _configured_token(task, ref)
-        except Failure as failure:
-            # The stored token may be the configured one, which is never rotated.
-            problem, rotation = failure, 0
+    configured, problem = _read_config(task, _config_of(params))
+    if problem:
+        # The stored token may be the configured one, which is never rotated.
+        rotation = 0
 
     labels = names.fitting_labels(
         {"app": "scylla", "app.kubernetes.io/name": "scylla", "scylla/cluster": params["name"]}
@@ -79,6 +78,14 @@ def _secure(params: Params, task: Task) -> None:
 def _config_of(params: Params) -> Ref | None:
     name = params["config_secret"]
     return SECRET.named(names.NAME.check(name, "config_secret"), params["namespace"]) if name else None
+
+
+def _read_config(task: Task, ref: Ref | None) -> tuple[str, Failure | None]:
+    """Return the token that the agent's config sets, if any, and what is wrong with the config, if anything."""
+    try:
+        return _configured_token(task, ref) if ref else "", None
+    except Failure as failure:
+        return "", failure
 
 
 def _configured_token(task: Task, ref: Ref) -> str:

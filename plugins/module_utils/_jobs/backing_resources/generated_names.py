@@ -22,7 +22,7 @@ def with_generated_name(body: Any) -> Any:
 
 
 def _without_secrets(body: dict[str, Any]) -> dict[str, Any]:
-    """A name is public, and a hash of a Secret's values would let anyone test guesses."""
+    """Return what the name is hashed from. A name is public, so a Secret's values in it could be guessed."""
     if body.get("kind") != "Secret":
         return body
     keys = [key for section in ("data", "stringData") if isinstance(body.get(section), dict) for key in body[section]]

@@ -40,8 +40,8 @@ def load_manifests(params: Params, report: Report) -> list[Manifest]:
 
 def _sources(params: Params, report: Report) -> Iterator[tuple[str, Any, bool]]:
     """Return each one's origin and content, and whether it is a template that may have chosen to hold nothing."""
-    inline = params["manifests"]
-    for index, content in enumerate(inline if isinstance(inline, list) else [] if inline is None else [inline]):
+    inline = [] if params["manifests"] is None else params["manifests"]
+    for index, content in enumerate(inline if isinstance(inline, list) else [inline]):
         yield f"manifests[{index}]", content or "", False
     # The action plugin has read and rendered these on the controller.
     for file in params["src"] or ():

@@ -10,8 +10,9 @@ from ..._objects.metadata import annotations_of
 from ..._objects.resources import SECRET
 from ..._objects.stored import DECLARED, KEEPERS_KEYS, Stored
 from ..._secrets.discard import discard
-from ..._secrets.keep import Fields, Generated, Given, KeptSecret, keep, warn_if_collectable
+from ..._secrets.keep import KeptSecret, keep, warn_if_collectable
 from ..._secrets.restart import read_consumers, restart_consumers, workload_refs
+from ..._secrets.values import Fields, Generated, Given
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from .. import options
@@ -62,7 +63,7 @@ def _fields(declared: Mapping[str, Field]) -> Fields:
 
 
 def _own_keys(stored: Stored, declared: Mapping[str, Field]) -> list[str]:
-    """A task without fields asks for the whole Secret to go, unless that is plainly another module's."""
+    """Return the keys that may be deleted. Without fields that is all, except what is plainly another module's."""
     if declared:
         return [*declared, *stored.rotations, *stored.given_keys]
     return [key for key in stored.data if key not in KEEPERS_KEYS or DECLARED in annotations_of(stored.live)]

@@ -30,7 +30,7 @@ class CertificateSource:
         self.namespace = names.NAMESPACE.check(options.get("namespace") or default_namespace, "cert_secret.namespace")
         self._selector = None if options.get("selector") in (None, "") else _label_selector(options["selector"])
         if self._selector and options.get("name"):
-            raise Failure("cert_secret takes either name or selector")
+            raise Failure("cert_secret takes either name or selector; leave one out")
         self._name = "" if self._selector else names.NAME.check(options.get("name") or default_name, "cert_secret.name")
 
     def __str__(self) -> str:
@@ -43,6 +43,7 @@ class CertificateSource:
         return [] if self._selector else [SECRET.named(self._name, self.namespace)]
 
     def wait(self, api: Api, timeout: float) -> Certificate | None:
+        """Return the checked certificate, or None if it is not issued within `timeout`."""
         deadline, backoff = time.monotonic() + timeout, pauses(0.1, 1)
         with about(self), api.progress.waiting(f"waiting for {self}", timeout):
             while not _is_issued(secret := self._find(api)):
@@ -64,7 +65,7 @@ class CertificateSource:
 def _label_selector(wanted: object) -> str:
     text = wanted.strip() if isinstance(wanted, str) else selector(names.check_labels(wanted))
     if not text:
-        raise Failure("cert_secret.selector is empty, and would match every Secret")
+        raise Failure("cert_secret.selector is empty, and would match every Secret; give at least one label")
     return text
 
 

@@ -15,7 +15,7 @@ CLUSTER_API_TYPE = "cluster.x-k8s.io/secret"
 
 
 class Access(NamedTuple):
-    """The last three are PEM."""
+    """What it takes to reach a cluster. `authority`, `certificate` and `key` are PEM."""
 
     name: str
     organization: str | None

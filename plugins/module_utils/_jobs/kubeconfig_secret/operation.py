@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime, timezone
+from typing import NamedTuple
 
 from ..._failure import Failure
 from ..._input import addresses, names
@@ -10,7 +11,8 @@ from ..._objects.metadata import is_being_deleted
 from ..._objects.resources import NAMESPACE, SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.discard import discard
-from ..._secrets.keep import Fields, Given, KeptSecret, keep
+from ..._secrets.keep import KeptSecret, keep
+from ..._secrets.values import Fields, Given
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from ..._task.report import Outcome
@@ -24,70 +26,86 @@ from .formats import DATA_KEYS, FORMATS, Access, Layout, have_same_meaning
 _KEEPER = "kubeconfig_secret"
 
 
+class _Settings(NamedTuple):
+    server: str
+    organization: str
+    source: CertificateSource
+
+
 def check(params: Params) -> Footprint:
     ref = _secret_of(params)
-    return Footprint([ref], _parse(params, ref)[2].refs if params["state"] == "present" else ())
+    return Footprint([ref], _settings(params, ref).source.refs if params["state"] == "present" else ())
 
 
 def run(params: Params, task: Task) -> None:
-    name, ref = params["name"], _secret_of(params)
+    ref = _secret_of(params)
     task.report.values.update(pending=False, expiring=False, not_after=None)
     if params["state"] == "absent" or (task.owner and is_being_deleted(task.owner.live)):
         discard(task, ref.name, _KEEPER, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
-        return
+    else:
+        _provide(params, task, ref)
 
-    server, organization, source = _parse(params, ref)
+
+def _provide(params: Params, task: Task, ref: Ref) -> None:
+    """Store the Secret, or report that its certificate is not there yet."""
+    server, organization, source = _settings(params, ref)
     ensure_namespace(task)
-
     certificate = source.wait(task.api, 0 if task.check_mode else params["cert_timeout"])
+    may_be_pending = params["on_missing_cert"] == "pending"
     if certificate:
         _report_validity(task, source, certificate, params["expiry_warning_days"])
-    elif not _may_come_later(params, task, source):
-        _report_pending(task, ref, source, must_fail=params["on_missing_cert"] == "fail")
+        material = certificate.authority, certificate.chain, certificate.key
+    elif _is_assumed(task, source, may_be_pending=may_be_pending):
+        material = "", "", ""
+    else:
+        _report_pending(task, ref, source, must_fail=not may_be_pending)
         return
-    material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
-    layout = FORMATS[params["format"]](Access(name, organization, server, *material))
-    labels = names.fitting_labels(layout.labels)
-    keep(
-        task,
-        KeptSecret(
-            ref.name,
-            lambda stored: _fields(stored, layout),
-            layout.type,
-            labels=labels,
-            may_change_type=True,
-            keeper=_KEEPER,
-        ),
+    _store(task, ref, FORMATS[params["format"]](Access(params["name"], organization, server, *material)))
+
+
+def _store(task: Task, ref: Ref, layout: Layout) -> None:
+    secret = KeptSecret(
+        ref.name,
+        lambda stored: _fields(stored, layout),
+        layout.type,
+        labels=names.fitting_labels(layout.labels),
+        may_change_type=True,
+        keeper=_KEEPER,
     )
+    keep(task, secret)
 
 
 def _secret_of(params: Params) -> Ref:
     name = names.NAME.check(params["name"], "the name")
-    return SECRET.named(
-        names.NAME.check(params["secret_name"] or f"{name}-kubeconfig", "secret_name"), params["namespace"] or name
+    secret_name = names.NAME.check(params["secret_name"] or f"{name}-kubeconfig", "secret_name")
+    return SECRET.named(secret_name, params["namespace"] or name)
+
+
+def _settings(params: Params, ref: Ref) -> _Settings:
+    if not params["server"]:
+        raise Failure("server is required, unless state is absent")
+    return _Settings(
+        addresses.https_url(params["server"]),
+        names.LABEL_VALUE.check(params["organization"] or "", "the organization"),
+        CertificateSource(params["cert_secret"] or {}, f"{params['name']}-app-operator-api", ref.namespace or ""),
     )
 
 
-def _parse(params: Params, ref: Ref) -> tuple[str, str, CertificateSource]:
-    """Return the server's URL, the organization, and where the certificate comes from."""
-    if not params["server"]:
-        raise Failure("server is required, unless state is absent")
-    server = addresses.https_url(params["server"])
-    organization = names.LABEL_VALUE.check(params["organization"] or "", "the organization")
-    default_source = f"{params['name']}-app-operator-api"
-    return server, organization, CertificateSource(params["cert_secret"] or {}, default_source, ref.namespace or "")
-
-
-def _may_come_later(params: Params, task: Task, source: CertificateSource) -> bool:
-    """Say whether check mode is to assume the certificate. If it may be pending, an earlier role must imply it."""
-    is_expected = any(map(task.is_planned, [NAMESPACE.named(source.namespace), *source.refs]))
-    is_own_namespace = source.namespace in task.session.ensured
-    if params["on_missing_cert"] == "pending" and (is_own_namespace or not is_expected):
+def _is_assumed(task: Task, source: CertificateSource, *, may_be_pending: bool) -> bool:
+    """Say whether check mode assumes that the real run will find the certificate, which is missing now."""
+    if may_be_pending and not _is_implied_by_earlier_role(task, source):
         return False
-    return is_future_input(task, source, source.namespace) or (is_expected and any(map(task.is_planned, source.refs)))
+    return is_future_input(task, source, source.namespace) or any(map(task.is_planned, source.refs))
+
+
+def _is_implied_by_earlier_role(task: Task, source: CertificateSource) -> bool:
+    """Say whether the certificate or its namespace is planned. A namespace that we make ourselves starts empty."""
+    is_planned = any(map(task.is_planned, [NAMESPACE.named(source.namespace), *source.refs]))
+    return is_planned and source.namespace not in task.session.ensured
 
 
 def _fields(stored: Stored, layout: Layout) -> Fields:
+    """Return the layout's data. A stored value that means the same stays, and another format's kubeconfig goes."""
     wanted = {key: text.encode() for key, text in layout.data.items()}
     # Giant Swarm's later releases keep a second copy there, which must not go stale.
     if "kubeConfig" in wanted and "value" in stored.data:

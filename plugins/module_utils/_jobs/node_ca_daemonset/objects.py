@@ -25,7 +25,7 @@ def config_map_data(registries: Mapping[str, object]) -> dict[str, str]:
         registry = addresses.registry(spelling)
         with about(f"the CA of {registry}"):
             if registry.replace(":", "..") in data:
-                raise Failure("it is given twice")
+                raise Failure("it is given twice; keep one")
             if not isinstance(certificates, str):
                 raise Failure("it must be PEM text")
             data[registry.replace(":", "..")] = pem.clean_certificates(certificates)
@@ -33,12 +33,12 @@ def config_map_data(registries: Mapping[str, object]) -> dict[str, str]:
 
 
 def digest(data: Mapping[str, str]) -> str:
-    """The script computes the same from its volume."""
+    """Return the hash of the CAs that the script also computes from its volume."""
     return hashlib.sha256("".join(f"{key}\n{data[key]}" for key in sorted(data)).encode()).hexdigest()
 
 
 def daemon_set_spec(params: Mapping[str, Any], data: Mapping[str, str]) -> Object:
-    """`data` is what the ConfigMap holds, whether or not it is ours."""
+    """Return the DaemonSet's spec. `data` is what the ConfigMap holds, whether or not it is ours."""
     name, folders = params["name"], _folders(params["certs_dirs"])
     annotations = {_CHECKSUM: digest(data)}
     if params["privileged"]:

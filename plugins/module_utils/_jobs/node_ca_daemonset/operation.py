@@ -18,7 +18,7 @@ from ..._write.namespace import ensure_namespace
 from ..._write.read import is_future_input, read, read_all
 from .. import options
 from ..job import Footprint
-from . import objects as node_ca
+from .objects import config_map_data, daemon_set_spec, withdrawing
 
 _ALLOWS_HOST_PATH = {"pod-security.kubernetes.io/enforce": "privileged"}
 
@@ -26,21 +26,17 @@ _ALLOWS_HOST_PATH = {"pod-security.kubernetes.io/enforce": "privileged"}
 def check(params: Params) -> Footprint:
     ref, config_map = _refs(params)
     if params["state"] == "present":
-        node_ca.daemon_set_spec(params, node_ca.config_map_data(params["registries"] or {}))
+        daemon_set_spec(params, config_map_data(params["registries"] or {}))
     account = SERVICE_ACCOUNT.named(ref.name, ref.namespace)
-    return (
-        Footprint([ref, account], [config_map])
-        if params["registries"] is None
-        else Footprint([ref, account, config_map])
-    )
+    if params["registries"] is None:
+        return Footprint([ref, account], uses=[config_map])
+    return Footprint([ref, account, config_map])
 
 
 def _refs(params: Params) -> tuple[Ref, Ref]:
     """Return the DaemonSet and the ConfigMap."""
-    name, config_map = (
-        names.SHORT_NAME.check(params["name"], "the name"),
-        names.NAME.check(params["config_map"], "config_map"),
-    )
+    name = names.SHORT_NAME.check(params["name"], "the name")
+    config_map = names.NAME.check(params["config_map"], "config_map")
     return DAEMON_SET.named(name, params["namespace"]), CONFIG_MAP.named(config_map, params["namespace"])
 
 
@@ -54,8 +50,8 @@ def run(params: Params, task: Task) -> None:
 
 def _install(params: Params, task: Task, manifest_set: ManifestSet, ref: Ref, config_map: Ref) -> Object | None:
     is_ours = params["registries"] is not None
-    data = node_ca.config_map_data(params["registries"]) if is_ours else _foreign_data(task, config_map)
-    daemon_set = _daemon_set(ref, node_ca.daemon_set_spec(params, data))
+    data = config_map_data(params["registries"]) if is_ours else _foreign_data(task, config_map)
+    daemon_set = _daemon_set(ref, daemon_set_spec(params, data))
     account = Manifest(SERVICE_ACCOUNT.named(ref.name, ref.namespace).blank())
     certificates = [Manifest({**config_map.blank(), "data": data})] if is_ours else []
 
@@ -76,13 +72,16 @@ def _foreign_data(task: Task, config_map: Ref) -> dict[str, str]:
 
 
 def _uninstall(params: Params, task: Task, manifest_set: ManifestSet, ref: Ref, config_map: Ref) -> Object | None:
+    """Have the pods remove their files, and then delete everything. Return the DaemonSet if it has to stay."""
     account = SERVICE_ACCOUNT.named(ref.name, ref.namespace)
     found = read_all(task, [ref, account, config_map])
     live = found[ref]
     if live and manifest_set.hash_annotation not in annotations_of(live):
-        task.report.warn(f"{ref} was not made by this module, so the CAs that it wrote stay trusted")
+        task.report.warn(
+            f"{ref} was not made by this module, so the CAs that it wrote stay trusted; remove them on each node"
+        )
     elif live and not is_being_deleted(live) and not task.check_mode:
-        withdrawal = _daemon_set(ref, node_ca.withdrawing(live["spec"]))
+        withdrawal = _daemon_set(ref, withdrawing(live["spec"]))
         live = wait_until_ready(task, _apply(task, manifest_set, withdrawal), params["wait_timeout"]).get(ref, live)
         if task.report.error:
             task.report.fail(f"{ref} stays until every node has withdrawn the trust; run again")

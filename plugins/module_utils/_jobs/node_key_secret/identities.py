@@ -78,14 +78,20 @@ class Replica:
             raise Failure(f"it is immutable and has no {node_key.DATA_KEY}; save what it holds, and delete it")
         if live and imported and live != imported:
             raise Failure(f"it holds the key of {live}, not the imported key of {imported}; keys are never replaced")
-        actual, whose = (live, "it holds") if live else (imported, "import_keys has")
-        if actual is None:
+        if live:
+            self._check_expected(live, "it holds", stored)
+        elif imported:
+            self._check_expected(imported, "import_keys has", stored)
+        else:
             self._check_not_lost()
-        elif self.pinned not in (None, actual):
-            raise Failure(f"{whose} the key of {actual}, but node_ids pins {self.pinned}; find out which is right")
-        elif self.recorded not in (None, actual, annotations_of(stored.live).get(REPLACES)):
-            raise Failure(f"{whose} the key of {actual}, but the record says {self.recorded}; find out which is right")
-        return actual
+        return live or imported
+
+    def _check_expected(self, actual: str, holder: str, stored: Stored) -> None:
+        found = f"{holder} the key of {actual}"
+        if self.pinned not in (None, actual):
+            raise Failure(f"{found}, but node_ids pins {self.pinned}; find out which is right")
+        if self.recorded not in (None, actual, annotations_of(stored.live).get(REPLACES)):
+            raise Failure(f"{found}, but the record says {self.recorded}; find out which is right")
 
     def _check_not_lost(self) -> None:
         advice = "put it back with the restore playbook or import_keys"
@@ -107,6 +113,7 @@ def id_of(content: bytes) -> str:
 
 
 def shared_identities(ids: Mapping[int, str | None]) -> Iterator[tuple[str, list[int]]]:
+    """Return each ID that several replicas have, with their ordinals."""
     holders = defaultdict(list)
     for ordinal, node_id in sorted(ids.items()):
         holders[node_id].append(ordinal)
@@ -119,7 +126,7 @@ def by_ordinal(options: Mapping[str, Any], option: str) -> dict[int, Any]:
         raise Failure(f"{option} must be a mapping from ordinals")
     entries = {whole_number(key, f"each key of {option} is an ordinal, and"): value for key, value in given.items()}
     if len(entries) < len(given):
-        raise Failure(f"{option} has one ordinal twice")
+        raise Failure(f"{option} has one ordinal twice; keep one")
     return entries
 
 

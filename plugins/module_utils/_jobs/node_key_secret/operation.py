@@ -11,7 +11,8 @@ from ..._input import addresses
 from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import SECRET, Object
 from ..._objects.stored import Stored
-from ..._secrets.keep import Fields, Generated, Kept, KeptSecret, keep_each, warn_if_collectable
+from ..._secrets.keep import Kept, KeptSecret, keep_each, warn_if_collectable
+from ..._secrets.values import Fields, Generated
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from ..._write.change import refuse_if_being_deleted
@@ -47,6 +48,7 @@ def run(params: Params, task: Task) -> None:
 
 
 def _keep_keys(params: Params, task: Task, nodes: NodeSet) -> None:
+    """Check every identity, then store the missing keys, and last record their IDs."""
     owned, imports = options.ownership(params), _imports(params)
     for ordinal in imports.keys() - nodes.ordinals:
         task.report.warn(f"import_keys[{ordinal}] was not used, because there is no replica {ordinal}")
@@ -59,7 +61,9 @@ def _keep_keys(params: Params, task: Task, nodes: NodeSet) -> None:
     expected = _check_identities(task, nodes, replicas, live, recorded)
 
     secrets = [(_secret(nodes, each, expected[each.ordinal], owned=owned), live[each.ordinal]) for each in replicas]
-    kept = keep_each(task, secrets + (_scaled_down(task, nodes, recorded) if owned is False else []))
+    if owned is False:
+        secrets += _scaled_down(task, nodes, recorded)
+    kept = keep_each(task, secrets)
     if owned is None:
         warn_if_collectable(task, kept.values())
 
@@ -68,9 +72,15 @@ def _keep_keys(params: Params, task: Task, nodes: NodeSet) -> None:
     ids = {i: id_of(contents[i]) if i in contents else expected[i] for i in done}
     _report_nodes(task, nodes, ids, peer_addresses)
     options.reveal(params, task, {str(ordinal): content for ordinal, content in contents.items()})
+    _record_ids(task, nodes, record, done, ids)
 
+
+def _record_ids(
+    task: Task, nodes: NodeSet, record: Object | None, done: Mapping[int, Kept], ids: Mapping[int, str | None]
+) -> None:
+    recorded = nodes.recorded(record)
     entries = {nodes.secret_name(ordinal): node_id or _UNKNOWN for ordinal, node_id in ids.items()}
-    superseded = {each.ref.name: _given_up(task, each, recorded.get(i)) for i, each in done.items()}
+    superseded = {kept.ref.name: _given_up(task, kept, recorded.get(ordinal)) for ordinal, kept in done.items()}
     extend_record(task, nodes.record, record, entries, superseded)
 
 
@@ -91,6 +101,7 @@ def _peer_address(pattern: str, nodes: NodeSet, ordinal: int) -> str:
 
 
 def _read(task: Task, nodes: NodeSet) -> tuple[Object | None, dict[int, Object | None]]:
+    """Return the record, and each replica's Secret."""
     refs = {ordinal: SECRET.named(nodes.secret_name(ordinal), nodes.namespace) for ordinal in nodes.ordinals}
     labels = selector(nodes.shared_labels)
     found = read_all(task, [nodes.record, *refs.values()], labels)
@@ -160,6 +171,7 @@ def _scaled_down(task: Task, nodes: NodeSet, recorded: Mapping[int, str]) -> lis
 
 
 def _given_up(task: Task, kept: Kept, recorded: str | None) -> str | None:
+    """Return the lost ID that this key takes the place of, if any."""
     if task.check_mode and kept.generated:
         return recorded
     return annotations_of(kept.live).get(REPLACES)

@@ -17,20 +17,27 @@ def extend_record(
 ) -> None:
     """Add `entries`. An existing entry is replaced only if it still has the value in `superseded`."""
     if live or entries:
-        extension = _Extension(task, ref, live, {}, owned=False)
-        extension.entries, extension.superseded = entries, superseded
-        run_or_stop(task, extension)
+        run_or_stop(task, _Extension(task, ref, live, entries, superseded))
 
 
 class _Extension(Edit):
-    entries: Mapping[str, str]
-    superseded: Mapping[str, str | None]
+    def __init__(
+        self,
+        task: Task,
+        ref: Ref,
+        live: Object | None,
+        entries: Mapping[str, str],
+        superseded: Mapping[str, str | None],
+    ) -> None:
+        super().__init__(task, ref, live, {}, owned=False)
+        self._entries = entries
+        self._superseded = superseded
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
         recorded = dig(live, "data") or {}
-        for key, value in self.entries.items():
-            if recorded.get(key, value) not in (value, self.superseded.get(key)):
+        for key, value in self._entries.items():
+            if recorded.get(key, value) not in (value, self._superseded.get(key)):
                 raise Failure(f"it records {recorded[key]} for {key}, not {value}; find out which is right")
-        if self.entries:
-            draft["data"] = {**recorded, **self.entries}
+        if self._entries:
+            draft["data"] = {**recorded, **self._entries}
         return []

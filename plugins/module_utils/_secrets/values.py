@@ -1,0 +1,75 @@
+"""The kinds of value that a kept Secret holds, and the rules for when one may be replaced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Union
+
+from .._objects.stored import ADOPTED, ROTATIONS, Stored, json_annotation
+
+
+@dataclass(frozen=True)
+class Generated:
+    """A value that is made only if there is none, or if `rotation` is higher than the one recorded."""
+
+    make: Callable[[], bytes]
+    rotation: int = 0
+    is_set: Callable[[bytes], bool] = bool
+    # The stored value counts as set under `rotation`, whatever number is recorded.
+    adopts: bool = False
+
+
+@dataclass(frozen=True)
+class Given:
+    """A value that the task supplies. It replaces a generated one only with `overrides` or a higher `rotation`."""
+
+    value: bytes = field(repr=False)
+    overrides: bool = False
+    rotation: int = 0
+
+
+# None removes the key.
+Fields = Mapping[str, Union[Generated, Given, None]]
+
+
+def may_replace(stored: Stored, key: str, wanted: Generated | Given | None) -> bool:
+    """Say whether `wanted` may take the place of what is stored, even if that is write-once."""
+    if wanted is None:
+        return False
+    is_unprotected = wanted.overrides if isinstance(wanted, Given) else not _is_set(stored, key, wanted)
+    return is_unprotected or _is_rotated(stored, key, wanted)
+
+
+def rotates_foreign_value(stored: Stored, key: str, wanted: Generated | Given | None) -> bool:
+    """Say whether a rotation replaces a value that we neither generated nor were given."""
+    if wanted is None or not (_is_set(stored, key, wanted) and _is_rotated(stored, key, wanted)):
+        return False
+    follows_the_task = isinstance(wanted, Given) and key in stored.given_keys
+    return not (follows_the_task or stored.was_generated(key))
+
+
+def rotations_annotation(stored: Stored, fields: Fields) -> dict[str, str]:
+    """Return the annotation with each key's highest rotation, if any field has one."""
+    raised = {
+        key: max(wanted.rotation, stored.rotations.get(key, 0))
+        for key, wanted in fields.items()
+        if wanted and (isinstance(wanted, Generated) or wanted.rotation)
+    }
+    return {ROTATIONS: json_annotation({**stored.rotations, **raised})} if raised else {}
+
+
+def adopted_annotation(stored: Stored, fields: Fields, data: Mapping[str, bytes]) -> dict[str, str]:
+    """Return the annotation that lists the write-once values which we did not generate, if `data` keeps any."""
+    newly = {key for key, wanted in fields.items() if isinstance(wanted, Generated)} - stored.write_once_keys
+    keys = sorted(key for key in newly | stored.adopted_keys if key in data and data[key] == stored.data.get(key))
+    return {ADOPTED: json_annotation({"data": keys})} if keys else {}
+
+
+def _is_rotated(stored: Stored, key: str, wanted: Generated | Given) -> bool:
+    return wanted.rotation > stored.rotations.get(key, 0) and not (isinstance(wanted, Generated) and wanted.adopts)
+
+
+def _is_set(stored: Stored, key: str, wanted: Generated | Given) -> bool:
+    is_set = wanted.is_set if isinstance(wanted, Generated) else bool
+    return key in stored.data and is_set(stored.data[key])
