@@ -10,8 +10,9 @@ from ._manifests.manifest import Manifest
 from ._manifests.sync import apply_manifests, named_set, remove_manifests
 from ._manifests.targets import find_targets
 from ._run.module import run_module
-from ._secrets.keep import Generated, Given, Kept, KeptSecret
+from ._secrets.keep import Kept, KeptSecret
 from ._secrets.keep import keep as keep_secret
+from ._secrets.values import Generated, Given
 from ._task.context import Task
 from ._task.operation import Operation
 from ._write.guards import Act

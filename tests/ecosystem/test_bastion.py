@@ -8,9 +8,9 @@ import pytest
 from tests.cluster.binaries import conda_tool
 from tests.ecosystem.sshd import sshd
 from tests.ecosystem.tools import ANSIBLE_CORE, virtual_environment
-from tests.support.ansible import REPOSITORY
 from tests.support.example import issue_certificate, set_up_example
 from tests.support.leaks import assert_no_leak, secret_values
+from tests.support.runners import MODULES
 
 OLDEST_PYTHON = "python=3.9.23"
 LIBRARIES = "cryptography==51.0.1", "kubernetes==35.0.0", "PyYAML==6.0.3", "urllib3==2.6.3"
@@ -66,7 +66,7 @@ def test_every_module_works_from_a_bastion(project, empty, over_ssh):
 
     output = "".join(run.output for run in runs)
     sent = set(re.findall(r"<127\.0\.0\.1> SSH: EXEC .*AnsiballZ_(\w+)\.py", output))
-    assert sent == {module.stem for module in (REPOSITORY / "plugins/modules").glob("[a-z]*.py")}
+    assert sent == set(MODULES)
     assert_no_leak(output, values)
 
 

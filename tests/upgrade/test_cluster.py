@@ -142,6 +142,8 @@ def test_drift_passes(upgrade):
 
 def test_the_report_says_what_it_said(upgrade):
     released, present = (dict(leaves(each.run.report)) for each in (upgrade.last_site, upgrade.second_site))
+    # Release 1.0.0 left some items without a name.
+    released = {path: value for path, value in released.items() if value is not None or not path.endswith("/name")}
     assert {path: value for path, value in present.items() if path in released} == released
 
 

@@ -29,8 +29,6 @@ from .values import (
     rotations_annotation,
 )
 
-__all__ = ["Generated", "Given", "Kept", "KeptSecret", "keep", "keep_each", "warn_if_collectable"]
-
 
 @dataclass(frozen=True)
 class KeptSecret:

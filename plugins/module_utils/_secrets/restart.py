@@ -13,12 +13,11 @@ from .._objects.metadata import DOMAIN, MANAGER, dig, is_being_deleted, secret_d
 from .._objects.resources import BUILT_IN, Object, Ref
 from .._objects.stored import json_annotation
 from .._task.context import Task
+from .._task.report import NOT_YET_KNOWN
 from .._write.change import Change, run_all
 from .._write.guards import check_may_change
 from .._write.read import read_all
 from .keep import Kept
-
-_UNKNOWN = "(known after the run)"
 
 # Picks, from a Secret's data, the values that its consumers use. None if one of them is missing.
 Consumed = Callable[[Mapping[str, bytes]], "Mapping[str, bytes] | None"]
@@ -76,7 +75,7 @@ class _Restart(Change):
         super().__init__(task, ref, live)
         self._secret = secret
         self._consumed = consumed
-        self._checksum = checksum or _UNKNOWN
+        self._checksum = checksum or NOT_YET_KNOWN
         self._key = f"checksum.{DOMAIN}/{names.shorten(secret.name)}"
 
     def is_needed(self, live: Object | None) -> bool:
@@ -106,4 +105,4 @@ class _Restart(Change):
         values = self._consumed(secret_data(secret))
         if secret is None or values is None:
             raise Failure(f"{self._secret} lost its value during the run; run again")
-        self._checksum = _checksum(secret, values) or _UNKNOWN
+        self._checksum = _checksum(secret, values) or NOT_YET_KNOWN

@@ -15,6 +15,7 @@ from ..._secrets.keep import Kept, KeptSecret, keep_each, warn_if_collectable
 from ..._secrets.values import Fields, Generated
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
+from ..._task.report import NOT_YET_KNOWN
 from ..._write.change import refuse_if_being_deleted
 from ..._write.read import read_all
 from .. import options
@@ -25,7 +26,6 @@ from .peers import converge_peers, peer_lists, peers_of
 from .record import extend_record
 
 _KEEPER = "node_key_secret"
-_UNKNOWN = "(known after the run)"
 
 
 def check(params: Params) -> Footprint:
@@ -79,7 +79,7 @@ def _record_ids(
     task: Task, nodes: NodeSet, record: Object | None, done: Mapping[int, Kept], ids: Mapping[int, str | None]
 ) -> None:
     recorded = nodes.recorded(record)
-    entries = {nodes.secret_name(ordinal): node_id or _UNKNOWN for ordinal, node_id in ids.items()}
+    entries = {nodes.secret_name(ordinal): node_id or NOT_YET_KNOWN for ordinal, node_id in ids.items()}
     superseded = {kept.ref.name: _given_up(task, kept, recorded.get(ordinal)) for ordinal, kept in done.items()}
     extend_record(task, nodes.record, record, entries, superseded)
 

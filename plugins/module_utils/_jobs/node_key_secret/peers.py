@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._objects.resources import CONFIG_MAP, Ref
 from ..._task.context import Task
+from ..._task.report import NOT_YET_KNOWN
 from .identities import NodeSet
 
 _SET = "cosmos-peers"
@@ -15,7 +16,7 @@ _ROOM_BYTES = 900_000
 
 def peer_lists(nodes: Sequence[Mapping[str, Any]], name: str) -> dict[str, str]:
     """Return the ConfigMap's data. Where all would not fit, each replica gets those that follow it in a ring."""
-    addresses = [str(node["peer"] or "(known after the run)") for node in nodes]
+    addresses = [str(node["peer"] or NOT_YET_KNOWN) for node in nodes]
     count = min(len(addresses) - 1, max(1, _ROOM_BYTES // (len(",".join(addresses)) + 1)))
     ring = addresses * 2
     return {f"{name}-{node['ordinal']}": ",".join(sorted(ring[at : at + count])) for at, node in enumerate(nodes, 1)}
