@@ -64,6 +64,7 @@ class ItemCheck:
     def __init__(self, action: OperationAction) -> None:
         self._action = action
         self._connection = role_connection(action)
+        self._lists: dict[str, list[Any]] = {}
         self._clusters: dict[str, str | None] = {}
 
     def has_items(self, job: Job) -> bool:
@@ -81,7 +82,11 @@ class ItemCheck:
         return [self._check(job, f"{job.items_variable}[{index}]", item, prepare) for index, item in enumerate(items)]
 
     def _items(self, job: Job) -> list[Any]:
-        return entries_of(self._action, self._action.variables.get(job.items_variable), job.items_variable) or []
+        """Return the role's items. A list that a template computes is computed only once."""
+        variable = job.items_variable
+        if variable not in self._lists:
+            self._lists[variable] = entries_of(self._action, self._action.variables.get(variable), variable) or []
+        return self._lists[variable]
 
     def _check(self, job: Job, label: str, item: object, prepare: Any) -> CheckedItem:
         options: Params = {}

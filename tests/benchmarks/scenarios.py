@@ -77,7 +77,7 @@ def site_with_secrets(bench, count, *, computed=False):
 
 def items(bench):
     """site with many generated secrets, converged"""
-    one, thousand = bench.compare({f"{count:,} secrets": site_with_secrets(bench, count) for count in (1, 1000)})
+    one, thousand = bench.compare({f"secrets: {count:,}": site_with_secrets(bench, count) for count in (1, 1000)})
     ratio("1,000 / 1", thousand / one, 2.5)
     for how, computed in ("listed", False), ("computed in Jinja", True):
         commands = {f"{count:,}, {how}": site_with_secrets(bench, count, computed=computed) for count in (1000, 10_000)}
