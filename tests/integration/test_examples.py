@@ -12,7 +12,7 @@ from tests.cluster.control_plane import ControlPlane
 from tests.ecosystem.source import copy_checkout
 from tests.support.ansible import REPOSITORY, Project
 from tests.support.kube import Kube
-from tests.support.objects import config_map
+from tests.support.objects import config_map, crd
 from tests.support.runners import MODULES
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -72,6 +72,8 @@ def test_the_example_runs_as_shipped_by_the_readmes_commands(tmp_path, folder, v
 
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_a_pages_variables(user, page):
+    user.write("crds/gadgets.yml", crd("Gadget", "shop.example"))
+    user.write("overlays/production/hours.yml", config_map("hours"))
     for block in EXAMPLES[page]:
         user.write("vars.yml", block)
         report = user.playbook("site").report["localhost"]
