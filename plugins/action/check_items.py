@@ -44,6 +44,9 @@ class ActionModule(OperationAction):
         jobs = self._selected(with_items)
         if playbook in ("backup", "restore"):
             return _roles(jobs)
+        if not jobs:
+            # The tags are meant for another play, so not even a Secret is freed from its owner.
+            return {**_roles([]), "keeping": []}
         if playbook == "teardown":
             return self._plan_teardown(check, jobs, with_items)
 

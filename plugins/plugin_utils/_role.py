@@ -71,7 +71,7 @@ class RoleRun:
         for result in self._earlier_results() if self._action.is_check_mode else ():
             for entry in result.get("report", ()):
                 created = (change["object"] for change in entry["changes"] if change["action"] == "created")
-                planned[entry["cluster"]].extend(created)
+                planned[entry.get("cluster") or ""].extend(created)
         return dict(planned)
 
     def result(self, batch: Batch, result: Result) -> Result:

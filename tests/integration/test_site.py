@@ -221,3 +221,11 @@ def test_a_vaulted_value_in_the_wrong_place_is_not_in_the_summary(project, kube,
     project.write("vault.yml", VaultLib().encrypt(vaulted, VaultSecret(b"password")))
     output = project.playbook(playbook, "-e@vault.yml", "--vault-password-file=password", fails=True).output
     assert ("generated_secrets: 2 failed" in output, secret in output, "But A" in output) == (True, False, False)
+
+
+def test_another_plays_tag_keeps_an_imported_teardown_from_the_cluster(project, kube, write):
+    write(scylla_agent=FOUR_ROLES["scylla_agent"])
+    project.write("all.yml", [{"import_playbook": "operatorless.k8s.teardown"}])
+    mark = kube.plane.audit_mark()
+    project.command("ansible-playbook", "all.yml", "-e@vars.yml", "--tags=other")
+    assert kube.requests_since(mark) == []
