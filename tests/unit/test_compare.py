@@ -118,3 +118,9 @@ def test_a_difference_names_the_item_and_its_field_and_nothing_else(spec, data):
     container["image"] = "new"
     expected = [f"spec.containers[{container['name']}].image"]
     assert differing_fields(before, {**before, "spec": predicted(spec, before)}) == expected
+
+
+def test_a_revision_that_the_controller_adds_during_a_write_is_no_difference():
+    annotations = {"hash.operatorless.k8s/web": "1", "deployment.kubernetes.io/revision": "1"}
+    differences = differing_fields({"metadata": {}}, {"metadata": {"annotations": annotations}})
+    assert differences == ["metadata.annotations.hash.operatorless.k8s/web"]

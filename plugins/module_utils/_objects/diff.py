@@ -7,7 +7,7 @@ from typing import Any
 
 from .._input.documents import dump
 from .metadata import (
-    BOOKKEEPING,
+    COUNTERS,
     DOMAIN,
     LAST_APPLIED,
     MANAGED_BY,
@@ -33,9 +33,11 @@ def render(ref: Ref, before: Object | None, after: Object | None, declared: Cont
 
 
 def differing_fields(before: Object, after: Object) -> list[str]:
-    """Return the paths that differ, leaving out our marks and the server's unless nothing else does."""
-    paths = sorted(_differences(content_of(before), content_of(after), ""))
-    notable = [path for path in paths if DOMAIN not in path and not path.endswith(BOOKKEEPING)]
+    """Return the paths that a write changed, leaving out our marks and kubectl's unless there is nothing else."""
+    paths = sorted(
+        path for path in _differences(content_of(before), content_of(after), "") if not path.endswith(COUNTERS)
+    )
+    notable = [path for path in paths if DOMAIN not in path and not path.endswith(LAST_APPLIED)]
     return notable or paths or ["metadata.managedFields"]
 
 

@@ -11,8 +11,9 @@ MANAGER = "operatorless"
 MANAGED_BY = "app.kubernetes.io/managed-by"
 DOMAIN = "operatorless.k8s"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-# Annotations that tools and controllers keep for themselves.
-BOOKKEEPING = (LAST_APPLIED, "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
+# Annotations that Kubernetes counts up by itself, at any moment.
+COUNTERS = ("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
+BOOKKEEPING = (LAST_APPLIED, *COUNTERS)
 
 _SERVER_SET = frozenset(
     (
