@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -31,6 +32,8 @@ def run_job(job: Job) -> NoReturn:
 
 
 def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, Mode], Result]) -> NoReturn:
+    # Else the process ends with a collection of all that it has imported.
+    gc.freeze()
     private: Params = {}
 
     # Marking the withheld options no_log would also mask every word of them wherever it appears in the result.
