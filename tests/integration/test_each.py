@@ -71,6 +71,13 @@ def test_entries_that_touch_one_object_run_in_order(run, kube):
     assert kube.get("Deployment", "web")["metadata"]["generation"] == 13
 
 
+def test_an_entry_with_a_connection_of_its_own_sees_what_an_earlier_one_wrote(run, kube):
+    first, second = ({"name": "app", "fields": {"a": {"value": value}}} for value in "12")
+    run(MODULE, **first)
+    result = run(MODULE, each=[second, {**first, "request_timeout": 61}])
+    assert (actions(result), kube.secret("app")) == ([{"app": "updated"}] * 2, {"a": "1"})
+
+
 def test_the_first_entry_creates_the_namespace_for_the_rest(run, kube):
     each = [{"name": "first", "create_namespace": True}, *({"name": f"app-{number}"} for number in range(20))]
     task = {**PASSWORD, "namespace": f"{kube.namespace}-new", "each": [*each, {**each[0], "name": "last"}]}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -128,7 +128,10 @@ def _read_ahead(job: Job, entries: list[_Entry]) -> None:
         refs.update(dict.fromkeys([*entry.footprint.declares, *entry.footprint.uses]))
         if entry.params.get("create_namespace"):
             refs[NAMESPACE.named(job.operation.namespace_of(entry.params))] = None
-    in_parallel(lambda each: read_ahead(each[0].api, each[1], f"{MANAGED_BY}={MANAGER}"), list(wanted.values()))
+    # What one session has read would be stale once another, perhaps to the same cluster, has written it.
+    readers = Counter(ref for _, refs in wanted.values() for ref in refs)
+    batches = [(session.api, [ref for ref in refs if readers[ref] == 1]) for session, refs in wanted.values()]
+    in_parallel(lambda batch: read_ahead(*batch, f"{MANAGED_BY}={MANAGER}"), batches)
 
 
 def _waves(job: Job, entries: list[_Entry]) -> list[list[_Entry]]:
