@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS, resolve
+from ..module_utils._client.signs import cluster_signs
 from ..module_utils._failure import Failure, as_failure
 from ..module_utils._input.plain import plain
 from ..module_utils._jobs.all_jobs import BY_ROLE
@@ -32,8 +33,13 @@ class CheckedItem(NamedTuple):
     namespace: str | None
     # None if it cannot be told, because of a mistake or before the item's turn.
     footprint: Footprint | None
-    cluster: str | None = None
+    # As `cluster_signs` gives them, or none if the cluster cannot be told here.
+    cluster_signs: tuple[str, ...] = ()
     mistakes: tuple[str, ...] = ()
+
+    @property
+    def cluster(self) -> str | None:
+        return self.cluster_signs[0] if self.cluster_signs else None
 
     @property
     def title(self) -> str:
@@ -50,7 +56,7 @@ class CheckedItem(NamedTuple):
         unnamed = [list(ref.identity[:2]) for ref in footprint.declares if _NOT_YET_KNOWN in str(ref)]
         return {
             "label": self.label,
-            "cluster": self.cluster,
+            "cluster_signs": list(self.cluster_signs),
             "objects": [list(ref.identity) for ref in footprint.declares],
             # None stands for any kind.
             "unnamed_kinds": unnamed if self.footprint else None,
@@ -65,7 +71,7 @@ class ItemCheck:
         self._action = action
         self._connection = role_connection(action)
         self._lists: dict[str, list[Any]] = {}
-        self._clusters: dict[str, str | None] = {}
+        self._clusters: dict[str, tuple[str, ...]] = {}
 
     def has_items(self, job: Job) -> bool:
         try:
@@ -95,7 +101,7 @@ class ItemCheck:
             params = self._params(job, options, prepare)
             check_common(job.operation, params, no_log=self._action.is_no_log)
             return CheckedItem(
-                job, label, name_of(options), namespace_of(options), job.check(params), self._cluster(params)
+                job, label, name_of(options), namespace_of(options), job.check(params), self._signs(params)
             )
         except Exception as error:
             mask = VaultMask([*self._action.given, (job.operation, options)])
@@ -123,11 +129,11 @@ class ItemCheck:
         except Failure:
             return None
 
-    def _cluster(self, params: Params) -> str | None:
-        """Return the API server's URL. Only the machine that runs the module can tell for sure."""
+    def _signs(self, params: Params) -> tuple[str, ...]:
+        """Only the machine that runs the module can tell which cluster it is."""
         key = json.dumps([params.get(name) for name in CONNECTION_OPTIONS], sort_keys=True)
         if key not in self._clusters:
-            self._clusters[key] = resolve(params, os.environ).cluster["server"] if self._action.can_run_here() else None
+            self._clusters[key] = cluster_signs(resolve(params, os.environ)) if self._action.can_run_here() else ()
         return self._clusters[key]
 
 

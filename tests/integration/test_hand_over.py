@@ -60,6 +60,13 @@ def test_objects_move_between_sets_in_both_directions(operate, kube, project, si
     assert uids(kube, "Deployment").keys() == {"down"}
 
 
+def test_an_object_moves_to_an_item_that_has_another_address_for_the_cluster(operate, kube, proxy, site):
+    operate("backing_resources", **pruned("first", config_map("moving")))
+    before = uids(kube, "ConfigMap")["moving"]
+    site(installer_items=[pruned("first"), {**pruned("second", config_map("moving")), "kubeconfig": proxy.kubeconfig}])
+    assert uids(kube, "ConfigMap")["moving"] == before
+
+
 def test_nothing_is_pruned_while_another_items_files_cannot_be_read(operate, kube, project):
     operate("backing_resources", **pruned("first", config_map("moving")))
     place = {"namespace": kube.namespace, "kubeconfig": str(kube.plane.kubeconfig)}

@@ -74,7 +74,7 @@ def _load_trust(tls: ssl.SSLContext, cluster: dict[str, Any]) -> None:
     if cluster.get("insecure-skip-tls-verify"):
         tls.check_hostname = False
         tls.verify_mode = ssl.CERT_NONE
-    elif authority := _material(cluster, "certificate-authority"):
+    elif authority := material(cluster, "certificate-authority"):
         try:
             tls.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
         except (ssl.SSLError, ValueError):
@@ -85,7 +85,7 @@ def _load_trust(tls: ssl.SSLContext, cluster: dict[str, Any]) -> None:
 
 
 def _load_client_certificate(tls: ssl.SSLContext, user: dict[str, Any]) -> None:
-    certificate, key = _material(user, "client-certificate"), _material(user, "client-key")
+    certificate, key = material(user, "client-certificate"), material(user, "client-key")
     if not (certificate or key):
         return
     with _nameless_file(certificate) as certificate_path, _nameless_file(key or certificate) as key_path:
@@ -96,7 +96,7 @@ def _load_client_certificate(tls: ssl.SSLContext, user: dict[str, Any]) -> None:
             raise Failure(f"{fault}; check client_cert and client_key, or the kubeconfig's user") from None
 
 
-def _material(entry: dict[str, Any], field: str) -> bytes:
+def material(entry: dict[str, Any], field: str) -> bytes:
     if entry.get(f"{field}-data"):
         with about(f"the kubeconfig's {field}-data"):
             return from_base64(entry[f"{field}-data"])

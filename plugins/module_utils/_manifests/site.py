@@ -33,9 +33,9 @@ class Site:
     @classmethod
     def around(cls, items: Sequence[Mapping[str, Any]], label: str) -> Site:
         """Return the site as the item `label` sees it: the other items that may be for the same cluster."""
-        cluster = next((item["cluster"] for item in items if item["label"] == label), None)
-        others = (item for item in items if item["label"] != label)
-        return cls(item for item in others if None in (cluster, item["cluster"]) or item["cluster"] == cluster)
+        own = next((set(item["cluster_signs"]) for item in items if item["label"] == label), set())
+        others = ((item, set(item["cluster_signs"])) for item in items if item["label"] != label)
+        return cls(item for item, signs in others if not (own and signs) or own & signs)
 
     @cached_property
     def declared(self) -> Identities:
