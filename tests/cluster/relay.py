@@ -6,7 +6,6 @@ import io
 import json
 import select
 import socket
-import ssl
 import struct
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -36,7 +35,7 @@ class Response:
 
 
 class Relay:
-    def __init__(self, client: ssl.SSLSocket, upstream: http.client.HTTPSConnection) -> None:
+    def __init__(self, client: socket.socket, upstream: http.client.HTTPSConnection) -> None:
         self._client = client
         self._upstream = upstream
 

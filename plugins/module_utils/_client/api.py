@@ -12,6 +12,7 @@ from typing import Any
 from .._failure import Failure
 from .._input import limits
 from .._objects.resources import SECRET, Object, Ref, Resource
+from .ansible_operator import NO_NEXT_PAGE, PAST_THE_CACHE
 from .discovery import Discovery
 from .errors import Refusal, Unavailable
 from .transport import Request, Transport
@@ -46,7 +47,7 @@ class Api:
             raise
         if "metadata" not in found:
             raise Unavailable(f"{self.url} did not answer with an object; check that it is a Kubernetes API server")
-        return found
+        return self._uncached(ref, found) if self._transport.is_behind_operator else found
 
     def select(
         self,
@@ -65,7 +66,7 @@ class Api:
     def names(self, resource: Resource, namespace: str | None) -> set[str] | None:
         """List names alone, since even metadata can hold a Secret's data. None if the server prints no names."""
         pages = self._pages(resource, namespace, {"includeObject": "None"}, _TABLE)
-        if pages and [column["format"] for column in pages[0]["columnDefinitions"]][:1] != ["name"]:
+        if pages and [column["format"] for column in pages[0].get("columnDefinitions", ())][:1] != ["name"]:
             return None
         # Some kinds add a remark, as in "standard (default)".
         cells = (row["cells"][0] for page in pages for row in page["rows"] or ())
@@ -115,6 +116,17 @@ class Api:
         answer = self._send(ref.resource, Request("DELETE", ref.path, body=_encode(options)))
         return "deletionTimestamp" not in answer.get("metadata", {})
 
+    def _uncached(self, ref: Ref, found: Object) -> Object | None:
+        """Read the object again in a list, the only read that can be kept out of ansible-operator's cache."""
+        name = re.sub(r"[\\,=]", r"\\\g<0>", ref.name)
+        try:
+            return next(iter(self.select(ref.resource, ref.namespace, fields=f"metadata.name={name}")), None)
+        except Refusal as refusal:
+            # What the operator cannot list, it has not cached.
+            if refusal.lacks_permission or refusal.code == HTTPStatus.METHOD_NOT_ALLOWED:
+                return found
+            raise
+
     def _merge(self, ref: Ref, path: str, seen: Object, patch: Object, query: dict[str, str]) -> Object:
         preconditions = {key: seen["metadata"][key] for key in ("uid", "resourceVersion")}
         body = _encode({**patch, "metadata": {**patch.get("metadata", {}), **preconditions}})
@@ -122,9 +134,11 @@ class Api:
 
     def _pages(self, resource: Resource, namespace: str | None, query: dict[str, str], accept: str) -> list[Object]:
         """Return all pages of a list, starting again if the server forgets its position."""
+        if self._transport.is_behind_operator:
+            query = {**query, "fieldSelector": ",".join(filter(None, (query.get("fieldSelector"), PAST_THE_CACHE)))}
         pages: list[Object] = []
         attempts = 1
-        while not pages or pages[-1]["metadata"].get("continue"):
+        while not pages or pages[-1]["metadata"].get("continue") not in (None, "", NO_NEXT_PAGE):
             position = {"continue": pages[-1]["metadata"]["continue"]} if pages else {}
             request = Request(
                 "GET", resource.path(namespace), {**query, "limit": str(_PAGE_SIZE), **position}, accept=accept

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -167,6 +168,8 @@ def _in_cluster(environ: Mapping[str, str]) -> Context | None:
 def _server_url(host: object) -> str:
     url = str(host or "").strip().rstrip("/")
     url = url if "://" in url else f"https://{url}"
+    # ansible-operator repeats its kubeconfig's user name here.
+    url = re.sub(r"^http://[-\w=]+@", "http://", url)
     try:
         parts = urlsplit(url)
         is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -14,6 +14,7 @@ from urllib.parse import urlencode
 
 from .._failure import Failure
 from .._libraries import required
+from .ansible_operator import is_its_proxy
 from .credentials import can_be_renewed
 from .errors import Refusal, RequestFailure, Unavailable
 from .kubeconfig import Context
@@ -60,6 +61,7 @@ class Transport:
     def __init__(self, context: Context, request_timeout: float, retry_timeout: float, progress: Progress) -> None:
         self.url: str = context.cluster["server"]
         self.progress = progress
+        self.is_behind_operator = is_its_proxy(context)
         self._context = context
         self._request_timeout = request_timeout
         self._retry_timeout = retry_timeout
@@ -130,6 +132,9 @@ class Transport:
     def _exchange(self, request: Request, pool: Pool) -> urllib3.BaseHTTPResponse:
         headers = pool.headers.copy()
         headers["Accept"] = request.accept
+        if request.method == "POST" and self.is_behind_operator:
+            # Or keys and their records would be deleted along with the operator's custom resource.
+            headers.discard("Authorization")
         if request.body is not None:
             headers["Content-Type"] = request.content_type
         url = self.url + request.path + (f"?{urlencode(request.query)}" if request.query else "")
