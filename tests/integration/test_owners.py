@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from tests.cluster.pki import Authority
 from tests.cluster.waiting import wait_until
+from tests.support.kube import Kube
 from tests.support.objects import certificate_data, config_map, crd, manifest, widget
 
 PASSWORD = {"fields": {"password": {"generate": "password"}}}
@@ -151,3 +154,86 @@ def test_recreating_an_owner_keeps_its_token(operate, kube):
     operate("agent_token", name="app", owner={"api_version": f"{group}/v1", "kind": "Gadget", "name": "owner"})
     result = operate("backing_resources", manifests=[manifest("Gadget", "owner", f"{group}/v1", size=2)], recreate=True)
     assert (result.actions, references(kube, "app-auth-token")) == ({"Gadget owner": "recreated"}, None)
+
+
+def fields(*required, **properties):
+    """Return an object's schema. A property is a type's name, or a schema."""
+    schemas = {name: {"type": each} if isinstance(each, str) else each for name, each in properties.items()}
+    return {"type": "object", "properties": schemas, "required": list(required)}
+
+
+def list_of(*required, **properties):
+    return {"type": "array", "items": fields(*required, **properties)}
+
+
+CONDITION = dict.fromkeys(("type", "status", "reason", "message", "lastTransitionTime"), "string")
+GENERATION = dict.fromkeys(("group", "resource", "namespace", "name"), "string")
+STATUSES = {
+    # As ScyllaCluster: no generations.
+    "Database": fields(conditions=list_of(*CONDITION, **CONDITION, observedGeneration="integer")),
+    # As the Config of OpenShift's image registry: two required fields, and no observedGeneration in a condition.
+    "Registrar": fields(
+        "storage",
+        "storageManaged",
+        storage=fields(bucket="string"),
+        storageManaged="boolean",
+        conditions=list_of("type", "status", "lastTransitionTime", **CONDITION),
+        generations=list_of(*GENERATION, **GENERATION, lastGeneration="integer"),
+    ),
+    "Terse": fields(conditions=list_of(type="string", status="string")),
+    "Mute": fields(phase="string"),
+    "Phased": fields("phase", phase={"type": "string", "enum": ["Up", "Down"]}, conditions=list_of(**CONDITION)),
+}
+NODE_CA = {"registries": {"a.example": Authority("a").cert_pem}, "wait": True}
+
+
+@pytest.fixture(scope="session")
+def strict_kinds(plane):
+    kube = Kube(plane)
+    for kind, status in STATUSES.items():
+        definition = crd(kind, "strict.example")
+        definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = fields(status=status)
+        kube.add(definition)
+
+    def are_published():
+        paths = "/apis/strict.example/v1", "/openapi/v3/apis/strict.example/v1"
+        answers = [json.dumps(kube.request("GET", path, absent_is_fine=True)) for path in paths]
+        return all(f'"kind": "{kind}"' in answer for kind in STATUSES for answer in answers)
+
+    wait_until(are_published, "the schemas to be published")
+
+
+@pytest.fixture
+def strict(kube, strict_kinds, kind):
+    """An owner of a kind in STATUSES: the `owner` option, and its path."""
+    path = f"/apis/strict.example/v1/namespaces/{kube.namespace}/{kind.lower()}s"
+    kube.request("POST", path, manifest(kind, "owner", "strict.example/v1"))
+    return {"api_version": "strict.example/v1", "kind": kind, "name": "owner"}, f"{path}/owner"
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [("Database", set()), ("Terse", set()), ("Registrar", {"generations", "storage", "storageManaged"})],
+)
+def test_a_strict_owner_gets_the_status_that_it_has_room_for(operate, kube, strict, expected):
+    owner, path = strict
+    assert "owner" not in operate.converges("node_ca_daemonset", **NODE_CA, owner=owner).warning
+    status = kube.request("GET", path)["status"]
+    assert (len(status.pop("conditions")), status.keys()) == (3, expected)
+
+
+@pytest.mark.parametrize("kind", ["Registrar"])
+def test_required_fields_that_the_owner_has_stay(operate, kube, strict):
+    owner, path = strict
+    theirs = {"storage": {"bucket": "images"}, "storageManaged": True}
+    kube.request("PATCH", f"{path}/status", {"status": theirs}, "application/merge-patch+json")
+    operate.converges("backing_resources", manifests=[config_map("one")], owner=owner)
+    status = kube.request("GET", path)["status"]
+    assert (len(status.pop("conditions")), status) == (1, theirs)
+
+
+@pytest.mark.parametrize(("kind", "cause"), [("Mute", "has no conditions"), ("Phased", "a value for status.phase")])
+def test_a_status_that_cannot_take_conditions_draws_a_warning_and_no_write(operate, kube, strict, cause):
+    owner, path = strict
+    assert cause in operate.converges("agent_token", name="app", owner=owner).warning
+    assert "status" not in kube.request("GET", path)

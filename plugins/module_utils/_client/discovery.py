@@ -5,6 +5,7 @@ from __future__ import annotations
 from http import HTTPStatus
 from typing import Any
 
+from .._objects.metadata import dig
 from .._objects.resources import BUILT_IN, Resource, version_path
 from .errors import Refusal
 from .transport import Request, Transport
@@ -35,6 +36,17 @@ class Discovery:
 
     def has_status(self, resource: Resource) -> bool:
         return any(served["name"] == f"{resource.plural}/status" for served in self._served(resource.api_version))
+
+    def status_schema(self, resource: Resource) -> dict[str, Any]:
+        """Return the OpenAPI schema of the kind's status. It is empty if the server does not tell."""
+        try:
+            document = self._ask(f"/openapi/v3{version_path(resource.api_version)}")
+        except Refusal:
+            return {}
+        for schema in (dig(document, "components", "schemas") or {}).values():
+            if any(each["kind"] == resource.kind for each in schema.get("x-kubernetes-group-version-kind", ())):
+                return dig(schema, "properties", "status") or {}
+        return {}
 
     def forget(self) -> None:
         self._answers.clear()

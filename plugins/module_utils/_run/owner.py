@@ -12,6 +12,7 @@ from .._failure import Failure, about
 from .._input import names
 from .._objects.metadata import MANAGER, dig
 from .._objects.resources import EVENT, Object
+from .._objects.schema import fitted
 from .._task.context import Owner, Task
 from .._task.report import Report
 from .._write.change import Change
@@ -91,17 +92,32 @@ def _post_event(task: Task, owner: Owner, note: _Note) -> None:
 
 def record_status(task: Task, owner: Owner) -> None:
     """Put the task's conditions and generations into the owner's status."""
-    update = _StatusUpdate(task, owner.ref, owner.live)
-    if update.is_settled():
+    if _StatusUpdate(task, owner, schema={}).is_settled():
         return
     with about(f"the status of the owner {owner.ref}"):
-        if not task.api.discovery.has_status(owner.ref.resource):
-            task.report.warn(f"the owner {owner.ref} has no status subresource, so conditions are only returned")
+        update = _StatusUpdate(task, owner, task.api.discovery.status_schema(owner.ref.resource))
+        if obstacle := update.obstacle():
+            task.report.warn(f"the owner {owner.ref} {obstacle}, so conditions are only returned")
         elif error := update.run().error:
             raise Failure(error)
 
 
 class _StatusUpdate(Change):
+    """Writes as much of the conditions and generations as the status's `schema` has room for."""
+
+    def __init__(self, task: Task, owner: Owner, schema: Object) -> None:
+        super().__init__(task, owner.ref, owner.live)
+        self._owner = owner
+        self._schema = schema
+
+    def obstacle(self) -> str | None:
+        if not self.api.discovery.has_status(self.ref.resource):
+            return "has no status subresource"
+        try:
+            return None if "conditions" in self._status(self._owner.live) else "has no conditions in its status"
+        except Failure as failure:
+            return str(failure)
+
     def is_needed(self, live: Object | None) -> bool:
         return live is not None and bool(self._patch(live))
 
@@ -109,21 +125,27 @@ class _StatusUpdate(Change):
         return live and self.api.patch_status(self.ref, live, self._patch(live), MANAGER)
 
     def _patch(self, live: Object) -> Object:
+        return {field: value for field, value in self._status(live).items() if value != dig(live, "status", field)}
+
+    def _status(self, live: Object) -> Object:
+        """Return our fields of the status, and the required ones that nobody has set yet."""
         report = self.task.report
         old = {field: dig(live, "status", field) or [] for field in ("conditions", "generations")}
-        conditions = [self._stamped(each, old["conditions"], live) for each in report.conditions.values()]
+        conditions = [self._stamped(each, old["conditions"]) for each in report.conditions.values()]
         new = {
             "conditions": _upsert(old["conditions"], conditions, ("type",)),
             "generations": _upsert(old["generations"], report.generations, _GENERATION_KEY),
         }
-        return {field: entries for field, entries in new.items() if entries != old[field]}
+        present, ours = live.get("status") or {}, {field: entries for field, entries in new.items() if entries}
+        status = fitted({**present, **ours}, self._schema, "status")
+        return {field: value for field, value in status.items() if field in ours or field not in present}
 
-    def _stamped(self, condition: dict[str, str], present: list[Object], live: Object) -> Object:
+    def _stamped(self, condition: dict[str, str], present: list[Object]) -> Object:
         """Return `condition` with its time and generation, or the present entry if that says the same."""
         old = next((each for each in present if each.get("type") == condition["type"]), {})
         stamped: Object = {**condition, "message": condition["message"][:_LONGEST_CONDITION_MESSAGE]}
         # The generation that this run acted on. Some schemas drop it, so its absence is no reason to write.
-        generation = dig(self.task.owner.live if self.task.owner else live, "metadata", "generation")
+        generation = dig(self._owner.live, "metadata", "generation")
         is_same = all(old.get(key, "") == value for key, value in stamped.items())
         if is_same and old.get("observedGeneration", generation) == generation:
             return old
