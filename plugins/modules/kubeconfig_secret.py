@@ -63,7 +63,9 @@ options:
       argocd: Argo CD's C(name), C(server) and C(config), with its label.
     default: giantswarm
   state:
-    description: V(absent) deletes the Secret. So does an O(owner) that is being deleted.
+    description:
+      - V(absent) deletes the Secret. So does an O(owner) that is being deleted.
+      - A Secret that Cluster API's KubeadmControlPlane has adopted stays, with a warning.
     type: str
     choices: [present, absent]
     default: present

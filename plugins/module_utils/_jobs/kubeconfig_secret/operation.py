@@ -11,7 +11,7 @@ from ..._objects.metadata import is_being_deleted
 from ..._objects.resources import NAMESPACE, SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.discard import discard
-from ..._secrets.keep import KeptSecret, keep
+from ..._secrets.keep import KeptSecret, keep_each
 from ..._secrets.values import Fields, Given
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
@@ -20,6 +20,7 @@ from ..._write.namespace import ensure_namespace
 from ..._write.read import is_future_input, read
 from .. import options
 from ..job import Footprint
+from . import control_plane
 from .certificate_source import Certificate, CertificateSource
 from .formats import DATA_KEYS, FORMATS, Access, Layout, have_same_meaning
 
@@ -41,9 +42,17 @@ def run(params: Params, task: Task) -> None:
     ref = _secret_of(params)
     task.report.values.update(pending=False, expiring=False, not_after=None)
     if params["state"] == "absent" or (task.owner and is_being_deleted(task.owner.live)):
-        discard(task, ref.name, _KEEPER, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
+        _remove(task, ref)
     else:
         _provide(params, task, ref)
+
+
+def _remove(task: Task, ref: Ref) -> None:
+    live = read(task, ref)
+    if control_plane.is_adopted(live):
+        control_plane.leave(task, ref, live, "kept")
+    else:
+        discard(task, ref.name, _KEEPER, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
 
 
 def _provide(params: Params, task: Task, ref: Ref) -> None:
@@ -60,10 +69,15 @@ def _provide(params: Params, task: Task, ref: Ref) -> None:
     else:
         _report_pending(task, ref, source, must_fail=not may_be_pending)
         return
-    _store(task, ref, FORMATS[params["format"]](Access(params["name"], organization, server, *material)))
+    layout = FORMATS[params["format"]](Access(params["name"], organization, server, *material))
+    _store(task, ref, layout, certificate.not_after if certificate else None)
 
 
-def _store(task: Task, ref: Ref, layout: Layout) -> None:
+def _store(task: Task, ref: Ref, layout: Layout, not_after: datetime | None) -> None:
+    live = read(task, ref)
+    if control_plane.is_adopted(live) and not control_plane.may_replace(task, live, not_after):
+        control_plane.leave(task, ref, live, "unchanged")
+        return
     secret = KeptSecret(
         ref.name,
         lambda stored: _fields(stored, layout),
@@ -72,7 +86,7 @@ def _store(task: Task, ref: Ref, layout: Layout) -> None:
         may_change_type=True,
         keeper=_KEEPER,
     )
-    keep(task, secret)
+    keep_each(task, [(secret, live)])
 
 
 def _secret_of(params: Params) -> Ref:
