@@ -26,6 +26,8 @@ releases:
         - installer - an item with only a namespace creates it.
         - backup_secrets - a backup records the uid of ``kube-system``, as an optional field of format 1.
         - restore_secrets - add ``from_cluster``, which the playbook has as ``operatorless_restore_from_cluster``.
+        - The modules and roles work under ansible-operator, and keys outlive its custom resource. There is an example.
+        - node_key_secret - it warns when a ConfigMap of cosmos-operator v0.25 or later holds another key than the Secret.
       security_fixes:
         - Nothing that an admission webhook says of a Secret is shown.
         - Errors in options and templates show no vaulted value. ``invocation`` and the syslog line show only switches,
@@ -81,3 +83,9 @@ releases:
         - backup - it fails if no role that keeps Secrets has items. With an existing file it passed, and saved nothing.
         - backing_resources - check mode no longer lists the server's defaults as differences of a recreated object.
         - The example runs as shipped.
+        - owner - a status that requires other fields, or has no room for ours, no longer fails the task or is written
+          on every run. A required field that is missing gets its empty value.
+        - kubeconfig_secret - a Secret that a KubeadmControlPlane has adopted stays, with a warning. The task failed, or
+          with ``take_over`` undid that controller's work on every run.
+        - The guide to moving names the ScyllaDBDatacenter as the token's controller from scylla-operator 1.15, and
+          warns that the operator's serving certificates expire within 30 days of stopping it.

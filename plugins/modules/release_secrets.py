@@ -20,12 +20,12 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Keep the token when its ScyllaCluster is deleted
+- name: Keep the token when its ScyllaCluster is deleted, from scylla-operator 1.15
   operatorless.k8s.release_secrets:
     agent_tokens:
       - name: events
         namespace: scylla
-        owner: {api_version: scylla.scylladb.com/v1, kind: ScyllaCluster, name: events}
+        owner: {api_version: scylla.scylladb.com/v1alpha1, kind: ScyllaDBDatacenter, name: events}
 """
 
 RETURN = r"""

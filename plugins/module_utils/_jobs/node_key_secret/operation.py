@@ -22,6 +22,7 @@ from .. import options
 from ..job import Footprint
 from . import node_key
 from .identities import REPLACES, NodeSet, Replica, by_ordinal, id_of, shared_identities
+from .operator_keys import warn_of_other_keys
 from .peers import converge_peers, peer_lists, peers_of
 from .record import extend_record
 
@@ -73,6 +74,7 @@ def _keep_keys(params: Params, task: Task, nodes: NodeSet) -> None:
     _report_nodes(task, nodes, ids, peer_addresses)
     options.reveal(params, task, {str(ordinal): content for ordinal, content in contents.items()})
     _record_ids(task, nodes, record, done, ids)
+    warn_of_other_keys(task, nodes, done, ids)
 
 
 def _record_ids(

@@ -1,0 +1,51 @@
+"""The ConfigMaps in which cosmos-operator keeps node keys from v0.25, when it stopped reading its Secrets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from ..._client.api import Api
+from ..._client.errors import Refusal
+from ..._failure import Failure
+from ..._objects.metadata import dig
+from ..._objects.resources import CONFIG_MAP, Ref
+from ..._objects.stored import Stored
+from ..._secrets.keep import Kept
+from ..._task.context import Task
+from ..._write.read import Reading, read_each
+from . import node_key
+from .identities import NodeSet
+
+_MADE_BY_THE_OPERATOR = "app.kubernetes.io/created-by=cosmos-operator"
+
+
+def warn_of_other_keys(task: Task, nodes: NodeSet, done: Mapping[int, Kept], ids: Mapping[int, str | None]) -> None:
+    """Warn where a node runs with another key than its Secret's. Keys that an earlier run stored cost no request."""
+    ordinals = {
+        CONFIG_MAP.named(f"{nodes.name}-{ordinal}", nodes.namespace): ordinal
+        for ordinal, kept in done.items()
+        if kept.generated or not Stored(kept.live).was_generated(node_key.DATA_KEY)
+    }
+    found = _read(task.api, nodes.namespace, ordinals) if ordinals else {}
+    for ref, ordinal in ordinals.items():
+        theirs = _node_id(found.get(ref))
+        if theirs not in (None, ids[ordinal]):
+            task.report.warn(
+                f"{ref} holds the key of {theirs}, and {done[ordinal].ref} another; cosmos-operator v0.25 and later "
+                "run the node with the ConfigMap's, so keep that until you have imported it: see docs/moving.md"
+            )
+
+
+def _read(api: Api, namespace: str, refs: Iterable[Ref]) -> Mapping[Ref, Reading]:
+    try:
+        listed = api.select(CONFIG_MAP, namespace, _MADE_BY_THE_OPERATOR)
+    except Refusal:
+        return read_each(api, refs)
+    return {CONFIG_MAP.named(live["metadata"]["name"], namespace): live for live in listed}
+
+
+def _node_id(config_map: Reading) -> str | None:
+    with suppress(Failure):
+        return node_key.parse(dig(config_map, "data", node_key.DATA_KEY)).node_id
+    return None
