@@ -28,11 +28,24 @@ releases:
         - restore_secrets - add ``from_cluster``, which the playbook has as ``operatorless_restore_from_cluster``.
         - The modules and roles work under ansible-operator, and keys outlive its custom resource. There is an example.
         - node_key_secret - it warns when a ConfigMap of cosmos-operator v0.25 or later holds another key than the Secret.
+        - An exec plugin runs once for a playbook, until its credential expires or is rejected. Its stderr or its
+          ``installHint`` is shown when it fails. It is ended after the longer of ``request_timeout`` and
+          ``retry_timeout``, and never gets a terminal.
+        - The API server's warnings are shown, once each. Those about Secrets are shown without their text.
+        - changes - the event source logs in as the modules do, so ``K8S_AUTH_NO_PROXY`` and ``K8S_AUTH_IMPERSONATE_*``
+          now apply to it. It needs ansible-core in the Python environment of ansible-rulebook.
+        - requirements.txt lists urllib3, which ``kubernetes`` has always brought along.
       security_fixes:
+        - The certificate of an OIDC issuer is always verified.
+        - A server with ``http://`` that is not on loopback draws a warning.
         - Nothing that an admission webhook says of a Secret is shown.
         - Errors in options and templates show no vaulted value. ``invocation`` and the syslog line show only switches,
           numbers, choices and ``name``.
       bugfixes:
+        - OIDC - refreshed tokens are saved in the kubeconfig, so a refresh token that rotates no longer breaks kubectl.
+          A client needs no secret.
+        - A kubeconfig's user with a client certificate or a ``username`` logs in with that, and not with its exec plugin,
+          as in kubectl. ``provideClusterInfo`` gives the plugin what kubectl gives it.
         - prune and teardown - an object that the set neither created nor took over loses only what the set added. It
           was deleted.
         - backing_resources - ``recreate``, and a changed ``roleRef``, refuse such an object without ``take_over``.

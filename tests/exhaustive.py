@@ -35,6 +35,7 @@ SLOW = (
     "test_faults.py::test_a_restart_of_the_api_server",
     "test_fleet.py::test_each_host_converges_its_own_cluster",
     "test_node_ca_daemonset.py::test_a_node_that_does_not_answer",
+    "test_oidc.py",
     "test_rig.py",
     # Many runs of ansible-playbook.
     "test_backup.py::test_a_backup_after_a_disaster",

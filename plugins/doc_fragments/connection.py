@@ -10,6 +10,7 @@ requirements:
   - cryptography >= 42
   - kubernetes >= 28.1
   - PyYAML >= 5.4.1
+  - urllib3 >= 1.26
 options:
   kubeconfig:
     description:
@@ -59,7 +60,9 @@ options:
     type: list
     elements: str
   request_timeout:
-    description: Seconds to wait for an answer to one request.
+    description:
+      - Seconds to wait for an answer to one request.
+      - An exec plugin or an OIDC issuer gets this or O(retry_timeout), whichever is longer.
     type: float
     default: 30
   retry_timeout:

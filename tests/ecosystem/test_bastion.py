@@ -73,6 +73,6 @@ def test_every_module_works_from_a_bastion(project, empty, over_ssh):
 def test_a_bastion_without_the_libraries_gets_the_usual_message(project, empty, over_ssh):
     set_up_example(project, empty)
     output = over_ssh("site", libraries=(), fails=True).output
-    assert re.search(r"Failed to import the required Python library \([^)]*kubernetes[^)]*\) on .*'s Python", output)
+    assert re.search(r"Failed to import the required Python library \([^)]*urllib3[^)]*\) on .*'s Python", output)
     assert "Traceback" not in output
     assert empty.get("Namespace", empty.namespace) is None

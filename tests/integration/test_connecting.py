@@ -1,6 +1,5 @@
 """Which cluster a task means, and as whom, as the audit log saw it."""
 
-import json
 import os
 import socket
 import sys
@@ -11,6 +10,7 @@ import yaml
 from plugins.module_utils._client import connection
 from tests.cluster.control_plane import MASTERS
 from tests.cluster.http_proxy import ConnectProxy
+from tests.support.login_plugin import printing, with_user
 from tests.support.runners import Result, run_operation
 
 
@@ -39,12 +39,7 @@ def attempt(kube):
 
 @pytest.fixture
 def token(kube):
-    kube.create("ServiceAccount", "robot")
-    subjects = [{"kind": "ServiceAccount", "name": "robot", "namespace": kube.namespace}]
-    kube.create("RoleBinding", "robot", roleRef={"kind": "ClusterRole", "name": "cluster-admin"}, subjects=subjects)
-    return kube.request("POST", f"/api/v1/namespaces/{kube.namespace}/serviceaccounts/robot/token", {})["status"][
-        "token"
-    ]
+    return kube.token_of_new_admin("robot")
 
 
 @pytest.fixture
@@ -63,19 +58,8 @@ def saved(path, kubeconfig):
     return str(path)
 
 
-def with_user(kube, **user):
-    kubeconfig = kube.plane.kubeconfig_for("user")
-    kubeconfig["users"][0]["user"] = user
-    return kubeconfig
-
-
 def plugin(script):
     return {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": ["-c", script]}
-
-
-def printing(**status):
-    credential = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}
-    return f"print({json.dumps(credential)!r})"
 
 
 def test_each_kind_of_credential(run, kube, who, token, tmp_path):

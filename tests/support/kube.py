@@ -101,6 +101,15 @@ class Kube:
             wait_until(lambda kind=kind: self._is_allowed(user, kind), "the binding to take effect", interval=0.01)
         return self.plane.kubeconfig_for(user)
 
+    def token_of_new_admin(self, name):
+        """Make a service account that may do anything in the namespace."""
+        self.create("ServiceAccount", name)
+        subjects = [{"kind": "ServiceAccount", "name": name, "namespace": self.namespace}]
+        self.create("RoleBinding", name, roleRef={"kind": "ClusterRole", "name": "cluster-admin"}, subjects=subjects)
+        user = f"system:serviceaccount:{self.namespace}:{name}"
+        wait_until(lambda: self._is_allowed(user, "anything"), "the binding to take effect", interval=0.01)
+        return self.request("POST", f"{self._path('ServiceAccount', name, None)}/token", {})["status"]["token"]
+
     def request(self, method, path, body=None, content_type="application/json", *, absent_is_fine=False):
         content = None if body is None else json.dumps(body)
         response = self._pool.request(

@@ -14,7 +14,7 @@ _PROBE = "webhook-probe"
 
 @contextmanager
 def admission_webhook(kube, answer):
-    """`answer` gets each object that is written, and returns a JSON patch, or the Status to refuse it with."""
+    """`answer` gets each written object, and returns a JSON patch, a tuple of warnings, or a refusal's Status."""
     seen_probe = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -52,6 +52,8 @@ def admission_webhook(kube, answer):
 
 
 def _response(verdict):
+    if isinstance(verdict, tuple):
+        return {"allowed": True, "warnings": verdict}
     if isinstance(verdict, dict):
         return {"allowed": False, "status": verdict}
     patch = base64.b64encode(json.dumps(verdict).encode()).decode()

@@ -31,6 +31,7 @@ class Api:
         self.url = transport.url
         self.discovery = Discovery(transport)
         self.progress = transport.progress
+        self.warnings = transport.warnings
         # Objects that were read in a batch, and None for those that were absent. Each answers one `get`.
         self.read_ahead: dict[Ref, Object | None] = {}
         self._transport = transport

@@ -40,7 +40,7 @@ def resolve(params: Mapping[str, Any], environ: Mapping[str, str]) -> Context:
     given = _given_options(params)
     options = {**_usable_variables(given, _auth_variables(environ)), **given}
     base = _base_context(options, environ)
-    return Context(_cluster(base.cluster, options, environ), _user(base.user, options))
+    return Context(_cluster(base.cluster, options, environ), _user(base.user, options), base.user_origin)
 
 
 def _cluster(base: Mapping[str, Any], options: dict[str, Any], environ: Mapping[str, str]) -> dict[str, Any]:

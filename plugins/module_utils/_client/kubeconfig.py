@@ -20,16 +20,24 @@ _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
+class Origin(NamedTuple):
+    """The file that an entry is in, and its name there."""
+
+    path: Path
+    name: str
+
+
 class Context(NamedTuple):
     """A kubeconfig's `cluster` and `user` entries, with absolute paths."""
 
     cluster: dict[str, Any]
     user: dict[str, Any]
+    user_origin: Origin | None = None
 
 
 def load_context(source: object, name: str | None, *, must_exist: bool) -> Context | None:
     """Return the named or current context of `source`: a mapping, its text, or paths. None if that is empty."""
-    configs = [(config, folder) for config, folder in _read(source, must_exist=must_exist) if config]
+    configs = [(config, path) for config, path in _read(source, must_exist=must_exist) if config]
     if not configs:
         return None
     entries = _merged_entries(configs)
@@ -45,26 +53,40 @@ def load_context(source: object, name: str | None, *, must_exist: bool) -> Conte
 
     context = find("context", name)
     cluster = find("cluster", context.get("cluster"))
-    return Context(cluster, find("user", context["user"]) if context.get("user") else {})
+    if not context.get("user"):
+        return Context(cluster, {})
+    return Context(cluster, find("user", context["user"]), _user_origin(configs, str(context["user"])))
 
 
-def _merged_entries(configs: list[tuple[dict[str, Any], Path]]) -> dict[tuple[str, str], dict[str, Any]]:
+def user_in(config: dict[str, Any], name: str) -> dict[str, Any] | None:
+    """Return the user's own mapping, and not a copy."""
+    users = (entry.get("user") or {} for entry in _entries(config, "users", "user") if str(entry["name"]) == name)
+    return next(users, None)
+
+
+def _user_origin(configs: list[tuple[dict[str, Any], Path | None]], name: str) -> Origin | None:
+    path = next(path for config, path in configs if user_in(config, name) is not None)
+    return Origin(path, name) if path else None
+
+
+def _merged_entries(configs: list[tuple[dict[str, Any], Path | None]]) -> dict[tuple[str, str], dict[str, Any]]:
     """Return every cluster, user and context, by that word and its name. The first file to have one wins."""
     entries: dict[tuple[str, str], dict[str, Any]] = {}
-    for config, folder in configs:
+    for config, path in configs:
+        folder = path.parent if path else Path()
         for section, field in _SECTIONS.items():
             for entry in _entries(config, section, field):
                 entries.setdefault((field, str(entry["name"])), _anchored(entry.get(field) or {}, folder))
     return entries
 
 
-def _read(source: object, *, must_exist: bool) -> list[tuple[dict[str, Any], Path]]:
-    """Return each kubeconfig in `source`, with the folder that its paths are relative to."""
+def _read(source: object, *, must_exist: bool) -> list[tuple[dict[str, Any], Path | None]]:
+    """Return each kubeconfig in `source`, with its file if it has one."""
     if isinstance(source, dict):
-        return [(source, Path())]
+        return [(source, None)]
     if isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
         with about("the inline kubeconfig"):
-            return [(load_mapping(source), Path())]
+            return [(load_mapping(source), None)]
     listed = source.split(os.pathsep) if isinstance(source, str) else source
     if not isinstance(listed, list) or not all(isinstance(path, str) for path in listed):
         raise Failure("kubeconfig must be a path, a list of paths, or a kubeconfig itself")
@@ -74,7 +96,7 @@ def _read(source: object, *, must_exist: bool) -> list[tuple[dict[str, Any], Pat
     present = [path for path in paths if path.exists()]
     if must_exist and not present:
         raise Failure(f"the kubeconfig {os.pathsep.join(map(str, paths))} does not exist; check the path")
-    return [(_read_file(path), path.absolute().parent) for path in present]
+    return [(_read_file(path), path.absolute()) for path in present]
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -99,5 +121,5 @@ def _anchored(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
     anchored = {**entry, **{field: str(folder / str(entry[field])) for field in _PATH_FIELDS if entry.get(field)}}
     plugin = entry.get("exec")
     if isinstance(plugin, dict) and os.sep in str(plugin.get("command")):
-        anchored["exec"] = {**plugin, "command": str(folder / plugin["command"])}
+        anchored["exec"] = {**plugin, "command": str((folder / plugin["command"]).absolute())}
     return anchored

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .._libraries import required
 
-with required("kubernetes"):
+with required("urllib3"):
     import urllib3
 
 

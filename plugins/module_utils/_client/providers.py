@@ -1,79 +1,60 @@
-"""Credentials from exec plugins and auth providers, through the `kubernetes` package.
-
-It is imported only here and on demand, because importing it takes longer than five converged tasks.
-"""
+"""Decides, as kubectl does, whether a kubeconfig's user logs in through an exec plugin or an auth provider."""
 
 from __future__ import annotations
 
-import inspect
-import re
+from copy import deepcopy
 from typing import Any
 
 from ansible.module_utils.basic import missing_required_lib
 
 from .._failure import Failure
-from .._input.text import to_base64
+from .exec_plugin import plugin_login
 from .kubeconfig import Context
+from .login import Login
+from .login_cache import cached_login
+from .oidc import oidc_login
 
 
-def provided_credentials(context: Context) -> dict[str, str]:
-    """Return the kubeconfig `user` fields that the context's plugin supplies, if it needs one."""
-    if context.user.get("token") or context.user.get("tokenFile"):
-        return {}
+def provided_login(context: Context, timeout: float, rejected: Login | None) -> Login:
+    """Return a login without fields for a user who needs none."""
+    user = context.user
+    if user.get("token") or user.get("tokenFile"):
+        return Login({})
+    if user.get("exec"):
+        has_own = user.get("username") or (_has(user, "client-certificate") and _has(user, "client-key"))
+        return Login({}) if has_own else plugin_login(context, timeout, rejected)
+    provider = user.get("auth-provider")
+    if not provider:
+        return Login({})
+    if not (isinstance(provider, dict) and isinstance(provider.get("config") or {}, dict)):
+        raise Failure("the kubeconfig's auth-provider must be a mapping with a name and a config")
+    if provider.get("name") == "oidc":
+        return oidc_login(provider.get("config") or {}, context.user_origin, timeout, rejected)
+    server = context.cluster["server"]
+    return cached_login([server, provider], lambda _previous: _ask_library(server, provider), rejected)
+
+
+def _has(user: dict[str, Any], field: str) -> bool:
+    return bool(user.get(field) or user.get(f"{field}-data"))
+
+
+def _ask_library(server: str, provider: dict[str, Any]) -> Login:
     try:
-        if context.user.get("exec"):
-            return _run_plugin(context)
-        if context.user.get("auth-provider"):
-            return _ask_auth_provider(context)
+        # Only now, because importing it takes longer than five converged tasks.
+        from kubernetes.client import Configuration
+        from kubernetes.config import load_kube_config_from_dict
     except ImportError:
         raise Failure(missing_required_lib("kubernetes")) from None
-    return {}
 
-
-def _run_plugin(context: Context) -> dict[str, str]:
-    from kubernetes.config.exec_provider import ExecProvider
-    from kubernetes.config.kube_config import ConfigNode
-
-    plugin = context.user["exec"]
-    arguments: dict[str, Any] = {"cwd": None}
-    if "cluster" in inspect.signature(ExecProvider).parameters:
-        arguments["cluster"] = ConfigNode("cluster", {key: value for key, value in context.cluster.items() if value})
-    subject = f"the kubeconfig's exec plugin {plugin.get('command')}"
-    try:
-        status = ExecProvider(ConfigNode("exec", plugin), **arguments).run()
-    except OSError as error:
-        raise Failure(f"{subject} cannot be run: {error.strerror}; install it, or correct its path") from None
-    except Exception as error:
-        # The SDK's message quotes the plugin's output, which may hold a credential.
-        code = re.search(r"process returned (-?\d+)", str(error))
-        outcome = f"exited with {code[1]}" if code else "gave no valid ExecCredential"
-        raise Failure(f"{subject} {outcome}; run it by hand to see why") from None
-    provided = _user_fields(status or {})
-    if not provided:
-        raise Failure(f"{subject} gave neither a token nor a client certificate; run it by hand to see why")
-    return provided
-
-
-def _user_fields(status: dict[str, str]) -> dict[str, str]:
-    """Return an ExecCredential's status as a kubeconfig's `user` has it."""
-    pem_fields = {"client-certificate-data": "clientCertificateData", "client-key-data": "clientKeyData"}
-    fields = {field: to_base64(status[key].encode()) for field, key in pem_fields.items() if status.get(key)}
-    return {**fields, "token": status["token"]} if status.get("token") else fields
-
-
-def _ask_auth_provider(context: Context) -> dict[str, str]:
-    from kubernetes.client import Configuration
-    from kubernetes.config import load_kube_config_from_dict
-
-    provider = context.user["auth-provider"]
     config = {
-        "clusters": [{"name": "it", "cluster": {"server": context.cluster["server"]}}],
-        "users": [{"name": "it", "user": {"auth-provider": provider}}],
+        "clusters": [{"name": "it", "cluster": {"server": server}}],
+        # It writes the token into what it is given.
+        "users": [{"name": "it", "user": {"auth-provider": deepcopy(provider)}}],
         "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
     }
     loaded = Configuration()
     try:
         load_kube_config_from_dict(config, "it", client_configuration=loaded, persist_config=False)
-        return {"token": next(iter(loaded.api_key.values()))}
+        return Login({"token": next(iter(loaded.api_key.values()))})
     except Exception:
         raise Failure(f"the kubeconfig's auth-provider {provider.get('name')} gave no token; log in again") from None

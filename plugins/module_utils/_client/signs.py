@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 from urllib.parse import urlsplit
 
-from .credentials import material
 from .kubeconfig import Context
+from .material import material
 
 
 def cluster_signs(context: Context) -> tuple[str, ...]:

@@ -15,14 +15,15 @@ from urllib.parse import urlencode
 from .._failure import Failure
 from .._libraries import required
 from .ansible_operator import is_its_proxy
-from .credentials import can_be_renewed
+from .credentials import Credentials, can_be_renewed, load_credentials
 from .errors import Refusal, RequestFailure, Unavailable
 from .kubeconfig import Context
 from .network_faults import NetworkFault, network_fault
 from .pool import Pool, open_pool
 from .progress import Progress, Wait
+from .server_warnings import server_warnings
 
-with required("kubernetes"):
+with required("urllib3"):
     import urllib3
 
 PARALLEL_REQUESTS = 8
@@ -62,11 +63,12 @@ class Transport:
         self.url: str = context.cluster["server"]
         self.progress = progress
         self.is_behind_operator = is_its_proxy(context)
+        self.warnings: set[str] = set()
         self._context = context
         self._request_timeout = request_timeout
         self._retry_timeout = retry_timeout
         self._lock = threading.Lock()
-        self._pool = open_pool(context, PARALLEL_REQUESTS, request_timeout)
+        self._pool = self._log_in()
         # Once one request has waited in vain, a thousand others must not each wait as long.
         self._outage: str | None = None
         self._lasting_faults = 0
@@ -78,6 +80,14 @@ class Transport:
         """Return the server's answer, or raise RequestFailure once retrying is of no use."""
         with self.progress.waiting(f"waiting for an answer from {self.url}", self._request_timeout) as waiting:
             return self._send_with_retries(request, waiting)
+
+    def _log_in(self, rejected: Credentials | None = None) -> Pool:
+        # A login may wait for a person at a browser, so it gets the longer of the two limits.
+        limit = max(self._request_timeout, self._retry_timeout)
+        with self.progress.waiting(f"waiting for the login to {self.url}", limit):
+            credentials = load_credentials(self._context, limit, rejected)
+        self.warnings.update(credentials.warnings)
+        return open_pool(self._context, credentials, PARALLEL_REQUESTS, self._request_timeout)
 
     def _send_with_retries(self, request: Request, waiting: Wait) -> Any:
         deadline, backoff = time.monotonic() + self._retry_seconds(), pauses()
@@ -121,6 +131,9 @@ class Transport:
         if self._outage:
             raise _Setback(Unavailable(self._outage), is_transient=False)
         response = self._exchange(request, pool)
+        if header := response.headers.get("Warning"):
+            text = header.encode("latin-1").decode(errors="replace")
+            self.warnings.update(server_warnings(self.url, text, about_secret=request.about_secret))
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:
             refusal = Refusal(
                 response.status, response.data, about_secret=request.about_secret, is_write=request.is_write
@@ -159,11 +172,11 @@ class Transport:
         return _Setback(failure, fault.is_transient)
 
     def _renew_credentials(self, rejected: Pool, *, may_have_written: bool) -> None:
-        """Replace the `rejected` pool, unless another thread has done so already."""
+        """Replace the `rejected` pool, unless another thread has done so already, or has tried in vain."""
         with self._lock:
             try:
-                if self._pool is rejected:
-                    self._pool = open_pool(self._context, PARALLEL_REQUESTS, self._request_timeout)
+                if self._pool is rejected and not self._outage:
+                    self._pool = self._log_in(rejected.credentials)
             except Failure as failure:
                 self._outage = str(failure)
                 raise Unavailable(self._outage, may_have_written=may_have_written) from None

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 from contextlib import suppress
 
 from .._failure import Failure
+
+_LONGEST_QUOTE = 1200
 
 
 def decode(content: bytes | str) -> str:
@@ -27,6 +30,13 @@ def encode(text: str) -> bytes:
         return text.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
         raise Failure("the text is not valid Unicode; save it as UTF-8") from None
+
+
+def one_line(text: str) -> str:
+    """Return another program's words fit for a message: without colours and control characters, and not too long."""
+    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", text)).split())
+    half = _LONGEST_QUOTE // 2
+    return f"{line[:half]} ... {line[-half:]}" if len(line) > _LONGEST_QUOTE else line
 
 
 def to_base64(raw: bytes) -> str:

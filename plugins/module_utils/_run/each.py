@@ -16,7 +16,7 @@ from .._objects.resources import NAMESPACE, Ref
 from .._task.context import Removals, Session
 from .._task.operation import Params
 from .._write.read import in_parallel, read_ahead
-from .execute import Mode, Result, check_common, connected, execute_in, failed
+from .execute import Mode, Result, check_common, connected, execute_in, failed, with_warnings
 
 _CONNECTION_FIELDS = (*CONNECTION_OPTIONS, "request_timeout", "retry_timeout")
 
@@ -55,7 +55,8 @@ def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
             results.update(_run_in_order(job, entries, mode, is_teardown=batch.is_teardown))
         else:
             results.update(_run_in_waves(job, entries, mode))
-    return _combined(batch, [{"failed": False, **results[position]} for position in range(len(batch.entries))])
+    combined = _combined(batch, [{"failed": False, **results[position]} for position in range(len(batch.entries))])
+    return with_warnings(combined, sessions.opened.values())
 
 
 def _combined(batch: Batch, results: list[Result]) -> Result:
@@ -82,14 +83,22 @@ class _Sessions:
         self._stack = stack
         self._mode = mode
         self._planned = planned
-        self._open: dict[str, Session] = {}
+        self.opened: dict[str, Session] = {}
+        # A login that has failed or hung is not tried again for each entry.
+        self._failures: dict[str, str] = {}
 
     def session_for(self, params: Params) -> Session:
         key = json.dumps([params.get(name) for name in _CONNECTION_FIELDS], sort_keys=True)
-        if key not in self._open:
-            session = self._open[key] = self._stack.enter_context(connected(params, self._mode))
+        if key in self._failures:
+            raise Failure(self._failures[key])
+        if key not in self.opened:
+            try:
+                session = self.opened[key] = self._stack.enter_context(connected(params, self._mode))
+            except Failure as failure:
+                self._failures[key] = str(failure)
+                raise
             session.planned.update(self._planned.get(session.api.url, ()))
-        return self._open[key]
+        return self.opened[key]
 
 
 def _prepared(job: Job, position: int, arguments: Params, sessions: _Sessions, mode: Mode) -> _Entry:

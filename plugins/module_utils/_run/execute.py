@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -41,9 +41,15 @@ def execute(operation: Operation, params: Params, mode: Mode) -> Result:
     try:
         check_common(operation, params, no_log=mode.no_log)
         with connected(params, mode) as session:
-            return execute_in(session, operation, params, mode, Removals())
+            return with_warnings(execute_in(session, operation, params, mode, Removals()), [session])
     except Exception as error:
         return failed(operation, as_failure(error))
+
+
+def with_warnings(result: Result, sessions: Iterable[Session]) -> Result:
+    """Add the warnings about the connections and from their servers, which belong to no one entry of `each`."""
+    warnings = {*result.get("warnings", ()), *(warning for each in sessions for warning in each.api.warnings)}
+    return {**result, "warnings": sorted(warnings)} if warnings else result
 
 
 def failed(operation: Operation, message: object) -> Result:

@@ -1,0 +1,136 @@
+"""Runs a kubeconfig's exec plugin, as kubectl does when it has no terminal, but with a timeout."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from .._failure import Failure
+from .._input.text import one_line, to_base64
+from .kubeconfig import Context
+from .login import Login
+from .login_cache import cached_login
+from .material import material
+from .nameless_file import nameless_file
+
+_CLUSTER_FIELDS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
+_EXTENSION = "client.authentication.k8s.io/exec"
+_PEM_FIELDS = {"client-certificate-data": "clientCertificateData", "client-key-data": "clientKeyData"}
+_SECRET_NAME = re.compile(r"(?i)(secret|token|password|key)$")
+# Hiding shorter values would garble ordinary words.
+_SHORTEST_SECRET = 6
+_BY_HAND = "; run it by hand to see why"
+
+
+class _Plugin(NamedTuple):
+    api_version: str
+    command: list[str]
+    environment: dict[str, str]
+    install_hint: str
+
+    def failure(self, outcome: str) -> Failure:
+        return Failure(f"the kubeconfig's exec plugin {self.command[0]} {outcome}")
+
+
+def plugin_login(context: Context, timeout: float, rejected: Login | None) -> Login:
+    plugin = _plugin(context.user["exec"], context.cluster)
+    return cached_login([context.cluster["server"], plugin], lambda _previous: _run(plugin, timeout), rejected)
+
+
+def _plugin(config: Any, cluster: dict[str, Any]) -> _Plugin:
+    try:
+        version, command = str(config["apiVersion"]), [str(config["command"]), *map(str, config.get("args") or ())]
+        added = {str(each["name"]): str(each.get("value") or "") for each in config.get("env") or ()}
+        spec = {
+            "interactive": False,
+            **({"cluster": _cluster_info(cluster)} if config.get("provideClusterInfo") else {}),
+        }
+    except (AttributeError, KeyError, TypeError):
+        raise Failure("the kubeconfig's exec needs apiVersion and command, and a name for each of env") from None
+    request = json.dumps({"apiVersion": version, "kind": "ExecCredential", "spec": spec})
+    environment = {**os.environ, **added, "KUBERNETES_EXEC_INFO": request}
+    return _Plugin(version, command, environment, str(config.get("installHint") or ""))
+
+
+def _cluster_info(cluster: dict[str, Any]) -> dict[str, Any]:
+    info = {field: cluster[field] for field in _CLUSTER_FIELDS if cluster.get(field)}
+    if authority := material(cluster, "certificate-authority"):
+        info["certificate-authority-data"] = to_base64(authority)
+    extensions = {each.get("name"): each.get("extension") for each in cluster.get("extensions") or ()}
+    return {**info, "config": extensions.get(_EXTENSION)}
+
+
+def _run(plugin: _Plugin, timeout: float) -> Login:
+    # Not a pipe, which a browser or an agent that the plugin starts would hold open.
+    with nameless_file() as errors:
+        try:
+            output = subprocess.run(
+                plugin.command,
+                env=plugin.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                timeout=timeout,
+                check=True,
+            ).stdout
+        except OSError as error:
+            hint = one_line(plugin.install_hint) if isinstance(error, FileNotFoundError) else ""
+            advice = f". {hint}" if hint else "; install it, or correct its path"
+            raise plugin.failure(f"cannot be run: {error.strerror}{advice}") from None
+        except subprocess.TimeoutExpired as error:
+            output = error.stdout or b""
+            outcome = f"did not finish within {timeout:g} s; log in by hand first, or raise request_timeout"
+        except subprocess.CalledProcessError as error:
+            output, outcome = error.stdout, f"exited with {error.returncode}"
+        else:
+            try:
+                return _login(output, plugin.api_version)
+            except Failure as failure:
+                outcome = str(failure)
+        errors.seek(0)
+        said = _without_secrets(errors.read().decode(errors="replace"), plugin, output.decode(errors="replace"))
+    raise plugin.failure(outcome + (f". It said: {said}" if said else _BY_HAND))
+
+
+def _login(output: bytes, api_version: str) -> Login:
+    try:
+        answer = json.loads(output)
+        if answer["apiVersion"] != api_version:
+            raise Failure(f"did not answer in {api_version}, the apiVersion that the kubeconfig asks for")
+        status = answer["status"]
+        fields = {field: to_base64(status[key].encode()) for field, key in _PEM_FIELDS.items() if status.get(key)}
+        if len(fields) == 1:
+            raise Failure("gave only one of a client certificate and its key")
+        if status.get("token"):
+            fields["token"] = status["token"].strip()
+        expires = _seconds(status["expirationTimestamp"]) if status.get("expirationTimestamp") else math.inf
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise Failure("gave no valid ExecCredential") from None
+    if not fields:
+        raise Failure("gave neither a token nor a client certificate")
+    return Login(fields, expires)
+
+
+def _seconds(timestamp: str) -> float:
+    # Before Python 3.11, fromisoformat takes neither a Z nor nanoseconds.
+    return datetime.strptime(re.sub(r"\.\d+", "", timestamp), "%Y-%m-%dT%H:%M:%S%z").timestamp()
+
+
+def _without_secrets(errors: str, plugin: _Plugin, output: str) -> str:
+    """A script that traces its commands repeats what it was given, and the credential that it prints."""
+    secrets = {*_given_secrets(plugin), *re.findall(r'"token"\s*:\s*"([^"]+)', output)}
+    for secret in sorted((each for each in secrets if len(each) >= _SHORTEST_SECRET), key=len, reverse=True):
+        errors = errors.replace(secret, "(hidden)")
+    return one_line(re.sub(r"(?s)-----BEGIN [A-Z ]*KEY-----.*?(KEY-----|\Z)|\beyJ[-\w]+\.[-\w.]+", "(hidden)", errors))
+
+
+def _given_secrets(plugin: _Plugin) -> Iterator[str]:
+    options = [(name, value) for name, value in zip(plugin.command, plugin.command[1:]) if name.startswith("-")]
+    assignments = [argument.partition("=")[::2] for argument in plugin.command]
+    return (value for name, value in (*plugin.environment.items(), *options, *assignments) if _SECRET_NAME.search(name))

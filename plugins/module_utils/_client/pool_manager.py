@@ -1,0 +1,46 @@
+"""Sets urllib3 up for one server: its TLS, and the proxy on the way to it."""
+
+from __future__ import annotations
+
+import ssl
+import warnings
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from .._failure import Failure
+from .._libraries import required
+
+with required("urllib3"):
+    import urllib3
+
+
+def pool_manager(cluster: Mapping[str, Any], tls: ssl.SSLContext, size: int, timeout: float) -> urllib3.PoolManager:
+    """`cluster` describes the server as a kubeconfig does."""
+    _suit_urllib3(tls)
+    settings: dict[str, Any] = {"maxsize": size, "block": True, "retries": False, "timeout": timeout}
+    if cluster["server"].startswith("https:"):
+        settings.update(ssl_context=tls, cert_reqs=tls.verify_mode)
+        settings["server_hostname"] = cluster.get("tls-server-name") or None
+    proxy = cluster.get("proxy-url")
+    return _proxy_pool(proxy, settings) if proxy else urllib3.PoolManager(**settings)
+
+
+def _suit_urllib3(tls: ssl.SSLContext) -> None:
+    if urllib3.__version__.startswith("1."):  # type: ignore[attr-defined]
+        # urllib3 1 hands OpenSSL no name for an IP address, and checks names itself where OpenSSL does not.
+        tls.check_hostname = False
+    if tls.verify_mode == ssl.CERT_NONE:
+        warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+
+
+def _proxy_pool(url: str, settings: dict[str, Any]) -> urllib3.PoolManager:
+    try:
+        parts = urlsplit(url)
+        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None
+        headers = urllib3.make_headers(proxy_basic_auth=login)
+        return urllib3.ProxyManager(
+            f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", proxy_headers=headers, **settings
+        )
+    except (ValueError, urllib3.exceptions.HTTPError):
+        raise Failure("the proxy must have the form http[s]://[USER:PASSWORD@]HOST[:PORT]") from None
