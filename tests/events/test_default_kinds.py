@@ -1,4 +1,4 @@
-"""The event source cannot import the jobs, so its list of kinds is kept by hand, and held to them here."""
+"""The event source's list of kinds is kept by hand, and held to the jobs here."""
 
 import pytest
 import yaml

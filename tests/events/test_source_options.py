@@ -12,6 +12,8 @@ from tests.cluster.http_proxy import ConnectProxy
 from tests.cluster.waiting import wait_until
 from tests.events.source import MODULE
 from tests.support.kube import rule
+from tests.support.login_plugin import Plugin, printing
+from tests.support.objects import crd
 
 ConfigurationError = MODULE["ConfigurationError"]
 TOKEN = "Zq8vN3xLw5Tb7Rk2Hy6Jd9Fs4Gm1Pc0"
@@ -87,18 +89,18 @@ def test_a_bad_selector_ends_the_source(watch):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda _: "", "no cluster is configured: .* is missing or empty"),
-        (lambda _: f"users: [{TOKEN}", "cannot load the cluster's credentials"),
-        (lambda _: [TOKEN], "cannot load the cluster's credentials"),
-        (lambda good: good | {"current-context": "gone"}, "has no context gone"),
-        (lambda good: good | {"current-context": ""}, "has no current context"),
+        (lambda _: "", "the kubeconfig is empty"),
+        (lambda _: f"users: [{TOKEN}", "is not valid YAML"),
+        (lambda _: [TOKEN], "not a single mapping"),
+        (lambda good: good | {"current-context": "gone"}, "has no context 'gone'"),
+        (lambda good: good | {"current-context": ""}, "has no current-context"),
         (lambda good: good | {"clusters": [{"name": "test", "cluster": {"a": "b"}}]}, "address must have the form"),
-        (lambda good: good | {"users": [{"name": "admin", "token": TOKEN}]}, "cannot load the cluster's credentials"),
+        (lambda good: good | {"users": [{"name": "admin", "user": TOKEN}]}, "entries with a name and a user"),
         (
             lambda good: (
                 good | {"users": [{"name": "admin", "user": {"exec": {"command": "false", "apiVersion": "v1"}}}]}
             ),
-            "exec plugin gave no credentials",
+            "exec plugin false exited with 1",
         ),
     ],
 )
@@ -141,9 +143,9 @@ def test_the_server_is_verified_unless_that_is_turned_off(
 def test_a_pod_uses_its_service_account(user_of, plane, account_token, project, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
-    module = "kubernetes.config.incluster_config"
-    monkeypatch.setattr(f"{module}.SERVICE_TOKEN_FILENAME", str(project.write("token", account_token)))
-    monkeypatch.setattr(f"{module}.SERVICE_CERT_FILENAME", str(plane.ca_file))
+    project.write("token", account_token)
+    project.write("ca.crt", plane.authority.cert_pem)
+    monkeypatch.setattr(MODULE["connection"], "SERVICE_ACCOUNT_FOLDER", project.folder)
     assert user_of().endswith(":watcher")
 
 
@@ -163,6 +165,33 @@ def test_impersonation_is_honoured(user_of, plane, project):
     kubeconfig = plane.kubeconfig_for("admin", MASTERS)
     kubeconfig["users"][0]["user"] |= {"as": "deputy", "as-groups": list(MASTERS)}
     assert user_of(kubeconfig=str(project.write("kubeconfig", kubeconfig))) == "deputy"
+
+
+def test_the_modules_variables_for_impersonation_are_honoured(user_of, plane, monkeypatch):
+    variables = {"KUBECONFIG": str(plane.kubeconfig), "IMPERSONATE_USER": "żaneta", "IMPERSONATE_GROUPS": MASTERS[0]}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"K8S_AUTH_{name}", value)
+    assert user_of() == "żaneta"
+
+
+def test_an_exec_plugin_runs_once_while_its_token_is_good(user_of, plane, account_token, project, monkeypatch):
+    monkeypatch.setitem(MODULE["main"].__globals__, "CREDENTIAL_SECONDS", 0)
+    plugin = Plugin(project.folder, printing(token=account_token))
+    kubeconfig = project.write("kubeconfig", logging_in_with(plane, {"exec": plugin.config}))
+    assert user_of(kubeconfig=str(kubeconfig)).endswith(":watcher")
+    assert len(plugin.runs) == 1
+
+
+def test_the_servers_warning_is_logged_once(watch, kube, caplog):
+    group = f"{kube.namespace}.example"
+    definition = crd("Gadget", group)
+    definition["spec"]["versions"][0] |= {"deprecated": True, "deprecationWarning": "gadgets are out"}
+    kube.create(definition["kind"], definition["metadata"]["name"], spec=definition["spec"])
+    mark = kube.plane.audit_mark()
+    source = watch(kinds=[{"api_version": f"{group}/v1", "kind": "Gadget"}])
+    wait_until(lambda: any(each["verb"] == "watch" for each in kube.requests_since(mark)), "the watch")
+    source.stop()
+    assert caplog.text.count("warns: gadgets are out") == 1
 
 
 def test_the_kubeconfigs_proxy_is_used(user_of, plane, project):

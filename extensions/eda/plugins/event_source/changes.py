@@ -1,6 +1,6 @@
 # Copyright: The operatorless.k8s contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Says when the collection's objects change. It stands alone, since an event source cannot import its collection."""
+"""Says when the collection's objects change."""
 
 import asyncio
 import hashlib
@@ -10,20 +10,26 @@ import math
 import os
 import random
 import re
-import ssl
+import sys
 import time
-import urllib.request
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeVar
-from urllib.parse import urlsplit
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import aiohttp
-import yaml
-from kubernetes.config import ConfigException, incluster_config, kube_config
+
+if TYPE_CHECKING:
+    from plugins.module_utils import _failure
+    from plugins.module_utils._client import connection, credentials, server_warnings
+else:
+    # ansible-rulebook runs this file as a script, and puts no collection on the path.
+    _utilities = sys.modules.setdefault("_operatorless_k8s", ModuleType("_operatorless_k8s"))
+    _utilities.__path__ = [str(Path(__file__).resolve().parents[4] / "plugins/module_utils")]
+    from _operatorless_k8s import _failure
+    from _operatorless_k8s._client import connection, credentials, server_warnings
 
 DOCUMENTATION = r"""
 short_description: Send one event for each burst of changes to the collection's objects
@@ -103,6 +109,7 @@ DEFAULTS: Json = {
 }
 CHANGES_IN_EVENT = 20
 CREDENTIAL_SECONDS = 30
+LOGIN_SECONDS = 60
 REQUEST_SECONDS = 30
 WATCH_SECONDS = 120
 FIRST_BACKOFF_SECONDS = 0.5
@@ -124,7 +131,7 @@ async def main(queue: "asyncio.Queue[Json]", args: Json) -> None:
     targets = read_targets(options)
     burst = Burst()
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, force_close=True)) as session:
-        api = Api(session, lambda: load_connection(options["kubeconfig"], options["context"]))
+        api = Api(session, lambda rejected: load_connection(options["kubeconfig"], options["context"], rejected))
         await api.connection()
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -190,134 +197,76 @@ def require(condition: object, problem: str) -> None:
         raise ConfigurationError(problem)
 
 
-def load_connection(kubeconfig: str, context: str) -> SimpleNamespace:
-    """Choose the cluster in the modules' order. The SDK's own Configuration would default to localhost."""
-    prefix = "K8S_AUTH_"
-    ambient = {name.removeprefix(prefix): text for name, text in os.environ.items() if name.startswith(prefix)}
-    if kubeconfig or (context and ambient.get("HOST")):
-        ambient = {"KUBECONFIG": kubeconfig or ambient.get("KUBECONFIG", ""), "PROXY": ambient.get("PROXY", "")}
-    named, context = ambient.get("KUBECONFIG"), context or ambient.get("CONTEXT", "")
-    found = SimpleNamespace(host="", api_key={}, headers=[], verify_ssl=True)
-    found.ssl_ca_cert = found.cert_file = found.key_file = found.tls_server_name = found.proxy = None
+class Connection(NamedTuple):
+    cluster: Json
+    credentials: "credentials.Credentials"
+
+
+def load_connection(kubeconfig: str, context: str, rejected: Connection | None = None) -> Connection:
     try:
-        if named or context or not ambient.get("HOST"):
-            paths = named or os.environ.get("KUBECONFIG") or "~/.kube/config"
-            files = [Path(each).expanduser() for each in paths.split(os.pathsep)]
-            if files := [file for file in files if file.is_file() and file.read_bytes().strip()]:
-                load_kubeconfig(found, files, context)
-            else:
-                is_in_pod = os.environ.get("KUBERNETES_SERVICE_HOST") and not (named or context)
-                require(is_in_pod, f"no cluster is configured: {paths} is missing or empty")
-                incluster_config.load_incluster_config(found)
-        apply_variables(found, ambient)
-        require(re.match(r"https?://[^/]", found.host), "the API server's address must have the form https://HOST")
-        found.headers += [("Authorization", token.strip()) for token in list(found.api_key.values())[:1]]
-        found.tls = tls_context(found)
-    except (ConfigException, yaml.YAMLError, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
-        # The SDK's messages quote whole entries of the kubeconfig, keys and tokens included.
-        raise ConfigurationError(
-            f"cannot load the cluster's credentials ({type(error).__name__}): check the kubeconfig, "
-            "its context and the files that it or the K8S_AUTH_* variables name"
-        ) from None
-    finally:
-        # The SDK copies keys to files, and would leave them there after a SIGTERM.
-        kube_config._cleanup_temp_files()
-    return found
-
-
-def load_kubeconfig(found: SimpleNamespace, files: list[Path], context: str) -> None:
-    merged = kube_config.KubeConfigMerger(os.pathsep.join(map(str, files)))
-    # For kubectl and the modules the first file's current context wins, and for the SDK the last one's.
-    context = context or next(filter(None, (each.get("current-context") for each in merged.config_files.values())), "")
-    entry = merged.config["contexts"].get_with_name(context, safe=True)
-    require(entry, f"the kubeconfig has no context {context}" if context else "the kubeconfig has no current context")
-    kube_config.KubeConfigLoader(merged.config, context, config_base_path=None).load_and_set(found)
-
-    # The SDK ignores impersonation and a failing plugin, and most of its versions ignore the proxy.
-    found.proxy = merged.config["clusters"].get_with_name(entry["context"]["cluster"])["cluster"].safe_get("proxy-url")
-    login = merged.config["users"].get_with_name(entry["context"].safe_get("user"), safe=True)
-    user = (login.value.get("user") if login else None) or {}
-    require("exec" not in user or found.api_key or found.cert_file, "the kubeconfig's exec plugin gave no credentials")
-    if "as" in user:
-        found.headers.append(("Impersonate-User", user["as"]))
-        found.headers += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
-
-
-def apply_variables(found: SimpleNamespace, ambient: Mapping[str, str]) -> None:
-    def variable(*spellings: str) -> str | None:
-        return next(filter(None, map(ambient.get, spellings)), None)
-
-    if host := variable("HOST"):
-        found.host = (host if "://" in host else f"https://{host}").rstrip("/")
-    token, certificate = variable("API_KEY"), variable("CLIENT_CERT", "CERT_FILE")
-    if token or certificate:
-        found.api_key = {"token": "Bearer " + re.sub(r"(?i)^bearer +", "", token)} if token else {}
-        found.cert_file, found.key_file = certificate, variable("CLIENT_KEY", "KEY_FILE")
-    if authority := variable("CA_CERT", "SSL_CA_CERT"):
-        found.ssl_ca_cert, found.verify_ssl = authority, True
-    if verify := variable("VALIDATE_CERTS", "VERIFY_SSL"):
-        found.verify_ssl = verify.lower() not in ("false", "no", "off", "0", "f", "n")
-    server = urlsplit(found.host)
-    found.proxy = variable("PROXY") or found.proxy
-    if not (found.proxy or server.hostname in ("localhost", "127.0.0.1", "::1")):
-        found.proxy = None if urllib.request.proxy_bypass(server.netloc) else urllib.request.getproxies().get("https")
-
-
-def tls_context(found: SimpleNamespace) -> ssl.SSLContext:
-    # Not create_default_context: from Python 3.13 it rejects cluster CAs that kubectl accepts.
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if not found.verify_ssl:
-        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    elif found.ssl_ca_cert:
-        tls.load_verify_locations(found.ssl_ca_cert)
-    else:
-        tls.load_default_certs()
-    if found.cert_file:
-        tls.load_cert_chain(found.cert_file, found.key_file, password="")
-    return tls
+        found = connection.resolve({"kubeconfig": kubeconfig or None, "context": context}, os.environ)
+        loaded = credentials.load_credentials(found, LOGIN_SECONDS, rejected.credentials if rejected else None)
+    except Exception as error:
+        raise ConfigurationError(str(_failure.as_failure(error))) from None
+    return Connection(found.cluster, loaded)
 
 
 class Api:
-    def __init__(self, session: aiohttp.ClientSession, load: Callable[[], SimpleNamespace]) -> None:
+    def __init__(self, session: aiohttp.ClientSession, load: Callable[[Connection | None], Connection]) -> None:
         self._session, self._load = session, load
         self._lock = asyncio.Lock()
-        self._connection: SimpleNamespace | None = None
+        self._connection: Connection | None = None
+        self._rejected: Connection | None = None
         self._loaded_at = -math.inf
+        self._warnings: set[str] = set()
 
-    async def connection(self) -> SimpleNamespace:
+    async def connection(self) -> Connection:
         """Load the credentials again when they are old, since tokens and certificates get renewed."""
         async with self._lock:
             if self._connection is None or time.monotonic() > self._loaded_at + CREDENTIAL_SECONDS:
                 try:
-                    self._connection = await asyncio.to_thread(self._load)
+                    self._connection = await asyncio.to_thread(self._load, self._rejected)
                 except ConfigurationError as error:
                     if self._connection is None:
                         raise
                     logger.warning("Keeping the credentials in use: %s", error)
+                else:
+                    self._rejected = None
+                    self._warn_once(self._connection.credentials.warnings)
                 self._loaded_at = time.monotonic()
             return self._connection
 
     @asynccontextmanager
     async def get(self, path: str, query: Json, shape: str = "") -> AsyncIterator[aiohttp.ClientResponse]:
         to = await self.connection()
+        server = to.cluster["server"]
         accept = f"application/json;as={shape};g=meta.k8s.io;v=v1" if shape else "application/json"
         async with self._session.get(
-            to.host + path,
+            server + path,
             params={name: value for name, value in query.items() if value},
-            headers=[*to.headers, ("Accept", accept)],
-            ssl=to.tls,
-            server_hostname=to.tls_server_name,
-            proxy=to.proxy,
+            headers=[*to.credentials.headers, ("Accept", accept)],
+            ssl=to.credentials.tls,
+            server_hostname=to.cluster.get("tls-server-name") or None,
+            proxy=to.cluster["proxy-url"],
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(query.get("timeoutSeconds", 0) + REQUEST_SECONDS, connect=REQUEST_SECONDS),
         ) as response:
+            header = ",".join(response.headers.getall("Warning", ()))
+            self._warn_once(server_warnings.server_warnings(server, header, about_secret=path.endswith("/secrets")))
+            if response.status == HTTPStatus.UNAUTHORIZED:
+                self._rejected = to
             is_refused = response.status == HTTPStatus.BAD_REQUEST and query.get("labelSelector")
             require(not is_refused, f"the API server rejects the selector {query.get('labelSelector')!r}")
             if response.status != HTTPStatus.OK:
                 advice = "; allow list and watch" if response.status == HTTPStatus.FORBIDDEN else ""
-                raise UnavailableError(f"{to.host} answered {response.status} {response.reason}{advice}")
+                raise UnavailableError(f"{server} answered {response.status} {response.reason}{advice}")
             yield response
+
+    def _warn_once(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            if warning not in self._warnings:
+                self._warnings.add(warning)
+                logger.warning("%s", warning)
 
 
 class Burst:
