@@ -16,8 +16,6 @@
         path: "{{ __operatorless_backup_path }}"
         _roles: "{{ __operatorless_plan.roles }}"
         vault_id: "{{ operatorless_backup_vault_id | default(omit, true) }}"
-      module_defaults:
-        operatorless.k8s.backup_secrets: "{{ operatorless_connection | default({}) }}"
       register: __operatorless_backup
 
     - name: Summary

@@ -19,8 +19,6 @@
             _roles: "{{ __operatorless_plan.roles }}"
             as_of: "{{ operatorless_restore_as_of | default(omit, true) }}"
             from_cluster: "{{ operatorless_restore_from_cluster | default(omit, true) }}"
-          module_defaults:
-            operatorless.k8s.restore_secrets: "{{ operatorless_connection | default({}) }}"
           register: __operatorless_restore
       always:
         - name: Summary

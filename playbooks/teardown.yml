@@ -16,8 +16,6 @@
     - name: Keep the write-once values from being deleted along with an owner
       operatorless.k8s.release_secrets:
         _roles: "{{ __operatorless_plan.keeping }}"
-      module_defaults:
-        operatorless.k8s.release_secrets: "{{ operatorless_connection | default({}) }}"
       register: __operatorless_release
 
     - name: Tear down each role that has items, last first

@@ -14,7 +14,6 @@ from ..plugin_utils._action import OperationAction, Result
 from ..plugin_utils._item_check import CheckedItem, ItemCheck
 from ..plugin_utils._reports import role_lines
 from ..plugin_utils._selection import PREFIX, near_misses, selected_roles
-from ..plugin_utils._stats import as_stats
 
 
 class ActionModule(OperationAction):
@@ -66,8 +65,7 @@ class ActionModule(OperationAction):
                 continue
             reports[job.role] = [item.report_entry(item.name or item.label) for item in own]
             lines += role_lines(job.role, [item.report_entry(item.title) for item in own], [], drift=False)
-        stats = as_stats({self.variables["inventory_hostname"]: reports})
-        return {"has_failed": True, "lines": lines, "ansible_stats": stats}
+        return {"has_failed": True, "lines": lines, **self.published(reports)}
 
     def _selected(self, with_items: Sequence[Job]) -> list[Job]:
         if not with_items:

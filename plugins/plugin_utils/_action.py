@@ -17,11 +17,14 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._client.connection import PATH_OPTIONS
 from ..module_utils._client.progress import Progress
-from ..module_utils._failure import Failure
+from ..module_utils._failure import Failure, about
 from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
 from ..module_utils._run.execute import Mode, execute, failed
 from ..module_utils._task.operation import Operation, Params
+from ._core_versions import core_for
+from ._template_errors import template_problem
+from ._templates import TemplateFault
 from ._vaulted import Given, VaultMask
 
 Result = dict[str, Any]
@@ -39,16 +42,18 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         self.variables: Variables = task_vars or {}
-        self.given: list[Given] = [(self.operation, self._task.args)]
+        self.core = core_for(self, self.variables)
+        self.task_arguments = self.core.arguments()
+        self.given: list[Given] = [(self.operation, self.task_arguments)]
         arguments: Params = {}
         try:
-            arguments = plain({name: value for name, value in self._task.args.items() if name != "each"})
+            arguments = plain({name: value for name, value in self.task_arguments.items() if name != "each"})
             result = self.perform(self.with_anchored_paths(arguments))
         except Failure as failure:
             result = failed(self.operation, failure)
-        withheld: Params = {"each": []} if self._task.args.get("each") is not None else {}
+        withheld: Params = {"each": []} if self.task_arguments.get("each") is not None else {}
         invocation = {"invocation": self.operation.invocation({**arguments, **withheld})}
-        return {**self.masked(result), **VaultMask(self.given[:1]).result(invocation)}
+        return {**self.masked(result), **VaultMask(self.core, self.given[:1]).result(invocation)}
 
     def perform(self, arguments: Params) -> Result:
         """Run the operation. Subclasses add what only the controller can do, before and after this."""
@@ -78,12 +83,15 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     def tell(self, message: str) -> None:
         """Show a line at once. It goes to stderr, so that a callback which prints JSON still prints only that."""
         if not self.is_no_log:
-            text = VaultMask(self.given).text(message)
+            text = self.mask().text(message)
             self._display.display(f"[{self.variables.get('inventory_hostname')}] {text}", stderr=True)
+
+    def mask(self, *more: Given) -> VaultMask:
+        return VaultMask(self.core, [*self.given, *more])
 
     def masked(self, result: Result) -> Result:
         has_messages = result.get("failed") or result.get("warnings")
-        return VaultMask(self.given).result(result) if has_messages else result
+        return self.mask().result(result) if has_messages else result
 
     @property
     def is_check_mode(self) -> bool:
@@ -94,7 +102,19 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         return bool(self._task.no_log)
 
     def variable(self, name: str, default: object = None) -> Any:
-        return self._templar.template(self.variables.get(name, default))
+        with about(name):
+            return self.templated(self.variables.get(name, default))
+
+    def templated(self, value: object) -> Any:
+        try:
+            return self.core.template(value)
+        except TemplateFault as fault:
+            raise Failure(f"it cannot be templated: {template_problem(self.core, fault)}") from None
+
+    def published(self, report: Result) -> Result:
+        """Return the part of a result that publishes this host's report as `set_stats` would, but takes no task."""
+        stat = self.core.as_stat({self.variables["inventory_hostname"]: report})
+        return {"ansible_stats": {"data": {"operatorless_report": stat}, "per_host": False, "aggregate": True}}
 
     def project_path(self, path: str) -> Path:
         """Return `path` below the user's project, which a collection's playbook cannot otherwise see."""
@@ -103,7 +123,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
 
     def _parse_returned_data(self, res: Result, *args: Any, **kwargs: Any) -> Any:
         """Ansible keeps a module's error and warnings for display as it parses them, so they are masked first."""
-        output = VaultMask(self.given).module_output(res.get("stdout", ""))
+        output = self.mask().module_output(res.get("stdout", ""))
         return super()._parse_returned_data({**res, "stdout": output}, *args, **kwargs)
 
     def can_run_here(self) -> bool:

@@ -6,14 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.errors import AnsibleError, AnsibleValueOmittedError
-
 from ..module_utils._client.connection import CONNECTION_OPTIONS
 from ..module_utils._failure import Failure
 from ..module_utils._input import names
 from ..module_utils._task.operation import Params
 from ._action import OperationAction
-from ._template_errors import template_problem
 
 _ONE_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _LOGIN = ("kubeconfig", "context", "host", "api_key", "client_cert", "client_key")
@@ -25,7 +22,7 @@ def entries_of(action: OperationAction, value: object, what: str) -> list[Any] |
     variable = _ONE_VARIABLE.fullmatch(value) if isinstance(value, str) else None
     if variable and isinstance(action.variables.get(variable[1]), list):
         value = action.variables[variable[1]]
-    entries = value if isinstance(value, list) else templated(action, value)
+    entries = value if isinstance(value, list) else action.templated(value)
     if entries and not isinstance(entries, list):
         raise Failure(f"{what} must be a list; begin each of its items with '- '")
     return None if entries is None else entries or []
@@ -33,23 +30,10 @@ def entries_of(action: OperationAction, value: object, what: str) -> list[Any] |
 
 def options_of(action: OperationAction, entry: object) -> dict[str, Any]:
     """Return a templated entry, whose values still say whether they came from Vault."""
-    options = templated(action, entry)
+    options = action.templated(entry)
     if not isinstance(options, dict):
         raise Failure("it must be a mapping of options")
     return options
-
-
-def templated(action: OperationAction, value: object) -> Any:
-    # Asking Ansible costs more than all else that is done for a converged item, and most items have no template.
-    if not _may_have_template(value):
-        return value
-    try:
-        return action._templar.template(value)
-    except AnsibleValueOmittedError:
-        return None
-    except AnsibleError as error:
-        source = error.obj if isinstance(error.obj, str) else ""
-        raise Failure(f"it cannot be templated: {template_problem(error, source, is_secret=True)}") from None
 
 
 def inherited(task: Params, entry: Params) -> Params:
@@ -74,13 +58,3 @@ def namespace_of(entry: Mapping[str, Any]) -> str | None:
 
 def _spellings(name: str) -> set[str]:
     return {name, *CONNECTION_OPTIONS[name].get("aliases", ())}
-
-
-def _may_have_template(value: object) -> bool:
-    if isinstance(value, dict):
-        return any(map(_may_have_template, value.values()))
-    if isinstance(value, list):
-        return any(map(_may_have_template, value))
-    if isinstance(value, str):
-        return "{" in value or value.startswith("#jinja2:")
-    return not (value is None or isinstance(value, (int, float)))

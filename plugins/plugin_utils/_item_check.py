@@ -17,10 +17,9 @@ from ..module_utils._jobs.job import Footprint, Job
 from ..module_utils._run.execute import check_common
 from ..module_utils._task.operation import Params
 from ._action import OperationAction
-from ._entries import entries_of, name_of, namespace_of, options_of, templated
+from ._entries import entries_of, name_of, namespace_of, options_of
 from ._reports import report_entry
 from ._role import role_arguments, role_connection
-from ._vaulted import VaultMask
 
 _NOT_YET_KNOWN = "not-yet-known"
 _AWAITS_REPORT = re.compile(rf"'({'|'.join(BY_ROLE)})_report' is undefined")
@@ -104,7 +103,7 @@ class ItemCheck:
                 job, label, name_of(options), namespace_of(options), job.check(params), self._signs(params)
             )
         except Exception as error:
-            mask = VaultMask([*self._action.given, (job.operation, options)])
+            mask = self._action.mask((job.operation, options))
             mistakes = _mistakes(job, mask.text(str(as_failure(error))))
         footprint = None if mistakes else self._footprint_so_far(job, item, prepare)
         name = name_of(options or item)
@@ -119,7 +118,7 @@ class ItemCheck:
         options = {}
         for name, value in item.items() if isinstance(item, dict) else ():
             try:
-                options[name] = templated(self._action, value)
+                options[name] = self._action.templated(value)
             except Failure:
                 options[name] = _NOT_YET_KNOWN if name in ("name", "namespace", "secret_name", "config_map") else None
         try:

@@ -23,7 +23,7 @@ class JobAction(OperationAction):
 
     @classmethod
     def finalize_task_arg(cls, name: str, value: Any, templar: Any, context: Any) -> Any:
-        """Leave `each` to be templated entry by entry."""
+        """Leave `each` to be templated entry by entry. Ansible asks this from 2.19 on."""
         return value if name == "each" else super().finalize_task_arg(name, value, templar, context)
 
     @staticmethod
@@ -32,21 +32,22 @@ class JobAction(OperationAction):
         return arguments
 
     def perform(self, arguments: Params) -> Result:
-        each, step = self._task.args.get("each"), arguments.get("_role")
+        each, step = self.task_arguments.get("each"), arguments.get("_role")
         shared = {name: value for name, value in arguments.items() if name not in ("each", "_role")}
         if step:
-            return self._perform_role(RoleRun(self, self.job, step), each, shared)
+            return self._perform_role(RoleRun(self, self.job, step), shared)
         entries = None if each is None else entries_of(self, each, "each")
         if entries is None:
             return super().perform(self.prepare(self, shared))
         self.operation.validate(shared, is_partial=True)
         return self._execute(self._batch(entries, lambda _position, options: inherited(shared, options)))
 
-    def _perform_role(self, run: RoleRun, each: object, shared: Params) -> Result:
+    def _perform_role(self, run: RoleRun, shared: Params) -> Result:
+        """The items are no argument of the task, since Ansible before 2.19 would print them all if one failed."""
         if run.is_too_late():
             return run.not_reached()
         try:
-            items = entries_of(self, each, self.job.items_variable) or []
+            items = entries_of(self, self.variables.get(self.job.items_variable), self.job.items_variable) or []
             batch = self._batch(items, run.merger(shared))
         except Failure as failure:
             batch = Batch([{"_error": str(failure)}], [None])

@@ -12,19 +12,23 @@ from ..module_utils._jobs.job import Job
 from ..module_utils._task.operation import Params
 from ._action import OperationAction, Result
 from ._entries import entries_of, options_of
+from ._role import role_connection
 
 
 class KeptItemsAction(OperationAction):
     def perform(self, arguments: Params) -> Result:
         for option, role in RELEASED_OPTIONS.items():
-            if isinstance(given := self._task.args.get(option), list):
+            if isinstance(given := self.task_arguments.get(option), list):
                 self.given += ((BY_ROLE[role].operation, item) for item in given if isinstance(item, Mapping))
         if "_roles" not in arguments:
             return self.perform_on_items(arguments)
         arguments = dict(arguments)
         roles = arguments.pop("_roles")
         items = {job.role: self._items_of(job) for job in JOBS if job.keeps and job.role in roles}
-        return self.perform_on_items({**arguments, "_items": items}) if items else self.without_items(roles)
+        if not items:
+            return self.without_items(roles)
+        connection = self.with_anchored_paths(role_connection(self))
+        return self.perform_on_items({**connection, **arguments, "_items": items})
 
     def perform_on_items(self, arguments: Params) -> Result:
         return super().perform(arguments)

@@ -12,10 +12,8 @@ from ..module_utils._jobs.job import Job
 from ..module_utils._run.each import Batch
 from ..module_utils._task.operation import Params
 from ._action import OperationAction, Result
-from ._entries import namespace_of, templated
+from ._entries import namespace_of
 from ._reports import report_entry, role_lines
-from ._stats import as_stats
-from ._vaulted import VaultMask
 
 
 def role_arguments(job: Job, connection: Params, item: Params) -> Params:
@@ -24,7 +22,7 @@ def role_arguments(job: Job, connection: Params, item: Params) -> Params:
 
 def role_connection(action: OperationAction) -> Params:
     with about("operatorless_connection"):
-        connection = templated(action, action.variables.get("operatorless_connection")) or {}
+        connection = action.templated(action.variables.get("operatorless_connection")) or {}
         if not isinstance(connection, dict):
             raise Failure("it must be a mapping of connection options")
     action.given.append((action.operation, connection))
@@ -93,11 +91,11 @@ class RoleRun:
         lines = role_lines(self._job.role, report, [self._job], drift=self._playbook == "drift")
         if any(entry["failed"] for entry in report):
             self._action.tell(f"{self._job.role} has failed; the summary says why")
-            lines = list(map(VaultMask(self._action.given).text, lines))
+            lines = list(map(self._action.mask().text, lines))
         return {
             "clusters": list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
             "lines": lines,
-            "ansible_stats": as_stats({self._action.variables["inventory_hostname"]: {self._job.role: report}}),
+            **self._action.published({self._job.role: report}),
         }
 
     def _earlier_results(self) -> list[Result]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
-from ansible.template import generate_ansible_template_vars, trust_as_template
+from ansible.template import generate_ansible_template_vars
 
 from ..module_utils._failure import Failure, about
 from ..module_utils._input import limits
@@ -20,6 +20,7 @@ from ..module_utils._input.text import decode
 from ._action import OperationAction
 from ._kustomize import NoTool, build, is_kustomization, without_bases
 from ._template_errors import template_problem
+from ._templates import TemplateFault
 
 _SUFFIXES = (".yml", ".yaml", ".json", ".j2")
 _OWN_FOLDERS = [Path(__file__).resolve().parents[2] / name for name in ("roles", "playbooks")]
@@ -28,7 +29,7 @@ _OWN_FOLDERS = [Path(__file__).resolve().parents[2] / name for name in ("roles",
 class SourceFiles:
     def __init__(self, action: OperationAction, template_variables: Mapping[str, Any]) -> None:
         self._action = action
-        self._variables = {**action.variables, **template_variables}
+        self._template_variables = template_variables
         # This collection's own roles and playbooks are on the search path too, and hold no manifests.
         roots = [Path(root).resolve() for root in (*action._task.get_search_path(), action._loader.get_basedir())]
         theirs = [root for root in roots if not any(map(root.is_relative_to, _OWN_FOLDERS))]
@@ -85,15 +86,14 @@ class SourceFiles:
 
     def _render(self, template: str, path: Path, name: Path, *, is_secret: bool) -> str:
         folders = [str(folder) for folder in (path.parent, *self._folders)]
-        variables = {**generate_ansible_template_vars(str(name), str(path)), **self._variables}
-        templar = self._action._templar.copy_with_new_env(searchpath=folders, available_variables=variables)
+        variables = {**generate_ansible_template_vars(str(name), str(path)), **self._action.variables}
         try:
-            rendered = templar.template(trust_as_template(template), escape_backslashes=False)
-        except AnsibleError as error:
-            problem = template_problem(error, template, is_secret=is_secret)
+            rendered = self._action.core.render(template, folders, variables, self._template_variables)
+        except TemplateFault as fault:
+            problem = template_problem(self._action.core, fault, template, is_secret=is_secret)
             raise Failure(f"the template cannot be rendered: {problem}") from None
         # A template that is one expression gives the expression's own type.
-        return rendered if isinstance(rendered, str) else dump(plain(rendered))
+        return str(plain(rendered)) if isinstance(rendered, str) else dump(plain(rendered))
 
 
 def _files_in(path: Path) -> list[Path]:

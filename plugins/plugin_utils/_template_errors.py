@@ -4,38 +4,38 @@ from __future__ import annotations
 
 import re
 
-from ansible.errors import AnsibleError, AnsibleTemplateSyntaxError, AnsibleUndefinedVariable
-from jinja2 import TemplateNotFound
+from ansible.errors import AnsibleUndefinedVariable
+from jinja2 import TemplateNotFound, TemplateSyntaxError, UndefinedError
 
-from ._vaulted import is_vaulted, place_of
+from ._core_versions import Core
+from ._templates import TemplateFault
 
 _ADVICE = "try the file with ansible.builtin.template to see why"
 _WITHOUT_VALUES = re.compile(r"'\w+' is undefined|No \w+ item, sequence was empty\.")
 # The name in these may have been computed, as in `table[password]`.
 _MISSING_NAME = re.compile(
-    r"(?:object of type '\w+' has no attribute |No variable named |hostvars\[)'?([^']+)'?(?: was found\.|\])?"
+    r"""(?:(?:object of type '\w+'|'[\w.]+ object') has no attribute |No variable named |"?hostvars\[)"""
+    r"""'?([^']+)'?(?: was found\.|\](?:" is undefined)?)?"""
 )
 
 
-def template_problem(error: AnsibleError, template: str, *, is_secret: bool) -> str:
-    """`is_secret` says that the template's own text was encrypted."""
+def template_problem(core: Core, fault: TemplateFault, file_text: str | None = None, *, is_secret: bool = True) -> str:
+    """`file_text` is the template, if that is a file. `is_secret` says that its own text may have been encrypted."""
     # Ansible renders a variable's value as a template too, so what failed may be a password with braces in it.
-    source = error.obj if isinstance(error.obj, str) else ""
-    is_own = source == template
-    if is_vaulted(source):
-        return f"the vaulted value at {place_of(source)} fails as a template; if it is plain text, mark it !unsafe"
-    if isinstance(error, AnsibleTemplateSyntaxError):
-        if not is_own:
-            return f"the value at {place_of(source)} is not a valid template; if it is plain text, mark it !unsafe"
-        line = f"line {getattr(error.__cause__, 'lineno', '?')}"
-        included = getattr(error.__cause__, "name", None)
-        return f"{line}{f' of {included}' if included else ''}: {'Syntax error' if is_secret else error.message}"
-    if isinstance(error, AnsibleUndefinedVariable):
-        return _undefined(str(error.message), source)
-    if isinstance(error.__cause__, TemplateNotFound):
-        name = str(error.__cause__.name)
+    source, cause = fault.source, fault.cause
+    if core.is_vaulted(source):
+        return f"the vaulted value at {core.place_of(source)} fails as a template; if it is plain text, mark it !unsafe"
+    if isinstance(cause, TemplateSyntaxError):
+        if file_text is not None and source != file_text:
+            return f"the value at {core.place_of(source)} is not a valid template; if it is plain text, mark it !unsafe"
+        place = f"line {cause.lineno or '?'}{f' of {cause.name}' if cause.name else ''}"
+        return f"{place}: Syntax error{'' if is_secret else f' in template: {cause.message}'}"
+    if isinstance(fault.error, AnsibleUndefinedVariable):
+        return _undefined(str(cause if isinstance(cause, UndefinedError) else fault.error.message), source)
+    if isinstance(cause, TemplateNotFound):
+        name = str(cause.name)
         return f"{name if _is_written_in(source, name) else 'a file'}, which it includes, is missing"
-    plugin = re.match(r"The \w+ plugin '[\w.]+' failed", str(error))
+    plugin = re.match(r"The \w+ plugin '[\w.]+' failed", str(fault.error))
     return f"{plugin[0] if plugin else 'an expression failed'}; {_ADVICE}"
 
 

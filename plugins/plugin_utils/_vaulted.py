@@ -5,14 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-from ansible._internal._datatag._tags import Origin
-from ansible.parsing.vault import VaultHelper, is_encrypted_file
-
 from ..module_utils._task.operation import Operation
+from ._core_versions import Core
 
 # Masking shorter values would garble ordinary words.
 _SHORTEST = 6
@@ -24,26 +20,14 @@ _MESSAGES = ("msg", "exception", "warnings", "conditions", "invocation")
 Given = tuple[Operation, Mapping[str, Any]]
 
 
-def is_vaulted(value: object) -> bool:
-    """Say whether it was encrypted, alone or with its file. Ansible forgets that for text that a template has built."""
-    origin = Origin.get_tag(value)
-    is_inline = VaultHelper.get_ciphertext(value, with_tags=False) is not None
-    return is_inline or bool(origin and origin.path and _is_encrypted(origin.path))
-
-
-def place_of(value: object) -> str:
-    """Return the file and line where it was defined."""
-    return str(Origin.get_tag(value) or "an unknown place")
-
-
 class VaultMask:
     """Puts the option's name wherever a message quotes a vaulted argument."""
 
-    def __init__(self, given: Iterable[Given]) -> None:
+    def __init__(self, core: Core, given: Iterable[Given]) -> None:
         self._places = {
             form: place
             for operation, arguments in given
-            for place, text in _vaulted_arguments(operation, arguments)
+            for place, text in _vaulted_arguments(core, operation, arguments)
             for form in _forms(text)
         }
         forms = sorted(self._places, key=len, reverse=True)
@@ -87,7 +71,7 @@ class VaultMask:
         return f"(vaulted {self._places.get(found[0]) or self._places[found[0][:_START]]})"
 
 
-def _vaulted_arguments(operation: Operation, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def _vaulted_arguments(core: Core, operation: Operation, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     def search(value: object, place: str, option: Mapping[str, Any], *, expects_secrets: bool) -> Iterator[Any]:
         if isinstance(value, list):
             for index, item in enumerate(value):
@@ -98,7 +82,7 @@ def _vaulted_arguments(operation: Operation, arguments: Mapping[str, Any]) -> It
                 inner = option.get("options", {})
                 path = f"{place}.{key}" if key in inner else place
                 yield from search(item, path, inner.get(key, {}), expects_secrets=False)
-        elif is_vaulted(value) and value not in list(option.get("choices", ())):
+        elif core.is_vaulted(value) and value not in list(option.get("choices", ())):
             yield place, str(value)
 
     for name in arguments.keys() & operation.argument_spec.keys():
@@ -111,15 +95,3 @@ def _forms(text: str) -> set[str]:
     # Ansible reads text that ends in base64's padding as KEY=VALUE where it expects a mapping.
     whole = {text.strip(), repr(text.strip())[1:-1], text.strip().rstrip("=")}
     return {form for each in whole for form in (each, each[:_START]) if len(form) >= _SHORTEST}
-
-
-@cache
-def _is_encrypted(path: str) -> bool:
-    try:
-        # Variables may have come through a pipe, which must not be opened again.
-        if not Path(path).is_file():
-            return False
-        with Path(path).open("rb") as file:
-            return bool(is_encrypted_file(file))
-    except OSError:
-        return False

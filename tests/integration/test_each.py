@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.ansible import IS_BEFORE_2_19
 from tests.support.jobs import JOBS, prepare_jobs
 from tests.support.kube import rule
 from tests.support.objects import config_map, deployment
@@ -107,8 +108,13 @@ def test_entries_are_templated_one_by_one_and_withheld_from_logs(project, kube, 
     project.write("vars.yml", {"items": items, "literal": "a-literal-that-is-secret"})
     options = {"kubeconfig": str(kube.plane.kubeconfig), "namespace": kube.namespace, "each": "{{ items }}"}
     output = project.tasks([{f"operatorless.k8s.{MODULE}": options}], way, "-e@vars.yml", "-vvvv", fails=True).output
-    assert "each[1] (two): it cannot be templated: 'nobody' is undefined" in output
-    assert ("that-is-secret" in output, kube.secrets()) == (False, {"one": {"a": "a-literal-that-is-secret"}})
+    assert "that-is-secret" not in output
+    if IS_BEFORE_2_19:
+        # Ansible itself refuses the whole task.
+        assert ("'nobody' is undefined" in output, kube.secrets()) == (True, {})
+    else:
+        assert "each[1] (two): it cannot be templated: 'nobody' is undefined" in output
+        assert kube.secrets() == {"one": {"a": "a-literal-that-is-secret"}}
 
 
 @pytest.mark.parametrize("namespaces", [1, 30])

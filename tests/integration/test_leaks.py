@@ -8,6 +8,7 @@ from ansible.parsing.vault import VaultLib, VaultSecret
 
 from tests.cluster.fault_proxy import Fault
 from tests.cluster.waiting import wait_until
+from tests.support.ansible import IS_BEFORE_2_19
 from tests.support.example import issue_certificate, set_up_example
 from tests.support.kube import encoded
 from tests.support.leaks import assert_no_leak, credentials_in, secret_values
@@ -223,7 +224,12 @@ def test_a_template_that_fails_on_a_vaulted_value_does_not_show_it(project, kube
         "{{ table.typo }}": "no attribute 'typo'",
         "{{ undef(hint='set the size') }}": "set the size",
         "{% include 'nowhere.txt' %}": "nowhere.txt",
-        "\n{{ 1 | nothing }}": "line 2: Syntax error in template: No filter named 'nothing'",
+        "\n{{ 1 + }}": "line 2: Syntax error in template: unexpected",
+        "\n{{ 1 | nothing }}": (
+            'Could not load "nothing"'
+            if IS_BEFORE_2_19
+            else "line 2: Syntax error in template: No filter named 'nothing'"
+        ),
     }
     failures = [
         ("backing_resources", {"src": project.write(f"{index}.j2", f"a: {template}").name}, words)

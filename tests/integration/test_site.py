@@ -106,7 +106,7 @@ def test_a_misspelt_list_draws_a_warning_and_other_variables_do_not(project, wri
     variables = write(installer=FOUR_ROLES["installer"])
     others = {"generated_secret_items": [], "installer_item": "the right one is set", "operatorless_team": "shop"}
     project.write("vars.yml", {**variables, **others})
-    output = project.playbook("site").output
+    output = project.playbook("site").words
     assert (output.count("WARNING"), "did you mean generated_secrets_items?" in output) == (1, True)
 
 
@@ -221,6 +221,12 @@ def test_a_vaulted_value_in_the_wrong_place_is_not_in_the_summary(project, kube,
     project.write("vault.yml", VaultLib().encrypt(vaulted, VaultSecret(b"password")))
     output = project.playbook(playbook, "-e@vault.yml", "--vault-password-file=password", fails=True).output
     assert ("generated_secrets: 2 failed" in output, secret in output, "But A" in output) == (True, False, False)
+
+
+def test_drift_goes_on_after_a_role_whose_module_cannot_be_run(project, write):
+    write(installer=FOUR_ROLES["installer"], scylla_agent=FOUR_ROLES["scylla_agent"])
+    output = project.playbook("drift", "-eansible_python_interpreter=/no/such/python", fails=True).output
+    assert ("installer: 1 failed" in output, "scylla_agent: 1 failed" in output) == (True, True)
 
 
 def test_another_plays_tag_keeps_an_imported_teardown_from_the_cluster(project, kube, write):

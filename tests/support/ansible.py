@@ -9,15 +9,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
+from ansible.release import __version__
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
+IS_BEFORE_2_19 = int(__version__.split(".")[1]) < 19
 
 
 @dataclass(frozen=True)
 class Run:
     code: int
     output: str
+
+    @property
+    def words(self):
+        """The output on one line, since Ansible before 2.19 wraps its warnings."""
+        return " ".join(self.output.split())
 
     def recap(self, host="localhost"):
         line = re.findall(rf"^{re.escape(host)} +: (ok=.*)$", self.output, re.MULTILINE)

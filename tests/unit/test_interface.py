@@ -71,7 +71,7 @@ def test_every_job_is_in_the_list_of_jobs():
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.role)
 def test_a_jobs_role_calls_its_module_and_the_manual_has_both(job):
     (task,) = load(f"roles/{job.role}/tasks/converge.yml")
-    assert task[f"operatorless.k8s.{job.module}"] == {"each": f"{{{{ {job.items_variable} }}}}", "_role": "converge"}
+    assert task[f"operatorless.k8s.{job.module}"] == {"_role": "converge"}
     assert task["register"] == job.result_variable
     assert f"| `{job.role}` | `{job.module}` |" in (REPOSITORY / "README.md").read_text()
     assert f"| `{job.module}` |" in (REPOSITORY / "docs/permissions.md").read_text()

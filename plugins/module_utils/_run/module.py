@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.common.warnings import warn
 
 from .._input.plain import plain
 from .._jobs.job import Job
@@ -56,7 +57,8 @@ def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, 
     module = DiscreetModule(argument_spec=spec, supports_check_mode=True)
     result = perform(plain({**module.params, **private}), Mode(module.check_mode, module._diff, module.no_log))
     for warning in result.pop("warnings", ()):
-        module.warn(warning)
+        # Not module.warn, which before ansible-core 2.19 also logs it, where no vaulted value is masked.
+        warn(warning)
     if result.pop("failed", False):
         module.fail_json(**result)
     module.exit_json(**result, invocation=operation.invocation(module.params))

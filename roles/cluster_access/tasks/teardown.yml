@@ -3,7 +3,6 @@
   block:
     - name: Remove the kubeconfigs
       operatorless.k8s.kubeconfig_secret:
-        each: "{{ cluster_access_items }}"
         _role: teardown
       register: __cluster_access_result
   always:

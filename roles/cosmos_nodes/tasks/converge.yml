@@ -1,6 +1,5 @@
 ---
 - name: Keep the node keys, and list each replica's peers
   operatorless.k8s.node_key_secret:
-    each: "{{ cosmos_nodes_items }}"
     _role: converge
   register: __cosmos_nodes_result

@@ -3,7 +3,6 @@
   block:
     - name: Remove the lists of peers
       operatorless.k8s.node_key_secret:
-        each: "{{ cosmos_nodes_items }}"
         _role: teardown
       register: __cosmos_nodes_result
   always:

@@ -3,7 +3,6 @@
   block:
     - name: Remove the secrets
       operatorless.k8s.generated_secret:
-        each: "{{ generated_secrets_items }}"
         _role: teardown
       register: __generated_secrets_result
   always:

@@ -3,7 +3,6 @@
   block:
     - name: Remove the installer accounts and the manifests, last item first
       operatorless.k8s.backing_resources:
-        each: "{{ installer_items }}"
         _role: teardown
       register: __installer_result
   always:

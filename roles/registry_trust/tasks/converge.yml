@@ -1,6 +1,5 @@
 ---
 - name: Put the CAs on the nodes
   operatorless.k8s.node_ca_daemonset:
-    each: "{{ registry_trust_items }}"
     _role: converge
   register: __registry_trust_result

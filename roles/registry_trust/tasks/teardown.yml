@@ -3,7 +3,6 @@
   block:
     - name: Withdraw the CAs from the nodes
       operatorless.k8s.node_ca_daemonset:
-        each: "{{ registry_trust_items }}"
         _role: teardown
       register: __registry_trust_result
   always:

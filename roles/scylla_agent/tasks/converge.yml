@@ -1,6 +1,5 @@
 ---
 - name: Keep the tokens, and restart their consumers
   operatorless.k8s.agent_token:
-    each: "{{ scylla_agent_items }}"
     _role: converge
   register: __scylla_agent_result

@@ -3,7 +3,6 @@
   block:
     - name: Remove the tokens
       operatorless.k8s.agent_token:
-        each: "{{ scylla_agent_items }}"
         _role: teardown
       register: __scylla_agent_result
   always:

@@ -1,0 +1,194 @@
+"""All that differs between ansible-core before 2.19 and since. The older ones are made to act like the newer.
+
+Before 2.19 any string is a template unless it is marked unsafe, a result that looks like a list or a mapping becomes
+one, and a value forgets that it came from Vault.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import jinja2
+from ansible import errors, template
+from ansible.template import Templar
+
+from ._templates import TemplateFault, is_encrypted_path, may_have_template
+
+_HAS_TAGS = hasattr(template, "trust_as_template")
+
+if _HAS_TAGS:
+    from ansible._internal._datatag._tags import Origin
+    from ansible.parsing.vault import VaultHelper
+else:
+    from ansible.executor.task_executor import remove_omit
+    from ansible.utils.unsafe_proxy import wrap_var
+
+
+class Core:
+    """Templates for one task. What a template has given is never a template again."""
+
+    def __init__(self, action: Any, variables: Mapping[str, Any]) -> None:
+        self._action = action
+        self._variables = variables
+
+    def arguments(self) -> Mapping[str, Any]:
+        """Return the task's arguments. All but `each` are templated."""
+        return self._action._task.args  # type: ignore[no-any-return]
+
+    def template(self, value: object) -> Any:
+        # Asking Ansible costs more than all else that is done for a converged item, and most items have no template.
+        return self._template(value) if may_have_template(value) else value
+
+    def render(self, text: str, folders: Sequence[str], variables: Mapping[str, Any], texts: Mapping[str, Any]) -> Any:
+        """Render a file's text. No string in `texts`, which are variables too, is a template."""
+        available = {**variables, **texts}
+        templar = self._action._templar.copy_with_new_env(searchpath=folders, available_variables=available)
+        return self._run(templar, template.trust_as_template(text), escape_backslashes=False)
+
+    def is_vaulted(self, value: object) -> bool:
+        """Say whether it was encrypted, alone or with its file. Text that a template has built is not known to be."""
+        origin = Origin.get_tag(value)
+        is_inline = VaultHelper.get_ciphertext(value, with_tags=False) is not None
+        return is_inline or bool(origin and origin.path and is_encrypted_path(origin.path))
+
+    def place_of(self, value: object) -> str:
+        return str(Origin.get_tag(value) or "an unknown place")
+
+    def as_stat(self, value: dict[str, Any]) -> Any:
+        # Ansible drops a stat whose type differs from the one that it has, and what set_stats publishes is tagged.
+        return Origin(description="operatorless.k8s").tag(value)
+
+    def _template(self, value: object) -> Any:
+        try:
+            return self._run(self._action._templar, value)
+        except errors.AnsibleValueOmittedError:
+            return None
+
+    def _run(self, templar: Any, value: object, **options: bool) -> Any:
+        try:
+            return templar.template(value, **options)
+        except errors.AnsibleValueOmittedError:
+            raise
+        except errors.AnsibleError as error:
+            source = error.obj if isinstance(error.obj, str) else ""
+            raise TemplateFault(source, error, error.__cause__) from None
+
+
+class _OldCore(Core):
+    def arguments(self) -> Mapping[str, Any]:
+        """Template again what Ansible has not left as text, for it may have made a mapping of a password."""
+        arguments, written = wrap_var(self._action._task.args), self._action._task.untemplated_args
+        for name in arguments.keys() & written.keys():
+            if name == "each":
+                arguments[name] = written[name]
+            elif not isinstance(arguments[name], str):
+                arguments[name] = self.template(written[name])
+        return arguments  # type: ignore[no-any-return]
+
+    def render(self, text: str, folders: Sequence[str], variables: Mapping[str, Any], texts: Mapping[str, Any]) -> Any:
+        templar = _OldTemplar(self._action._loader, {**variables, **wrap_var(texts)}, folders)
+        return self._run(templar, text, escape_backslashes=False)
+
+    def is_vaulted(self, value: object) -> bool:
+        return str(value) in self._vaulted_texts
+
+    def place_of(self, value: object) -> str:
+        place = getattr(value, "ansible_pos", None)
+        return ":".join(map(str, place)) if place else "an unknown place"
+
+    def as_stat(self, value: dict[str, Any]) -> Any:
+        return value
+
+    def _template(self, value: object) -> Any:
+        return wrap_var(remove_omit({"it": self._run(self._templar, value)}, self._variables.get("omit")).get("it"))
+
+    def _run(self, templar: Any, value: object, **options: bool) -> Any:
+        templar.faults.clear()
+        # At -vvv, Ansible prints the traceback of a lookup that fails, with its arguments.
+        display = self._action._display
+        verbosity, display.verbosity = display.verbosity, 0
+        try:
+            return templar.template(value, **options)
+        except Exception as error:
+            # A variable's fault is quoted in that of each template that uses it. `default` may have hidden others.
+            source, first = next((each for each in templar.faults if str(each[1]) in str(error)), ("", error))
+            raise TemplateFault(source, first, first.__context__ or first) from None
+        finally:
+            display.verbosity = verbosity
+
+    @cached_property
+    def _templar(self) -> Any:
+        return _OldTemplar(self._action._loader, self._variables, [self._action._loader.get_basedir()])
+
+    @cached_property
+    def _vaulted_texts(self) -> set[str]:
+        loader = self._action._loader
+        if not loader._vault.secrets:
+            return set()
+        files = [content for path, content in loader._FILE_CACHE.items() if is_encrypted_path(path)]
+        variables = [dict(self._variables, vars=None), self._action._task.untemplated_args]
+        return {*_vaulted_in(files, is_encrypted=True), *_vaulted_in(variables, is_encrypted=False)}
+
+
+def _vaulted_in(value: object, *, is_encrypted: bool) -> Iterator[str]:
+    path = getattr(value, "_data_source", None)
+    is_encrypted = is_encrypted or bool(path and is_encrypted_path(path))
+    if isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _vaulted_in(item, is_encrypted=is_encrypted)
+    elif is_encrypted or hasattr(value, "__ENCRYPTED__"):
+        # Another password's value cannot be opened, and so cannot be shown either.
+        with suppress(errors.AnsibleError):
+            yield str(value)
+
+
+class _OldTemplar(Templar):  # type: ignore[misc]
+    """One expression gives its value as it is, and anything else gives text. Notes each template that fails."""
+
+    def __init__(self, loader: Any, variables: Mapping[str, Any], folders: Sequence[str]) -> None:
+        super().__init__(loader, _OpenedVariables(variables))
+        self.faults: list[tuple[str, Exception]] = []
+        self.jinja2_native = self._fail_on_undefined_errors = True
+        environment = vars(self).get("_environment") or self.environment
+        environment.__class__ = type("Exact", (template.AnsibleNativeEnvironment,), {"concat": staticmethod(_joined)})
+        environment.loader = jinja2.FileSystemLoader(folders)
+        # Taking the context keeps Jinja from turning a constant into text as it compiles.
+        environment.finalize = jinja2.pass_context(lambda _context, value: _finalized(value))
+
+    def template(self, variable: object, *args: Any, **kwargs: Any) -> Any:
+        return super().template(_opened(variable), *args, **kwargs)
+
+    def do_template(self, data: str, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().do_template(data, *args, **kwargs)
+        except Exception as error:
+            self.faults.append((data, error))
+            raise
+
+
+class _OpenedVariables(dict[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        return _opened(super().__getitem__(name))
+
+
+def _opened(value: object) -> Any:
+    """Return an inline Vault value as text, which not every filter and lookup would take it for."""
+    return wrap_var(str(value)) if hasattr(value, "__ENCRYPTED__") else value
+
+
+def _finalized(value: object) -> Any:
+    return template._fail_on_undefined(list(value) if template._is_rolled(value) else value)  # type: ignore[call-overload]
+
+
+def _joined(pieces: Iterable[object]) -> Any:
+    values = list(pieces)
+    if len(values) == 1:
+        return wrap_var(values[0])
+    return wrap_var("".join(str(each) for each in values if each is not None))
+
+
+def core_for(action: Any, variables: Mapping[str, Any]) -> Core:
+    return (Core if _HAS_TAGS else _OldCore)(action, variables)
