@@ -11,7 +11,7 @@ VALIDATE_MODULES := $(VENV)/lib/python3*/site-packages/ansible_test/_util/contro
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
 
-.PHONY: demo setup lint test test-exhaustive test-node test-events test-ecosystem test-upgrade test-molecule test-matrix bench clean
+.PHONY: demo setup lint test test-exhaustive test-node test-events test-ecosystem test-upgrade test-molecule test-core-2.16 test-matrix bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m tests.demo
@@ -50,8 +50,12 @@ test-upgrade: setup
 test-molecule: setup
 	$(BIN)/molecule test </dev/null
 
+test-core-2.16: setup
+	$(BIN)/python -m tests.matrix 2.16 $(addprefix tests/integration/test_,playbooks.py leaks.py source_files.py text.py) \
+	  tests/ecosystem/test_awx.py::test_every_playbook_runs_on_the_credential
+
 test-matrix: setup
-	$(BIN)/python -m tests.matrix
+	$(BIN)/python -m tests.matrix $(ONLY)
 
 bench: setup
 	$(BIN)/python -m tests.benchmarks $(ONLY)

@@ -7,12 +7,15 @@ import sys
 from tests.cluster.binaries import conda_tool
 from tests.support.ansible import BIN, REPOSITORY
 
+LIBRARIES = "kubernetes==37.0.3 cryptography==51.0.1 PyYAML==6.0.5"
 # name: (Python, API server, packages)
 ROWS = {
-    "oldest": ("3.11", "1.29.4", "ansible-core==2.19.0 kubernetes==28.1.0 cryptography==42.0.0 PyYAML==6.0.1"),
-    "newest": ("3.13", "1.34.3", "ansible-core==2.22.0 kubernetes==37.0.3 cryptography==51.0.1 PyYAML==6.0.5"),
+    "oldest": ("3.11", "1.29.4", "ansible-core==2.16.14 kubernetes==28.1.0 cryptography==42.0.0 PyYAML==6.0.1"),
+    "2.16": ("3.11", "1.34.3", f"ansible-core==2.16.20 {LIBRARIES}"),
+    "2.18": ("3.12", "1.34.3", f"ansible-core==2.18.19 {LIBRARIES}"),
+    "newest": ("3.13", "1.34.3", f"ansible-core==2.22.0 {LIBRARIES}"),
 }
-TOOLS = ("hypothesis", "py-rattler", "pytest")
+TOOLS = ("ansible-runner", "hypothesis", "py-rattler", "pytest")
 
 
 def passes(name, pytest_arguments):
@@ -25,7 +28,8 @@ def passes(name, pytest_arguments):
     )
     install = [BIN / "uv", "pip", "install", "-q", "--compile-bytecode", "--python", venv]
     subprocess.run([*install, *packages.split(), *(pin for pin in pins if pin.startswith(TOOLS))], check=True)
-    tests = [venv / "bin/python", "-m", "pytest", "-q", "--numprocesses=auto", "--maxprocesses=4", *pytest_arguments]
+    tests = [venv / "bin/python", "-m", "pytest", "-q", "--numprocesses=auto", "--maxprocesses=4"]
+    tests += ["--dist=worksteal", *pytest_arguments]
     return subprocess.run(tests, env={**os.environ, "OPERATORLESS_KUBE_VERSION": server}, check=False).returncode == 0
 
 

@@ -45,6 +45,20 @@ def test_site_and_drift_run_on_the_credential_and_the_survey_alone(template, emp
     assert [write for write in empty.writes_since(mark) if "dryRun=All" not in write] == []
 
 
+def test_every_playbook_runs_on_the_credential(template, project, empty, answers):
+    for name in ("backup", "restore", "teardown"):
+        project.write(f"{name}.yml", [{"import_playbook": f"operatorless.k8s.{name}"}])
+    vault = f"--cmdline=--vault-password-file={project.write('password', 'password')}"
+    template.launch("site.yml", answers)
+    before = empty.secrets()
+    template.launch("backup.yml", answers, vault)
+    empty.delete("Secret", "juno-node-key-0")
+    template.launch("restore.yml", answers, vault)
+    assert template.launch("drift.yml", answers).report["drift"]["drifted"] is False
+    template.launch("teardown.yml", answers)
+    assert (empty.secrets(), empty.get("ConfigMap", "settings")) == (before, None)
+
+
 def test_new_answers_scale_prune_and_rotate_once(template, empty, answers):
     template.launch("site.yml", answers)
     before = empty.secrets()
