@@ -10,6 +10,7 @@ releases:
     changes:
       release_summary: Safe on a cluster that other people and tools also write to. Upgrading writes nothing.
       minor_changes:
+        - Runs on ansible-core 2.16 to 2.22. Before 2.19 too, text in options, items and templates stays text.
         - backing_resources - add ``state=withdrawn``, ``patch``, ``take_over_from``, ``ignore``, ``wait_for`` and
           ``run_jobs_once``.
         - backing_resources - the annotations ``operatorless.k8s/keep`` and ``helm.sh/resource-policy`` spare an object
