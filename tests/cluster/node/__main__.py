@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.cluster.binaries import kubernetes_bin
 from tests.cluster.cache import cache_root
 from tests.cluster.daemon import signal_when_orphaned
-from tests.cluster.node.debian import debian_root
+from tests.cluster.node.debian import containerd_bin, containerd_version, debian_root
 
 _HERE = Path(__file__).resolve().parent
 _REPOSITORY = _HERE.parents[2]
@@ -27,6 +27,7 @@ def main(command: list[str]) -> int:
     # There is no network inside.
     kubernetes_bin()
     debian_root()
+    sys.stderr.write(f"The node runs containerd {containerd_version(containerd_bin())}.\n")
 
     # In a session of its own and told of our death, the supervisor cleans up even after SIGKILL to our group.
     supervisor = subprocess.Popen(
@@ -44,7 +45,7 @@ def _obstacle() -> str | None:
     if os.geteuid() != 0:
         return "it needs root"
     if missing := [program for program in _HOST_PROGRAMS if not shutil.which(program)]:
-        return f"it needs Debian or a derivative, with {', '.join(missing)}"
+        return f"it needs Debian, with {', '.join(missing)}"
     if not Path("/sys/fs/cgroup/memory/tasks").exists():
         return "it needs cgroup v1, and its confinement does not cover a host that has only cgroup v2"
     for needed in _REPOSITORY, cache_root(), Path(sys.prefix):

@@ -15,6 +15,7 @@ ADDRESS = "192.0.2.10"
 REGISTRY_HOST = "registry.test"
 
 REGISTRY_PORT = 5000
+MUTUAL_TLS_PORT = 5001
 REGISTRY_CA_FILE = FOLDER / "registry-ca.crt"
 CONTROL_PLANE_FOLDER = FOLDER / "control-plane"
 
@@ -23,6 +24,9 @@ class Node:
     name = "node1"
     registry = f"{REGISTRY_HOST}:{REGISTRY_PORT}"
     private_image = f"{registry}/busybox:1"
+    # The same images, for clients with the node's certificate.
+    mutual_tls_registry = f"{REGISTRY_HOST}:{MUTUAL_TLS_PORT}"
+    client_files = FOLDER / "registry-client.crt", FOLDER / "registry-client.key"
     busybox_image = "local.test/busybox:1"
 
     def __init__(self) -> None:
@@ -40,10 +44,11 @@ class Node:
             raise RuntimeError("Not on the test node: run this through `python -m tests.cluster.node COMMAND...`.")
         return cls()
 
-    def pull(self) -> str | None:
+    def pull(self, registry: str = registry) -> str | None:
         """Have the kubelet pull the private image. Return its error message, or None if it succeeded."""
         name = f"pull-{uuid.uuid4().hex[:8]}"
-        container = {"name": "pull", "image": self.private_image, "imagePullPolicy": "Always", "command": ["true"]}
+        image = self.private_image.replace(self.registry, registry)
+        container = {"name": "pull", "image": image, "imagePullPolicy": "Always", "command": ["true"]}
         spec = {
             "nodeName": self.name,
             "restartPolicy": "Never",

@@ -8,7 +8,7 @@ from tests.cluster.binaries import kubernetes_bin
 from tests.cluster.cache import cache_root
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.node import services
-from tests.cluster.node.debian import debian_root
+from tests.cluster.node.debian import containerd_bin, debian_root
 from tests.cluster.node.handle import CONTROL_PLANE_FOLDER, FOLDER
 
 
@@ -30,7 +30,7 @@ def _replace_environment() -> None:
     temporary.mkdir()
     (home / ".cache").mkdir(parents=True)
     (home / ".cache" / cache_root().name).symlink_to(cache_root())
-    programs = [kubernetes_bin(), debian_root() / "usr/bin", debian_root() / "usr/sbin"]
+    programs = [kubernetes_bin(), containerd_bin(), debian_root() / "usr/bin", debian_root() / "usr/sbin"]
     for name in list(os.environ):
         if name.startswith(("XDG_", "KUBE", "K8S_AUTH_", "REGISTRY_")) or name.lower().endswith("_proxy"):
             del os.environ[name]

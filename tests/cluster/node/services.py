@@ -3,13 +3,22 @@
 import json
 import resource
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.daemon import Daemon
 from tests.cluster.loopback_server import LOOPBACK
 from tests.cluster.node.debian import debian_root
-from tests.cluster.node.handle import ADDRESS, FOLDER, REGISTRY_CA_FILE, REGISTRY_HOST, REGISTRY_PORT, Node
+from tests.cluster.node.handle import (
+    ADDRESS,
+    FOLDER,
+    MUTUAL_TLS_PORT,
+    REGISTRY_CA_FILE,
+    REGISTRY_HOST,
+    REGISTRY_PORT,
+    Node,
+)
 from tests.cluster.node.images import write_image
 from tests.cluster.pki import Authority
 
@@ -32,15 +41,16 @@ def start_registry() -> None:
     authority = Authority("test-registry-ca")
     REGISTRY_CA_FILE.write_text(authority.cert_pem)
     cert_file, key_file = authority.issue(REGISTRY_HOST, hosts=[REGISTRY_HOST]).write(FOLDER, "registry")
-    config = {
-        "version": "0.1",
-        "storage": {"filesystem": {"rootdirectory": str(FOLDER / "registry")}},
-        "http": {"addr": f"{LOOPBACK}:{REGISTRY_PORT}", "tls": {"certificate": str(cert_file), "key": str(key_file)}},
-    }
-    registry = Daemon(FOLDER, ["docker-registry", "serve", _write_json("registry.json", config)])
+    authority.issue(Node.name).write(FOLDER, Node.client_files[0].stem)
+    tls = {"certificate": str(cert_file), "key": str(key_file)}
+    _serve_registry(REGISTRY_PORT, tls)
+    _serve_registry(MUTUAL_TLS_PORT, {**tls, "clientcas": [str(REGISTRY_CA_FILE)]})
     _import_image("seed", Node.private_image, ["sh"], "--no-unpack")
-    registry.wait_until(lambda: "listening on" in registry.log())
-    _ctr("seed", "images", "push", f"--tlscacert={REGISTRY_CA_FILE}", Node.private_image)
+    # The one way to give a CA that every version of ctr takes.
+    hosts = FOLDER / "seed-hosts"
+    (hosts / Node.registry).mkdir(parents=True)
+    (hosts / Node.registry / "ca.crt").write_text(authority.cert_pem)
+    _ctr("seed", "images", "push", f"--hosts-dir={hosts}", Node.private_image)
     _ctr("seed", "images", "rm", "--sync", Node.private_image)
 
 
@@ -79,6 +89,17 @@ def start_kubelet_and_scheduler(control_plane: ControlPlane) -> None:
     kubelet = Daemon(FOLDER, [control_plane.bin / "kubelet", login, *flags])
     ready_and_taints = '-ojsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}'
     kubelet.wait_until(lambda: control_plane.kubectl("get", "node", Node.name, ready_and_taints, check=False) == "True")
+
+
+def _serve_registry(port: int, tls: Mapping[str, object]) -> None:
+    config = {
+        "version": "0.1",
+        "storage": {"filesystem": {"rootdirectory": str(FOLDER / "registry")}},
+        "http": {"addr": f"{LOOPBACK}:{port}", "tls": tls},
+    }
+    config_file = _write_json(f"registry-{port}/config.json", config)
+    registry = Daemon(config_file.parent, ["docker-registry", "serve", config_file])
+    registry.wait_until(lambda: "listening on" in registry.log())
 
 
 def _import_image(namespace: str, name: str, command: list[str], *flags: str) -> None:
