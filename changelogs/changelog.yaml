@@ -8,7 +8,8 @@ releases:
   1.1.0:
     release_date: "2026-12-25"
     changes:
-      release_summary: Safe on a cluster that other people and tools also write to. Upgrading writes nothing.
+      release_summary: Safe on a cluster that other people and tools also write to. Upgrading rolls the
+        DaemonSet of ``node_ca_daemonset`` once, and trust holds while it does. It writes nothing else.
       minor_changes:
         - Runs on ansible-core 2.16 to 2.22. Before 2.19 too, text in options, items and templates stays text.
         - backing_resources - add ``state=withdrawn``, ``patch``, ``take_over_from``, ``ignore``, ``wait_for`` and
@@ -24,6 +25,9 @@ releases:
           fails. A long wait says what it is waiting for.
         - site - an agent's ``config_secret`` can be one of ``generated_secrets_items``.
         - A misspelt option gets a suggestion.
+        - node_ca_daemonset - the default image is spelt in full, ``docker.io/library/busybox:1.37.0``.
+        - node_ca_daemonset - ``wait`` warns of nodes whose ``hosts.toml`` leaves out the CA. It needs ``list`` on pods.
+        - registry_trust - add examples for GKE, OpenShift and k3s, which were not run on those platforms.
         - installer - an item with only a namespace creates it.
         - backup_secrets - a backup records the uid of ``kube-system``, as an optional field of format 1.
         - restore_secrets - add ``from_cluster``, which the playbook has as ``operatorless_restore_from_cluster``.
@@ -82,6 +86,8 @@ releases:
         - generated_secret - ``state=absent`` refuses another module's Secret.
         - agent_token - dropping ``config_secret`` no longer rotates the token.
         - node_ca_daemonset - ``state=absent`` leaves an account or a ConfigMap that someone else made.
+        - node_ca_daemonset - a registry's folder no longer hides a node's mirrors or client certificates, and a
+          ``HOST_PORT_`` folder no longer hides the CA.
         - drift - a certificate whose namespace does not exist is pending.
         - teardown - installer items with connection options of their own need no other cluster.
         - restore - it goes on past a terminating namespace or a damaged annotation, and then fails.

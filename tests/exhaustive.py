@@ -36,6 +36,8 @@ SLOW = (
     "test_fleet.py::test_each_host_converges_its_own_cluster",
     "test_node_ca_daemonset.py::test_a_node_that_does_not_answer",
     "test_oidc.py",
+    "test_node_ca_daemonset.py::test_what_nodes_warn_of",
+    "test_node_examples.py",
     "test_rig.py",
     # Many runs of ansible-playbook.
     "test_backup.py::test_a_backup_after_a_disaster",

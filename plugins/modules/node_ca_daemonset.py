@@ -10,8 +10,9 @@ version_added: 1.0.0
 author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - Keeps a DaemonSet, its ServiceAccount and, with O(registries), a ConfigMap.
-  - On each node, a pod keeps C(HOST:PORT/operatorless_NAMESPACE_NAME.crt) in each of O(certs_dirs). It touches no
-    other file, and is Ready only while its files are right.
+  - On each node, a pod keeps C(HOST:PORT/operatorless_NAMESPACE_NAME.crt) in each of O(certs_dirs). It changes
+    nobody else's file, and is Ready only while its files are right.
+  - Where that folder would hide a node's mirrors or client certificates, the pod carries them over.
   - The module owns the DaemonSet's whole spec, and removes what others add to it.
   - With O(create_namespace), a new namespace gets the Pod Security label that C(hostPath) needs.
   - With O(owner), that object gets RV(conditions) and C(generations) in its status.
@@ -21,9 +22,9 @@ options:
     type: str
     default: node-ca
   image:
-    description: An image with a POSIX shell and BusyBox's or GNU's tools, which nodes can pull without these CAs.
+    description: An image with a POSIX shell, awk, and BusyBox's or GNU's tools, which nodes can pull without these CAs.
     type: str
-    default: busybox:1.37.0
+    default: docker.io/library/busybox:1.37.0
   registries:
     description:
       - Maps each registry's C(HOST) or C(HOST:PORT) to its CA certificates, as PEM text.
@@ -34,7 +35,9 @@ options:
     type: str
     default: image-registry-certificates
   certs_dirs:
-    description: The folders on the node that the container runtime reads. Files in a folder dropped from here stay.
+    description:
+      - The folders on the node that the container runtime reads, in the order in which it tries them.
+      - Files in a folder dropped from here stay.
     type: list
     elements: str
     default: [/etc/containerd/certs.d, /etc/docker/certs.d]
@@ -60,7 +63,7 @@ options:
     type: str
     default: system-cluster-critical
   wait:
-    description: Wait until every node has the CAs.
+    description: Wait until every node has the CAs, and warn of nodes whose C(hosts.toml) leaves them out.
     type: bool
     default: false
   wait_timeout:

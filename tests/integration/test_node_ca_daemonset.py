@@ -4,7 +4,8 @@ import pytest
 
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.pki import Authority
-from tests.support.kube import Kube
+from tests.cluster.waiting import wait_until
+from tests.support.kube import Kube, rule
 from tests.support.runners import Tasks, run_operation
 
 MODULE = "node_ca_daemonset"
@@ -93,6 +94,30 @@ def test_a_node_that_does_not_answer_is_named_and_keeps_the_daemon_set(tmp_path)
         assert operate.fails(MODULE, "node silent", "stays until", state="absent", wait_timeout=3).changed
         assert kube.get("DaemonSet", "node-ca")
         assert kube.get("ServiceAccount", "node-ca")
+
+
+def test_what_nodes_warn_of_is_told_once_in_check_mode_too(tmp_path):
+    with ControlPlane(tmp_path) as plane:
+        kube = Kube(plane)
+        for number in range(7):
+            kube.create("Node", f"n{number}", metadata={"labels": {"kubernetes.io/os": "linux"}})
+        operate = Tasks(run_operation, kube)
+        operate(MODULE, registries=REGISTRIES)
+        wait_until(lambda: kube.get("DaemonSet", "node-ca")["status"]["currentNumberScheduled"] == 7, "the pods")
+        ended = {"terminated": {"exitCode": 0, "message": "wrote a file\nwarning: mend this\n"}}
+        for pod in kube.list("Pod"):
+            pinned = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+            name, node = pod["metadata"]["name"], pinned["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]
+            binding = {"metadata": {"name": name}, "target": {"name": node}}
+            kube.request("POST", f"/api/v1/namespaces/default/pods/{name}/binding", binding)
+            status = {"containerStatuses": [{"name": "node-ca", "lastState": {} if node == "n0" else ended}]}
+            kube.patch("Pod", name, {"status": status}, subresource="/status")
+
+        check = {"registries": REGISTRIES, "wait": True, "check_mode": True}
+        told = "DaemonSet default/node-ca: on nodes n1, n2, n3, n4, n5 and 1 more: mend this"
+        assert operate(MODULE, **check).warning == told
+        reader = kube.user_with([rule("configmaps serviceaccounts", "get"), rule("daemonsets", "get", "apps")])
+        assert "cannot tell whether a node ignores the CAs" in operate(MODULE, **check, kubeconfig=reader).warning
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ import pytest
 from tests.cluster.node import Node
 from tests.cluster.pki import Authority
 from tests.cluster.waiting import wait_until
+from tests.support.ansible import Project
+from tests.upgrade.releases import extract
 
 ROOTS = [Path("/etc/containerd/certs.d"), Path("/etc/docker/certs.d")]
 OWN_FILE = "operatorless_trust_node-ca.crt"
@@ -25,11 +28,13 @@ def node():
 
 @pytest.fixture
 def trust(project, node):
-    def run(*, fails=False, **options):
+    def run(*, fails=False, by=project, **options):
         item = {"namespace": "trust", "image": node.busybox_image, "wait_timeout": 120, **options}
         connection = {"kubeconfig": str(node.kubeconfig)}
-        project.write("vars.yml", {"operatorless_connection": connection, "registry_trust_items": [item]})
-        return project.playbook("site", fails=fails).report["localhost"]["registry_trust"][0]
+        for each in project, by:
+            each.write("vars.yml", {"operatorless_connection": connection, "registry_trust_items": [item]})
+        site = by.playbook("site", fails=fails)
+        return {**site.report["localhost"]["registry_trust"][0], "output": " ".join(site.output.split())}
 
     yield run
     project.playbook("teardown")
@@ -120,6 +125,62 @@ def test_openshifts_config_map_is_followed(node, trust):
     node.kubectl("patch", "configmap/theirs", "-ntrust", "--patch", json.dumps({"data": {"junk.test": "junk"}}))
     assert "junk.test is not a PEM certificate" in trust(config_map="theirs", wait_timeout=20, fails=True)["errors"][0]
     assert files() == own(node.registry, node.registry_ca)
+
+
+def test_trust_holds_through_the_upgrade_which_mends_what_the_first_release_hid(node, trust, tmp_path):
+    release = Project(tmp_path / "release", linked=False)
+    (collection := release.collections / "ansible_collections/operatorless/k8s").mkdir()
+    extract("1.0.0", collection)
+    # Nothing listens there, so only a mirror can serve it.
+    behind_mirror = "registry.test:5999"
+    registries = dict.fromkeys([node.registry, behind_mirror], node.registry_ca)
+    mirror = f'[host."https://{node.mutual_tls_registry}"]\nca = "ca.pem"\nclient = [["client.cert", "client.key"]]\n'
+    put_client_files(node, ROOTS[0] / "_default")
+    (ROOTS[0] / "_default/ca.pem").write_text(node.registry_ca)
+    (ROOTS[0] / "_default/hosts.toml").write_text(mirror)
+    theirs = files()
+    trust(registries=registries, by=release)
+    assert "connection refused" in node.pull(behind_mirror)
+
+    def identities():
+        return [((stat := Path(path).stat()).st_ino, stat.st_mtime_ns) for path in own(node.registry, "")]
+
+    before = identities()
+    with ThreadPoolExecutor() as pool:
+        upgrade = pool.submit(trust, registries=registries)
+        while not upgrade.done():
+            assert node.pull() is None
+    assert (upgrade.result()["generation"], identities()) == (2, before)
+    assert node.pull(behind_mirror) is None
+
+    # Now the mirror is not trusted, so the registry itself must answer, under our CA.
+    (ROOTS[0] / "_default/ca.pem").write_text(OTHER_CA)
+    assert node.pull() is None
+    (ROOTS[0] / "_default/ca.pem").write_text(node.registry_ca)
+    trust(state="absent")
+    assert files() == theirs
+
+
+def test_a_client_certificate_is_not_hidden_and_a_hidden_ca_is_mended_or_named(node, trust):
+    put_client_files(node, ROOTS[1] / node.mutual_tls_registry)
+    (ROOTS[0] / "registry.test_5000_").mkdir()
+    (ROOTS[0] / "other.test").mkdir()
+    (ROOTS[0] / "other.test/hosts.toml").write_text('server = "https://other.test"\n')
+    theirs = files()
+    report = trust(registries=dict.fromkeys([node.registry, node.mutual_tls_registry, "other.test"], node.registry_ca))
+    assert node.pull(node.mutual_tls_registry) is None
+    assert node.pull() is None
+    assert f"on node {node.name}: containerd ignores our CA in {ROOTS[0]}/other.test;" in report["output"]
+
+    trust(state="absent")
+    assert files() == theirs
+    assert "x509" in node.pull()
+
+
+def put_client_files(node, folder):
+    folder.mkdir()
+    for source, name in zip(node.client_files, ("client.cert", "client.key"), strict=True):
+        shutil.copy(source, folder / name)
 
 
 def read(path):

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 import yaml
 
+from tests.upgrade.releases import in_full
+
 
 @dataclass
 class Interface:
@@ -25,7 +27,7 @@ class Interface:
         for name, spec in options.items():
             option = f"{owner} > {name}"
             self._add_shape(option, spec)
-            self.offers.add(f"{option} defaults to {spec.get('default')!r}")
+            self.offers.add(f"{option} defaults to {in_full(spec.get('default'))!r}")
             self.offers.update(f"{option} has the alias {alias}" for alias in spec.get("aliases", ()))
             if spec.get("required"):
                 self.demands.add((owner, name))

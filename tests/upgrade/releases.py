@@ -11,6 +11,11 @@ RELEASES = {
 }
 
 
+def in_full(default):
+    """Release 1.0.0 gave the same default image by its short name."""
+    return "docker.io/library/busybox:1.37.0" if default == "busybox:1.37.0" else default
+
+
 def extract(version, folder):
     """Put a release's files into `folder`, from the repository's own history."""
     commit = RELEASES[version]

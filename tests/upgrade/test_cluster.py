@@ -16,6 +16,7 @@ from tests.support.ansible import Project, Run
 from tests.support.kube import Kube
 from tests.support.objects import install_widgets
 from tests.upgrade import scenario
+from tests.upgrade.releases import in_full
 from tests.upgrade.scenario import NAMESPACE, SHOP
 
 NODE_CA = "DaemonSet", "node-ca", "node-ca"
@@ -111,7 +112,9 @@ def only(variables, names):
 
 def without_script(daemon_set):
     spec = copy.deepcopy(daemon_set["spec"])
-    del spec["template"]["spec"]["containers"][0]["command"]
+    container = spec["template"]["spec"]["containers"][0]
+    del container["command"]
+    container["image"] = in_full(container["image"])
     return spec
 
 
@@ -144,6 +147,9 @@ def test_the_report_says_what_it_said(upgrade):
     released, present = (dict(leaves(each.run.report)) for each in (upgrade.last_site, upgrade.second_site))
     # Release 1.0.0 left some items without a name.
     released = {path: value for path, value in released.items() if value is not None or not path.endswith("/name")}
+    # The new script rolls the DaemonSet.
+    rolls = int(upgrade.first_site.node_ca["spec"] != upgrade.last_site.node_ca["spec"])
+    released["/localhost/registry_trust/0/generation"] += rolls
     assert {path: value for path, value in present.items() if path in released} == released
 
 

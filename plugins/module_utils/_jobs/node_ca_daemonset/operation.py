@@ -18,6 +18,7 @@ from ..._write.namespace import ensure_namespace
 from ..._write.read import is_future_input, read, read_all
 from .. import options
 from ..job import Footprint
+from .node_warnings import warn_of_nodes
 from .objects import config_map_data, daemon_set_spec, withdrawing
 
 _ALLOWS_HOST_PATH = {"pod-security.kubernetes.io/enforce": "privileged"}
@@ -59,9 +60,11 @@ def _install(params: Params, task: Task, manifest_set: ManifestSet, ref: Ref, co
     outcomes = [each for each in _apply(task, manifest_set, account, *certificates, daemon_set) if each.ref == ref]
     if outcomes[0].error:
         task.report.stop_if_failed()
+    live = outcomes[0].after
     if params["wait"] and not task.report.error:
-        return wait_until_ready(task, outcomes, params["wait_timeout"])[ref]
-    return outcomes[0].after
+        live = wait_until_ready(task, outcomes, params["wait_timeout"])[ref]
+        warn_of_nodes(task, ref, live)
+    return live
 
 
 def _foreign_data(task: Task, config_map: Ref) -> dict[str, str]:
@@ -131,7 +134,7 @@ OPERATION = Operation(
     run,
     {
         "name": {"type": "str", "default": "node-ca"},
-        "image": {"type": "str", "default": "busybox:1.37.0"},
+        "image": {"type": "str", "default": "docker.io/library/busybox:1.37.0"},
         "registries": {"type": "dict"},
         "config_map": {"type": "str", "default": "image-registry-certificates"},
         "certs_dirs": {
