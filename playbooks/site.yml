@@ -16,13 +16,14 @@
 
     - name: Run each role that has items
       ansible.builtin.include_role:
-        name: operatorless.k8s.{{ __operatorless_role }}
-        tasks_from: converge
+        name: "{{ __operatorless_step.role }}"
+        tasks_from: "{{ __operatorless_step.tasks }}"
         public: true
         rolespec_validate: false
-      loop: "{{ __operatorless_plan.roles }}"
+      loop: "{{ __operatorless_plan.steps }}"
       loop_control:
-        loop_var: __operatorless_role
+        loop_var: __operatorless_step
+        label: "{{ __operatorless_step.name }}"
 
     - name: Summary
       ansible.builtin.debug:

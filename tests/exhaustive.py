@@ -40,6 +40,8 @@ SLOW = (
     "test_node_examples.py",
     "test_rig.py",
     # Many runs of ansible-playbook.
+    "test_auto_backup.py::test_a_rebuilt_namespace",
+    "test_auto_backup.py::test_drift_and_roles",
     "test_backup.py::test_a_backup_after_a_disaster",
     "test_backup.py::test_a_corrupt_value",
     "test_backup.py::test_a_dropped_literal",

@@ -10,7 +10,9 @@ from cryptography.fernet import Fernet
 
 from ..module_utils._backup.backup_secrets import OPERATION
 from ..module_utils._backup.history import extended, surprises
+from ..module_utils._backup.items import kept_items
 from ..module_utils._failure import Failure
+from ..module_utils._jobs.keeping import backup_name
 from ..module_utils._task.operation import Params
 from ..plugin_utils._action import Result
 from ..plugin_utils._kept_items import KeptItemsAction
@@ -24,7 +26,12 @@ class ActionModule(KeptItemsAction):
 
     def perform_on_items(self, arguments: Params) -> Result:
         params = self.operation.validate(arguments := {**arguments, "_seal": Fernet.generate_key().decode()})
-        file = VaultFile(self.project_path(params["path"]), self._loader._vault)
+        file = VaultFile(self.project_path(params["path"]), self.vault)
+        if self.step:
+            # A wrong ID must show before the roles make values, even if there is nothing to save yet.
+            file.password(params["vault_id"])
+        if self.step and self.step.is_last and self.is_check_mode:
+            return {**_predicted(params, self.step.changed_by_roles()), "path": str(file.path)}
         result: Result = {**super().perform_on_items(arguments), "path": str(file.path)}
         sealed = result.pop("_sealed", None)
         if sealed is None and result.get("failed"):
@@ -41,6 +48,14 @@ class ActionModule(KeptItemsAction):
                 file.write(longer, params["vault_id"])
         warnings = [*result.get("warnings", ()), *dict.fromkeys(surprises(history, current, identities))]
         result.update(changed=bool(saved), saved=saved, warnings=warnings)
-        if not (longer or result.get("failed")):
+        if not (longer or result.get("failed") or self.step):
             result.update(failed=True, msg=f"{result['cluster']} has none of the Secrets named, so there is no backup")
         return result
+
+
+def _predicted(params: Params, changed: set[str]) -> Result:
+    """Return what would be new to the backup, had the roles really made their changes."""
+    saved = sorted(
+        {backup_name(ref) for item in kept_items(params) for ref in item.keeping.secrets if str(ref) in changed}
+    )
+    return {"changed": bool(saved), "saved": saved}

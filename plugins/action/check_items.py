@@ -11,6 +11,7 @@ from ..module_utils._jobs.all_jobs import BY_ROLE, JOBS
 from ..module_utils._jobs.job import Job
 from ..module_utils._task.operation import Operation, Params
 from ..plugin_utils._action import OperationAction, Result
+from ..plugin_utils._auto_backup import site_steps
 from ..plugin_utils._item_check import CheckedItem, ItemCheck
 from ..plugin_utils._reports import role_lines
 from ..plugin_utils._selection import PREFIX, near_misses, selected_roles
@@ -53,7 +54,9 @@ class ActionModule(OperationAction):
         clusters = list(dict.fromkeys(filter(None, (item.cluster for item in items if item.job in jobs))))
         if playbook == "site" and any(item.mistakes for item in items if item.job in jobs):
             return {**_roles([]), "clusters": clusters, **self._refusal(jobs, items)}
-        return {**_roles(_in_order(jobs, items)), "clusters": clusters, "footprints": _for_sets(items)}
+        jobs = _in_order(jobs, items)
+        steps = site_steps(self, jobs) if playbook == "site" else {}
+        return {**_roles(jobs), **steps, "clusters": clusters, "footprints": _for_sets(items)}
 
     def _refusal(self, jobs: Sequence[Job], items: Sequence[CheckedItem]) -> Result:
         """Return the summary's lines, and the report of each role that has a mistake."""
@@ -94,7 +97,7 @@ class ActionModule(OperationAction):
 
 
 def _roles(jobs: Sequence[Job]) -> Result:
-    return {"roles": [job.role for job in jobs], "result_variables": [job.result_variable for job in jobs]}
+    return {"roles": [job.role for job in jobs], "steps": [], "result_variables": [job.result_variable for job in jobs]}
 
 
 def _in_order(jobs: Sequence[Job], items: Sequence[CheckedItem]) -> list[Job]:

@@ -101,6 +101,10 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     def is_no_log(self) -> bool:
         return bool(self._task.no_log)
 
+    @property
+    def vault(self) -> Any:
+        return self._loader._vault
+
     def variable(self, name: str, default: object = None) -> Any:
         with about(name):
             return self.templated(self.variables.get(name, default))

@@ -21,7 +21,7 @@ from ._entries import entries_of, name_of, namespace_of, options_of
 from ._reports import report_entry
 from ._role import role_arguments, role_connection
 
-_NOT_YET_KNOWN = "not-yet-known"
+NOT_YET_KNOWN = "not-yet-known"
 _AWAITS_REPORT = re.compile(rf"'({'|'.join(BY_ROLE)})_report' is undefined")
 
 
@@ -52,7 +52,7 @@ class CheckedItem(NamedTuple):
         """Return what a set of manifests needs to know of this item."""
         footprint = self.footprint or Footprint()
         name, applyset_id = footprint.applyset or (None, None)
-        unnamed = [list(ref.identity[:2]) for ref in footprint.declares if _NOT_YET_KNOWN in str(ref)]
+        unnamed = [list(ref.identity[:2]) for ref in footprint.declares if NOT_YET_KNOWN in str(ref)]
         return {
             "label": self.label,
             "cluster_signs": list(self.cluster_signs),
@@ -120,7 +120,7 @@ class ItemCheck:
             try:
                 options[name] = self._action.templated(value)
             except Failure:
-                options[name] = _NOT_YET_KNOWN if name in ("name", "namespace", "secret_name", "config_map") else None
+                options[name] = NOT_YET_KNOWN if name in ("name", "namespace", "secret_name", "config_map") else None
         try:
             # To remove its objects, an item needs only the options that name them.
             footprint = job.check(self._params(job, {**options, **job.teardown}, prepare))

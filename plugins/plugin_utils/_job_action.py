@@ -51,7 +51,7 @@ class JobAction(OperationAction):
             batch = self._batch(items, run.merger(shared))
         except Failure as failure:
             batch = Batch([{"_error": str(failure)}], [None])
-        batch = batch._replace(is_teardown=run.is_teardown, planned=run.planned())
+        batch = batch._replace(is_teardown=run.is_teardown, planned=run.planned(), assumed=run.assumed())
         result = self._execute(batch) if batch.entries else {"changed": False, "results": []}
         return run.result(batch, self.masked(result))
 

@@ -47,7 +47,7 @@ def role_lines(role: str, entries: Sequence[Entry], jobs: Sequence[Job], *, drif
     details = [f"{verb} {what}" for verb, what in changes]
     if not drift:
         facts = [line for entry in entries for job in jobs for line in job.facts(entry)]
-        details = [*_shortened(details), *_shortened(facts)]
+        details = [*shortened(details), *shortened(facts)]
     concerns = [line for entry in entries for job in jobs for line in job.concerns(entry)]
     return [f"{role}: {headline}", *(f"  {line}" for line in (*details, *failure_lines(entries), *concerns))]
 
@@ -82,5 +82,5 @@ def _distinct_changes(entries: Sequence[Entry], *, drift: bool) -> list[tuple[st
     return [(verb, f"{name}: {', '.join(paths)}" if paths else name) for (_, verb, name), paths in fields.items()]
 
 
-def _shortened(lines: list[str]) -> list[str]:
+def shortened(lines: list[str]) -> list[str]:
     return lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -71,6 +72,11 @@ class RoleRun:
                 created = (change["object"] for change in entry["changes"] if change["action"] == "created")
                 planned[entry.get("cluster") or ""].extend(created)
         return dict(planned)
+
+    def assumed(self) -> dict[str, list[Any]]:
+        """Return, for each cluster, the objects as check mode has said that auto backup would restore them."""
+        sealed = next(filter(None, (result.get("assumed") for result in self._earlier_results())), None)
+        return json.loads(self._action.vault.decrypt(sealed)) if sealed else {}
 
     def result(self, batch: Batch, result: Result) -> Result:
         # Without `results`, the module could not be run at all.

@@ -14,7 +14,7 @@ from ..module_utils._jobs.all_jobs import BY_ROLE, JOBS
 PREFIX = "operatorless_"
 # A test holds this list to the manual.
 SETTINGS = (
-    *("backup_dir", "backup_vault_id", "connection", "direct", "project_dir", "report"),
+    *("auto_backup", "backup_dir", "backup_vault_id", "connection", "direct", "project_dir", "report"),
     *("restore_as_of", "restore_from_cluster", "teardown_secrets", "watch"),
 )
 _VARIABLES = (*(PREFIX + name for name in SETTINGS), *(job.items_variable for job in JOBS))

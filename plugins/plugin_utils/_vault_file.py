@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import VaultLib, match_encrypt_secret
@@ -39,12 +40,17 @@ class VaultFile:
                 ) from None
             return load_history(content)
 
+    def password(self, vault_id: str | None) -> tuple[str, Any]:
+        """Return the Vault ID and the password to write with."""
+        try:
+            identity, secret = match_encrypt_secret(self._vault.secrets, vault_id or self._opened_with)
+        except AnsibleError:
+            raise Failure(f"no password was given for the vault_id {vault_id}") from None
+        return identity, secret
+
     def write(self, history: History, vault_id: str | None) -> None:
         with self._explained():
-            try:
-                identity, secret = match_encrypt_secret(self._vault.secrets, vault_id or self._opened_with)
-            except AnsibleError:
-                raise Failure(f"no password was given for the vault_id {vault_id}") from None
+            identity, secret = self.password(vault_id)
             content = self._vault.encrypt(dump_history(history), secret, identity)
             descriptor, draft = tempfile.mkstemp(dir=self.path.parent, prefix=f".{self.path.name}.")
             try:

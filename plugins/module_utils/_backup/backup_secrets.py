@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection
 
 from .._failure import Failure
 from .._input import names
 from .._jobs.keeping import Keeping, backup_name
 from .._libraries import required
+from .._objects.metadata import dig
 from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
 from .._secrets.snapshot import check_marks, take_snapshot
@@ -21,15 +23,18 @@ from .search import Search
 with required("cryptography"):
     from cryptography.fernet import Fernet
 
-FILE_OPTIONS = {"path": {"type": "str", "required": True}}
+# `_automatic` says that `site` runs it, whose roles see to what is missing.
+FILE_OPTIONS = {"path": {"type": "str", "required": True}, "_automatic": {"type": "bool", "default": False}}
 
 
 def run(params: Params, task: Task) -> None:
     search, here = Search(task, kept_items(params)), origin_of(task.api)
-    current, identities = {}, {}
+    current, identities, is_automatic = {}, {}, params.get("_automatic")
     for item, ref, live in search.with_replaced():
         if isinstance(live, Failure):
             task.report.fail_object(ref, live)
+            continue
+        if is_automatic and not dig(live, "data"):
             continue
         try:
             current[backup_name(ref)] = {**_version(item.keeping, live), **here.fields}
@@ -39,9 +44,13 @@ def run(params: Params, task: Task) -> None:
         if identity := item.keeping.identity:
             identities[backup_name(ref)] = identity.field, identity.noun
         task.report.record([Outcome(ref, "unchanged")])
-        _warn_of_flaws(task, item.keeping, ref, live)
-    # At -vvv, Ansible prints a module's raw output.
-    task.report.values["_sealed"] = Fernet(params["_seal"]).encrypt(json.dumps([current, identities]).encode()).decode()
+        _warn_of_flaws(task, () if is_automatic else item.keeping.generated_keys, ref, live)
+    seal(params, task, [current, identities])
+
+
+def seal(params: Params, task: Task, content: object) -> None:
+    """Return secrets to the action plugin. At -vvv, Ansible prints a module's raw output."""
+    task.report.values["_sealed"] = Fernet(params["_seal"]).encrypt(json.dumps(content).encode()).decode()
 
 
 def _version(keeping: Keeping, live: Object | None) -> Version:
@@ -52,13 +61,13 @@ def _version(keeping: Keeping, live: Object | None) -> Version:
     return {**take_snapshot(live), **({identity.field: identity.of(stored)} if identity else {})}
 
 
-def _warn_of_flaws(task: Task, keeping: Keeping, ref: Ref, live: Object | None) -> None:
+def _warn_of_flaws(task: Task, generated: Collection[str] | None, ref: Ref, live: Object | None) -> None:
     try:
         check_marks(live)
     except Failure as failure:
         task.report.warn(f"{ref} was saved as it is, but {failure}")
         return
-    stored, generated = Stored(live), keeping.generated_keys
+    stored = Stored(live)
     for key in stored.rotations.keys() - stored.given_keys if generated is None else generated:
         if names.DATA_KEY.accepts(key) and not stored.data.get(key):
             advice = "any earlier copy stays; run restore to put it back, or site to generate it"

@@ -73,6 +73,11 @@ class Origins:
     def id_of(self, version: Version) -> str:
         return self._id(Origin.of(version), version["saved_at"])
 
+    def own(self, history: History) -> History:
+        """Return the versions that this cluster has saved."""
+        own = {name: [each for each in saved if self.id_of(each) == self.here] for name, saved in history.items()}
+        return {name: versions for name, versions in own.items() if versions}
+
     def _id(self, origin: Origin, time: str) -> str:
         sightings = self._sightings[origin.address]
         if origin.uid or not sightings:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 from typing import NamedTuple
 
 from .._failure import Failure
 from .._jobs.keeping import Keeping, Readings, backup_name, live_of
+from .._objects.metadata import MANAGER, dig
 from .._objects.resources import NAMESPACE, SECRET, Object, Ref
 from .._secrets.snapshot import Groups, Restoration, check_marks, merge_snapshots, write_once_values
 from .._task.context import Task
@@ -19,10 +20,11 @@ from .._task.report import Outcome
 from .._write.change import run_all
 from .._write.namespace import ensure_namespace
 from .._write.read import read_each
-from .backup_secrets import FILE_OPTIONS
+from .backup_secrets import FILE_OPTIONS, seal
 from .choice import Ambiguous, Choice
+from .gaps import find_gaps
 from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items, replaced_secrets
-from .origins import History, origin_of
+from .origins import History, Origins, origin_of
 from .search import read_records, read_secrets
 
 
@@ -36,6 +38,11 @@ class _Wanted(NamedTuple):
 def run(params: Params, task: Task) -> None:
     history, until = json.loads(params["_history"]), _last_moment(params["as_of"])
     keepings = [item.keeping for item in kept_items(params)]
+    if params.get("_automatic"):
+        _fill_gaps(task, keepings, history)
+        if task.check_mode and (assumed := _as_restored(task.report.outcomes)):
+            seal(params, task, {task.api.url: assumed})
+        return
     wanted = _wanted(keepings, history)
     choice = Choice(history, map(backup_name, wanted), origin_of(task.api), until=until, source=params["from_cluster"])
     _restore(task, keepings, wanted, choice)
@@ -43,6 +50,47 @@ def run(params: Params, task: Task) -> None:
         source = f" from {params['from_cluster']}" if params["from_cluster"] else ""
         time = f" as of {params['as_of']}" if params["as_of"] else ""
         raise Failure(f"the backup has none of the Secrets named{source}{time}")
+
+
+def _fill_gaps(task: Task, keepings: Sequence[Keeping], history: History) -> None:
+    """Restore only what is declared and missing, and only from this cluster's own versions."""
+    here = origin_of(task.api)
+    own = Origins(history, here).own(history)
+    saved = [(ref, keeping) for keeping in keepings for ref in keeping.secrets if backup_name(ref) in history]
+    found = read_secrets(task, saved)
+    gaps = find_gaps(task, keepings, found, history, own)
+    keepings = [keeping for keeping in keepings if gaps.intersection(keeping.secrets)]
+    found = {**found, **read_records(task, keepings)}
+    task.report.stop_if_failed()
+
+    wanted = {ref: each for ref, each in _wanted(keepings, own).items() if ref in gaps}
+    choice = Choice(own, map(backup_name, wanted), here, until=None, source=None)
+    restorations = []
+    for ref, each in wanted.items():
+        try:
+            versions = each.keeping.versions_to_restore(choice, ref, found)
+        except Failure as failure:
+            # Its item may import the value or give it up, and otherwise fails in its turn.
+            task.report.warn(f"{ref} was not restored: {failure}")
+            continue
+        restorations += [_restoration(task, ref, each, choice, versions, live_of(found[ref]))] if versions else []
+    outcomes = _put_back(task, restorations, may_conflict=False)
+    _update_records(task, keepings, wanted, _snapshots(restorations, outcomes), found)
+
+
+def _as_restored(outcomes: Sequence[Outcome]) -> list[Object]:
+    """Return the objects that check mode has predicted. A dry run's uid is not the one that the real run gets."""
+    objects = []
+    for outcome in outcomes:
+        if outcome.changed and outcome.after and outcome.ref.resource != NAMESPACE:
+            written: Object = {"f:data": {f"f:{key}": {} for key in outcome.after.get("data") or ()}}
+            metadata = {
+                "managedFields": [{"manager": MANAGER, "operation": "Update", "fieldsV1": written}],
+                **outcome.after["metadata"],
+                "uid": dig(outcome.before, "metadata", "uid"),
+            }
+            objects.append({**outcome.after, "metadata": metadata})
+    return objects
 
 
 def _last_moment(as_of: str | None) -> str | None:
@@ -78,12 +126,28 @@ def _restore(task: Task, keepings: Sequence[Keeping], wanted: Mapping[Ref, _Want
     saved = {ref: each.keeping for ref, each in wanted.items() if choice.versions_of_any_cluster(backup_name(ref))}
     found = {**records, **read_secrets(task, saved.items())}
     planned = (_plan(task, ref, each, choice, found) for ref, each in wanted.items() if has_its_records(each.keeping))
-    restorations = {each.ref: each for each in planned if each}
+    restorations = [each for each in planned if each]
+    outcomes = _put_back(task, restorations, may_conflict=True)
+    _update_records(task, filter(has_its_records, keepings), wanted, _snapshots(restorations, outcomes), found)
+
+
+def _snapshots(restorations: Sequence[Restoration], outcomes: Sequence[Outcome]) -> dict[Ref, Object]:
+    """Return the versions that the cluster now has."""
+    succeeded = {outcome.ref for outcome in outcomes if not outcome.error}
+    return {each.ref: each.snapshot for each in restorations if each.ref in succeeded}
+
+
+def _update_records(
+    task: Task,
+    keepings: Iterable[Keeping],
+    wanted: Mapping[Ref, _Wanted],
+    snapshots: Mapping[Ref, Object],
+    found: Readings,
+) -> None:
     restored: dict[int, dict[Ref, Object]] = defaultdict(dict)
-    for outcome in _put_back(task, list(restorations.values())):
-        if not outcome.error:
-            restored[id(wanted[outcome.ref].keeping)][outcome.ref] = restorations[outcome.ref].snapshot
-    for keeping in filter(has_its_records, keepings):
+    for ref, snapshot in snapshots.items():
+        restored[id(wanted[ref].keeping)][ref] = snapshot
+    for keeping in keepings:
         try:
             keeping.after_restore(task, restored[id(keeping)], found)
         except Failure as failure:
@@ -105,7 +169,12 @@ def _plan(task: Task, ref: Ref, wanted: _Wanted, choice: Choice, found: Readings
         if wanted.is_declared:
             task.report.warn(f"{ref} is not in the backup")
         return None
+    return _restoration(task, ref, wanted, choice, versions, live)
 
+
+def _restoration(
+    task: Task, ref: Ref, wanted: _Wanted, choice: Choice, versions: Sequence[Object], live: Object | None
+) -> Restoration:
     snapshot = merge_snapshots(versions, wanted.together)
     for remark in () if wanted.keeping.is_pinned(ref) else choice.remarks(backup_name(ref), snapshot):
         task.report.warn(remark)
@@ -117,13 +186,13 @@ def _plan(task: Task, ref: Ref, wanted: _Wanted, choice: Choice, found: Readings
     return Restoration(task, ref, live, snapshot, wanted.together)
 
 
-def _put_back(task: Task, restorations: list[Restoration]) -> list[Outcome]:
+def _put_back(task: Task, restorations: list[Restoration], *, may_conflict: bool) -> list[Outcome]:
     needed = sorted({each.ref.namespace or "" for each in restorations if each.before is None})
     unusable = {namespace for namespace in needed if not _prepare_namespace(task, namespace)}
     possible = [each for each in restorations if each.ref.namespace not in unusable]
     outcomes = run_all(possible)
     for restoration, outcome in zip(possible, outcomes):
-        outcome.error = outcome.error or _flaw(restoration, outcome.after)
+        outcome.error = outcome.error or (_flaw(restoration, outcome.after) if may_conflict else None)
         outcome.action = "failed" if outcome.error else outcome.action
     blocked = Failure("it was not restored, because of its namespace")
     outcomes += (Outcome(each.ref, "failed", error=blocked) for each in restorations if each.ref.namespace in unusable)
@@ -168,6 +237,7 @@ OPERATION = Operation(
         "as_of": {"type": "str"},
         "from_cluster": {"type": "str"},
         "_history": {"type": "str", "required": True},
+        "_seal": {"type": "str"},
     },
     withheld=tuple(RELEASED_OPTIONS),
     common_options={},

@@ -48,6 +48,8 @@ class Keeping:
     together: Sequence[Collection[str]] = ()
     # The keys whose absence draws a warning. None leaves that to the Secret's annotations.
     generated_keys: Collection[str] | None = None
+    # The keys that the item names. Auto backup leaves a Secret that has them all alone. None stands for any key.
+    declared_keys: Collection[str] | None = None
     # Raises Failure if the value is corrupt, so that it does not supersede a good one in the backup.
     check: Callable[[Stored], None] = lambda _stored: None
     identity: Identity | None = None

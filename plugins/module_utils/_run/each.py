@@ -12,7 +12,7 @@ from .._client.connection import CONNECTION_OPTIONS
 from .._failure import Failure, as_failure
 from .._jobs.job import Footprint, Job
 from .._objects.metadata import MANAGED_BY, MANAGER
-from .._objects.resources import NAMESPACE, Ref
+from .._objects.resources import NAMESPACE, Object, Ref
 from .._task.context import Removals, Session
 from .._task.operation import Params
 from .._write.read import in_parallel, read_ahead
@@ -31,6 +31,8 @@ class Batch(NamedTuple):
     is_teardown: bool = False
     # For each cluster's URL, the names of what check mode has said that earlier roles would create.
     planned: Mapping[str, Sequence[str]] = {}
+    # And the objects as it has said that they would be restored.
+    assumed: Mapping[str, Sequence[Object]] = {}
 
 
 class _Entry(NamedTuple):
@@ -44,7 +46,7 @@ def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
     """Return a result with one for each entry, in order. Never raises, and no entry's failure stops another."""
     results: dict[int, Result] = {}
     with ExitStack() as stack:
-        sessions = _Sessions(stack, mode, batch.planned)
+        sessions = _Sessions(stack, mode, batch)
         entries = []
         for position, arguments in enumerate(batch.entries):
             try:
@@ -79,10 +81,10 @@ def _combined(batch: Batch, results: list[Result]) -> Result:
 
 
 class _Sessions:
-    def __init__(self, stack: ExitStack, mode: Mode, planned: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, stack: ExitStack, mode: Mode, batch: Batch) -> None:
         self._stack = stack
         self._mode = mode
-        self._planned = planned
+        self._batch = batch
         self.opened: dict[str, Session] = {}
         # A login that has failed or hung is not tried again for each entry.
         self._failures: dict[str, str] = {}
@@ -97,7 +99,8 @@ class _Sessions:
             except Failure as failure:
                 self._failures[key] = str(failure)
                 raise
-            session.planned.update(self._planned.get(session.api.url, ()))
+            session.planned.update(self._batch.planned.get(session.api.url, ()))
+            session.api.assume(self._batch.assumed.get(session.api.url, ()))
         return self.opened[key]
 
 

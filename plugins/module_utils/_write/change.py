@@ -72,6 +72,8 @@ class Change(ABC):
 
     def write(self, send: Callable[[bool], Object], predict: Callable[[], Object]) -> Object:
         """Call `send(dry_run)`. In check mode, fall back on `predict` where the server cannot try the write."""
+        if self.ref in self.api.assumed:
+            return predict()
         try:
             return send(self.task.check_mode)
         except Refusal as refusal:

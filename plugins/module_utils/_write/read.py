@@ -35,7 +35,7 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
 def read_each(api: Api, refs: Iterable[Ref], label_selector: str = "") -> dict[Ref, Reading]:
     """Read `refs`, going on past errors. The selector only saves requests: objects outside it are found too."""
     wanted = list(dict.fromkeys(refs))
-    readings: dict[Ref, Reading] = {ref: api.get(ref) for ref in wanted if ref in api.read_ahead}
+    readings: dict[Ref, Reading] = {ref: api.get(ref) for ref in wanted if ref in api.read_ahead or ref in api.assumed}
     for read_many in (_list_across_namespaces, _list_in_namespaces) if label_selector else ():
         readings.update(read_many(api, [ref for ref in wanted if ref not in readings], label_selector))
     rest = [ref for ref in wanted if ref not in readings]

@@ -14,7 +14,7 @@ from .operation import OPERATION, check
 def _keeps(item: Params) -> Keeping:
     ref = SECRET.named(names.NAME.check(item["name"], "the name"), item["namespace"])
     generated = [key for key, spec in item["fields"].items() if dig(spec, "generate")] if item["fields"] else None
-    return Keeping([ref], generated_keys=generated)
+    return Keeping([ref], generated_keys=generated, declared_keys=item["fields"])
 
 
 JOB = Job(
