@@ -18,6 +18,9 @@ releases:
           from ``prune`` and ``teardown``.
         - backing_resources - a folder with a kustomization is built, ``generateName`` gives a stable name, and
           templates get ``ansible_managed`` and the other variables of ``template``.
+        - backing_resources - add ``restart_on_change``, which rolls a workload when a Secret or ConfigMap of its pods
+          changes, and names one that is missing.
+        - workloads - a new role, which applies manifests after the credentials exist.
         - Each job's module takes ``each``, and the roles use it, so many items take a few requests.
         - site - it checks all items, files and templates first, and writes nothing if one has a mistake.
         - playbooks - each role's name is a tag. A variable that nearly spells one of ours is refused, or draws a warning.

@@ -70,3 +70,24 @@ generated_secrets_items:
     fields:
       username: {value: shop}
       password: {generate: password, length: 40}
+
+# Module: backing_resources, after the credentials exist. A workload rolls when its Secrets or ConfigMaps change.
+workloads_items:
+  - name: shop
+    namespace: demo
+    prune: true
+    manifests:
+      - apiVersion: apps/v1
+        kind: Deployment
+        metadata: {name: shop}
+        spec:
+          # Raise this once the image is yours. The run then waits for the pods.
+          replicas: 0
+          selector: {matchLabels: {app: shop}}
+          template:
+            metadata: {labels: {app: shop}}
+            spec:
+              containers:
+                - name: shop
+                  image: registry.example.org:5000/shop:1
+                  envFrom: [{secretRef: {name: database}}]

@@ -77,6 +77,9 @@ SLOW = (
     "test_source_files.py::test_each_bad_file",
     "test_source_files.py::test_with_prune_only",
     "test_ways_to_run.py::test_only_a_plain_local_task",
+    "test_workloads.py::test_an_item_needs",
+    "test_workloads.py::test_moving_from",
+    "test_workloads.py::test_site_predicts",
 )
 
 # A test that runs both ways is quick in Ansible's worker, and slow as an ordinary module. These run both ways anyhow.

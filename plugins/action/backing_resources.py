@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._jobs.backing_resources.job import JOB
+from ..module_utils._jobs.backing_resources.job import JOB, WORKLOADS
 from ..module_utils._task.operation import Params
 from ..plugin_utils._action import OperationAction
 from ..plugin_utils._job_action import JobAction
@@ -11,6 +11,7 @@ from ..plugin_utils._source_files import SourceFiles
 
 class ActionModule(JobAction):
     job = JOB
+    other_roles = (WORKLOADS,)
 
     @staticmethod
     def prepare(action: OperationAction, arguments: Params) -> Params:

@@ -97,6 +97,16 @@ options:
     type: bool
     default: false
     version_added: 1.1.0
+  restart_on_change:
+    description:
+      - Keep a checksum of each Secret and ConfigMap that a Deployment, StatefulSet or DaemonSet refers to in its pod
+        template, so that it rolls once when one of them changes. C(imagePullSecrets) do not count.
+      - A workload, or a new Job, that needs one which does not exist is not applied, and the task fails. In check
+        mode that is a warning.
+      - Turning it on or off rolls the workloads once.
+    type: bool
+    default: false
+    version_added: 1.1.0
   wait_for:
     description:
       - What ready means for some of the objects. They are awaited even without O(wait).

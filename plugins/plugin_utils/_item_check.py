@@ -35,6 +35,8 @@ class CheckedItem(NamedTuple):
     # As `cluster_signs` gives them, or none if the cluster cannot be told here.
     cluster_signs: tuple[str, ...] = ()
     mistakes: tuple[str, ...] = ()
+    # The mistake, if it has the name of another role's set. The module cannot see that at the item's turn.
+    clash: str | None = None
 
     @property
     def cluster(self) -> str | None:
@@ -62,6 +64,7 @@ class CheckedItem(NamedTuple):
             "autoscaled": [list(identity) for identity in footprint.autoscaled],
             "name": name,
             "applyset_id": applyset_id,
+            "clash": self.clash,
         }
 
 
@@ -71,6 +74,8 @@ class ItemCheck:
         self._connection = role_connection(action)
         self._lists: dict[str, list[Any]] = {}
         self._clusters: dict[str, tuple[str, ...]] = {}
+        # The items checked so far, by their role, namespace and the name of their set.
+        self._sets: dict[tuple[str, ...], list[CheckedItem]] = {}
 
     def has_items(self, job: Job) -> bool:
         try:
@@ -84,7 +89,24 @@ class ItemCheck:
         except Failure as failure:
             return [CheckedItem(job, job.items_variable, None, None, None, mistakes=_mistakes(job, str(failure)))]
         prepare = import_module(f"..action.{job.module}", __package__).ActionModule.prepare
-        return [self._check(job, f"{job.items_variable}[{index}]", item, prepare) for index, item in enumerate(items)]
+        checked = [
+            self._check(job, f"{job.items_variable}[{index}]", item, prepare) for index, item in enumerate(items)
+        ]
+        return list(map(self._with_clash, checked, items)) if job.applies_sets else checked
+
+    def _with_clash(self, checked: CheckedItem, item: Any) -> CheckedItem:
+        """Two items with one name are one set, so each would undo the other's work."""
+        try:
+            place = [str(self._action.templated(item.get(key)) or "") for key in ("namespace", "name")]
+        except (Failure, AttributeError):
+            return checked
+        self._sets.setdefault((checked.job.role, *place), []).append(checked)
+        own = set(checked.cluster_signs)
+        for other in self._sets.get((checked.job.named_apart_from or "", *place), ()) if place[1] else ():
+            if not (own and other.cluster_signs) or own.intersection(other.cluster_signs):
+                clash = f"{other.label} has the same name and namespace; rename one, or move all of it here"
+                return checked._replace(footprint=None, mistakes=(*checked.mistakes, clash), clash=clash)
+        return checked
 
     def _items(self, job: Job) -> list[Any]:
         """Return the role's items. A list that a template computes is computed only once."""

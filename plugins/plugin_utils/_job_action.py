@@ -17,6 +17,8 @@ from ._role import RoleRun
 
 class JobAction(OperationAction):
     job: Job
+    # The module's other roles. Their tasks name them in `_role`, as in `workloads converge`.
+    other_roles: tuple[Job, ...] = ()
 
     def __init_subclass__(cls) -> None:
         cls.operation = cls.job.operation
@@ -35,6 +37,8 @@ class JobAction(OperationAction):
         each, step = self.task_arguments.get("each"), arguments.get("_role")
         shared = {name: value for name, value in arguments.items() if name not in ("each", "_role")}
         if step:
+            role, _, step = step.rpartition(" ")
+            self.job = next((job for job in self.other_roles if job.role == role), self.job)
             return self._perform_role(RoleRun(self, self.job, step), shared)
         entries = None if each is None else entries_of(self, each, "each")
         if entries is None:

@@ -11,6 +11,7 @@ from ..module_utils._failure import Failure, about
 from ..module_utils._input.plain import plain
 from ..module_utils._jobs.job import Job
 from ..module_utils._run.each import Batch
+from ..module_utils._task.context import Foreseen
 from ..module_utils._task.operation import Params
 from ._action import OperationAction, Result
 from ._entries import namespace_of
@@ -18,6 +19,8 @@ from ._reports import report_entry, role_lines
 
 
 def role_arguments(job: Job, connection: Params, item: Params) -> Params:
+    if job.named_apart_from and not item.get("name"):
+        raise Failure(f"name is required in {job.items_variable}")
     return {**job.role_defaults(item), **connection, **item}
 
 
@@ -51,26 +54,31 @@ class RoleRun:
         """Return the function that turns an item into the arguments of its module."""
         connection, job = role_connection(self._action), self._job
         footprints = self._plan.get("footprints")
+        clashes = {each["label"]: each["clash"] for each in footprints or ()}
 
         def merge(position: int, item: Params) -> Params:
+            label = f"{job.items_variable}[{position}]"
+            if clash := clashes.get(label):
+                raise Failure(clash)
             arguments = {
                 **shared,
                 **role_arguments(job, connection, item),
                 **(job.teardown if self.is_teardown else {}),
             }
             if footprints and job.applies_sets:
-                arguments["_site"] = {"items": footprints, "label": f"{job.items_variable}[{position}]"}
+                arguments["_site"] = {"items": footprints, "label": label}
             return arguments
 
         return merge
 
-    def planned(self) -> dict[str, list[str]]:
-        """Return, for each cluster, what check mode has said that the earlier roles would create."""
-        planned: dict[str, list[str]] = defaultdict(list)
+    def planned(self) -> dict[str, list[Foreseen]]:
+        """Return, for each cluster, the changes that check mode has said that the earlier roles would make."""
+        planned: dict[str, list[Foreseen]] = defaultdict(list)
         for result in self._earlier_results() if self._action.is_check_mode else ():
             for entry in result.get("report", ()):
-                created = (change["object"] for change in entry["changes"] if change["action"] == "created")
-                planned[entry.get("cluster") or ""].extend(created)
+                planned[entry.get("cluster") or ""].extend(
+                    change for change in entry["changes"] if change["action"] != "kept"
+                )
         return dict(planned)
 
     def assumed(self) -> dict[str, list[Any]]:

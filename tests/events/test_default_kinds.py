@@ -10,8 +10,8 @@ from tests.support.ansible import REPOSITORY
 EXAMPLE = yaml.safe_load((REPOSITORY / "examples/vars.yml").read_text())
 # The user's own manifests, whose kinds the user lists.
 LEFT_OUT = ("src", "manifests", "template_vars")
-# What the example leaves to the controller.
-FILLED_IN = {"server": "api.example.org", "_script": "true"}
+# What the example leaves to the controller, and what stands in for the manifests.
+FILLED_IN = {"server": "api.example.org", "_script": "true", "manifests": []}
 
 
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.role)

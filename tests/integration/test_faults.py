@@ -166,7 +166,7 @@ def test_a_playbook_that_is_killed_at_each_write_loses_nothing(project, empty, p
     issue_certificate(empty)
     variables["scylla_agent_items"][0]["restart"] = [{"kind": "Deployment", "name": "web"}]
     empty.create("Deployment", "web", spec={"replicas": 0, **workload_spec("web")})
-    del variables["installer_items"], variables["registry_trust_items"]
+    del variables["installer_items"], variables["registry_trust_items"], variables["workloads_items"]
     project.write("vars.yml", {**variables, "operatorless_connection": {"kubeconfig": proxy.kubeconfig}})
 
     def run_until_a_write():

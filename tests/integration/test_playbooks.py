@@ -8,7 +8,15 @@ from tests.support.example import issue_certificate, set_up_example
 from tests.support.kube import rule
 from tests.support.objects import manifest
 
-ROLES = {"installer", "cosmos_nodes", "scylla_agent", "cluster_access", "registry_trust", "generated_secrets"}
+ROLES = {
+    "installer",
+    "cosmos_nodes",
+    "scylla_agent",
+    "cluster_access",
+    "registry_trust",
+    "generated_secrets",
+    "workloads",
+}
 BOTH_WAYS = pytest.mark.parametrize("way", ["-eoperatorless_direct=true", "-eoperatorless_direct=false"])
 
 

@@ -62,7 +62,7 @@ def test_a_roles_defaults_match_its_argument_spec(role):
 
 def test_every_job_is_in_the_list_of_jobs():
     folders = sorted(path.parent.name for path in (REPOSITORY / "plugins/module_utils/_jobs").glob("*/job.py"))
-    assert sorted(job.module for job in JOBS) == folders
+    assert sorted({job.module for job in JOBS}) == folders
     assert sorted(job.role for job in JOBS) == ROLES
     assert set(folders) <= set(MODULES)
     assert sorted(TRIALS) == folders
@@ -71,7 +71,8 @@ def test_every_job_is_in_the_list_of_jobs():
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.role)
 def test_a_jobs_role_calls_its_module_and_the_manual_has_both(job):
     (task,) = load(f"roles/{job.role}/tasks/converge.yml")
-    assert task[f"operatorless.k8s.{job.module}"] == {"_role": "converge"}
+    is_first_role = job is next(each for each in JOBS if each.module == job.module)
+    assert task[f"operatorless.k8s.{job.module}"] == {"_role": "converge" if is_first_role else f"{job.role} converge"}
     assert task["register"] == job.result_variable
     assert f"| `{job.role}` | `{job.module}` |" in (REPOSITORY / "README.md").read_text()
     assert f"| `{job.module}` |" in (REPOSITORY / "docs/permissions.md").read_text()

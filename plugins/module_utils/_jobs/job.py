@@ -44,6 +44,8 @@ class Job:
     outlasts_teardown: bool = False
     # Whether items apply sets of manifests, which may depend on each other in any way, and so run in order.
     applies_sets: bool = False
+    # An earlier role of the same module. Each item needs a name that none of that role's has in its namespace.
+    named_apart_from: str | None = None
     # A later role that runs first if it declares something that this one uses.
     may_follow: str | None = None
     # The return values that go into the role's report. None may hold a secret.

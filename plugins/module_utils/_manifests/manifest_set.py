@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .._input.pointers import Pointer
 from .._objects.managers import SET_MANAGER_PREFIX
-from .._objects.metadata import DOMAIN
-from .._objects.resources import Ref
+from .._objects.metadata import DOMAIN, secret_data
+from .._objects.resources import Object, Ref
 from .._objects.rules import Ignore
 from .site import Site
 
@@ -26,6 +26,9 @@ class ManifestSet:
     recreate: bool = False
     patch: bool = False
     run_jobs_once: bool = False
+    restart_on_change: bool = False
+    # The values of a Secret that its checksum covers.
+    consumed_of: Callable[[Object], Mapping[str, bytes]] = field(default_factory=lambda: secret_data)
     take_over_from: Sequence[str] = ()
     ignore: Sequence[Ignore] = ()
     # How long one stage may wait for another.

@@ -8,7 +8,7 @@ from itertools import groupby
 from .._failure import Failure
 from .._input import names
 from .._objects.metadata import dig
-from .._objects.resources import CRD, NAMESPACE, SECRET, Object, Ref
+from .._objects.resources import CONFIG_MAP, CRD, NAMESPACE, SECRET, Object, Ref
 from .._task.context import Task
 from .._task.report import Outcome
 from .._wait.wait import wait_until_ready
@@ -17,6 +17,7 @@ from .._write.guards import Act
 from .._write.namespace import ensure_namespace
 from .._write.read import Reading, read_each
 from .apply.apply import Apply
+from .checksums import Checksums
 from .job_runs import JobRuns
 from .manifest_set import ManifestSet
 from .ownership import co_owners
@@ -104,6 +105,7 @@ class _Stages:
         self._task = task
         self._set = manifest_set
         self._runs = runs
+        self._checksums = Checksums(task, manifest_set)
         self._outcomes: dict[Ref, Outcome] = {}
         self._changed_crds: set[str] = set()
 
@@ -119,6 +121,7 @@ class _Stages:
         return ordered
 
     def _apply_stage(self, stage: list[tuple[Target, Reading]]) -> None:
+        self._checksums.read_inputs((target for target, _ in stage), self._outcomes)
         changes = []
         for target, live in stage:
             try:
@@ -133,6 +136,7 @@ class _Stages:
         written = [outcome for outcome in outcomes if outcome.changed and not outcome.error]
         if self._task.check_mode:
             self._task.session.planned.update(str(each.ref) for each in written if each.action == "created")
+            self._task.foresee(each for each in written if each.ref.resource in (SECRET, CONFIG_MAP))
         crds = [outcome for outcome in written if outcome.ref.resource == CRD]
         self._changed_crds.update(outcome.ref.name for outcome in crds)
         wait_until_ready(self._task, crds, self._set.timeout, self._set.label)
@@ -148,6 +152,7 @@ class _Stages:
         if not target.is_served:
             task.report.warn(f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will")
         has_changed_crd = f"{ref.resource.plural}.{ref.resource.group}" in self._changed_crds
+        target = target._replace(checksums=self._checksums.for_pods_of(target, live))
         change = Apply(task, self._set, target, live, can_dry_run=target.is_served and not has_changed_crd)
         if ref.resource.kind in WEBHOOK_KINDS and not change.is_settled():
             wait_for_servers(task, target.manifest.body, self._outcomes, self._set.timeout)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,6 +29,8 @@ class Target(NamedTuple):
     is_served: bool = True
     # Whether a manifest gives it an autoscaler.
     is_autoscaled: bool = False
+    # The annotations that `restart_on_change` adds to its pod template.
+    checksums: Mapping[str, str] = {}
 
 
 def normalized(manifests: Iterable[Manifest], report: Report) -> list[Manifest]:

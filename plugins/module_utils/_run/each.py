@@ -13,7 +13,7 @@ from .._failure import Failure, as_failure
 from .._jobs.job import Footprint, Job
 from .._objects.metadata import MANAGED_BY, MANAGER
 from .._objects.resources import NAMESPACE, Object, Ref
-from .._task.context import Removals, Session
+from .._task.context import Foreseen, Removals, Session
 from .._task.operation import Params
 from .._write.read import in_parallel, read_ahead
 from .execute import Mode, Result, check_common, connected, execute_in, failed, with_warnings
@@ -29,8 +29,8 @@ class Batch(NamedTuple):
     names: Sequence[str | None]
     # Whether the entries are removed, which goes backwards.
     is_teardown: bool = False
-    # For each cluster's URL, the names of what check mode has said that earlier roles would create.
-    planned: Mapping[str, Sequence[str]] = {}
+    # For each cluster's URL, the changes that check mode has said that earlier roles would make.
+    planned: Mapping[str, Sequence[Foreseen]] = {}
     # And the objects as it has said that they would be restored.
     assumed: Mapping[str, Sequence[Object]] = {}
 
@@ -99,7 +99,7 @@ class _Sessions:
             except Failure as failure:
                 self._failures[key] = str(failure)
                 raise
-            session.planned.update(self._batch.planned.get(session.api.url, ()))
+            session.foresee(self._batch.planned.get(session.api.url, ()))
             session.api.assume(self._batch.assumed.get(session.api.url, ()))
         return self.opened[key]
 

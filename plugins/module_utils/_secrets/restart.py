@@ -10,7 +10,7 @@ from .._failure import Failure, about
 from .._input import names
 from .._input.text import to_base64
 from .._objects.metadata import DOMAIN, MANAGER, dig, is_being_deleted, secret_data
-from .._objects.resources import BUILT_IN, Object, Ref
+from .._objects.resources import BUILT_IN, SECRET, Object, Ref
 from .._objects.stored import json_annotation
 from .._task.context import Task
 from .._task.report import NOT_YET_KNOWN
@@ -21,6 +21,29 @@ from .keep import Kept
 
 # Picks, from a Secret's data, the values that its consumers use. None if one of them is missing.
 Consumed = Callable[[Mapping[str, bytes]], "Mapping[str, bytes] | None"]
+
+# A pod template's annotations are PREFIX/NAME.
+SECRET_CHECKSUM = f"checksum.{DOMAIN}"
+CONFIG_MAP_CHECKSUM = f"config.{DOMAIN}"
+
+
+def checksum_key(ref: Ref) -> str:
+    return f"{SECRET_CHECKSUM if ref.resource == SECRET else CONFIG_MAP_CHECKSUM}/{names.shorten(ref.name)}"
+
+
+def pod_annotations(workload: Object | None) -> dict[str, str]:
+    annotations = dig(workload, "spec", "template", "metadata", "annotations")
+    return annotations if isinstance(annotations, dict) else {}
+
+
+def with_pod_annotations(workload: Object, annotations: Mapping[str, str]) -> Object:
+    """Return the workload with these annotations too. A malformed one is left for the server to refuse."""
+    template = dig(workload, "spec", "template")
+    metadata = dig(template, "metadata") or {}
+    if not (annotations and isinstance(metadata, dict) and isinstance(metadata.get("annotations", {}), dict)):
+        return workload
+    metadata = {**metadata, "annotations": {**pod_annotations(workload), **annotations}}
+    return {**workload, "spec": {**workload["spec"], "template": {**template, "metadata": metadata}}}
 
 
 def workload_refs(workloads: Sequence[Mapping[str, str]], namespace: str) -> list[Ref]:
@@ -52,14 +75,14 @@ def read_consumers(task: Task, workloads: Sequence[Mapping[str, str]]) -> dict[R
 def restart_consumers(task: Task, kept: Kept, consumed: Consumed, consumers: Mapping[Ref, Object]) -> str | None:
     """Keep the Secret's checksum in the workloads' pod templates, and return it."""
     values = consumed(kept.data)
-    checksum = None if values is None else _checksum(kept.live, values)
+    checksum = None if values is None else secret_checksum(kept.live, values)
     if consumers:
         restarts = [_Restart(task, ref, live, kept.ref, consumed, checksum) for ref, live in consumers.items()]
         task.report.record(run_all(restarts))
     return checksum
 
 
-def _checksum(secret: Object, values: Mapping[str, bytes]) -> str | None:
+def secret_checksum(secret: Object, values: Mapping[str, bytes]) -> str | None:
     """Return a hash keyed with the Secret's uid, which no result shows, so a log is no help in guessing a value."""
     uid = dig(secret, "metadata", "uid")
     message = json_annotation({key: to_base64(value) for key, value in values.items()})
@@ -76,10 +99,10 @@ class _Restart(Change):
         self._secret = secret
         self._consumed = consumed
         self._checksum = checksum or NOT_YET_KNOWN
-        self._key = f"checksum.{DOMAIN}/{names.shorten(secret.name)}"
+        self._key = checksum_key(secret)
 
     def is_needed(self, live: Object | None) -> bool:
-        current = dig(live, "spec", "template", "metadata", "annotations", self._key)
+        current = pod_annotations(live).get(self._key)
         return live is not None and not is_being_deleted(live) and current != self._checksum
 
     def carry_out(self, live: Object | None) -> Object | None:
@@ -88,13 +111,10 @@ class _Restart(Change):
         if live is None or not self.is_needed(live):
             return live
         check_may_change(self.task, self.ref, live)
-        template = live["spec"]["template"]
-        annotations = {**(dig(template, "metadata", "annotations") or {}), self._key: self._checksum}
-        revised = {**template, "metadata": {**template["metadata"], "annotations": annotations}}
         patch = {"spec": {"template": {"metadata": {"annotations": {self._key: self._checksum}}}}}
         after = self.write(
             lambda dry_run: self.api.patch(self.ref, live, patch, f"{MANAGER}-restart", dry_run=dry_run),
-            lambda: {**live, "spec": {**live["spec"], "template": revised}},
+            lambda: with_pod_annotations(live, {self._key: self._checksum}),
         )
         self.changed = True
         return after
@@ -105,4 +125,4 @@ class _Restart(Change):
         values = self._consumed(secret_data(secret))
         if secret is None or values is None:
             raise Failure(f"{self._secret} lost its value during the run; run again")
-        self._checksum = _checksum(secret, values) or NOT_YET_KNOWN
+        self._checksum = secret_checksum(secret, values) or NOT_YET_KNOWN

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from .._client.api import Api
+from .._objects.diff import differing_fields
 from .._objects.resources import Object, Ref
-from .report import Report
+from .report import Outcome, Report
+
+# A change as a role's report has it: the name of the `object`, the `action`, and the paths of the `fields`.
+Foreseen = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,14 @@ class Session:
     ensured: set[str] = field(default_factory=set)
     # The names, as in `Namespace shop`, of what check mode has said that it would create.
     planned: set[str] = field(default_factory=set)
+    # By the same names, the changes that check mode has predicted for earlier roles and for sets' pod inputs.
+    foreseen: dict[str, list[Foreseen]] = field(default_factory=dict)
+
+    def foresee(self, changes: Iterable[Foreseen]) -> None:
+        for change in changes:
+            self.foreseen.setdefault(change["object"], []).append(change)
+            if change["action"] == "created":
+                self.planned.add(change["object"])
 
 
 @dataclass(frozen=True)
@@ -66,3 +80,16 @@ class Task:
 
     def is_planned(self, ref: Ref) -> bool:
         return str(ref) in self.session.planned
+
+    def foreseen(self, ref: Ref) -> list[Foreseen]:
+        return self.session.foreseen.get(str(ref), [])
+
+    def foresee(self, outcomes: Iterable[Outcome]) -> None:
+        self.session.foresee(
+            {
+                "object": str(each.ref),
+                "action": each.action,
+                "fields": differing_fields(each.before, each.after) if each.before and each.after else [],
+            }
+            for each in outcomes
+        )

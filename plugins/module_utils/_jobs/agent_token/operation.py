@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from ..._failure import Failure, about
 from ..._input import names
 from ..._input.numbers import whole_number
-from ..._objects.metadata import secret_data
-from ..._objects.resources import SECRET, Ref
-from ..._objects.stored import Stored
+from ..._objects.metadata import annotations_of, secret_data
+from ..._objects.resources import SECRET, Object, Ref
+from ..._objects.stored import DECLARED, KEEPER, Stored
 from ..._secrets.discard import discard
 from ..._secrets.keep import KeptSecret, keep
 from ..._secrets.restart import read_consumers, restart_consumers, workload_refs
@@ -126,6 +127,16 @@ def _token_in(data: Mapping[str, bytes], key: str) -> str:
         raise Failure(f"it has no key {key}; its keys are: {', '.join(sorted(data)) or 'none'}")
     with about(key):
         return read_token(data[key])
+
+
+def consumed_of(secret: Object) -> Mapping[str, bytes]:
+    """Return what `restart` takes any Secret's checksum of: the token if it is an agent's, and else all the data."""
+    data, marks = secret_data(secret), annotations_of(secret)
+    # An operator's Secret is taken over without marks.
+    if marks.get(KEEPER) == _KEEPER or DECLARED not in marks:
+        with suppress(Failure):
+            return _consumed(data) or data
+    return data
 
 
 def _consumed(data: Mapping[str, bytes]) -> dict[str, bytes] | None:

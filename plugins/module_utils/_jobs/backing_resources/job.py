@@ -1,7 +1,12 @@
-"""The role `installer`."""
+"""The roles `installer`, which runs first, and `workloads`, which runs when the credentials exist."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from ..._task.operation import Params
 from ..job import Job
 from .operation import OPERATION, check
 
@@ -16,3 +21,11 @@ JOB = Job(
     applies_sets=True,
     published=("management_state",),
 )
+
+
+def _workload_defaults(item: Params) -> Params:
+    creates = not boolean(item.get("patch"), strict=False)
+    return {**JOB.role_defaults(item), "restart_on_change": True, "run_jobs_once": creates, "wait": True}
+
+
+WORKLOADS = replace(JOB, role="workloads", role_defaults=_workload_defaults, named_apart_from=JOB.role)

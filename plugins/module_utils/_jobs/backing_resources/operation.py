@@ -26,6 +26,7 @@ from ..._task.report import Report
 from ..._wait.wait import wait_until_gone, wait_until_ready
 from ..._write.guards import Act
 from .. import options
+from ..agent_token.operation import consumed_of
 from ..job import Footprint
 from .sources import load_manifests
 
@@ -95,6 +96,8 @@ def _set(params: Params, task: Task) -> ManifestSet:
         recreate=params["recreate"],
         patch=params["patch"],
         run_jobs_once=params["run_jobs_once"],
+        restart_on_change=params["restart_on_change"],
+        consumed_of=consumed_of,
         take_over_from=params["take_over_from"],
         ignore=_parse_each(params, "ignore", Ignore.of),
         timeout=params["wait_timeout"],
@@ -182,6 +185,7 @@ OPERATION = Operation(
         "ignore": _rules(fields={"type": "list", "elements": "str", "required": True}),
         "wait_for": _rules(condition={"type": "str"}, path={"type": "str"}, value={"type": "raw"}),
         "run_jobs_once": {"type": "bool", "default": False},
+        "restart_on_change": {"type": "bool", "default": False},
         "management_state": {"type": "str"},
         "state": {"type": "str", "choices": ["present", "absent", "withdrawn"], "default": "present"},
         "_site": {"type": "raw"},

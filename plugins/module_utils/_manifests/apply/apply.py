@@ -37,7 +37,7 @@ class Apply(SetChange):
     ) -> None:
         super().__init__(task, manifest_set, target.ref, live, can_dry_run=can_dry_run)
         self._target = target
-        self._declaration = Declaration(task, manifest_set, target.ref, target.manifest.body)
+        self._declaration = Declaration(task, manifest_set, target.ref, target.manifest.body, target.checksums)
         self._succession = Succession(task, manifest_set, target, self._declaration)
         self.origin = target.manifest.origin
         self.declared = {*labels_of(self._declaration.body), PART_OF, *task.annotations}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Mapping
 
 from ..._input.pointers import Pointer
 from ..._objects.compare import holds
@@ -12,6 +13,7 @@ from ..._objects.managers import owned_by, owned_by_others
 from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, with_metadata
 from ..._objects.resources import SECRET, SERVICE, Object, Ref
 from ..._objects.stored import Stored
+from ..._secrets.restart import CONFIG_MAP_CHECKSUM, SECRET_CHECKSUM, pod_annotations, with_pod_annotations
 from ..._task.context import Task
 from ..._write.guards import is_irreplaceable
 from ..manifest_set import PART_OF, ManifestSet
@@ -19,7 +21,11 @@ from .ignore import leave_to_others, with_present_values, without_ignored
 
 
 class Declaration:
-    def __init__(self, task: Task, manifest_set: ManifestSet, ref: Ref, manifest: Object) -> None:
+    def __init__(
+        self, task: Task, manifest_set: ManifestSet, ref: Ref, manifest: Object, checksums: Mapping[str, str]
+    ) -> None:
+        # They stay out of the hash, so that one which `restart` has already renewed is no reason to write.
+        self._checksums = checksums
         self._set = manifest_set
         self._ref = ref
         self._ignored = manifest_set.ignored_in(ref)
@@ -42,7 +48,10 @@ class Declaration:
         return leave_to_others(self.body, live, self._ignored)
 
     def marked(self, body: Object, live: Object | None, annotations: dict[str, str]) -> Object:
-        """Return what to send: `body` with the set's marks, and these `annotations` too."""
+        """Return what to send: `body` with the set's marks and checksums, and these `annotations` too."""
+        return with_pod_annotations(self._with_marks(body, live, annotations), self._checksums)
+
+    def _with_marks(self, body: Object, live: Object | None, annotations: dict[str, str]) -> Object:
         ours = owned_by(live, self._set.manager)
         labels = {**labels_of(body), **self._membership(live)}
         is_our_label = dig(ours, "f:metadata", "f:labels", f"f:{MANAGED_BY}") is not None
@@ -55,12 +64,12 @@ class Declaration:
 
     def is_reapplied(self, live: Object) -> bool:
         """Say whether this is what the set applied last."""
-        return annotations_of(live).get(self._set.hash_annotation) == self._digest
+        return annotations_of(live).get(self._set.hash_annotation) == self._digest and self._has_checksums(live)
 
     def is_held_by(self, live: Object) -> bool:
         if not self.is_reapplied(live):
             return False
-        desired, manager = self.marked(self.for_update(live)[0], live, {}), self._set.manager
+        desired, manager = self._with_marks(self.for_update(live)[0], live, {}), self._set.manager
         if self._ref.resource == SECRET and not desired.get("data", {}).items() <= live.get("data", {}).items():
             return False
         return holds(desired, live, owned_by(live, manager) or None, owned_by_others(live, manager))
@@ -83,6 +92,16 @@ class Declaration:
         spec = self.body.get("spec") or {}
         is_theirs = any(dig(each, "f:spec", "f:clusterIP") == {} for each in owned_by_others(live, self._set.manager))
         return not (is_theirs or spec.get("clusterIP") or spec.get("clusterIPs") or spec.get("type") == "ExternalName")
+
+    def _has_checksums(self, live: Object) -> bool:
+        """Say whether the pod template has the present checksums, and none that the set has stopped keeping."""
+        present = pod_annotations(live)
+        wanted = {*pod_annotations(self.body), *self._checksums}
+        others = [
+            key for key in present.keys() - wanted if key.partition("/")[0] in (SECRET_CHECKSUM, CONFIG_MAP_CHECKSUM)
+        ]
+        ours = others and dig(owned_by(live, self._set.manager), "f:spec", "f:template", "f:metadata", "f:annotations")
+        return self._checksums.items() <= present.items() and not any(f"f:{key}" in (ours or ()) for key in others)
 
     def _membership(self, live: Object | None) -> dict[str, str]:
         manifest_set = self._set

@@ -1,0 +1,48 @@
+"""The Secrets and ConfigMaps that a pod template gives to its containers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from .._input import names
+from .._objects.metadata import dig
+from .._objects.resources import CONFIG_MAP, SECRET, Object, Ref, Resource
+
+# The cluster puts these into each namespace, a moment after that is created.
+_PROVIDED = ((CONFIG_MAP, "kube-root-ca.crt"), (CONFIG_MAP, "openshift-service-ca.crt"))
+
+
+def inputs_of(workload: Object, namespace: str | None) -> dict[Ref, bool]:
+    """Return each input, and whether pods need it to start. What is malformed is left for the server to refuse.
+
+    `imagePullSecrets` are none: the kubelet reads them at each pull, and starts a pod without them.
+    """
+    inputs: dict[Ref, bool] = {}
+    for resource, reference, name_field in _references(dig(workload, "spec", "template", "spec")):
+        name = dig(reference, name_field)
+        if names.NAME.accepts(name) and (resource, name) not in _PROVIDED:
+            ref = resource.named(name, namespace)
+            inputs[ref] = inputs.get(ref, False) or not reference.get("optional")
+    return inputs
+
+
+def _references(pod: Any) -> Iterator[tuple[Resource, Any, str]]:
+    for container in (*_items(pod, "initContainers"), *_items(pod, "containers")):
+        for variable in _items(container, "env"):
+            yield SECRET, dig(variable, "valueFrom", "secretKeyRef"), "name"
+            yield CONFIG_MAP, dig(variable, "valueFrom", "configMapKeyRef"), "name"
+        for source in _items(container, "envFrom"):
+            yield SECRET, dig(source, "secretRef"), "name"
+            yield CONFIG_MAP, dig(source, "configMapRef"), "name"
+    for volume in _items(pod, "volumes"):
+        yield SECRET, dig(volume, "secret"), "secretName"
+        yield CONFIG_MAP, dig(volume, "configMap"), "name"
+        for source in _items(volume, "projected", "sources"):
+            yield SECRET, dig(source, "secret"), "name"
+            yield CONFIG_MAP, dig(source, "configMap"), "name"
+
+
+def _items(value: Any, *path: str) -> list[Any]:
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []

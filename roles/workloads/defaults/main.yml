@@ -1,0 +1,2 @@
+---
+workloads_items: []

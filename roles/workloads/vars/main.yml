@@ -1,0 +1,2 @@
+---
+workloads_report: "{{ __workloads_result.report | default([]) }}"
