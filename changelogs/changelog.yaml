@@ -21,6 +21,9 @@ releases:
         - backing_resources - add ``restart_on_change``, which rolls a workload when a Secret or ConfigMap of its pods
           changes, and names one that is missing.
         - workloads - a new role, which applies manifests after the credentials exist.
+        - generated_secret - add private and SSH keys, ``base64url``, ``default``, ``format``, ``public_key_of``,
+          ``htpasswd_of``, ``previous_of``, ``from`` and ``on_lost``. Only ``htpasswd_of`` needs the new requirement bcrypt.
+        - In check mode, ``revealed`` has a placeholder for each value that only the real run can make.
         - Each job's module takes ``each``, and the roles use it, so many items take a few requests.
         - site - it checks all items, files and templates first, and writes nothing if one has a mistake.
         - playbooks - each role's name is a tag. A variable that nearly spells one of ours is refused, or draws a warning.

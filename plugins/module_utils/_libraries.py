@@ -6,6 +6,10 @@ import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ansible.module_utils.basic import missing_required_lib
+
+from ._failure import Failure
+
 MISSING: set[str] = set()
 
 
@@ -16,6 +20,15 @@ def required(package: str) -> Iterator[None]:
         yield
     except ImportError:
         MISSING.add(package)
+
+
+@contextmanager
+def needed(package: str, purpose: str) -> Iterator[None]:
+    """Say what to install, for an import that only some options need."""
+    try:
+        yield
+    except ImportError:
+        raise Failure(missing_required_lib(package, reason=purpose)) from None
 
 
 def require(package: str) -> None:

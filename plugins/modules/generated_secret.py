@@ -9,7 +9,7 @@ short_description: Generate a Secret's values once, and keep them
 version_added: 1.0.0
 author: The operatorless.k8s contributors (!UNKNOWN)
 description:
-  - Keeps a Secret of generated and literal values. Runs at the same moment agree on one value for each key.
+  - Keeps a Secret of generated, literal, derived and copied values. Runs at the same moment agree on one value for each key.
   - A generated key that exists is kept, whoever made it, and stays when it is dropped from O(fields).
 options:
   name:
@@ -23,16 +23,35 @@ options:
     default: Opaque
   fields:
     description:
-      - Maps each data key to a mapping with either C(value) or C(generate). Required unless O(state=absent).
-      - C(value) is literal text. It follows the task, and is removed when dropped from it.
-      - C(generate) is V(password), V(hex), V(base64) or V(uuid).
-      - C(length), 32 by default, counts a password's characters, and the random bytes behind V(hex) and V(base64).
+      - Maps each data key to a mapping with one of the kinds below. Required unless O(state=absent).
+      - C(generate) is V(password), V(hex), V(base64), V(base64url), V(uuid), V(private_key) (PKCS#8 PEM) or V(ssh_key).
+      - C(length), 32 by default, counts a password's characters, and the random bytes behind the encodings.
       - C(characters) is a password's alphabet, spelt out. The default is ASCII letters and digits.
+      - C(algorithm) is V(ecdsa-p256) (the default of V(private_key)), V(ecdsa-p384), V(rsa-2048), V(rsa-3072),
+        V(rsa-4096) or V(ed25519) (the default of V(ssh_key)).
+      - C(value) is literal text. It follows the task, and is removed when dropped from it.
+      - C(default) is text that is set if the key is absent, and then left to whoever edits it.
+      - C(format) is text in which C(${KEY}) is another field's value. C(${KEY:url}), C(${KEY:json}) and
+        C(${KEY:base64}) escape it, and C($$) is a dollar.
+      - C(public_key_of) names a field with a private key, and gives PEM, or for an SSH key a line of C(authorized_keys).
+      - C(htpasswd_of) names a field with a password, and gives a bcrypt line for C(user). It needs the library bcrypt.
+      - C(previous_of) names a field, and gives what that held before its last rotation, or until then what it holds.
+      - C(from) is a mapping with C(name), and perhaps C(namespace) and C(key). It gives a copy that follows that Secret.
       - C(rotation), 0 by default, replaces the value once when it is higher than the number recorded on the Secret.
-        A C(value) also needs it in order to replace a generated one.
+        A field that follows the task also needs it in order to replace a generated value.
+      - Of the kinds, 1.0.0 had only C(value), and C(generate) without V(base64url) and the keys.
     type: dict
+  on_lost:
+    description:
+      - What to do when a value that was once generated is missing.
+      - V(fail) stops until it is restored, or given up with a higher C(rotation). It keeps the names of the keys in the
+        ConfigMap C(NAME-generated), which dies with its namespace.
+    type: str
+    choices: [generate, fail]
+    default: generate
+    version_added: 1.1.0
   state:
-    description: V(absent) deletes the Secret. With O(fields), it refuses one that holds someone else's keys too.
+    description: V(absent) deletes the Secret and its record. With O(fields), it refuses one that holds someone else's keys too.
     type: str
     choices: [present, absent]
     default: present
@@ -57,6 +76,7 @@ EXAMPLES = r"""
       username: {value: shop}
       password: {generate: password, length: 40}
       cookie-key: {generate: base64, length: 32}
+      url: {format: "postgres://${username}:${password:url}@database/shop"}
 
 - name: Rotate the password once, and hand it to a later task
   operatorless.k8s.generated_secret:
@@ -90,8 +110,13 @@ checksum:
     - Null where check mode would generate a value.
   returned: when the Secret is present
   type: str
+public_keys:
+  description: The value of each C(public_key_of) field.
+  returned: when there is such a field
+  type: dict
+  version_added: 1.1.0
 revealed:
-  description: The value of each key of O(fields), apart from those that check mode would generate.
+  description: The value of each key of O(fields). Check mode has a placeholder for one that only the real run can make.
   returned: when O(reveal=true)
   type: dict
 resources:

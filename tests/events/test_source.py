@@ -52,6 +52,17 @@ def test_only_objects_with_our_labels_in_the_namespaces_count(watch, kube):
     assert source.changes_until("taken-over") == {"taken-over added"}
 
 
+def test_the_source_of_a_copy_counts_whoever_made_it(watch, kube, operate):
+    for name in "source", "bystander":
+        kube.put_secret(name, {"password": PASSWORD})
+    source = watch()
+    operate("generated_secret", name="copy", fields={"password": {"from": {"name": "source"}}})
+    assert source.changes_until("copy") == {"copy added"}
+    for name in "bystander", "source":
+        kube.patch("Secret", name, {"data": encoded({"password": "another"})})
+    assert source.changes_until("source") == {"source modified"}
+
+
 def test_losing_the_label_is_a_change_and_the_object_stays_watched(watch, kube):
     kube.create("ConfigMap", "ours", metadata=MANAGED)
     source = watch()

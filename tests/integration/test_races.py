@@ -1,5 +1,4 @@
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -7,21 +6,11 @@ from tests.cluster.waiting import wait_until
 from tests.support.ansible import finish
 from tests.support.example import issue_certificate, set_up_example
 from tests.support.objects import node_key, workload_spec
+from tests.support.racing import race
 from tests.support.runners import Tasks, run_operation
 
-RACERS, ROUNDS = 16, 20
+ROUNDS = 20
 PASSWORD = {"generate": "password"}
-
-
-def race(task, racers=RACERS):
-    start = threading.Barrier(racers)
-
-    def racer(number):
-        start.wait()
-        return task(number)
-
-    with ThreadPoolExecutor(racers) as pool:
-        return list(pool.map(racer, range(racers)))
 
 
 @pytest.fixture

@@ -45,3 +45,15 @@ JOBS = {
 
 def prepare_jobs(kube):
     kube.put_secret("app-app-operator-api", certificate_data(_AUTHORITY, days=90))
+
+
+def derived_fields(rotation=0):
+    """Return fields of generated_secret with each way to derive a value."""
+    return {
+        "url": {"format": "db://${password}"},
+        "auth": {"htpasswd_of": "password", "user": "admin"},
+        "old": {"previous_of": "password"},
+        "password": {**_PASSWORD, "rotation": rotation},
+        "pub": {"public_key_of": "key"},
+        "key": {"generate": "private_key", "rotation": rotation},
+    }

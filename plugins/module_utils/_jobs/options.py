@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from .._failure import Failure
 from .._objects.resources import WORKLOAD_KINDS
 from .._task.context import Task
 from .._task.operation import Options, Params
+from .._task.report import NOT_YET_KNOWN
 
 STATE: Options = {"state": {"type": "str", "choices": ["present", "absent"], "default": "present"}}
 OPTIONAL_NAMESPACE: Options = {"namespace": {"type": "str"}}
@@ -34,6 +35,10 @@ def ownership(params: Params) -> bool | None:
     return owned
 
 
-def reveal(params: Params, task: Task, values: Mapping[str, bytes]) -> None:
+def reveal(params: Params, task: Task, keys: Iterable[str], values: Mapping[str, bytes]) -> None:
+    """Return the values of `keys`. Check mode has a placeholder for each that only the real run can make."""
     if params["reveal"]:
-        task.report.values["revealed"] = {key: raw.decode("utf-8", "backslashreplace") for key, raw in values.items()}
+        texts = {key: raw.decode("utf-8", "backslashreplace") for key, raw in values.items()}
+        task.report.values["revealed"] = {
+            key: texts.get(key, NOT_YET_KNOWN) for key in keys if key in texts or task.check_mode
+        }

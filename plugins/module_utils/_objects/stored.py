@@ -19,6 +19,8 @@ ROTATIONS = f"{DOMAIN}/rotations"
 ADOPTED = f"{DOMAIN}/adopted"
 # Label -> the value that was declared, and the one that an admission webhook made of it.
 REWRITTEN = f"{DOMAIN}/rewritten"
+# The Secrets that it has copies from, as NAMESPACE/NAME with commas between them.
+COPIED_FROM = f"{DOMAIN}/copied-from"
 # The module that a Secret is reserved for.
 KEEPER = f"{DOMAIN}/keeper"
 # A Secret that an operator made is taken over without a write, and so without marks. Its key says whose it is.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -17,8 +17,10 @@ from .._task.context import Foreseen, Removals, Session
 from .._task.operation import Params
 from .._write.read import in_parallel, read_ahead
 from .execute import Mode, Result, check_common, connected, execute_in, failed, with_warnings
+from .waves import Entry, sources_first, waves
 
 _CONNECTION_FIELDS = (*CONNECTION_OPTIONS, "request_timeout", "retry_timeout")
+_CYCLE = "its Secret and others are copied from each other in a cycle; let one of them be the source"
 
 
 class Batch(NamedTuple):
@@ -33,13 +35,6 @@ class Batch(NamedTuple):
     planned: Mapping[str, Sequence[Foreseen]] = {}
     # And the objects as it has said that they would be restored.
     assumed: Mapping[str, Sequence[Object]] = {}
-
-
-class _Entry(NamedTuple):
-    position: int
-    params: Params
-    footprint: Footprint
-    session: Session
 
 
 def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
@@ -104,17 +99,17 @@ class _Sessions:
         return self.opened[key]
 
 
-def _prepared(job: Job, position: int, arguments: Params, sessions: _Sessions, mode: Mode) -> _Entry:
+def _prepared(job: Job, position: int, arguments: Params, sessions: _Sessions, mode: Mode) -> Entry:
     if "_error" in arguments:
         raise Failure(arguments["_error"])
     params = job.operation.validate(arguments)
     check_common(job.operation, params, no_log=mode.no_log)
     # Sets run in order anyway, and go on past a bad document.
     footprint = Footprint() if job.applies_sets else job.check(params)
-    return _Entry(position, params, footprint, sessions.session_for(params))
+    return Entry(position, params, footprint, sessions.session_for(params), job.operation.namespace_of(params))
 
 
-def _run_in_order(job: Job, entries: list[_Entry], mode: Mode, *, is_teardown: bool) -> dict[int, Result]:
+def _run_in_order(job: Job, entries: list[Entry], mode: Mode, *, is_teardown: bool) -> dict[int, Result]:
     results = {}
     by_cluster: dict[str, Removals] = defaultdict(Removals)
     for entry in reversed(entries) if is_teardown else entries:
@@ -124,42 +119,25 @@ def _run_in_order(job: Job, entries: list[_Entry], mode: Mode, *, is_teardown: b
     return results
 
 
-def _run_in_waves(job: Job, entries: list[_Entry], mode: Mode) -> dict[int, Result]:
-    def run(entry: _Entry) -> tuple[int, Result]:
+def _run_in_waves(job: Job, entries: list[Entry], mode: Mode) -> dict[int, Result]:
+    def run(entry: Entry) -> tuple[int, Result]:
         return entry.position, execute_in(entry.session, job.operation, entry.params, mode, Removals())
 
     if len(entries) > 1:
-        _read_ahead(job, entries)
-    return {position: result for wave in _waves(job, entries) for position, result in in_parallel(run, wave)}
+        _read_ahead(entries)
+    ordered, in_cycle = sources_first(entries)
+    results = {position: failed(job.operation, _CYCLE) for position in in_cycle}
+    return {**results, **{position: result for wave in waves(ordered) for position, result in in_parallel(run, wave)}}
 
 
-def _read_ahead(job: Job, entries: list[_Entry]) -> None:
+def _read_ahead(entries: list[Entry]) -> None:
     wanted: dict[int, tuple[Session, dict[Ref, None]]] = {}
     for entry in entries:
         refs = wanted.setdefault(id(entry.session), (entry.session, {}))[1]
         refs.update(dict.fromkeys([*entry.footprint.declares, *entry.footprint.uses]))
         if entry.params.get("create_namespace"):
-            refs[NAMESPACE.named(job.operation.namespace_of(entry.params))] = None
+            refs[NAMESPACE.named(entry.namespace)] = None
     # What one session has read would be stale once another, perhaps to the same cluster, has written it.
     readers = Counter(ref for _, refs in wanted.values() for ref in refs)
     batches = [(session.api, [ref for ref in refs if readers[ref] == 1]) for session, refs in wanted.values()]
     in_parallel(lambda batch: read_ahead(*batch, f"{MANAGED_BY}={MANAGER}"), batches)
-
-
-def _waves(job: Job, entries: list[_Entry]) -> list[list[_Entry]]:
-    """Put each entry into the first wave after those that touch one of its objects, or that create its namespace."""
-    waves: list[list[_Entry]] = []
-    first_free: dict[Hashable, int] = {}
-    for entry in entries:
-        url, owner = entry.session.api.url, entry.params.get("owner")
-        touched: list[Hashable] = [(url, ref.identity) for ref in (*entry.footprint.declares, *entry.footprint.uses)]
-        touched += [(url, owner["kind"], owner["name"])] if owner else []
-        namespace = (url, job.operation.namespace_of(entry.params))
-        wave = max(first_free.get(key, 0) for key in (namespace, *touched))
-        first_free.update(dict.fromkeys(touched, wave + 1))
-        if entry.params.get("create_namespace"):
-            first_free.setdefault(namespace, wave + 1)
-        if wave == len(waves):
-            waves.append([])
-        waves[wave].append(entry)
-    return waves

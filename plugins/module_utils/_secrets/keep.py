@@ -10,7 +10,7 @@ from .._input import limits, names
 from .._input.text import to_base64
 from .._objects.metadata import annotations_of, dig, secret_data
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import ADOPTED, KEEPER, Stored
+from .._objects.stored import ADOPTED, COPIED_FROM, KEEPER, Stored
 from .._task.context import Task
 from .._task.report import Outcome
 from .._write.change import run_all, run_or_stop
@@ -37,6 +37,7 @@ class KeptSecret:
     `fields` may be a function of what is stored. It is called again after each lost race, and may raise Failure.
     `owned` is True to be controlled by the task's owner, False to have no owner, and None to leave that alone.
     `keeper` reserves the Secret for one module, so that no other drops the keys that it has declared.
+    `copied_from` has the Secrets that it follows, so that the event source can watch them.
     """
 
     name: str
@@ -48,6 +49,7 @@ class KeptSecret:
     owned: bool | None = None
     may_change_type: bool = False
     keeper: str = ""
+    copied_from: Sequence[Ref] = ()
 
 
 @dataclass(frozen=True)
@@ -178,6 +180,8 @@ class _Keep(Edit):
             return wanted.value if wanted else None
         if not may_replace(stored, key, wanted):
             return stored.data[key]
+        if not wanted.is_random:
+            return wanted.make()
         self._made[key] = self._made.get(key) or wanted.make()
         return self._made[key]
 
@@ -185,10 +189,12 @@ class _Keep(Edit):
         self, present: Mapping[str, str], stored: Stored, fields: Fields, data: Mapping[str, bytes]
     ) -> dict[str, str]:
         """Return the `present` annotations, with those that say how each value came about brought up to date."""
-        annotations = {key: value for key, value in present.items() if key not in (KEEPER, ADOPTED)}
+        annotations = {key: value for key, value in present.items() if key not in (KEEPER, ADOPTED, COPIED_FROM)}
         annotations.update(rotations_annotation(stored, fields), **adopted_annotation(stored, fields, data))
         if self._secret.keeper:
             annotations[KEEPER] = self._secret.keeper
+        if sources := sorted({f"{ref.namespace}/{ref.name}" for ref in self._secret.copied_from}):
+            annotations[COPIED_FROM] = ",".join(sources)
         if data != stored.data:
             annotations.update(self._secret.annotations_when_generated)
         return annotations

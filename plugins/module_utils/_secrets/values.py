@@ -18,6 +18,8 @@ class Generated:
     is_set: Callable[[bytes], bool] = bool
     # The stored value counts as set under `rotation`, whatever number is recorded.
     adopts: bool = False
+    # False for a value that follows from the task or from what is stored, and so is worked out for each attempt.
+    is_random: bool = True
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +37,16 @@ class Removals:
 
 
 @dataclass(frozen=True)
+class Seen:
+    """A Secret as an entry has read or left it. In check mode, as it would leave it, with made-up `unknown_keys`."""
+
+    data: Mapping[str, bytes] = field(repr=False)
+    exists: bool = True
+    keeper: str = ""
+    unknown_keys: Collection[str] = ()
+
+
+@dataclass(frozen=True)
 class Session:
     """What the entries of one task share if they have the same connection."""
 
@@ -49,6 +59,8 @@ class Session:
     planned: set[str] = field(default_factory=set)
     # By the same names, the changes that check mode has predicted for earlier roles and for sets' pod inputs.
     foreseen: dict[str, list[Foreseen]] = field(default_factory=dict)
+    # The Secrets that other entries may copy from.
+    seen: dict[Ref, Seen] = field(default_factory=dict)
 
     def foresee(self, changes: Iterable[Foreseen]) -> None:
         for change in changes:

@@ -24,12 +24,21 @@ from .._objects.metadata import (
     with_metadata,
 )
 from .._objects.resources import Object, Ref
-from .._objects.stored import ADOPTED, DECLARED, KEEPER, REWRITTEN, ROTATIONS, json_annotation, read_json_annotation
+from .._objects.stored import (
+    ADOPTED,
+    COPIED_FROM,
+    DECLARED,
+    KEEPER,
+    REWRITTEN,
+    ROTATIONS,
+    json_annotation,
+    read_json_annotation,
+)
 from .._task.context import Task
 from .change import Change, refuse_if_being_deleted
 from .guards import Act, Threat, check
 
-_MARKS = (DECLARED, ROTATIONS, KEEPER, ADOPTED)
+_MARKS = (DECLARED, ROTATIONS, KEEPER, ADOPTED, COPIED_FROM)
 
 
 class Edit(Change):

@@ -35,7 +35,7 @@ DOCUMENTATION = r"""
 short_description: Send one event for each burst of changes to the collection's objects
 description:
   - Watches objects that have the label C(app.kubernetes.io/managed-by=operatorless) or a label under
-    C(set.operatorless.k8s/), and the ones in O(objects). Changes to an object's status are ignored.
+    C(set.operatorless.k8s/), the Secrets that they are copied from, and the ones in O(objects). Changes to an object's status are ignored.
   - An event has C(reason) (C(start), C(change) or C(resync)), C(count), and the first 20 C(changes), each with
     C(api_version), C(kind), C(namespace), C(name) and C(action) (C(added), C(modified) or C(removed)).
   - Events hold no data, and only the metadata of Secrets is downloaded.
@@ -275,6 +275,8 @@ class Burst:
     def __init__(self) -> None:
         self._changes: dict[tuple[str, ...], str] = {}
         self._stirred = asyncio.Event()
+        # The Secrets that others have copies from, whichever watch has come across those.
+        self.sources: set[tuple[str, str]] = set()
 
     def add(self, target: Target, namespace: str, name: str, action: str) -> None:
         self._changes[target.api_version, target.kind, namespace, name] = action
@@ -385,18 +387,26 @@ class Watch:
                         raise UnavailableError(f"the watch ended with {found.get('code')} {found.get('reason')}")
                     version = found["metadata"]["resourceVersion"]
                     if notice["type"] != "BOOKMARK" and self._is_watched(found):
+                        if notice["type"] != "ADDED" and self._is_source(found):
+                            self._known.setdefault(key_of(found), "not seen before it had a copy")
                         self._compare(key_of(found), None if notice["type"] == "DELETED" else self._fingerprint(found))
         return version
 
     def _is_watched(self, found: Json) -> bool:
         """A selector could match neither a label's prefix nor an object that has lost its label."""
         labels = found["metadata"].get("labels") or {}
+        sources = sources_of(found) if self._is_secret else set()
+        self._burst.sources |= sources
         return (
-            bool(self._target.name or self._target.selector)
+            bool(self._target.name or self._target.selector or sources)
+            or self._is_source(found)
             or key_of(found) in self._known
             or labels.get("app.kubernetes.io/managed-by") == "operatorless"
             or any(label.startswith("set.operatorless.k8s/") for label in labels)
         )
+
+    def _is_source(self, found: Json) -> bool:
+        return self._is_secret and key_of(found) in self._burst.sources
 
     def _fingerprint(self, found: Json) -> str:
         if self._is_secret:
@@ -413,6 +423,11 @@ class Watch:
             self._known[key] = fingerprint
         if fingerprint != before:
             self._burst.add(self._target, *key, "added" if not before else "modified" if fingerprint else "removed")
+
+
+def sources_of(secret: Json) -> set[tuple[str, str]]:
+    listed = (secret["metadata"].get("annotations") or {}).get("operatorless.k8s/copied-from", "")
+    return {each.partition("/")[::2] for each in listed.split(",") if each}
 
 
 def key_of(found: Json) -> tuple[str, str]:

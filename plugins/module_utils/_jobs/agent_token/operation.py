@@ -70,7 +70,7 @@ def _secure(params: Params, task: Task) -> None:
             rotated=bool(kept.rotated),
             checksum=restart_consumers(task, kept, _consumed, workloads),
         )
-        options.reveal(params, task, token or {})
+        options.reveal(params, task, ["auth_token"], token or {})
     finally:
         if problem:
             task.report.fail(problem)

@@ -1,73 +1,137 @@
-"""The `fields` option of `generated_secret`: literal values, and recipes for random ones."""
+"""Checks the `fields` option. No message quotes it, since a misplaced part of it may be the secret."""
 
 from __future__ import annotations
 
-import secrets
-import string
-import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
-from ..._failure import Failure
-from ..._input import limits
+from ..._failure import Failure, about
+from ..._input import names
 from ..._input.numbers import whole_number
 from ..._input.spelling import did_you_mean
-from ..._input.text import encode, to_base64
+from ..._input.text import encode
+from ..._objects.resources import SECRET, Ref
+from .formats import Format
+from .htpasswd import check_user
+from .recipes import DEFAULT_ALGORITHMS, RECIPES, maker
 
-_DEFAULT_LENGTH = 32
-_SETTINGS = {"password": ("length", "characters"), "hex": ("length",), "base64": ("length",), "uuid": ()}
+# Each kind of field, and the settings that go with it.
+_KINDS = {
+    "value": ("rotation",),
+    "generate": ("rotation",),
+    "default": ("rotation",),
+    "format": ("rotation",),
+    "public_key_of": ("rotation",),
+    "htpasswd_of": ("user", "rotation"),
+    "previous_of": (),
+    "from": ("rotation",),
+}
+_ROTATABLE = ("generate", "default", "value")
+
+
+class Source(NamedTuple):
+    secret: Ref
+    key: str
 
 
 class Field(NamedTuple):
-    """`value` is the bytes themselves, or makes new ones each time."""
+    """Of what follows `inputs`, a field has what its kind needs."""
 
-    value: bytes | Callable[[], bytes]
+    kind: str
     rotation: int
+    # The other fields that it is worked out from.
+    inputs: Sequence[str] = ()
+    text: bytes = b""
+    recipe: str = ""
+    make: Callable[[], bytes] = bytes
+    format: Format = Format("")
+    user: str = ""
+    source: Source | None = None
 
 
-def parse_field(spec: object) -> Field:
-    """Check one entry of `fields`. No message quotes it, since a misplaced part of it may be the secret."""
-    settings = {key: item for key, item in spec.items() if item is not None} if isinstance(spec, dict) else {}
-    if ("value" in settings) == ("generate" in settings):
-        advice = _advice(settings.keys() - {"value", "generate"}, ("value", "generate"))
-        raise Failure(f"it must be a mapping with either value or generate{advice}")
-    rotation = whole_number(settings.pop("rotation", 0), "rotation")
-    return Field(_literal(settings) if "value" in settings else _generator(settings), rotation)
+def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
+    """Return the fields, each after its inputs."""
+    fields = {}
+    for key, spec in specs.items():
+        if not names.DATA_KEY.accepts(key):
+            raise Failure(f"a key of fields is not valid: use only {names.DATA_KEY.allowed}")
+        with about(f"fields.{key}"):
+            fields[key] = _parse_field(spec, key, secret)
+    if not any(field.inputs for field in fields.values()):
+        return fields
+    for key, field in fields.items():
+        with about(f"fields.{key}"):
+            _check_inputs(field, fields)
+    try:
+        order = list(TopologicalSorter({key: field.inputs for key, field in fields.items()}).static_order())
+    except CycleError as error:
+        raise Failure(f"fields are worked out from each other in a cycle: {' -> '.join(error.args[1])}") from None
+    return {key: fields[key] for key in order}
 
 
-def _literal(settings: dict[str, Any]) -> bytes:
-    if unknown := settings.keys() - {"value"}:
-        raise Failure(f"value goes only with rotation{_advice(unknown, ['rotation'])}")
-    if not isinstance(settings["value"], str):
-        raise Failure("its value is not text; quote it")
-    return encode(settings["value"])
+def _parse_field(spec: object, key: str, secret: Ref) -> Field:
+    settings = {name: item for name, item in spec.items() if item is not None} if isinstance(spec, dict) else {}
+    kind = _kind_of(settings)
+    given, field = settings[kind], Field(kind, whole_number(settings.get("rotation", 0), "rotation"))
+    if kind == "generate":
+        return field._replace(recipe=given, make=maker(given, settings))
+    if kind == "from":
+        return field._replace(source=_source(given, key, secret))
+    if not isinstance(given, str):
+        raise Failure(f"its {kind} is not text; quote it")
+    if kind == "format":
+        parsed = Format(given)
+        return field._replace(inputs=parsed.keys, format=parsed)
+    if kind in ("value", "default"):
+        return field._replace(text=encode(given))
+    return field._replace(inputs=[given], user=check_user(settings.get("user")) if kind == "htpasswd_of" else "")
 
 
-def _generator(settings: dict[str, Any]) -> Callable[[], bytes]:
-    kind = settings["generate"]
-    if not isinstance(kind, str) or kind not in _SETTINGS:
-        raise Failure(f"generate must be one of {', '.join(_SETTINGS)}{did_you_mean(kind, _SETTINGS)}")
-    allowed = (*_SETTINGS[kind], "rotation")
-    if unknown := settings.keys() - {"generate", *allowed}:
-        raise Failure(f"generate: {kind} goes only with {', '.join(allowed)}{_advice(unknown, allowed)}")
-    make = _recipe(kind, settings)
-    return lambda: encode(make())
+def _kind_of(settings: Mapping[str, Any]) -> str:
+    """Return the kind, once the other settings are known to go with it."""
+    kinds = [kind for kind in _KINDS if kind in settings]
+    if len(kinds) != 1:
+        advice = _advice(settings.keys() - _KINDS.keys(), list(_KINDS))
+        raise Failure(
+            f"it must be a mapping with either value or generate, or one of {', '.join([*_KINDS][2:])}{advice}"
+        )
+    kind = subject = kinds[0]
+    allowed: Sequence[str] = _KINDS[kind]
+    if kind == "generate":
+        recipe = settings[kind]
+        if not isinstance(recipe, str) or recipe not in RECIPES:
+            raise Failure(f"generate must be one of {', '.join(RECIPES)}{did_you_mean(recipe, RECIPES)}")
+        subject, allowed = f"generate: {recipe}", (*RECIPES[recipe], *allowed)
+    if unknown := settings.keys() - {kind, *allowed}:
+        company = f"only with {', '.join(allowed)}" if allowed else "with no other setting"
+        raise Failure(f"{subject} goes {company}{_advice(unknown, allowed)}")
+    return kind
+
+
+def _source(given: object, key: str, copy: Ref) -> Source:
+    parts = ("name", "namespace", "key")
+    if not (isinstance(given, dict) and given.get("name") and given.keys() <= set(parts)):
+        advice = _advice(given.keys() - set(parts), parts) if isinstance(given, dict) else ""
+        raise Failure(f"from must be a mapping with name, and perhaps namespace and key{advice}")
+    name = names.NAME.check(given["name"], "from.name")
+    secret = SECRET.named(name, names.NAMESPACE.check(given.get("namespace") or copy.namespace, "from.namespace"))
+    if secret == copy:
+        raise Failure("from names this very Secret; give from.namespace, or use format: ${KEY}")
+    if not names.DATA_KEY.accepts(given.get("key") or key):
+        raise Failure(f"from.key is not valid: use only {names.DATA_KEY.allowed}")
+    return Source(secret, given.get("key") or key)
+
+
+def _check_inputs(field: Field, fields: Mapping[str, Field]) -> None:
+    for key in field.inputs:
+        if key not in fields:
+            raise Failure(f"its {field.kind} names a key that is not in fields{did_you_mean(key, fields)}")
+        if field.kind == "previous_of" and fields[key].kind not in _ROTATABLE:
+            raise Failure(f"previous_of must name a field with one of {', '.join(_ROTATABLE)}")
+        if field.kind == "public_key_of" and fields[key].recipe not in ("", *DEFAULT_ALGORITHMS):
+            raise Failure(f"public_key_of must name a key, but {key} is generated as {fields[key].recipe}")
 
 
 def _advice(unknown: Iterable[str], allowed: Sequence[str]) -> str:
     return next(filter(None, (did_you_mean(key, allowed) for key in unknown)), "")
-
-
-def _recipe(kind: str, settings: dict[str, Any]) -> Callable[[], str]:
-    length = whole_number(settings.get("length", _DEFAULT_LENGTH), "length", 1, limits.MAX_GENERATED_LENGTH)
-    characters = settings.get("characters", string.ascii_letters + string.digits)
-    alphabet = sorted(set(characters)) if isinstance(characters, str) else []
-    if len(alphabet) <= 1:
-        raise Failure("characters must be text with at least two different characters")
-    recipes: dict[str, Callable[[], str]] = {
-        "password": lambda: "".join(secrets.choice(alphabet) for _ in range(length)),
-        "hex": lambda: secrets.token_hex(length),
-        "base64": lambda: to_base64(secrets.token_bytes(length)),
-        "uuid": lambda: str(uuid.uuid4()),
-    }
-    return recipes[kind]

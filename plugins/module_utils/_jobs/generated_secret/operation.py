@@ -3,63 +3,79 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from ..._failure import Failure, about
+from ..._failure import Failure
 from ..._input import names
 from ..._objects.metadata import annotations_of
-from ..._objects.resources import SECRET
+from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import DECLARED, KEEPERS_KEYS, Stored
 from ..._secrets.discard import discard
-from ..._secrets.keep import KeptSecret, keep, warn_if_collectable
+from ..._secrets.keep import Kept, KeptSecret, keep, warn_if_collectable
 from ..._secrets.restart import read_consumers, restart_consumers, workload_refs
-from ..._secrets.values import Fields, Generated, Given
-from ..._task.context import Task
+from ..._task.context import Seen, Task
 from ..._task.operation import Operation, Params
+from ..._task.report import NOT_YET_KNOWN
 from .. import options
 from ..job import Footprint
-from .fields import Field, parse_field
+from .fields import Field, parse_fields
+from .record import Record, delete_record, record_of
+from .values import Values
+
+
+def secret_of(params: Params) -> Ref:
+    return SECRET.named(names.NAME.check(params["name"], "the Secret's name"), params["namespace"])
 
 
 def check(params: Params) -> Footprint:
-    _declared_fields(params)
+    ref = secret_of(params)
+    declared = _declared_fields(params, ref)
     options.ownership(params)
-    ref = SECRET.named(names.NAME.check(params["name"], "the Secret's name"), params["namespace"])
-    return Footprint([ref], workload_refs(params["restart"], params["namespace"]))
+    records = [record_of(ref)] if params["on_lost"] == "fail" else []
+    sources = _sources(declared) if params["state"] == "present" else []
+    return Footprint([ref, *records], [*sources, *workload_refs(params["restart"], params["namespace"])])
 
 
 def run(params: Params, task: Task) -> None:
-    declared = _declared_fields(params)
+    ref = secret_of(params)
+    declared = _declared_fields(params, ref)
     if params["state"] == "absent":
-        discard(task, params["name"], "", lambda stored: _own_keys(stored, declared))
+        discard(task, ref.name, "", lambda stored: _own_keys(stored, declared))
+        task.session.seen[ref] = Seen({}, exists=False)
+        delete_record(task, ref)
         return
-    owned, workloads = options.ownership(params), read_consumers(task, params["restart"])
-
-    secret = KeptSecret(params["name"], _fields(declared), type=params["type"], owned=owned)
-    kept = keep(task, secret)
-    if owned is None:
-        warn_if_collectable(task, [kept])
+    workloads = read_consumers(task, params["restart"])
+    kept = _keep(params, task, ref, declared)
     checksum = restart_consumers(task, kept, lambda data: data if declared.keys() <= data.keys() else None, workloads)
     task.report.values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
-    options.reveal(params, task, {key: value for key, value in kept.data.items() if key in declared})
+    if public := [key for key, field in declared.items() if field.kind == "public_key_of"]:
+        task.report.values["public_keys"] = {key: kept.data.get(key, b"").decode() or NOT_YET_KNOWN for key in public}
+    options.reveal(params, task, declared, kept.data)
 
 
-def _declared_fields(params: Params) -> dict[str, Field]:
+def _keep(params: Params, task: Task, ref: Ref, declared: Mapping[str, Field]) -> Kept:
+    """Converge the Secret and its record. In check mode, the data lacks all that only the real run can make."""
+    owned = options.ownership(params)
+    record = Record(task, ref, declared) if params["on_lost"] == "fail" else None
+    values = Values(task, declared, record.check_losses if record else lambda _stored: None)
+    kept = keep(task, KeptSecret(ref.name, values.fields, params["type"], owned=owned, copied_from=_sources(declared)))
+    unknown = values.unknown_keys if task.check_mode else set()
+    task.session.seen[ref] = Seen({**kept.data, **{key: values.data[key] for key in unknown}}, unknown_keys=unknown)
+    if owned is None:
+        warn_if_collectable(task, [kept])
+    if record:
+        record.update(Stored(kept.live).rotations, owned=bool(owned))
+    return replace(kept, data={key: value for key, value in kept.data.items() if key not in unknown})
+
+
+def _declared_fields(params: Params, ref: Ref) -> dict[str, Field]:
     if not params["fields"] and params["state"] == "present":
         raise Failure("fields is required, unless state is absent")
-    declared = {}
-    for key, spec in (params["fields"] or {}).items():
-        if not names.DATA_KEY.accepts(key):
-            raise Failure(f"a key of fields is not valid: use only {names.DATA_KEY.allowed}")
-        with about(f"fields.{key}"):
-            declared[key] = parse_field(spec)
-    return declared
+    return parse_fields(params["fields"] or {}, ref)
 
 
-def _fields(declared: Mapping[str, Field]) -> Fields:
-    return {
-        key: Generated(value, rotation) if callable(value) else Given(value, rotation=rotation)
-        for key, (value, rotation) in declared.items()
-    }
+def _sources(declared: Mapping[str, Field]) -> list[Ref]:
+    return list(dict.fromkeys(field.source.secret for field in declared.values() if field.source))
 
 
 def _own_keys(stored: Stored, declared: Mapping[str, Field]) -> list[str]:
@@ -75,6 +91,7 @@ OPERATION = Operation(
         "name": {"type": "str", "required": True},
         "type": {"type": "str", "default": "Opaque"},
         "fields": {"type": "dict"},
+        "on_lost": {"type": "str", "choices": ["generate", "fail"], "default": "generate"},
         **options.DELETE_WITH_OWNER,
         **options.RESTART,
         **options.REVEAL,

@@ -72,7 +72,7 @@ def _keep_keys(params: Params, task: Task, nodes: NodeSet) -> None:
     contents = {i: each.data[node_key.DATA_KEY] for i, each in done.items() if node_key.DATA_KEY in each.data}
     ids = {i: id_of(contents[i]) if i in contents else expected[i] for i in done}
     _report_nodes(task, nodes, ids, peer_addresses)
-    options.reveal(params, task, {str(ordinal): content for ordinal, content in contents.items()})
+    options.reveal(params, task, map(str, done), {str(ordinal): content for ordinal, content in contents.items()})
     _record_ids(task, nodes, record, done, ids)
     warn_of_other_keys(task, nodes, done, ids)
 

@@ -1,0 +1,41 @@
+"""Reads the values that `from` fields follow."""
+
+from __future__ import annotations
+
+from ..._failure import Failure, about
+from ..._objects.metadata import annotations_of, secret_data
+from ..._objects.resources import Ref
+from ..._objects.stored import KEEPER, KEEPERS_KEYS
+from ..._task.context import Seen, Task
+from ..._task.report import NOT_YET_KNOWN
+from ..._write.read import is_future_input
+from .fields import Source
+
+# By the module that keeps them. Two nodes with one key would lock each other out.
+_NEVER_COPIED = {"node_key_secret": "a node key"}
+
+
+def copied_value(task: Task, source: Source, present: bytes | None) -> tuple[bytes, bool]:
+    """Return the value for a copy that holds `present`, and whether a real run would get the same."""
+    with about(f"its source {source.secret}"):
+        seen = task.session.seen.get(source.secret) or _read(task, source.secret)
+        # Read after the copy was, so that a slow run cannot put an older value in the place of a newer one.
+        if seen.data.get(source.key) != present and not task.check_mode:
+            seen = _read(task, source.secret)
+        if what := _NEVER_COPIED.get(seen.keeper) or _NEVER_COPIED.get(KEEPERS_KEYS.get(source.key, "")):
+            raise Failure(f"it holds {what}, which is never copied")
+        if source.key in seen.data:
+            return seen.data[source.key], source.key not in seen.unknown_keys
+        problem = f"has no key {source.key}" if seen.exists else "does not exist"
+        if not task.check_mode:
+            raise Failure(f"it {problem}, so nothing was changed; create it, or correct from")
+    if not is_future_input(task, source.secret, source.secret.namespace):
+        task.report.warn(f"{source.secret} {problem}; check mode assumes that it will be there to copy")
+    return (NOT_YET_KNOWN.encode(), False) if present is None else (present, True)
+
+
+def _read(task: Task, ref: Ref) -> Seen:
+    live = task.api.get(ref)
+    seen = Seen(secret_data(live), exists=live is not None, keeper=annotations_of(live).get(KEEPER, ""))
+    task.session.seen[ref] = seen
+    return seen

@@ -1,0 +1,88 @@
+"""Decides which entries of `each` have to wait for which."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from .._jobs.job import Footprint
+from .._task.context import Session
+from .._task.operation import Params
+
+
+class Entry(NamedTuple):
+    position: int
+    params: Params
+    footprint: Footprint
+    session: Session
+    namespace: str
+
+    @property
+    def home(self) -> tuple[str, str]:
+        return self.session.api.url, self.namespace
+
+
+def sources_first(entries: Sequence[Entry]) -> tuple[list[Entry], set[int]]:
+    """Move each entry up before the first that uses what it declares. Return them, and the positions in a cycle."""
+    needs = _needs(entries)
+    by_position = {entry.position: entry for entry in entries}
+    ordered: dict[int, Entry] = {}
+    in_cycle: set[int] = set()
+    for entry in entries:
+        path = [entry.position]
+        while path:
+            unmet = next((each for each in needs[path[-1]] if each not in ordered and each not in in_cycle), None)
+            if unmet is None:
+                ready = path.pop()
+                ordered.setdefault(ready, by_position[ready])
+            elif unmet in path:
+                in_cycle.update(path[path.index(unmet) :])
+            else:
+                path.append(unmet)
+    return _with_namespaces(entries, [each for each in ordered.values() if each.position not in in_cycle]), in_cycle
+
+
+def waves(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """Put each entry into the first wave after those that touch one of its objects, or that create its namespace."""
+    found: list[list[Entry]] = []
+    first_free: dict[Hashable, int] = {}
+    for entry in entries:
+        url, owner = entry.session.api.url, entry.params.get("owner")
+        touched: list[Hashable] = [(url, ref.identity) for ref in (*entry.footprint.declares, *entry.footprint.uses)]
+        touched += [(url, owner["kind"], owner["name"])] if owner else []
+        wave = max(first_free.get(key, 0) for key in (entry.home, *touched))
+        first_free.update(dict.fromkeys(touched, wave + 1))
+        if entry.params.get("create_namespace"):
+            first_free.setdefault(entry.home, wave + 1)
+        if wave == len(found):
+            found.append([])
+        found[wave].append(entry)
+    return found
+
+
+def _needs(entries: Sequence[Entry]) -> dict[int, list[int]]:
+    """Return, for each entry's position, those of the entries that declare what it uses."""
+    declarers = defaultdict(list)
+    for entry in entries:
+        for ref in entry.footprint.declares:
+            declarers[entry.session.api.url, ref].append(entry.position)
+    return {
+        entry.position: [
+            position
+            for ref in entry.footprint.uses
+            for position in declarers[entry.session.api.url, ref]
+            if position != entry.position
+        ]
+        for entry in entries
+    }
+
+
+def _with_namespaces(given: Sequence[Entry], ordered: list[Entry]) -> list[Entry]:
+    """Let an entry create its namespace if it has overtaken the one that would have."""
+    creators = {entry.home: entry.position for entry in reversed(given) if entry.params.get("create_namespace")}
+    result = []
+    for entry in ordered:
+        has_overtaken = creators.pop(entry.home, entry.position) < entry.position
+        result.append(entry._replace(params={**entry.params, "create_namespace": True}) if has_overtaken else entry)
+    return result

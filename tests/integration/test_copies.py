@@ -1,0 +1,94 @@
+"""`from`: a copy that follows another Secret."""
+
+import pytest
+
+from tests.support.kube import encoded
+from tests.support.runners import Tasks, run_operation
+
+MODULE = "generated_secret"
+
+
+def source(rotation=0, name="source"):
+    return {"name": name, "fields": {"password": {"generate": "password", "rotation": rotation}}}
+
+
+def copy(name="copy", of="source", **place):
+    fields = {"password": {"from": {"name": of, **place}}, "url": {"format": "db://${password}"}}
+    return {"name": name, "fields": fields}
+
+
+def actions(result):
+    return [[each["action"] for each in entry["resources"] if each["kind"] == "Secret"] for entry in result.results]
+
+
+def test_a_source_runs_before_its_copies_whatever_their_order(run, empty):
+    elsewhere = {"namespace": f"{empty.namespace}-other", "create_namespace": True}
+    for rotation, action in (0, "created"), (1, "updated"):
+        each = [
+            {**copy("last", "copy"), **elsewhere},
+            {**copy(namespace=empty.namespace), "namespace": elsewhere["namespace"]},
+        ]
+        each.append(source(rotation))
+        predicted, real = run(MODULE, each=each, check_mode=True), run(MODULE, each=each)
+        assert (actions(predicted), actions(real), predicted.warning) == ([[action]] * 3, [[action]] * 3, "")
+        password = empty.secret("source")["password"]
+        assert empty.secret("last", elsewhere["namespace"]) == {"password": password, "url": f"db://{password}"}
+    assert not run(MODULE, each=each).changed
+
+
+@pytest.mark.parametrize("run", ["direct"], indirect=True)
+def test_many_converged_copies_take_a_few_requests(run, kube, proxy):
+    kube.put_secret("theirs", {"password": "theirs"})
+    each = [*(copy(f"copy-{number}", "theirs" if number % 2 else "source") for number in range(30)), source()]
+    run(MODULE, each=each)
+    assert not run(MODULE, each=each, kubeconfig=proxy.kubeconfig).changed
+    assert len(proxy.requests) == 2
+
+
+@pytest.mark.parametrize("run", ["direct"], indirect=True)
+def test_a_cycle_is_refused_and_the_rest_runs(run, kube):
+    result = run.attempt(MODULE, each=[copy("a", "b"), copy("b", "a"), source()])
+    assert ([entry["failed"] for entry in result.results], "in a cycle" in result.msg) == ([True, True, False], True)
+
+
+def test_a_copy_follows_its_source_and_outlives_it(operate, kube):
+    kube.put_secret("source", {"token": "first"})
+    task = copy(key="token")
+    operate.converges(MODULE, **task)
+    kube.patch("Secret", "source", {"data": encoded({"token": "second"})})
+    operate.converges(MODULE, **task)
+
+    kube.patch("Secret", "source", {"data": {"token": None}})
+    operate.fails(MODULE, "has no key token", **task)
+    kube.delete("Secret", "source")
+    assert not operate.fails(MODULE, f"Secret {kube.namespace}/source: it does not exist", **task).changed
+    checked = operate(MODULE, **task, check_mode=True)
+    assert (checked.changed, "does not exist" in checked.warning) == (False, True)
+    assert kube.secret("copy") == {"password": "second", "url": "db://second"}
+
+
+def test_check_mode_goes_on_without_a_source(operate):
+    fields = {"key": {"from": {"name": "source"}}, "pub": {"public_key_of": "key"}}
+    result = operate(MODULE, name="copy", fields=fields, check_mode=True, reveal=True, no_log=True)
+    assert (result.changed, set(result.revealed.values()), result.checksum) == (True, {"(known after the run)"}, None)
+
+
+def test_a_slow_run_does_not_put_back_an_older_value(operate, kube, proxy):
+    other = Tasks(run_operation, kube)
+    for task in source(), copy(), source(1):
+        other(MODULE, **task)
+
+    def overtake(request):
+        if request.is_write:
+            for task in source(2), copy():
+                other(MODULE, **task)
+
+    proxy.before = overtake
+    assert not operate(MODULE, **copy(), kubeconfig=proxy.kubeconfig).changed
+    assert kube.secret("copy")["password"] == kube.secret("source")["password"]
+
+
+def test_a_node_key_is_never_copied(operate, kube):
+    operate("node_key_secret", name="juno")
+    operate.fails(MODULE, "never copied", **copy(of="juno-node-key-0", key="node_key.json"), take_over=True)
+    assert kube.secrets().keys() == {"juno-node-key-0"}
