@@ -9,7 +9,7 @@ short_description: Generate a Secret's values once, and keep them
 version_added: 1.0.0
 author: The operatorless.k8s contributors (!UNKNOWN)
 description:
-  - Keeps a Secret of generated, literal, derived and copied values. Runs at the same moment agree on one value for each key.
+  - Keeps a Secret of generated, literal, derived and copied values. Runs at the same moment agree on each value.
   - A generated key that exists is kept, whoever made it, and stays when it is dropped from O(fields).
 options:
   name:
@@ -33,10 +33,10 @@ options:
       - C(default) is text that is set if the key is absent, and then left to whoever edits it.
       - C(format) is text in which C(${KEY}) is another field's value. C(${KEY:url}), C(${KEY:json}) and
         C(${KEY:base64}) escape it, and C($$) is a dollar.
-      - C(public_key_of) names a field with a private key, and gives PEM, or for an SSH key a line of C(authorized_keys).
+      - C(public_key_of) names a field with a private key, and gives PEM, or for an SSH key its one-line form.
       - C(htpasswd_of) names a field with a password, and gives a bcrypt line for C(user). It needs the library bcrypt.
       - C(previous_of) names a field, and gives what that held before its last rotation, or until then what it holds.
-      - C(from) is a mapping with C(name), and perhaps C(namespace) and C(key). It gives a copy that follows that Secret.
+      - C(from) is a mapping with C(name), and perhaps C(namespace) and C(key). The copy follows that Secret.
       - C(rotation), 0 by default, replaces the value once when it is higher than the number recorded on the Secret.
         A field that follows the task also needs it in order to replace a generated value.
       - Of the kinds, 1.0.0 had only C(value), and C(generate) without V(base64url) and the keys.
@@ -51,7 +51,8 @@ options:
     default: generate
     version_added: 1.1.0
   state:
-    description: V(absent) deletes the Secret and its record. With O(fields), it refuses one that holds someone else's keys too.
+    description:
+      - V(absent) deletes the Secret and its record. With O(fields), it refuses one that holds someone else's keys too.
     type: str
     choices: [present, absent]
     default: present

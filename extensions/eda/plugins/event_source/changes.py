@@ -35,7 +35,8 @@ DOCUMENTATION = r"""
 short_description: Send one event for each burst of changes to the collection's objects
 description:
   - Watches objects that have the label C(app.kubernetes.io/managed-by=operatorless) or a label under
-    C(set.operatorless.k8s/), the Secrets that they are copied from, and the ones in O(objects). Changes to an object's status are ignored.
+    C(set.operatorless.k8s/), the Secrets that they are copied from, and the ones in O(objects).
+    Changes to an object's status are ignored.
   - An event has C(reason) (C(start), C(change) or C(resync)), C(count), and the first 20 C(changes), each with
     C(api_version), C(kind), C(namespace), C(name) and C(action) (C(added), C(modified) or C(removed)).
   - Events hold no data, and only the metadata of Secrets is downloaded.
