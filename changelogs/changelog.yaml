@@ -20,6 +20,8 @@ releases:
           templates get ``ansible_managed`` and the other variables of ``template``.
         - backing_resources - add ``restart_on_change``, which rolls a workload when a Secret or ConfigMap of its pods
           changes, and names one that is missing.
+        - site - with ``operatorless_auto_backup`` it first restores what is missing, and backs up before and after the roles.
+        - credentials - a new playbook, which lists each kept value's age, rotation, expiry, consumers and backup.
         - workloads - a new role, which applies manifests after the credentials exist.
         - generated_secret - add private and SSH keys, ``base64url``, ``default``, ``format``, ``public_key_of``,
           ``htpasswd_of``, ``previous_of``, ``from`` and ``on_lost``. Only ``htpasswd_of`` needs the new requirement bcrypt.

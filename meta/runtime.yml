@@ -7,6 +7,7 @@ action_groups:
     - backup_secrets
     - generated_secret
     - kubeconfig_secret
+    - list_secrets
     - node_ca_daemonset
     - node_key_secret
     - release_secrets

@@ -42,7 +42,7 @@ class ActionModule(OperationAction):
         check = ItemCheck(self)
         with_items = [job for job in JOBS if check.has_items(job)]
         jobs = self._selected(with_items)
-        if playbook in ("backup", "restore"):
+        if playbook in ("backup", "restore", "credentials"):
             return _roles(jobs)
         if not jobs:
             # The tags are meant for another play, so not even a Secret is freed from its owner.

@@ -1,4 +1,4 @@
-"""The action behind backup, restore and release. It turns the playbooks' `_roles` into those roles' items."""
+"""The action behind backup, restore, release and list. It turns the playbooks' `_roles` into those roles' items."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ from ._role import role_connection
 class KeptItemsAction(OperationAction):
     # Set if the task is a step of `site`.
     step: AutoStep | None = None
+    # A list has what expires too, and needs no option that a report may fill in.
+    only_lists = False
 
     def perform(self, arguments: Params) -> Result:
         if "_step" not in arguments:
@@ -43,7 +45,8 @@ class KeptItemsAction(OperationAction):
             return self.perform_on_items(arguments)
         arguments = dict(arguments)
         roles = arguments.pop("_roles")
-        items = {job.role: self._items_of(job) for job in JOBS if job.keeps and job.role in roles}
+        jobs = [job for job in JOBS if job.keeps or (job.renews and self.only_lists)]
+        items = {job.role: self._items_of(job) for job in jobs if job.role in roles}
         if not items:
             return self.without_items(roles)
         connection = self.with_anchored_paths(role_connection(self))
@@ -66,7 +69,8 @@ class KeptItemsAction(OperationAction):
         variable, items = job.items_variable, []
         for index, entry in enumerate(entries_of(self, self.variables.get(variable), variable) or ()):
             with about(f"{variable}[{index}]"):
-                options = self._options_so_far(job, entry) if self.step else options_of(self, entry)
+                is_lenient = self.step or self.only_lists
+                options = self._options_so_far(job, entry) if is_lenient else options_of(self, entry)
                 self.given.append((job.operation, options))
                 items.append(plain(options))
         return items

@@ -14,6 +14,7 @@ from .._jobs.keeping import Keeping
 from .._objects.resources import SECRET, Ref
 from .._secrets.replaced import replaced_name
 from .._task.operation import Options, Params
+from .._task.report import Report
 
 # The public options, and the role whose items each takes. A new job needs none: the playbooks use `_items`.
 RELEASED_OPTIONS = {
@@ -29,6 +30,7 @@ ITEM_OPTIONS: Options = {
 
 
 class KeptItem(NamedTuple):
+    job: Job
     params: Params
     keeping: Keeping
 
@@ -37,11 +39,23 @@ def kept_items(params: Params) -> list[KeptItem]:
     """Return the items that are not being removed, or raise Failure for a mistake in one of them."""
     items = []
     for label, job, given in _given(params):
-        if job.keeps and not (given.get("state") == "absent" and "state" in job.operation.options):
+        if job.keeps and not _is_absent(job, given):
             with about(label):
                 item = _validated(job, given)
-                items.append(KeptItem(item, job.keeps(item)))
+                items.append(KeptItem(job, item, job.keeps(item)))
     return items
+
+
+def renewed_secrets(params: Params, report: Report) -> dict[Ref, Job]:
+    """Return the Secrets that expire. An item that has a mistake, or is for another cluster, is left out."""
+    secrets = {}
+    for label, job, given in _given(params):
+        if job.renews and not _is_absent(job, given):
+            try:
+                secrets.update(dict.fromkeys(job.renews(_validated(job, given)), job))
+            except Failure as failure:
+                report.warn(f"{label} was left out: {failure}")
+    return secrets
 
 
 def replaced_secrets(keeping: Keeping) -> dict[Ref, Ref]:
@@ -57,6 +71,10 @@ def _given(params: Params) -> Iterator[tuple[str, Job, Params]]:
         job = BY_ROLE[role]
         for index, item in enumerate(items):
             yield f"{job.items_variable}[{index}]", job, {**job.role_defaults(item), **item}
+
+
+def _is_absent(job: Job, given: Params) -> bool:
+    return given.get("state") == "absent" and "state" in job.operation.options
 
 
 def _validated(job: Job, given: Params) -> Params:

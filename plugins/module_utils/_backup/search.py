@@ -50,7 +50,7 @@ class Search:
         found = self.secrets()
         live_of = {each.ref: each.live for each in found}
         possible = [ref for ref in sources if self._may_exist(ref)]
-        for each in self._read([(KeptItem(sources[ref][0].params, Keeping([ref])), ref) for ref in possible]):
+        for each in self._read([(sources[ref][0]._replace(keeping=Keeping([ref])), ref) for ref in possible]):
             if not is_forbidden(each.live):
                 found += [each] if each.live else []
             elif _may_be_rotated(live_of[sources[each.ref][1]]):

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._objects.resources import Ref
+from .._objects.stored import Stored
 from .._task.operation import Operation, Params, none_required
+from .credential import Credential, write_once_credentials
 from .keeping import Keeping
 
 # One item's entry in a role's report.
@@ -36,6 +38,10 @@ class Job:
     # An item's Secrets that backup saves, restore puts back and teardown frees from their owners.
     # None says that `site` can make everything again. There is no default, so that no job is left out unawares.
     keeps: Callable[[Params], Keeping] | None
+    # An item's Secrets that `site` can make again, and that expire.
+    renews: Callable[[Params], Sequence[Ref]] | None = None
+    # What the playbook `credentials` lists for a Secret of either kind.
+    credentials: Callable[[Stored], Sequence[Credential]] = write_once_credentials
     # The options that the role gives an item which does not set them.
     role_defaults: Callable[[Params], Params] = lambda _item: {}
     # The options that turn an item into its own removal.

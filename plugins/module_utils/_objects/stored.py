@@ -15,6 +15,8 @@ from .resources import Object
 DECLARED = f"{DOMAIN}/declared"
 # Data key -> the highest `rotation` that its value was set under.
 ROTATIONS = f"{DOMAIN}/rotations"
+# Data key -> when its value was generated.
+GENERATED_AT = f"{DOMAIN}/generated-at"
 # The write-once keys whose values were there already.
 ADOPTED = f"{DOMAIN}/adopted"
 # Label -> the value that was declared, and the one that an admission webhook made of it.
@@ -42,6 +44,10 @@ class Stored:
     @cached_property
     def rotations(self) -> dict[str, int]:
         return read_json_annotation(self.live, ROTATIONS, int)
+
+    @cached_property
+    def generated_at(self) -> dict[str, str]:
+        return read_json_annotation(self.live, GENERATED_AT, str)
 
     @cached_property
     def given_keys(self) -> list[str]:

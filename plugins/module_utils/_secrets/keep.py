@@ -24,6 +24,7 @@ from .values import (
     Generated,
     Given,
     adopted_annotation,
+    generated_at_annotation,
     may_replace,
     rotates_foreign_value,
     rotations_annotation,
@@ -196,7 +197,7 @@ class _Keep(Edit):
         if sources := sorted({f"{ref.namespace}/{ref.name}" for ref in self._secret.copied_from}):
             annotations[COPIED_FROM] = ",".join(sources)
         if data != stored.data:
-            annotations.update(self._secret.annotations_when_generated)
+            annotations.update(generated_at_annotation(stored, fields, data), **self._secret.annotations_when_generated)
         return annotations
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Union
 
-from .._objects.stored import ADOPTED, ROTATIONS, Stored, json_annotation
+from .._input import times
+from .._objects.stored import ADOPTED, GENERATED_AT, ROTATIONS, Stored, json_annotation
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,13 @@ def adopted_annotation(stored: Stored, fields: Fields, data: Mapping[str, bytes]
     newly = {key for key, wanted in fields.items() if isinstance(wanted, Generated)} - stored.write_once_keys
     keys = sorted(key for key in newly | stored.adopted_keys if key in data and data[key] == stored.data.get(key))
     return {ADOPTED: json_annotation({"data": keys})} if keys else {}
+
+
+def generated_at_annotation(stored: Stored, fields: Fields, data: Mapping[str, bytes]) -> dict[str, str]:
+    """Return the annotation with the time at which each value was generated, if `data` has a new one."""
+    new = [key for key, wanted in fields.items() if isinstance(wanted, Generated) and data[key] != stored.data.get(key)]
+    moments = dict.fromkeys(new, times.to_text(times.now())) if new else {}
+    return {GENERATED_AT: json_annotation({**stored.generated_at, **moments})} if moments else {}
 
 
 def _is_rotated(stored: Stored, key: str, wanted: Generated | Given) -> bool:

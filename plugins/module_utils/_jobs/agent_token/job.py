@@ -6,6 +6,7 @@ from ..._failure import Failure
 from ..._objects.resources import SECRET
 from ..._objects.stored import Stored
 from ..._task.operation import Params
+from ..credential import write_once_credential
 from ..job import Job
 from ..keeping import Keeping
 from .agent_config import TOKEN_KEY, read_token
@@ -27,6 +28,7 @@ JOB = Job(
     operation=OPERATION,
     check=check,
     keeps=_keeps,
+    credentials=lambda stored: [write_once_credential(stored, key) for key in stored.data],
     outlasts_teardown=True,
     may_follow="generated_secrets",
     published=("source", "checksum", "rotated"),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ..._failure import Failure
 from ..._input import pem
 from ..._input.documents import dump, load_mapping
-from ..._input.text import from_base64, to_base64
+from ..._input.text import decode, from_base64, to_base64
+from ..._objects.metadata import dig
 
 CLUSTER_API_TYPE = "cluster.x-k8s.io/secret"
 
@@ -29,6 +30,21 @@ class Layout(NamedTuple):
     type: str
     labels: dict[str, str | None]
     data: dict[str, str]
+
+
+class StoredLogin(NamedTuple):
+    """The data key that holds a login, and its certificate in PEM. Each is empty if there is none."""
+
+    key: str = ""
+    certificate: str = ""
+
+
+def stored_login(data: Mapping[str, bytes]) -> StoredLogin:
+    key = next((key for key in ("config", "kubeConfig", "value") if data.get(key)), "")
+    document = load_mapping(data[key]) if key else {}
+    user = dig(next(iter(document.get("users") or ()), None), "user")
+    encoded = dig(user, "client-certificate-data") or dig(document, "tlsClientConfig", "certData") or ""
+    return StoredLogin(key, decode(from_base64(encoded)))
 
 
 def have_same_meaning(first: bytes, second: bytes) -> bool:

@@ -4,8 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..._input import pem
+from ..._objects.stored import Stored
+from ..credential import Credential
 from ..job import Entry, Job
-from .operation import OPERATION, check
+from .formats import stored_login
+from .operation import OPERATION, check, secret_of
+
+
+def _credentials(stored: Stored) -> list[Credential]:
+    login = stored_login(stored.data)
+    since, expires = pem.validity(login.certificate)[0] if login.certificate else (None, None)
+    return [Credential(login.key, since=since, expires=expires)]
 
 
 def _concerns(entry: Entry) -> Iterator[str]:
@@ -21,6 +31,8 @@ JOB = Job(
     operation=OPERATION,
     check=check,
     keeps=None,
+    renews=lambda item: [secret_of(item)],
+    credentials=_credentials,
     role_defaults=lambda _item: {"on_missing_cert": "pending"},
     published=("pending", "expiring", "not_after"),
     concerns=_concerns,

@@ -34,12 +34,12 @@ class _Settings(NamedTuple):
 
 
 def check(params: Params) -> Footprint:
-    ref = _secret_of(params)
+    ref = secret_of(params)
     return Footprint([ref], _settings(params, ref).source.refs if params["state"] == "present" else ())
 
 
 def run(params: Params, task: Task) -> None:
-    ref = _secret_of(params)
+    ref = secret_of(params)
     task.report.values.update(pending=False, expiring=False, not_after=None)
     if params["state"] == "absent" or (task.owner and is_being_deleted(task.owner.live)):
         _remove(task, ref)
@@ -89,7 +89,7 @@ def _store(task: Task, ref: Ref, layout: Layout, not_after: datetime | None) -> 
     keep_each(task, [(secret, live)])
 
 
-def _secret_of(params: Params) -> Ref:
+def secret_of(params: Params) -> Ref:
     name = names.NAME.check(params["name"], "the name")
     secret_name = names.NAME.check(params["secret_name"] or f"{name}-kubeconfig", "secret_name")
     return SECRET.named(secret_name, params["namespace"] or name)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..._objects.stored import Stored
 from ..._task.operation import Params
+from ..credential import Credential, write_once_credentials
 from ..job import Entry, Job
 from ..keeping import Keeping
+from .identities import stored_id
 from .operation import OPERATION, check
 
 
@@ -15,6 +18,11 @@ def _keeps(item: Params) -> Keeping:
     from .kept_keys import KeptKeys
 
     return KeptKeys(item)
+
+
+def _credentials(stored: Stored) -> list[Credential]:
+    node_id = stored_id(stored)
+    return [each._replace(rotation=None, note=node_id or "") for each in write_once_credentials(stored)]
 
 
 def _node_ids(entry: Entry) -> Iterator[str]:
@@ -27,6 +35,7 @@ JOB = Job(
     operation=OPERATION,
     check=check,
     keeps=_keeps,
+    credentials=_credentials,
     role_defaults=lambda _item: {"_peers": "present"},
     # The keys always stay, and their owner may be gone by now.
     teardown={"_peers": "withdrawn", "owner": None, "delete_with_owner": None},

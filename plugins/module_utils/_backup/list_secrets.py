@@ -1,0 +1,88 @@
+"""Describes the values that items keep or renew. The action plugin adds what the Vault file has of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .._failure import Failure
+from .._input import times
+from .._jobs.credential import Credential
+from .._jobs.job import Job
+from .._jobs.keeping import Keeping, backup_name
+from .._manifests.consumers import consumers_of
+from .._objects.metadata import MANAGED_BY, MANAGER, dig
+from .._objects.resources import Object, Ref
+from .._objects.stored import Stored
+from .._task.context import Task
+from .._task.operation import Operation, Params
+from .._write.read import Reading, read_each
+from .backup_secrets import seal
+from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items, renewed_secrets
+from .search import Search
+
+
+class _Listed(NamedTuple):
+    job: Job
+    live: Reading
+    # None if `site` can make it again.
+    keeping: Keeping | None
+
+
+def run(params: Params, task: Task) -> None:
+    listed = _read(params, task)
+    readable = {ref: each.live for ref, each in listed.items() if not isinstance(each.live, Failure)}
+    consumers = consumers_of(task, readable)
+    entries = []
+    for ref, each in listed.items():
+        try:
+            entries += [_entry(ref, each, credential, consumers[ref]) for credential in _credentials(each)]
+        except Failure as failure:
+            task.report.fail_object(ref, failure)
+    task.report.values["credentials"] = entries
+    kept = {backup_name(ref): dig(live, "data") or {} for ref, live in readable.items() if listed[ref].keeping}
+    seal(params, task, kept)
+
+
+def _read(params: Params, task: Task) -> dict[Ref, _Listed]:
+    found = Search(task, kept_items(params)).with_replaced()
+    kept = {each.ref: _Listed(each.item.job, each.live, each.item.keeping) for each in found}
+    renewed = renewed_secrets(params, task.report)
+    readings = read_each(task.api, renewed, f"{MANAGED_BY}={MANAGER}")
+    return {**kept, **{ref: _Listed(job, readings[ref], None) for ref, job in renewed.items()}}
+
+
+def _credentials(listed: _Listed) -> Iterator[Credential]:
+    if isinstance(listed.live, Failure):
+        raise listed.live
+    stored = Stored(listed.live)
+    present = [each for each in listed.job.credentials(stored) if stored.data.get(each.key)] if stored.data else []
+    yield from present
+    expected = listed.keeping and listed.keeping.generated_keys
+    missing = [key for key in expected or () if key not in stored.data] if expected or stored.data else [""]
+    yield from (Credential(key, note="missing") for key in missing)
+
+
+def _entry(ref: Ref, listed: _Listed, credential: Credential, consumers: list[str] | None) -> dict[str, Any]:
+    live: Object | None = None if isinstance(listed.live, Failure) else listed.live
+    return {
+        "role": listed.job.role,
+        "namespace": ref.namespace,
+        "secret": ref.name,
+        "key": credential.key,
+        "exists": bool(dig(live, "data", credential.key)),
+        "since": credential.since and times.to_text(credential.since),
+        "secret_since": dig(live, "metadata", "creationTimestamp"),
+        "rotation": credential.rotation,
+        "expires": credential.expires and times.to_text(credential.expires),
+        "consumers": consumers,
+        "note": credential.note,
+    }
+
+
+OPERATION = Operation(
+    run,
+    {**ITEM_OPTIONS, "path": {"type": "str"}, "_seal": {"type": "str", "required": True}},
+    withheld=tuple(RELEASED_OPTIONS),
+    common_options={},
+)
