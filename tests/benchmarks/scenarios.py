@@ -1,6 +1,7 @@
 """What is measured. The first run of each command converges the cluster, and is not counted."""
 
 import copy
+import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -83,6 +84,33 @@ def items(bench):
         commands = {f"{count:,}, {how}": site_with_secrets(bench, count, computed=computed) for count in (1000, 10_000)}
         few, many = bench.compare(commands, 3)
         ratio(f"10,000 / 1,000, {how}", many / few, 10)
+
+
+def derived(bench):
+    """site with 500 secrets that have derived fields, and a copy of each, converged"""
+    here, there = bench.namespace(), bench.namespace()
+    fields = {
+        "password": {"generate": "password"},
+        "url": {"format": "db://app:${password:url}@database"},
+        "key": {"generate": "private_key"},
+        "pub": {"public_key_of": "key"},
+    }
+
+    def site(name, more):
+        listed = [{"name": f"{name}-{n}", "namespace": here, "fields": {**fields, **more(n)}} for n in range(500)]
+        sources = [{"from": {"name": each["name"], "namespace": here}} for each in listed]
+        listed += [{"name": each["from"]["name"], "namespace": there, "fields": {"url": each}} for each in sources]
+        variables = bench.project.write(f"{name}.json", json.dumps({"generated_secrets_items": listed}))
+        return bench.playbook("operatorless.k8s.site", f"-e@{variables}")
+
+    line = {"auth": {"htpasswd_of": "password", "user": "admin"}}
+    commands = {
+        "1 plain secret": site_with_secrets(bench, 1),
+        "1,000, derived and copied": site("derived", lambda _: {}),
+        "the same, 20 of them with htpasswd_of": site("hashed", lambda number: line if number < 20 else {}),
+    }
+    one, thousand, _ = bench.compare(commands, 3)
+    ratio("1,000 / 1", thousand / one)
 
 
 def wide(bench):
@@ -213,5 +241,5 @@ def fleet(bench):
 
 
 SCENARIOS = {
-    each.__name__: each for each in (jobs, items, further, converged, created, large, wide, keys, delay, fleet)
+    each.__name__: each for each in (jobs, items, derived, further, converged, created, large, wide, keys, delay, fleet)
 }

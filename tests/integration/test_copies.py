@@ -2,7 +2,10 @@
 
 import pytest
 
+from tests.support.jobs import derived_fields
+from tests.support.killing import cut_off_at_each_write
 from tests.support.kube import encoded
+from tests.support.objects import deployment
 from tests.support.runners import Tasks, run_operation
 
 MODULE = "generated_secret"
@@ -92,3 +95,28 @@ def test_a_node_key_is_never_copied(operate, kube):
     operate("node_key_secret", name="juno")
     operate.fails(MODULE, "never copied", **copy(of="juno-node-key-0", key="node_key.json"), take_over=True)
     assert kube.secrets().keys() == {"juno-node-key-0"}
+
+
+def test_a_rotation_that_is_cut_off_at_each_write_leaves_no_consumer_on_an_old_value(operate, kube, proxy):
+    kube.add(deployment("listed"))
+    manifests = [deployment("web", envFrom=[{"secretRef": {"name": "copy"}}])]
+
+    def steps(rotation):
+        restart = [{"kind": "Deployment", "name": "listed"}]
+        return [
+            (MODULE, {"name": "source", "fields": derived_fields(rotation), "restart": restart, "on_lost": "fail"}),
+            (MODULE, copy()),
+            ("backing_resources", {"manifests": manifests, "restart_on_change": True}),
+        ]
+
+    def site(**connection):
+        return any(operate.attempt(module, **task, **connection).get("failed") for module, task in steps(1))
+
+    for module, task in steps(0):
+        operate(module, **task)
+    first = kube.secret("source")
+    seen = [kube.secret("source") for _ in cut_off_at_each_write(proxy, site)]
+    assert seen == [seen[0]] * 5
+    assert seen[0]["old"] == first["password"] != seen[0]["password"] == kube.secret("copy")["password"]
+    for module, task in steps(1):
+        operate.only_reads(module, **task)

@@ -7,14 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.cluster.binaries import kubernetes_bin
+from tests.cluster.binaries import conda_tool, kubernetes_bin
 from tests.cluster.cache import cache_root
 from tests.cluster.daemon import signal_when_orphaned
 from tests.cluster.node.debian import containerd_bin, containerd_version, debian_root
+from tests.cluster.node.stand_ins import POSTGRESQL
 
 _HERE = Path(__file__).resolve().parent
 _REPOSITORY = _HERE.parents[2]
-_HOST_PROGRAMS = ["apt-get", "bash", "dpkg", "ip", "mount", "setpriv", "unshare"]
+_HOST_PROGRAMS = ["apt-get", "bash", "dpkg", "ip", "ldd", "mount", "openssl", "setpriv", "unshare"]
 _HIDDEN_INSIDE = ["/run", "/var/lib", "/var/log"]
 
 
@@ -27,6 +28,7 @@ def main(command: list[str]) -> int:
     # There is no network inside.
     kubernetes_bin()
     debian_root()
+    conda_tool(POSTGRESQL)
     sys.stderr.write(f"The node runs containerd {containerd_version(containerd_bin())}.\n")
 
     # In a session of its own and told of our death, the supervisor cleans up even after SIGKILL to our group.

@@ -11,13 +11,13 @@ from tests.cluster.cache import cached
 # The Debian release that has each containerd, oldest first.
 _RELEASES = {"1.6": "bookworm", "1.7": "trixie", "2.1": "forky"}
 # From the machine's own release, because a later runc needs a later C library.
-_TOOLS = ["busybox-static", "containernetworking-plugins", "docker-registry", "runc"]
+_TOOLS = ["busybox-static", "containernetworking-plugins", "docker-registry", "nginx", "runc"]
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _APT_GET = ["apt-get", "-qq", "-oAcquire::Retries=3"]
 
 
 def debian_root() -> Path:
-    return cached("debian-node-tools", _unpack_tools)
+    return cached("-".join(["debian", *_TOOLS]), _unpack_tools)
 
 
 def containerd_bin() -> Path:

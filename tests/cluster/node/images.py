@@ -1,20 +1,31 @@
-"""OCI image archives that hold a static busybox, written without a builder or a registry."""
+"""OCI image archives that hold a static busybox and perhaps more, written without a builder or a registry."""
 
 import hashlib
 import io
 import json
+import os
 import platform
+import re
 import subprocess
 import tarfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-def write_image(archive: Path, name: str, busybox: Path, command: list[str]) -> None:
+class Content(NamedTuple):
+    """Programs come with their libraries. They and the files have the same paths as on the machine."""
+
+    programs: Sequence[Path] = ()
+    files: Sequence[Path] = ()
+    texts: Mapping[str, str] = {}
+
+
+def write_image(archive: Path, name: str, busybox: Path, command: list[str], content: Content) -> None:
     with tarfile.open(archive, "w") as tar:
-        layer = _add_blob(tar, "layer.v1.tar", _layer(name, busybox))
+        layer = _add_blob(tar, "layer.v1.tar", _layer(name, busybox, content))
         config = _json(
             os="linux",
             architecture=_ARCHITECTURES[platform.machine()],
@@ -32,17 +43,28 @@ def write_image(archive: Path, name: str, busybox: Path, command: list[str]) -> 
         _add(tar, "oci-layout", _json(imageLayoutVersion="1.0.0"))
 
 
-def _layer(name: str, busybox: Path) -> bytes:
+def _layer(name: str, busybox: Path, content: Content) -> bytes:
     applets = set(subprocess.check_output([busybox, "--list"], text=True).split()) - {"busybox"}
     layer = io.BytesIO()
     with tarfile.open(fileobj=layer, mode="w") as tar:
         for folder in "bin", "etc", "tmp":
             _add(tar, folder, kind=tarfile.DIRTYPE)
+        for path in dict.fromkeys([*content.programs, *_libraries(content.programs), *content.files]):
+            _add(tar, os.path.normpath(path).lstrip("/"), path.read_bytes())
+        for program in content.programs:
+            _add(tar, f"bin/{program.name}", kind=tarfile.SYMTYPE, target=str(program))
+        for place, text in content.texts.items():
+            _add(tar, place, text.encode())
         _add(tar, "etc/image", name.encode())  # No two images share a layer, so a pull really downloads.
         _add(tar, "bin/busybox", busybox.read_bytes())
         for applet in sorted(applets):
             _add(tar, f"bin/{applet}", kind=tarfile.SYMTYPE, target="busybox")
     return layer.getvalue()
+
+
+def _libraries(programs: Sequence[Path]) -> list[Path]:
+    listings = (subprocess.check_output(["ldd", program], text=True) for program in programs)
+    return [Path(path) for listing in listings for path in re.findall(r"(/\S+) \(0x", listing)]
 
 
 def _add_blob(tar: tarfile.TarFile, media_type: str, data: bytes) -> dict[str, Any]:
@@ -53,7 +75,8 @@ def _add_blob(tar: tarfile.TarFile, media_type: str, data: bytes) -> dict[str, A
 
 def _add(tar: tarfile.TarFile, path: str, data: bytes = b"", kind: bytes = tarfile.REGTYPE, target: str = "") -> None:
     member = tarfile.TarInfo(path)
-    member.size, member.mode, member.type, member.linkname = len(data), 0o755, kind, target
+    member.size, member.type, member.linkname = len(data), kind, target
+    member.mode = 0o1777 if path == "tmp" else 0o755
     tar.addfile(member, io.BytesIO(data))
 
 

@@ -9,6 +9,7 @@ from tests.cluster.cache import cache_root
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.node import services
 from tests.cluster.node.debian import containerd_bin, debian_root
+from tests.cluster.node.dns import start_dns
 from tests.cluster.node.handle import CONTROL_PLANE_FOLDER, FOLDER
 
 
@@ -19,6 +20,7 @@ def main(command: list[str]) -> int:
     services.start_containerd()
     services.start_registry()
     with ControlPlane(CONTROL_PLANE_FOLDER, extra_flags=services.api_server_flags()) as control_plane:
+        start_dns(control_plane)
         services.start_kubelet_and_scheduler(control_plane)
         code = subprocess.run(command, check=False).returncode
     return code if code >= 0 else 128 - code

@@ -3,13 +3,14 @@
 import json
 import resource
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.daemon import Daemon
 from tests.cluster.loopback_server import LOOPBACK
 from tests.cluster.node.debian import debian_root
+from tests.cluster.node.dns import DOMAIN
 from tests.cluster.node.handle import (
     ADDRESS,
     FOLDER,
@@ -19,7 +20,7 @@ from tests.cluster.node.handle import (
     REGISTRY_PORT,
     Node,
 )
-from tests.cluster.node.images import write_image
+from tests.cluster.node.images import Content, write_image
 from tests.cluster.pki import Authority
 
 _CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
@@ -28,12 +29,13 @@ _CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
 def start_containerd() -> None:
     (FOLDER / "debian").symlink_to(debian_root())
     # Point-to-point links give pods a network without iptables.
-    network = {"type": "ptp", "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"}}
+    addresses = {"type": "host-local", "subnet": "198.51.100.0/24", "routes": [{"dst": f"{ADDRESS}/32"}]}
+    network = {"type": "ptp", "ipam": addresses}
     _write_json("cni/10-test.conflist", {"cniVersion": "0.4.0", "name": "test", "plugins": [network]})
     containerd = Daemon(FOLDER, ["containerd", "--config", Path(__file__).with_name("containerd.toml")])
     containerd.wait_until(lambda: "containerd successfully booted" in containerd.log())
-    _import_image("k8s.io", "local.test/pause:1", ["sh", "-c", "trap exit TERM INT; sleep 2147483647 & wait"])
-    _import_image("k8s.io", Node.busybox_image, ["sh"])
+    import_image("k8s.io", "local.test/pause:1", ["sh", "-c", "trap exit TERM INT; sleep 2147483647 & wait"])
+    import_image("k8s.io", Node.busybox_image, ["sh"])
 
 
 def start_registry() -> None:
@@ -45,7 +47,7 @@ def start_registry() -> None:
     tls = {"certificate": str(cert_file), "key": str(key_file)}
     _serve_registry(REGISTRY_PORT, tls)
     _serve_registry(MUTUAL_TLS_PORT, {**tls, "clientcas": [str(REGISTRY_CA_FILE)]})
-    _import_image("seed", Node.private_image, ["sh"], "--no-unpack")
+    import_image("seed", Node.private_image, ["sh"], flags=["--no-unpack"])
     # The one way to give a CA that every version of ctr takes.
     hosts = FOLDER / "seed-hosts"
     (hosts / Node.registry).mkdir(parents=True)
@@ -68,6 +70,8 @@ def start_kubelet_and_scheduler(control_plane: ControlPlane) -> None:
         "kind": "KubeletConfiguration",
         "address": ADDRESS,
         "authentication": {"x509": {"clientCAFile": str(FOLDER / "kubelet-client-ca.crt")}},
+        "clusterDNS": [ADDRESS],
+        "clusterDomain": DOMAIN,
         "cgroupDriver": "cgroupfs",
         "failCgroupV1": False,
         "failSwapOn": False,
@@ -102,9 +106,11 @@ def _serve_registry(port: int, tls: Mapping[str, object]) -> None:
     registry.wait_until(lambda: "listening on" in registry.log())
 
 
-def _import_image(namespace: str, name: str, command: list[str], *flags: str) -> None:
+def import_image(
+    namespace: str, name: str, command: list[str], content: Content | None = None, flags: Sequence[str] = ()
+) -> None:
     archive = FOLDER / "image.tar"
-    write_image(archive, name, next(debian_root().glob("**/bin/busybox")), command)
+    write_image(archive, name, next(debian_root().glob("**/bin/busybox")), command, content or Content())
     _ctr(namespace, "images", "import", *flags, str(archive))
 
 

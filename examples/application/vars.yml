@@ -1,0 +1,58 @@
+---
+# A web application and its database, in two namespaces. In this folder, and with a Vault password for the backup:
+#   ansible-playbook operatorless.k8s.site -e @vars.yml -J --check --diff
+#   ansible-playbook operatorless.k8s.site -e @vars.yml -J
+# The cluster is kubectl's current one. It needs a default StorageClass.
+
+operatorless_auto_backup: true
+
+# Raise one of these to replace that value. Let a run succeed before you raise the first again.
+database_password_rotation: 0
+signing_key_rotation: 0
+
+generated_secrets_items:
+  - name: database
+    namespace: shop-db
+    create_namespace: true
+    fields:
+      username: {value: shop}
+      password: {generate: password, rotation: "{{ database_password_rotation }}"}
+      previous-password: {previous_of: password}
+
+  - name: database
+    namespace: shop
+    create_namespace: true
+    fields:
+      username: {from: {name: database, namespace: shop-db}}
+      password: {from: {name: database, namespace: shop-db}}
+      url: {format: "postgresql://${username}:${password:url}@database.shop-db.svc/shop"}
+
+  - name: signing
+    namespace: shop
+    fields:
+      signing.key: {generate: private_key, rotation: "{{ signing_key_rotation }}"}
+      signing.pub: {public_key_of: signing.key}
+
+  - name: admin
+    namespace: shop
+    fields:
+      password: {generate: password}
+      htpasswd: {htpasswd_of: password, user: admin}
+
+# Each is ready before the next is applied.
+workloads_items:
+  - name: database
+    namespace: shop-db
+    prune: true
+    src: [database/]
+
+  - name: database-password
+    namespace: shop-db
+    prune: true
+    src: [set-password.yml.j2]
+    template_vars: {rotation: "{{ database_password_rotation }}"}
+
+  - name: web
+    namespace: shop
+    prune: true
+    src: [web/]

@@ -1,0 +1,50 @@
+"""Images with the real programs of public ones, which the node has no network to pull."""
+
+import shutil
+from pathlib import Path
+
+from tests.cluster.binaries import conda_tool
+from tests.cluster.node.debian import debian_root
+from tests.cluster.node.images import Content
+from tests.cluster.node.services import import_image
+
+POSTGRESQL = "postgresql=17.10"
+
+_USERS = {"etc/passwd": "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n", "etc/group": "nogroup:x:65534:\n"}
+_START_POSTGRES = """
+export PGUSER=$POSTGRES_USER
+if [ ! -d "$PGDATA" ]; then
+  mkdir -m 700 "$PGDATA"
+  chown nobody "$PGDATA"
+  echo "$POSTGRES_PASSWORD" >/tmp/password
+  su nobody -pc 'initdb --no-sync --username="$PGUSER" --pwfile=/tmp/password --auth=scram-sha-256'
+  echo 'host all all all scram-sha-256' >>"$PGDATA/pg_hba.conf"
+  echo "CREATE DATABASE $POSTGRES_DB" | su nobody -pc 'postgres --single postgres'
+fi
+su nobody -pc 'exec postgres -h 0.0.0.0' &
+trap 'kill -INT $!; wait' TERM
+wait
+"""
+
+
+def add_postgres(name: str) -> None:
+    folder = conda_tool(POSTGRESQL).resolve()
+    programs = [folder / each for each in ("initdb", "pg_isready", "postgres", "psql")]
+    modules = [folder.parent / "lib" / each for each in ("dict_snowball.so", "plpgsql.so")]
+    share = folder.parent / "share"
+    data = [
+        *(each for each in share.iterdir() if each.is_file()),
+        *_files(share, "extension", "timezonesets", "tsearch_data"),
+    ]
+    import_image("k8s.io", name, ["sh", "-ec", _START_POSTGRES], Content([*programs, *modules], data, _USERS))
+
+
+def add_nginx(name: str) -> None:
+    """It has openssl too."""
+    programs = [debian_root() / "usr/sbin/nginx", Path(shutil.which("openssl") or "openssl")]
+    folders = dict.fromkeys(("var/lib/nginx/.keep", "var/log/nginx/.keep", "run/.keep"), "")
+    import_image("k8s.io", name, ["nginx"], Content(programs, [], {**_USERS, **folders}))
+
+
+def _files(root: Path, *folders: str) -> list[Path]:
+    return [path for folder in folders for path in (root / folder).rglob("*") if path.is_file()]

@@ -1,0 +1,124 @@
+"""examples/application, as it stands, with a real PostgreSQL and nginx."""
+
+import base64
+import json
+import shutil
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+import pytest
+
+from tests.cluster.node import Node
+from tests.cluster.node.handle import FOLDER
+from tests.cluster.node.stand_ins import add_nginx, add_postgres
+from tests.support.ansible import REPOSITORY
+from tests.support.kube import decoded
+from tests.support.leaks import assert_no_leak
+
+NAMESPACES = ("shop", "shop-db")
+ROTATED = ("-esigning_key_rotation=1", "-edatabase_password_rotation=1")
+
+
+class Shop:
+    def __init__(self, project, node):
+        self.project, self.node, self.outputs = project, node, []
+
+    def site(self, *arguments):
+        run = self.project.playbook("site", "--vault-password-file=password", "--diff", "-v", *arguments)
+        self.outputs.append(run.output)
+        return run
+
+    def all(self, kind):
+        found = json.loads(self.node.kubectl("get", kind, "--all-namespaces", "-ojson"))["items"]
+        named = {(each["metadata"]["namespace"], each["metadata"]["name"]): each for each in found}
+        return {"/".join(place): each for place, each in named.items() if place[0] in NAMESPACES}
+
+    def secrets(self):
+        return {name: decoded(secret) for name, secret in self.all("secrets").items()}
+
+    def revisions(self):
+        owners = [
+            each["metadata"]["ownerReferences"][0]["name"] for each in self.all("rs,controllerrevisions").values()
+        ]
+        return {name: owners.count(name) for name in owners}
+
+    def get(self, path, password=None):
+        address = self.all("endpoints")["shop/web"]["subsets"][0]["addresses"][0]["ip"]
+        login = {"Authorization": b"Basic " + base64.b64encode(f"admin:{password}".encode())} if password else {}
+        try:
+            with urlopen(Request(f"http://{address}:8080{path}", headers=login), timeout=10) as answer:
+                return answer.read().decode()
+        except HTTPError as error:
+            return error.code
+
+    def query(self, url, statement):
+        command = ["psql", "--tuples-only", f"--command={statement}", url]
+        return self.node.kubectl("exec", "-nshop", "deployment/worker", "--", *command, check=False).strip()
+
+    def offer_the_disk(self):
+        """Its data outlives the namespace, as that of a volume with the policy Retain does."""
+        spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}
+        spec["hostPath"] = {"path": str(FOLDER / "disk"), "type": "DirectoryOrCreate"}
+        volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"generateName": "disk-"}, "spec": spec}
+        self.node.kubectl("create", "-f-", stdin=json.dumps(volume))
+
+
+@pytest.fixture
+def shop(project):
+    node = Node.current()
+    add_postgres("docker.io/library/postgres:17")
+    add_nginx("docker.io/library/nginx:1.28")
+    shutil.copytree(REPOSITORY / "examples/application", project.folder, dirs_exist_ok=True)
+    project.write("password", "a Vault password")
+    project.environment["KUBECONFIG"] = str(node.kubeconfig)
+    yield Shop(project, node)
+    node.kubectl("delete", "namespaces", *NAMESPACES, "--wait=false")
+
+
+def test_it_installs_rotates_and_comes_back(shop):
+    shop.offer_the_disk()
+    shop.site("--check")
+    assert shop.all("secrets") == {}
+    shop.site()
+    first = shop.secrets()
+    assert shop.revisions() == {"database": 1, "web": 1, "worker": 1}
+    assert {
+        status["restartCount"] for pod in shop.all("pods").values() for status in pod["status"]["containerStatuses"]
+    } == {0}
+    assert [
+        each["message"] for each in shop.all("events").values() if each["reason"] in ("Failed", "FailedMount")
+    ] == []
+    assert shop.get("/signing.pub") == first["shop/signing"]["signing.pub"]
+    assert shop.get("/admin", first["shop/admin"]["password"]) == "You are the admin.\n"
+    assert shop.get("/admin", "a guess") == 401
+    assert shop.query(first["shop/database"]["url"], "CREATE TABLE orders AS SELECT 42") == "SELECT 1"
+
+    shop.site(ROTATED[0])
+    assert shop.revisions() == {"database": 1, "web": 2, "worker": 1}
+    assert (
+        shop.get("/signing.pub")
+        == shop.secrets()["shop/signing"]["signing.pub"]
+        != first["shop/signing"]["signing.pub"]
+    )
+
+    shop.project.write("web/web.yml", (shop.project.folder / "web/web.yml").read_text().replace("Welcome", "Back"))
+    shop.site(ROTATED[0])
+    assert (shop.revisions(), shop.get("/")) == ({"database": 1, "web": 3, "worker": 1}, "Back to the shop.\n")
+
+    shop.site(*ROTATED)
+    rotated = shop.secrets()
+    assert shop.revisions() == {"database": 2, "web": 3, "worker": 2}
+    assert [shop.query(each["shop/database"]["url"], "TABLE orders") for each in (first, rotated)] == ["", "42"]
+    assert shop.site(*ROTATED).recap()["changed"] == 0
+
+    shop.node.kubectl("delete", "namespaces", *NAMESPACES)
+    shop.offer_the_disk()
+    shop.site(*ROTATED)
+    assert shop.secrets() == rotated
+    assert shop.query(rotated["shop/database"]["url"], "TABLE orders") == "42"
+
+    values = [each[name][key] for each in (first, rotated) for name, key in SECRET_VALUES]
+    assert_no_leak("".join(shop.outputs), [*values, first["shop/admin"]["htpasswd"].rpartition("$")[2]])
+
+
+SECRET_VALUES = (("shop/database", "password"), ("shop/admin", "password"), ("shop/signing", "signing.key"))

@@ -1,0 +1,19 @@
+"""Cuts a run off at each of its writes in turn, as a kill would."""
+
+from tests.cluster.fault_proxy import Fault
+
+
+def cut_off_at_each_write(proxy, attempt):
+    """Call `attempt` until it needs no write. Its first write lands unheard, and nothing after it. Yield after each."""
+
+    def has_written(request):
+        return any(each.is_write for each in proxy.requests[: request.index])
+
+    while True:
+        proxy.reset()
+        proxy.inject(Fault.RESET_BEFORE, at=has_written, times=None)
+        proxy.inject(Fault.RESET_AFTER, at=lambda request: request.is_write)
+        attempt(kubeconfig=proxy.kubeconfig, retry_timeout=0)
+        if not proxy.fired:
+            return
+        yield
