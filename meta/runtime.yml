@@ -5,6 +5,7 @@ action_groups:
     - agent_token
     - backing_resources
     - backup_secrets
+    - certificate_authority
     - generated_secret
     - kubeconfig_secret
     - list_secrets

@@ -28,6 +28,8 @@ options:
   registries:
     description:
       - Maps each registry's C(HOST) or C(HOST:PORT) to its CA certificates, as PEM text.
+      - "In the place of that text, C({ca_from: NAMESPACE/NAME}) follows a CA of
+        M(operatorless.k8s.certificate_authority), through its rotations too."
       - Without it, O(config_map) is someone else's, with C(..) for the colon in its keys.
     type: dict
   config_map:

@@ -17,6 +17,10 @@ class Job(NamedTuple):
 JOBS = {
     "node_key_secret": Job({"name": "app"}, {"name": "app", "replicas": 2, "labels": {"new": "label"}}),
     "agent_token": Job({"name": "app"}, {"name": "app", "labels": {"new": "label"}}),
+    "certificate_authority": Job(
+        {"name": "app", "certificates": [{"name": "web", "services": ["web"]}]},
+        {"name": "app", "certificates": [{"name": "web", "services": ["web", "www"]}], "labels": {"new": "label"}},
+    ),
     "generated_secret": Job(
         {"name": "app", "fields": {"first": _PASSWORD}},
         {"name": "app", "fields": {"first": _PASSWORD, "second": _PASSWORD}},

@@ -7,14 +7,19 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 
 from tests.cluster.loopback_server import LOOPBACK, LoopbackServer
+from tests.cluster.pki import Identity
 from tests.cluster.waiting import wait_until
+from tests.support.objects import manifest
 
 _PROBE = "webhook-probe"
 
 
 @contextmanager
-def admission_webhook(kube, answer):
-    """`answer` gets each written object, and returns a JSON patch, a tuple of warnings, or a refusal's Status."""
+def admission_webhook(kube, answer, *, served=None, register=None):
+    """`answer` gets each written object, and returns a JSON patch, a tuple of warnings, or a refusal's Status.
+
+    `served` is the data of a TLS Secret to serve, and `register` then creates the configuration.
+    """
     seen_probe = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -40,9 +45,11 @@ def admission_webhook(kube, answer):
             Handler(client, (LOOPBACK, 0), None)
 
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    kube.plane.authority.issue("webhook", hosts=[LOOPBACK]).load_into(tls)
+    own = kube.plane.authority.issue("webhook", hosts=[LOOPBACK])
+    (Identity(served["tls.crt"], served["tls.key"]) if served else own).load_into(tls)
     server = LoopbackServer(serve)
-    kube.create("MutatingWebhookConfiguration", kube.namespace, webhooks=[_webhook(kube, server.port)])
+    kind, version = "MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1"
+    (register or kube.add)(manifest(kind, kube.namespace, version, webhooks=[_webhook(kube, server.port)]))
     try:
         wait_until(is_called, "the webhook to be called")
         yield

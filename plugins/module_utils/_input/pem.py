@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections.abc import Iterable
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._failure import Failure
 from .._libraries import require
@@ -24,24 +25,21 @@ def clean_certificates(content: bytes | str) -> str:
     blocks = _blocks(content)
     if any("PRIVATE KEY" in label for label, _ in blocks):
         raise Failure("it holds a private key; give only certificates")
-    return _as_pem(_certificates(blocks))
+    return as_pem(_certificates(blocks))
 
 
 def clean_key_pair(certificate: bytes, key: bytes) -> tuple[str, str]:
     """Return the chain and its private key in canonical form, after checking that they belong together."""
-    chain = _certificates(_blocks(certificate))
-    keys = [(label, body) for label, body in _blocks(key) if "PRIVATE KEY" in label]
-    if len(keys) != 1:
-        raise Failure(f"the key must be one PEM private key, not {len(keys)}")
-    label, body = keys[0]
-    _check_key_matches(body, chain[0])
+    chain = certificates(certificate)
+    check_key_pair(chain[0], key)
+    label, body = _private_key(key)
     lines = textwrap.wrap(to_base64(from_base64(body)), 64)
-    return _as_pem(chain), "\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----", ""])
+    return as_pem(chain), "\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----", ""])
 
 
-def validity(certificates: str) -> list[tuple[datetime, datetime]]:
+def validity(chain: str) -> list[tuple[datetime, datetime]]:
     """Return when each certificate starts and stops being valid."""
-    return [(each.not_valid_before_utc, each.not_valid_after_utc) for each in _certificates(_blocks(certificates))]
+    return [(each.not_valid_before_utc, each.not_valid_after_utc) for each in certificates(chain)]
 
 
 def contents(content: bytes) -> list[str]:
@@ -49,10 +47,30 @@ def contents(content: bytes) -> list[str]:
     return ["".join(body.split()) for label, body in _blocks(content) if label.endswith(("CERTIFICATE", "PRIVATE KEY"))]
 
 
-def _check_key_matches(key_body: str, certificate: x509.Certificate) -> None:
+def certificates(content: bytes | str) -> list[x509.Certificate]:
+    return _certificates(_blocks(content))
+
+
+def extension(certificate: x509.Certificate, kind: type[x509.ExtensionType]) -> Any:
+    """Return the value of the extension, or None."""
+    try:
+        return next((each.value for each in certificate.extensions if isinstance(each.value, kind)), None)
+    except ValueError:
+        raise Failure("a certificate has a damaged extension; issue it again") from None
+
+
+def is_authority(certificate: x509.Certificate) -> bool:
+    from cryptography import x509
+
+    constraints = extension(certificate, x509.BasicConstraints)
+    return bool(constraints and constraints.ca)
+
+
+def check_key_pair(certificate: x509.Certificate, key: bytes) -> None:
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.serialization import load_der_private_key
 
+    _, key_body = _private_key(key)
     try:
         # Only the public half is used, and testing an RSA key's primes takes longer than the rest of the task.
         private = load_der_private_key(from_base64(key_body), None, unsafe_skip_rsa_key_validation=True)
@@ -63,10 +81,17 @@ def _check_key_matches(key_body: str, certificate: x509.Certificate) -> None:
         raise Failure("the private key does not match the certificate; give the key that it was issued for")
 
 
-def _as_pem(certificates: list[x509.Certificate]) -> str:
+def as_pem(chain: Iterable[x509.Certificate]) -> str:
     from cryptography.hazmat.primitives.serialization import Encoding
 
-    return "".join(certificate.public_bytes(Encoding.PEM).decode() for certificate in certificates)
+    return "".join(certificate.public_bytes(Encoding.PEM).decode() for certificate in chain)
+
+
+def _private_key(content: bytes) -> tuple[str, str]:
+    keys = [(label, body) for label, body in _blocks(content) if "PRIVATE KEY" in label]
+    if len(keys) != 1:
+        raise Failure(f"the key must be one PEM private key, not {len(keys)}")
+    return keys[0]
 
 
 def _blocks(content: bytes | str) -> list[tuple[str, str]]:
@@ -84,12 +109,12 @@ def _blocks(content: bytes | str) -> list[tuple[str, str]]:
 def _certificates(blocks: list[tuple[str, str]]) -> list[x509.Certificate]:
     from cryptography import x509
 
-    certificates = []
+    found = []
     for number, body in enumerate((body for label, body in blocks if label == "CERTIFICATE"), start=1):
         try:
-            certificates.append(x509.load_der_x509_certificate(from_base64(body)))
+            found.append(x509.load_der_x509_certificate(from_base64(body)))
         except (Failure, ValueError, x509.InvalidVersion):
             raise Failure(f"certificate {number} is damaged; copy it again from its source") from None
-    if not certificates:
+    if not found:
         raise Failure("it holds no PEM certificate; give the text, which begins with -----BEGIN CERTIFICATE-----")
-    return certificates
+    return found

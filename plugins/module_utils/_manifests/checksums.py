@@ -69,7 +69,7 @@ class Checksums:
             return NOT_YET_KNOWN
         if ref.resource == SECRET:
             return secret_checksum(live, self._set.consumed_of(live)) or NOT_YET_KNOWN
-        return digest([dig(live, section) or {} for section in _DATA])
+        return config_map_checksum(live)
 
     def _would_get_new_data(self, ref: Ref) -> bool:
         return any(
@@ -88,6 +88,10 @@ class Checksums:
         if not self._task.check_mode:
             raise Failure(f"{problem}; create that first, or make the reference optional")
         self._task.report.warn(f"{workload}: {problem}; check mode assumes that it will be there")
+
+
+def config_map_checksum(config_map: Object) -> str:
+    return digest([dig(config_map, section) or {} for section in _DATA])
 
 
 def _rolls(ref: Ref) -> bool:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from .._failure import Failure, about
 from .._input import names
 from .._input.text import encode, from_base64, to_base64
+from .._objects.fieldsets import Path
 from .._objects.metadata import BOOKKEEPING, MANAGED_BY, MANAGER, content_of, dig, with_metadata
-from .._objects.resources import BUILT_IN, Object
+from .._objects.resources import BUILT_IN, Object, Ref
 from .manifest_set import MARK_PREFIXES, PART_OF
 
 RBAC = "rbac.authorization.k8s.io"
 
 # The second is a line break, which scaffolding tools leave for a CA injector to replace.
 _NO_CA = ("", "Cg==")
+
+# Given a way to get each CA's bundle, returns the values of a manifest that follow from them.
+Fill = Callable[[Callable[[Ref], str]], Mapping[Path, str]]
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Manifest:
     # Whoever made the object, the set may delete it.
     is_always_own: bool = False
     owns_whole_spec: bool = False
+    # Its values stay out of the set's hash, so that a CA's rotation can renew them.
+    fill: Fill | None = None
 
 
 def is_bookkeeping(key: str) -> bool:

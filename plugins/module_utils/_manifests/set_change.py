@@ -26,6 +26,8 @@ class SetChange(Change):
         # False where a dry run would be judged by a CRD that check mode has not really written.
         self.can_dry_run = can_dry_run
         self.manifest_set = manifest_set
+        # Only then must it be as it was read. Other objects change too often for that precondition.
+        self.depends_on_reads = ref.resource == SECRET
 
     def deletion(self, act: Act, live: Object, declared: Object | None, *, is_borrowed: bool) -> Threat:
         """Describe deleting the object. Of a Secret's keys, the set may lose those that its manifests have given."""
@@ -86,8 +88,7 @@ class SetChange(Change):
 
         if self.task.check_mode and not self.can_dry_run:
             return predict()
-        # A Secret's desired form depends on what was read. Other kinds change too often for that precondition.
-        fields = ("uid", "resourceVersion") if self.ref.resource == SECRET else ("uid",)
+        fields = ("uid", "resourceVersion") if self.depends_on_reads else ("uid",)
         body = {**desired, "metadata": {**desired["metadata"], **{field: live["metadata"][field] for field in fields}}}
         after = self.write(lambda dry_run: self.api.apply(self.ref, body, manager, dry_run=dry_run), predict)
         self.changed |= content_of(after) != content_of(live) or owned_by(after, manager) != owned_by(live, manager)

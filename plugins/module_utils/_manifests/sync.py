@@ -25,6 +25,7 @@ from .remove.prune import ApplySetParent, applyset_id, parent_of
 from .remove.remove import Leaver, remove_objects
 from .stages import WEBHOOK_KINDS, stage_of
 from .targets import Target
+from .trust import Trust
 from .webhooks import wait_for_servers
 
 
@@ -106,6 +107,7 @@ class _Stages:
         self._set = manifest_set
         self._runs = runs
         self._checksums = Checksums(task, manifest_set)
+        self._trust = Trust(task)
         self._outcomes: dict[Ref, Outcome] = {}
         self._changed_crds: set[str] = set()
 
@@ -152,8 +154,12 @@ class _Stages:
         if not target.is_served:
             task.report.warn(f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will")
         has_changed_crd = f"{ref.resource.plural}.{ref.resource.group}" in self._changed_crds
-        target = target._replace(checksums=self._checksums.for_pods_of(target, live))
-        change = Apply(task, self._set, target, live, can_dry_run=target.is_served and not has_changed_crd)
+        filled = target.manifest.fill(self._trust) if target.manifest.fill else {}
+        target = target._replace(checksums=self._checksums.for_pods_of(target, live), filled=filled)
+        # The server would refuse check mode's placeholder in the place of a CRD's real bundle.
+        is_made_up = bool(filled and live and self._trust.has_assumed)
+        can_dry_run = target.is_served and not (has_changed_crd or is_made_up)
+        change = Apply(task, self._set, target, live, can_dry_run=can_dry_run)
         if ref.resource.kind in WEBHOOK_KINDS and not change.is_settled():
             wait_for_servers(task, target.manifest.body, self._outcomes, self._set.timeout)
         return [change]

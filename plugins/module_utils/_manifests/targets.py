@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from .._failure import Failure, about
 from .._input import names
+from .._objects.fieldsets import Path
 from .._objects.metadata import dig
 from .._objects.resources import CRD, Object, Ref, Resource
 from .._task.context import Task
@@ -18,6 +19,7 @@ from .._write.read import in_parallel
 from .apply.autoscaling import scale_targets
 from .manifest import Manifest, normalize
 from .site import Identities
+from .trust import ca_bundle_fill
 
 # Discovery lags a little behind a CRD that an earlier task has just made.
 _DISCOVERY_RETRY_SECONDS = (0.5, 1.5)
@@ -31,6 +33,8 @@ class Target(NamedTuple):
     is_autoscaled: bool = False
     # The annotations that `restart_on_change` adds to its pod template.
     checksums: Mapping[str, str] = {}
+    # The values of its manifest's `fill`.
+    filled: Mapping[Path, str] = {}
 
 
 def normalized(manifests: Iterable[Manifest], report: Report) -> list[Manifest]:
@@ -38,7 +42,8 @@ def normalized(manifests: Iterable[Manifest], report: Report) -> list[Manifest]:
     sound = []
     for manifest in manifests:
         try:
-            sound.append(replace(manifest, body=normalize(manifest.body)))
+            body = normalize(manifest.body)
+            sound.append(replace(manifest, body=body, fill=manifest.fill or ca_bundle_fill(body)))
         except Failure as failure:
             report.fail(f"{manifest.origin}: {failure}" if manifest.origin else failure)
     return sound

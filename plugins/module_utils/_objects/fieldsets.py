@@ -7,7 +7,7 @@ is a leaf: a scalar, or a list or map that is owned whole. A path is the steps f
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -82,6 +82,27 @@ def value_at(value: Any, path: Path) -> Any:
     return value
 
 
+def has_values(obj: Any, values: Mapping[Path, Any]) -> bool:
+    return all(value_at(obj, path) == value for path, value in values.items())
+
+
+def with_values(obj: Any, values: Mapping[Path, Any]) -> Any:
+    """Return `obj` with these values. Missing fields are added on the way, but no list's items."""
+    for path, value in values.items():
+        obj = _with_value(obj, path, value)
+    return obj
+
+
+def extracted(value: Any, fields: FieldSet) -> Any:
+    """Return the part of `value` that `fields` covers."""
+    if fields and isinstance(value, dict):
+        return {key: extracted(item, fields[f"f:{key}"]) for key, item in value.items() if f"f:{key}" in fields}
+    if fields and isinstance(value, list):
+        steps = (next((step for step in fields if matches(item, step)), None) for item in value)
+        return [extracted(item, fields[step]) for item, step in zip(value, steps) if step]
+    return value
+
+
 def step_for(item: Any, *fieldsets: FieldSet) -> str | None:
     """Return the step that stands for this item of a keyed list."""
     return next(
@@ -102,6 +123,17 @@ def describe(paths: Iterable[Path], most: int = 20) -> str:
     """Return the paths for a message, as in `spec.containers[main].image, spec.ports[80/TCP]`."""
     texts = sorted("".join(map(_describe_step, path)).lstrip(".") for path in paths)
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def _with_value(node: Any, path: Path, value: Any) -> Any:
+    if not path:
+        return value
+    step, rest = path[0], path[1:]
+    if step.startswith("f:") and isinstance(node or {}, dict):
+        return {**(node or {}), step[2:]: _with_value((node or {}).get(step[2:]), rest, value)}
+    if isinstance(node, list):
+        return [_with_value(item, rest, value) if matches(item, step) else item for item in node]
+    return node
 
 
 def _describe_step(step: str) -> str:

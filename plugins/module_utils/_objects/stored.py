@@ -63,9 +63,12 @@ class Stored:
 
     def was_generated(self, key: str) -> bool:
         """Say whether the value is one that we generated, and that nobody has edited since."""
+        return self.is_ours(key) and key in self.write_once_keys - self.adopted_keys
+
+    def is_ours(self, key: str) -> bool:
+        """Say whether we were the last to write the value."""
         ours = [entry.get("fieldsV1") for entry in entries_of(self.live) if entry["manager"] == MANAGER]
-        is_last_written_by_us = any(dig(fields, "f:data", f"f:{key}") is not None for fields in ours)
-        return is_last_written_by_us and key in self.write_once_keys - self.adopted_keys
+        return any(dig(fields, "f:data", f"f:{key}") is not None for fields in ours)
 
 
 def read_json_annotation(obj: Object | None, key: str, value_type: type) -> dict[str, Any]:

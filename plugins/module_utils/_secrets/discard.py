@@ -18,12 +18,12 @@ OwnKeys = Callable[[Stored], Collection[str]]
 def discard(task: Task, name: str, keeper: str, own_keys: OwnKeys) -> None:
     """Delete a Secret that holds nothing but `own_keys`, or end the task."""
     ref = SECRET.named(names.NAME.check(name, "the Secret's name"), task.namespace)
-    run_or_stop(task, _Discard(task, ref, keeper, own_keys))
+    run_or_stop(task, Discard(task, ref, read(task, ref), keeper, own_keys))
 
 
-class _Discard(Removal):
-    def __init__(self, task: Task, ref: Ref, keeper: str, own_keys: OwnKeys) -> None:
-        super().__init__(task, ref, read(task, ref))
+class Discard(Removal):
+    def __init__(self, task: Task, ref: Ref, live: Object | None, keeper: str, own_keys: OwnKeys) -> None:
+        super().__init__(task, ref, live)
         self._keeper = keeper
         self._own_keys = own_keys
 

@@ -26,14 +26,14 @@ from .values import (
     adopted_annotation,
     generated_at_annotation,
     may_replace,
-    rotates_foreign_value,
+    replaces_foreign_value,
     rotations_annotation,
 )
 
 
 @dataclass(frozen=True)
 class KeptSecret:
-    """A Secret in the task's namespace.
+    """A Secret in the task's namespace, or for `keep_each` perhaps in another `namespace`.
 
     `fields` may be a function of what is stored. It is called again after each lost race, and may raise Failure.
     `owned` is True to be controlled by the task's owner, False to have no owner, and None to leave that alone.
@@ -51,6 +51,7 @@ class KeptSecret:
     may_change_type: bool = False
     keeper: str = ""
     copied_from: Sequence[Ref] = ()
+    namespace: str = ""
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,8 @@ class _Keep(Edit):
     """Gives one Secret the values of its fields."""
 
     def __init__(self, task: Task, secret: KeptSecret, live: Object | None) -> None:
-        super().__init__(task, SECRET.named(secret.name, task.namespace), live, secret.labels, owned=secret.owned)
+        ref = SECRET.named(secret.name, secret.namespace or task.namespace)
+        super().__init__(task, ref, live, secret.labels, owned=secret.owned)
         self._secret = secret
         # Made once for all attempts, so that a write whose reply was lost can be recognised.
         self._made: dict[str, bytes] = {}
@@ -133,12 +135,12 @@ class _Keep(Edit):
         )
 
     def prepare(self, live: Object, draft: Object) -> None:
-        """Save the values that a rotation is about to replace, unless they are ours to throw away."""
+        """Save the values that are about to be replaced, unless they are ours to throw away."""
         stored, data = Stored(live), secret_data(draft)
         foreign = {
             key: stored.data[key]
             for key, wanted in self._fields(stored).items()
-            if rotates_foreign_value(stored, key, wanted) and data.get(key) != stored.data[key]
+            if replaces_foreign_value(stored, key, wanted) and data.get(key) != stored.data[key]
         }
         if foreign:
             save_replaced(self.task, self.ref, foreign)

@@ -13,20 +13,37 @@ _OPENSSH_HEADER = b"-----BEGIN OPENSSH PRIVATE KEY-----"
 
 def new_private_key(algorithm: str, *, for_ssh: bool) -> bytes:
     """Return an unencrypted key in OpenSSH's format, or else as PKCS#8 PEM."""
+    key = new_key(algorithm)
+    return _serialized(key, "OpenSSH") if for_ssh else as_pkcs8(key)
+
+
+def new_key(algorithm: str) -> Any:
     with needed("cryptography", "to generate keys"):
         from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
-        from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
     family, _, size = algorithm.partition("-")
-    key: Any
     if family == "rsa":
-        key = rsa.generate_private_key(public_exponent=65537, key_size=int(size))
-    elif family == "ecdsa":
-        key = ec.generate_private_key(ec.SECP256R1() if size == "p256" else ec.SECP384R1())
-    else:
-        key = ed25519.Ed25519PrivateKey.generate()
-    form = PrivateFormat.OpenSSH if for_ssh else PrivateFormat.PKCS8
-    return bytes(key.private_bytes(Encoding.PEM, form, NoEncryption()))
+        return rsa.generate_private_key(public_exponent=65537, key_size=int(size))
+    if family == "ecdsa":
+        return ec.generate_private_key(ec.SECP256R1() if size == "p256" else ec.SECP384R1())
+    return ed25519.Ed25519PrivateKey.generate()
+
+
+def as_pkcs8(key: Any) -> bytes:
+    return _serialized(key, "PKCS8")
+
+
+def algorithm_of(public: Any) -> str:
+    """Name a public key's algorithm in the manner of ALGORITHMS. Empty for a kind that has no such name."""
+    from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
+
+    if isinstance(public, rsa.RSAPublicKey):
+        return f"rsa-{public.key_size}"
+    if isinstance(public, ec.EllipticCurvePublicKey):
+        return f"ecdsa-{public.curve.name.removeprefix('sec').removesuffix('r1')}"
+    if isinstance(public, ed448.Ed448PublicKey):
+        return "ed448"
+    return "ed25519" if isinstance(public, ed25519.Ed25519PublicKey) else ""
 
 
 def public_key(private_key: bytes, *, for_ssh: bool) -> bytes:
@@ -49,3 +66,9 @@ def public_key(private_key: bytes, *, for_ssh: bool) -> bytes:
         return bytes(key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
     except (TypeError, ValueError, UnsupportedAlgorithm):
         raise Failure("the key that it names does not hold an unencrypted private key") from None
+
+
+def _serialized(key: Any, form: str) -> bytes:
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    return bytes(key.private_bytes(Encoding.PEM, getattr(PrivateFormat, form), NoEncryption()))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from .._failure import Failure, about
 from .._input import names
 from .._input.text import to_base64
-from .._objects.metadata import DOMAIN, MANAGER, dig, is_being_deleted, secret_data
+from .._objects.metadata import DOMAIN, MANAGED_BY, MANAGER, dig, is_being_deleted, secret_data
 from .._objects.resources import BUILT_IN, SECRET, Object, Ref
 from .._objects.stored import json_annotation
 from .._task.context import Task
@@ -59,8 +59,8 @@ def read_consumers(task: Task, workloads: Sequence[Mapping[str, str]]) -> dict[R
     """
     if not workloads:
         return {}
-    consumers = {}
-    for ref, live in sorted(read_all(task, workload_refs(workloads, task.namespace)).items()):
+    consumers, refs = {}, workload_refs(workloads, task.namespace)
+    for ref, live in sorted(read_all(task, refs, f"{MANAGED_BY}={MANAGER}").items()):
         if live is None:
             task.report.warn(
                 f"{ref} does not exist, so it was not restarted; if it should exist, check its name in restart"
@@ -76,9 +76,17 @@ def restart_consumers(task: Task, kept: Kept, consumed: Consumed, consumers: Map
     """Keep the Secret's checksum in the workloads' pod templates, and return it."""
     values = consumed(kept.data)
     checksum = None if values is None else secret_checksum(kept.live, values)
-    if consumers:
-        restarts = [_Restart(task, ref, live, kept.ref, consumed, checksum) for ref, live in consumers.items()]
-        task.report.record(run_all(restarts))
+    key = checksum_key(kept.ref)
+
+    def read_again() -> dict[str, str]:
+        secret = task.api.get(kept.ref)
+        present = consumed(secret_data(secret))
+        if secret is None or present is None:
+            raise Failure(f"{kept.ref} lost its value during the run; run again")
+        return {key: secret_checksum(secret, present) or NOT_YET_KNOWN}
+
+    checksums = {key: checksum or NOT_YET_KNOWN}
+    task.report.record(run_all([Restart(task, ref, live, checksums, read_again) for ref, live in consumers.items()]))
     return checksum
 
 
@@ -89,40 +97,38 @@ def secret_checksum(secret: Object, values: Mapping[str, bytes]) -> str | None:
     return hmac.new(uid.encode(), message.encode(), hashlib.sha256).hexdigest() if uid else None
 
 
-class _Restart(Change):
-    """Puts a Secret's checksum into one workload's pod template."""
+class Restart(Change):
+    """Puts checksums into one workload's pod template.
+
+    `read_again` is called after each read of the workload, so that no slow run puts back an older checksum.
+    """
 
     def __init__(
-        self, task: Task, ref: Ref, live: Object, secret: Ref, consumed: Consumed, checksum: str | None
+        self,
+        task: Task,
+        ref: Ref,
+        live: Object,
+        checksums: Mapping[str, str],
+        read_again: Callable[[], Mapping[str, str]],
     ) -> None:
         super().__init__(task, ref, live)
-        self._secret = secret
-        self._consumed = consumed
-        self._checksum = checksum or NOT_YET_KNOWN
-        self._key = checksum_key(secret)
+        self._checksums = checksums
+        self._read_again = read_again
 
     def is_needed(self, live: Object | None) -> bool:
-        current = pod_annotations(live).get(self._key)
-        return live is not None and not is_being_deleted(live) and current != self._checksum
+        has_them = self._checksums.items() <= pod_annotations(live).items()
+        return live is not None and not is_being_deleted(live) and not has_them
 
     def carry_out(self, live: Object | None) -> Object | None:
         if not self.task.check_mode:
-            self._refresh_checksum()
+            self._checksums = self._read_again()
         if live is None or not self.is_needed(live):
             return live
         check_may_change(self.task, self.ref, live)
-        patch = {"spec": {"template": {"metadata": {"annotations": {self._key: self._checksum}}}}}
+        patch = {"spec": {"template": {"metadata": {"annotations": self._checksums}}}}
         after = self.write(
             lambda dry_run: self.api.patch(self.ref, live, patch, f"{MANAGER}-restart", dry_run=dry_run),
-            lambda: with_pod_annotations(live, {self._key: self._checksum}),
+            lambda: with_pod_annotations(live, self._checksums),
         )
         self.changed = True
         return after
-
-    def _refresh_checksum(self) -> None:
-        """Read the Secret again, after the workload, so that a slow run cannot put back an older value's checksum."""
-        secret = self.api.get(self._secret)
-        values = self._consumed(secret_data(secret))
-        if secret is None or values is None:
-            raise Failure(f"{self._secret} lost its value during the run; run again")
-        self._checksum = secret_checksum(secret, values) or NOT_YET_KNOWN

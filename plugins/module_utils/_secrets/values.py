@@ -30,6 +30,8 @@ class Given:
     value: bytes = field(repr=False)
     overrides: bool = False
     rotation: int = 0
+    # Whether the value that it replaces is someone else's, and is to be saved first.
+    saves_old: bool = False
 
 
 # None removes the key.
@@ -44,8 +46,10 @@ def may_replace(stored: Stored, key: str, wanted: Generated | Given | None) -> b
     return is_unprotected or _is_rotated(stored, key, wanted)
 
 
-def rotates_foreign_value(stored: Stored, key: str, wanted: Generated | Given | None) -> bool:
-    """Say whether a rotation replaces a value that we neither generated nor were given."""
+def replaces_foreign_value(stored: Stored, key: str, wanted: Generated | Given | None) -> bool:
+    """Say whether `wanted` replaces a value that we neither generated nor were given."""
+    if isinstance(wanted, Given) and wanted.saves_old:
+        return _is_set(stored, key, wanted)
     if wanted is None or not (_is_set(stored, key, wanted) and _is_rotated(stored, key, wanted)):
         return False
     follows_the_task = isinstance(wanted, Given) and key in stored.given_keys

@@ -6,6 +6,7 @@ from ..._failure import Failure, about
 from ..._objects.metadata import annotations_of, secret_data
 from ..._objects.resources import Ref
 from ..._objects.stored import KEEPER, KEEPERS_KEYS
+from ..._secrets.authority import is_authority_key
 from ..._task.context import Seen, Task
 from ..._task.report import NOT_YET_KNOWN
 from ..._write.read import is_future_input
@@ -24,6 +25,8 @@ def copied_value(task: Task, source: Source, present: bytes | None) -> tuple[byt
             seen = _read(task, source.secret)
         if what := _NEVER_COPIED.get(seen.keeper) or _NEVER_COPIED.get(KEEPERS_KEYS.get(source.key, "")):
             raise Failure(f"it holds {what}, which is never copied")
+        if is_authority_key(seen.data, source.key):
+            raise Failure("it holds a CA's key, which is never copied")
         if source.key in seen.data:
             return seen.data[source.key], source.key not in seen.unknown_keys
         problem = f"has no key {source.key}" if seen.exists else "does not exist"

@@ -10,26 +10,41 @@ from typing import Any
 from ..._failure import Failure, about
 from ..._input import addresses, names, pem
 from ..._objects.resources import Object
+from ..._secrets.authority import authority_named
 
 _CHECKSUM = "operatorless.k8s/certificates"
 _VOLUME = "certificates"
+_POD = ("f:spec", "f:template", "f:spec")
+CONFIG_MAP_SOURCE = (*_POD, "f:volumes", f'k:{{"name":"{_VOLUME}"}}', "f:configMap")
+DIGEST_PATHS = (
+    ("f:spec", "f:template", "f:metadata", "f:annotations", f"f:{_CHECKSUM}"),
+    (*_POD, "f:containers", 'k:{"name":"node-ca"}', "f:env", 'k:{"name":"DIGEST"}', "f:value"),
+)
 _PROBE = (
     "for try in 1 2 3; do test -e /state/problems || sleep 1; done; cat /state/problems && test ! -s /state/problems"
 )
 
 
-def config_map_data(registries: Mapping[str, object]) -> dict[str, str]:
-    """Return the CAs under OpenShift's keys, in which `..` stands for the colon."""
-    data = {}
-    for spelling, certificates in registries.items():
+def config_map_data(registries: Mapping[str, object]) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the CAs under OpenShift's keys, in which `..` stands for the colon, and again those that are `ca_from`.
+
+    Such a one is given as NAMESPACE/NAME.
+    """
+    data, authorities = {}, {}
+    for spelling, given in registries.items():
         registry = addresses.registry(spelling)
+        key = registry.replace(":", "..")
         with about(f"the CA of {registry}"):
-            if registry.replace(":", "..") in data:
+            if key in data:
                 raise Failure("it is given twice; keep one")
-            if not isinstance(certificates, str):
-                raise Failure("it must be PEM text")
-            data[registry.replace(":", "..")] = pem.clean_certificates(certificates)
-    return data
+            if isinstance(given, str):
+                data[key] = pem.clean_certificates(given)
+            elif isinstance(given, dict) and given.keys() == {"ca_from"}:
+                ref = authority_named(given["ca_from"], "ca_from")
+                data[key] = authorities[key] = f"{ref.namespace}/{ref.name}"
+            else:
+                raise Failure("it must be PEM text, or {ca_from: NAMESPACE/NAME}")
+    return data, authorities
 
 
 def digest(data: Mapping[str, str]) -> str:

@@ -18,6 +18,7 @@ from ..._write.namespace import ensure_namespace
 from ..._write.read import is_future_input, read, read_all
 from .. import options
 from ..job import Footprint
+from .following import following, rolling
 from .node_warnings import warn_of_nodes
 from .objects import config_map_data, daemon_set_spec, withdrawing
 
@@ -27,7 +28,7 @@ _ALLOWS_HOST_PATH = {"pod-security.kubernetes.io/enforce": "privileged"}
 def check(params: Params) -> Footprint:
     ref, config_map = _refs(params)
     if params["state"] == "present":
-        daemon_set_spec(params, config_map_data(params["registries"] or {}))
+        daemon_set_spec(params, config_map_data(params["registries"] or {})[0])
     account = SERVICE_ACCOUNT.named(ref.name, ref.namespace)
     if params["registries"] is None:
         return Footprint([ref, account], uses=[config_map])
@@ -51,10 +52,12 @@ def run(params: Params, task: Task) -> None:
 
 def _install(params: Params, task: Task, manifest_set: ManifestSet, ref: Ref, config_map: Ref) -> Object | None:
     is_ours = params["registries"] is not None
-    data = config_map_data(params["registries"]) if is_ours else _foreign_data(task, config_map)
+    data, authorities = config_map_data(params["registries"]) if is_ours else (_foreign_data(task, config_map), {})
     daemon_set = _daemon_set(ref, daemon_set_spec(params, data))
     account = Manifest(SERVICE_ACCOUNT.named(ref.name, ref.namespace).blank())
     certificates = [Manifest({**config_map.blank(), "data": data})] if is_ours else []
+    if authorities:
+        certificates, daemon_set = [following(certificates[0], authorities)], rolling(daemon_set, data, authorities)
 
     ensure_namespace(task, _ALLOWS_HOST_PATH)
     outcomes = [each for each in _apply(task, manifest_set, account, *certificates, daemon_set) if each.ref == ref]

@@ -20,6 +20,7 @@ from ..manifest import RBAC
 from ..manifest_set import PART_OF, ManifestSet
 from ..set_change import SetChange
 from ..targets import Target
+from ..trust import Trust
 from .autoscaling import may_have_autoscaler
 from .declaration import Declaration
 from .inherit import inherit_whole_spec, leftovers
@@ -36,14 +37,18 @@ class Apply(SetChange):
         self, task: Task, manifest_set: ManifestSet, target: Target, live: Object | None, *, can_dry_run: bool
     ) -> None:
         super().__init__(task, manifest_set, target.ref, live, can_dry_run=can_dry_run)
-        self._target = target
-        self._declaration = Declaration(task, manifest_set, target.ref, target.manifest.body, target.checksums)
-        self._succession = Succession(task, manifest_set, target, self._declaration)
+        self._declare(target)
+        self._filled_for = live
+        self.depends_on_reads |= bool(target.filled)
         self.origin = target.manifest.origin
         self.declared = {*labels_of(self._declaration.body), PART_OF, *task.annotations}
 
     def is_needed(self, live: Object | None) -> bool:
         refuse_if_being_deleted(live)
+        if self._target.manifest.fill and live is not self._filled_for:
+            # After a lost race. The CA is read after the object, so that a slow run cannot put back an older bundle.
+            self._declare(self._target._replace(filled=self._target.manifest.fill(Trust(self.task))))
+            self._filled_for = live
         if live is None or not self._declaration.is_held_by(live) or self._succession.is_due(live):
             return True
         return self._declaration.stays_headless(live) and ownership.is_own(self.manifest_set, live)
@@ -77,6 +82,11 @@ class Apply(SetChange):
                     f"it also has {describe(items)} from {manager}; to remove what the manifest does not have, "
                     f"set take_over_from: [{manager}], and to keep it, patch: true"
                 )
+
+    def _declare(self, target: Target) -> None:
+        self._target = target
+        self._declaration = Declaration(self.task, self.manifest_set, target)
+        self._succession = Succession(self.task, self.manifest_set, target, self._declaration)
 
     def _report_missing(self) -> None:
         if not self.task.check_mode:

@@ -4,37 +4,38 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
 
 from ..._input.pointers import Pointer
 from ..._objects.compare import holds
-from ..._objects.fieldsets import FieldSet
+from ..._objects.fieldsets import FieldSet, has_values, with_values
 from ..._objects.managers import owned_by, owned_by_others
 from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, with_metadata
-from ..._objects.resources import SECRET, SERVICE, Object, Ref
+from ..._objects.resources import SECRET, SERVICE, Object
 from ..._objects.stored import Stored
 from ..._secrets.restart import CONFIG_MAP_CHECKSUM, SECRET_CHECKSUM, pod_annotations, with_pod_annotations
 from ..._task.context import Task
 from ..._write.guards import is_irreplaceable
 from ..manifest_set import PART_OF, ManifestSet
+from ..targets import Target
 from .ignore import leave_to_others, with_present_values, without_ignored
 
 
 class Declaration:
-    def __init__(
-        self, task: Task, manifest_set: ManifestSet, ref: Ref, manifest: Object, checksums: Mapping[str, str]
-    ) -> None:
-        # They stay out of the hash, so that one which `restart` has already renewed is no reason to write.
-        self._checksums = checksums
+    def __init__(self, task: Task, manifest_set: ManifestSet, target: Target) -> None:
+        ref, manifest = target.ref, target.manifest.body
+        # These two stay out of the hash, so that a value which another module has renewed is no reason to write.
+        self._checksums = target.checksums
+        self._filled = target.filled
         self._set = manifest_set
         self._ref = ref
         self._ignored = manifest_set.ignored_in(ref)
-        self.body = with_metadata(
+        unfilled = with_metadata(
             {**manifest, "metadata": {**manifest["metadata"], "namespace": ref.namespace}},
             {**labels_of(manifest), **task.labels},
             {**annotations_of(manifest), **task.annotations},
         )
-        self._digest = self._hash()
+        self._digest = self._hash(unfilled)
+        self.body: Object = with_values(unfilled, self._filled)
 
     def for_creation(self, annotations: dict[str, str]) -> Object:
         return self.marked(self.body, None, annotations)
@@ -64,7 +65,8 @@ class Declaration:
 
     def is_reapplied(self, live: Object) -> bool:
         """Say whether this is what the set applied last."""
-        return annotations_of(live).get(self._set.hash_annotation) == self._digest and self._has_checksums(live)
+        has_hash = annotations_of(live).get(self._set.hash_annotation) == self._digest
+        return has_hash and self._has_checksums(live) and has_values(live, self._filled)
 
     def is_held_by(self, live: Object) -> bool:
         if not self.is_reapplied(live):
@@ -116,8 +118,8 @@ class Declaration:
             manifest_set.second_part_of_label if is_second else PART_OF: manifest_set.applyset_id,
         }
 
-    def _hash(self) -> str:
-        body = without_ignored(self.body, self._ignored)
+    def _hash(self, unfilled: Object) -> str:
+        body = without_ignored(unfilled, self._ignored)
         hashed = with_metadata(body, {**labels_of(body), **self._membership(None)}, annotations_of(body))
         if self._ref.resource == SECRET:
             # A hash of a Secret's values would let anyone who can describe it test guesses.

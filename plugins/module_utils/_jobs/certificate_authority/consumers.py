@@ -1,0 +1,103 @@
+"""Brings a change of the CA to what uses it: workloads, and in a rotation also `caBundle` fields and nodes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from ..._failure import Failure
+from ..._manifests.checksums import config_map_checksum
+from ..._manifests.refill import Refill, set_that_declares
+from ..._manifests.trust import CA_FROM, WITH_CA_BUNDLE, Trust, ca_bundle_fill
+from ..._objects.fieldsets import Path
+from ..._objects.metadata import annotations_of, secret_data
+from ..._objects.resources import BUILT_IN, DAEMON_SET, SECRET, WORKLOAD_KINDS, Object, Ref
+from ..._secrets.restart import Restart, checksum_key, pod_annotations, read_consumers, secret_checksum
+from ..._task.context import Task
+from ..._task.report import NOT_YET_KNOWN, Outcome
+from ..._write.change import run_all
+from ..node_ca_daemonset.following import followed_by, refill_nodes
+from .listing import Listing
+from .settings import Settings
+
+_WORKLOADS = [BUILT_IN["apps/v1", kind] for kind in WORKLOAD_KINDS]
+
+
+def read_restarted(task: Task, settings: Settings) -> dict[Ref, Object]:
+    """Return the workloads in `restart` that exist, or raise Failure if one must not be changed."""
+    by_namespace: dict[str, list[Mapping[str, str]]] = defaultdict(list)
+    for request in settings.certificates:
+        by_namespace[request.ref.namespace or ""] += request.restart
+    found = (read_consumers(replace(task, namespace=namespace), each) for namespace, each in by_namespace.items())
+    return {ref: live for consumers in found for ref, live in consumers.items()}
+
+
+def roll(task: Task, settings: Settings, workloads: Mapping[Ref, Object], *, by_checksum: bool) -> list[Outcome]:
+    """Renew all of a workload's checksums in one write: those of `restart`, and perhaps those that it has anyway."""
+    stored = {each.ref: each for each in task.report.outcomes if each.after and not each.error}
+    own = [ref for ref in (settings.ref, *settings.outputs) if ref in stored] if by_checksum else []
+    by_key = {(ref.namespace, checksum_key(ref)): ref for ref in own}
+    restarted, changes = settings.restarted, []
+    for ref, live in workloads.items():
+        carried = (by_key[ref.namespace, key] for key in pod_annotations(live) if (ref.namespace, key) in by_key)
+        if inputs := {*carried, *(each for each in restarted.get(ref, ()) if each in stored)}:
+            changes.append(_restart(task, ref, live, [stored[each] for each in inputs]))
+    outcomes = run_all(changes)
+    task.report.record(outcomes)
+    return outcomes
+
+
+def spread(task: Task, settings: Settings, listing: Listing, restarted: Mapping[Ref, Object]) -> list[Outcome]:
+    """Update all that follows the CA. Return the workloads that have to roll for the stage to be over."""
+    task.report.record(_refill_ca_bundles(task, settings.ref, listing))
+    nodes = []
+    for ref, found in listing.everywhere([DAEMON_SET]).items():
+        if followed_by(found, settings.ref) and (live := task.api.get(ref)):
+            nodes += refill_nodes(task, ref, live, settings.ref)
+    task.report.record(nodes)
+    workloads = {**restarted, **listing.within(_WORKLOADS, settings.namespaces)}
+    rolled = roll(task, settings, workloads, by_checksum=True)
+    return [*(outcome for outcome in nodes if outcome.ref.resource == DAEMON_SET), *rolled]
+
+
+def _refill_ca_bundles(task: Task, authority: Ref, listing: Listing) -> list[Outcome]:
+    def values_for(live: Object) -> Mapping[Path, str]:
+        fill = ca_bundle_fill(live)
+        return fill(Trust(task)) if fill else {}
+
+    changes = []
+    for ref, found in listing.everywhere(WITH_CA_BUNDLE).items():
+        follows = annotations_of(found).get(CA_FROM, "").strip() == f"{authority.namespace}/{authority.name}"
+        if follows and (live := task.api.get(ref)):
+            if manager := set_that_declares(live, CA_FROM):
+                changes.append(Refill(task, ref, live, manager, values_for))
+            else:
+                task.report.warn(f"{ref} has {CA_FROM}, but not from a set of ours, so its caBundle was not renewed")
+    return run_all(changes)
+
+
+def _restart(task: Task, ref: Ref, live: Object, inputs: Sequence[Outcome]) -> Restart:
+    checksums = {checksum_key(each.ref): _expected_checksum(task, each) for each in inputs}
+    return Restart(task, ref, live, checksums, lambda: _present_checksums(task, [each.ref for each in inputs]))
+
+
+def _expected_checksum(task: Task, outcome: Outcome) -> str:
+    has_new_data = (outcome.before or {}).get("data") != (outcome.after or {}).get("data")
+    return NOT_YET_KNOWN if task.check_mode and has_new_data else _checksum(outcome.ref, outcome.after or {})
+
+
+def _present_checksums(task: Task, refs: Collection[Ref]) -> dict[str, str]:
+    checksums = {}
+    for ref in refs:
+        live = task.api.get(ref)
+        if live is None:
+            raise Failure(f"{ref} was deleted during the run; run again")
+        checksums[checksum_key(ref)] = _checksum(ref, live)
+    return checksums
+
+
+def _checksum(ref: Ref, live: Object) -> str:
+    if ref.resource == SECRET:
+        return secret_checksum(live, secret_data(live)) or NOT_YET_KNOWN
+    return config_map_checksum(live)

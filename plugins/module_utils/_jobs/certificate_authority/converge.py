@@ -1,0 +1,125 @@
+"""One run: the CA, then its bundles and certificates, and again for each stage of a rotation that may start."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from datetime import timedelta
+
+from ..._input import times
+from ..._objects.metadata import MANAGED_BY, MANAGER
+from ..._objects.resources import Object, Ref
+from ..._task.context import Task
+from ..._write.namespace import ensure_namespace
+from ..._write.read import read_each
+from .consumers import read_restarted, roll, spread
+from .gate import Gate, listed
+from .listing import Listing
+from .outputs import converge_outputs
+from .results import report_results
+from .settings import STAGES, Settings
+from .state import State
+from .store import Store
+
+_WHAT_COMES_NEXT = {
+    "trust": "when every client outside the cluster trusts the new bundle, set rotate_until: sign",
+    "sign": "when nothing outside the cluster uses a certificate of the old CA, set rotate_until: retire",
+}
+
+
+class Convergence:
+    def __init__(self, task: Task, settings: Settings) -> None:
+        self._task = task
+        self._settings = settings
+        self._store = Store(task, settings)
+        self._state: State | None = None
+        self._next_step: str | None = None
+
+    def run(self) -> None:
+        try:
+            while self._pass():
+                if self._task.check_mode:
+                    self._assume_the_changes()
+        finally:
+            if self._state:
+                report_results(self._task, self._settings, self._store, self._state, self._next_step)
+
+    def _pass(self) -> bool:
+        """Bring everything to the CA's present stage. Return whether it has gone on to another."""
+        task, settings = self._task, self._settings
+        restarted = read_restarted(task, settings)
+        found = read_each(task.api, settings.outputs, f"{MANAGED_BY}={MANAGER}")
+        self._store.check({ref: found[ref] for ref in settings.bundles})
+        for namespace in settings.namespaces:
+            ensure_namespace(replace(task, namespace=namespace))
+        self._state = state = self._store.begin()
+        converge_outputs(replace(task, create_namespace=False), settings, self._store, state, found)
+        if state.stage is None or settings.is_external:
+            self._next_step = None
+            roll(task, settings, restarted, by_checksum=False)
+            return False
+
+        self._next_step = "correct the errors, and run again"
+        if task.check_mode:
+            self._assume_the_changes()
+        stored = {each.ref: each.after for each in task.report.outcomes}
+        has_written = any(_data(found[ref]) != _data(stored.get(ref)) for ref in found)
+        return self._finish_stage(state, restarted, is_new=has_written or state.reached is None)
+
+    def _finish_stage(self, state: State, restarted: dict[Ref, Object], *, is_new: bool) -> bool:
+        task, listing = self._task, Listing(self._task)
+        gate = Gate(task, self._settings, listing, spread(task, self._settings, listing, restarted))
+        dropped = gate.dropped()
+        others = gate.others(dropped)
+        if dropped:
+            task.report.warn(f"{listed(dropped)}: no longer listed, so left on the old CA of {self._settings.ref}")
+        if task.report.error:
+            return False
+        if listing.failures:
+            self._hold(f"what uses the CA is unknown, because {'; '.join(sorted(listing.failures))}")
+            return False
+        state = replace(state, reached=times.now()) if is_new else state
+        if self._may_go_on(state, others, gate):
+            self._state = self._store.advance(state)
+            return True
+        if is_new:
+            self._store.note_reached(state)
+        return False
+
+    def _may_go_on(self, state: State, others: list[Ref], gate: Gate) -> bool:
+        settled = (state.reached or times.now()) + timedelta(seconds=self._settings.settle)
+        is_settling = others and state.stage != "retire" and settled > times.now()
+        if others and state.stage == "retire":
+            self._task.report.warn(f"{listed(others)}: not ours to renew, and may still trust the old CA")
+        if is_settling:
+            self._hold(f"{listed(others)}: not ours to renew, so the stage lasts until {times.to_text(settled)}")
+        if reason := self._why_asked_to_stop(state):
+            self._next_step = reason
+        elif not is_settling and (problem := gate.why_not_rolled()):
+            self._hold(problem)
+        else:
+            return not is_settling
+        return False
+
+    def _why_asked_to_stop(self, state: State) -> str | None:
+        settings, stage, pin = self._settings, state.stage or "", self._settings.fingerprint
+        if stage == "retire":
+            return None
+        if settings.rotation < state.rotation:
+            return f"to go on, set rotation: {state.rotation}"
+        if STAGES.index(settings.rotate_until) <= STAGES.index(stage):
+            return _WHAT_COMES_NEXT[stage]
+        if stage == "sign" and pin and not state.signer.is_pinned_by(pin):
+            return "to retire the old CA, first set fingerprint to the new one's"
+        return None
+
+    def _hold(self, reason: str) -> None:
+        self._next_step = f"{reason}; then run again"
+        self._task.report.warn(f"the rotation of {self._settings.ref} is held: {reason}")
+
+    def _assume_the_changes(self) -> None:
+        outcomes = self._task.report.outcomes
+        self._task.api.assumed.update((each.ref, each.after) for each in outcomes if each.changed and each.after)
+
+
+def _data(reading: object) -> object:
+    return reading.get("data") if isinstance(reading, dict) else None

@@ -1,0 +1,93 @@
+"""Decides whether a stage of a rotation has reached everything, so that the next may start."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from ..._client.api import selector
+from ..._manifests.pod_inputs import inputs_of
+from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of, controller_of, dig, labels_of
+from ..._objects.resources import CONFIG_MAP, POD, SECRET, Object, Ref
+from ..._objects.stored import COPIED_FROM
+from ..._secrets.restart import checksum_key, pod_annotations
+from ..._task.context import Task
+from ..._task.report import Outcome, Report
+from ..._wait.wait import wait_until_gone, wait_until_ready
+from .listing import Listing
+from .settings import Settings
+
+_MOST_NAMES = 10
+
+
+class Gate:
+    def __init__(self, task: Task, settings: Settings, listing: Listing, rolled: Sequence[Outcome]) -> None:
+        self._task = task
+        self._settings = settings
+        self._listing = listing
+        self._rolled = rolled
+        self._objects = {settings.ref, *settings.outputs}
+        self._workloads = {(each.ref.resource.kind, each.ref.namespace, each.ref.name): each.ref for each in rolled}
+
+    def dropped(self) -> list[Ref]:
+        """Return the certificates and bundles that the task once listed, and that no longer follow the CA."""
+        found = self._listing.everywhere([SECRET, CONFIG_MAP], selector(self._settings.label))
+        return sorted(found.keys() - self._objects)
+
+    def others(self, dropped: Sequence[Ref]) -> list[Ref]:
+        """Return what uses one of the CA's objects and is not ours to renew now: running pods, and copies."""
+
+        def is_left_behind(ref: Ref, pod: Object) -> bool:
+            inputs = inputs_of({"spec": {"template": pod}}, ref.namespace).keys()
+            return bool(inputs & dropped or (inputs & self._objects and not self._workload_of(ref, pod)))
+
+        pods = [ref for ref, pod in self._running_pods(dropped).items() if is_left_behind(ref, pod)]
+        sources = {f"{ref.namespace}/{ref.name}" for ref in self._objects if ref.resource == SECRET}
+        secrets = self._listing.everywhere([SECRET], f"{MANAGED_BY}={MANAGER}")
+        copies = [
+            ref for ref, live in secrets.items() if sources & set(annotations_of(live).get(COPIED_FROM, "").split(","))
+        ]
+        return sorted([*pods, *copies])
+
+    def why_not_rolled(self) -> str | None:
+        """Wait for the workloads, and then for their old pods, which still serve and connect while they stop."""
+        waiter, timeout = replace(self._task, report=Report()), self._settings.wait_timeout
+        if self._task.check_mode or not self._rolled:
+            return None
+        seen = wait_until_ready(waiter, self._rolled, timeout)
+        if not waiter.report.error:
+            wait_until_gone(waiter, self._old_pods(seen), timeout)
+        return "; ".join([*waiter.report.error.splitlines(), *self._listing.failures]) or None
+
+    def _old_pods(self, workloads: Mapping[Ref, Object | None]) -> dict[Ref, Object]:
+        keys = set(map(checksum_key, self._objects))
+
+        def is_old(ref: Ref, pod: Object) -> bool:
+            workload = self._workload_of(ref, pod)
+            wanted = pod_annotations(workloads[workload]) if workload else {}
+            return any(annotations_of(pod).get(key) != wanted[key] for key in keys.intersection(wanted))
+
+        return {ref: pod for ref, pod in self._running_pods().items() if is_old(ref, pod)}
+
+    def _running_pods(self, also_beside: Sequence[Ref] = ()) -> dict[Ref, Object]:
+        pods = self._listing.within([POD], sorted({ref.namespace or "" for ref in (*self._objects, *also_beside)}))
+        return {ref: pod for ref, pod in pods.items() if _may_have_read_its_files(pod)}
+
+    def _workload_of(self, ref: Ref, pod: Object) -> Ref | None:
+        controller = controller_of(pod) or {"kind": "", "name": ""}
+        kind, name = controller["kind"], controller["name"]
+        if kind == "ReplicaSet":
+            kind, name = "Deployment", name.removesuffix(f"-{labels_of(pod).get('pod-template-hash')}")
+        return self._workloads.get((kind, ref.namespace, name))
+
+
+def listed(refs: Iterable[Ref]) -> str:
+    names = list(map(str, refs))
+    return ", ".join(names[:_MOST_NAMES]) + (
+        f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    )
+
+
+def _may_have_read_its_files(pod: Object) -> bool:
+    phase = dig(pod, "status", "phase")
+    return bool(phase == "Running" or (phase not in ("Succeeded", "Failed") and dig(pod, "spec", "nodeName")))

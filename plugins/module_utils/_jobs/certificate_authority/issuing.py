@@ -1,0 +1,136 @@
+"""Makes certificates, and judges the stored ones."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from ..._failure import Failure
+from ..._input import pem, times
+from ..._libraries import required
+from ..._secrets.private_keys import algorithm_of, as_pkcs8, new_key
+from .settings import Request
+from .signer import Signer, has_issued
+
+with required("cryptography"):
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes
+    from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+# For clocks that are behind.
+BACKDATING = timedelta(minutes=10)
+# Others backdate differently, which is no reason to replace a certificate of theirs that is right.
+_LEEWAY = timedelta(hours=12)
+_KEY_USAGES = (
+    *("digital_signature", "content_commitment", "key_encipherment", "data_encipherment", "key_agreement"),
+    *("key_cert_sign", "crl_sign", "encipher_only", "decipher_only"),
+)
+
+# Each with whether it is critical.
+_Extensions = list[tuple[Any, bool]]
+
+
+class Pair(NamedTuple):
+    certificate: bytes
+    key: bytes
+
+
+def new_authority(common_name: str, days: int, algorithm: str) -> Pair:
+    key, subject = new_key(algorithm), _name(common_name)
+    key_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+    extensions: _Extensions = [
+        (x509.BasicConstraints(ca=True, path_length=None), True),
+        (_key_usage("digital_signature", "key_cert_sign", "crl_sign"), True),
+        (key_id, False),
+    ]
+    builder = _builder(subject, key, times.now() + timedelta(days=days), extensions).issuer_name(subject)
+    return Pair(pem.as_pem([_signed(builder, key)]).encode(), as_pkcs8(key))
+
+
+def issue(request: Request, signer: Signer) -> Pair:
+    key, subject = new_key(request.algorithm), _subject(request)
+    if subject == signer.certificate.subject:
+        raise Failure("its subject is the CA's, so it would seem self-signed; give it another common_name")
+    builder = _builder(
+        subject, key, end_of(request, signer, times.now()), _extensions(request, signer, key.public_key())
+    )
+    certificate = _signed(builder.issuer_name(signer.certificate.subject), signer.key)
+    return Pair(pem.as_pem([certificate, *signer.intermediates]).encode(), as_pkcs8(key))
+
+
+def end_of(request: Request, signer: Signer, issued: datetime) -> datetime:
+    """A certificate cannot outlast its CA."""
+    return min(issued + timedelta(days=request.days), signer.not_after)
+
+
+def is_in_last_third(start: datetime, end: datetime) -> bool:
+    return end - times.now() <= (end - start) / 3
+
+
+def is_fit(pair: Pair, request: Request, signer: Signer) -> bool:
+    """Say whether the pair is what the request asks for, from this CA, and not due for renewal."""
+    try:
+        certificate, *rest = pem.certificates(pair.certificate)
+        pem.check_key_pair(certificate, pair.key)
+        extensions = [(each.value, each.critical) for each in certificate.extensions]
+    except (Failure, ValueError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
+        return False
+    start, end, public_key = certificate.not_valid_before_utc, certificate.not_valid_after_utc, certificate.public_key()
+    # One that ends with its CA would end no later if it were renewed.
+    is_due = is_in_last_third(start, end) and end < signer.not_after
+    return (
+        has_issued(signer.certificate, certificate)
+        and rest == signer.intermediates
+        and (certificate.subject, algorithm_of(public_key)) == (_subject(request), request.algorithm)
+        and extensions == _extensions(request, signer, public_key)
+        and abs(end - end_of(request, signer, start + BACKDATING)) < _LEEWAY
+        and start <= times.now()
+        and not is_due
+    )
+
+
+def _subject(request: Request) -> x509.Name:
+    return _name(request.common_name, *request.organizations)
+
+
+def _name(common_name: str, *organizations: str) -> x509.Name:
+    parts = [*((NameOID.ORGANIZATION_NAME, each) for each in organizations), (NameOID.COMMON_NAME, common_name)]
+    return x509.Name([x509.NameAttribute(*part) for part in parts])
+
+
+def _extensions(request: Request, signer: Signer, public_key: Any) -> _Extensions:
+    purposes = {"client": ExtendedKeyUsageOID.CLIENT_AUTH, "server": ExtendedKeyUsageOID.SERVER_AUTH}
+    encrypts = request.algorithm.startswith("rsa") and "server" in request.usages
+    alternative_names: list[x509.GeneralName] = [
+        *map(x509.DNSName, request.dns_names),
+        *map(x509.IPAddress, request.ip_addresses),
+        *map(x509.UniformResourceIdentifier, request.uris),
+    ]
+    return [
+        (x509.BasicConstraints(ca=False, path_length=None), True),
+        (_key_usage("digital_signature", *(["key_encipherment"] if encrypts else [])), True),
+        (x509.ExtendedKeyUsage([purposes[usage] for usage in request.usages]), False),
+        (x509.SubjectKeyIdentifier.from_public_key(public_key), False),
+        (signer.key_id, False),
+        *([(x509.SubjectAlternativeName(alternative_names), False)] if alternative_names else []),
+    ]
+
+
+def _key_usage(*granted: str) -> x509.KeyUsage:
+    return x509.KeyUsage(**{usage: usage in granted for usage in _KEY_USAGES})
+
+
+def _builder(subject: x509.Name, key: Any, end: datetime, extensions: _Extensions) -> x509.CertificateBuilder:
+    builder = x509.CertificateBuilder().subject_name(subject).public_key(key.public_key())
+    for value, is_critical in extensions:
+        builder = builder.add_extension(value, critical=is_critical)
+    return (
+        builder.serial_number(x509.random_serial_number())
+        .not_valid_before(times.now() - BACKDATING)
+        .not_valid_after(end)
+    )
+
+
+def _signed(builder: x509.CertificateBuilder, key: Any) -> x509.Certificate:
+    digests = {"ed25519": None, "ed448": None, "ecdsa-p384": hashes.SHA384()}
+    return builder.sign(key, digests.get(algorithm_of(key.public_key()), hashes.SHA256()))

@@ -1,0 +1,66 @@
+"""The role `certificates`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..._objects.resources import SECRET, Ref
+from ..._objects.stored import Stored
+from ..._task.operation import Params
+from ..credential import Credential
+from ..job import Entry, Job
+from ..keeping import Keeping
+from .operation import OPERATION, check
+from .settings import secret_of, settings_of
+
+
+def _keeps(item: Params) -> Keeping:
+    from .kept_authority import KeptAuthority
+
+    return Keeping([]) if item["external"] else KeptAuthority(secret_of(item))
+
+
+def _renews(item: Params) -> list[Ref]:
+    settings = settings_of(item)
+    external = [settings.ref] if settings.is_external else []
+    return [*external, *(ref for ref in settings.outputs if ref.resource == SECRET)]
+
+
+def _credentials(stored: Stored) -> list[Credential]:
+    from .kept_authority import credentials
+
+    return credentials(stored)
+
+
+def _certificates(entry: Entry) -> Iterator[str]:
+    for each in entry.get("certificates", ()):
+        if each["not_after"]:
+            name = f"{each['namespace']}/{each['name']}"
+            yield f"{name} is {each['fingerprint'] or 'new'}, until {each['not_after'][:10]}"
+
+
+def _authority(entry: Entry) -> Iterator[str]:
+    if entry.get("not_after"):
+        ends = [each["not_after"] for each in entry["certificates"] if each["not_after"]]
+        first = f"; the first of its certificates ends on {min(ends)[:10]}" if ends else ""
+        yield f"the CA {entry['name']} is {entry['fingerprint'] or 'new'}, until {entry['not_after'][:10]}{first}"
+    if entry.get("pending"):
+        yield f"its rotation {entry['rotation']} is at the stage {entry['stage']}: {entry['next_step']}"
+
+
+JOB = Job(
+    role="certificates",
+    module="certificate_authority",
+    operation=OPERATION,
+    check=check,
+    keeps=_keeps,
+    renews=_renews,
+    credentials=_credentials,
+    outlasts_teardown=True,
+    published=(
+        *("fingerprint", "next_fingerprint", "not_after", "expiring", "bundle", "certificates"),
+        *("rotation", "stage", "pending", "next_step"),
+    ),
+    facts=_certificates,
+    concerns=_authority,
+)

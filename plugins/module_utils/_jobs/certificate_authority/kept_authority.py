@@ -1,0 +1,52 @@
+"""How backup, restore and `credentials` see a CA. Its Secret is one value, whatever its stage."""
+
+from __future__ import annotations
+
+from ..._failure import Failure
+from ..._input import pem
+from ..._objects.resources import Object, Ref
+from ..._objects.stored import Stored
+from ..._secrets.authority import CURRENT, SLOTS
+from ..credential import Credential
+from ..keeping import Backup, Keeping, Readings, backup_name, live_of
+from .issuing import BACKDATING
+from .signer import fingerprint_of
+from .state import DATA_KEYS, State
+
+
+class KeptAuthority(Keeping):
+    def __init__(self, ref: Ref) -> None:
+        pair = (CURRENT.certificate, CURRENT.key)
+        super().__init__([ref], [DATA_KEYS], generated_keys=pair, declared_keys=pair, check=_check)
+
+    def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
+        """Return the newest alone: what an earlier one has besides is a CA that was retired."""
+        live, newest = live_of(found[ref]), backup.versions(backup_name(ref))[-1:]
+        if not (live and newest and _is_whole(Stored(live))):
+            return newest
+        keys = {live["data"].get(slot.key) for slot in SLOTS} - {None}
+        # Another stage of the same rotation is no conflict, and nothing is missing from it.
+        return [{**newest[0], "data": live["data"]}] if keys.intersection(newest[0]["data"].values()) else newest
+
+
+def credentials(stored: Stored) -> list[Credential]:
+    """Describe the keys of a CA's Secret, or that of a certificate's."""
+    stage, found = State.of(stored).stage, []
+    for slot in (slot for slot in SLOTS if stored.data.get(slot.certificate)):
+        certificate = pem.certificates(stored.data[slot.certificate])[0]
+        note = fingerprint_of(certificate) + (f", stage {stage}" if stage else "")
+        since = certificate.not_valid_before_utc + BACKDATING
+        found.append(Credential(slot.key, stored.rotations.get(slot.key), since, certificate.not_valid_after_utc, note))
+    return found
+
+
+def _check(stored: Stored) -> None:
+    _ = State.of(stored).signers
+
+
+def _is_whole(stored: Stored) -> bool:
+    try:
+        _check(stored)
+    except Failure:
+        return False
+    return True

@@ -1,0 +1,118 @@
+"""Gives the bundles and the certificates what the CA's state asks for.
+
+Each is written by compare-and-swap, from a state that was read after it was. So no slow run can put back an older one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+from ..._failure import Failure
+from ..._input import pem
+from ..._objects.metadata import dig, labels_of
+from ..._objects.resources import Object, Ref
+from ..._objects.stored import Stored
+from ..._secrets.keep import KeptSecret, keep_each
+from ..._secrets.values import Fields, Given
+from ..._task.context import Task
+from ..._write.change import run_all
+from ..._write.edit import Edit
+from ..._write.read import Reading
+from .issuing import Pair, is_fit, issue, new_authority
+from .settings import CA_LABEL, KEEPER, Request, Settings
+from .signer import has_issued
+from .state import State
+from .store import QUICK_ALGORITHM, TLS_TYPE, Store
+
+BUNDLE_KEY = "ca.crt"
+CERTIFICATE_KEYS = ("tls.crt", "tls.key", BUNDLE_KEY)
+
+_StateFor = Callable[["Object | None"], State]
+
+
+def converge_outputs(task: Task, settings: Settings, store: Store, state: State, found: Mapping[Ref, Reading]) -> None:
+    """`found` has the objects as they were before `state` was read. Errors are reported, not raised."""
+    readable = {}
+    for ref, live in found.items():
+        if isinstance(live, Failure):
+            task.report.fail_object(ref, live)
+        else:
+            readable[ref] = live
+
+    def state_for(ref: Ref) -> _StateFor:
+        return lambda live: state if live is readable[ref] else store.read()
+
+    bundles = [
+        _Bundle(task, settings, ref, readable[ref], state_for(ref)) for ref in settings.bundles if ref in readable
+    ]
+    task.report.record(run_all(bundles))
+    requests = [request for request in settings.certificates if request.ref in readable]
+    secrets = [_Certificate(task, settings, each, state_for(each.ref)).secret for each in requests]
+    keep_each(task, [(secret, readable[request.ref]) for secret, request in zip(secrets, requests)])
+
+
+def is_ours(settings: Settings, live: Object | None) -> bool:
+    return settings.label.items() <= labels_of(live).items()
+
+
+class _Bundle(Edit):
+    def __init__(self, task: Task, settings: Settings, ref: Ref, live: Object | None, state_for: _StateFor) -> None:
+        super().__init__(task, ref, live, settings.label, owned=None)
+        self._settings = settings
+        self._state_for = state_for
+
+    def revise(self, draft: Object, live: Object | None) -> list[str]:
+        bundle = self._state_for(live).bundle
+        is_free = CA_LABEL not in labels_of(live) and dig(live, "data", BUNDLE_KEY) in (None, "", bundle)
+        if not (is_free or is_ours(self._settings, live) or self.task.take_over):
+            raise Failure(f"its {BUNDLE_KEY} is someone else's; give the CA another name, or set take_over")
+        draft["data"] = {**(draft.get("data") or {}), BUNDLE_KEY: bundle}
+        return [BUNDLE_KEY]
+
+
+class _Certificate:
+    def __init__(self, task: Task, settings: Settings, request: Request, state_for: _StateFor) -> None:
+        self._task = task
+        self._settings = settings
+        self._request = request
+        self._state_for = state_for
+        self._answer: tuple[Object | None, Fields] | None = None
+
+    @property
+    def secret(self) -> KeptSecret:
+        ref, labels = self._request.ref, self._settings.label
+        return KeptSecret(ref.name, self._fields, TLS_TYPE, labels=labels, keeper=KEEPER, namespace=ref.namespace or "")
+
+    def _fields(self, stored: Stored) -> Fields:
+        if self._answer is None or self._answer[0] is not stored.live:
+            self._answer = stored.live, self._work_out(stored, self._state_for(stored.live))
+        return self._answer[1]
+
+    def _work_out(self, stored: Stored, state: State) -> Fields:
+        pair, is_foreign = Pair(stored.data.get("tls.crt", b""), stored.data.get("tls.key", b"")), False
+        if not is_fit(pair, self._request, state.signer):
+            is_foreign = any(pair) and not _is_issued_by(state, pair.certificate)
+            if is_foreign and not (is_ours(self._settings, stored.live) or self._task.take_over):
+                raise Failure("it holds another issuer's certificate; use another name, or set take_over")
+            pair = _stand_in() if self._task.check_mode else issue(self._request, state.signer)
+        is_saved = is_foreign and b"PRIVATE KEY" in stored.data.get("tls.key", b"") and not stored.is_ours("tls.key")
+        return {
+            "tls.crt": Given(pair.certificate, saves_old=is_saved),
+            "tls.key": Given(pair.key, saves_old=is_saved),
+            BUNDLE_KEY: Given(state.bundle.encode()),
+        }
+
+
+def _is_issued_by(state: State, certificate: bytes) -> bool:
+    try:
+        first = pem.certificates(certificate)[0]
+    except Failure:
+        return False
+    return not pem.is_authority(first) and any(has_issued(each.certificate, first) for each in state.signers.values())
+
+
+@lru_cache(maxsize=1)
+def _stand_in() -> Pair:
+    """Admission webhooks and audit logs see a dry run, so check mode sends nothing that the CA has signed."""
+    return new_authority("check mode", 1, QUICK_ALGORITHM)

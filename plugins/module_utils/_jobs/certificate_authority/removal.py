@@ -1,0 +1,50 @@
+"""`state: absent`. The CA goes last, since a bundle without it would say that it is lost."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ..._failure import Failure
+from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of
+from ..._objects.resources import Object, Ref
+from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
+from ..._objects.stored import Stored
+from ..._secrets.discard import Discard, discard
+from ..._task.context import Task
+from ..._write.change import Removal, run_all
+from ..._write.read import read_all
+from .outputs import BUNDLE_KEY, CERTIFICATE_KEYS, is_ours
+from .settings import KEEPER, Settings
+from .state import DATA_KEYS
+
+
+def remove(task: Task, settings: Settings) -> None:
+    def certificate_keys(stored: Stored) -> Collection[str]:
+        return CERTIFICATE_KEYS if is_ours(settings, stored.live) else ()
+
+    def authority_keys(stored: Stored) -> Collection[str]:
+        is_marked = annotations_of(stored.live).get(KEEPER_ANNOTATION) == KEEPER and stored.write_once_keys
+        return DATA_KEYS if is_marked or task.take_over else ()
+
+    found = read_all(task, settings.outputs, f"{MANAGED_BY}={MANAGER}")
+    certificates = [
+        Discard(task, each.ref, found[each.ref], KEEPER, certificate_keys) for each in settings.certificates
+    ]
+    for changes in certificates, [_BundleRemoval(task, settings, ref, found[ref]) for ref in settings.bundles]:
+        task.report.record(run_all(changes))
+        task.report.stop_if_failed()
+    if not settings.is_external:
+        discard(task, settings.ref.name, KEEPER, authority_keys)
+
+
+class _BundleRemoval(Removal):
+    def __init__(self, task: Task, settings: Settings, ref: Ref, live: Object | None) -> None:
+        super().__init__(task, ref, live)
+        self._settings = settings
+
+    def is_needed(self, live: Object | None) -> bool:
+        if live is None or not (super().is_needed(live) and is_ours(self._settings, live)):
+            return False
+        if others := sorted({*live.get("data", ()), *live.get("binaryData", ())} - {BUNDLE_KEY}):
+            raise Failure(f"it stays, because it also holds {', '.join(others)}; delete it by hand if those can go")
+        return True

@@ -1,0 +1,195 @@
+"""Checks the options of a CA and of its certificates."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Union
+
+from ..._failure import Failure, about
+from ..._input import names
+from ..._input.numbers import whole_number
+from ..._objects.metadata import DOMAIN
+from ..._objects.resources import CONFIG_MAP, SECRET, Ref
+from ..._secrets.restart import workload_refs
+from ..._task.operation import Params
+
+KEEPER = "certificate_authority"
+STAGES = ("trust", "sign", "retire")
+# On certificates and bundles.
+CA_LABEL = f"{DOMAIN}/ca"
+
+Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
+
+_MOST_DAYS = 36500
+_LONGEST_SUBJECT_PART = 64
+_DNS_LABEL = r"[a-z0-9_](?:[-a-z0-9_]{0,61}[a-z0-9])?"
+_DNS_NAME = names.Rule(
+    rf"(?:\*\.)?(?:{_DNS_LABEL}\.)*{_DNS_LABEL}",
+    253,
+    "ASCII letters, digits, '-' and '.', perhaps after '*.', and with no port; write other letters as xn--",
+    is_identifier=True,
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One certificate. Its lists are sorted, so that their order is no reason to issue it again."""
+
+    ref: Ref
+    common_name: str
+    organizations: Sequence[str]
+    dns_names: Sequence[str]
+    ip_addresses: Sequence[Address]
+    uris: Sequence[str]
+    usages: Sequence[str]
+    days: int
+    algorithm: str
+    restart: Sequence[Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    ref: Ref
+    common_name: str
+    days: int
+    algorithm: str
+    is_external: bool
+    fingerprint: str | None
+    rotation: int
+    rotate_until: str
+    settle: int
+    wait_timeout: float
+    bundles: Sequence[Ref]
+    certificates: Sequence[Request]
+
+    @property
+    def label(self) -> dict[str, str]:
+        return {CA_LABEL: names.shorten(f"{self.ref.namespace}.{self.ref.name}")}
+
+    @property
+    def outputs(self) -> list[Ref]:
+        return [*self.bundles, *(request.ref for request in self.certificates)]
+
+    @property
+    def namespaces(self) -> list[str]:
+        return list(dict.fromkeys(ref.namespace or "" for ref in self.outputs))
+
+    @property
+    def restarted(self) -> dict[Ref, list[Ref]]:
+        """The workloads in `restart`, each with its certificates."""
+        workloads: dict[Ref, list[Ref]] = {}
+        for request in self.certificates:
+            for workload in workload_refs(request.restart, request.ref.namespace or ""):
+                workloads.setdefault(workload, []).append(request.ref)
+        return workloads
+
+
+def secret_of(params: Params) -> Ref:
+    return SECRET.named(names.NAME.check(params["name"], "the name"), params["namespace"])
+
+
+def settings_of(params: Params) -> Settings:
+    ref = secret_of(params)
+    if params["external"] and params["rotation"]:
+        raise Failure("an external CA is only read, so rotation cannot replace it")
+    common_name = _subject_part(params["common_name"] or names.shorten(ref.name), "common_name")
+    places = [names.NAMESPACE.check(each, "the bundle's namespace") for each in params["bundle_namespaces"]]
+    bundle = f"{names.shorten(ref.name, 246)}-bundle"
+    return Settings(
+        ref,
+        common_name,
+        whole_number(params["days"], "days", 1, _MOST_DAYS),
+        params["algorithm"],
+        params["external"],
+        _fingerprint(params["fingerprint"]) if params["fingerprint"] else None,
+        whole_number(params["rotation"], "rotation"),
+        params["rotate_until"],
+        whole_number(params["settle"], "settle"),
+        params["wait_timeout"],
+        [CONFIG_MAP.named(bundle, namespace) for namespace in dict.fromkeys([params["namespace"], *places])],
+        _requests(params["certificates"], ref, common_name),
+    )
+
+
+def _fingerprint(text: str) -> str:
+    """Take it as this module shows it, or as `openssl x509 -fingerprint -sha256` does."""
+    digits = text.rpartition("=")[2].strip().lower().removeprefix("sha256:").replace(":", "")
+    if not re.fullmatch(r"[0-9a-f]{64}", digits):
+        raise Failure("fingerprint must be the SHA-256 of the CA's certificate, in 64 hexadecimal digits")
+    return digits
+
+
+def _requests(entries: Sequence[Mapping[str, Any]], authority: Ref, authority_name: str) -> list[Request]:
+    requests = []
+    for index, entry in enumerate(entries):
+        with about(f"certificates[{index}]"):
+            requests.append(request := _request(entry, authority.namespace or ""))
+            if request.ref == authority:
+                raise Failure("its Secret would be the CA's own; give it another name")
+            if request.common_name == authority_name and not request.organizations:
+                raise Failure("its common_name is the CA's, so it would seem self-signed; give it another")
+    for ref, count in Counter(request.ref for request in requests).items():
+        if count > 1:
+            raise Failure(f"certificates has {ref} twice; keep one")
+    return requests
+
+
+def _request(entry: Mapping[str, Any], default_namespace: str) -> Request:
+    name = names.NAME.check(entry["name"], "the name")
+    namespace = names.NAMESPACE.check(entry["namespace"] or default_namespace, "the namespace")
+    services = _each(entry["services"], lambda text: names.NAMESPACE.check(text, "the Service's name"))
+    suffixes = ("", f".{namespace}", f".{namespace}.svc", f".{namespace}.svc.cluster.local")
+    dns_names = {*_each(entry["dns_names"], _dns_name), *(each + suffix for each in services for suffix in suffixes)}
+    ip_addresses, uris = _each(entry["ip_addresses"], _ip_address), _each(entry["uris"], _uri)
+    if not entry["usages"]:
+        raise Failure("usages is empty; give server, client or both")
+    if "server" in entry["usages"] and not (dns_names or ip_addresses or uris):
+        raise Failure("a server's certificate needs services, dns_names, ip_addresses or uris; or set usages: [client]")
+    workload_refs(entry["restart"], namespace)
+    return Request(
+        SECRET.named(name, namespace),
+        _subject_part(entry["common_name"] or names.shorten(name), "common_name"),
+        _each(entry["organizations"], lambda text: _subject_part(text, "an organization")),
+        sorted(dns_names),
+        ip_addresses,
+        uris,
+        sorted(set(entry["usages"])),
+        whole_number(entry["days"], "days", 1, _MOST_DAYS),
+        entry["algorithm"],
+        entry["restart"],
+    )
+
+
+def _each(texts: Sequence[str], parse: Callable[[str], Any]) -> list[Any]:
+    return sorted({parse(text.strip()) for text in texts}, key=str)
+
+
+def _subject_part(text: str, what: str) -> str:
+    if not (text.isprintable() and 0 < len(text.encode()) <= _LONGEST_SUBJECT_PART):
+        raise Failure(f"{what} must be printable text of 1 to {_LONGEST_SUBJECT_PART} bytes")
+    return text
+
+
+def _dns_name(text: str) -> str:
+    name = _DNS_NAME.check(text.lower().removesuffix("."), "the DNS name")
+    if name.rpartition(".")[2].isdigit():
+        raise Failure(f"the DNS name {name!r} ends in a number; an address belongs in ip_addresses")
+    return name
+
+
+def _ip_address(text: str) -> Address:
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        raise Failure(f"{text[:45]!r} is not an IP address; give one with no port or mask, and quote it") from None
+    return ipaddress.ip_address(address.packed)
+
+
+def _uri(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][-+.A-Za-z0-9]*:[!-~]{1,2000}", text):
+        raise Failure("each of uris needs a scheme, as in spiffe://example.org/web, and only ASCII with no spaces")
+    return text

@@ -1,0 +1,108 @@
+"""What a CA's Secret holds, and the steps of a rotation as changes to that."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import TypeVar
+
+from ..._failure import about
+from ..._input import times
+from ..._objects.metadata import DOMAIN, annotations_of
+from ..._objects.stored import GENERATED_AT, ROTATIONS, Stored, json_annotation
+from ..._secrets.authority import CURRENT, NEXT, PREVIOUS, SLOTS, Slot, trust_bundle
+from .issuing import Pair
+from .signer import Signer
+
+STAGE = f"{DOMAIN}/stage"
+# When the stage had reached every object, which is when `settle` starts to count.
+REACHED = f"{DOMAIN}/stage-reached"
+MARKS = (STAGE, REACHED, ROTATIONS, GENERATED_AT)
+DATA_KEYS = tuple(key for slot in SLOTS for key in slot)
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class State:
+    data: Mapping[str, bytes] = field(repr=False)
+    rotations: Mapping[str, int]
+    generated_at: Mapping[str, str]
+    # The last stage has taken the old CA out of the data, so only an annotation can say that it is under way.
+    is_unfinished: bool = False
+    reached: datetime | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, stored: Stored) -> State:
+        annotations = annotations_of(stored.live)
+        with about(f"its annotation {REACHED}"):
+            reached = times.from_text(annotations[REACHED]) if REACHED in annotations else None
+        data = {key: value for key, value in stored.data.items() if value and key in DATA_KEYS}
+        rotations = {key: stored.rotations.get(key, 0) for key in data}
+        return cls(data, rotations, stored.generated_at, STAGE in annotations, reached)
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        marks = {
+            STAGE: self.stage,
+            REACHED: self.reached and times.to_text(self.reached),
+            ROTATIONS: json_annotation(self.rotations),
+            GENERATED_AT: json_annotation(self.generated_at) if self.generated_at else None,
+        }
+        return {key: value for key, value in marks.items() if value}
+
+    @property
+    def stage(self) -> str | None:
+        if self.has(NEXT):
+            return "trust"
+        if self.has(PREVIOUS):
+            return "sign"
+        return "retire" if self.is_unfinished else None
+
+    @property
+    def rotation(self) -> int:
+        """The number of the rotation that is under way, or else of the last."""
+        return max(self.rotations.values(), default=0)
+
+    @cached_property
+    def signers(self) -> dict[Slot, Signer]:
+        """Raises Failure if one of them is damaged."""
+        return {slot: Signer(self.data, slot) for slot in SLOTS if slot is CURRENT or self.has(slot)}
+
+    @property
+    def signer(self) -> Signer:
+        return self.signers[CURRENT]
+
+    @property
+    def newest(self) -> Signer:
+        return self.signers.get(NEXT, self.signer)
+
+    @cached_property
+    def bundle(self) -> str:
+        return trust_bundle(self.data)
+
+    def has(self, slot: Slot) -> bool:
+        return slot.certificate in self.data or slot.key in self.data
+
+    def with_authority(self, slot: Slot, pair: Pair, rotation: int) -> State:
+        return State(
+            {**self.data, slot.certificate: pair.certificate, slot.key: pair.key},
+            {**self.rotations, slot.certificate: rotation, slot.key: rotation},
+            {**self.generated_at, slot.key: times.to_text(times.now())},
+            is_unfinished=slot is NEXT,
+        )
+
+    def advanced(self) -> State:
+        """Return the state at the start of the next stage, or at the end of the rotation."""
+        if self.stage == "trust":
+            return self._moved(CURRENT, PREVIOUS)._moved(NEXT, CURRENT)
+        return self._moved(PREVIOUS, None) if self.stage == "sign" else replace(self, is_unfinished=False, reached=None)
+
+    def _moved(self, source: Slot, target: Slot | None) -> State:
+        def moved(mapping: Mapping[str, Value]) -> dict[str, Value]:
+            arriving = {new: mapping[old] for old, new in zip(source, target or ()) if old in mapping}
+            return {**{key: value for key, value in mapping.items() if key not in source}, **arriving}
+
+        return State(moved(self.data), moved(self.rotations), moved(self.generated_at), is_unfinished=True)

@@ -1,0 +1,168 @@
+"""Reads and writes the CA's Secret. Every step is a compare-and-swap, so runs at the same moment take it once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from ..._failure import Failure, about
+from ..._input import times
+from ..._input.text import to_base64
+from ..._objects.metadata import annotations_of, labels_of, secret_data
+from ..._objects.resources import Object, Ref
+from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
+from ..._objects.stored import Stored
+from ..._secrets.authority import CURRENT, NEXT
+from ..._secrets.replaced import save_replaced
+from ..._task.context import Task
+from ..._write.change import run_or_stop
+from ..._write.edit import Edit
+from ..._write.guards import Act, Threat
+from ..._write.read import Reading, is_future_input
+from .issuing import BACKDATING, Pair, new_authority
+from .settings import KEEPER, Settings
+from .state import DATA_KEYS, MARKS, State
+
+TLS_TYPE = "kubernetes.io/tls"
+# Check mode throws its keys away, so it takes the quickest kind.
+QUICK_ALGORITHM = "ecdsa-p256"
+
+
+class Store:
+    def __init__(self, task: Task, settings: Settings) -> None:
+        self._task = task
+        self._settings = settings
+        self._ref = settings.ref
+        self.live: Object | None = None
+        self._bundles: Mapping[Ref, Reading] = {}
+
+    def read(self) -> State:
+        """Return the state as it is now, for a writer that has lost a race."""
+        with about(self._ref):
+            return self._checked(State.of(Stored(self._task.api.get(self._ref))))
+
+    def check(self, bundles: Mapping[Ref, Reading]) -> None:
+        """Read the Secret, after the bundles, and raise Failure if the task cannot go on with it."""
+        self._task.api.read_ahead.pop(self._ref, None)
+        with about(self._ref):
+            self.live = self._task.api.get(self._ref)
+            self._bundles = bundles
+            self._begun(self.live)
+
+    def begin(self) -> State:
+        """Create the CA, or start the rotation that is asked for, and return the state after that."""
+        if self._settings.is_external:
+            return self._begun(self.live)
+        return self._write(self._begun)
+
+    def advance(self, passed: State) -> State:
+        """Take the next step, unless another run has."""
+        return self._step(passed, State.advanced)
+
+    def note_reached(self, passed: State) -> None:
+        self._step(passed, lambda state: replace(state, reached=times.now()))
+
+    def is_made_up(self, certificate: bytes | None) -> bool:
+        """Say whether this is a CA that only check mode has, and that the real run makes anew."""
+        return self._task.check_mode and "_new" in vars(self) and certificate == self._new.certificate
+
+    def _step(self, passed: State, step: Callable[[State], State]) -> State:
+        def revised(live: Object | None) -> State:
+            state = self._checked(State.of(Stored(live)))
+            return step(state) if state.data == passed.data and state.stage == passed.stage else state
+
+        return self._write(revised)
+
+    def _write(self, revised: Callable[[Object | None], State]) -> State:
+        self.live = run_or_stop(self._task, _Write(self._task, self._ref, self.live, revised)).after
+        return State.of(Stored(self.live))
+
+    def _begun(self, live: Object | None) -> State:
+        settings, state = self._settings, State.of(Stored(live))
+        if settings.is_external:
+            return self._usable(self._checked(state) if live else self._assumed_external())
+        if not state.data:
+            self._check_not_lost()
+            return state.with_authority(CURRENT, self._new, settings.rotation)
+        if self._checked(state).stage is None and settings.rotation > state.rotation:
+            state = state.with_authority(NEXT, self._new, settings.rotation)
+        # Under an expired CA no connection is left to break, and nothing can be issued.
+        return self._usable(state.advanced() if state.stage == "trust" and state.signer.has_expired else state)
+
+    @cached_property
+    def _new(self) -> Pair:
+        """Made once for all attempts."""
+        settings = self._settings
+        algorithm = QUICK_ALGORITHM if self._task.check_mode else settings.algorithm
+        return new_authority(settings.common_name, settings.days, algorithm)
+
+    def _assumed_external(self) -> State:
+        if not is_future_input(self._task, self._ref, self._ref.namespace):
+            raise Failure("it does not exist, and an external CA is only read; create it first")
+        return State({}, {}, {}).with_authority(CURRENT, self._new, 0)
+
+    def _check_not_lost(self) -> None:
+        traces = ["fingerprint"] if self._settings.fingerprint else []
+        for ref, live in self._bundles.items():
+            if isinstance(live, Failure):
+                raise Failure(f"it is missing, and {ref} cannot tell whether it is lost: {live}")
+            traces += [str(ref)] if self._settings.label.items() <= labels_of(live).items() else []
+        if traces:
+            raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {', '.join(traces)}")
+
+    def _checked(self, state: State) -> State:
+        try:
+            signers = state.signers.values()
+        except Failure as failure:
+            advice = "correct it" if self._settings.is_external else "run restore, or use another name"
+            raise Failure(f"{failure}. It stays as it is; {advice}") from None
+        pin = self._settings.fingerprint
+        if pin and not any(signer.is_pinned_by(pin) for signer in signers):
+            raise Failure(
+                f"its fingerprint is {state.signer.fingerprint}, and not the pinned {pin}; nothing was changed"
+            )
+        return state
+
+    def _usable(self, state: State) -> State:
+        signer = state.signer
+        if signer.has_expired:
+            advice = "renew it" if self._settings.is_external else f"set rotation to {state.rotation + 1}"
+            raise Failure(f"the CA expired on {signer.not_after:%Y-%m-%d}; {advice}")
+        if signer.not_before > times.now() + BACKDATING:
+            raise Failure(f"the CA is not valid before {times.to_text(signer.not_before)}; check the clock")
+        return state
+
+
+class _Write(Edit):
+    def __init__(self, task: Task, ref: Ref, live: Object | None, revised: Callable[[Object | None], State]) -> None:
+        super().__init__(task, ref, live, {}, owned=None)
+        self._revised = revised
+        self._sent: Mapping[str, bytes] = {}
+
+    def revise(self, draft: Object, live: Object | None) -> list[str]:
+        state = self._revised(live)
+        others = {key: value for key, value in secret_data(live).items() if key not in DATA_KEYS or not value}
+        annotations = {key: value for key, value in annotations_of(draft).items() if key not in MARKS}
+        draft["metadata"]["annotations"] = {**annotations, **state.annotations, KEEPER_ANNOTATION: KEEPER}
+        draft["data"] = {key: to_base64(value) for key, value in {**others, **state.data}.items()}
+        draft.setdefault("type", TLS_TYPE)
+        return []
+
+    def carry_out(self, live: Object | None) -> Object:
+        self._sent = self._revised(live).data
+        return super().carry_out(live)
+
+    def is_own_work(self, live: Object | None) -> bool:
+        return State.of(Stored(live)).data == self._sent
+
+    def threat(self, live: Object, draft: Object) -> Threat:
+        replaced = {key for key, value in secret_data(live).items() if secret_data(draft).get(key) != value}
+        return Threat(Act.OVERWRITE, self.task, self.ref, live, replaced, own_keys=DATA_KEYS, keeper=KEEPER)
+
+    def prepare(self, live: Object, draft: Object) -> None:
+        """Save a CA that we did not generate, before it stops signing."""
+        stored = Stored(live)
+        is_replaced = stored.data.get(CURRENT.key) and secret_data(draft)[CURRENT.key] != stored.data[CURRENT.key]
+        if is_replaced and not stored.was_generated(CURRENT.key):
+            save_replaced(self.task, self.ref, {key: stored.data[key] for key in CURRENT if stored.data.get(key)})

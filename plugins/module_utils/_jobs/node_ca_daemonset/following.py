@@ -1,0 +1,71 @@
+"""The registries whose CA is `ca_from`. Their bundles are filled in, by this module or by the CA's rotation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from ..._manifests.manifest import Manifest
+from ..._manifests.refill import Refill, set_that_declares
+from ..._manifests.trust import Trust
+from ..._objects.fieldsets import Path, value_at
+from ..._objects.metadata import DOMAIN, dig, with_metadata
+from ..._objects.resources import CONFIG_MAP, Object, Ref
+from ..._objects.stored import json_annotation, read_json_annotation
+from ..._secrets.authority import authority_named
+from ..._task.context import Task
+from ..._task.report import Outcome
+from .objects import CONFIG_MAP_SOURCE, DIGEST_PATHS, digest
+
+# On the DaemonSet: for each such key of the ConfigMap, its CA as NAMESPACE/NAME.
+REGISTRY_CAS = f"{DOMAIN}/registry-cas"
+
+
+def following(config_map: Manifest, authorities: Mapping[str, str]) -> Manifest:
+    return replace(config_map, fill=lambda trust: _data_values(_bundles(authorities, trust)))
+
+
+def rolling(daemon_set: Manifest, data: Mapping[str, str], authorities: Mapping[str, str]) -> Manifest:
+    body = with_metadata(daemon_set.body, {}, {REGISTRY_CAS: json_annotation(authorities)})
+    return replace(daemon_set, body=body, fill=lambda trust: _digest_values({**data, **_bundles(authorities, trust)}))
+
+
+def followed_by(daemon_set: Object, authority: Ref) -> dict[str, str]:
+    """Return the keys that follow this CA, with its name."""
+    authorities = read_json_annotation(daemon_set, REGISTRY_CAS, str)
+    return {key: name for key, name in authorities.items() if name == f"{authority.namespace}/{authority.name}"}
+
+
+def refill_nodes(task: Task, ref: Ref, live: Object, authority: Ref) -> list[Outcome]:
+    """Renew the ConfigMap, and then the digest that makes the pods roll."""
+    manager, source = set_that_declares(live, REGISTRY_CAS), value_at(live, CONFIG_MAP_SOURCE)
+    if not (manager and source):
+        return []
+    config_map = CONFIG_MAP.named(source["name"], ref.namespace)
+    found = task.api.get(config_map)
+    if found is None:
+        task.report.fail_object(ref, f"its {config_map} is missing; run the role registry_trust first")
+        return []
+
+    def new_data(_live: Object) -> dict[Path, str]:
+        return _data_values(_bundles(followed_by(live, authority), Trust(task)))
+
+    first = Refill(task, config_map, found, manager, new_data).run()
+
+    def new_digest(_live: Object) -> dict[Path, str]:
+        data = dig(first.after if task.check_mode else task.api.get(config_map), "data") or {}
+        return _digest_values({item["key"]: data.get(item["key"], "") for item in source.get("items", ())})
+
+    return [first] if first.error else [first, Refill(task, ref, live, manager, new_digest).run()]
+
+
+def _bundles(authorities: Mapping[str, str], trust: Callable[[Ref], str]) -> dict[str, str]:
+    return {key: trust(authority_named(name, "ca_from")) for key, name in authorities.items()}
+
+
+def _data_values(data: Mapping[str, str]) -> dict[Path, str]:
+    return {("f:data", f"f:{key}"): bundle for key, bundle in data.items()}
+
+
+def _digest_values(data: Mapping[str, str]) -> dict[Path, str]:
+    return dict.fromkeys(DIGEST_PATHS, digest(data))

@@ -1,0 +1,70 @@
+"""The values of a manifest that follow a CA, such as a webhook's `caBundle`."""
+
+from __future__ import annotations
+
+import json
+
+from .._failure import Failure, about
+from .._input.text import to_base64
+from .._objects.fieldsets import Path
+from .._objects.metadata import DOMAIN, annotations_of, dig, secret_data
+from .._objects.resources import BUILT_IN, CRD, Object, Ref
+from .._secrets.authority import authority_named, trust_bundle
+from .._task.context import Task
+from .._task.report import NOT_YET_KNOWN
+from .manifest import Fill
+
+CA_FROM = f"{DOMAIN}/ca-from"
+
+_API_SERVICE = BUILT_IN["apiregistration.k8s.io/v1", "APIService"]
+_WEBHOOKS = [
+    BUILT_IN["admissionregistration.k8s.io/v1", f"{verb}WebhookConfiguration"] for verb in ("Mutating", "Validating")
+]
+WITH_CA_BUNDLE = (*_WEBHOOKS, _API_SERVICE, CRD)
+
+
+class Trust:
+    """Gives the bundle of each CA, which it reads once. Make one only after reading the objects that are to get it."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._bundles: dict[Ref, str] = {}
+
+    def __call__(self, ref: Ref) -> str:
+        if ref not in self._bundles:
+            with about(f"its CA, {ref}"):
+                live = self._task.api.get(ref)
+                self._bundles[ref] = trust_bundle(secret_data(live)) if live else self._assumed(ref)
+        return self._bundles[ref]
+
+    @property
+    def has_assumed(self) -> bool:
+        return NOT_YET_KNOWN in self._bundles.values()
+
+    def _assumed(self, ref: Ref) -> str:
+        problem = "does not exist; check its name, and if this is an item of installer, move it to workloads"
+        if not self._task.check_mode:
+            raise Failure(f"it {problem}, which runs after certificates")
+        if not self._task.is_planned(ref):
+            self._task.report.warn(f"{ref} {problem}. Check mode assumes that it will be there")
+        return NOT_YET_KNOWN
+
+
+def ca_bundle_fill(body: Object) -> Fill | None:
+    """Return what fills the object's `caBundle` fields, if it has the annotation."""
+    if CA_FROM not in annotations_of(body):
+        return None
+    with about(f"{body['kind']} {body['metadata']['name']}"):
+        authority, paths = authority_named(annotations_of(body)[CA_FROM], CA_FROM), _ca_bundle_paths(body)
+    return lambda trust: dict.fromkeys(paths, to_base64(trust(authority).encode()))
+
+
+def _ca_bundle_paths(body: Object) -> list[Path]:
+    resource, client = BUILT_IN.get((body["apiVersion"], body["kind"])), ("f:clientConfig", "f:caBundle")
+    if resource in _WEBHOOKS and isinstance(webhooks := body.get("webhooks") or [], list):
+        return [("f:webhooks", f"k:{json.dumps({'name': dig(each, 'name')})}", *client) for each in webhooks]
+    if resource == _API_SERVICE:
+        return [("f:spec", "f:caBundle")]
+    if resource == CRD and dig(body, "spec", "conversion", "webhook", "clientConfig"):
+        return [("f:spec", "f:conversion", "f:webhook", *client)]
+    raise Failure(f"{CA_FROM} is for a webhook configuration, an APIService, or a CRD with a conversion webhook")

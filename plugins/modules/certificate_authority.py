@@ -1,0 +1,228 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: certificate_authority
+short_description: Keep a private CA and its certificates, and rotate it without breaking a connection
+version_added: 1.1.0
+author: The operatorless.k8s contributors (!UNKNOWN)
+description:
+  - Keeps the CA in the Secret O(name), the CAs to trust in the ConfigMaps C(NAME-bundle), and each certificate in a
+    Secret with C(tls.crt), C(tls.key) and C(ca.crt).
+  - A certificate is issued again, with a new key, when a third of its life is left, when it differs from its request,
+    or when it does not verify. Nothing is renewed between runs.
+  - A Secret that holds another issuer's certificate needs O(take_over). Its pair is first saved in C(NAME-replaced).
+  - A CA that is gone while a bundle or O(fingerprint) remains is lost, and the task fails until it is restored.
+  - O(create_namespace) covers the namespaces of the bundles and the certificates too.
+options:
+  name:
+    description:
+      - The name of the CA's Secret. A CA that is there already is kept, whoever made it.
+      - Required, here or in the entries of O(each).
+    type: str
+  common_name:
+    description: The common name of a new CA. The default is O(name).
+    type: str
+  days:
+    description: How long a new CA lasts. A change takes effect with the next O(rotation).
+    type: int
+    default: 3650
+  algorithm:
+    description: The key of a new CA. A change takes effect with the next O(rotation).
+    type: str
+    choices: [ecdsa-p256, ecdsa-p384, rsa-2048, rsa-3072, rsa-4096, ed25519]
+    default: ecdsa-p256
+  bundle_namespaces:
+    description: The namespaces that get a bundle besides O(namespace).
+    type: list
+    elements: str
+    default: []
+  certificates:
+    description: The certificates to issue. One that is dropped from here stays as it is.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name: {description: The name of its Secret., type: str, required: true}
+      namespace: {description: The namespace of its Secret. The default is the CA's., type: str}
+      services:
+        description: Services of its namespace. Each stands for its four DNS names, up to C(svc.cluster.local).
+        type: list
+        elements: str
+        default: []
+      dns_names: {description: DNS names. Each may begin with C(*.)., type: list, elements: str, default: []}
+      ip_addresses: {description: IPv4 and IPv6 addresses., type: list, elements: str, default: []}
+      uris: {description: URIs such as SPIFFE IDs., type: list, elements: str, default: []}
+      common_name: {description: At most 64 bytes. The default is its name., type: str}
+      organizations: {description: The subject's organizations., type: list, elements: str, default: []}
+      usages:
+        description: What it may be used for.
+        type: list
+        elements: str
+        choices: [server, client]
+        default: [server]
+      days: {description: How long it lasts. It never outlasts its CA., type: int, default: 365}
+      algorithm:
+        description: Its key.
+        type: str
+        choices: [ecdsa-p256, ecdsa-p384, rsa-2048, rsa-3072, rsa-4096, ed25519]
+        default: ecdsa-p256
+      restart:
+        description: Workloads of its namespace that roll when its Secret changes. The role C(workloads) needs no entry.
+        type: list
+        elements: dict
+        default: []
+        suboptions:
+          kind:
+            description: The workload's kind.
+            type: str
+            required: true
+            choices: [DaemonSet, Deployment, StatefulSet]
+          name: {description: The workload's name., type: str, required: true}
+  rotation:
+    description: The CA is replaced once when this is higher than the number recorded on its Secret.
+    type: int
+    default: 0
+  rotate_until:
+    description:
+      - The last stage of a rotation to run.
+      - With V(trust) the bundles hold both CAs, with V(sign) the certificates come from the new one, and with V(retire)
+        the old one leaves.
+    type: str
+    choices: [trust, sign, retire]
+    default: trust
+  settle:
+    description:
+      - The seconds that a stage lasts at least, if a running pod uses the CA's objects and is not ours to roll.
+      - The task does not sleep. It names the pods, and a later run goes on.
+    type: int
+    default: 600
+  wait_timeout:
+    description: The seconds to wait for a stage's workloads to roll. After that, the stage is held.
+    type: float
+    default: 300
+  external:
+    description: The CA is someone else's, perhaps an intermediate, and is only read.
+    type: bool
+    default: false
+  fingerprint:
+    description:
+      - The SHA-256 of the CA's certificate, or of one in its chain. Any other CA is refused.
+      - A rotation stops before V(retire) until this is the new CA's.
+    type: str
+  state:
+    description:
+      - V(absent) deletes the certificates and bundles that the task names, and then the CA, unless it is external.
+      - A CA that this module has never written to needs O(take_over).
+    type: str
+    choices: [present, absent]
+    default: present
+extends_documentation_fragment:
+  - operatorless.k8s._attributes
+  - operatorless.k8s._each
+  - operatorless.k8s.connection
+  - operatorless.k8s.common
+  - operatorless.k8s._each.namespace
+"""
+
+EXAMPLES = r"""
+- name: Issue a server's and a client's certificate
+  operatorless.k8s.certificate_authority:
+    name: internal
+    namespace: pki
+    create_namespace: true
+    certificates: &certificates
+      - {name: api-tls, namespace: orders, services: [api]}
+      - {name: billing-tls, namespace: billing, usages: [client]}
+
+- name: Replace the CA, from start to end
+  operatorless.k8s.certificate_authority:
+    name: internal
+    namespace: pki
+    certificates: *certificates
+    rotation: 1
+    rotate_until: retire
+"""
+
+RETURN = r"""
+fingerprint:
+  description: The SHA-256 of the CA that signs now. Null where check mode would generate it.
+  returned: when the CA is present
+  type: str
+next_fingerprint:
+  description: That of the CA which will sign after the stage V(trust). Otherwise null.
+  returned: when the CA is present
+  type: str
+not_after:
+  description: When the CA that signs now expires.
+  returned: when the CA is present
+  type: str
+expiring:
+  description: Whether the newest CA has a third of its life left, or less.
+  returned: when the CA is present
+  type: bool
+bundle:
+  description: The CAs to trust, as PEM, for clients outside the cluster.
+  returned: when the CA is present
+  type: str
+rotation:
+  description: The number of the rotation that is under way, or else of the last.
+  returned: when the CA is present
+  type: int
+stage:
+  description: V(trust), V(sign) or V(retire) while a rotation is under way. Otherwise null.
+  returned: when the CA is present
+  type: str
+pending:
+  description: Whether a rotation is under way.
+  returned: when the CA is present
+  type: bool
+next_step:
+  description: What the rotation is waiting for. Otherwise null.
+  returned: when the CA is present
+  type: str
+certificates:
+  description: Each one's C(name), C(namespace), C(fingerprint) and C(not_after), and whether this run has C(issued) it.
+  returned: when the CA is present
+  type: list
+  elements: dict
+resources:
+  description:
+    - Each object's C(api_version), C(kind), C(namespace), C(name) and C(action), with C(error) where it failed.
+    - The action is V(created), V(updated), V(recreated), V(deleted), V(unchanged), V(kept) or V(failed).
+  returned: always
+  type: list
+  elements: dict
+differences:
+  description: The paths of the fields that changed, for each updated object.
+  returned: always
+  type: dict
+conditions:
+  description: The Kubernetes-style condition C(Ready), which is false until a rotation has ended.
+  returned: always
+  type: list
+  elements: dict
+results:
+  description: One result like this for each entry of O(each), in order.
+  returned: with O(each), in the place of the other values
+  type: list
+  elements: dict
+cluster:
+  description: The URL of the API server.
+  returned: always
+  type: str
+"""
+
+from ..module_utils import _compile_once  # noqa: F401
+from ..module_utils._jobs.certificate_authority.job import JOB
+from ..module_utils._run.module import run_job
+
+
+def main() -> None:
+    run_job(JOB)
+
+
+if __name__ == "__main__":
+    main()

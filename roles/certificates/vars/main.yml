@@ -1,0 +1,2 @@
+---
+certificates_report: "{{ __certificates_result.report | default([]) }}"
