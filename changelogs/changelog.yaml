@@ -21,6 +21,8 @@ releases:
         - backing_resources - add ``restart_on_change``, which rolls a workload when a Secret or ConfigMap of its pods
           changes, and names one that is missing.
         - site - with ``operatorless_auto_backup`` it first restores what is missing, and backs up before and after the roles.
+        - certificate_authority - a new module, with the role ``certificates``, for a private CA and its rotation. The
+          annotation ``operatorless.k8s/ca-from`` and ``ca_from`` for registries follow it.
         - credentials - a new playbook, which lists each kept value's age, rotation, expiry, consumers and backup.
         - workloads - a new role, which applies manifests after the credentials exist.
         - generated_secret - add private and SSH keys, ``base64url``, ``default``, ``format``, ``public_key_of``,

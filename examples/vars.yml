@@ -19,6 +19,13 @@ installer_items:
     template_vars: {greeting: hello}
     prune: true
 
+# Module: certificate_authority. A private CA, and a certificate for the Service shop.
+certificates_items:
+  - name: internal
+    namespace: demo
+    certificates:
+      - {name: shop-tls, services: [shop]}
+
 # Module: node_key_secret. One key for each replica of a CometBFT node.
 cosmos_nodes_items:
   - name: juno

@@ -53,6 +53,7 @@ SLOW = (
     "test_backup.py::test_doing_nothing",
     "test_backup.py::test_tags_",
     "test_connecting.py::test_a_tasks_environment",
+    "test_ca_playbooks.py::test_a_deleted_ca",
     "test_credentials.py::test_what_cannot_be_read",
     "test_hand_over.py",
     "test_kustomize.py::test_a_build_that_fails",

@@ -113,6 +113,36 @@ def derived(bench):
     ratio("1,000 / 1", thousand / one)
 
 
+def site_with_certificates(bench, count):
+    certificates = [{"name": f"app-{number}", "services": [f"app-{number}"]} for number in range(count)]
+    item = {"name": "ca", "namespace": bench.namespace(), "certificates": certificates}
+    variables = bench.project.write(f"{item['namespace']}.yml", {"certificates_items": [item]})
+    return bench.playbook("operatorless.k8s.site", f"-e@{variables}")
+
+
+def certificates(bench):
+    """site with many certificates, and the same with community.crypto and kubernetes.core"""
+    issued, generated = bench.compare(
+        {
+            "1,000 certificates, issued": lambda: site_with_certificates(bench, 1000),
+            "1,000 secrets, generated": lambda: site_with_secrets(bench, 1000),
+        },
+        3,
+    )
+    ratio("certificates / secrets", issued / generated, 2)
+    one, thousand = bench.compare({f"{n:,}, converged": site_with_certificates(bench, n) for n in (1, 1000)})
+    ratio("1,000 / 1", thousand / one, 3)
+
+    def peer():
+        return bench.playbook(Path(__file__).with_name("certificates.yml"), f"-ehome={bench.namespace()}")
+
+    fresh = {"20, issued": lambda: site_with_certificates(bench, 20), "20, issued with the peers": peer}
+    ours, theirs = bench.compare(fresh, 1, warm_up=False)
+    ratio("ours / the peers", ours / theirs)
+    ours, theirs = bench.compare({name.replace("issued", "converged"): make() for name, make in fresh.items()}, 1)
+    ratio("ours / the peers", ours / theirs)
+
+
 def wide(bench):
     """a pruned set across 500 namespaces, converged"""
     names = [f"wide-{number}" for number in range(500)]
@@ -241,5 +271,6 @@ def fleet(bench):
 
 
 SCENARIOS = {
-    each.__name__: each for each in (jobs, items, derived, further, converged, created, large, wide, keys, delay, fleet)
+    each.__name__: each
+    for each in (jobs, items, derived, certificates, further, converged, created, large, wide, keys, delay, fleet)
 }

@@ -8,6 +8,7 @@ import pytest
 from tests.cluster.control_plane import ControlPlane
 from tests.events.rulebook import VARIABLES, amend, copy_example, running_rulebook
 from tests.support.ansible import Project
+from tests.support.certificates import bundle, task
 from tests.support.kube import Kube
 from tests.support.leaks import assert_no_leak, secret_values
 
@@ -35,6 +36,7 @@ def started(demo, tmp_path_factory):
     pins = {ordinal: recorded[f"juno-node-key-{ordinal}"] for ordinal in (0, 1)}
     assert all(node_id in first_run.output for node_id in pins.values())
     amend(project, VARIABLES, lambda content: content.update(juno_node_ids=pins))
+    amend(project, VARIABLES, lambda content: content.update(certificates_items=[task(namespace="demo")]))
     amend(project, "watch.yml", lambda content: content.update(unrelated=PASSWORD))
     project.environment["ANSIBLE_VAULT_PASSWORD_FILE"] = str(project.write("vault-password", "open sesame"))
     secrets = project.write("inventory/group_vars/all.yml", {"generated_secrets_items": [SECRET_ITEM]})
@@ -78,6 +80,14 @@ class TestRepair:
         runs = idle.steps[before:].count("run")
         print(f"The edits caused {runs} runs.")
         assert 1 <= runs <= 3
+
+    def test_a_deleted_certificate_and_an_edited_bundle_are_repaired(self, demo, idle):
+        trusted = bundle(demo)
+        demo.delete("Secret", "web")
+        idle.wait_until(lambda: demo.secret("web"), "the certificate to be back")
+        idle.wait_until_idle()
+        demo.patch("ConfigMap", "ca-bundle", {"data": {"ca.crt": "edited"}})
+        idle.wait_until(lambda: bundle(demo) == trusted, "the bundle to be repaired")
 
     def test_no_secret_is_printed(self, demo, idle):
         assert demo.secret("database") == {"password": PASSWORD}

@@ -50,7 +50,7 @@ def test_the_playbooks_show_no_secret(project, kube, way):
     outputs += [project.playbook(name, way, "-vvvv", "--diff", fails=True).output for name in ("drift", "site")]
     values += secret_values(kube)
     outputs.append(project.playbook("teardown", way, "-vvvv", "--diff", "-eoperatorless_teardown_secrets=1").output)
-    assert len(set(values)) == 9
+    assert len(set(values)) == 11
     assert_no_leak("".join(outputs) + everything_else(project, kube), [*values, *credentials_in(kubeconfig)])
 
 

@@ -14,12 +14,14 @@ def task(**more):
     return {"name": "ca", "certificates": [WEB, CLIENT], **more}
 
 
-def openssl(*arguments, files=None, check=True):
+def openssl(*arguments, files=None, stdin="", check=True):
     """Run it in a folder that has `files`. Return what it prints, or None if it fails."""
     with tempfile.TemporaryDirectory() as folder:
         for name, text in (files or {}).items():
             Path(folder, name).write_text(text)
-        done = subprocess.run(["openssl", *arguments], cwd=folder, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            ["openssl", *arguments], cwd=folder, input=stdin, capture_output=True, text=True, check=False
+        )
     assert not (check and done.returncode), done.stderr
     return None if done.returncode else done.stdout
 

@@ -30,7 +30,7 @@ def secret_values(kube):
             values += credentials_in(yaml.safe_load(text))
         elif key == "config":
             values.append(base64.b64decode(json.loads(text)["tlsClientConfig"]["keyData"]).decode())
-        elif key not in ("ca", "crt", "name", "server", "username"):
+        elif key not in ("ca", "crt", "name", "server", "username") and not key.endswith(".crt"):
             values.append(text)
     return values
 

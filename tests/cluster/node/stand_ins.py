@@ -46,5 +46,10 @@ def add_nginx(name: str) -> None:
     import_image("k8s.io", name, ["nginx"], Content(programs, [], {**_USERS, **folders}))
 
 
+def add_registry(name: str, config: str) -> None:
+    content = Content([debian_root() / "usr/bin/docker-registry"])
+    import_image("k8s.io", name, ["docker-registry", "serve", config], content)
+
+
 def _files(root: Path, *folders: str) -> list[Path]:
     return [path for folder in folders for path in (root / folder).rglob("*") if path.is_file()]
