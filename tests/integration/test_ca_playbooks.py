@@ -48,7 +48,7 @@ def test_a_deleted_ca_stops_site_and_restore_brings_it_back_in_its_stage(project
     assert listed["web", "tls.key"]["expires"] == entry["certificates"][0]["not_after"]
 
     assert ("certificates: kept" in run("teardown").output, kube.secrets()) == (True, before)
-    keys = [value[30:] for data in before.values() for key, value in data.items() if key.endswith(".key")]
+    keys = [value for data in before.values() for key, value in data.items() if key.endswith(".key")]
     on_disk = [path.read_text(errors="replace") for path in project.root.rglob("*") if path.is_file()]
     assert_no_leak("".join([*(each.output for each in runs), *on_disk]), keys)
     project.playbook("teardown", "-eoperatorless_teardown_secrets=true")

@@ -59,7 +59,7 @@ def test_it_issues_into_new_namespaces_and_shows_no_key(run, kube):
     for shown, data in (result, authority), (result.certificates[0], web):
         assert shown["fingerprint"].upper() in fingerprint(data["tls.crt"]).replace(":", "")
     assert (predicted.fingerprint, issued(predicted), issued(result), result.pending) == (None, ["web"], ["web"], False)
-    assert_no_leak(str(result), [authority["tls.key"][30:], web["tls.key"][30:]])
+    assert_no_leak(str(result), [authority["tls.key"], web["tls.key"]])
 
 
 @pytest.mark.parametrize("algorithm", [each for each in ALGORITHMS if each not in ("rsa-3072", "rsa-4096")])

@@ -14,7 +14,7 @@ def assert_no_leak(text, values):
     assert values
     text = re.sub(r"\\+n|\s", "", text)
     for value in values:
-        found = next((form for form in _forms(re.sub(r"-----.*?-----", "", value).strip()) if form in text), None)
+        found = next((form for form in _forms(value) if form in text), None)
         assert found is None, f"leaked: ...{text[max(0, text.index(found) - 300) : text.index(found) + 60]}"
 
 
@@ -40,9 +40,11 @@ def credentials_in(kubeconfig):
     return [user.get("token") or base64.b64decode(user["client-key-data"]).decode()]
 
 
-def _forms(value):
+def _forms(given):
+    value = re.sub(r"-----.*?-----", "", given).strip()
     # The start of a PEM key is the same for every key, and its end is the public half.
-    piece = (value[12:] if "\n" in value else value)[:_PIECE].encode()
+    start = 48 if "BEGIN PRIVATE KEY" in given else 12 if "\n" in value else 0
+    piece = value[start:][:_PIECE].encode()
     assert len(piece) >= _PIECE // 2, "too short to be told from ordinary text"
     once = _base64_at_any_offset(piece)
     twice = [form for each in once for form in _base64_at_any_offset(each)]
