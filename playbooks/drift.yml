@@ -11,6 +11,7 @@
     __operatorless_drift:
       drifted: "{{ __operatorless_results | map(attribute='changed', default=false) is any }}"
       failed: "{{ __operatorless_has_failed }}"
+      expiring: "{{ __operatorless_results | map(attribute='is_expiring', default=false) is any }}"
       lines: "{{ __operatorless_lines }}"
   tasks:
     - name: Check the variables
@@ -40,6 +41,9 @@
     - name: Fail if there is drift
       ansible.builtin.fail:
         msg: >-
-          {{ inventory_hostname }} {{ 'has drifted' if __operatorless_drift.drifted else 'fails a check' }};
+          {{ inventory_hostname }} {{ 'has drifted' if __operatorless_drift.drifted else 'fails a check'
+          if __operatorless_drift.failed else 'has a credential that is pending or about to expire' }};
           see the report above.
-      when: __operatorless_drift.drifted or __operatorless_drift.failed
+      when: >-
+        __operatorless_drift.drifted or __operatorless_drift.failed
+        or (__operatorless_drift.expiring and __operatorless_plan.on_expiry | default(false))

@@ -55,8 +55,8 @@ class ActionModule(OperationAction):
         if playbook == "site" and any(item.mistakes for item in items if item.job in jobs):
             return {**_roles([]), "clusters": clusters, **self._refusal(jobs, items)}
         jobs = _in_order(jobs, items)
-        steps = site_steps(self, jobs) if playbook == "site" else {}
-        return {**_roles(jobs), **steps, "clusters": clusters, "footprints": _for_sets(items)}
+        more = site_steps(self, jobs) if playbook == "site" else {"on_expiry": self.switch(f"{PREFIX}drift_on_expiry")}
+        return {**_roles(jobs), **more, "clusters": clusters, "footprints": _for_sets(items)}
 
     def _refusal(self, jobs: Sequence[Job], items: Sequence[CheckedItem]) -> Result:
         """Return the summary's lines, and the report of each role that has a mistake."""

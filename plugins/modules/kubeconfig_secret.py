@@ -5,12 +5,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: kubeconfig_secret
-short_description: Build a kubeconfig Secret from a client certificate
+short_description: Keep a kubeconfig Secret, with a token that renews itself or with a client certificate
 version_added: 1.0.0
 author: The operatorless.k8s contributors (!UNKNOWN)
 description:
-  - Keeps the Secret C(NAME-kubeconfig), built from a certificate Secret with the keys C(ca), C(crt) and C(key), or
-    C(ca.crt), C(tls.crt) and C(tls.key).
+  - Keeps the Secret C(NAME-kubeconfig). With O(service_account), it makes an account in the target cluster, and gets a
+    token for it.
+  - Otherwise it takes a certificate Secret with the keys C(ca), C(crt) and C(key), or C(ca.crt), C(tls.crt) and
+    C(tls.key).
   - A certificate that is missing, expired or does not match its key never costs you the working kubeconfig.
   - Kubeconfigs are compared by meaning, not by bytes.
 options:
@@ -23,8 +25,45 @@ options:
     description: The Secret's namespace. The default is O(name).
     type: str
   server:
-    description: That cluster's API server, as a host or an https URL. Required unless O(state=absent).
+    description:
+      - That cluster's API server, as a host or an https URL.
+      - With O(service_account), the default is its connection's. Otherwise required, unless O(state=absent).
     type: str
+  server_ca:
+    description: With O(service_account), the CA of O(server) as PEM text. The default is that of its connection.
+    type: str
+    version_added: 1.1.0
+  service_account:
+    description:
+      - The account to make in the target cluster, in the place of O(cert_secret).
+      - One that this module did not create needs O(take_over), and is never deleted.
+      - O(create_namespace) covers its namespaces too.
+    type: dict
+    version_added: 1.1.0
+    suboptions:
+      connection:
+        description:
+          - The connection options of an admin of the target cluster. C({}) is the task's own cluster.
+          - It takes no credential from the task or from C(K8S_AUTH_*), and is withheld from logs.
+        type: dict
+        required: true
+      name: {description: The account's name. The default is O(name)., type: str}
+      namespace: {description: The account's namespace in the target. The default is O(namespace)., type: str}
+      cluster_role: {description: The ClusterRole to bind to it., type: str}
+      namespaces:
+        description: Where to bind the role. One that is dropped loses its binding, and an empty list binds nothing.
+        type: list
+        elements: str
+      cluster_wide: {description: Bind the role everywhere instead., type: bool, default: false}
+      days:
+        description: How long the token lasts. It is renewed when a third of what the server has granted is left.
+        type: float
+        default: 90
+      expires: {description: V(false) gives a token that lasts until it is revoked., type: bool, default: true}
+      rotation:
+        description: A higher number stores a new token, and then revokes this item's earlier ones.
+        type: int
+        default: 0
   organization:
     description: The value of the label C(giantswarm.io/organization), with O(format=giantswarm).
     type: str
@@ -64,7 +103,8 @@ options:
     default: giantswarm
   state:
     description:
-      - V(absent) deletes the Secret. So does an O(owner) that is being deleted.
+      - V(absent) revokes the access of O(service_account), and deletes the Secret. So does an O(owner)
+        that is being deleted.
       - A Secret that Cluster API's KubeadmControlPlane has adopted stays, with a warning.
     type: str
     choices: [present, absent]
@@ -74,9 +114,21 @@ extends_documentation_fragment:
   - operatorless.k8s._each
   - operatorless.k8s.connection
   - operatorless.k8s.common
+  - operatorless.k8s._secrets.reveal
 """
 
 EXAMPLES = r"""
+- name: Give Flux a kubeconfig that may edit one namespace of this cluster
+  operatorless.k8s.kubeconfig_secret:
+    name: deployer
+    namespace: flux-system
+    create_namespace: true
+    format: flux
+    service_account:
+      connection: {}
+      cluster_role: edit
+      namespaces: [shop]
+
 - name: Publish a workload cluster's kubeconfig once its certificate is issued
   operatorless.k8s.kubeconfig_secret:
     name: w7utg
@@ -105,18 +157,30 @@ pending:
   returned: success, or when pending
   type: bool
 not_after:
-  description: When the certificate or its CA expires, whichever is first. Null without a certificate.
+  description: When the token expires, or the certificate or its CA. Null if there is none, or it lasts.
   returned: success
   type: str
   sample: "2031-05-01T12:00:00Z"
 expiring:
-  description: Whether that is within O(expiry_warning_days).
+  description: Whether that is within O(expiry_warning_days), or for a token, whether its renewal is overdue.
   returned: success
   type: bool
+credential:
+  description: What the kubeconfig logs in with.
+  returned: success
+  type: str
+  choices: [certificate, token]
+  version_added: 1.1.0
+revealed:
+  description: The Secret's data, such as the kubeconfig under C(value).
+  returned: when O(reveal=true)
+  type: dict
+  version_added: 1.1.0
 resources:
   description:
     - Each object's C(api_version), C(kind), C(namespace), C(name) and C(action), with C(error) where it failed.
     - The action is V(created), V(updated), V(recreated), V(deleted), V(unchanged), V(kept) or V(failed).
+    - An object in the target of O(service_account) has that cluster's URL as C(cluster).
   returned: always
   type: list
   elements: dict

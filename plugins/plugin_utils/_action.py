@@ -109,6 +109,12 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         with about(name):
             return self.templated(self.variables.get(name, default))
 
+    def switch(self, name: str) -> bool:
+        try:
+            return bool(boolean(self.variable(name) or False))
+        except TypeError:
+            raise Failure(f"{name} must be true or false") from None
+
     def templated(self, value: object) -> Any:
         try:
             return self.core.template(value)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ansible.module_utils.parsing.convert_bool import boolean
-
 from ..module_utils._failure import Failure
 from ..module_utils._jobs.job import Job
 from ._action import OperationAction, Result
@@ -21,7 +19,7 @@ def site_steps(action: OperationAction, jobs: Sequence[Job]) -> Result:
     """Return what `site` includes, and where the results will be. A run without auto backup gets no task for it."""
     steps = [{"name": job.role, "role": f"operatorless.k8s.{job.role}", "tasks": "converge"} for job in jobs]
     results = [job.result_variable for job in jobs]
-    if _is_wanted(action) and any(job.keeps for job in jobs):
+    if action.switch(_VARIABLE) and any(job.keeps for job in jobs):
         if not action.vault.secrets:
             raise Failure(f"{_VARIABLE} needs a Vault password; give one with --vault-password-file or -J")
         before, after = ({"name": f"{when} the roles", "role": _ROLE, "tasks": when} for when in ("before", "after"))
@@ -85,10 +83,3 @@ class AutoStep:
 
 def _result_variable(step: str) -> str:
     return f"__{_ROLE}_{step}"
-
-
-def _is_wanted(action: OperationAction) -> bool:
-    try:
-        return bool(boolean(action.variable(_VARIABLE) or False))
-    except TypeError:
-        raise Failure(f"{_VARIABLE} must be true or false") from None

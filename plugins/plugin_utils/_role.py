@@ -109,6 +109,7 @@ class RoleRun:
         return {
             "clusters": list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
             "lines": lines,
+            "is_expiring": any(entry.get("pending") or entry.get("expiring") for entry in report),
             **self._action.published({self._job.role: report}),
         }
 

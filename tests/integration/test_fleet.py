@@ -1,11 +1,16 @@
 """One inventory host for each cluster, on the example inventory."""
 
+import json
 import shutil
 import socket
 
+import yaml
+
 from tests.cluster.control_plane import MASTERS, ControlPlane
+from tests.cluster.kubectl import Kubectl
 from tests.support.ansible import REPOSITORY
 from tests.support.kube import Kube
+from tests.support.leaks import assert_no_leak, credentials_in
 
 
 def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(project, plane, tmp_path):
@@ -15,7 +20,7 @@ def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(
         planes = {"europe": plane, "america": second}
         kubeconfigs = {host: each.kubeconfig_for(host, MASTERS) for host, each in planes.items()}
         kubeconfigs["asia"] = plane.kubeconfig_for("asia", MASTERS, f"https://127.0.0.1:{closed.getsockname()[1]}")
-        for host, kubeconfig in kubeconfigs.items():
+        for host, kubeconfig in {**kubeconfigs, "hub": second.kubeconfig_for("hub", MASTERS)}.items():
             project.write(f"kubeconfigs/{host}", kubeconfig)
         project.write(
             "host_vars/asia.yml", {"operatorless_connection": {"kubeconfig": "kubeconfigs/asia", "retry_timeout": 1}}
@@ -29,12 +34,19 @@ def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(
         assert "cannot reach" in run.report["asia"]["cosmos_nodes"][0]["errors"][0]
         for host, each in planes.items():
             kube, (report,) = Kube(each, "chain"), run.report[host]["cosmos_nodes"]
-            assert {event["user"]["username"] for event in kube.requests_since(marks[host])} == {host}
+            assert {event["user"]["username"] for event in kube.requests_since(marks[host])} - {"hub"} == {host}
             assert report["cluster"] == each.url
             assert kube.get("ConfigMap", "juno-node-ids")["data"] == {
                 n["secret"]: n["node_id"] for n in report["nodes"]
             }
         assert [len(run.report[host]["cosmos_nodes"][0]["nodes"]) for host in planes] == [5, 2]
+        hub = Kube(second)
+        for host, each in planes.items():
+            argo, flux = (hub.secret(f"{host}-kubeconfig", namespace) for namespace in ("argocd", "flux-system"))
+            assert (argo["name"], argo["server"], argo["namespaces"]) == (host, each.url, "chain")
+            assert "juno-node-ids" in Kubectl(each.bin, project.write("flux", flux["value"]))("get", "cm", "-nchain")
+            tokens = [json.loads(argo["config"])["bearerToken"], *credentials_in(yaml.safe_load(flux["value"]))]
+            assert_no_leak(run.output, [*(token[-60:] for token in tokens), *credentials_in(kubeconfigs[host])])
 
 
 def test_a_slice_without_clusters_does_not_fall_back_on_localhost(project):

@@ -29,6 +29,8 @@ _NEEDS_ESCAPE = re.compile("[\x7f-\xa0\u2028\u2029\ufeff\ufffe\uffff]")
 class Api:
     def __init__(self, transport: Transport) -> None:
         self.url = transport.url
+        # As a kubeconfig has it. No credential is part of it.
+        self.cluster = transport.cluster
         self.discovery = Discovery(transport)
         self.progress = transport.progress
         self.warnings = transport.warnings
@@ -116,6 +118,11 @@ class Api:
 
     def patch_status(self, ref: Ref, seen: Object, status: Object, manager: str) -> Object:
         return self._merge(ref, f"{ref.path}/status", seen, {"status": status}, _write_query(manager, dry_run=False))
+
+    def request_token(self, account: Ref, spec: Object) -> str:
+        """The server stores nothing, so a lost reply has changed nothing."""
+        body = _encode({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec})
+        return str(self._send(SECRET, Request("POST", f"{account.path}/token", body=body))["status"]["token"])
 
     def delete(self, ref: Ref, seen: Object, *, orphan: bool = False) -> bool:
         """Delete the object that was `seen`. Return whether it is gone, and not held by a finalizer or grace period."""

@@ -61,6 +61,7 @@ class Transport:
 
     def __init__(self, context: Context, request_timeout: float, retry_timeout: float, progress: Progress) -> None:
         self.url: str = context.cluster["server"]
+        self.cluster = context.cluster
         self.progress = progress
         self.is_behind_operator = is_its_proxy(context)
         self.warnings: set[str] = set()

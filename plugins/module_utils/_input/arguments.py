@@ -66,6 +66,8 @@ def _faults(spec: Spec, given: Mapping[str, Any], prefix: str) -> Iterator[str]:
         if name in known and value is not None:
             check = _nested_faults if "options" in known[name] else _value_faults
             yield from check(known[name], value, prefix + name)
+        elif name in known and known[name].get("required"):
+            yield f"{prefix}{name} is required, and has no value"
 
 
 def _nested_faults(option: Mapping[str, Any], value: object, path: str) -> Iterator[str]:

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ansible.module_utils.basic import missing_required_lib
 
-from .._client.api import Api
-from .._client.connection import resolve
 from .._client.progress import Progress
-from .._client.transport import Transport
 from .._failure import Failure, as_failure
 from .._input import names
 from .._libraries import MISSING
-from .._task.context import Removals, Session, Task
+from .._task.context import Removals, Session, Task, open_session
 from .._task.operation import Operation, Params
 from .._task.report import Report
 from .owner import find_owner, record_events, record_status
@@ -78,9 +75,8 @@ def check_common(operation: Operation, params: Params, *, no_log: bool) -> None:
 def connected(params: Params, mode: Mode) -> Iterator[Session]:
     if MISSING:
         raise Failure(missing_required_lib(", ".join(sorted(MISSING))))
-    context = resolve(params, mode.environ)
-    with closing(Transport(context, params["request_timeout"], params["retry_timeout"], mode.progress)) as transport:
-        yield Session(Api(transport))
+    with open_session(params, mode.environ, mode.progress) as session:
+        yield session
 
 
 def execute_in(session: Session, operation: Operation, params: Params, mode: Mode, removals: Removals) -> Result:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from .._client.api import Api
+from .._client.connection import resolve
+from .._client.progress import Progress
+from .._client.transport import Transport
 from .._objects.diff import differing_fields
 from .._objects.resources import Object, Ref
 from .report import Outcome, Report
@@ -51,6 +55,8 @@ class Session:
     """What the entries of one task share if they have the same connection."""
 
     api: Api
+    # The variables that it was opened with.
+    environ: Mapping[str, str] = field(default_factory=dict, repr=False)
     # Whether each namespace exists, as far as that has been found out.
     namespaces: dict[str, bool] = field(default_factory=dict)
     # The namespaces that `create_namespace` has seen to.
@@ -67,6 +73,13 @@ class Session:
             self.foreseen.setdefault(change["object"], []).append(change)
             if change["action"] == "created":
                 self.planned.add(change["object"])
+
+
+@contextmanager
+def open_session(params: Mapping[str, Any], environ: Mapping[str, str], progress: Progress) -> Iterator[Session]:
+    context = resolve(params, environ)
+    with closing(Transport(context, params["request_timeout"], params["retry_timeout"], progress)) as transport:
+        yield Session(Api(transport), environ)
 
 
 @dataclass(frozen=True)

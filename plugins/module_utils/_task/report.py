@@ -30,6 +30,8 @@ class Outcome:
     error: Failure | None = None
     origin: str = ""
     declared: Container[str] = ()
+    # The address of its cluster, if that is not the task's.
+    cluster: str = ""
 
     @property
     def message(self) -> str:
@@ -53,7 +55,7 @@ class AlreadyReported(Failure):
 
 class Report:
     def __init__(self) -> None:
-        self._outcomes: dict[Ref, Outcome] = {}
+        self._outcomes: dict[tuple[str, Ref], Outcome] = {}
         self.values: dict[str, Any] = {}
         self.conditions: dict[str, dict[str, str]] = {}
         self.generations: list[dict[str, Any]] = []
@@ -75,10 +77,21 @@ class Report:
 
     def record(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
-            earlier = self._outcomes.get(outcome.ref)
-            self._outcomes[outcome.ref] = earlier.followed_by(outcome) if earlier else outcome
+            self._add(outcome)
             if outcome.error:
                 self.fail(outcome.message)
+
+    def absorb(self, other: Report, cluster: str) -> None:
+        """Take in what a part of the task has done, perhaps on another cluster."""
+        place = f"in the cluster {cluster}: " if cluster else ""
+        for outcome in other.outcomes:
+            self._add(replace(outcome, cluster=cluster))
+        self._errors.update(dict.fromkeys(place + error for error in other._errors))
+        self._warnings.update(dict.fromkeys(place + warning for warning in other._warnings))
+
+    def _add(self, outcome: Outcome) -> None:
+        earlier = self._outcomes.get((outcome.cluster, outcome.ref))
+        self._outcomes[outcome.cluster, outcome.ref] = earlier.followed_by(outcome) if earlier else outcome
 
     def fail(self, message: object) -> None:
         """Make the task fail when it ends."""
@@ -138,7 +151,8 @@ def object_names(resources: Sequence[Mapping[str, Any]]) -> list[str]:
 
     def name(entry: Mapping[str, Any], api_group: str = "") -> str:
         kind = ".".join(filter(None, (entry["kind"], api_group)))
-        return f"{kind} {'/'.join(filter(None, (entry['namespace'], entry['name'])))}"
+        place = f" in {entry['cluster']}" if entry.get("cluster") else ""
+        return f"{kind} {'/'.join(filter(None, (entry['namespace'], entry['name'])))}{place}"
 
     counts = Counter(map(name, resources))
     return [name(each, each["api_version"].rpartition("/")[0] if counts[name(each)] > 1 else "") for each in resources]
@@ -147,4 +161,5 @@ def object_names(resources: Sequence[Mapping[str, Any]]) -> list[str]:
 def _entry(outcome: Outcome) -> dict[str, Any]:
     resource, namespace, name = outcome.ref
     entry = {"api_version": resource.api_version, "kind": resource.kind, "namespace": namespace, "name": name}
-    return {**entry, "action": outcome.action, **({"error": str(outcome.error)} if outcome.error else {})}
+    optional = {"error": outcome.error and str(outcome.error), "cluster": outcome.cluster}
+    return {**entry, "action": outcome.action, **{key: value for key, value in optional.items() if value}}

@@ -63,10 +63,6 @@ def end_of(request: Request, signer: Signer, issued: datetime) -> datetime:
     return min(issued + timedelta(days=request.days), signer.not_after)
 
 
-def is_in_last_third(start: datetime, end: datetime) -> bool:
-    return end - times.now() <= (end - start) / 3
-
-
 def is_fit(pair: Pair, request: Request, signer: Signer) -> bool:
     """Say whether the pair is what the request asks for, from this CA, and not due for renewal."""
     try:
@@ -77,7 +73,7 @@ def is_fit(pair: Pair, request: Request, signer: Signer) -> bool:
         return False
     start, end, public_key = certificate.not_valid_before_utc, certificate.not_valid_after_utc, certificate.public_key()
     # One that ends with its CA would end no later if it were renewed.
-    is_due = is_in_last_third(start, end) and end < signer.not_after
+    is_due = times.is_in_last_third(start, end) and end < signer.not_after
     return (
         has_issued(signer.certificate, certificate)
         and rest == signer.intermediates

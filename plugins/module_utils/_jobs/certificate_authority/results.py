@@ -10,7 +10,7 @@ from ..._objects.metadata import dig, secret_data
 from ..._secrets.authority import CURRENT, NEXT, Slot
 from ..._task.context import Task
 from ..._task.report import NOT_YET_KNOWN, Outcome
-from .issuing import end_of, is_in_last_third
+from .issuing import end_of
 from .settings import Request, Settings
 from .signer import fingerprint_of
 from .state import State
@@ -25,7 +25,7 @@ def report_results(task: Task, settings: Settings, store: Store, state: State, n
         return state.signers[slot].fingerprint if state.has(slot) and not is_made_up(slot) else None
 
     outcomes = {outcome.ref: outcome for outcome in task.report.outcomes}
-    is_expiring = is_in_last_third(state.newest.not_before, state.newest.not_after)
+    is_expiring = times.is_in_last_third(state.newest.not_before, state.newest.not_after)
     task.report.values.update(
         fingerprint=fingerprint(CURRENT),
         next_fingerprint=fingerprint(NEXT),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._failure import Failure
@@ -22,8 +22,12 @@ class Access(NamedTuple):
     organization: str | None
     server: str
     authority: str
-    certificate: str
-    key: str
+    certificate: str = ""
+    key: str = ""
+    token: str = ""
+    server_name: str = ""
+    # The only ones that it may use, if it is confined.
+    namespaces: Sequence[str] = ()
 
 
 class Layout(NamedTuple):
@@ -33,18 +37,24 @@ class Layout(NamedTuple):
 
 
 class StoredLogin(NamedTuple):
-    """The data key that holds a login, and its certificate in PEM. Each is empty if there is none."""
+    """The data key that holds a login, and its certificate in PEM or its token. Each is empty if there is none."""
 
     key: str = ""
     certificate: str = ""
+    token: str = ""
 
 
 def stored_login(data: Mapping[str, bytes]) -> StoredLogin:
     key = next((key for key in ("config", "kubeConfig", "value") if data.get(key)), "")
-    document = load_mapping(data[key]) if key else {}
-    user = dig(next(iter(document.get("users") or ()), None), "user")
-    encoded = dig(user, "client-certificate-data") or dig(document, "tlsClientConfig", "certData") or ""
-    return StoredLogin(key, decode(from_base64(encoded)))
+    try:
+        document = load_mapping(data[key]) if key else {}
+        users = document.get("users")
+        user = dig(users[0], "user") if users and isinstance(users, list) else None
+        encoded = dig(user, "client-certificate-data") or dig(document, "tlsClientConfig", "certData") or ""
+        token = dig(user, "token") or document.get("bearerToken") or ""
+        return StoredLogin(key, decode(from_base64(str(encoded))), str(token))
+    except Failure:
+        return StoredLogin(key)
 
 
 def have_same_meaning(first: bytes, second: bytes) -> bool:
@@ -81,8 +91,10 @@ def _flux(access: Access) -> Layout:
 
 def _argocd(access: Access) -> Layout:
     material = {"caData": access.authority, "certData": access.certificate, "keyData": access.key}
-    tls = {"insecure": False, **{field: _base64(text) for field, text in material.items()}}
-    data = {"name": access.name, "server": access.server, "config": json.dumps({"tlsClientConfig": tls})}
+    tls = _filled({**{field: _base64(text) for field, text in material.items()}, "serverName": access.server_name})
+    config = {**_filled({"bearerToken": access.token}), "tlsClientConfig": {"insecure": False, **tls}}
+    data = {"name": access.name, "server": access.server, "config": json.dumps(config)}
+    data.update(_filled({"namespaces": ",".join(access.namespaces)}))
     return Layout("Opaque", {"argocd.argoproj.io/secret-type": "cluster"}, data)
 
 
@@ -93,13 +105,17 @@ def _kubeconfig(access: Access, cluster: str, user: str, context: str) -> str:
         {
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": cluster, "cluster": endpoint}],
-            "users": [{"name": user, "user": login}],
+            "clusters": [{"name": cluster, "cluster": _filled({**endpoint, "tls-server-name": access.server_name})}],
+            "users": [{"name": user, "user": _filled({**login, "token": access.token})}],
             "contexts": [{"name": context, "context": {"cluster": cluster, "user": user}}],
             "current-context": context,
             "preferences": {},
         }
     )
+
+
+def _filled(fields: Mapping[str, str]) -> dict[str, str]:
+    return {name: text for name, text in fields.items() if text}
 
 
 def _base64(text: str) -> str:
@@ -112,4 +128,4 @@ FORMATS: dict[str, Callable[[Access], Layout]] = {
     "flux": _flux,
     "argocd": _argocd,
 }
-DATA_KEYS = ("kubeConfig", "value", "name", "server", "config")
+DATA_KEYS = ("kubeConfig", "value", "name", "server", "config", "namespaces")

@@ -8,21 +8,24 @@ from ..._input import pem
 from ..._objects.stored import Stored
 from ..credential import Credential
 from ..job import Entry, Job
+from .account import rotation_of
 from .formats import stored_login
 from .operation import OPERATION, check, secret_of
+from .tokens import claims_of
 
 
 def _credentials(stored: Stored) -> list[Credential]:
     login = stored_login(stored.data)
-    since, expires = pem.validity(login.certificate)[0] if login.certificate else (None, None)
-    return [Credential(login.key, since=since, expires=expires)]
+    claims = claims_of(login.token)
+    since, expires = pem.validity(login.certificate)[0] if login.certificate else (claims.issued, claims.expires)
+    return [Credential(login.key, rotation_of(claims.anchor_name) if login.token else None, since, expires)]
 
 
 def _concerns(entry: Entry) -> Iterator[str]:
     if entry.get("pending"):
         yield f"{entry['name']} is waiting for its certificate"
     if entry.get("expiring"):
-        yield f"{entry['name']} has a certificate that expires at {entry['not_after']}"
+        yield f"{entry['name']} has a {entry['credential']} that expires at {entry['not_after']}"
 
 
 JOB = Job(
@@ -34,6 +37,6 @@ JOB = Job(
     renews=lambda item: [secret_of(item)],
     credentials=_credentials,
     role_defaults=lambda _item: {"on_missing_cert": "pending"},
-    published=("pending", "expiring", "not_after"),
+    published=("pending", "expiring", "not_after", "credential"),
     concerns=_concerns,
 )

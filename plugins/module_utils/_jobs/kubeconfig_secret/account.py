@@ -1,0 +1,123 @@
+"""Checks the option `service_account`, and names the objects that it stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._failure import Failure, about
+from ..._input import names
+from ..._input.arguments import validated
+from ..._input.numbers import whole_number
+from ..._manifests.apply.declaration import digest
+from ..._manifests.manifest import RBAC
+from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref
+from ..._task.operation import CLIENT_OPTIONS, Params
+
+ROLE_BINDING = BUILT_IN[f"{RBAC}/v1", "RoleBinding"]
+CLUSTER_ROLE_BINDING = BUILT_IN[f"{RBAC}/v1", "ClusterRoleBinding"]
+
+OPTIONS = {
+    "connection": {"type": "dict", "required": True},
+    "name": {"type": "str"},
+    "namespace": {"type": "str"},
+    "cluster_role": {"type": "str"},
+    "namespaces": {"type": "list", "elements": "str"},
+    "cluster_wide": {"type": "bool", "default": False},
+    "days": {"type": "float", "default": 90},
+    "expires": {"type": "bool", "default": True},
+    "rotation": {"type": "int", "default": 0},
+}
+
+_DAY = 86400
+_FEWEST_SECONDS = 600
+_MOST_DAYS = 36500
+
+
+@dataclass(frozen=True)
+class Account:
+    # Tells this item's objects from those of others that use the same account.
+    item: str
+    ref: Ref
+    # None for the task's own cluster.
+    connection: Params | None = field(repr=False)
+    cluster_role: str
+    namespaces: Sequence[str]
+    is_cluster_wide: bool
+    # None for a token that lasts.
+    seconds: int | None
+    rotation: int
+
+    @property
+    def bindings(self) -> list[Object]:
+        """Another role or account gives other names, so that the old bindings can stay until the new ones work."""
+        name = f"operatorless:{self.item}:{digest([self.ref.identity, self.cluster_role])[:8]}"
+        refs = [ROLE_BINDING.named(name, namespace) for namespace in self.namespaces]
+        content = {
+            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": self.cluster_role},
+            "subjects": [{"kind": "ServiceAccount", "name": self.ref.name, "namespace": self.ref.namespace}],
+        }
+        return [
+            {**ref.blank(), **content} for ref in ([CLUSTER_ROLE_BINDING.named(name)] if self.is_cluster_wide else refs)
+        ]
+
+    def anchor(self, rotation: int) -> Ref:
+        """Return the Secret that the tokens of this rotation are bound to, and that revokes them when it goes."""
+        sign = digest([self.item, self.seconds is None])[:8]
+        return SECRET.named(f"{names.shorten(self.ref.name, 200)}-token-{sign}-{rotation}", self.ref.namespace)
+
+
+def rotation_of(anchor_name: str) -> int:
+    number = anchor_name.rpartition("-")[2]
+    return int(number) if number.isdecimal() else 0
+
+
+def account_of(params: Params, stored_in: Ref) -> Account:
+    given = params["service_account"]
+    if params["cert_secret"] is not None:
+        raise Failure("service_account takes the place of cert_secret; leave one out")
+    with about("service_account"):
+        name = names.NAME.check(given["name"] or params["name"], "the name")
+        namespace = names.NAMESPACE.check(given["namespace"] or stored_in.namespace, "the namespace")
+        return Account(
+            names.shorten(f"{stored_in.namespace}.{stored_in.name}", 50),
+            SERVICE_ACCOUNT.named(name, namespace),
+            _connection(given["connection"], params),
+            _cluster_role(given) if params["state"] == "present" else "",
+            sorted({names.NAMESPACE.check(each, "the namespace to bind in") for each in given["namespaces"] or ()}),
+            given["cluster_wide"],
+            _seconds(given["days"]) if given["expires"] else None,
+            whole_number(given["rotation"], "rotation"),
+        )
+
+
+def _connection(given: Mapping[str, Any], params: Params) -> Params | None:
+    if not given:
+        return None
+    timeouts = {name: params[name] for name in ("request_timeout", "retry_timeout")}
+    with about("connection"):
+        connection = validated(
+            CLIENT_OPTIONS, {**timeouts, **{key: value for key, value in given.items() if value is not None}}
+        )
+        if not any(connection[name] for name in ("kubeconfig", "context", "host")):
+            raise Failure("it names no cluster; give kubeconfig, context or host, or {} for the task's own")
+    return connection
+
+
+def _cluster_role(given: Mapping[str, Any]) -> str:
+    if given["cluster_wide"] and given["namespaces"]:
+        raise Failure("it takes either namespaces or cluster_wide; leave one out")
+    if not given["cluster_wide"] and given["namespaces"] is None:
+        raise Failure("give namespaces, or cluster_wide: true; an empty list binds nothing")
+    if not (given["cluster_wide"] or given["namespaces"]):
+        return ""
+    if not given["cluster_role"]:
+        raise Failure("cluster_role is required, such as view or edit")
+    return names.ANY_NAME.check(given["cluster_role"], "cluster_role")
+
+
+def _seconds(days: float) -> int:
+    if not _FEWEST_SECONDS <= days * _DAY <= _MOST_DAYS * _DAY:
+        raise Failure(f"days must be from 0.007, which is ten minutes, to {_MOST_DAYS:,}; or set expires: false")
+    return round(days * _DAY)

@@ -1,0 +1,95 @@
+"""A kubeconfig with a client certificate that someone else has issued."""
+
+from __future__ import annotations
+
+from datetime import datetime, timezone
+from typing import NamedTuple
+
+from ..._failure import Failure
+from ..._input import addresses
+from ..._objects.resources import NAMESPACE, Ref
+from ..._task.context import Task
+from ..._task.operation import Params
+from ..._task.report import Outcome
+from ..._write.namespace import ensure_namespace
+from ..._write.read import is_future_input, read
+from .. import options
+from . import control_plane
+from .certificate_source import Certificate, CertificateSource
+from .formats import FORMATS, Access
+from .storing import store
+
+
+class Settings(NamedTuple):
+    server: str
+    source: CertificateSource
+
+
+def provide(params: Params, task: Task, ref: Ref) -> None:
+    """Store the Secret, or report that its certificate is not there yet."""
+    server, source = settings_of(params, ref)
+    ensure_namespace(task)
+    certificate = source.wait(task.api, 0 if task.check_mode else params["cert_timeout"])
+    may_be_pending = params["on_missing_cert"] == "pending"
+    if certificate:
+        _report_validity(task, source, certificate, params["expiry_warning_days"])
+        material = certificate.authority, certificate.chain, certificate.key
+    elif _is_assumed(task, source, may_be_pending=may_be_pending):
+        material = "", "", ""
+    else:
+        _report_pending(task, ref, source, must_fail=not may_be_pending)
+        return
+    layout = FORMATS[params["format"]](Access(params["name"], params["organization"], server, *material))
+    live = read(task, ref)
+    if control_plane.is_adopted(live) and not control_plane.may_replace(
+        task, live, certificate and certificate.not_after
+    ):
+        control_plane.leave(task, ref, live, "unchanged")
+    elif kept := store(task, ref, live, lambda _stored: layout, {}):
+        options.reveal(params, task, layout.data, kept.data if certificate else {})
+
+
+def settings_of(params: Params, ref: Ref) -> Settings:
+    if not params["server"]:
+        raise Failure("server is required, unless state is absent or there is a service_account")
+    if params["server_ca"]:
+        raise Failure("server_ca goes with service_account; a certificate's Secret has its own CA")
+    return Settings(
+        addresses.https_url(params["server"]),
+        CertificateSource(params["cert_secret"] or {}, f"{params['name']}-app-operator-api", ref.namespace or ""),
+    )
+
+
+def _is_assumed(task: Task, source: CertificateSource, *, may_be_pending: bool) -> bool:
+    """Say whether check mode assumes that the real run will find the certificate, which is missing now."""
+    if may_be_pending and not _is_implied_by_earlier_role(task, source):
+        return False
+    return is_future_input(task, source, source.namespace) or any(map(task.is_planned, source.refs))
+
+
+def _is_implied_by_earlier_role(task: Task, source: CertificateSource) -> bool:
+    """Say whether the certificate or its namespace is planned. A namespace that we make ourselves starts empty."""
+    is_planned = any(map(task.is_planned, [NAMESPACE.named(source.namespace), *source.refs]))
+    return is_planned and source.namespace not in task.session.ensured
+
+
+def _report_validity(task: Task, source: CertificateSource, certificate: Certificate, warning_days: int) -> None:
+    now, report = datetime.now(timezone.utc), task.report
+    is_expiring = (certificate.not_after - now).days < warning_days
+    report.values.update(expiring=is_expiring, not_after=f"{certificate.not_after:%Y-%m-%dT%H:%M:%SZ}")
+    if is_expiring:
+        report.warn(f"{source} expires on {certificate.not_after:%Y-%m-%d}; renew it")
+    if certificate.not_before > now:
+        report.warn(f"{source} is not valid before {certificate.not_before:%Y-%m-%dT%H:%M:%SZ}")
+
+
+def _report_pending(task: Task, ref: Ref, source: CertificateSource, *, must_fail: bool) -> None:
+    report = task.report
+    exists = read(task, ref) is not None
+    report.record([Outcome(ref, "unchanged")] if exists else [])
+    message = f"{source} is missing or empty, so {ref} {'stays as it is' if exists else 'was not created'}"
+    report.values["pending"] = True
+    report.set_condition("Ready", "Pending", message, status=False)
+    if must_fail:
+        raise Failure(f"{message}; issue the certificate, raise cert_timeout, or set on_missing_cert: pending")
+    report.warn(message)

@@ -1,0 +1,171 @@
+"""The cluster that a kubeconfig is for: the account there, its bindings, and its tokens' Secrets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from ..._client.api import selector
+from ..._client.material import material
+from ..._failure import Failure, about
+from ..._input import pem
+from ..._manifests.manifest import RBAC, Manifest
+from ..._manifests.sync import apply_manifests, named_set, remove_manifests
+from ..._manifests.targets import Target, find_targets
+from ..._objects.managers import sets_on
+from ..._objects.metadata import DOMAIN, annotations_of, dig, secret_data
+from ..._objects.resources import BUILT_IN, CONFIG_MAP, SECRET, SERVICE_ACCOUNT, Object, Ref, Resource
+from ..._secrets.discard import Discard
+from ..._task.context import Removals, Task, open_session
+from ..._task.report import Report
+from ..._wait.wait import wait_until
+from ..._write.change import run_all, run_or_stop
+from ..._write.edit import Edit
+from ..._write.guards import Act
+from ..._write.namespace import ensure_namespace
+from ..._write.read import in_parallel, read, read_each
+from .account import CLUSTER_ROLE_BINDING, ROLE_BINDING, Account, rotation_of
+
+_ITEM_LABEL = f"{DOMAIN}/token-of"
+# The capital keeps it apart from every set that a user can name.
+_SET_PREFIX = "Access."
+_LASTING_TYPE = "kubernetes.io/service-account-token"
+_ACCOUNT_NAME, _ACCOUNT_UID = (f"kubernetes.io/service-account.{field}" for field in ("name", "uid"))
+_LASTING_KEYS = ("token", "ca.crt", "namespace", "service-ca.crt")
+_TOKEN_SECONDS = 60
+
+
+@contextmanager
+def target_of(task: Task, account: Account) -> Iterator[TargetCluster]:
+    """What happens there goes into the task's report under that cluster's address."""
+    with ExitStack() as stack:
+        session = task.session
+        if account.connection:
+            with about("service_account.connection"):
+                session = stack.enter_context(
+                    open_session(account.connection, _without_logins(task), task.api.progress)
+                )
+        there = replace(task, session=session, report=Report(), namespace=account.ref.namespace or "")
+        there = replace(there, owner=None, former_owner=None, removals=Removals())
+        try:
+            yield TargetCluster(there, account)
+        except Failure as failure:
+            there.report.fail(failure)
+        finally:
+            for warning in session.api.warnings if account.connection else ():
+                there.report.warn(warning)
+            task.report.absorb(there.report, session.api.url if account.connection else "")
+
+
+def _without_logins(task: Task) -> dict[str, str]:
+    """Leave out the variables with which AWX, or a pod, logs in to the first cluster."""
+    environ = task.session.environ
+    return {name: environ[name] for name in environ if not name.startswith(("K8S_AUTH_", "KUBERNETES_SERVICE_"))}
+
+
+class TargetCluster:
+    def __init__(self, task: Task, account: Account) -> None:
+        self._task = task
+        self._account = account
+        self._set = named_set(task, _SET_PREFIX + account.item)
+        self._declared: set[Ref] = set()
+        self._anchors: dict[Ref, Object] = {}
+        self.cluster = task.api.cluster
+        self.account_uid: str | None = None
+
+    def authority(self) -> str:
+        """Return the CA that we trust it by. Empty if that is one of the system's."""
+        with about("its CA"):
+            if known := material(self.cluster, "certificate-authority"):
+                return pem.clean_certificates(known)
+            if self.cluster["server"].startswith("https:") and not self.cluster.get("insecure-skip-tls-verify"):
+                return ""
+            published = self._task.api.get(CONFIG_MAP.named("kube-root-ca.crt", "kube-system"))
+            return pem.clean_certificates(dig(published, "data", "ca.crt") or "")
+
+    def grant(self) -> None:
+        """Converge the account and its bindings, and remove nothing yet."""
+        task, account = self._task, self._account
+        live = read(task, account.ref)
+        is_ours = live is None or any(name.startswith(_SET_PREFIX) for name in sets_on(live))
+        if not (is_ours or task.take_over):
+            raise Failure(f"{account.ref}: this module did not create it; use another name, or set take_over")
+        for namespace in dict.fromkeys([task.namespace, *account.namespaces]):
+            ensure_namespace(replace(task, namespace=namespace))
+        manifests = [Manifest(body) for body in [*([account.ref.blank()] if is_ours else []), *account.bindings]]
+        outcomes = apply_manifests(task, self._set, find_targets(task, manifests, must_be_served=True))
+        task.report.stop_if_failed()
+        self._declared = {outcome.ref for outcome in outcomes}
+        self.account_uid = dig(outcomes[0].after if is_ours else live, "metadata", "uid")
+        role = BUILT_IN[f"{RBAC}/v1", "ClusterRole"].named(account.cluster_role)
+        if account.cluster_role and read_each(task.api, [role])[role] is None:
+            task.report.warn(
+                f"{role} does not exist, so the account may do nothing; create it, or correct cluster_role"
+            )
+
+    def anchor(self, lowest_rotation: int) -> tuple[Ref, Object]:
+        """Return the Secret of the highest rotation that anyone has asked for, so that no stale run goes back."""
+        task = self._task
+        self._anchors = self._labelled(SECRET, selector({_ITEM_LABEL: self._account.item}))
+        ref = self._account.anchor(max([lowest_rotation, *(rotation_of(each.name) for each in self._anchors)]))
+        live = read(task, ref)
+        if annotations_of(live).get(_ACCOUNT_UID, self.account_uid) != self.account_uid:
+            # Its token died with the account of that uid.
+            self._discard({ref: live or {}})
+            live = None
+        seen = {ref: run_or_stop(task, _Anchor(task, self._account, ref, live)).after}
+        if self._account.seconds is None:
+            wait_until(task, seen, _why_no_token, _TOKEN_SECONDS)
+            task.report.stop_if_failed()
+        return ref, seen[ref] or {}
+
+    def new_token(self, anchor: Object) -> str:
+        bound = {"apiVersion": "v1", "kind": "Secret", **{key: anchor["metadata"][key] for key in ("name", "uid")}}
+        spec = {"expirationSeconds": self._account.seconds, "boundObjectRef": bound}
+        return self._task.api.request_token(self._account.ref, spec)
+
+    def revoke_all_but(self, anchor: Ref) -> None:
+        """Remove what the item no longer declares. Call it only once a token of `anchor` is stored."""
+        number = rotation_of(anchor.name)
+        older = {ref: live for ref, live in self._anchors.items() if ref != anchor and rotation_of(ref.name) <= number}
+        self._revoke(older, self._declared | {self._account.ref})
+
+    def revoke_all(self) -> None:
+        self._revoke(self._labelled(SECRET, selector({_ITEM_LABEL: self._account.item})), set())
+
+    def _revoke(self, anchors: dict[Ref, Object], spared: set[Ref]) -> None:
+        self._discard(anchors)
+        kinds: Sequence[Resource] = (SERVICE_ACCOUNT, ROLE_BINDING, CLUSTER_ROLE_BINDING)
+        found = in_parallel(lambda resource: self._labelled(resource, self._set.label), kinds)
+        if strays := [Target(ref, Manifest(ref.blank())) for each in found for ref in each if ref not in spared]:
+            remove_manifests(self._task, self._set, strays, Act.PRUNE)
+
+    def _discard(self, anchors: dict[Ref, Object]) -> None:
+        changes = [Discard(self._task, ref, live, "", lambda _: _LASTING_KEYS) for ref, live in anchors.items()]
+        self._task.report.record(run_all(changes))
+        self._task.report.stop_if_failed()
+
+    def _labelled(self, resource: Resource, labels: str) -> dict[Ref, Object]:
+        found = self._task.api.select(resource, None, labels)
+        return {resource.named(each["metadata"]["name"], each["metadata"].get("namespace")): each for each in found}
+
+
+def lasting_token(anchor: Object | None) -> str:
+    return secret_data(anchor).get("token", b"").decode()
+
+
+def _why_no_token(_ref: Ref, anchor: Object | None) -> str | None:
+    return None if lasting_token(anchor) else "the cluster's token controller has not filled it"
+
+
+class _Anchor(Edit):
+    def __init__(self, task: Task, account: Account, ref: Ref, live: Object | None) -> None:
+        super().__init__(task, ref, live, {_ITEM_LABEL: account.item}, owned=None)
+        self._account = account
+
+    def revise(self, draft: Object, _live: Object | None) -> list[str]:
+        if self._account.seconds is None:
+            draft["type"] = _LASTING_TYPE
+            draft["metadata"]["annotations"] = {**annotations_of(draft), _ACCOUNT_NAME: self._account.ref.name}
+        return []
