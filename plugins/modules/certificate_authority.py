@@ -160,7 +160,7 @@ not_after:
   returned: when the CA is present
   type: str
 expiring:
-  description: Whether the newest CA has a third of its life left, or less.
+  description: Whether that CA has a third of its life left, or less.
   returned: when the CA is present
   type: bool
 bundle:
@@ -184,7 +184,9 @@ next_step:
   returned: when the CA is present
   type: str
 certificates:
-  description: Each one's C(name), C(namespace), C(fingerprint) and C(not_after), and whether this run has C(issued) it.
+  description:
+    - Each one's C(name), C(namespace), C(fingerprint) and C(not_after).
+    - Also whether this run has C(issued) it, and then the earlier one's end as C(replaced_not_after).
   returned: when the CA is present
   type: list
   elements: dict

@@ -153,3 +153,16 @@ def test_a_pinned_key_that_the_backup_lacks_is_left_to_its_item(kube, backups):
     kube.delete("Secret", "juno-node-key-0")
     assert "was not restored" in backups.restore(**AUTOMATIC).warning
     assert kube.secret("juno-node-key-0") is None
+
+
+def test_a_default_that_was_emptied_stays_empty(kube):
+    backups = Backups(kube)
+    backups.items = {"generated_secrets": [{**database(key={"default": "first"}), "namespace": kube.namespace}]}
+    backups.tasks("generated_secret", **backups.items["generated_secrets"][0])
+    backups.save()
+    kube.patch("Secret", "database", {"data": {"key": ""}})
+    assert not backups.restore(**AUTOMATIC).changed
+    backups.save()
+    kube.delete("Secret", "database")
+    backups.restore(**AUTOMATIC)
+    assert kube.secret("database")["key"] == ""

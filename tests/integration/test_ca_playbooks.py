@@ -86,3 +86,19 @@ def test_a_key_is_restored_only_beside_its_own_certificate(operate, kube, backup
     backups.save()
     kube.patch("Secret", "ca", {"data": encoded({"tls.key": ""})})
     assert (backups.restore().changed, kube.secret("ca")["tls.key"]) == (True, key)
+
+
+def test_a_ca_from_before_the_last_rotation_stops_the_run_and_a_pin_chooses_the_version(operate, kube, backups):
+    first = operate(MODULE, **task()).fingerprint
+    backups.save()
+    second = operate(MODULE, **task(rotation=1, rotate_until="retire")).fingerprint
+    backups.save()
+    (item,) = backups.items["_items"]["certificates"]
+    for pin in first, second:
+        kube.delete("Secret", "ca")
+        item["fingerprint"] = pin
+        backups.restore()
+        result = operate.attempt(MODULE, **task(rotation=1, fingerprint=pin))
+        assert (result.changed, "from an old backup" in result.get("msg", "")) == (False, pin == first)
+    item["fingerprint"] = "0" * 64
+    assert "no such CA" in backups.restore(fails=True).msg

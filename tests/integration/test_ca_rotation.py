@@ -178,12 +178,8 @@ def test_a_slow_set_does_not_put_back_an_older_bundle(operate, kube, proxy, foll
 def test_a_pod_that_is_not_ours_to_roll_holds_each_stage_until_it_has_settled(operate, kube):
     operate(MODULE, **task())
     run_a_pod(kube, "theirs")
-    operate("generated_secret", name="copy", fields={"ca.crt": {"from": {"name": "client"}}})
     held = operate.converges(MODULE, **task(**WHOLE))
-    assert held.stage == "trust"
-    assert all(
-        f"{name}" in held.next_step for name in (f"Pod {kube.namespace}/theirs", f"Secret {kube.namespace}/copy")
-    )
+    assert (held.stage, f"Pod {kube.namespace}/theirs" in held.next_step) == ("trust", True)
 
     kube.patch(
         "Secret", "ca", {"metadata": {"annotations": {"operatorless.k8s/stage-reached": "2020-01-01T00:00:00Z"}}}
@@ -191,6 +187,39 @@ def test_a_pod_that_is_not_ours_to_roll_holds_each_stage_until_it_has_settled(op
     assert operate.converges(MODULE, **task(**WHOLE)).stage == "sign"
     done = operate.converges(MODULE, **task(**WHOLE, settle=0))
     assert (done.pending, "may still trust the old CA" in done.warning) == (False, True)
+
+
+def test_a_copy_holds_each_stage_until_it_is_renewed_and_its_consumers_roll(operate, kube):
+    copy = {"name": "copy", "fields": {key: {"from": {"name": "client"}} for key in ("ca.crt", "tls.crt")}}
+    operate(MODULE, **task())
+    operate("generated_secret", **copy)
+    consumer = deployment("reader", envFrom=[{"secretRef": {"name": "copy"}}])
+    operate("backing_resources", manifests=[consumer], restart_on_change=True)
+    for stage in "trust", "sign":
+        held = operate.converges(MODULE, **task(**WHOLE, settle=0))
+        assert (held.stage, held.next_step.startswith(f"Secret {kube.namespace}/copy: a copy")) == (stage, True)
+        operate("generated_secret", **copy)
+    done = operate.converges(MODULE, **task(**WHOLE))
+    assert (done.pending, done.actions["Deployment reader"]) == (False, "updated")
+
+
+def test_a_patch_fills_the_webhooks_that_it_names_and_someone_elses_annotation_holds_the_stage(operate, kube):
+    kind, metadata = "ValidatingWebhookConfiguration", {"annotations": {CA_FROM: f"{kube.namespace}/ca"}}
+    hook = {"clientConfig": {"url": "https://a.example"}, "sideEffects": "None", "admissionReviewVersions": ["v1"]}
+    kube.create(kind, kube.namespace, metadata=metadata, webhooks=[{"name": f"{x}.test.example", **hook} for x in "ab"])
+    operate(MODULE, **task())
+    assert "from no set of ours" in operate.converges(MODULE, **task(**WHOLE, settle=0)).next_step
+
+    fragment = manifest(kind, kube.namespace, "admissionregistration.k8s.io/v1", metadata=metadata)
+    operate.fails("backing_resources", "name the webhooks", patch=True, manifests=[fragment])
+    patch = {"patch": True, "manifests": [{**fragment, "webhooks": [{"name": "a.test.example"}]}]}
+    operate.converges("backing_resources", **patch)
+    for stage in "sign", "retire":
+        operate.converges(MODULE, **task(rotation=1, rotate_until=stage))
+    operate.only_reads("backing_resources", **patch)
+    filled = [each["clientConfig"].get("caBundle") for each in kube.get(kind, kube.namespace)["webhooks"]]
+    assert filled == [base64.b64encode(bundle(kube).encode()).decode(), None]
+    kube.delete(kind, kube.namespace)
 
 
 def test_a_dropped_certificate_is_named_and_its_pods_hold_the_stage(operate, kube):
@@ -208,6 +237,9 @@ def test_a_consumer_that_does_not_roll_holds_the_stage_and_so_does_its_old_pod(o
     kube.patch("Deployment", "server", {"spec": {"replicas": 1}})
     held = operate(MODULE, **options, **WHOLE)
     assert (held.stage, f"Deployment {kube.namespace}/server: gave up" in held.warning) == ("trust", True)
+
+    predicted = operate(MODULE, **options, **WHOLE, check_mode=True)
+    assert (predicted.changed, predicted.stage, "is held" in predicted.warning) == (False, "trust", True)
 
     kube.patch("Deployment", "server", {"spec": {"replicas": 0}})
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "server-1", "uid": "1", "controller": True}

@@ -140,6 +140,27 @@ def test_an_old_ca_draws_a_warning_and_an_expired_one_is_replaced_at_once(days_a
     assert (result.stage, verifies(kube.secret("new")["tls.crt"], result.bundle)) == ("sign", True)
 
 
+def test_a_rotation_that_was_left_at_trust_hides_no_expiry_and_can_be_overtaken(days_ago, here):
+    days_ago(70, **task(days=100))
+    assert "until the rotation has reached the stage sign" in here(MODULE, **task(rotation=1)).warning
+    for rotation in 0, 1:
+        days_ago(101, name="expired", days=100, rotation=rotation)
+    here.fails(MODULE, "set rotation to 2", name="expired", rotation=1)
+    assert not here.converges(MODULE, name="expired", rotation=2, rotate_until="retire").pending
+
+
+def test_no_ca_is_put_into_a_secret_that_has_another_use(operate, kube):
+    kube.put_secret("theirs", {"password": "theirs"})
+    operate("generated_secret", name="kept", fields={key: {"value": text} for key, text in foreign_pair("x").items()})
+    before = kube.versions("Secret")
+    operate.fails(MODULE, "is no CA", name="theirs", take_over=True)
+    operate.fails(MODULE, "another module keeps it", name="kept")
+    operate.fails(
+        MODULE, "self-signed", name="kept", external=True, certificates=[{**WEB, "common_name": "x"}], check_mode=True
+    )
+    assert kube.versions("Secret") == before
+
+
 def test_racers_end_with_one_ca(here, kube):
     results = race(lambda _: here(MODULE, **task()))
     assert len({(each.fingerprint, *(one["fingerprint"] for one in each.certificates)) for each in results}) == 1
@@ -242,6 +263,7 @@ def test_a_bad_ca_is_refused_before_any_write(operate, kube):
         ({"common_name": "ca"}, "self-signed"),
         ({"days": 0}, "from 1 to 36,500"),
         ({"days": 10**9}, "from 1 to 36,500"),
+        ({"dns_names": None}, "dns_names has no value"),
         ({"usages": []}, "usages is empty"),
         ({"name": "ca"}, "the CA's own"),
         ({"name": "client"}, "twice"),
@@ -257,14 +279,16 @@ def test_a_bad_request_is_refused_before_any_request(operate, kube, options, cau
 def test_a_ca_is_lost_while_a_bundle_or_its_pin_remains(operate, kube):
     pin = operate(MODULE, **task()).fingerprint
     operate.only_reads(MODULE, **task(fingerprint=fingerprint(kube.secret("ca")["tls.crt"])))
-    operate.fails(MODULE, f"its fingerprint is {pin}", **task(fingerprint="0" * 64))
+    for state in "present", "absent":
+        assert not operate.fails(MODULE, f"its fingerprint is {pin}", **task(fingerprint="0" * 64, state=state)).changed
     kube.delete("Secret", "ca")
     assert not operate.fails(MODULE, "is lost; run restore", "ca-bundle", **task()).changed
     blind = kube.user_with([rule("secrets", "get create patch")])
     operate.fails(MODULE, "cannot tell whether it is lost", **task(), kubeconfig=blind)
     kube.delete("ConfigMap", "ca-bundle")
     assert not operate.fails(MODULE, "is lost", **task(fingerprint=pin)).changed
-    assert issued(operate.converges(MODULE, **task())) == ["web", "client"]
+    given_up = operate.converges(MODULE, **task())
+    assert (issued(given_up), "gone with its bundles" in given_up.warning) == (["web", "client"], True)
     assert (operate.converges(MODULE, **task(state="absent")).changed, kube.secrets()) == (True, {})
 
 

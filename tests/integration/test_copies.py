@@ -120,3 +120,19 @@ def test_a_rotation_that_is_cut_off_at_each_write_leaves_no_consumer_on_an_old_v
     assert seen[0]["old"] == first["password"] != seen[0]["password"] == kube.secret("copy")["password"]
     for module, task in steps(1):
         operate.only_reads(module, **task)
+
+
+def test_check_mode_goes_on_without_the_source_of_a_pull_secret(operate):
+    fields = {".dockerconfigjson": {"from": {"name": "source"}}}
+    assert operate(MODULE, name="pull", type="kubernetes.io/dockerconfigjson", fields=fields, check_mode=True).changed
+
+
+def test_site_predicts_a_copy_whose_source_an_earlier_role_changes(operate, project, kube):
+    operate("certificate_authority", name="ca", certificates=[{"name": "source", "services": ["a"]}])
+    fields = {"tls.crt": {"from": {"name": "source"}}}
+    operate(MODULE, name="copy", fields=fields)
+    authority = {"name": "ca", "namespace": kube.namespace, "certificates": [{"name": "source", "services": ["b"]}]}
+    items = [{"name": "copy", "namespace": kube.namespace, "fields": fields}]
+    project.write("vars.yml", {"certificates_items": [authority], "generated_secrets_items": items})
+    run = project.playbook("site", "--check", env={"KUBECONFIG": str(kube.plane.kubeconfig)})
+    assert run.report["localhost"]["generated_secrets"][0]["changes"][0]["fields"] == ["data.tls.crt"]

@@ -66,8 +66,9 @@ def _faults(spec: Spec, given: Mapping[str, Any], prefix: str) -> Iterator[str]:
         if name in known and value is not None:
             check = _nested_faults if "options" in known[name] else _value_faults
             yield from check(known[name], value, prefix + name)
-        elif name in known and known[name].get("required"):
-            yield f"{prefix}{name} is required, and has no value"
+        elif name in known and (known[name].get("required") or known[name].get("default") is not None):
+            advice = "give it one" if known[name].get("required") else "give it one, or leave it out"
+            yield f"{prefix}{name} has no value; {advice}"
 
 
 def _nested_faults(option: Mapping[str, Any], value: object, path: str) -> Iterator[str]:

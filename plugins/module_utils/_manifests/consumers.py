@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from .._failure import Failure
-from .._objects.metadata import annotations_of, dig
-from .._objects.resources import BUILT_IN, SECRET, WORKLOAD_KINDS, Object, Ref, Resource
-from .._objects.stored import COPIED_FROM
+from .._objects.metadata import dig
+from .._objects.resources import BUILT_IN, WORKLOAD_KINDS, Object, Ref, Resource
+from .._objects.stored import Stored
 from .._secrets.restart import checksum_key, pod_annotations
 from .._task.context import Task
 from .._write.read import in_parallel
@@ -27,9 +27,8 @@ def consumers_of(task: Task, secrets: Mapping[Ref, Object | None]) -> dict[Ref, 
             for used in _used_by(workload, namespace):
                 users[used].add(name)
     for ref, live in secrets.items():
-        for source in filter(None, annotations_of(live).get(COPIED_FROM, "").split(",")):
-            namespace, _, name = source.partition("/")
-            users[SECRET.named(name, namespace)].add(str(ref))
+        for source in Stored(live).sources:
+            users[source].add(str(ref))
 
     def consumers(ref: Ref) -> list[str] | None:
         namespace = ref.namespace or ""

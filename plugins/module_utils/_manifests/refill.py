@@ -23,7 +23,7 @@ def set_that_declares(live: Object, annotation: str) -> str | None:
 class Refill(Change):
     """Applies, as the set, all that it owns with the new values. So no field changes hands, and its hash still holds.
 
-    `values_for` is asked after each read of the object, so that a slow run cannot put back an older value.
+    `values_for` gets the set's part after each read of the object, so that no slow run puts back an older value.
     """
 
     def __init__(
@@ -37,20 +37,23 @@ class Refill(Change):
     def is_needed(self, live: Object | None) -> bool:
         if live is None or is_being_deleted(live):
             return False
-        self._values = self._values_for(live)
+        self._values = self._values_for(self._owned_part(live))
         return not has_values(live, self._values)
 
     def carry_out(self, live: Object | None) -> Object | None:
         if live is None:
             return None
         check_may_change(self.task, self.ref, live)
-        owned = with_values(extracted(live, owned_by(live, self._manager) or {".": {}}), self._values)
-        blank = self.ref.blank()
+        owned = with_values(self._owned_part(live), self._values)
         preconditions = {field: live["metadata"][field] for field in ("uid", "resourceVersion")}
-        body = {**owned, **blank, "metadata": {**owned.get("metadata", {}), **blank["metadata"], **preconditions}}
+        body = {**owned, "metadata": {**owned["metadata"], **preconditions}}
         after = self.write(
             lambda dry_run: self.api.apply(self.ref, body, self._manager, dry_run=dry_run),
             lambda: with_values(live, self._values),
         )
         self.changed = True
         return after
+
+    def _owned_part(self, live: Object) -> Object:
+        owned, blank = extracted(live, owned_by(live, self._manager) or {".": {}}), self.ref.blank()
+        return {**owned, **blank, "metadata": {**owned.get("metadata", {}), **blank["metadata"]}}

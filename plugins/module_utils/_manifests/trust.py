@@ -61,10 +61,13 @@ def ca_bundle_fill(body: Object) -> Fill | None:
 
 def _ca_bundle_paths(body: Object) -> list[Path]:
     resource, client = BUILT_IN.get((body["apiVersion"], body["kind"])), ("f:clientConfig", "f:caBundle")
-    if resource in _WEBHOOKS and isinstance(webhooks := body.get("webhooks") or [], list):
+    if resource in _WEBHOOKS and (webhooks := body.get("webhooks")) and isinstance(webhooks, list):
         return [("f:webhooks", f"k:{json.dumps({'name': dig(each, 'name')})}", *client) for each in webhooks]
     if resource == _API_SERVICE:
         return [("f:spec", "f:caBundle")]
     if resource == CRD and dig(body, "spec", "conversion", "webhook", "clientConfig"):
         return [("f:spec", "f:conversion", "f:webhook", *client)]
-    raise Failure(f"{CA_FROM} is for a webhook configuration, an APIService, or a CRD with a conversion webhook")
+    raise Failure(
+        f"{CA_FROM} is for a webhook configuration, an APIService, or a CRD with a conversion webhook; "
+        "a patch has to name the webhooks too"
+    )

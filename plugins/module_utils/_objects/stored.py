@@ -9,7 +9,7 @@ from typing import Any
 from .._failure import Failure
 from .managers import entries_of
 from .metadata import DOMAIN, MANAGER, annotations_of, dig, secret_data
-from .resources import Object
+from .resources import SECRET, Object, Ref
 
 # The keys that the last write declared, which is how one that is dropped from the task can be told from a stranger's.
 DECLARED = f"{DOMAIN}/declared"
@@ -56,6 +56,12 @@ class Stored:
     @cached_property
     def adopted_keys(self) -> set[str]:
         return set(read_json_annotation(self.live, ADOPTED, list).get("data", ()))
+
+    @property
+    def sources(self) -> list[Ref]:
+        """The Secrets that it has copies from."""
+        places = (each.partition("/") for each in annotations_of(self.live).get(COPIED_FROM, "").split(",") if each)
+        return [SECRET.named(name, namespace) for namespace, _, name in places]
 
     @property
     def write_once_keys(self) -> set[str]:

@@ -12,7 +12,7 @@ from .._objects.metadata import annotations_of, dig, secret_data
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import ADOPTED, COPIED_FROM, KEEPER, Stored
 from .._task.context import Task
-from .._task.report import Outcome
+from .._task.report import NOT_YET_KNOWN, Outcome
 from .._write.change import run_all, run_or_stop
 from .._write.edit import Edit
 from .._write.guards import Act, Threat
@@ -105,17 +105,23 @@ class _Keep(Edit):
         self._secret = secret
         # Made once for all attempts, so that a write whose reply was lost can be recognised.
         self._made: dict[str, bytes] = {}
+        self._has_placeholder = False
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
         stored = Stored(live)
         fields = self._fields(stored)
         data = self._data(stored, fields)
         _check_storable(data, stored)
+        self._has_placeholder = self.task.check_mode and NOT_YET_KNOWN.encode() in data.values()
         draft["metadata"]["annotations"] = self._annotations(annotations_of(draft), stored, fields, data)
         draft.update(type=self._secret.type, data={key: to_base64(value) for key, value in data.items()})
         if self._secret.immutable:
             draft["immutable"] = True
         return [key for key, wanted in fields.items() if isinstance(wanted, Given)]
+
+    def write(self, send: Callable[[bool], Object], predict: Callable[[], Object]) -> Object:
+        """The server would refuse check mode's placeholder where a Secret's type asks for JSON."""
+        return predict() if self._has_placeholder and self._secret.type != "Opaque" else super().write(send, predict)
 
     def threat(self, live: Object, draft: Object) -> Threat:
         stored, data = Stored(live), secret_data(draft)

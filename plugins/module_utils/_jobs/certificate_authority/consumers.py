@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..._failure import Failure
 from ..._manifests.checksums import config_map_checksum
 from ..._manifests.refill import Refill, set_that_declares
 from ..._manifests.trust import CA_FROM, WITH_CA_BUNDLE, Trust, ca_bundle_fill
-from ..._objects.fieldsets import Path
+from ..._objects.fieldsets import Path, has_values
 from ..._objects.metadata import annotations_of, secret_data
 from ..._objects.resources import BUILT_IN, DAEMON_SET, SECRET, WORKLOAD_KINDS, Object, Ref
 from ..._secrets.restart import Restart, checksum_key, pod_annotations, read_consumers, secret_checksum
@@ -24,6 +25,13 @@ from .settings import Settings
 _WORKLOADS = [BUILT_IN["apps/v1", kind] for kind in WORKLOAD_KINDS]
 
 
+class Spread(NamedTuple):
+    # The workloads that have to roll for the stage to be over.
+    rolled: list[Outcome]
+    # What follows the CA and is not ours to update.
+    behind: list[Ref]
+
+
 def read_restarted(task: Task, settings: Settings) -> dict[Ref, Object]:
     """Return the workloads in `restart` that exist, or raise Failure if one must not be changed."""
     by_namespace: dict[str, list[Mapping[str, str]]] = defaultdict(list)
@@ -33,48 +41,62 @@ def read_restarted(task: Task, settings: Settings) -> dict[Ref, Object]:
     return {ref: live for consumers in found for ref, live in consumers.items()}
 
 
-def roll(task: Task, settings: Settings, workloads: Mapping[Ref, Object], *, by_checksum: bool) -> list[Outcome]:
-    """Renew all of a workload's checksums in one write: those of `restart`, and perhaps those that it has anyway."""
-    stored = {each.ref: each for each in task.report.outcomes if each.after and not each.error}
-    own = [ref for ref in (settings.ref, *settings.outputs) if ref in stored] if by_checksum else []
-    by_key = {(ref.namespace, checksum_key(ref)): ref for ref in own}
-    restarted, changes = settings.restarted, []
-    for ref, live in workloads.items():
-        carried = (by_key[ref.namespace, key] for key in pod_annotations(live) if (ref.namespace, key) in by_key)
-        if inputs := {*carried, *(each for each in restarted.get(ref, ()) if each in stored)}:
-            changes.append(_restart(task, ref, live, [stored[each] for each in inputs]))
-    outcomes = run_all(changes)
-    task.report.record(outcomes)
-    return outcomes
+def roll_restarted(task: Task, settings: Settings, workloads: Mapping[Ref, Object]) -> None:
+    """Outside a rotation, a workload that only carries our checksums is left to its set."""
+    _roll(task, workloads, settings.restarted, ())
 
 
-def spread(task: Task, settings: Settings, listing: Listing, restarted: Mapping[Ref, Object]) -> list[Outcome]:
-    """Update all that follows the CA. Return the workloads that have to roll for the stage to be over."""
-    task.report.record(_refill_ca_bundles(task, settings.ref, listing))
+def spread(
+    task: Task, settings: Settings, listing: Listing, restarted: Mapping[Ref, Object], copies: Mapping[Ref, Object]
+) -> Spread:
+    """Update all that follows the CA."""
+    behind = _refill_ca_bundles(task, settings.ref, listing)
     nodes = []
     for ref, found in listing.everywhere([DAEMON_SET]).items():
         if followed_by(found, settings.ref) and (live := task.api.get(ref)):
             nodes += refill_nodes(task, ref, live, settings.ref)
     task.report.record(nodes)
-    workloads = {**restarted, **listing.within(_WORKLOADS, settings.namespaces)}
-    rolled = roll(task, settings, workloads, by_checksum=True)
-    return [*(outcome for outcome in nodes if outcome.ref.resource == DAEMON_SET), *rolled]
+    own = {settings.ref, *settings.outputs}
+    inputs = [each for each in task.report.outcomes if each.ref in own]
+    inputs += (Outcome(ref, "unchanged", live, live) for ref, live in copies.items())
+    workloads = {**restarted, **listing.within(_WORKLOADS, sorted({ref.namespace or "" for ref in (*own, *copies)}))}
+    rolled = _roll(task, workloads, settings.restarted, inputs)
+    return Spread([*(outcome for outcome in nodes if outcome.ref.resource == DAEMON_SET), *rolled], behind)
 
 
-def _refill_ca_bundles(task: Task, authority: Ref, listing: Listing) -> list[Outcome]:
-    def values_for(live: Object) -> Mapping[Path, str]:
-        fill = ca_bundle_fill(live)
+def _roll(
+    task: Task, workloads: Mapping[Ref, Object], restarted: Mapping[Ref, Sequence[Ref]], inputs: Sequence[Outcome]
+) -> list[Outcome]:
+    """Renew all of a workload's checksums in one write: those of `restart`, and those of `inputs` that it has."""
+    stored = {each.ref: each for each in (*task.report.outcomes, *inputs) if each.after and not each.error}
+    by_key = {(each.ref.namespace, checksum_key(each.ref)): each.ref for each in inputs}
+    changes = []
+    for ref, live in workloads.items():
+        carried = (by_key[ref.namespace, key] for key in pod_annotations(live) if (ref.namespace, key) in by_key)
+        if used := {*carried, *restarted.get(ref, ())} & stored.keys():
+            changes.append(_restart(task, ref, live, [stored[each] for each in used]))
+    outcomes = run_all(changes)
+    task.report.record(outcomes)
+    return outcomes
+
+
+def _refill_ca_bundles(task: Task, authority: Ref, listing: Listing) -> list[Ref]:
+    """Return the objects that have the annotation from someone else, and lack the present bundle."""
+
+    def values_for(body: Object) -> Mapping[Path, str]:
+        fill = ca_bundle_fill(body)
         return fill(Trust(task)) if fill else {}
 
-    changes = []
+    changes, behind = [], []
     for ref, found in listing.everywhere(WITH_CA_BUNDLE).items():
         follows = annotations_of(found).get(CA_FROM, "").strip() == f"{authority.namespace}/{authority.name}"
         if follows and (live := task.api.get(ref)):
             if manager := set_that_declares(live, CA_FROM):
                 changes.append(Refill(task, ref, live, manager, values_for))
-            else:
-                task.report.warn(f"{ref} has {CA_FROM}, but not from a set of ours, so its caBundle was not renewed")
-    return run_all(changes)
+            elif not has_values(live, values_for(live)):
+                behind.append(ref)
+    task.report.record(run_all(changes))
+    return behind
 
 
 def _restart(task: Task, ref: Ref, live: Object, inputs: Sequence[Outcome]) -> Restart:

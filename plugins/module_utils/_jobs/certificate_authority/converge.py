@@ -11,7 +11,8 @@ from ..._objects.resources import Object, Ref
 from ..._task.context import Task
 from ..._write.namespace import ensure_namespace
 from ..._write.read import read_each
-from .consumers import read_restarted, roll, spread
+from .consumers import read_restarted, roll_restarted, spread
+from .copies import find_copies, stale_copies
 from .gate import Gate, listed
 from .listing import Listing
 from .outputs import converge_outputs
@@ -48,14 +49,14 @@ class Convergence:
         task, settings = self._task, self._settings
         restarted = read_restarted(task, settings)
         found = read_each(task.api, settings.outputs, f"{MANAGED_BY}={MANAGER}")
-        self._store.check({ref: found[ref] for ref in settings.bundles})
+        self._store.check(found)
         for namespace in settings.namespaces:
             ensure_namespace(replace(task, namespace=namespace))
         self._state = state = self._store.begin()
         converge_outputs(replace(task, create_namespace=False), settings, self._store, state, found)
         if state.stage is None or settings.is_external:
             self._next_step = None
-            roll(task, settings, restarted, by_checksum=False)
+            roll_restarted(task, settings, restarted)
             return False
 
         self._next_step = "correct the errors, and run again"
@@ -67,15 +68,17 @@ class Convergence:
 
     def _finish_stage(self, state: State, restarted: dict[Ref, Object], *, is_new: bool) -> bool:
         task, listing = self._task, Listing(self._task)
-        gate = Gate(task, self._settings, listing, spread(task, self._settings, listing, restarted))
+        copies = find_copies(task, self._settings, listing)
+        rolled, behind = spread(task, self._settings, listing, restarted, copies)
+        gate = Gate(task, self._settings, listing, rolled, copies)
         dropped = gate.dropped()
         others = gate.others(dropped)
         if dropped:
             task.report.warn(f"{listed(dropped)}: no longer listed, so left on the old CA of {self._settings.ref}")
         if task.report.error:
             return False
-        if listing.failures:
-            self._hold(f"what uses the CA is unknown, because {'; '.join(sorted(listing.failures))}")
+        if reason := _why_not_reached(listing, stale_copies(task, state, copies), behind):
+            self._hold(reason)
             return False
         state = replace(state, reached=times.now()) if is_new else state
         if self._may_go_on(state, others, gate):
@@ -119,6 +122,16 @@ class Convergence:
     def _assume_the_changes(self) -> None:
         outcomes = self._task.report.outcomes
         self._task.api.assumed.update((each.ref, each.after) for each in outcomes if each.changed and each.after)
+
+
+def _why_not_reached(listing: Listing, copies: list[Ref], behind: list[Ref]) -> str | None:
+    if listing.failures:
+        return f"what uses the CA is unknown, because {'; '.join(sorted(listing.failures))}"
+    if copies:
+        return f"{listed(copies)}: a copy, which the role generated_secrets has yet to renew"
+    if behind:
+        return f"{listed(behind)}: its ca-from is from no set of ours; give it the bundle, or remove that annotation"
+    return None
 
 
 def _data(reading: object) -> object:

@@ -7,9 +7,8 @@ from dataclasses import replace
 
 from ..._client.api import selector
 from ..._manifests.pod_inputs import inputs_of
-from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of, controller_of, dig, labels_of
+from ..._objects.metadata import annotations_of, controller_of, dig, labels_of
 from ..._objects.resources import CONFIG_MAP, POD, SECRET, Object, Ref
-from ..._objects.stored import COPIED_FROM
 from ..._secrets.restart import checksum_key, pod_annotations
 from ..._task.context import Task
 from ..._task.report import Outcome, Report
@@ -21,12 +20,14 @@ _MOST_NAMES = 10
 
 
 class Gate:
-    def __init__(self, task: Task, settings: Settings, listing: Listing, rolled: Sequence[Outcome]) -> None:
+    def __init__(
+        self, task: Task, settings: Settings, listing: Listing, rolled: Sequence[Outcome], copies: Iterable[Ref]
+    ) -> None:
         self._task = task
         self._settings = settings
         self._listing = listing
         self._rolled = rolled
-        self._objects = {settings.ref, *settings.outputs}
+        self._objects = {settings.ref, *settings.outputs, *copies}
         self._workloads = {(each.ref.resource.kind, each.ref.namespace, each.ref.name): each.ref for each in rolled}
 
     def dropped(self) -> list[Ref]:
@@ -35,26 +36,24 @@ class Gate:
         return sorted(found.keys() - self._objects)
 
     def others(self, dropped: Sequence[Ref]) -> list[Ref]:
-        """Return what uses one of the CA's objects and is not ours to renew now: running pods, and copies."""
+        """Return the running pods that use one of the CA's objects, and that we cannot bring to its stage."""
 
         def is_left_behind(ref: Ref, pod: Object) -> bool:
             inputs = inputs_of({"spec": {"template": pod}}, ref.namespace).keys()
             return bool(inputs & dropped or (inputs & self._objects and not self._workload_of(ref, pod)))
 
-        pods = [ref for ref, pod in self._running_pods(dropped).items() if is_left_behind(ref, pod)]
-        sources = {f"{ref.namespace}/{ref.name}" for ref in self._objects if ref.resource == SECRET}
-        secrets = self._listing.everywhere([SECRET], f"{MANAGED_BY}={MANAGER}")
-        copies = [
-            ref for ref, live in secrets.items() if sources & set(annotations_of(live).get(COPIED_FROM, "").split(","))
-        ]
-        return sorted([*pods, *copies])
+        return sorted(ref for ref, pod in self._running_pods(dropped).items() if is_left_behind(ref, pod))
 
     def why_not_rolled(self) -> str | None:
         """Wait for the workloads, and then for their old pods, which still serve and connect while they stop."""
-        waiter, timeout = replace(self._task, report=Report()), self._settings.wait_timeout
-        if self._task.check_mode or not self._rolled:
+        task, rolled, timeout = self._task, self._rolled, self._settings.wait_timeout
+        if task.check_mode:
+            # What it has not pretended to change is judged once, as it is now.
+            rolled, timeout = [each for each in rolled if not (each.changed or each.ref in task.api.assumed)], 0
+        if not rolled:
             return None
-        seen = wait_until_ready(waiter, self._rolled, timeout)
+        waiter = replace(task, report=Report(), check_mode=False)
+        seen = wait_until_ready(waiter, rolled, timeout)
         if not waiter.report.error:
             wait_until_gone(waiter, self._old_pods(seen), timeout)
         return "; ".join([*waiter.report.error.splitlines(), *self._listing.failures]) or None
@@ -64,7 +63,7 @@ class Gate:
 
         def is_old(ref: Ref, pod: Object) -> bool:
             workload = self._workload_of(ref, pod)
-            wanted = pod_annotations(workloads[workload]) if workload else {}
+            wanted = pod_annotations(workloads.get(workload)) if workload else {}
             return any(annotations_of(pod).get(key) != wanted[key] for key in keys.intersection(wanted))
 
         return {ref: pod for ref, pod in self._running_pods().items() if is_old(ref, pod)}

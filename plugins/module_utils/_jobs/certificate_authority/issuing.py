@@ -47,10 +47,13 @@ def new_authority(common_name: str, days: int, algorithm: str) -> Pair:
     return Pair(pem.as_pem([_signed(builder, key)]).encode(), as_pkcs8(key))
 
 
+def check_subject(request: Request, signer: Signer) -> None:
+    if _subject(request) == signer.certificate.subject:
+        raise Failure("its subject is the CA's, so it would seem self-signed; give it another common_name")
+
+
 def issue(request: Request, signer: Signer) -> Pair:
     key, subject = new_key(request.algorithm), _subject(request)
-    if subject == signer.certificate.subject:
-        raise Failure("its subject is the CA's, so it would seem self-signed; give it another common_name")
     builder = _builder(
         subject, key, end_of(request, signer, times.now()), _extensions(request, signer, key.public_key())
     )

@@ -11,13 +11,13 @@ from ..credential import Credential
 from ..job import Entry, Job
 from ..keeping import Keeping
 from .operation import OPERATION, check
-from .settings import secret_of, settings_of
+from .settings import fingerprint_in, secret_of, settings_of
 
 
 def _keeps(item: Params) -> Keeping:
     from .kept_authority import KeptAuthority
 
-    return Keeping([]) if item["external"] else KeptAuthority(secret_of(item))
+    return Keeping([]) if item["external"] else KeptAuthority(secret_of(item), fingerprint_in(item))
 
 
 def _renews(item: Params) -> list[Ref]:
@@ -39,9 +39,15 @@ def _certificates(entry: Entry) -> Iterator[str]:
             yield f"{name} is {each['fingerprint'] or 'new'}, until {each['not_after'][:10]}"
 
 
+def _stored_end(certificate: Entry) -> str | None:
+    """Check mode gives no fingerprint for one that it has not really issued."""
+    end: str | None = certificate["not_after" if certificate["fingerprint"] else "replaced_not_after"]
+    return end
+
+
 def _authority(entry: Entry) -> Iterator[str]:
     if entry.get("not_after"):
-        ends = [each["not_after"] for each in entry["certificates"] if each["not_after"]]
+        ends = list(filter(None, map(_stored_end, entry["certificates"])))
         first = f"; the first of its certificates ends on {min(ends)[:10]}" if ends else ""
         yield f"the CA {entry['name']} is {entry['fingerprint'] or 'new'}, until {entry['not_after'][:10]}{first}"
     if entry.get("pending"):

@@ -15,18 +15,31 @@ from .state import DATA_KEYS, State
 
 
 class KeptAuthority(Keeping):
-    def __init__(self, ref: Ref) -> None:
+    def __init__(self, ref: Ref, pin: str | None) -> None:
+        self._pin = pin
         pair = (CURRENT.certificate, CURRENT.key)
         super().__init__([ref], [DATA_KEYS], generated_keys=pair, declared_keys=pair, check=_check)
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
         """Return the newest alone: what an earlier one has besides is a CA that was retired."""
-        live, newest = live_of(found[ref]), backup.versions(backup_name(ref))[-1:]
+        live, newest = live_of(found[ref]), self._candidates(backup, backup_name(ref))[-1:]
         if not (live and newest and _is_whole(Stored(live))):
             return newest
         keys = {live["data"].get(slot.key) for slot in SLOTS} - {None}
         # Another stage of the same rotation is no conflict, and nothing is missing from it.
         return [{**newest[0], "data": live["data"]}] if keys.intersection(newest[0]["data"].values()) else newest
+
+    def is_pinned(self, _ref: Ref, /) -> bool:
+        return self._pin is not None
+
+    def _candidates(self, backup: Backup, name: str) -> list[Object]:
+        if self._pin is None:
+            return backup.versions(name)
+        saved = backup.versions_of_any_cluster(name)
+        pinned = [version for version in saved if _has_pin(Stored({"data": version["data"]}), self._pin)]
+        if saved and not pinned:
+            raise Failure(f"its fingerprint is pinned as {self._pin}, and the backup has no such CA")
+        return pinned
 
 
 def credentials(stored: Stored) -> list[Credential]:
@@ -42,6 +55,10 @@ def credentials(stored: Stored) -> list[Credential]:
 
 def _check(stored: Stored) -> None:
     _ = State.of(stored).signers
+
+
+def _has_pin(stored: Stored, pin: str) -> bool:
+    return _is_whole(stored) and any(signer.is_pinned_by(pin) for signer in State.of(stored).signers.values())
 
 
 def _is_whole(stored: Stored) -> bool:

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from ..._failure import Failure
 from ..._input import pem
-from ..._objects.metadata import dig, labels_of
+from ..._objects.metadata import annotations_of, dig, labels_of
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.keep import KeptSecret, keep_each
@@ -20,7 +20,7 @@ from ..._write.change import run_all
 from ..._write.edit import Edit
 from ..._write.read import Reading
 from .issuing import Pair, is_fit, issue, new_authority
-from .settings import CA_LABEL, KEEPER, Request, Settings
+from .settings import CA_LABEL, KEEPER, SIGNING_ROTATION, Request, Settings
 from .signer import has_issued
 from .state import State
 from .store import QUICK_ALGORITHM, TLS_TYPE, Store
@@ -52,10 +52,6 @@ def converge_outputs(task: Task, settings: Settings, store: Store, state: State,
     keep_each(task, [(secret, readable[request.ref]) for secret, request in zip(secrets, requests)])
 
 
-def is_ours(settings: Settings, live: Object | None) -> bool:
-    return settings.label.items() <= labels_of(live).items()
-
-
 class _Bundle(Edit):
     def __init__(self, task: Task, settings: Settings, ref: Ref, live: Object | None, state_for: _StateFor) -> None:
         super().__init__(task, ref, live, settings.label, owned=None)
@@ -63,11 +59,13 @@ class _Bundle(Edit):
         self._state_for = state_for
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
-        bundle = self._state_for(live).bundle
+        state = self._state_for(live)
+        bundle = state.bundle
         is_free = CA_LABEL not in labels_of(live) and dig(live, "data", BUNDLE_KEY) in (None, "", bundle)
-        if not (is_free or is_ours(self._settings, live) or self.task.take_over):
+        if not (is_free or self._settings.has_made(live) or self.task.take_over):
             raise Failure(f"its {BUNDLE_KEY} is someone else's; give the CA another name, or set take_over")
         draft["data"] = {**(draft.get("data") or {}), BUNDLE_KEY: bundle}
+        draft["metadata"]["annotations"] = {**annotations_of(draft), SIGNING_ROTATION: str(state.signing_rotation)}
         return [BUNDLE_KEY]
 
 
@@ -93,7 +91,7 @@ class _Certificate:
         pair, is_foreign = Pair(stored.data.get("tls.crt", b""), stored.data.get("tls.key", b"")), False
         if not is_fit(pair, self._request, state.signer):
             is_foreign = any(pair) and not _is_issued_by(state, pair.certificate)
-            if is_foreign and not (is_ours(self._settings, stored.live) or self._task.take_over):
+            if is_foreign and not (self._settings.has_made(stored.live) or self._task.take_over):
                 raise Failure("it holds another issuer's certificate; use another name, or set take_over")
             pair = _stand_in() if self._task.check_mode else issue(self._request, state.signer)
         is_saved = is_foreign and b"PRIVATE KEY" in stored.data.get("tls.key", b"") and not stored.is_ours("tls.key")

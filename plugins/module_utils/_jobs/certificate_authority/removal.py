@@ -12,20 +12,23 @@ from ..._objects.stored import Stored
 from ..._secrets.discard import Discard, discard
 from ..._task.context import Task
 from ..._write.change import Removal, run_all
-from ..._write.read import read_all
-from .outputs import BUNDLE_KEY, CERTIFICATE_KEYS, is_ours
+from ..._write.read import read, read_all
+from .outputs import BUNDLE_KEY, CERTIFICATE_KEYS
 from .settings import KEEPER, Settings
 from .state import DATA_KEYS
+from .store import Store
 
 
 def remove(task: Task, settings: Settings) -> None:
     def certificate_keys(stored: Stored) -> Collection[str]:
-        return CERTIFICATE_KEYS if is_ours(settings, stored.live) else ()
+        return CERTIFICATE_KEYS if settings.has_made(stored.live) else ()
 
     def authority_keys(stored: Stored) -> Collection[str]:
         is_marked = annotations_of(stored.live).get(KEEPER_ANNOTATION) == KEEPER and stored.write_once_keys
         return DATA_KEYS if is_marked or task.take_over else ()
 
+    if settings.fingerprint and read(task, settings.ref):
+        Store(task, settings).read()
     found = read_all(task, settings.outputs, f"{MANAGED_BY}={MANAGER}")
     certificates = [
         Discard(task, each.ref, found[each.ref], KEEPER, certificate_keys) for each in settings.certificates
@@ -43,7 +46,7 @@ class _BundleRemoval(Removal):
         self._settings = settings
 
     def is_needed(self, live: Object | None) -> bool:
-        if live is None or not (super().is_needed(live) and is_ours(self._settings, live)):
+        if live is None or not (super().is_needed(live) and self._settings.has_made(live)):
             return False
         if others := sorted({*live.get("data", ()), *live.get("binaryData", ())} - {BUNDLE_KEY}):
             raise Failure(f"it stays, because it also holds {', '.join(others)}; delete it by hand if those can go")

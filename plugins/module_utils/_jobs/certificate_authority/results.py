@@ -7,6 +7,7 @@ from typing import Any
 from ..._failure import Failure
 from ..._input import pem, times
 from ..._objects.metadata import dig, secret_data
+from ..._objects.resources import Object
 from ..._secrets.authority import CURRENT, NEXT, Slot
 from ..._task.context import Task
 from ..._task.report import NOT_YET_KNOWN, Outcome
@@ -25,7 +26,7 @@ def report_results(task: Task, settings: Settings, store: Store, state: State, n
         return state.signers[slot].fingerprint if state.has(slot) and not is_made_up(slot) else None
 
     outcomes = {outcome.ref: outcome for outcome in task.report.outcomes}
-    is_expiring = times.is_in_last_third(state.newest.not_before, state.newest.not_after)
+    is_expiring = times.is_in_last_third(state.signer.not_before, state.signer.not_after)
     task.report.values.update(
         fingerprint=fingerprint(CURRENT),
         next_fingerprint=fingerprint(NEXT),
@@ -41,24 +42,41 @@ def report_results(task: Task, settings: Settings, store: Store, state: State, n
     if next_step and not task.report.error:
         task.report.set_condition("Ready", "Pending", f"the rotation is at the stage {state.stage}", status=False)
     if is_expiring:
-        advice = "have it renewed" if settings.is_external else f"rotate it, with rotation: {state.rotation + 1}"
-        task.report.warn(f"the CA in {settings.ref} expires on {state.newest.not_after:%Y-%m-%d}; {advice}")
+        task.report.warn(
+            f"the CA in {settings.ref} expires on {state.signer.not_after:%Y-%m-%d}; {_advice(settings, state)}"
+        )
     if not state.signer.has_root:
         task.report.warn(f"{settings.ref} has no root, and some clients trust no intermediate; add the root as ca.crt")
 
 
+def _advice(settings: Settings, state: State) -> str:
+    if settings.is_external:
+        return "have it renewed"
+    if state.stage == "trust":
+        return "its certificates end with it until the rotation has reached the stage sign"
+    return f"rotate it, with rotation: {state.rotation + 1}"
+
+
 def _described(task: Task, request: Request, state: State, outcome: Outcome | None) -> dict[str, Any]:
-    entry = {"name": request.ref.name, "namespace": request.ref.namespace}
     before, after = (outcome.before, outcome.after) if outcome else (None, None)
-    is_issued = bool(outcome and outcome.changed and after) and dig(before, "data", "tls.crt") != dig(
-        after, "data", "tls.crt"
-    )
+    has_written = bool(outcome and outcome.changed and after)
+    is_issued = has_written and dig(before, "data", "tls.crt") != dig(after, "data", "tls.crt")
+    fingerprint, end = _fingerprint_and_end(after)
     if is_issued and task.check_mode:
-        end = times.to_text(end_of(request, state.signer, times.now()))
-        return {**entry, "issued": True, "fingerprint": None, "not_after": end}
+        fingerprint, end = None, times.to_text(end_of(request, state.signer, times.now()))
+    return {
+        "name": request.ref.name,
+        "namespace": request.ref.namespace,
+        "issued": is_issued,
+        "fingerprint": fingerprint,
+        "not_after": end,
+        "replaced_not_after": _fingerprint_and_end(before)[1] if is_issued else None,
+    }
+
+
+def _fingerprint_and_end(secret: Object | None) -> tuple[str | None, str | None]:
     try:
-        certificate = pem.certificates(secret_data(after).get("tls.crt", b""))[0]
+        certificate = pem.certificates(secret_data(secret).get("tls.crt", b""))[0]
     except Failure:
-        return {**entry, "issued": False, "fingerprint": None, "not_after": None}
-    end = times.to_text(certificate.not_valid_after_utc)
-    return {**entry, "issued": is_issued, "fingerprint": fingerprint_of(certificate), "not_after": end}
+        return None, None
+    return fingerprint_of(certificate), times.to_text(certificate.not_valid_after_utc)

@@ -12,8 +12,8 @@ from typing import Any, Union
 from ..._failure import Failure, about
 from ..._input import names
 from ..._input.numbers import whole_number
-from ..._objects.metadata import DOMAIN
-from ..._objects.resources import CONFIG_MAP, SECRET, Ref
+from ..._objects.metadata import DOMAIN, labels_of
+from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._secrets.restart import workload_refs
 from ..._task.operation import Params
 
@@ -21,10 +21,13 @@ KEEPER = "certificate_authority"
 STAGES = ("trust", "sign", "retire")
 # On certificates and bundles.
 CA_LABEL = f"{DOMAIN}/ca"
+# On bundles: the rotation of the CA that signs. It only shows that a CA's Secret has gone back, and adds no trust.
+SIGNING_ROTATION = f"{DOMAIN}/signing-rotation"
 
 Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
 
 _MOST_DAYS = 36500
+_LONGEST_SETTLING = 365 * 86400
 _LONGEST_SUBJECT_PART = 64
 _DNS_LABEL = r"[a-z0-9_](?:[-a-z0-9_]{0,61}[a-z0-9])?"
 _DNS_NAME = names.Rule(
@@ -70,6 +73,9 @@ class Settings:
     def label(self) -> dict[str, str]:
         return {CA_LABEL: names.shorten(f"{self.ref.namespace}.{self.ref.name}")}
 
+    def has_made(self, live: Object | None) -> bool:
+        return self.label.items() <= labels_of(live).items()
+
     @property
     def outputs(self) -> list[Ref]:
         return [*self.bundles, *(request.ref for request in self.certificates)]
@@ -105,14 +111,18 @@ def settings_of(params: Params) -> Settings:
         whole_number(params["days"], "days", 1, _MOST_DAYS),
         params["algorithm"],
         params["external"],
-        _fingerprint(params["fingerprint"]) if params["fingerprint"] else None,
+        fingerprint_in(params),
         whole_number(params["rotation"], "rotation"),
         params["rotate_until"],
-        whole_number(params["settle"], "settle"),
+        whole_number(params["settle"], "settle", 0, _LONGEST_SETTLING),
         params["wait_timeout"],
         [CONFIG_MAP.named(bundle, namespace) for namespace in dict.fromkeys([params["namespace"], *places])],
         _requests(params["certificates"], ref, common_name),
     )
+
+
+def fingerprint_in(params: Params) -> str | None:
+    return _fingerprint(params["fingerprint"]) if params["fingerprint"] else None
 
 
 def _fingerprint(text: str) -> str:

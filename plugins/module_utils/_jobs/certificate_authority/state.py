@@ -48,7 +48,6 @@ class State:
         marks = {
             STAGE: self.stage,
             REACHED: self.reached and times.to_text(self.reached),
-            ROTATIONS: json_annotation(self.rotations),
             GENERATED_AT: json_annotation(self.generated_at) if self.generated_at else None,
         }
         return {key: value for key, value in marks.items() if value}
@@ -82,6 +81,10 @@ class State:
     @cached_property
     def bundle(self) -> str:
         return trust_bundle(self.data)
+
+    @property
+    def signing_rotation(self) -> int:
+        return self.rotations.get(CURRENT.key, 0)
 
     def has(self, slot: Slot) -> bool:
         return slot.certificate in self.data or slot.key in self.data

@@ -9,10 +9,10 @@ from functools import cached_property
 from ..._failure import Failure, about
 from ..._input import times
 from ..._input.text import to_base64
-from ..._objects.metadata import annotations_of, labels_of, secret_data
+from ..._objects.metadata import annotations_of, secret_data
 from ..._objects.resources import Object, Ref
+from ..._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
-from ..._objects.stored import Stored
 from ..._secrets.authority import CURRENT, NEXT
 from ..._secrets.replaced import save_replaced
 from ..._task.context import Task
@@ -20,8 +20,8 @@ from ..._write.change import run_or_stop
 from ..._write.edit import Edit
 from ..._write.guards import Act, Threat
 from ..._write.read import Reading, is_future_input
-from .issuing import BACKDATING, Pair, new_authority
-from .settings import KEEPER, Settings
+from .issuing import BACKDATING, Pair, check_subject, new_authority
+from .settings import KEEPER, SIGNING_ROTATION, Settings
 from .state import DATA_KEYS, MARKS, State
 
 TLS_TYPE = "kubernetes.io/tls"
@@ -35,20 +35,22 @@ class Store:
         self._settings = settings
         self._ref = settings.ref
         self.live: Object | None = None
-        self._bundles: Mapping[Ref, Reading] = {}
+        self._outputs: Mapping[Ref, Reading] = {}
 
     def read(self) -> State:
-        """Return the state as it is now, for a writer that has lost a race."""
+        """Return the state as it is now. Raise Failure if it is damaged, or is not the pinned CA."""
         with about(self._ref):
             return self._checked(State.of(Stored(self._task.api.get(self._ref))))
 
-    def check(self, bundles: Mapping[Ref, Reading]) -> None:
-        """Read the Secret, after the bundles, and raise Failure if the task cannot go on with it."""
+    def check(self, outputs: Mapping[Ref, Reading]) -> None:
+        """Read the Secret, after the bundles and certificates, and raise Failure if the task cannot go on with it."""
         self._task.api.read_ahead.pop(self._ref, None)
         with about(self._ref):
-            self.live = self._task.api.get(self._ref)
-            self._bundles = bundles
-            self._begun(self.live)
+            self.live, self._outputs = self._task.api.get(self._ref), outputs
+            signer = self._begun(self.live).signer
+        for request in self._settings.certificates:
+            with about(request.ref):
+                check_subject(request, signer)
 
     def begin(self) -> State:
         """Create the CA, or start the rotation that is asked for, and return the state after that."""
@@ -82,11 +84,15 @@ class Store:
         settings, state = self._settings, State.of(Stored(live))
         if settings.is_external:
             return self._usable(self._checked(state) if live else self._assumed_external())
+        self._check_is_free(live, has_authority=bool(state.data))
         if not state.data:
             self._check_not_lost()
             return state.with_authority(CURRENT, self._new, settings.rotation)
-        if self._checked(state).stage is None and settings.rotation > state.rotation:
-            state = state.with_authority(NEXT, self._new, settings.rotation)
+        self._check_not_outdated(self._checked(state))
+        if settings.rotation > state.rotation:
+            while state.stage and state.newest.has_expired:
+                state = state.advanced()
+            state = state if state.stage else state.with_authority(NEXT, self._new, settings.rotation)
         # Under an expired CA no connection is left to break, and nothing can be issued.
         return self._usable(state.advanced() if state.stage == "trust" and state.signer.has_expired else state)
 
@@ -102,14 +108,38 @@ class Store:
             raise Failure("it does not exist, and an external CA is only read; create it first")
         return State({}, {}, {}).with_authority(CURRENT, self._new, 0)
 
+    def _check_is_free(self, live: Object | None, *, has_authority: bool) -> None:
+        if live and not has_authority and (live["type"] != TLS_TYPE or any(secret_data(live).values())):
+            raise Failure("it is there already, and is no CA; give the CA another name")
+        annotations = annotations_of(live)
+        if DECLARED in annotations and annotations.get(KEEPER_ANNOTATION) != KEEPER and not self._task.take_over:
+            raise Failure("another module keeps it; set external: true, or to move it to this one, take_over")
+
     def _check_not_lost(self) -> None:
         traces = ["fingerprint"] if self._settings.fingerprint else []
-        for ref, live in self._bundles.items():
+        for ref in self._settings.bundles:
+            live = self._outputs[ref]
             if isinstance(live, Failure):
                 raise Failure(f"it is missing, and {ref} cannot tell whether it is lost: {live}")
-            traces += [str(ref)] if self._settings.label.items() <= labels_of(live).items() else []
+            traces += [str(ref)] if self._settings.has_made(live) else []
         if traces:
             raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {', '.join(traces)}")
+        if self._made_outputs():
+            self._task.report.warn(f"{self._ref} was gone with its bundles, so a new CA issues its certificates again")
+
+    def _check_not_outdated(self, state: State) -> None:
+        numbers = {ref: annotations_of(live).get(SIGNING_ROTATION, "") for ref, live in self._made_outputs().items()}
+        if ahead := [
+            str(ref) for ref, text in numbers.items() if text.isdecimal() and int(text) > state.signing_rotation
+        ]:
+            raise Failure(
+                "a rotation has replaced this CA, so it must come from an old backup; delete it, and restore a newer "
+                f"one. To go back to it, which breaks connections, remove {', '.join(ahead)}"
+            )
+
+    def _made_outputs(self) -> dict[Ref, Object | None]:
+        readable = ((ref, live) for ref, live in self._outputs.items() if not isinstance(live, Failure))
+        return {ref: live for ref, live in readable if self._settings.has_made(live)}
 
     def _checked(self, state: State) -> State:
         try:
@@ -144,7 +174,9 @@ class _Write(Edit):
         state = self._revised(live)
         others = {key: value for key, value in secret_data(live).items() if key not in DATA_KEYS or not value}
         annotations = {key: value for key, value in annotations_of(draft).items() if key not in MARKS}
-        draft["metadata"]["annotations"] = {**annotations, **state.annotations, KEEPER_ANNOTATION: KEEPER}
+        rotations = {key: number for key, number in Stored(live).rotations.items() if key in others}
+        marks = {ROTATIONS: json_annotation({**rotations, **state.rotations}), KEEPER_ANNOTATION: KEEPER}
+        draft["metadata"]["annotations"] = {**annotations, **state.annotations, **marks}
         draft["data"] = {key: to_base64(value) for key, value in {**others, **state.data}.items()}
         draft.setdefault("type", TLS_TYPE)
         return []

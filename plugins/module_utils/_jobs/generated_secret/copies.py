@@ -27,6 +27,8 @@ def copied_value(task: Task, source: Source, present: bytes | None) -> tuple[byt
             raise Failure(f"it holds {what}, which is never copied")
         if is_authority_key(seen.data, source.key):
             raise Failure("it holds a CA's key, which is never copied")
+        if _would_change(task, source):
+            return NOT_YET_KNOWN.encode(), False
         if source.key in seen.data:
             return seen.data[source.key], source.key not in seen.unknown_keys
         problem = f"has no key {source.key}" if seen.exists else "does not exist"
@@ -35,6 +37,15 @@ def copied_value(task: Task, source: Source, present: bytes | None) -> tuple[byt
     if not is_future_input(task, source.secret, source.secret.namespace):
         task.report.warn(f"{source.secret} {problem}; check mode assumes that it will be there to copy")
     return (NOT_YET_KNOWN.encode(), False) if present is None else (present, True)
+
+
+def _would_change(task: Task, source: Source) -> bool:
+    """Say whether check mode has said that an earlier role would give the source a value which it cannot know."""
+    is_restored = source.secret in task.api.assumed
+    return any(
+        f"data.{source.key}" in change["fields"] or change["action"] in ("created", "recreated")
+        for change in (() if is_restored else task.foreseen(source.secret))
+    )
 
 
 def _read(task: Task, ref: Ref) -> Seen:

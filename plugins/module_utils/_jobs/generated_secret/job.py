@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 from ..._objects.metadata import dig
 from ..._objects.resources import Object, Ref
@@ -10,14 +11,26 @@ from ..._objects.stored import Stored
 from ..._task.context import Task
 from ..._task.operation import Params
 from ..job import Job
-from ..keeping import Keeping, Readings, live_of
+from ..keeping import Backup, Keeping, Readings, backup_name, live_of
 from .operation import OPERATION, check, secret_of
 from .record import extend_record, record_of, rotations_in
 
 
-class _Recorded(Keeping):
+@dataclass(frozen=True)
+class _Fields(Keeping):
+    defaults: Collection[str] = ()
+
+    def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> Sequence[Object]:
+        """A `default` is left to whoever edits it, so its last value stands, even an empty one."""
+        versions = backup.versions(backup_name(ref))
+        in_turn = [dig(each, "data") or {} for each in (*versions, live_of(found[ref]))]
+        last = {key: data[key] for data in in_turn for key in self.defaults if key in data}
+        return [
+            {**each, "data": {key: last.get(key, value) for key, value in each["data"].items()}} for each in versions
+        ]
+
     def after_restore(self, task: Task, restored: Mapping[Ref, Object], found: Readings, /) -> None:
-        for secret, snapshot in restored.items():
+        for secret, snapshot in restored.items() if self.records else ():
             saved = Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
             entries = {key: saved.rotations.get(key, 0) for key in self.generated_keys or () if saved.data.get(key)}
             record = live_of(found[record_of(secret)])
@@ -31,9 +44,9 @@ def _keeps(item: Params) -> Keeping:
         return Keeping([ref])
     generated = [key for key, spec in fields.items() if dig(spec, "generate") or dig(spec, "default")]
     together = [(key, of) for key, spec in fields.items() if isinstance(of := dig(spec, "previous_of"), str)]
-    if item["on_lost"] == "fail":
-        return _Recorded([ref], together, generated, declared_keys=fields, records=[record_of(ref)])
-    return Keeping([ref], together, generated, declared_keys=fields)
+    records = [record_of(ref)] if item["on_lost"] == "fail" else []
+    defaults = [key for key, spec in fields.items() if dig(spec, "default") is not None]
+    return _Fields([ref], together, generated, declared_keys=fields, records=records, defaults=defaults)
 
 
 JOB = Job(
