@@ -1,8 +1,8 @@
 ---
 namespace: operatorless
 name: k8s
-version: 1.0.0
-description: What five Kubernetes operators do, with no operator to run. Keys are never lost, overwritten or printed.
+version: 1.1.0
+description: Passwords, keys, certificates and kubeconfigs for Kubernetes applications, from one variables file, with no operator.
 readme: README.md
 authors: [The operatorless.k8s contributors]
 license: [GPL-3.0-or-later]

@@ -8,9 +8,12 @@ releases:
   1.1.0:
     release_date: "2026-12-25"
     changes:
-      release_summary: Safe on a cluster that other people and tools also write to. Upgrading rolls the
+      release_summary: A whole application from one variables file, with its passwords, keys, certificates and cluster
+        access, and safe on a cluster that others also write to. Upgrading rolls the
         DaemonSet of ``node_ca_daemonset`` once, and trust holds while it does. It writes nothing else.
       minor_changes:
+        - The playbooks now read ``certificates_items`` and ``workloads_items``. Rename any variable of your own that has
+          one of those names.
         - Runs on ansible-core 2.16 to 2.22. Before 2.19 too, text in options, items and templates stays text.
         - backing_resources - add ``state=withdrawn``, ``patch``, ``take_over_from``, ``ignore``, ``wait_for`` and
           ``run_jobs_once``.
@@ -23,6 +26,8 @@ releases:
         - site - with ``operatorless_auto_backup`` it first restores what is missing, and backs up before and after the roles.
         - certificate_authority - a new module, with the role ``certificates``, for a private CA and its rotation. The
           annotation ``operatorless.k8s/ca-from`` and ``ca_from`` for registries follow it.
+        - kubeconfig_secret - add ``service_account``, for a token that renews itself and can be revoked, and ``reveal``.
+        - drift - ``operatorless_drift_on_expiry`` makes it fail on a credential that is pending or about to expire.
         - credentials - a new playbook, which lists each kept value's age, rotation, expiry, consumers and backup.
         - workloads - a new role, which applies manifests after the credentials exist.
         - generated_secret - add private and SSH keys, ``base64url``, ``default``, ``format``, ``public_key_of``,

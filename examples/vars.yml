@@ -98,3 +98,5 @@ workloads_items:
                 - name: shop
                   image: registry.example.org:5000/shop:1
                   envFrom: [{secretRef: {name: database}}]
+                  volumeMounts: [{name: tls, mountPath: /tls}]
+              volumes: [{name: tls, secret: {secretName: shop-tls}}]

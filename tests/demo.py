@@ -1,7 +1,6 @@
 """`make demo`: runs the example twice on a throwaway cluster, and shows what came of it."""
 
 import json
-import re
 import signal
 import sys
 import tempfile
@@ -10,6 +9,7 @@ from pathlib import Path
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.kubectl import Kubectl
 from tests.support.ansible import Project
+from tests.support.certificates import openssl
 from tests.support.example import issue_certificate, set_up_example
 from tests.support.kube import Kube
 
@@ -27,12 +27,27 @@ def main():
             sys.exit("The second run should only have read.")
 
         heading("What was made")
-        kinds = "secrets,configmaps,serviceaccounts,daemonsets,clusterrolebindings"
+        kinds = "secrets,configmaps,serviceaccounts,deployments,daemonsets,clusterrolebindings"
         print(plane.kubectl("get", kinds, "--all-namespaces", "--selector=app.kubernetes.io/managed-by=operatorless"))
+
+        show_the_application(kube)
 
         heading("Calling the API server with the generated kubeconfig")
         generated = Kubectl(plane.bin, project.write("generated", kube.secret("workload-kubeconfig")["kubeConfig"]))
         print("It knows us as:", json.loads(generated("auth", "whoami", "-ojson"))["status"]["userInfo"]["username"])
+
+
+def show_the_application(kube):
+    heading("The application shop: what its pods roll for, and what openssl makes of its certificate")
+    print(*kube.get("Deployment", "shop")["spec"]["template"]["metadata"]["annotations"], sep="\n")
+    files = {"shop-tls": kube.secret("shop-tls")["tls.crt"], **kube.get("ConfigMap", "internal-bundle")["data"]}
+    print(
+        openssl("x509", "-in", "shop-tls", "-noout", "-issuer", "-enddate", "-ext", "subjectAltName", files=files),
+        end="",
+    )
+    print(
+        openssl("verify", "-x509_strict", "-purpose", "sslserver", "-CAfile", "ca.crt", "shop-tls", files=files), end=""
+    )
 
 
 def run_site(title, project, kube):
@@ -40,7 +55,7 @@ def run_site(title, project, kube):
     mark = kube.plane.audit_mark()
     run = project.playbook("site")
     writes = kube.writes_since(mark)
-    print(*json.loads(re.findall(r'"msg": (\[.*?^    \])', run.output, re.DOTALL | re.MULTILINE)[-1]), sep="\n")
+    print(*run.summary, sep="\n")
     print(f"\nchanged={run.recap()['changed']}, and the audit log shows {len(writes)} write requests")
     return writes
 

@@ -23,12 +23,14 @@
       vars:
         edits:
           installer: [delete, serviceaccount/installer-sa]
+          certificates: [delete, secret/web-tls]
           cosmos_nodes: [patch, configmap/juno-peers, '--patch={"data": {"juno-0": "edited"}}']
           scylla_agent: [label, secret/events-auth-token, app-]
           cluster_access: [delete, secret/workload-kubeconfig]
           registry_trust:
             [patch, daemonset/node-ca, --namespace=node-ca, '--patch={"spec": {"template": {"spec": {"hostPID": true}}}}']
           generated_secrets: [patch, secret/database, '--patch={"stringData": {"username": "edited"}}']
+          workloads: [set, image, deployment/web, main=edited]
 
 - name: See every role notice, in check mode
   hosts: operatorless
@@ -36,11 +38,13 @@
   check_mode: true
   roles:
     - operatorless.k8s.installer
+    - operatorless.k8s.certificates
     - operatorless.k8s.cosmos_nodes
     - operatorless.k8s.scylla_agent
     - operatorless.k8s.cluster_access
     - operatorless.k8s.registry_trust
     - operatorless.k8s.generated_secrets
+    - operatorless.k8s.workloads
   tasks:
     - name: Each report names the one object that drifted
       ansible.builtin.assert:
@@ -50,8 +54,10 @@
       vars:
         drifted:
           installer: ServiceAccount demo/installer-sa
+          certificates: Secret demo/web-tls
           cosmos_nodes: ConfigMap demo/juno-peers
           scylla_agent: Secret demo/events-auth-token
           cluster_access: Secret demo/workload-kubeconfig
           registry_trust: DaemonSet node-ca/node-ca
           generated_secrets: Secret demo/database
+          workloads: Deployment demo/web

@@ -43,17 +43,41 @@
         token: Secret/events-auth-token
         consumer: Deployment/consumer
 
-    - name: Write out the generated kubeconfig
+    - name: Write out the generated kubeconfigs and the certificate
       ansible.builtin.copy:
-        content: "{{ live['Secret/workload-kubeconfig'].data.kubeConfig | b64decode }}"
-        dest: "{{ cluster_folder }}/generated.kubeconfig"
+        content: "{{ item.value | b64decode }}"
+        dest: "{{ cluster_folder }}/{{ item.key }}"
         mode: "0600"
+      loop: "{{ files | dict2items }}"
+      vars:
+        files:
+          certificate.kubeconfig: "{{ live['Secret/workload-kubeconfig'].data.kubeConfig }}"
+          token.kubeconfig: "{{ live['Secret/reader-kubeconfig'].data.value }}"
+          web.crt: "{{ live['Secret/web-tls'].data['tls.crt'] }}"
+          first-ca.crt: "{{ before['Secret/internal'].data['tls.crt'] }}"
       no_log: true
 
-    - name: The API server accepts it
+    - name: The API server accepts the kubeconfigs
       ansible.builtin.command:
-        argv: ["{{ kubectl[0] }}", "--kubeconfig={{ cluster_folder }}/generated.kubeconfig", get, namespace/demo]
+        argv: ["{{ kubectl[0] }}", "--kubeconfig={{ cluster_folder }}/{{ item }}.kubeconfig", -ndemo, get, cm/settings]
+      loop: [certificate, token]
       changed_when: false
+
+    - name: The certificate is back, from the first CA
+      ansible.builtin.command:
+        argv: [openssl, verify, -x509_strict, -CAfile, first-ca.crt, -verify_hostname, web.demo.svc, web.crt]
+        chdir: "{{ cluster_folder }}"
+      changed_when: false
+
+    - name: The workload has its image back, and has rolled for the new certificate
+      ansible.builtin.assert:
+        that:
+          - now.spec == earlier.spec
+          - now.metadata.annotations[checksum] != earlier.metadata.annotations[checksum]
+      vars:
+        now: "{{ live['Deployment/web'].spec.template }}"
+        earlier: "{{ before['Deployment/web'].spec.template }}"
+        checksum: checksum.operatorless.k8s/web-tls
 
     - name: The DaemonSet has its first spec and the registry's CA, and is ready on every node
       ansible.builtin.assert:

@@ -80,6 +80,15 @@ def test_a_pages_variables(user, page):
         assert {f"{role}_items" for role in report} == yaml.safe_load(block).keys()
 
 
+def test_the_readme_shows_what_its_variables_give(user):
+    def general(lines):
+        return [re.sub(r"https://\S+|[0-9a-f]{8}(\.{3}|[0-9a-f]{56})|\d{4}-\d\d-\d\d", "X", line) for line in lines]
+
+    (shown,) = re.findall(r"^```text\n(.*?)^```", PAGES[0].read_text(), re.DOTALL | re.MULTILINE)
+    user.write("vars.yml", EXAMPLES["README.md"][0].replace("store", "readme"))
+    assert general(user.playbook("site").summary) == general(shown.replace("store", "readme").splitlines())
+
+
 def test_the_modules_examples(user):
     user.write("manifests/one.yml", config_map("one"))
     user.write("password", "password")

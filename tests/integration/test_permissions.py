@@ -1,15 +1,18 @@
 """Each module runs under the table in docs/permissions.md, and needs all of it."""
 
+import json
 import re
 import uuid
 
 import pytest
+from cryptography.fernet import Fernet
 
 from tests.support.ansible import REPOSITORY
+from tests.support.backups import Backups
 from tests.support.jobs import JOBS, prepare_jobs
 from tests.support.kube import Kube, rule
 from tests.support.objects import widget, workload_spec
-from tests.support.runners import Tasks, run_operation
+from tests.support.runners import MODULES, Tasks, run_operation
 
 ROWS = re.findall(
     r"^\| `(\w+)` \| (\w+) \| (.+) \| (.+) \|$", (REPOSITORY / "docs/permissions.md").read_text(), re.MULTILINE
@@ -38,12 +41,38 @@ def first_error(plane, module, grants):
     return next((result.msg for result in results if result.get("failed")), "")
 
 
-@pytest.mark.parametrize("module", JOBS)
+@pytest.mark.parametrize("module", MODULES)
 def test_the_documented_permissions_are_enough_and_each_is_needed(plane, module):
-    grants = documented(module)
-    assert first_error(plane, module, grants) == ""
+    grants, trial = documented(module), first_error if module in JOBS else first_error_of_keeping
+    assert trial(plane, module, grants) == ""
     for grant in grants:
-        assert "forbidden" in first_error(plane, module, grants - {grant}), grant
+        assert "forbidden" in trial(plane, module, grants - {grant}), grant
+
+
+def first_error_of_keeping(plane, module, grants):
+    kube = Kube(plane, f"p{uuid.uuid4().hex[:10]}")
+    kube.create("Namespace", kube.namespace)
+    backups = Backups(kube)
+    backups.converge()
+    backups.save()
+    user = kube.user_with([rule(resource, verb, group) for group, resource, verb in grants])
+    options = {
+        "backup_secrets": {"path": "unused", "_seal": Fernet.generate_key().decode()},
+        "list_secrets": {"_seal": Fernet.generate_key().decode()},
+        "release_secrets": {},
+        "restore_secrets": {"path": "unused", "_history": json.dumps(backups.history)},
+    }
+
+    def attempt():
+        return backups.tasks.attempt(module, **backups.items, **options[module], namespace=None, kubeconfig=user)
+
+    owner = {**widget(kube)[1], "controller": False}
+    kube.patch("Secret", "database", {"data": {"salt": None}, "metadata": {"ownerReferences": [owner]}})
+    kube.patch("ConfigMap", "juno-node-ids", {"data": {"juno-node-key-1": None}})
+    first = attempt()
+    kube.delete("Secret", "events-auth-token")
+    kube.delete("ConfigMap", "juno-node-ids")
+    return first.get("msg") or attempt().get("msg", "")
 
 
 def test_the_options_that_need_more(operate, kube):

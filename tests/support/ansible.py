@@ -32,6 +32,10 @@ class Run:
         return {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", line[-1])}
 
     @property
+    def summary(self):
+        return json.loads(re.findall(r'"msg": (\[.*?^    \])', self.output, re.DOTALL | re.MULTILINE)[-1])
+
+    @property
     def report(self):
         """What was published with set_stats."""
         published = re.findall(r"^\tRUN: (.*)$", self.output, re.MULTILINE)

@@ -83,6 +83,21 @@ def test_the_check_of_spelling_knows_every_variable_in_the_manual():
     assert set(re.findall(r"(?<!\w)operatorless_([a-z_]+)\b(?!\.crt)", text)) == set(SETTINGS)
 
 
+def first_column(page):
+    return re.findall(r"^\| `([^`]+)` \|", (REPOSITORY / "docs" / page).read_text(), re.MULTILINE)
+
+
+def test_one_table_has_every_variable():
+    assert sorted(first_column("variables.md")) == sorted(f"operatorless_{name}" for name in SETTINGS)
+
+
+def test_the_troubleshooting_page_quotes_real_messages():
+    source = "".join(path.read_text() for path in (REPOSITORY / "plugins").rglob("*.py"))
+    quoted = first_column("troubleshooting.md")
+    assert quoted
+    assert [words for words in quoted if words not in source] == []
+
+
 def test_the_manual_lists_the_guards_in_their_order():
     section = (REPOSITORY / "docs/guarantees.md").read_text().partition("## The guards")[2].partition("\n## ")[0]
     assert re.findall(r"^\| `([-\w]+)`", section, re.MULTILINE) == list(dict.fromkeys(each.name for each in GUARDS))

@@ -25,6 +25,10 @@ operatorless:
         src: ["{{ checkout }}/examples/templates/settings.yml.j2", "{{ inventory_dir }}/../files/consumer.yml"]
         template_vars: {greeting: hello}
         prune: true
+    certificates_items:
+      - name: internal
+        namespace: demo
+        certificates: [{name: web-tls, services: [web]}]
     cosmos_nodes_items:
       - {name: juno, namespace: demo, replicas: 2}
     scylla_agent_items:
@@ -37,6 +41,10 @@ operatorless:
         server: "{{ admin.clusters[0].cluster.server }}"
         organization: acme
         expiry_warning_days: 1
+      - name: reader
+        namespace: demo
+        format: flux
+        service_account: {connection: {}, cluster_role: view, namespaces: [demo]}
     registry_trust_items:
       - namespace: node-ca
         registries: "{{ {registry: lookup('ansible.builtin.file', registry_folder ~ '/tls.crt')} }}"
@@ -46,3 +54,7 @@ operatorless:
         fields:
           username: {value: shop}
           password: {generate: password, length: 40}
+    workloads_items:
+      - name: web
+        namespace: demo
+        src: ["{{ inventory_dir }}/../files/web.yml"]
