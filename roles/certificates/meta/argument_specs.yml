@@ -1,6 +1,7 @@
 ---
 argument_specs:
   main:
+    version_added: 1.1.0
     short_description: Keeps private CAs, their bundles and their certificates
     description: The outcome is in C(certificates_report), and is published as C(operatorless_report[HOST].certificates).
     options: &options

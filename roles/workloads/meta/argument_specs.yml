@@ -1,6 +1,7 @@
 ---
 argument_specs:
   main:
+    version_added: 1.1.0
     short_description: Applies your applications, and rolls them when their Secrets or ConfigMaps change
     description: The outcome is in C(workloads_report), and is published as C(operatorless_report[HOST].workloads).
     options: &options
