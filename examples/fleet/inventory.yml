@@ -23,19 +23,25 @@ operatorless:
 
     # Each cluster is registered on the hub, with an account that may edit one namespace.
     cluster_access_items:
-      - &on_the_hub
-        name: "{{ inventory_hostname }}"
+      - name: "{{ inventory_hostname }}"
         kubeconfig: kubeconfigs/hub
-        create_namespace: true
         namespace: argocd
+        create_namespace: true
         format: argocd
-        service_account: &account
+        service_account:
           connection: "{{ operatorless_connection }}"
           name: argocd
           namespace: gitops
           cluster_role: edit
           namespaces: [chain]
-      - <<: *on_the_hub
+      - name: "{{ inventory_hostname }}"
+        kubeconfig: kubeconfigs/hub
         namespace: flux-system
+        create_namespace: true
         format: flux
-        service_account: {<<: *account, name: flux}
+        service_account:
+          connection: "{{ operatorless_connection }}"
+          name: flux
+          namespace: gitops
+          cluster_role: edit
+          namespaces: [chain]

@@ -72,10 +72,10 @@
     - name: The workload has its image back, and has rolled for the new certificate
       ansible.builtin.assert:
         that:
-          - now.spec == earlier.spec
-          - now.metadata.annotations[checksum] != earlier.metadata.annotations[checksum]
+          - later.spec == earlier.spec
+          - later.metadata.annotations[checksum] != earlier.metadata.annotations[checksum]
       vars:
-        now: "{{ live['Deployment/web'].spec.template }}"
+        later: "{{ live['Deployment/web'].spec.template }}"
         earlier: "{{ before['Deployment/web'].spec.template }}"
         checksum: checksum.operatorless.k8s/web-tls
 
