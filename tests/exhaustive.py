@@ -34,6 +34,7 @@ SLOW = (
     "test_examples.py::test_the_modules_examples",
     "test_examples.py::test_the_readme_shows",
     "test_service_account.py::test_a_rotation_revokes",
+    "test_service_account.py::test_a_run_with_older",
     "test_service_account.py::test_drift_fails",
     "test_faults.py::test_a_restart_of_the_api_server",
     "test_fleet.py::test_each_host_converges_its_own_cluster",

@@ -2,11 +2,6 @@
 # One host for each cluster:
 #   ansible-playbook operatorless.k8s.site -i inventory.yml --forks 20
 operatorless:
-  hosts:
-    europe:
-      replicas: 5
-    america:
-    asia:
   vars:
     # These two keep the modules inside Ansible's own processes.
     ansible_connection: local
@@ -15,33 +10,38 @@ operatorless:
     operatorless_connection:
       kubeconfig: kubeconfigs/{{ inventory_hostname }}
 
-    cosmos_nodes_items:
-      - name: juno
-        namespace: chain
-        create_namespace: true
-        replicas: "{{ replicas | default(2) }}"
+  hosts:
+    # The cluster on which Argo CD and Flux run. It keeps a kubeconfig of each of the others for both.
+    hub:
+      cluster_access_items: "{{ groups.fleet | map('extract', hostvars, 'on_the_hub') | flatten }}"
 
-    # Each cluster is registered on the hub, with an account that may edit one namespace.
-    cluster_access_items:
-      - name: "{{ inventory_hostname }}"
-        kubeconfig: kubeconfigs/hub
-        namespace: argocd
-        create_namespace: true
-        format: argocd
-        service_account:
+  children:
+    fleet:
+      hosts:
+        europe:
+          replicas: 5
+        america:
+        asia:
+      vars:
+        cosmos_nodes_items:
+          - name: juno
+            namespace: chain
+            create_namespace: true
+            replicas: "{{ replicas | default(2) }}"
+
+        on_the_hub:
+          - name: "{{ inventory_hostname }}"
+            namespace: argocd
+            create_namespace: true
+            format: argocd
+            service_account: "{{ account | combine({'name': 'argocd'}) }}"
+          - name: "{{ inventory_hostname }}"
+            namespace: flux-system
+            create_namespace: true
+            format: flux
+            service_account: "{{ account | combine({'name': 'flux'}) }}"
+        account:
           connection: "{{ operatorless_connection }}"
-          name: argocd
-          namespace: gitops
-          cluster_role: edit
-          namespaces: [chain]
-      - name: "{{ inventory_hostname }}"
-        kubeconfig: kubeconfigs/hub
-        namespace: flux-system
-        create_namespace: true
-        format: flux
-        service_account:
-          connection: "{{ operatorless_connection }}"
-          name: flux
           namespace: gitops
           cluster_role: edit
           namespaces: [chain]

@@ -27,7 +27,9 @@ options:
       name: {description: The owner's name., type: str, required: true}
       namespace: {description: The owner's namespace. The default is O(namespace)., type: str}
   take_over:
-    description: Change or delete an object even if it has a controller other than O(owner).
+    description:
+      - Change or delete an object even if it has a controller other than O(owner).
+      - It also lets a module use what someone else made, where the module's description says so.
     type: bool
     default: false
 """

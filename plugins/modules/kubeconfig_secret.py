@@ -47,7 +47,7 @@ options:
           - It takes no credential from the task or from C(K8S_AUTH_*), and is withheld from logs.
         type: dict
         required: true
-      name: {description: The account's name. The default is O(name)., type: str}
+      name: {description: The account's name. The default is O(secret_name) or else O(name)., type: str}
       namespace: {description: The account's namespace in the target. The default is O(namespace)., type: str}
       cluster_role: {description: The ClusterRole to bind to it., type: str}
       namespaces:
@@ -172,7 +172,7 @@ credential:
   choices: [certificate, token]
   version_added: 1.1.0
 revealed:
-  description: The Secret's data, such as the kubeconfig under C(value).
+  description: The Secret's data, such as the kubeconfig under C(value). Empty if the task has none to store.
   returned: when O(reveal=true)
   type: dict
   version_added: 1.1.0

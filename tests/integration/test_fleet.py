@@ -30,6 +30,7 @@ def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(
         run = project.command("ansible-playbook", "operatorless.k8s.site", "-iinventory.yml", "-vvv", fails=True)
 
         assert [run.recap(host)["failed"] for host in kubeconfigs] == [0, 0, 1]
+        assert [each["name"] for each in run.report["hub"]["cluster_access"] if each["failed"]] == ["asia"] * 2
         assert "AnsiballZ" not in run.output
         assert "cannot reach" in run.report["asia"]["cosmos_nodes"][0]["errors"][0]
         for host, each in planes.items():

@@ -140,9 +140,9 @@ def test_a_lifetime_that_the_server_caps_draws_a_warning_and_no_write(operate, t
 
 @pytest.mark.parametrize("change", [{"rotation": 1}, {"expires": False}, {"name": "renamed"}], ids=str)
 def test_a_rotation_revokes_the_old_token_and_no_other_items(operate, target, change):
-    sibling = target.item({"secret_name": "sibling"})
-    for item in target.item(), sibling:
-        operate(MODULE, **item)
+    sibling = target.item({"secret_name": "sibling"}, name="edge")
+    operate(MODULE, **target.item())
+    assert "has the other's rights too" in operate(MODULE, **sibling).warning
     old = target.stored()
     operate.converges(MODULE, **target.item(**change))
     target.soon("ok")
@@ -192,6 +192,48 @@ def test_a_slow_run_does_not_store_a_token_that_was_revoked_meanwhile(operate, k
     operate(MODULE, **target.item(), kubeconfig=proxy.kubeconfig)
     target.soon("ok")
     target.only_reads(other, **target.item(rotation=1))
+
+
+def test_two_clusters_with_the_same_item_leave_each_others_access_alone(operate, target):
+    operate(MODULE, **target.item())
+    there = Tasks(run_operation, target)
+    for more in {}, {"rotation": 1}, {"name": "another"}:
+        there(MODULE, **target.item(**more))
+    there(MODULE, **target.item({"state": "absent"}, name="another"))
+    target.only_reads(operate, **target.item())
+    target.soon("ok")
+
+
+@pytest.mark.parametrize("change", [{"name": "renamed", "rotation": 1}, {"cluster_role": "edit"}], ids=str)
+@pytest.mark.parametrize("during", ["rolebindings?", "secrets?", "clusterroles/"])
+def test_a_run_with_older_options_that_overlaps_a_change_leaves_a_kubeconfig_that_works(kube, target, change, during):
+    here, overtaken = Tasks(run_operation, kube), []
+    here(MODULE, **target.item())
+    with FaultProxy(target.plane) as there:
+
+        def overtake(request):
+            if f"/{during}" in request.path and not overtaken:
+                overtaken.append(here(MODULE, **target.item(**change)))
+
+        there.before = overtake
+        here(MODULE, **target.item({"server": target.plane.url}, connection={"kubeconfig": there.kubeconfig}))
+    assert overtaken
+    target.soon("ok")
+
+
+def test_a_missing_namespace_holds_up_no_rotation_and_a_foreign_key_stays(operate, kube, target):
+    kube.put_secret("edge-kubeconfig", {"config": "a: b"})
+    operate(MODULE, **target.item(namespaces=[target.namespace, target.other]))
+    old = target.stored()
+    operate.fails(
+        MODULE, "namespace gone does not exist", **target.item(namespaces=[target.namespace, "gone"], rotation=1)
+    )
+    target.soon("Forbidden", None, target.other)
+    assert (target.answer(old), target.answer(), kube.secret("edge-kubeconfig")["config"]) == (
+        "Unauthorized",
+        "ok",
+        "a: b",
+    )
 
 
 def test_bindings_follow_the_item_and_absent_revokes_the_access(operate, target):
@@ -264,6 +306,7 @@ def test_argo_cds_format_for_the_tasks_own_cluster(operate, kube):
         ({"connection": None}, "connection"),
         ({"connection": {"api_key": "a token"}}, "names no cluster"),
         ({"connection": {"kubconfig": "file"}}, "did you mean kubeconfig"),
+        ({"connection": {"host": "a.example", "request_timeout": 0}}, "must be positive"),
         ({"namespaces": None}, "give namespaces"),
         ({"cluster_wide": True}, "either namespaces or cluster_wide"),
         ({"cluster_role": None}, "cluster_role is required"),

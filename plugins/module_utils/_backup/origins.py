@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from .._client.api import Api
-from .._client.errors import Refusal
-from .._failure import about
-from .._objects.resources import NAMESPACE
+from .._write.read import cluster_uid
 
 # type, immutable, labels, annotations and data (in base64), saved_at, cluster, and perhaps cluster_uid and an Identity.
 Version = dict[str, Any]
@@ -36,16 +33,7 @@ class Origin(NamedTuple):
 
 
 def origin_of(api: Api) -> Origin:
-    """Return the cluster's address, and the uid of kube-system if these credentials may read it."""
-    ref = NAMESPACE.named("kube-system")
-    with about(ref):
-        try:
-            live = api.get(ref)
-        except Refusal as refusal:
-            if refusal.code != HTTPStatus.FORBIDDEN:
-                raise
-            live = None
-    return Origin(api.url, live["metadata"]["uid"] if live else None)
+    return Origin(api.url, cluster_uid(api))
 
 
 class Origins:

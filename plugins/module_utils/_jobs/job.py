@@ -23,6 +23,8 @@ class Footprint:
     declares: Sequence[Ref] = ()
     # What it only reads, or changes without declaring it, such as a workload to restart.
     uses: Sequence[Ref] = ()
+    # Anything else that two items must not work on at once, such as an account in another cluster.
+    shares: Sequence[str] = ()
     # For a set of manifests: the workloads that it gives an autoscaler, and with `prune` its name and ApplySet's ID.
     autoscaled: Sequence[tuple[str, str, str, str]] = ()
     applyset: tuple[str, str] | None = None

@@ -15,7 +15,7 @@ from .._failure import Failure, as_failure
 from .._input import names
 from .._libraries import MISSING
 from .._task.context import Removals, Session, Task, open_session
-from .._task.operation import Operation, Params
+from .._task.operation import Operation, Params, check_timeouts
 from .._task.report import Report
 from .owner import find_owner, record_events, record_status
 
@@ -61,8 +61,7 @@ def check_common(operation: Operation, params: Params, *, no_log: bool) -> None:
     """Check the options that all modules have."""
     if params.get("reveal") and not no_log:
         raise Failure("reveal returns secrets, so the task must have no_log: true")
-    if params["request_timeout"] <= 0 or params["retry_timeout"] < 0:
-        raise Failure("request_timeout must be positive, and retry_timeout must not be negative")
+    check_timeouts(params)
     if params.get("namespace") is not None:
         names.NAMESPACE.check(params["namespace"], "the namespace")
     elif operation.namespace_fallback:

@@ -50,6 +50,7 @@ def waves(entries: Sequence[Entry]) -> list[list[Entry]]:
     for entry in entries:
         url, owner = entry.session.api.url, entry.params.get("owner")
         touched: list[Hashable] = [(url, ref.identity) for ref in (*entry.footprint.declares, *entry.footprint.uses)]
+        touched += entry.footprint.shares
         touched += [(url, owner["kind"], owner["name"])] if owner else []
         wave = max(first_free.get(key, 0) for key in (entry.home, *touched))
         first_free.update(dict.fromkeys(touched, wave + 1))

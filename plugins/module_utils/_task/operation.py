@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from .._client.connection import CONNECTION_OPTIONS
+from .._failure import Failure
 from .._input.arguments import for_logs, validated
 from .context import Task
 
@@ -75,6 +76,11 @@ class Operation:
     def _all_options(self) -> Options:
         common = COMMON_OPTIONS if self.common_options is None else self.common_options
         return {**CLIENT_OPTIONS, **common, **self.options}
+
+
+def check_timeouts(params: Params) -> None:
+    if params["request_timeout"] <= 0 or params["retry_timeout"] < 0:
+        raise Failure("request_timeout must be positive, and retry_timeout must not be negative")
 
 
 def none_required(options: Options) -> dict[str, dict[str, Any]]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 from typing import TypeVar, Union
 
 from .._client.api import Api
 from .._client.errors import Refusal
 from .._client.transport import PARALLEL_REQUESTS
-from .._failure import Failure
+from .._failure import Failure, about
 from .._objects.resources import NAMESPACE, Object, Ref, Resource
 from .._task.context import Task
 from .._task.report import Outcome
@@ -74,6 +75,19 @@ def read_all(task: Task, refs: Sequence[Ref], label_selector: str = "") -> dict[
 
 def read(task: Task, ref: Ref) -> Object | None:
     return read_all(task, [ref])[ref]
+
+
+def cluster_uid(api: Api) -> str | None:
+    """Return the uid of kube-system, by which a cluster is known, if these credentials may read it."""
+    ref = NAMESPACE.named("kube-system")
+    with about(ref):
+        try:
+            live = api.get(ref)
+        except Refusal as refusal:
+            if refusal.code != HTTPStatus.FORBIDDEN:
+                raise
+            return None
+    return str(live["metadata"]["uid"]) if live else None
 
 
 def is_future_input(task: Task, what: object, namespace: str | None) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._failure import Failure, about
@@ -12,8 +13,11 @@ from ..._input.arguments import validated
 from ..._input.numbers import whole_number
 from ..._manifests.apply.declaration import digest
 from ..._manifests.manifest import RBAC
+from ..._objects.metadata import DOMAIN, annotations_of
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref
-from ..._task.operation import CLIENT_OPTIONS, Params
+from ..._task.context import Task
+from ..._task.operation import CLIENT_OPTIONS, Params, check_timeouts
+from ..._write.read import cluster_uid
 
 ROLE_BINDING = BUILT_IN[f"{RBAC}/v1", "RoleBinding"]
 CLUSTER_ROLE_BINDING = BUILT_IN[f"{RBAC}/v1", "ClusterRoleBinding"]
@@ -30,6 +34,8 @@ OPTIONS = {
     "rotation": {"type": "int", "default": 0},
 }
 
+HOME = f"{DOMAIN}/token-home"
+
 _DAY = 86400
 _FEWEST_SECONDS = 600
 _MOST_DAYS = 36500
@@ -37,8 +43,7 @@ _MOST_DAYS = 36500
 
 @dataclass(frozen=True)
 class Account:
-    # Tells this item's objects from those of others that use the same account.
-    item: str
+    stored_in: Ref
     ref: Ref
     # None for the task's own cluster.
     connection: Params | None = field(repr=False)
@@ -48,6 +53,13 @@ class Account:
     # None for a token that lasts.
     seconds: int | None
     rotation: int
+    # A sign of the cluster that has the kubeconfig, since another may have a Secret of the same name.
+    home: str = ""
+
+    @property
+    def item(self) -> str:
+        """Tells this item's objects from those of others in the target."""
+        return f"{names.shorten(f'{self.stored_in.namespace}.{self.stored_in.name}', 44)}.{self.home}"
 
     @property
     def bindings(self) -> list[Object]:
@@ -68,6 +80,14 @@ class Account:
         return SECRET.named(f"{names.shorten(self.ref.name, 200)}-token-{sign}-{rotation}", self.ref.namespace)
 
 
+def at_home(account: Account, task: Task, stored: Object | None) -> Account:
+    """The Secret remembers the sign, so that another address or other rights do not change it."""
+    home = annotations_of(stored).get(HOME, "")
+    if not re.fullmatch(r"[0-9a-f]{8}", home):
+        home = digest(cluster_uid(task.api) or task.api.url)[:8]
+    return replace(account, home=home)
+
+
 def rotation_of(anchor_name: str) -> int:
     number = anchor_name.rpartition("-")[2]
     return int(number) if number.isdecimal() else 0
@@ -78,10 +98,10 @@ def account_of(params: Params, stored_in: Ref) -> Account:
     if params["cert_secret"] is not None:
         raise Failure("service_account takes the place of cert_secret; leave one out")
     with about("service_account"):
-        name = names.NAME.check(given["name"] or params["name"], "the name")
+        name = names.NAME.check(given["name"] or params["secret_name"] or params["name"], "the name")
         namespace = names.NAMESPACE.check(given["namespace"] or stored_in.namespace, "the namespace")
         return Account(
-            names.shorten(f"{stored_in.namespace}.{stored_in.name}", 50),
+            stored_in,
             SERVICE_ACCOUNT.named(name, namespace),
             _connection(given["connection"], params),
             _cluster_role(given) if params["state"] == "present" else "",
@@ -102,6 +122,7 @@ def _connection(given: Mapping[str, Any], params: Params) -> Params | None:
         )
         if not any(connection[name] for name in ("kubeconfig", "context", "host")):
             raise Failure("it names no cluster; give kubeconfig, context or host, or {} for the task's own")
+        check_timeouts(connection)
     return connection
 
 

@@ -45,7 +45,7 @@ class StoredLogin(NamedTuple):
 
 
 def stored_login(data: Mapping[str, bytes]) -> StoredLogin:
-    key = next((key for key in ("config", "kubeConfig", "value") if data.get(key)), "")
+    key = next((key for key in ("kubeConfig", "value", "config") if data.get(key)), "")
     try:
         document = load_mapping(data[key]) if key else {}
         users = document.get("users")
@@ -101,13 +101,14 @@ def _argocd(access: Access) -> Layout:
 def _kubeconfig(access: Access, cluster: str, user: str, context: str) -> str:
     endpoint = {"server": access.server, "certificate-authority-data": _base64(access.authority)}
     login = {"client-certificate-data": _base64(access.certificate), "client-key-data": _base64(access.key)}
+    place = {"namespace": access.namespaces[0]} if len(access.namespaces) == 1 else {}
     return dump(
         {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": cluster, "cluster": _filled({**endpoint, "tls-server-name": access.server_name})}],
             "users": [{"name": user, "user": _filled({**login, "token": access.token})}],
-            "contexts": [{"name": context, "context": {"cluster": cluster, "user": user}}],
+            "contexts": [{"name": context, "context": {"cluster": cluster, "user": user, **place}}],
             "current-context": context,
             "preferences": {},
         }

@@ -18,7 +18,7 @@ from ..._write.namespace import ensure_namespace
 from ..._write.read import read
 from .. import options
 from . import control_plane
-from .account import Account, rotation_of
+from .account import HOME, Account, at_home, rotation_of
 from .formats import FORMATS, Access, Layout, stored_login
 from .storing import store
 from .target import TargetCluster, lasting_token, target_of
@@ -43,6 +43,7 @@ class FromAccount:
             control_plane.leave(task, self._ref, live, "unchanged")
             return
         self._report_validity(claims_of(_token_in(live)))
+        self._account = at_home(self._account, task, live)
         ensure_namespace(task)
         with target_of(task, self._account) as target:
             for _ in range(_MOST_ATTEMPTS):
@@ -52,7 +53,7 @@ class FromAccount:
             raise Failure(f"something else keeps changing {self._ref} or its account; find that writer, or run again")
 
     def _attempt(self, target: TargetCluster, live: Object | None) -> bool:
-        """Return False if another run came in between. The target is read after the Secret, which must not change."""
+        """Return False if it has to be done again. The target is read after the Secret, which must not change."""
         access = self._access(target)
         target.grant()
         seen = _token_in(live)
@@ -65,14 +66,15 @@ class FromAccount:
             present = _token_in(stored.live)
             return FORMATS[self._params["format"]](access._replace(token=token if present in (seen, "") else present))
 
-        kept = store(self._task, self._ref, live, layout_for, {_ASKED: str(self._account.seconds or "")})
+        marks = {_ASKED: str(self._account.seconds or ""), HOME: self._account.home}
+        kept = store(self._task, self._ref, live, layout_for, marks)
         if kept is None:
             return True
         if stored_login(kept.data).token != token:
             return False
         self._report(kept, layout_for(Stored(live)), token)
-        target.revoke_all_but(anchor_ref)
-        return True
+        # A run with other options may have needed what was removed, so whoever removes anything looks again.
+        return not target.revoke_all_but(anchor_ref) or self._task.check_mode
 
     def _access(self, target: TargetCluster) -> Access:
         params, cluster = self._params, target.cluster

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..._failure import about
 from ..._input import addresses, names, pem
+from ..._manifests.apply.declaration import digest
 from ..._objects.metadata import is_being_deleted
 from ..._objects.resources import SECRET, Ref
 from ..._secrets.discard import discard
@@ -26,13 +27,13 @@ def check(params: Params) -> Footprint:
         return Footprint(
             [ref], from_certificate.settings_of(params, ref).source.refs if params["state"] == "present" else ()
         )
-    account.account_of(params, ref)
+    wanted = account.account_of(params, ref)
     if params["server"]:
         addresses.https_url(params["server"])
     if params["server_ca"]:
         with about("server_ca"):
             pem.clean_certificates(params["server_ca"])
-    return Footprint([ref])
+    return Footprint([ref], shares=[digest([wanted.connection, wanted.ref.identity])])
 
 
 def run(params: Params, task: Task) -> None:
@@ -44,6 +45,7 @@ def run(params: Params, task: Task) -> None:
         _remove(task, ref, wanted)
         return
     check(params)
+    options.reveal(params, task, (), {})
     if wanted:
         FromAccount(params, task, ref, wanted).provide()
     else:
@@ -52,11 +54,11 @@ def run(params: Params, task: Task) -> None:
 
 def _remove(task: Task, ref: Ref, wanted: account.Account | None) -> None:
     """The Secret goes last, so that it is never gone while its token still works."""
+    live = read(task, ref)
     if wanted:
-        with target_of(task, wanted) as target:
+        with target_of(task, account.at_home(wanted, task, live)) as target:
             target.revoke_all()
         task.report.stop_if_failed()
-    live = read(task, ref)
     if control_plane.is_adopted(live):
         control_plane.leave(task, ref, live, "kept")
     else:

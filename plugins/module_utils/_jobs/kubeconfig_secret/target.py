@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from ..._client.api import selector
+from ..._client.errors import Refusal
 from ..._client.material import material
 from ..._failure import Failure, about
 from ..._input import pem
@@ -14,11 +15,11 @@ from ..._manifests.manifest import RBAC, Manifest
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets
 from ..._objects.managers import sets_on
-from ..._objects.metadata import DOMAIN, annotations_of, dig, secret_data
+from ..._objects.metadata import DOMAIN, annotations_of, dig, is_being_deleted, secret_data
 from ..._objects.resources import BUILT_IN, CONFIG_MAP, SECRET, SERVICE_ACCOUNT, Object, Ref, Resource
 from ..._secrets.discard import Discard
 from ..._task.context import Removals, Task, open_session
-from ..._task.report import Report
+from ..._task.report import AlreadyReported, Outcome, Report
 from ..._wait.wait import wait_until
 from ..._write.change import run_all, run_or_stop
 from ..._write.edit import Edit
@@ -48,11 +49,13 @@ def target_of(task: Task, account: Account) -> Iterator[TargetCluster]:
                 )
         there = replace(task, session=session, report=Report(), namespace=account.ref.namespace or "")
         there = replace(there, owner=None, former_owner=None, removals=Removals())
+        target = TargetCluster(there, account)
         try:
-            yield TargetCluster(there, account)
+            yield target
         except Failure as failure:
             there.report.fail(failure)
         finally:
+            there.report.absorb(target.grants, "")
             for warning in session.api.warnings if account.connection else ():
                 there.report.warn(warning)
             task.report.absorb(there.report, session.api.url if account.connection else "")
@@ -69,8 +72,10 @@ class TargetCluster:
         self._task = task
         self._account = account
         self._set = named_set(task, _SET_PREFIX + account.item)
-        self._declared: set[Ref] = set()
+        self._strays: list[Ref] = []
         self._anchors: dict[Ref, Object] = {}
+        # Apart from the rest, since a namespace that is missing must hold up no renewal and no revocation.
+        self.grants = Report()
         self.cluster = task.api.cluster
         self.account_uid: str | None = None
 
@@ -88,15 +93,21 @@ class TargetCluster:
         """Converge the account and its bindings, and remove nothing yet."""
         task, account = self._task, self._account
         live = read(task, account.ref)
-        is_ours = live is None or any(name.startswith(_SET_PREFIX) for name in sets_on(live))
+        items = {name.removeprefix(_SET_PREFIX) for name in sets_on(live) if name.startswith(_SET_PREFIX)}
+        is_ours = live is None or bool(items)
         if not (is_ours or task.take_over):
             raise Failure(f"{account.ref}: this module did not create it; use another name, or set take_over")
+        if others := ", ".join(sorted(items - {account.item})):
+            task.report.warn(f"{account.ref} is also that of {others}, so each kubeconfig has the other's rights too")
         for namespace in dict.fromkeys([task.namespace, *account.namespaces]):
             ensure_namespace(replace(task, namespace=namespace))
+        earlier, granting = self._members(), replace(task, report=self.grants)
         manifests = [Manifest(body) for body in [*([account.ref.blank()] if is_ours else []), *account.bindings]]
-        outcomes = apply_manifests(task, self._set, find_targets(task, manifests, must_be_served=True))
-        task.report.stop_if_failed()
-        self._declared = {outcome.ref for outcome in outcomes}
+        outcomes = apply_manifests(granting, self._set, find_targets(granting, manifests, must_be_served=True))
+        if any(each.error and not _lacks_its_namespace(each) for each in outcomes):
+            raise AlreadyReported
+        declared = {account.ref, *(outcome.ref for outcome in outcomes)}
+        self._strays = [ref for ref in earlier if ref not in declared]
         self.account_uid = dig(outcomes[0].after if is_ours else live, "metadata", "uid")
         role = BUILT_IN[f"{RBAC}/v1", "ClusterRole"].named(account.cluster_role)
         if account.cluster_role and read_each(task.api, [role])[role] is None:
@@ -125,21 +136,30 @@ class TargetCluster:
         spec = {"expirationSeconds": self._account.seconds, "boundObjectRef": bound}
         return self._task.api.request_token(self._account.ref, spec)
 
-    def revoke_all_but(self, anchor: Ref) -> None:
-        """Remove what the item no longer declares. Call it only once a token of `anchor` is stored."""
+    def revoke_all_but(self, anchor: Ref) -> bool:
+        """Remove what the item no longer declares, once a token of `anchor` is stored. Say whether there was any."""
         number = rotation_of(anchor.name)
         older = {ref: live for ref, live in self._anchors.items() if ref != anchor and rotation_of(ref.name) <= number}
-        self._revoke(older, self._declared | {self._account.ref})
+        return self._revoke(older, self._strays)
 
     def revoke_all(self) -> None:
-        self._revoke(self._labelled(SECRET, selector({_ITEM_LABEL: self._account.item})), set())
+        self._revoke(self._labelled(SECRET, selector({_ITEM_LABEL: self._account.item})), self._members())
 
-    def _revoke(self, anchors: dict[Ref, Object], spared: set[Ref]) -> None:
+    def _revoke(self, anchors: dict[Ref, Object], members: Sequence[Ref]) -> bool:
+        task = replace(self._task, report=Report())
         self._discard(anchors)
+        if members:
+            remove_manifests(task, self._set, [Target(ref, Manifest(ref.blank())) for ref in members], Act.PRUNE)
+        self._task.report.absorb(task.report, "")
+        self._task.report.stop_if_failed()
+        has_removed_member = any(outcome.changed for outcome in task.report.outcomes)
+        return has_removed_member or not all(map(is_being_deleted, anchors.values()))
+
+    def _members(self) -> list[Ref]:
         kinds: Sequence[Resource] = (SERVICE_ACCOUNT, ROLE_BINDING, CLUSTER_ROLE_BINDING)
-        found = in_parallel(lambda resource: self._labelled(resource, self._set.label), kinds)
-        if strays := [Target(ref, Manifest(ref.blank())) for each in found for ref in each if ref not in spared]:
-            remove_manifests(self._task, self._set, strays, Act.PRUNE)
+        return [
+            ref for found in in_parallel(lambda kind: self._labelled(kind, self._set.label), kinds) for ref in found
+        ]
 
     def _discard(self, anchors: dict[Ref, Object]) -> None:
         changes = [Discard(self._task, ref, live, "", lambda _: _LASTING_KEYS) for ref, live in anchors.items()]
@@ -153,6 +173,11 @@ class TargetCluster:
 
 def lasting_token(anchor: Object | None) -> str:
     return secret_data(anchor).get("token", b"").decode()
+
+
+def _lacks_its_namespace(outcome: Outcome) -> bool:
+    is_missing = isinstance(outcome.error, Refusal) and outcome.error.missing_namespace
+    return bool(is_missing) and outcome.ref.resource == ROLE_BINDING
 
 
 def _why_no_token(_ref: Ref, anchor: Object | None) -> str | None:
