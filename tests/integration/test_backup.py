@@ -253,7 +253,7 @@ def test_tags_that_select_no_secrets_are_pointed_out(project, kube, playbook):
     aim(project, kube)
     installer = json.dumps({"installer_items": [{"name": "platform"}]})
     output = project.playbook(playbook, "-e", installer, "--tags=installer", fails=True).output
-    assert "no Secrets to keep in installer; give items to one of cosmos_nodes" in output
+    assert "no Secrets to keep in installer; give items to one of certificates, cosmos_nodes" in output
     project.write("both.yml", [{"import_playbook": f"operatorless.k8s.{playbook}"}])
     output = project.command("ansible-playbook", "both.yml", "-e@vars.yml", "--tags=mine").output
     assert "the tags select no role" in output.partition("TASK [Summary]")[2]

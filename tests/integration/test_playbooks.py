@@ -11,6 +11,7 @@ from tests.support.objects import manifest
 ROLES = {
     "installer",
     "cosmos_nodes",
+    "certificates",
     "scylla_agent",
     "cluster_access",
     "registry_trust",

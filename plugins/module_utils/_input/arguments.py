@@ -36,7 +36,10 @@ def validated(spec: Spec, given: Mapping[str, Any]) -> dict[str, Any]:
         raise Failure(fault)
     validation = ArgumentSpecValidator(spec).validate(given)
     for error in validation.errors:
-        raise Failure(error.msg if isinstance(error, _NAME_ONLY_OPTIONS) else "an option is not valid; see ansible-doc")
+        if isinstance(error, _NAME_ONLY_OPTIONS):
+            raise Failure(error.msg)
+        empty = next(_empty_options(spec, given, ""), None)
+        raise Failure(f"{empty} has no value; give it one" if empty else "an option is not valid; see ansible-doc")
     # The validator hands out the spec's own defaults.
     return {name: copied(value) for name, value in validation.validated_parameters.items()}
 
@@ -66,9 +69,20 @@ def _faults(spec: Spec, given: Mapping[str, Any], prefix: str) -> Iterator[str]:
         if name in known and value is not None:
             check = _nested_faults if "options" in known[name] else _value_faults
             yield from check(known[name], value, prefix + name)
-        elif name in known and (known[name].get("required") or known[name].get("default") is not None):
-            advice = "give it one" if known[name].get("required") else "give it one, or leave it out"
-            yield f"{prefix}{name} has no value; {advice}"
+
+
+def _empty_options(spec: Spec, given: Mapping[str, Any], prefix: str) -> Iterator[str]:
+    """Yield the options that need a value, and are null."""
+    for name, option in spec.items():
+        value = given.get(name)
+        if name in given and value is None and (option.get("required") or option.get("default") is not None):
+            yield prefix + name
+        elif value and "options" in option:
+            entries = (
+                {f"[{index}]": each for index, each in enumerate(value)} if isinstance(value, list) else {"": value}
+            )
+            for place, entry in entries.items():
+                yield from _empty_options(option["options"], entry, f"{prefix}{name}{place}.")
 
 
 def _nested_faults(option: Mapping[str, Any], value: object, path: str) -> Iterator[str]:
