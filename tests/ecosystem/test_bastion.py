@@ -52,14 +52,15 @@ def test_every_module_works_from_a_bastion(project, empty, over_ssh):
     assert empty.get("ConfigMap", "settings")["data"] == {"greeting": "hello", "home": empty.namespace}
     assert empty.get("DaemonSet", "node-ca", f"{empty.namespace}-ca")
 
-    for name in "juno-node-key-0", "events-auth-token", "database":
+    # No workload uses these. One that did would roll at the next `site`.
+    for name in "juno-node-key-0", "events-auth-token", "internal":
         empty.delete("Secret", name)
     runs.append(over_ssh("restore", *verbose))
     assert empty.secrets() == secrets
 
     mark = empty.plane.audit_mark()
-    assert over_ssh("site", "-eansible_pipelining=true").recap("bastion")["changed"] == 0
-    assert empty.writes_since(mark) == []
+    converged = over_ssh("site", "-eansible_pipelining=true")
+    assert (empty.writes_since(mark), converged.recap("bastion")["changed"]) == ([], 0)
 
     runs.append(over_ssh("teardown", *verbose))
     assert empty.get("ConfigMap", "settings") is None

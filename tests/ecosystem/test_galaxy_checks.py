@@ -15,7 +15,7 @@ OFFLINE_SANITY_TESTS = [
     *("use-argspec-type-path", "use-compat-six"),
 ]
 # The importer hands ansible-lint a collections path in which it finds no playbook by its collection name.
-IMPORTER_PATH_QUIRK = re.compile(r"Failed to find operatorless\.k8s\.(site|drift) playbook")
+IMPORTER_PATH_QUIRK = re.compile(r"Failed to find operatorless\.k8s\.(site|drift|teardown) playbook")
 
 
 @pytest.fixture
