@@ -6,7 +6,7 @@ releases:
     changes:
       release_summary: The first release.
   1.1.0:
-    release_date: "2026-12-25"
+    release_date: "2026-12-26"
     changes:
       release_summary: A whole application from one variables file, with its passwords, keys, certificates and cluster
         access, and safe on a cluster that others also write to. Upgrading rolls the
@@ -110,6 +110,7 @@ releases:
           ambiguous choice between clusters.
         - backup - it warns of a value that changed with no rotation and of a missing generated key, and saves
           scaled-down node keys that are not on record.
+        - Connections that open at the same moment no longer fail now and then with ``TLSV1_ALERT_DECODE_ERROR``.
         - One object's lasting server error no longer ends the retries of other requests.
         - roles - a report always has names, and no entries from an earlier use of the role. Check mode counts a new
           namespace once.

@@ -30,6 +30,8 @@ class Kube:
     def __init__(self, plane, namespace="default"):
         self.plane, self.namespace = plane, namespace
         tls = plane.tls_context_for(_BYSTANDER, MASTERS)
+        # urllib3 would replace them at each connection, while another thread's handshake reads them.
+        tls.set_alpn_protocols = lambda _protocols: None
         self._pool = urllib3.PoolManager(ssl_context=tls, server_hostname="localhost", maxsize=8)
 
     def get(self, kind, name, namespace=None):

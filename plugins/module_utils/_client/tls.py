@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,9 +12,17 @@ from .material import material
 from .nameless_file import nameless_file
 
 
+class _SharedContext(ssl.SSLContext):
+    """Safe for threads that connect at the same time."""
+
+    def set_alpn_protocols(self, _protocols: Iterable[str]) -> None:
+        """urllib3 calls this for each connection. OpenSSL would free the list while another thread copies it."""
+
+
 def tls_context(cluster: dict[str, Any], user: dict[str, Any]) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 it rejects cluster CAs that kubectl accepts.
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
+    ssl.SSLContext.set_alpn_protocols(tls, ["http/1.1"])
     _load_trust(tls, cluster)
     _load_client_certificate(tls, user)
     return tls
