@@ -46,7 +46,7 @@ def test_every_module_works_from_a_bastion(project, empty, over_ssh):
     project.write("password", "a password for the tests")
     verbose = "-vvvv", "--diff", "--vault-password-file=password"
 
-    runs = [over_ssh("site", *verbose), over_ssh("backup", *verbose)]
+    runs = [over_ssh(playbook, *verbose) for playbook in ("site", "backup", "credentials")]
     secrets, values = empty.secrets(), secret_values(empty)
     assert {"juno-node-key-2", "events-auth-token", "workload-kubeconfig", "database"} < secrets.keys()
     assert empty.get("ConfigMap", "settings")["data"] == {"greeting": "hello", "home": empty.namespace}
