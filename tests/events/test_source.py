@@ -55,7 +55,7 @@ def test_only_objects_with_our_labels_in_the_namespaces_count(watch, kube):
 def test_the_source_of_a_copy_counts_whoever_made_it(watch, kube, operate):
     for name in "source", "bystander":
         kube.put_secret(name, {"password": PASSWORD})
-    source = watch()
+    source = watch(kinds=[{"kind": "Secret"}])
     operate("generated_secret", name="copy", fields={"password": {"from": {"name": "source"}}})
     assert source.changes_until("copy") == {"copy added"}
     for name in "bystander", "source":
