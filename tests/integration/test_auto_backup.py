@@ -58,7 +58,7 @@ def test_a_rebuilt_namespace_gets_its_values_back_as_check_mode_says(project, em
     others = {"scylla_agent": [{"name": "events"}], "generated_secrets": [database(peers=peers)]}
     write(cosmos_nodes=[{"name": "juno"}], **others)
     first = project.playbook("site", OPEN)
-    assert f"the backup {file} does not exist" in first.words
+    assert first.warns(f"the backup {file} does not exist"), first.output
     assert first.output.count("WARNING") == 1
     assert f"backup: 3 saved in {file}" in first.output
     before, values, content = empty.secrets(), secret_values(empty), file.read_bytes()

@@ -95,7 +95,7 @@ def test_a_backup_after_a_disaster_keeps_the_good_copy(project, kube, file):
     project.playbook("backup", OPEN)
     first_time = json.loads(VAULT.decrypt(file.read_bytes()))["secrets"][f"{kube.namespace}/database"][0]["saved_at"]
     start_over(kube)
-    assert "was not saved, and any earlier copy stays" in project.playbook("backup", OPEN).output
+    assert "was not saved, and any earlier copy stays" in project.playbook("backup", OPEN).words
     converge(kube)
     assert f"has changed from {good_ids['juno-node-key-0']} to" in project.playbook("backup", OPEN).output
     bad = kube.secrets()

@@ -26,6 +26,10 @@ class Run:
         """The output on one line, since Ansible before 2.19 wraps its warnings."""
         return " ".join(self.output.split())
 
+    def warns(self, text):
+        """Ansible before 2.19 also wraps inside a long word, such as a path."""
+        return "".join(text.split()) in "".join(self.output.split())
+
     def recap(self, host="localhost"):
         line = re.findall(rf"^{re.escape(host)} +: (ok=.*)$", self.output, re.MULTILINE)
         assert line, self.output

@@ -26,7 +26,9 @@ def test_the_list_of_jobs_loads_no_heavy_library():
     ("action", "is_needed"), [("kubeconfig_secret", True), ("node_ca_daemonset", True), ("generated_secret", False)]
 )
 def test_an_action_plugin_loads_what_its_workers_need(action, is_needed):
-    assert ("cryptography.x509" in loaded_by(f"action.{action}")) == is_needed
+    # With cryptography 42, Ansible's own Vault code has loaded it already.
+    by_ansible = output_of("import sys, ansible.plugins.action; print(*sys.modules)").decode().split()
+    assert ("cryptography.x509" in loaded_by(f"action.{action}")) == (is_needed or "cryptography.x509" in by_ansible)
 
 
 @pytest.mark.parametrize("job", ["kubeconfig_secret", "node_ca_daemonset", "node_key_secret"])
