@@ -97,7 +97,7 @@ def test_a_backup_after_a_disaster_keeps_the_good_copy(project, kube, file):
     start_over(kube)
     assert "was not saved, and any earlier copy stays" in project.playbook("backup", OPEN).words
     converge(kube)
-    assert f"has changed from {good_ids['juno-node-key-0']} to" in project.playbook("backup", OPEN).output
+    assert f"has changed from {good_ids['juno-node-key-0']} to" in project.playbook("backup", OPEN).words
     bad = kube.secrets()
 
     start_over(kube)
