@@ -48,7 +48,8 @@ def readme_commands(program):
 
 @pytest.mark.parametrize(("folder", "variables"), [("examples", "@vars.yml"), (".", "@examples/vars.yml")])
 def test_the_example_runs_as_shipped_by_the_readmes_commands(tmp_path, folder, variables):
-    user = Project(tmp_path / "user", linked=False)
+    # No deeper: on Python 3.13, ansible-core 2.22 does not start with a TMPDIR of 76 to 79 characters.
+    user = Project(tmp_path, linked=False)
     clone = copy_checkout(user.folder)
     (install,) = readme_commands("ansible-galaxy")
     user.command(*install)
