@@ -270,10 +270,10 @@ def test_a_vaulted_value_in_an_item_is_not_shown(project, kube, file, way):
         "path": str(file),
         "agent_tokens": [{"name": "events", "secret_name": "{{ hidden }}", "namespace": kube.namespace}],
     }
-    outputs = {
-        "(vaulted name) was not saved": project.playbook("backup", *arguments).output,
-        "(vaulted name) is not in the backup": project.playbook("restore", *arguments).output,
-        "(vaulted secret_name)": project.tasks([{"operatorless.k8s.backup_secrets": task}], *arguments).output,
+    runs = {
+        "(vaulted name) was not saved": project.playbook("backup", *arguments),
+        "(vaulted name) is not in the backup": project.playbook("restore", *arguments),
+        "(vaulted secret_name)": project.tasks([{"operatorless.k8s.backup_secrets": task}], *arguments),
     }
-    assert all(words in " ".join(output.split()) for words, output in outputs.items())
-    assert_no_leak("".join(outputs.values()), [value])
+    assert all(words in run.words for words, run in runs.items())
+    assert_no_leak("".join(run.output for run in runs.values()), [value])

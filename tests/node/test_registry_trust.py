@@ -34,7 +34,7 @@ def trust(project, node):
         for each in project, by:
             each.write("vars.yml", {"operatorless_connection": connection, "registry_trust_items": [item]})
         site = by.playbook("site", fails=fails)
-        return {**site.report["localhost"]["registry_trust"][0], "output": " ".join(site.output.split())}
+        return {**site.report["localhost"]["registry_trust"][0], "output": site.words}
 
     yield run
     project.playbook("teardown")
