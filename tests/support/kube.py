@@ -69,6 +69,27 @@ class Kube:
         self.delete("Namespace", self.namespace)
         wait_until(lambda: self.get("Namespace", self.namespace) is None, "the namespace to go")
 
+    def clone(self, namespace, *kinds, with_managers=True):
+        """Copy objects with all their marks into a new namespace, as a restore tool does. Return the view of that."""
+        there = Kube(self.plane, namespace)
+        there.create("Namespace", namespace)
+        for kind in kinds:
+            for each in self.list(kind):
+                # The cluster makes the first two itself, and deletes the token of an account that has another uid.
+                is_provided = each["metadata"]["name"] in ("default", "kube-root-ca.crt")
+                if not (is_provided or each.get("type") == "kubernetes.io/service-account-token"):
+                    there.put_back(kind, each, with_managers=with_managers)
+        return there
+
+    def put_back(self, kind, saved, *, name=None, with_managers=True):
+        """Create an object from a copy, as a restore tool does."""
+        name, metadata = name or saved["metadata"]["name"], saved["metadata"]
+        fields = {key: value for key, value in saved.items() if key not in ("apiVersion", "kind", "metadata", "status")}
+        marks = {key: metadata.get(key) for key in ("labels", "annotations")}
+        self.create(kind, name, metadata=marks, manager="restorer", **fields)
+        if with_managers:
+            self.patch(kind, name, {"metadata": {"managedFields": metadata["managedFields"]}})
+
     def put_secret(self, name, data, **fields):
         return self.create("Secret", name, data=encoded(data), **fields)
 

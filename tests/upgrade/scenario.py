@@ -55,6 +55,8 @@ def set_up_project(project, release, kube):
             {"name": "by-hand", "fields": {"password": {"generate": "password"}}},
         ],
     }
+    # Its item would have the name of the set above. test_application.py covers that role.
+    variables.pop("workloads_items", None)
     for name, items in further.items():
         variables[name] += [{"namespace": NAMESPACE, **item} for item in items]
     return variables

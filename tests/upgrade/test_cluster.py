@@ -18,6 +18,7 @@ from tests.support.objects import install_widgets
 from tests.upgrade import scenario
 from tests.upgrade.releases import in_full
 from tests.upgrade.scenario import NAMESPACE, SHOP
+from tests.upgrade.user import User
 
 NODE_CA = "DaemonSet", "node-ca", "node-ca"
 # Items, each with its Secrets.
@@ -31,20 +32,10 @@ STEADY = {
 ROTATED = {"rotated": ["rotated-auth-token"], "session": ["session"]}
 
 
-@dataclass
-class User:
-    project: Project
-    kube: Kube
-    variables: dict
-
-    def playbook(self, name, *arguments, variables=None, **options):
-        self.project.write("vars.yml", variables or self.variables)
-        return self.project.playbook(name, *arguments, **options)
-
-    def observe(self, name, *arguments):
-        mark = self.kube.plane.audit_mark()
-        run = self.playbook(name, *arguments)
-        return Observed(run, self.kube.writes_since(mark), self.kube.get(*NODE_CA), self.kube.secrets())
+def observe(user, name, *arguments):
+    mark = user.kube.plane.audit_mark()
+    run = user.playbook(name, *arguments)
+    return Observed(run, user.kube.writes_since(mark), user.kube.get(*NODE_CA), user.kube.secrets())
 
 
 @dataclass(frozen=True)
@@ -88,12 +79,12 @@ def user_of_release(release, tmp_path_factory):
 @pytest.fixture(scope="module")
 def upgrade(user_of_release, working_tree):
     user = user_of_release
-    last_site = user.observe("site")
+    last_site = observe(user, "site")
     assert last_site.writes == []
     working_tree.install(user.project)
-    first_site = user.observe("site")
-    drift = user.observe("drift")
-    return Upgrade(last_site, first_site, drift, user.observe("site", "-eoperatorless_direct=false"))
+    first_site = observe(user, "site")
+    drift = observe(user, "drift")
+    return Upgrade(last_site, first_site, drift, observe(user, "site", "-eoperatorless_direct=false"))
 
 
 @pytest.fixture

@@ -1,0 +1,159 @@
+"""The working tree takes over what releases have stored since 1.1.0: CAs, tokens, derived fields and checksums.
+
+The tests share one upgraded cluster. Each changes only its own namespace, so they pass in any order.
+"""
+
+import copy
+import shutil
+
+import pytest
+
+from tests.cluster.control_plane import ControlPlane
+from tests.support.ansible import Project
+from tests.support.certificates import CLIENT, WEB, assert_all_verify, bundle, foreign_pair, put_tls
+from tests.support.jobs import derived_fields
+from tests.support.kube import Kube, encoded
+from tests.support.objects import config_map, deployment, job, manifest, pod_spec
+from tests.upgrade.releases import RELEASES
+from tests.upgrade.user import User
+
+# Each is also the namespace of a CA that the release leaves at that stage.
+STAGES = ("trust", "sign", "retire", "done", "by-hand")
+AUTO_BACKUP = "-eoperatorless_auto_backup=true"
+
+pytestmark = pytest.mark.parametrize("release", [each for each in RELEASES if each != "1.0.0"], indirect=True)
+
+
+def server():
+    workload = deployment("server")
+    volumes = [{"name": "a", "secret": {"secretName": "web"}}, {"name": "b", "configMap": {"name": "ca-bundle"}}]
+    pod_spec(workload)["volumes"] = volumes
+    return workload
+
+
+def webhook(namespace, **client):
+    hook = {
+        "clientConfig": {"url": "https://a.example", **client},
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    return manifest(
+        "ValidatingWebhookConfiguration",
+        namespace,
+        "admissionregistration.k8s.io/v1",
+        metadata={"annotations": {"operatorless.k8s/ca-from": f"{namespace}/ca"}},
+        webhooks=[{"name": "a.test.example", **hook}],
+    )
+
+
+def access(name, **account):
+    binding = {"connection": {}, "cluster_role": "view", "namespaces": ["access"]}
+    return {"name": name, "namespace": "access", "format": "flux", "service_account": {**binding, **account}}
+
+
+def first_variables():
+    authority = {"name": "ca", "certificates": [WEB, CLIENT], "create_namespace": True, "labels": {"team": "shop"}}
+    consumer = deployment("web", envFrom=[{"secretRef": {"name": "app"}}, {"configMapRef": {"name": "settings"}}])
+    fields = {**derived_fields(), "mode": {"default": "quiet"}}
+    return {
+        "certificates_items": [{**authority, "namespace": stage} for stage in STAGES],
+        "cluster_access_items": [access("renewed"), access("lasting", expires=False)],
+        "registry_trust_items": [{"namespace": "trust", "registries": {"a.example": {"ca_from": "trust/ca"}}}],
+        "generated_secrets_items": [
+            {"name": "app", "namespace": "shop", "on_lost": "fail", "fields": fields},
+            {"name": "copy", "namespace": "shop", "fields": {"url": {"from": {"name": "app"}}}},
+        ],
+        "workloads_items": [
+            *({"name": "server", "namespace": stage, "manifests": [server()]} for stage in STAGES),
+            {"name": "hook", "namespace": "trust", "manifests": [webhook("trust")]},
+            {
+                "name": "shop",
+                "namespace": "shop",
+                "prune": True,
+                "wait": False,
+                "manifests": [consumer, config_map("settings"), job("migrate"), config_map("theirs", {"a": "ours"})],
+            },
+        ],
+    }
+
+
+def within(variables, namespace):
+    """Return a copy that has only the items of one namespace."""
+    return {
+        role: [each for each in items if each["namespace"] == namespace]
+        for role, items in copy.deepcopy(variables).items()
+    }
+
+
+def state_of(plane):
+    """Return the data of all Secrets, and how often each workload has changed."""
+    paths = ("/api/v1/secrets", "/apis/apps/v1/deployments", "/apis/apps/v1/daemonsets")
+    found = [each for path in paths for each in Kube(plane).request("GET", path)["items"]]
+    return {each["metadata"]["uid"]: (each.get("data"), each["metadata"].get("generation")) for each in found}
+
+
+@pytest.fixture(scope="module")
+def user_of_release(release, tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("cluster")) as plane:
+        for namespace in "shop", "access", "by-hand":
+            Kube(plane).create("Namespace", namespace)
+        put_tls(Kube(plane, "by-hand"), "ca", foreign_pair("theirs"))
+        Kube(plane, "shop").create("ConfigMap", "theirs", data={"a": "theirs", "b": "theirs"}, manager="helm")
+
+        project = release.install(Project(tmp_path_factory.mktemp("user"), linked=False))
+        project.write("password", "password")
+        project.environment.update(KUBECONFIG=str(plane.kubeconfig), ANSIBLE_VAULT_PASSWORD_FILE="password")
+        user = User(project, Kube(plane), first_variables())
+        user.playbook("site", AUTO_BACKUP)
+        shutil.copytree(project.folder / "backups", project.folder / "stale")
+
+        authorities = {each["namespace"]: each for each in user.variables["certificates_items"]}
+        for stage, until in {"trust": "trust", "sign": "sign", "retire": "sign", "done": "retire"}.items():
+            authorities[stage].update(rotation=1, rotate_until=until)
+        user.variables["generated_secrets_items"][0]["fields"].update(derived_fields(1))
+        user.playbook("site", AUTO_BACKUP)
+
+        # Someone else's webhook that still has the old CA keeps the last stage from ending.
+        theirs = webhook("retire", caBundle=encoded({"": bundle(Kube(plane, "retire"))})[""])
+        user.kube.add(theirs)
+        authorities["retire"].update(rotate_until="retire")
+        user.playbook("site", AUTO_BACKUP)
+        yield user
+
+
+@pytest.fixture(scope="module")
+def upgrade(user_of_release, working_tree):
+    """The first run of the working tree, its writes, and the cluster before and after it."""
+    user, plane = user_of_release, user_of_release.kube.plane
+    before, mark = state_of(plane), plane.audit_mark()
+    working_tree.install(user.project)
+    run = user.playbook("site", AUTO_BACKUP)
+    return {"run": run, "writes": user.kube.writes_since(mark), "before": before, "after": state_of(plane)}
+
+
+@pytest.fixture
+def user(user_of_release, upgrade):
+    return user_of_release
+
+
+def test_site_writes_nothing_and_no_pod_rolls(upgrade):
+    assert upgrade["writes"] == []
+    assert upgrade["after"] == upgrade["before"]
+    stages = [each["stage"] for each in upgrade["run"].report["localhost"]["certificates"]]
+    assert stages == ["trust", "sign", "retire", None, None]
+
+
+@pytest.mark.parametrize("stage", ["trust", "sign", "retire"])
+def test_a_ca_comes_back_from_the_backup_and_its_rotation_goes_on(user, stage):
+    kube, variables = Kube(user.kube.plane, stage), within(user.variables, stage)
+    before = kube.secret("ca")
+    newest = before.get("next.crt", before["tls.crt"])
+    kube.delete("Secret", "ca")
+    if stage == "retire":
+        kube.delete("ValidatingWebhookConfiguration", stage)
+    variables["certificates_items"][0].update(rotate_until="retire")
+
+    run = user.playbook("site", AUTO_BACKUP, variables=variables)
+    assert not run.report["localhost"]["certificates"][0]["pending"]
+    assert bundle(kube) == newest
+    assert_all_verify(kube)
