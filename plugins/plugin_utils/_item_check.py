@@ -61,6 +61,7 @@ class CheckedItem(NamedTuple):
             "objects": [list(ref.identity) for ref in footprint.declares],
             # None stands for any kind.
             "unnamed_kinds": unnamed if self.footprint else None,
+            "needs": [list(ref.identity) for ref in footprint.needs],
             "autoscaled": [list(identity) for identity in footprint.autoscaled],
             "name": name,
             "applyset_id": applyset_id,

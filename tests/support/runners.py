@@ -9,6 +9,8 @@ import uuid
 from pathlib import Path
 
 from plugins.module_utils._failure import Failure
+from plugins.module_utils._jobs.all_jobs import JOBS
+from plugins.module_utils._run.each import Batch, execute_each
 from plugins.module_utils._run.execute import Mode, execute, failed
 from plugins.module_utils._task.report import object_names
 from tests.support.ansible import REPOSITORY, Project
@@ -22,10 +24,14 @@ def operation_of(module):
     return source.JOB.operation if hasattr(source, "JOB") else source.OPERATION
 
 
+def with_script(module, arguments):
+    """Add what the module's action plugin would."""
+    script = REPOSITORY / "plugins/plugin_utils/node_ca.sh"
+    return {**arguments, "_script": script.read_text()} if module == "node_ca_daemonset" else arguments
+
+
 def run_operation(module, arguments, *, check_mode=False, no_log=False, environ=None):
-    operation, arguments = operation_of(module), json.loads(json.dumps(arguments))
-    if module == "node_ca_daemonset":
-        arguments["_script"] = (REPOSITORY / "plugins/plugin_utils/node_ca.sh").read_text()
+    operation, arguments = operation_of(module), with_script(module, json.loads(json.dumps(arguments)))
     try:
         params = operation.validate(arguments)
     except Failure as failure:
@@ -134,6 +140,14 @@ class Tasks:
         assert not any(word in result.msg for word in ("Traceback", "as a bug", '"Status"')), result.msg
         assert {"changed", "resources", "conditions", "cluster"} <= result.keys()
         return result
+
+    def tear_down(self, module, **arguments):
+        """Remove an item as the playbook does. This runs in the test's own process."""
+        job = next(each for each in JOBS if each.module == module)
+        entry = with_script(module, {**self.defaults, **arguments, **job.teardown})
+        result = execute_each(job, Batch([entry], [None], is_teardown=True), Mode(environ={}))
+        assert not result.get("failed"), result["msg"]
+        return Result(result["results"][0])
 
     def only_reads(self, module, **arguments):
         """Run a task that must find everything converged."""

@@ -25,7 +25,9 @@ class Footprint:
     uses: Sequence[Ref] = ()
     # Anything else that two items must not work on at once, such as an account in another cluster.
     shares: Sequence[str] = ()
-    # For a set of manifests: the workloads that it gives an autoscaler, and with `prune` its name and ApplySet's ID.
+    # For a set of manifests: what its pods cannot start without, the workloads that it gives an autoscaler, and with
+    # `prune` its name and ApplySet's ID.
+    needs: Sequence[Ref] = ()
     autoscaled: Sequence[tuple[str, str, str, str]] = ()
     applyset: tuple[str, str] | None = None
 

@@ -13,7 +13,6 @@ from .._task.report import NOT_YET_KNOWN, Outcome
 from .._write.read import Reading, read_each
 from .apply.declaration import digest
 from .manifest_set import ManifestSet
-from .pod_inputs import inputs_of
 from .targets import Target
 
 _DATA = ("data", "binaryData")
@@ -29,14 +28,14 @@ class Checksums:
         """Read, in one batch, the inputs of the stage's workloads that the set has not just applied."""
         if self._set.restart_on_change:
             self._readings.update((ref, each.after) for ref, each in applied.items() if each.after and not each.error)
-            self._read(ref for target in stage if _rolls(target.ref) for ref in _inputs(target))
+            self._read(ref for target in stage if _rolls(target.ref) for ref in target.inputs)
 
     def for_pods_of(self, target: Target, live: Object | None) -> dict[str, str]:
         """Return the annotations for the target's pod template. Raise Failure if its pods could not start."""
         is_new_job = target.ref.resource == JOB and live is None
         if not (self._set.restart_on_change and (is_new_job or _rolls(target.ref))):
             return {}
-        inputs = _inputs(target)
+        inputs = target.inputs
         self._read(inputs)
         missing = [ref for ref, is_required in inputs.items() if is_required and not self._exists(ref)]
         if missing:
@@ -96,7 +95,3 @@ def config_map_checksum(config_map: Object) -> str:
 
 def _rolls(ref: Ref) -> bool:
     return ref.resource.group == "apps" and ref.resource.kind in WORKLOAD_KINDS
-
-
-def _inputs(target: Target) -> dict[Ref, bool]:
-    return inputs_of(target.manifest.body, target.ref.namespace)

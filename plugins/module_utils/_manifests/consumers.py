@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from .._failure import Failure
-from .._objects.metadata import dig
 from .._objects.resources import BUILT_IN, WORKLOAD_KINDS, Object, Ref, Resource
 from .._objects.stored import Stored
 from .._secrets.restart import checksum_key, pod_annotations
@@ -39,7 +38,7 @@ def consumers_of(task: Task, secrets: Mapping[Ref, Object | None]) -> dict[Ref, 
 
 def _used_by(workload: Object, namespace: str) -> Iterator[Ref | tuple[str, str]]:
     """Yield what its pods read, and their annotations, among which are the checksums of `restart`."""
-    yield from inputs_of(dig(workload, "spec", "jobTemplate") or workload, namespace)
+    yield from inputs_of(workload, namespace)
     yield from ((namespace, key) for key in pod_annotations(workload))
 
 

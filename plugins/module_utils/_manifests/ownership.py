@@ -12,7 +12,7 @@ from typing import Any
 
 from .._objects.fieldsets import FieldSet, below, from_paths, is_atomic, step_for, union, value_at, within, without
 from .._objects.managers import Entry, entries_of, fields_of, is_applied_by, owned_by, set_of, sets_on, transfer
-from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of
+from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, place_of
 from .._objects.resources import Object
 from .._objects.stored import json_annotation, read_json_annotation
 from .manifest_set import ManifestSet
@@ -46,6 +46,12 @@ def is_own(manifest_set: ManifestSet, live: Object) -> bool:
     if _is_marked_as_borrowed(manifest_set, live):
         return False
     return any(_has_made(each, live) for each in (manifest_set, *map(ManifestSet, sets_on(live) - {manifest_set.name})))
+
+
+def is_copy(manifest_set: ManifestSet, live: Object) -> bool | None:
+    """Say whether the set made the object in another place. None if its mark names none, as release 1.1.0's."""
+    place = annotations_of(live).get(manifest_set.own_annotation, "")
+    return place != place_of(live) if "/" in place else None
 
 
 def co_owners(manifest_set: ManifestSet, live: Object) -> set[str]:
@@ -91,10 +97,10 @@ def merged_regions(first: FieldSet, second: FieldSet) -> FieldSet:
     }
 
 
-def marks(manifest_set: ManifestSet, overrides: FieldSet | None) -> dict[str, str]:
+def marks(manifest_set: ManifestSet, body: Object, overrides: FieldSet | None) -> dict[str, str]:
     """Return the annotation for a borrowed object with these overrides, or for None that of an own object."""
     if overrides is None:
-        return {manifest_set.own_annotation: "true"}
+        return {manifest_set.own_annotation: place_of(body)}
     return {manifest_set.borrowed_annotation: json_annotation(overrides)}
 
 

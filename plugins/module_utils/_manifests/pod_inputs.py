@@ -7,7 +7,7 @@ from typing import Any
 
 from .._input import names
 from .._objects.metadata import dig
-from .._objects.resources import CONFIG_MAP, SECRET, Object, Ref, Resource
+from .._objects.resources import CONFIG_MAP, POD, SECRET, Object, Ref, Resource
 
 # The cluster puts these into each namespace, a moment after that is created.
 _PROVIDED = ((CONFIG_MAP, "kube-root-ca.crt"), (CONFIG_MAP, "openshift-service-ca.crt"))
@@ -19,12 +19,24 @@ def inputs_of(workload: Object, namespace: str | None) -> dict[Ref, bool]:
     `imagePullSecrets` are none: the kubelet reads them at each pull, and starts a pod without them.
     """
     inputs: dict[Ref, bool] = {}
-    for resource, reference, name_field in _references(dig(workload, "spec", "template", "spec")):
+    for resource, reference, name_field in _references(pod_spec_of(workload)):
         name = dig(reference, name_field)
         if names.NAME.accepts(name) and (resource, name) not in _PROVIDED:
             ref = resource.named(name, namespace)
             inputs[ref] = inputs.get(ref, False) or not reference.get("optional")
     return inputs
+
+
+def pod_spec_of(obj: Object) -> Any:
+    """Return the spec of a Pod, or of the pods that any other kind of object makes."""
+    if obj.get("kind") == POD.kind:
+        return obj.get("spec")
+    return dig(dig(obj, "spec", "jobTemplate") or obj, "spec", "template", "spec")
+
+
+def needs_of(workload: Object, namespace: str | None) -> list[Ref]:
+    """Return the inputs without which its pods do not start."""
+    return [ref for ref, is_required in inputs_of(workload, namespace).items() if is_required]
 
 
 def _references(pod: Any) -> Iterator[tuple[Resource, Any, str]]:

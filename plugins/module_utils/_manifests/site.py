@@ -45,6 +45,9 @@ class Site:
     def autoscaled(self) -> Identities:
         return Identities(identity for item in self._items for identity in item["autoscaled"])
 
+    def item_that_needs(self, ref: Ref) -> str | None:
+        return next((str(item["label"]) for item in self._items if list(ref.identity) in item["needs"]), None)
+
     def item_that_may_declare(self, ref: Ref) -> str | None:
         """Return an item that has a mistake, or that has objects of this kind whose names are not known yet."""
         for item in self._uncertain_items:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from .._failure import Failure
@@ -15,12 +15,14 @@ from .._wait.wait import wait_until_ready
 from .._write.change import run_all
 from .._write.guards import Act
 from .._write.namespace import ensure_namespace
-from .._write.read import Reading, read_each
+from .._write.read import Reading, read_all, read_each
 from .apply.apply import Apply
 from .checksums import Checksums
 from .job_runs import JobRuns
 from .manifest_set import ManifestSet
 from .ownership import co_owners
+from .pod_inputs import needs_of
+from .remove.departure import Departure
 from .remove.prune import ApplySetParent, applyset_id, parent_of
 from .remove.remove import Leaver, remove_objects
 from .stages import WEBHOOK_KINDS, stage_of
@@ -53,7 +55,13 @@ def apply_manifests(
     applyset.widen(members)
     outcomes += _Stages(task, manifest_set, runs).apply([target for target in targets if target not in early])
     if not task.report.error:
-        _prune(task, manifest_set, applyset, members)
+        pruned = _prune(task, manifest_set, applyset, targets)
+        # An optional input has gone, and so has to go from the checksums.
+        readers = [
+            each for each in targets if pruned and manifest_set.restart_on_change and each.inputs.keys() & pruned
+        ]
+        later = {each.ref: each for each in _Stages(task, manifest_set, runs).apply(readers)}
+        outcomes = [each.followed_by(later[each.ref]) if each.ref in later else each for each in outcomes]
     return outcomes
 
 
@@ -72,13 +80,36 @@ def remove_manifests(task: Task, manifest_set: ManifestSet, targets: Sequence[Ta
         applyset.delete()
 
 
-def _prune(task: Task, manifest_set: ManifestSet, applyset: ApplySetParent, members: list[Ref]) -> None:
+def _prune(task: Task, manifest_set: ManifestSet, applyset: ApplySetParent, targets: Sequence[Target]) -> set[Ref]:
+    """Return what was deleted."""
+    members = [target.ref for target in targets]
     strays = applyset.strays(members)
     leavers = dict.fromkeys(_unclaimed(task, manifest_set, strays), Leaver(Act.PRUNE))
-    left = {each.ref for each in remove_objects(task, manifest_set, leavers) if _has_left(each)}
+    _refuse_to_delete_inputs(task, manifest_set, targets, leavers)
+    outcomes = remove_objects(task, manifest_set, leavers)
+    left = {each.ref for each in outcomes if _has_left(each)}
     # A kind that stays listed costs only a request, so narrowing alone is no reason to write.
     if not task.report.error and (left or applyset.has_changed):
         applyset.narrow([*members, *(strays.keys() - left)])
+    deleted = [each for each in outcomes if each.action == "deleted"]
+    if task.check_mode:
+        task.foresee(deleted)
+    return {each.ref for each in deleted}
+
+
+def _refuse_to_delete_inputs(
+    task: Task, manifest_set: ManifestSet, targets: Sequence[Target], leavers: Collection[Ref]
+) -> None:
+    """End the task if pods, of this set or of another item, could not start without something that would be pruned."""
+    if not leavers:
+        return
+    users = {ref: str(each.ref) for each in targets for ref in needs_of(each.manifest.body, each.ref.namespace)}
+    needed = {ref: user for ref in leavers if (user := users.get(ref) or manifest_set.site.item_that_needs(ref))}
+    for ref, live in read_all(task, list(needed)).items():
+        if Departure(task, manifest_set, ref, live, None, Act.PRUNE).will_delete:
+            advice = "declare it again, or drop that reference"
+            task.report.fail_object(ref, f"the pods of {needed[ref]} still need it, so nothing was pruned; {advice}")
+    task.report.stop_if_failed()
 
 
 def _has_left(outcome: Outcome) -> bool:

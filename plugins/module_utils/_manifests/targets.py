@@ -18,6 +18,7 @@ from .._task.report import Report
 from .._write.read import in_parallel
 from .apply.autoscaling import scale_targets
 from .manifest import Manifest, normalize
+from .pod_inputs import inputs_of
 from .site import Identities
 from .trust import ca_bundle_fill
 
@@ -35,6 +36,10 @@ class Target(NamedTuple):
     checksums: Mapping[str, str] = {}
     # The values of its manifest's `fill`.
     filled: Mapping[Path, str] = {}
+
+    @property
+    def inputs(self) -> dict[Ref, bool]:
+        return inputs_of(self.manifest.body, self.ref.namespace)
 
 
 def normalized(manifests: Iterable[Manifest], report: Report) -> list[Manifest]:

@@ -81,3 +81,8 @@ def with_metadata(obj: Object, labels: dict[str, str], annotations: dict[str, st
     """Return a shallow copy with exactly these labels and annotations."""
     metadata = {**obj["metadata"], "labels": labels, "annotations": annotations}
     return {**obj, "metadata": {key: value for key, value in metadata.items() if value}}
+
+
+def place_of(obj: Object) -> str:
+    """Return NAMESPACE/NAME. In a mark, it tells an object from a copy of it that has all its marks."""
+    return f"{obj['metadata'].get('namespace') or ''}/{obj['metadata']['name']}"

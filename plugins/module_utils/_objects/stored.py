@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 from .._failure import Failure
 from .managers import entries_of
-from .metadata import DOMAIN, MANAGER, annotations_of, dig, secret_data
+from .metadata import DOMAIN, MANAGER, annotations_of, dig, labels_of, secret_data, with_metadata
 from .resources import SECRET, Object, Ref
 
 # The keys that the last write declared, which is how one that is dropped from the task can be told from a stranger's.
@@ -17,7 +18,7 @@ DECLARED = f"{DOMAIN}/declared"
 ROTATIONS = f"{DOMAIN}/rotations"
 # Data key -> when its value was generated.
 GENERATED_AT = f"{DOMAIN}/generated-at"
-# The write-once keys whose values were there already.
+# The keys that we keep, and whose values someone else made.
 ADOPTED = f"{DOMAIN}/adopted"
 # Label -> the value that was declared, and the one that an admission webhook made of it.
 REWRITTEN = f"{DOMAIN}/rewritten"
@@ -67,14 +68,39 @@ class Stored:
     def write_once_keys(self) -> set[str]:
         return (self.rotations.keys() & self.data.keys()) - set(self.given_keys)
 
-    def was_generated(self, key: str) -> bool:
-        """Say whether the value is one that we generated, and that nobody has edited since."""
-        return self.is_ours(key) and key in self.write_once_keys - self.adopted_keys
+    @property
+    def marked_keys(self) -> set[str]:
+        """The keys that a task has named."""
+        return {*self.rotations, *self.given_keys}
+
+    @cached_property
+    def foreign_keys(self) -> set[str]:
+        """The keys whose values we did not make. Overwriting, `absent` and `teardown` all go by this.
+
+        A value is ours only if a task has named its key, we were the last to write it, and it was not adopted.
+        """
+        ours = (keys_written_by_us(self.live) & self.marked_keys) - self.adopted_keys
+        return {key for key, value in self.data.items() if value and key not in ours}
 
     def is_ours(self, key: str) -> bool:
-        """Say whether we were the last to write the value."""
-        ours = [entry.get("fieldsV1") for entry in entries_of(self.live) if entry["manager"] == MANAGER]
-        return any(dig(fields, "f:data", f"f:{key}") is not None for fields in ours)
+        return bool(self.data.get(key)) and key not in self.foreign_keys
+
+    def was_generated(self, key: str) -> bool:
+        """Say whether the value is one that we generated, and that nobody has edited since."""
+        return self.is_ours(key) and key in self.write_once_keys
+
+
+def keys_written_by_us(live: Object | None) -> set[str]:
+    """Return the data keys of a Secret or a ConfigMap that we were the last to write, other than through a set."""
+    entries = (entry for entry in entries_of(live) if entry["manager"] == MANAGER)
+    return {step[2:] for entry in entries for step in dig(entry, "fieldsV1", "f:data") or () if step != "."}
+
+
+def with_adopted(secret: Object, keys: Iterable[str]) -> Object:
+    annotations = {key: value for key, value in annotations_of(secret).items() if key != ADOPTED}
+    if keys := sorted(keys):
+        annotations[ADOPTED] = json_annotation({"data": keys})
+    return with_metadata(secret, labels_of(secret), annotations)
 
 
 def read_json_annotation(obj: Object | None, key: str, value_type: type) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import NamedTuple
 
 from .._client.connection import CONNECTION_OPTIONS
@@ -40,6 +41,7 @@ class Batch(NamedTuple):
 def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
     """Return a result with one for each entry, in order. Never raises, and no entry's failure stops another."""
     results: dict[int, Result] = {}
+    mode = replace(mode, is_teardown=batch.is_teardown)
     with ExitStack() as stack:
         sessions = _Sessions(stack, mode, batch)
         entries = []
@@ -49,7 +51,7 @@ def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
             except Exception as error:
                 results[position] = failed(job.operation, as_failure(error))
         if job.applies_sets:
-            results.update(_run_in_order(job, entries, mode, is_teardown=batch.is_teardown))
+            results.update(_run_in_order(job, entries, mode))
         else:
             results.update(_run_in_waves(job, entries, mode))
     combined = _combined(batch, [{"failed": False, **results[position]} for position in range(len(batch.entries))])
@@ -109,11 +111,11 @@ def _prepared(job: Job, position: int, arguments: Params, sessions: _Sessions, m
     return Entry(position, params, footprint, sessions.session_for(params), job.operation.namespace_of(params))
 
 
-def _run_in_order(job: Job, entries: list[Entry], mode: Mode, *, is_teardown: bool) -> dict[int, Result]:
+def _run_in_order(job: Job, entries: list[Entry], mode: Mode) -> dict[int, Result]:
     results = {}
     by_cluster: dict[str, Removals] = defaultdict(Removals)
-    for entry in reversed(entries) if is_teardown else entries:
-        removals = by_cluster[entry.session.api.url] if is_teardown else Removals()
+    for entry in reversed(entries) if mode.is_teardown else entries:
+        removals = by_cluster[entry.session.api.url] if mode.is_teardown else Removals()
         results[entry.position] = execute_in(entry.session, job.operation, entry.params, mode, removals)
         removals.is_held |= bool(results[entry.position].get("failed"))
     return results

@@ -31,6 +31,7 @@ class Mode:
     no_log: bool = False
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ)
     progress: Progress = field(default_factory=Progress)
+    is_teardown: bool = False
 
 
 def execute(operation: Operation, params: Params, mode: Mode) -> Result:
@@ -89,6 +90,7 @@ def execute_in(session: Session, operation: Operation, params: Params, mode: Mod
         annotations=params.get("annotations") or {},
         take_over=bool(params.get("take_over")),
         create_namespace=bool(params.get("create_namespace")),
+        is_teardown=mode.is_teardown,
         removals=removals,
     )
     with _concluding(operation, task.report):

@@ -1,4 +1,4 @@
-"""`state: absent` for the modules that keep a Secret."""
+"""`state: absent` and `teardown` for the modules that keep a Secret."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from .._input import names
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import Stored
 from .._task.context import Task
+from .._task.report import Outcome
 from .._write.change import Removal, run_or_stop
 from .._write.guards import Act, Threat
 from .._write.read import read
@@ -15,10 +16,14 @@ from .._write.read import read
 OwnKeys = Callable[[Stored], Collection[str]]
 
 
-def discard(task: Task, name: str, keeper: str, own_keys: OwnKeys) -> None:
+def discard(task: Task, name: str, keeper: str, own_keys: OwnKeys) -> Outcome:
     """Delete a Secret that holds nothing but `own_keys`, or end the task."""
     ref = SECRET.named(names.NAME.check(name, "the Secret's name"), task.namespace)
-    run_or_stop(task, Discard(task, ref, read(task, ref), keeper, own_keys))
+    return run_or_stop(task, Discard(task, ref, read(task, ref), keeper, own_keys))
+
+
+def discarding(task: Task) -> Act:
+    return Act.TEAR_DOWN if task.is_teardown else Act.DISCARD
 
 
 class Discard(Removal):
@@ -29,4 +34,4 @@ class Discard(Removal):
 
     def threat(self, live: Object) -> Threat:
         own_keys = self._own_keys(Stored(live))
-        return Threat(Act.DISCARD, self.task, self.ref, live, own_keys=own_keys, keeper=self._keeper)
+        return Threat(discarding(self.task), self.task, self.ref, live, own_keys=own_keys, keeper=self._keeper)

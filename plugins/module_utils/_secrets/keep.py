@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .._failure import Failure
@@ -10,23 +10,21 @@ from .._input import limits, names
 from .._input.text import to_base64
 from .._objects.metadata import annotations_of, dig, secret_data
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import ADOPTED, COPIED_FROM, KEEPER, Stored
+from .._objects.stored import COPIED_FROM, KEEPER, Stored
 from .._task.context import Task
 from .._task.report import NOT_YET_KNOWN, Outcome
 from .._write.change import run_all, run_or_stop
-from .._write.edit import Edit
 from .._write.guards import Act, Threat
 from .._write.namespace import ensure_namespace
 from .._write.read import read
-from .replaced import save_replaced
+from .secret_edit import SecretEdit
 from .values import (
     Fields,
     Generated,
     Given,
-    adopted_annotation,
     generated_at_annotation,
+    is_worth_saving,
     may_replace,
-    replaces_foreign_value,
     rotations_annotation,
 )
 
@@ -35,7 +33,7 @@ from .values import (
 class KeptSecret:
     """A Secret in the task's namespace, or for `keep_each` perhaps in another `namespace`.
 
-    `fields` may be a function of what is stored. It is called again after each lost race, and may raise Failure.
+    `fields` may be a function of what is stored. It is called once for each read of the Secret, and may raise Failure.
     `owned` is True to be controlled by the task's owner, False to have no owner, and None to leave that alone.
     `keeper` reserves the Secret for one module, so that no other drops the keys that it has declared.
     `copied_from` has the Secrets that it follows, so that the event source can watch them.
@@ -83,20 +81,7 @@ def keep_each(task: Task, secrets: Sequence[tuple[KeptSecret, Object | None]]) -
     return {each.ref.name: each.kept(outcome) for each, outcome in zip(changes, outcomes) if not outcome.error}
 
 
-def warn_if_collectable(task: Task, secrets: Iterable[Kept]) -> None:
-    """Warn, once for all of them, if Secrets have an owner whose deletion would take them along."""
-    owned = [kept for kept in secrets if dig(kept.live, "metadata", "ownerReferences")]
-    if not owned:
-        return
-    owner = owned[0].live["metadata"]["ownerReferences"][0]
-    more = f" and {len(owned) - 1} more" if len(owned) > 1 else ""
-    task.report.warn(
-        f"{owned[0].ref}{more} will be deleted along with {owner['kind']} {owner['name']}; "
-        "set delete_with_owner to false to prevent that, or to true to accept it"
-    )
-
-
-class _Keep(Edit):
+class _Keep(SecretEdit):
     """Gives one Secret the values of its fields."""
 
     def __init__(self, task: Task, secret: KeptSecret, live: Object | None) -> None:
@@ -105,6 +90,7 @@ class _Keep(Edit):
         self._secret = secret
         # Made once for all attempts, so that a write whose reply was lost can be recognised.
         self._made: dict[str, bytes] = {}
+        self._answer: tuple[Object | None, Fields] | None = None
         self._has_placeholder = False
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
@@ -140,16 +126,8 @@ class _Keep(Edit):
             keeper=self._secret.keeper,
         )
 
-    def prepare(self, live: Object, draft: Object) -> None:
-        """Save the values that are about to be replaced, unless they are ours to throw away."""
-        stored, data = Stored(live), secret_data(draft)
-        foreign = {
-            key: stored.data[key]
-            for key, wanted in self._fields(stored).items()
-            if replaces_foreign_value(stored, key, wanted) and data.get(key) != stored.data[key]
-        }
-        if foreign:
-            save_replaced(self.task, self.ref, foreign)
+    def keys_to_save(self, stored: Stored) -> Collection[str]:
+        return [key for key in stored.data if is_worth_saving(stored, key, self._fields(stored).get(key))]
 
     def must_recreate(self, live: Object, draft: Object) -> bool:
         if live["type"] == draft["type"]:
@@ -175,7 +153,11 @@ class _Keep(Edit):
         return Kept(self.ref, live, data, generated, rotated, outcome.changed)
 
     def _fields(self, stored: Stored) -> Fields:
-        return self._secret.fields(stored) if callable(self._secret.fields) else self._secret.fields
+        """Ask once for each read of the Secret."""
+        if self._answer is None or self._answer[0] is not stored.live:
+            fields = self._secret.fields
+            self._answer = stored.live, fields(stored) if callable(fields) else fields
+        return self._answer[1]
 
     def _data(self, stored: Stored, fields: Fields) -> dict[str, bytes]:
         """Return the fields' values, and what else is stored, except the keys that the task no longer gives."""
@@ -198,8 +180,8 @@ class _Keep(Edit):
         self, present: Mapping[str, str], stored: Stored, fields: Fields, data: Mapping[str, bytes]
     ) -> dict[str, str]:
         """Return the `present` annotations, with those that say how each value came about brought up to date."""
-        annotations = {key: value for key, value in present.items() if key not in (KEEPER, ADOPTED, COPIED_FROM)}
-        annotations.update(rotations_annotation(stored, fields), **adopted_annotation(stored, fields, data))
+        annotations = {key: value for key, value in present.items() if key not in (KEEPER, COPIED_FROM)}
+        annotations.update(rotations_annotation(stored, fields))
         if self._secret.keeper:
             annotations[KEEPER] = self._secret.keeper
         if sources := sorted({f"{ref.namespace}/{ref.name}" for ref in self._secret.copied_from}):

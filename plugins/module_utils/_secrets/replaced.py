@@ -1,4 +1,4 @@
-"""The Secret `<name>-replaced`, in which a rotation first saves the values that we did not generate."""
+"""The Secret `<name>-replaced`, in which the values that we did not make are saved before they are replaced."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ def save_replaced(task: Task, source: Ref, values: Mapping[str, bytes]) -> None:
     keys = ", ".join(sorted(values))
     if outcome.error:
         advice = "correct that Secret's error, and run again"
-        raise Failure(f"it was not rotated, because its present {keys} could not be saved in {ref.name}; {advice}")
-    task.report.warn(f"{source}: this collection did not generate its old {keys}, so {ref} keeps a copy")
+        raise Failure(f"it was left as it is, because its present {keys} could not be saved in {ref.name}; {advice}")
+    task.report.warn(f"{source}: this collection did not make its old {keys}, so {ref} keeps a copy")
 
 
 class _Saving(Change):

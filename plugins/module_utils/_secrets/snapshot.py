@@ -8,7 +8,16 @@ from contextlib import suppress
 from .._failure import Failure
 from .._objects.metadata import LAST_APPLIED, MANAGER, annotations_of, dig, labels_of, with_metadata
 from .._objects.resources import Object, Ref
-from .._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation, read_json_annotation
+from .._objects.stored import (
+    ADOPTED,
+    DECLARED,
+    GENERATED_AT,
+    ROTATIONS,
+    Stored,
+    json_annotation,
+    read_json_annotation,
+    with_adopted,
+)
 from .._task.context import Task
 from .._write.change import Change, refuse_if_being_deleted
 from .._write.guards import check_may_change
@@ -17,10 +26,14 @@ from .._write.guards import check_may_change
 Groups = Sequence[Collection[str]]
 
 _TLS_PAIR = ("tls.crt", "tls.key")
+_JSON_MARKS = {DECLARED: list, ROTATIONS: int, GENERATED_AT: str, ADOPTED: list}
 
 
 def take_snapshot(secret: Object) -> Object:
     """Return a copy without owners: in another cluster their uids would get the Secret garbage-collected."""
+    # A restore makes us the last writer of every value, so only the annotation can say which are not ours.
+    with suppress(Failure):
+        secret = with_adopted(secret, Stored(secret).foreign_keys & Stored(secret).marked_keys)
     return {
         "type": secret["type"],
         "immutable": bool(secret.get("immutable")),
@@ -32,20 +45,17 @@ def take_snapshot(secret: Object) -> Object:
 
 def merge_snapshots(snapshots: Sequence[Object], together: Groups = ()) -> Object:
     """Return the last, with the write-once values that only earlier ones have and that fit it."""
-    last = snapshots[-1]
-    data = dict(last["data"])
-    rotations: dict[str, int] = {}
+    merged = snapshots[-1]
     for earlier in reversed(snapshots[:-1]):
-        lost = _fillers(data, earlier, together)
-        data.update(lost)
-        rotations.update((key, count) for key, count in _stored(earlier).rotations.items() if key in lost)
-    marks = _annotation({**_stored(last).rotations, **rotations}) if rotations else {}
-    return {**last, "data": data, "annotations": {**last["annotations"], **marks}}
+        if lost := _fillers(merged["data"], earlier, together):
+            marks = _marks_with(stored_in(merged), stored_in(earlier), lost)
+            merged = {**merged, "data": {**merged["data"], **lost}, "annotations": {**merged["annotations"], **marks}}
+    return merged
 
 
 def write_once_values(snapshot: Object) -> dict[str, str]:
     """Return the data without its literal values, which belong to the task."""
-    literal = _stored(snapshot).given_keys
+    literal = stored_in(snapshot).given_keys
     return {key: value for key, value in snapshot["data"].items() if value and key not in literal}
 
 
@@ -56,7 +66,7 @@ def differing_keys(one: Object, other: Object) -> list[str]:
 
 
 def changed_without_rotation(before: Object, after: Object) -> list[str]:
-    old, new = _stored(before).rotations, _stored(after).rotations
+    old, new = stored_in(before).rotations, stored_in(after).rotations
     return [key for key in differing_keys(before, after) if new.get(key, 0) <= old.get(key, 0)]
 
 
@@ -73,7 +83,7 @@ class Restoration(Change):
         super().__init__(task, ref, live)
         self.snapshot = snapshot
         self._together = together
-        self._saved = _stored(snapshot)
+        self._saved = stored_in(snapshot)
 
     def conflicts(self, live: Object | None) -> list[str]:
         """Return the keys that have another value now. Literal values belong to the task, and cannot conflict."""
@@ -112,8 +122,7 @@ class Restoration(Change):
         if live.get("immutable"):
             raise Failure("it is immutable and lacks a saved value; save what it holds, and delete it")
         missing = self._missing(live)
-        restored = {key: count for key, count in self._saved.rotations.items() if key in missing}
-        annotations = _annotation({**Stored(live).rotations, **restored})
+        annotations = _marks_with(Stored(live), self._saved, missing)
         patch = {"data": missing, "metadata": {"annotations": annotations}}
         predicted = with_metadata(live, labels_of(live), {**annotations_of(live), **annotations})
         return self.write(
@@ -133,15 +142,26 @@ def _fillers(data: Mapping[str, str], snapshot: Object, together: Groups) -> dic
     return {key: value for key, value in write_once_values(snapshot).items() if not (data.get(key) or key in unfit)}
 
 
-def _stored(snapshot: Object) -> Stored:
+def stored_in(snapshot: Object) -> Stored:
     """Read a snapshot, and a damaged annotation as none: in a backup it cannot be corrected."""
-    marks = {}
-    for key in snapshot["annotations"].keys() & {DECLARED, ROTATIONS}:
-        with suppress(Failure):
-            check_marks({"metadata": {"annotations": {key: snapshot["annotations"][key]}}})
-            marks[key] = snapshot["annotations"][key]
+    marks = dict(snapshot["annotations"])
+    for key, value_type in _JSON_MARKS.items():
+        try:
+            read_json_annotation({"metadata": {"annotations": marks}}, key, value_type)
+        except Failure:
+            del marks[key]
     return Stored({"metadata": {"annotations": marks}, "data": snapshot["data"]})
 
 
-def _annotation(rotations: dict[str, int]) -> dict[str, str]:
-    return {ROTATIONS: json_annotation(rotations)} if rotations else {}
+def _marks_with(present: Stored, saved: Stored, keys: Collection[str]) -> dict[str, str]:
+    """Return the annotations of `present` that change once it has these keys from `saved`."""
+    adopted = sorted((present.adopted_keys - set(keys)) | (saved.adopted_keys & set(keys)))
+    marks = {
+        ROTATIONS: {**present.rotations, **{key: each for key, each in saved.rotations.items() if key in keys}},
+        GENERATED_AT: {
+            **present.generated_at,
+            **{key: each for key, each in saved.generated_at.items() if key in keys},
+        },
+        ADOPTED: {"data": adopted} if adopted or present.adopted_keys else {},
+    }
+    return {name: json_annotation(mark) for name, mark in marks.items() if mark}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Union
 
 from .._input import times
-from .._objects.stored import ADOPTED, GENERATED_AT, ROTATIONS, Stored, json_annotation
+from .._objects.stored import GENERATED_AT, ROTATIONS, Stored, json_annotation
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Given:
     value: bytes = field(repr=False)
     overrides: bool = False
     rotation: int = 0
-    # Whether the value that it replaces is someone else's, and is to be saved first.
-    saves_old: bool = False
+    # False where someone else's value in its place is no credential, and so need not be saved.
+    saves_old: bool = True
 
 
 # None removes the key.
@@ -46,14 +46,12 @@ def may_replace(stored: Stored, key: str, wanted: Generated | Given | None) -> b
     return is_unprotected or _is_rotated(stored, key, wanted)
 
 
-def replaces_foreign_value(stored: Stored, key: str, wanted: Generated | Given | None) -> bool:
-    """Say whether `wanted` replaces a value that we neither generated nor were given."""
-    if isinstance(wanted, Given) and wanted.saves_old:
-        return _is_set(stored, key, wanted)
-    if wanted is None or not (_is_set(stored, key, wanted) and _is_rotated(stored, key, wanted)):
-        return False
-    follows_the_task = isinstance(wanted, Given) and key in stored.given_keys
-    return not (follows_the_task or stored.was_generated(key))
+def is_worth_saving(stored: Stored, key: str, wanted: Generated | Given | None) -> bool:
+    """Say whether the stored value may be the only copy of a credential that we did not make."""
+    if isinstance(wanted, Generated):
+        # That includes one which the task used to supply.
+        return bool(stored.data[key]) and _is_set(stored, key, wanted) and not stored.was_generated(key)
+    return key in stored.foreign_keys and (wanted is None or wanted.saves_old)
 
 
 def rotations_annotation(stored: Stored, fields: Fields) -> dict[str, str]:
@@ -64,13 +62,6 @@ def rotations_annotation(stored: Stored, fields: Fields) -> dict[str, str]:
         if wanted and (isinstance(wanted, Generated) or wanted.rotation)
     }
     return {ROTATIONS: json_annotation({**stored.rotations, **raised})} if raised else {}
-
-
-def adopted_annotation(stored: Stored, fields: Fields, data: Mapping[str, bytes]) -> dict[str, str]:
-    """Return the annotation that lists the write-once values which we did not generate, if `data` keeps any."""
-    newly = {key for key, wanted in fields.items() if isinstance(wanted, Generated)} - stored.write_once_keys
-    keys = sorted(key for key in newly | stored.adopted_keys if key in data and data[key] == stored.data.get(key))
-    return {ADOPTED: json_annotation({"data": keys})} if keys else {}
 
 
 def generated_at_annotation(stored: Stored, fields: Fields, data: Mapping[str, bytes]) -> dict[str, str]:

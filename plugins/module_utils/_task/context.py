@@ -97,6 +97,8 @@ class Task:
     former_owner: tuple[str, str] | None = None
     take_over: bool = False
     create_namespace: bool = False
+    # Whether a removal is the playbook's, which leaves what is not ours, and not one that the user has named.
+    is_teardown: bool = False
     removals: Removals = field(default_factory=Removals)
 
     @property

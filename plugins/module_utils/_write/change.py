@@ -14,7 +14,7 @@ from .._objects.metadata import MANAGER, content_of, dig, is_being_deleted, owns
 from .._objects.resources import NAMESPACE, Object, Ref
 from .._task.context import Task
 from .._task.report import Action, Outcome
-from .guards import Act, Threat, check
+from .guards import Act, Remedy, Threat, check, first_objection
 from .read import in_parallel
 
 _MOST_LOST_RACES = 40
@@ -169,13 +169,23 @@ class Change(ABC):
 
 
 class Removal(Change):
-    """Deletes an object, unless a guard objects."""
+    """Deletes an object. If a guard objects it fails, or in a teardown leaves the object as kept."""
+
+    _is_spared = False
 
     def threat(self, live: Object) -> Threat:
         return Threat(Act.DELETE, self.task, self.ref, live)
 
     def is_needed(self, live: Object | None) -> bool:
-        return live is not None and not is_being_deleted(live)
+        if live is None or is_being_deleted(live):
+            return False
+        threat = self.threat(live)
+        objection = first_objection(threat) if threat.act is Act.TEAR_DOWN else None
+        self._is_spared = objection is not None and objection.remedy is Remedy.KEEP
+        return not self._is_spared
+
+    def _action(self, after: Object | None) -> Action:
+        return "kept" if self._is_spared else super()._action(after)
 
     def carry_out(self, live: Object | None) -> Object | None:
         if live is not None:

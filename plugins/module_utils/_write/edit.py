@@ -25,7 +25,6 @@ from .._objects.metadata import (
 )
 from .._objects.resources import Object, Ref
 from .._objects.stored import (
-    ADOPTED,
     COPIED_FROM,
     DECLARED,
     KEEPER,
@@ -38,7 +37,7 @@ from .._task.context import Task
 from .change import Change, refuse_if_being_deleted
 from .guards import Act, Threat, check
 
-_MARKS = (DECLARED, ROTATIONS, KEEPER, ADOPTED, COPIED_FROM)
+_MARKS = (DECLARED, ROTATIONS, KEEPER, COPIED_FROM)
 
 
 class Edit(Change):
@@ -65,6 +64,10 @@ class Edit(Change):
     def threat(self, live: Object, _draft: Object) -> Threat:
         return Threat(Act.OVERWRITE, self.task, self.ref, live)
 
+    def finish(self, draft: Object, _live: Object | None) -> Object:
+        """Return `draft` with the marks that go along with a write, and are never the reason for one."""
+        return draft
+
     def prepare(self, _live: Object, _draft: Object) -> None:
         """Do what has to be done once the guards have agreed, and before `live` changes."""
 
@@ -79,7 +82,7 @@ class Edit(Change):
         return _unmarked(draft) != _unmarked(content_of(live))
 
     def carry_out(self, live: Object | None) -> Object:
-        draft = self._draft(live)
+        draft = self.finish(self._draft(live), live)
         if live is None:
             return self._store(draft, None)
         must_recreate = self.must_recreate(live, draft)

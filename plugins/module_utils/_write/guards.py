@@ -29,10 +29,11 @@ class Act(Enum):
     PRUNE = auto()  # Also `state: withdrawn`, and so `teardown`.
     DELETE = auto()  # A set's `state: absent`.
     DISCARD = auto()  # `state: absent` of a module that keeps a Secret.
+    TEAR_DOWN = auto()  # The same, in `teardown`.
 
 
 class Remedy(Enum):
-    """What becomes of an object that leaves a set. For every other act, an objection is an error."""
+    """What becomes of an object that leaves a set, or is torn down. For every other act, an objection is an error."""
 
     WITHDRAW = auto()
     KEEP = auto()
@@ -142,9 +143,17 @@ def _cluster_api_secret(threat: Threat) -> str | None:
 
 def _write_once_value(threat: Threat) -> str | None:
     keys = threat.lost_keys - set(threat.own_keys)
+    if keys and threat.act is Act.DISCARD:
+        # The next guard says what to do about those.
+        keys -= Stored(threat.live).foreign_keys
     if keys := keys and keys & Stored(threat.live).write_once_keys:
         return f"it holds the write-once keys {_listed(keys)}, which only a higher rotation replaces"
     return None
+
+
+def _not_made_by_us(threat: Threat) -> str | None:
+    is_theirs = DECLARED not in annotations_of(threat.live) or (threat.lost_keys and Stored(threat.live).foreign_keys)
+    return "this collection did not make it, or one of its values" if is_theirs else None
 
 
 def _foreign_keys(threat: Threat) -> str | None:
@@ -166,14 +175,15 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(sorted(names))
 
 
-_DELETIONS = (Act.RECREATE, Act.PRUNE, Act.DELETE, Act.DISCARD)
+_DELETIONS = (Act.RECREATE, Act.PRUNE, Act.DELETE, Act.DISCARD, Act.TEAR_DOWN)
 # The first objection decides. docs/guarantees.md explains each.
 GUARDS = (
-    Guard("keep-annotation", [Act.PRUNE], _keep_annotation, Remedy.KEEP),
+    Guard("keep-annotation", [Act.PRUNE, Act.TEAR_DOWN], _keep_annotation, Remedy.KEEP),
+    Guard("not-made-by-us", [Act.TEAR_DOWN], _not_made_by_us, Remedy.KEEP),
     Guard("shared", [Act.PRUNE, Act.DELETE], _shared, Remedy.WITHDRAW),
     Guard("borrowed", [Act.PRUNE], _borrowed, Remedy.WITHDRAW),
     Guard("irreplaceable-kind", _DELETIONS, _irreplaceable_kind, Remedy.KEEP),
-    Guard("immutable-secret", [Act.DISCARD], _immutable_secret, Remedy.KEEP),
+    Guard("immutable-secret", [Act.DISCARD, Act.TEAR_DOWN], _immutable_secret, Remedy.KEEP),
     Guard("another-modules-secret", list(Act), _another_modules_secret, Remedy.KEEP, yields_to_take_over=True),
     Guard("cluster-api-secret", list(Act), _cluster_api_secret, Remedy.KEEP, yields_to_take_over=True),
     Guard("write-once-value", list(Act), _write_once_value, Remedy.KEEP),

@@ -14,6 +14,7 @@ from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import DECLARED, KEEPER, Stored
 from ..._secrets.discard import discard
 from ..._secrets.keep import KeptSecret, keep
+from ..._secrets.owners import REMOVE_THE_REFERENCE, warn_if_collectable
 from ..._secrets.restart import read_consumers, restart_consumers, workload_refs
 from ..._secrets.values import Fields, Generated, Given
 from ..._task.context import Task
@@ -64,6 +65,8 @@ def _secure(params: Params, task: Task) -> None:
     )
     try:
         kept = keep(task, secret)
+        if not params["owner"]:
+            warn_if_collectable(task, {kept.ref: kept.live}, REMOVE_THE_REFERENCE)
         token = _consumed(kept.data)
         task.report.values.update(
             source="config" if configured else "generated" if kept.generated else "existing",

@@ -13,7 +13,9 @@ from ..._manifests.apply.autoscaling import scale_targets
 from ..._manifests.job_runs import JobRuns
 from ..._manifests.manifest import RBAC, Manifest
 from ..._manifests.manifest_set import ManifestSet
+from ..._manifests.pod_inputs import needs_of
 from ..._manifests.remove.prune import applyset_id, parent_of
+from ..._manifests.roles import warn_if_role_is_missing
 from ..._manifests.site import Site
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets, normalized
@@ -53,7 +55,8 @@ def check(params: Params) -> Footprint:
     if params["state"] != "present":
         return Footprint()
     applyset = (params["name"], applyset_id(parent_of(params["name"], namespace))) if params["prune"] else None
-    return Footprint(refs, autoscaled=list(scale_targets(bodies, namespace)), applyset=applyset)
+    needs = [needed for ref, body in zip(refs, bodies) for needed in needs_of(body, ref.namespace)]
+    return Footprint(refs, needs=needs, autoscaled=list(scale_targets(bodies, namespace)), applyset=applyset)
 
 
 def run(params: Params, task: Task) -> None:
@@ -109,6 +112,8 @@ def _apply(params: Params, task: Task, manifest_set: ManifestSet, targets: list[
     wait_for = [] if task.report.error else _wait_for(params, [target.ref for target in targets])
     runs = JobRuns(task, manifest_set, targets)
     outcomes = apply_manifests(task, manifest_set, targets, runs)
+    if params["installer_role"]:
+        warn_if_role_is_missing(task, params["installer_role"], "installer_role", {target.ref for target in targets})
     awaited = {each.ref: each for each in outcomes if params["wait"] or any(rule.covers(each.ref) for rule in wait_for)}
     runs.record({outcome.ref: outcome.after for outcome in outcomes}, awaited)
     if awaited and not (task.report.error or task.check_mode):

@@ -39,7 +39,7 @@ class Gate:
         """Return the running pods that use one of the CA's objects, and that we cannot bring to its stage."""
 
         def is_left_behind(ref: Ref, pod: Object) -> bool:
-            inputs = inputs_of({"spec": {"template": pod}}, ref.namespace).keys()
+            inputs = inputs_of(pod, ref.namespace).keys()
             return bool(inputs & dropped or (inputs & self._objects and not self._workload_of(ref, pod)))
 
         return sorted(ref for ref, pod in self._running_pods(dropped).items() if is_left_behind(ref, pod))

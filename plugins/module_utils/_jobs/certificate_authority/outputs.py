@@ -75,7 +75,6 @@ class _Certificate:
         self._settings = settings
         self._request = request
         self._state_for = state_for
-        self._answer: tuple[Object | None, Fields] | None = None
 
     @property
     def secret(self) -> KeptSecret:
@@ -83,22 +82,19 @@ class _Certificate:
         return KeptSecret(ref.name, self._fields, TLS_TYPE, labels=labels, keeper=KEEPER, namespace=ref.namespace or "")
 
     def _fields(self, stored: Stored) -> Fields:
-        if self._answer is None or self._answer[0] is not stored.live:
-            self._answer = stored.live, self._work_out(stored, self._state_for(stored.live))
-        return self._answer[1]
-
-    def _work_out(self, stored: Stored, state: State) -> Fields:
+        state = self._state_for(stored.live)
         pair, is_foreign = Pair(stored.data.get("tls.crt", b""), stored.data.get("tls.key", b"")), False
         if not is_fit(pair, self._request, state.signer):
             is_foreign = any(pair) and not _is_issued_by(state, pair.certificate)
             if is_foreign and not (self._settings.has_made(stored.live) or self._task.take_over):
                 raise Failure("it holds another issuer's certificate; use another name, or set take_over")
             pair = _stand_in() if self._task.check_mode else issue(self._request, state.signer)
-        is_saved = is_foreign and b"PRIVATE KEY" in stored.data.get("tls.key", b"") and not stored.is_ours("tls.key")
+        has_their_key = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
+        is_saved = has_their_key and (is_foreign or not self._settings.has_made(stored.live))
         return {
             "tls.crt": Given(pair.certificate, saves_old=is_saved),
             "tls.key": Given(pair.key, saves_old=is_saved),
-            BUNDLE_KEY: Given(state.bundle.encode()),
+            BUNDLE_KEY: Given(state.bundle.encode(), saves_old=False),
         }
 
 

@@ -9,9 +9,10 @@ from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
-from ..._secrets.discard import Discard, discard
+from ..._secrets.discard import Discard, discard, discarding
 from ..._task.context import Task
 from ..._write.change import Removal, run_all
+from ..._write.guards import Threat
 from ..._write.read import read, read_all
 from .outputs import BUNDLE_KEY, CERTIFICATE_KEYS
 from .settings import KEEPER, Settings
@@ -21,11 +22,13 @@ from .store import Store
 
 def remove(task: Task, settings: Settings) -> None:
     def certificate_keys(stored: Stored) -> Collection[str]:
-        return CERTIFICATE_KEYS if settings.has_made(stored.live) else ()
+        theirs = set() if task.take_over else stored.foreign_keys & {"tls.key"}
+        return set(CERTIFICATE_KEYS) - theirs if settings.has_made(stored.live) else ()
 
     def authority_keys(stored: Stored) -> Collection[str]:
-        is_marked = annotations_of(stored.live).get(KEEPER_ANNOTATION) == KEEPER and stored.write_once_keys
-        return DATA_KEYS if is_marked or task.take_over else ()
+        is_marked = annotations_of(stored.live).get(KEEPER_ANNOTATION) == KEEPER
+        ours = stored.write_once_keys.intersection(DATA_KEYS) - stored.foreign_keys if is_marked else ()
+        return DATA_KEYS if task.take_over else ours
 
     if settings.fingerprint and read(task, settings.ref):
         Store(task, settings).read()
@@ -45,8 +48,11 @@ class _BundleRemoval(Removal):
         super().__init__(task, ref, live)
         self._settings = settings
 
+    def threat(self, live: Object) -> Threat:
+        return Threat(discarding(self.task), self.task, self.ref, live)
+
     def is_needed(self, live: Object | None) -> bool:
-        if live is None or not (super().is_needed(live) and self._settings.has_made(live)):
+        if live is None or not (self._settings.has_made(live) and super().is_needed(live)):
             return False
         if others := sorted({*live.get("data", ()), *live.get("binaryData", ())} - {BUNDLE_KEY}):
             raise Failure(f"it stays, because it also holds {', '.join(others)}; delete it by hand if those can go")

@@ -9,6 +9,7 @@ from ..._input import pem, times
 from ..._objects.metadata import dig, secret_data
 from ..._objects.resources import Object
 from ..._secrets.authority import CURRENT, NEXT, Slot
+from ..._secrets.owners import REMOVE_THE_REFERENCE, warn_if_collectable
 from ..._task.context import Task
 from ..._task.report import NOT_YET_KNOWN, Outcome
 from .issuing import end_of
@@ -45,6 +46,8 @@ def report_results(task: Task, settings: Settings, store: Store, state: State, n
         task.report.warn(
             f"the CA in {settings.ref} expires on {state.signer.not_after:%Y-%m-%d}; {_advice(settings, state)}"
         )
+    if not settings.is_external:
+        warn_if_collectable(task, {settings.ref: store.live}, REMOVE_THE_REFERENCE)
     if not state.signer.has_root:
         task.report.warn(f"{settings.ref} has no root, and some clients trust no intermediate; add the root as ca.crt")
 

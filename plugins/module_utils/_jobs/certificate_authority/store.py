@@ -14,10 +14,9 @@ from ..._objects.resources import Object, Ref
 from ..._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._secrets.authority import CURRENT, NEXT
-from ..._secrets.replaced import save_replaced
+from ..._secrets.secret_edit import SecretEdit
 from ..._task.context import Task
 from ..._write.change import run_or_stop
-from ..._write.edit import Edit
 from ..._write.guards import Act, Threat
 from ..._write.read import Reading, is_future_input
 from .issuing import BACKDATING, Pair, check_subject, new_authority
@@ -164,7 +163,7 @@ class Store:
         return state
 
 
-class _Write(Edit):
+class _Write(SecretEdit):
     def __init__(self, task: Task, ref: Ref, live: Object | None, revised: Callable[[Object | None], State]) -> None:
         super().__init__(task, ref, live, {}, owned=None)
         self._revised = revised
@@ -191,10 +190,3 @@ class _Write(Edit):
     def threat(self, live: Object, draft: Object) -> Threat:
         replaced = {key for key, value in secret_data(live).items() if secret_data(draft).get(key) != value}
         return Threat(Act.OVERWRITE, self.task, self.ref, live, replaced, own_keys=DATA_KEYS, keeper=KEEPER)
-
-    def prepare(self, live: Object, draft: Object) -> None:
-        """Save a CA that we did not generate, before it stops signing."""
-        stored = Stored(live)
-        is_replaced = stored.data.get(CURRENT.key) and secret_data(draft)[CURRENT.key] != stored.data[CURRENT.key]
-        if is_replaced and not stored.was_generated(CURRENT.key):
-            save_replaced(self.task, self.ref, {key: stored.data[key] for key in CURRENT if stored.data.get(key)})

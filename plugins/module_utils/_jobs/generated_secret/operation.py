@@ -11,7 +11,8 @@ from ..._objects.metadata import annotations_of
 from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import DECLARED, KEEPERS_KEYS, Stored
 from ..._secrets.discard import discard
-from ..._secrets.keep import Kept, KeptSecret, keep, warn_if_collectable
+from ..._secrets.keep import Kept, KeptSecret, keep
+from ..._secrets.owners import SET_DELETE_WITH_OWNER, warn_if_collectable
 from ..._secrets.restart import read_consumers, restart_consumers, workload_refs
 from ..._task.context import Seen, Task
 from ..._task.operation import Operation, Params
@@ -40,9 +41,9 @@ def run(params: Params, task: Task) -> None:
     ref = secret_of(params)
     declared = _declared_fields(params, ref)
     if params["state"] == "absent":
-        discard(task, ref.name, "", lambda stored: _own_keys(stored, declared))
-        task.session.seen[ref] = Seen({}, exists=False)
-        delete_record(task, ref)
+        if discard(task, ref.name, "", lambda stored: _own_keys(stored, declared)).action != "kept":
+            task.session.seen[ref] = Seen({}, exists=False)
+            delete_record(task, ref)
         return
     workloads = read_consumers(task, params["restart"])
     kept = _keep(params, task, ref, declared)
@@ -62,7 +63,7 @@ def _keep(params: Params, task: Task, ref: Ref, declared: Mapping[str, Field]) -
     unknown = values.unknown_keys if task.check_mode else set()
     task.session.seen[ref] = Seen({**kept.data, **{key: values.data[key] for key in unknown}}, unknown_keys=unknown)
     if owned is None:
-        warn_if_collectable(task, [kept])
+        warn_if_collectable(task, {ref: kept.live}, SET_DELETE_WITH_OWNER)
     if record:
         record.update(Stored(kept.live).rotations, owned=bool(owned))
     return replace(kept, data={key: value for key, value in kept.data.items() if key not in unknown})

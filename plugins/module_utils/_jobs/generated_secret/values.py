@@ -27,20 +27,17 @@ class Values:
         # Random values are made once for all attempts, so that a write whose reply was lost can be recognised.
         self._made: dict[str, bytes] = {}
         self._lines: dict[tuple[str, bytes], bytes] = {}
-        self._answered: Stored | None = None
         self._fields: dict[str, Generated | Given] = {}
         self.data: dict[str, bytes] = {}
         # The values that another run would make differently.
         self.unknown_keys: set[str] = set()
 
     def fields(self, stored: Stored) -> Fields:
-        if self._answered is None or self._answered.live is not stored.live:
-            self._answered, self._fields, self.data, self.unknown_keys = None, {}, {}, set()
-            self._check_losses(stored)
-            for key, field in self._declared.items():
-                with about(f"fields.{key}"):
-                    self._work_out(stored, key, field)
-            self._answered = stored
+        self._fields, self.data, self.unknown_keys = {}, {}, set()
+        self._check_losses(stored)
+        for key, field in self._declared.items():
+            with about(f"fields.{key}"):
+                self._work_out(stored, key, field)
         return self._fields
 
     def _work_out(self, stored: Stored, key: str, field: Field) -> None:

@@ -66,13 +66,16 @@ class Account:
         """Another role or account gives other names, so that the old bindings can stay until the new ones work."""
         name = f"operatorless:{self.item}:{digest([self.ref.identity, self.cluster_role])[:8]}"
         refs = [ROLE_BINDING.named(name, namespace) for namespace in self.namespaces]
-        content = {
+        places = [CLUSTER_ROLE_BINDING.named(name)] if self.is_cluster_wide else refs
+        return [{**ref.blank(), **self.grant} for ref in places]
+
+    @property
+    def grant(self) -> Object:
+        """What each of its bindings says."""
+        return {
             "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": self.cluster_role},
             "subjects": [{"kind": "ServiceAccount", "name": self.ref.name, "namespace": self.ref.namespace}],
         }
-        return [
-            {**ref.blank(), **content} for ref in ([CLUSTER_ROLE_BINDING.named(name)] if self.is_cluster_wide else refs)
-        ]
 
     def anchor(self, rotation: int) -> Ref:
         """Return the Secret that the tokens of this rotation are bound to, and that revokes them when it goes."""

@@ -13,6 +13,7 @@ from ..._input.text import decode, from_base64, to_base64
 from ..._objects.metadata import dig
 
 CLUSTER_API_TYPE = "cluster.x-k8s.io/secret"
+LOGIN_KEYS = ("kubeConfig", "value", "config")
 
 
 class Access(NamedTuple):
@@ -45,7 +46,7 @@ class StoredLogin(NamedTuple):
 
 
 def stored_login(data: Mapping[str, bytes]) -> StoredLogin:
-    key = next((key for key in ("kubeConfig", "value", "config") if data.get(key)), "")
+    key = next((key for key in LOGIN_KEYS if data.get(key)), "")
     try:
         document = load_mapping(data[key]) if key else {}
         users = document.get("users")

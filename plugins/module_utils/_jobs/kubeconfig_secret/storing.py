@@ -10,7 +10,7 @@ from ..._objects.stored import Stored
 from ..._secrets.keep import Kept, KeptSecret, keep_each
 from ..._secrets.values import Fields, Given
 from ..._task.context import Task
-from .formats import Layout, have_same_meaning
+from .formats import LOGIN_KEYS, Layout, have_same_meaning
 
 KEEPER = "kubeconfig_secret"
 
@@ -39,4 +39,5 @@ def _fields(stored: Stored, layout: Layout) -> Fields:
     if "kubeConfig" in wanted and "value" in stored.data:
         wanted["value"] = wanted["kubeConfig"]
     right = {key: stored.data[key] for key in wanted if have_same_meaning(stored.data.get(key, b""), wanted[key])}
-    return {"kubeConfig": None, "value": None, **{key: Given(value) for key, value in {**wanted, **right}.items()}}
+    given = {key: Given(value, saves_old=key in LOGIN_KEYS) for key, value in {**wanted, **right}.items()}
+    return {"kubeConfig": None, "value": None, **given}

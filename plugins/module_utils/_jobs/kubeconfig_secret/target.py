@@ -6,17 +6,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from ..._client.api import selector
 from ..._client.errors import Refusal
 from ..._client.material import material
 from ..._failure import Failure, about
 from ..._input import pem
-from ..._manifests.manifest import RBAC, Manifest
+from ..._manifests.manifest import Manifest
+from ..._manifests.roles import warn_if_role_is_missing
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets
 from ..._objects.managers import sets_on
-from ..._objects.metadata import DOMAIN, annotations_of, dig, is_being_deleted, secret_data
-from ..._objects.resources import BUILT_IN, CONFIG_MAP, SECRET, SERVICE_ACCOUNT, Object, Ref, Resource
+from ..._objects.metadata import (
+    annotations_of,
+    dig,
+    is_being_deleted,
+    labels_of,
+    place_of,
+    secret_data,
+    with_metadata,
+)
+from ..._objects.resources import CONFIG_MAP, Object, Ref
 from ..._secrets.discard import Discard
 from ..._task.context import Removals, Task, open_session
 from ..._task.report import AlreadyReported, Outcome, Report
@@ -25,12 +33,10 @@ from ..._write.change import run_all, run_or_stop
 from ..._write.edit import Edit
 from ..._write.guards import Act
 from ..._write.namespace import ensure_namespace
-from ..._write.read import in_parallel, read, read_each
-from .account import CLUSTER_ROLE_BINDING, ROLE_BINDING, Account, rotation_of
+from ..._write.read import read
+from .account import ROLE_BINDING, Account, rotation_of
+from .members import ITEM_LABEL, PLACE, SET_PREFIX, find_anchors, find_members
 
-_ITEM_LABEL = f"{DOMAIN}/token-of"
-# The capital keeps it apart from every set that a user can name.
-_SET_PREFIX = "Access."
 _LASTING_TYPE = "kubernetes.io/service-account-token"
 _ACCOUNT_NAME, _ACCOUNT_UID = (f"kubernetes.io/service-account.{field}" for field in ("name", "uid"))
 _LASTING_KEYS = ("token", "ca.crt", "namespace", "service-ca.crt")
@@ -48,7 +54,7 @@ def target_of(task: Task, account: Account) -> Iterator[TargetCluster]:
                     open_session(account.connection, _without_logins(task), task.api.progress)
                 )
         there = replace(task, session=session, report=Report(), namespace=account.ref.namespace or "")
-        there = replace(there, owner=None, former_owner=None, removals=Removals())
+        there = replace(there, owner=None, former_owner=None, is_teardown=False, removals=Removals())
         target = TargetCluster(there, account)
         try:
             yield target
@@ -71,7 +77,8 @@ class TargetCluster:
     def __init__(self, task: Task, account: Account) -> None:
         self._task = task
         self._account = account
-        self._set = named_set(task, _SET_PREFIX + account.item)
+        self._set = named_set(task, SET_PREFIX + account.item)
+        self._members: list[Ref] = []
         self._strays: list[Ref] = []
         self._anchors: dict[Ref, Object] = {}
         # Apart from the rest, since a namespace that is missing must hold up no renewal and no revocation.
@@ -93,7 +100,7 @@ class TargetCluster:
         """Converge the account and its bindings, and remove nothing yet."""
         task, account = self._task, self._account
         live = read(task, account.ref)
-        items = {name.removeprefix(_SET_PREFIX) for name in sets_on(live) if name.startswith(_SET_PREFIX)}
+        items = {name.removeprefix(SET_PREFIX) for name in sets_on(live) if name.startswith(SET_PREFIX)}
         is_ours = live is None or bool(items)
         if not (is_ours or task.take_over):
             raise Failure(f"{account.ref}: this module did not create it; use another name, or set take_over")
@@ -101,24 +108,21 @@ class TargetCluster:
             task.report.warn(f"{account.ref} is also that of {others}, so each kubeconfig has the other's rights too")
         for namespace in dict.fromkeys([task.namespace, *account.namespaces]):
             ensure_namespace(replace(task, namespace=namespace))
-        earlier, granting = self._members(), replace(task, report=self.grants)
+        self._members, granting = find_members(task, account), replace(task, report=self.grants)
         manifests = [Manifest(body) for body in [*([account.ref.blank()] if is_ours else []), *account.bindings]]
         outcomes = apply_manifests(granting, self._set, find_targets(granting, manifests, must_be_served=True))
         if any(each.error and not _lacks_its_namespace(each) for each in outcomes):
             raise AlreadyReported
         declared = {account.ref, *(outcome.ref for outcome in outcomes)}
-        self._strays = [ref for ref in earlier if ref not in declared]
+        self._strays = [ref for ref in self._members if ref not in declared]
         self.account_uid = dig(outcomes[0].after if is_ours else live, "metadata", "uid")
-        role = BUILT_IN[f"{RBAC}/v1", "ClusterRole"].named(account.cluster_role)
-        if account.cluster_role and read_each(task.api, [role])[role] is None:
-            task.report.warn(
-                f"{role} does not exist, so the account may do nothing; create it, or correct cluster_role"
-            )
+        if account.cluster_role:
+            warn_if_role_is_missing(task, account.cluster_role, "cluster_role")
 
     def anchor(self, lowest_rotation: int) -> tuple[Ref, Object]:
         """Return the Secret of the highest rotation that anyone has asked for, so that no stale run goes back."""
         task = self._task
-        self._anchors = self._labelled(SECRET, selector({_ITEM_LABEL: self._account.item}))
+        self._anchors = find_anchors(task, self._account, self._members)
         ref = self._account.anchor(max([lowest_rotation, *(rotation_of(each.name) for each in self._anchors)]))
         live = read(task, ref)
         if annotations_of(live).get(_ACCOUNT_UID, self.account_uid) != self.account_uid:
@@ -143,7 +147,8 @@ class TargetCluster:
         return self._revoke(older, self._strays)
 
     def revoke_all(self) -> None:
-        self._revoke(self._labelled(SECRET, selector({_ITEM_LABEL: self._account.item})), self._members())
+        members = find_members(self._task, self._account)
+        self._revoke(find_anchors(self._task, self._account, members), members)
 
     def _revoke(self, anchors: dict[Ref, Object], members: Sequence[Ref]) -> bool:
         task = replace(self._task, report=Report())
@@ -155,20 +160,10 @@ class TargetCluster:
         has_removed_member = any(outcome.changed for outcome in task.report.outcomes)
         return has_removed_member or not all(map(is_being_deleted, anchors.values()))
 
-    def _members(self) -> list[Ref]:
-        kinds: Sequence[Resource] = (SERVICE_ACCOUNT, ROLE_BINDING, CLUSTER_ROLE_BINDING)
-        return [
-            ref for found in in_parallel(lambda kind: self._labelled(kind, self._set.label), kinds) for ref in found
-        ]
-
     def _discard(self, anchors: dict[Ref, Object]) -> None:
         changes = [Discard(self._task, ref, live, "", lambda _: _LASTING_KEYS) for ref, live in anchors.items()]
         self._task.report.record(run_all(changes))
         self._task.report.stop_if_failed()
-
-    def _labelled(self, resource: Resource, labels: str) -> dict[Ref, Object]:
-        found = self._task.api.select(resource, None, labels)
-        return {resource.named(each["metadata"]["name"], each["metadata"].get("namespace")): each for each in found}
 
 
 def lasting_token(anchor: Object | None) -> str:
@@ -186,7 +181,7 @@ def _why_no_token(_ref: Ref, anchor: Object | None) -> str | None:
 
 class _Anchor(Edit):
     def __init__(self, task: Task, account: Account, ref: Ref, live: Object | None) -> None:
-        super().__init__(task, ref, live, {_ITEM_LABEL: account.item}, owned=None)
+        super().__init__(task, ref, live, {ITEM_LABEL: account.item}, owned=None)
         self._account = account
 
     def revise(self, draft: Object, _live: Object | None) -> list[str]:
@@ -194,3 +189,6 @@ class _Anchor(Edit):
             draft["type"] = _LASTING_TYPE
             draft["metadata"]["annotations"] = {**annotations_of(draft), _ACCOUNT_NAME: self._account.ref.name}
         return []
+
+    def finish(self, draft: Object, _live: Object | None) -> Object:
+        return with_metadata(draft, labels_of(draft), {**annotations_of(draft), PLACE: place_of(draft)})

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..._input import names
 from ..._manifests.manifest import Manifest
 from ..._manifests.manifest_set import ManifestSet
+from ..._manifests.remove.departure import Departure
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets
 from ..._objects.metadata import annotations_of, dig, is_being_deleted, labels_of
@@ -82,6 +83,11 @@ def _uninstall(params: Params, task: Task, manifest_set: ManifestSet, ref: Ref, 
     account = SERVICE_ACCOUNT.named(ref.name, ref.namespace)
     found = read_all(task, [ref, account, config_map])
     live = found[ref]
+    act = Act.PRUNE if task.is_teardown else Act.DELETE
+    departure = Departure(task, manifest_set, ref, live, _daemon_set(ref, {}), act)
+    if departure.is_settled() and departure.is_spared:
+        task.report.record([Outcome(ref, "kept")])
+        return live
     if live and manifest_set.hash_annotation not in annotations_of(live):
         task.report.warn(
             f"{ref} was not made by this module, so the CAs that it wrote stay trusted; remove them on each node"

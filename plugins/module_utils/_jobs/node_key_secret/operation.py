@@ -11,7 +11,8 @@ from ..._input import addresses
 from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import SECRET, Object
 from ..._objects.stored import Stored
-from ..._secrets.keep import Kept, KeptSecret, keep_each, warn_if_collectable
+from ..._secrets.keep import Kept, KeptSecret, keep_each
+from ..._secrets.owners import SET_DELETE_WITH_OWNER, warn_if_collectable
 from ..._secrets.values import Fields, Generated
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
@@ -66,7 +67,7 @@ def _keep_keys(params: Params, task: Task, nodes: NodeSet) -> None:
         secrets += _scaled_down(task, nodes, recorded)
     kept = keep_each(task, secrets)
     if owned is None:
-        warn_if_collectable(task, kept.values())
+        warn_if_collectable(task, {each.ref: each.live for each in kept.values()}, SET_DELETE_WITH_OWNER)
 
     done = {i: kept[nodes.secret_name(i)] for i in nodes.ordinals if nodes.secret_name(i) in kept}
     contents = {i: each.data[node_key.DATA_KEY] for i, each in done.items() if node_key.DATA_KEY in each.data}

@@ -58,7 +58,7 @@ class Apply(SetChange):
             self._report_missing()
             return None
         if live is None:
-            return self._create(self._declaration.for_creation(ownership.marks(self.manifest_set, None)))
+            return self._create(self._declaration.for_creation(self._own_mark))
         after = self._update(live)
         # The first apply to an object without managedFields shows whose its fields are.
         has_more_to_inherit = (
@@ -159,6 +159,10 @@ class Apply(SetChange):
         return plan.removing(obstacles)
 
     @property
+    def _own_mark(self) -> dict[str, str]:
+        return ownership.marks(self.manifest_set, self._declaration.body, None)
+
+    @property
     def _is_binding(self) -> bool:
         return self.ref.identity[:2] in ((RBAC, "RoleBinding"), (RBAC, "ClusterRoleBinding"))
 
@@ -176,7 +180,7 @@ class Apply(SetChange):
             value_at(plan.body, REPLICAS) is None and value_at(live, REPLICAS) and self._is_autoscaled()
         )
         also_ignored: list[Pointer] = [("spec", "replicas")] if is_scaled_by_others else []
-        replacement = self._declaration.for_replacing(live, also_ignored, ownership.marks(self.manifest_set, None))
+        replacement = self._declaration.for_replacing(live, also_ignored, self._own_mark)
         self.clear_the_way(threat, replacement)
         if owns_its_claims(live) and dig(live, "spec", "selector") != dig(plan.body, "spec", "selector"):
             self._warn("its old pods stay, so that their claims do; delete the pods to let the new ones start")

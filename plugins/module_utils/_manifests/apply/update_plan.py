@@ -37,7 +37,8 @@ class UpdatePlan:
 
     @property
     def desired(self) -> Object:
-        return self.declaration.marked(self.body, self.reassigned, ownership.marks(self.manifest_set, self.overrides))
+        marks = ownership.marks(self.manifest_set, self.live, self.overrides)
+        return self.declaration.marked(self.body, self.reassigned, marks)
 
     def removing(self, obstacles: Sequence[Path]) -> UpdatePlan:
         """Return the plan that also removes these fields, by making them ours alone."""

@@ -25,6 +25,10 @@ from ..manifest_set import PART_OF, ManifestSet
 from ..set_change import SetChange
 
 
+def warn_of_remade(task: Task, ref: Ref) -> None:
+    task.report.warn(f"{ref} stays: it has the set's marks, but another tool has made it again; delete it if it can go")
+
+
 class Departure(SetChange):
     def __init__(
         self, task: Task, manifest_set: ManifestSet, ref: Ref, live: Object | None, manifest: Manifest | None, act: Act
@@ -74,16 +78,14 @@ class Departure(SetChange):
         return self.deletion(self._act, live, body, is_borrowed=not self._is_own(live))
 
     def _is_own(self, live: Object) -> bool:
-        if self._manifest and self._manifest.is_always_own:
-            return True
-        return (
-            not self.manifest_set.patch
-            and ownership.has_applied(self.manifest_set, live)
-            and ownership.is_own(self.manifest_set, live)
-        )
+        if self.manifest_set.patch or not ownership.has_applied(self.manifest_set, live):
+            return False
+        return bool(self._manifest and self._manifest.is_always_own) or ownership.is_own(self.manifest_set, live)
 
     def _withdraw(self, live: Object) -> Object:
         check(self.overwrite(live))
+        if self.manifest_set.own_annotation in annotations_of(live) and not self._is_own(live):
+            warn_of_remade(self.task, self.ref)
         ours = owned_by(live, self.manifest_set.manager)
         if ours is None:
             return self._unmark(live)

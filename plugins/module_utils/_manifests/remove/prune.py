@@ -7,14 +7,15 @@ import hashlib
 from collections.abc import Iterable
 
 from ..._failure import Failure, about
-from ..._objects.metadata import MANAGER, annotations_of, labels_of
+from ..._objects.metadata import MANAGER, annotations_of, controller_of, labels_of
 from ..._objects.resources import CONFIG_MAP, Object, Ref, Resource
 from ..._task.context import Task
 from ..._write.change import Removal, run_or_stop
 from ..._write.edit import Edit
 from ..._write.read import in_parallel, read, select_in
 from ..manifest_set import PART_OF, ManifestSet
-from ..ownership import has_applied
+from ..ownership import has_applied, is_copy
+from .departure import warn_of_remade
 
 _ID = "applyset.kubernetes.io/id"
 _TOOLING = "applyset.kubernetes.io/tooling"
@@ -41,6 +42,7 @@ class ApplySetParent:
         self._set = manifest_set
         self._ref = parent_of(manifest_set.name, task.namespace)
         self._live = read(task, self._ref)
+        self._remade: list[Ref] = []
         self.has_changed = False
         with about(self._ref):
             _check_is_ours(self._ref, self._live)
@@ -53,7 +55,7 @@ class ApplySetParent:
         self._write(members, keeps_listed=True)
 
     def narrow(self, members: Iterable[Ref]) -> None:
-        self._write(members, keeps_listed=False)
+        self._write([*members, *self._remade], keeps_listed=False)
 
     def delete(self) -> None:
         self._task.report.record([Removal(self._task, self._ref, self._live).run()])
@@ -65,17 +67,23 @@ class ApplySetParent:
         kinds = (entry.partition(".") for entry in sorted(_listed(self._live, _KINDS)))
         resources = list(filter(None, (api.discovery.find_in_group(group, kind) for kind, _, group in kinds)))
 
-        def is_member(live: Object) -> bool:
+        def has_our_marks(live: Object) -> bool:
             ids = (labels_of(live).get(label) for label in (PART_OF, manifest_set.second_part_of_label))
-            return manifest_set.applyset_id in ids and has_applied(manifest_set, live)
+            return manifest_set.applyset_id in ids and not is_copy(manifest_set, live)
 
         def find(resource: Resource) -> dict[Ref, Object]:
             with about(f"cannot list {resource.kind} objects in order to prune"):
-                found = filter(is_member, select_in(api, resource, namespaces, manifest_set.label))
+                found = filter(has_our_marks, select_in(api, resource, namespaces, manifest_set.label))
             return {resource.named(each["metadata"]["name"], each["metadata"].get("namespace")): each for each in found}
 
         found = {ref: live for listed in in_parallel(find, resources) for ref, live in listed.items()}
-        return {ref: live for ref, live in found.items() if ref.identity not in known}
+        dropped = {ref: live for ref, live in found.items() if ref.identity not in known}
+        strays = {ref: live for ref, live in dropped.items() if has_applied(manifest_set, live)}
+        # A controller may copy its owner's labels to what it makes.
+        self._remade = [ref for ref, live in dropped.items() if not (ref in strays or controller_of(live))]
+        for ref in self._remade:
+            warn_of_remade(self._task, ref)
+        return strays
 
     def _write(self, members: Iterable[Ref], *, keeps_listed: bool) -> None:
         edit = _ParentEdit(self._task, self._ref, self._live, list(members), keeps_listed=keeps_listed)
