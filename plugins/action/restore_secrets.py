@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Container
 
 from cryptography.fernet import Fernet
 
-from ..module_utils._backup.restore_secrets import OPERATION
+from ..module_utils._backup.origins import History
+from ..module_utils._backup.restore_secrets import OPERATION, names_to_restore
+from ..module_utils._backup.veil import veiled
 from ..module_utils._failure import Failure
 from ..module_utils._task.operation import Params
 from ..plugin_utils._action import Result
@@ -26,13 +29,20 @@ class ActionModule(KeptItemsAction):
             return {"changed": False, "path": str(file.path), "warnings": [warning]}
         if history is None:
             raise Failure(f"the backup {file.path} does not exist")
-        arguments = {**arguments, "_history": json.dumps(history)}
         if not self.step:
-            return super().perform_on_items(arguments)
-
+            return self._restore(arguments, history, names_to_restore(params, history))
         seal = Fernet.generate_key()
-        result = {**super().perform_on_items({**arguments, "_seal": seal.decode()}), "path": str(file.path)}
+        arguments = {**arguments, "_seal": seal.decode()}
+        opened: set[str] = set()
+        while needed := (result := self._restore(arguments, history, opened)).pop("_needs", None):
+            opened.update(needed)
+        result["path"] = str(file.path)
         if sealed := result.pop("_sealed", None):
             # The roles get it from this task's result, which -v prints.
             result["assumed"] = self.vault.encrypt(Fernet(seal).decrypt(sealed), file.password(None)[1]).decode()
         return result
+
+    def _restore(self, arguments: Params, history: History, opened: Container[str]) -> Result:
+        """Run the operation. As an ordinary module, it gets the values of the `opened` Secrets alone."""
+        given = history if self.can_run_here() else veiled(history, but=opened)
+        return super().perform_on_items({**arguments, "_history": json.dumps(given)})

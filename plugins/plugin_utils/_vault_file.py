@@ -7,6 +7,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +27,14 @@ class VaultFile:
         self.path = path.resolve()
         self._vault = vault
         self._opened_with: str | None = None
+        # Decrypting takes time, and a backup reads the file twice.
+        self._decrypted = lru_cache(maxsize=1)(vault.decrypt_and_get_vault_id)
 
     def read(self) -> History | None:
         """Return its content, or None only if there is no file."""
         with self._explained():
             try:
-                content, self._opened_with, _ = self._vault.decrypt_and_get_vault_id(self.path.read_bytes())
+                content, self._opened_with, _ = self._decrypted(self.path.read_bytes())
             except FileNotFoundError:
                 return None
             except AnsibleError:

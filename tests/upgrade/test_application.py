@@ -157,3 +157,57 @@ def test_a_ca_comes_back_from_the_backup_and_its_rotation_goes_on(user, stage):
     assert not run.report["localhost"]["certificates"][0]["pending"]
     assert bundle(kube) == newest
     assert_all_verify(kube)
+
+
+def test_a_ca_from_before_the_releases_rotation_is_not_restored(user):
+    kube, variables = Kube(user.kube.plane, "done"), within(user.variables, "done")
+    before = kube.secret("ca")
+    kube.delete("Secret", "ca")
+    kube.delete("ConfigMap", "ca-bundle")
+    user.playbook("restore", "-eoperatorless_backup_dir=stale", variables=variables, fails=True)
+    assert kube.secret("ca") is None
+    user.playbook("restore", variables=variables)
+    assert kube.secret("ca") == before
+
+
+def test_teardown_leaves_the_hand_made_ca_that_the_release_has_marked(user):
+    kube = Kube(user.kube.plane, "by-hand")
+    before = kube.secret("ca")
+    user.playbook("teardown", "-eoperatorless_teardown_secrets=true", variables=within(user.variables, "by-hand"))
+    assert kube.secrets() == {"ca": before}
+
+
+def test_derived_fields_come_back_with_their_record_and_the_set_gives_back_what_it_borrowed(user):
+    kube, variables = Kube(user.kube.plane, "shop"), within(user.variables, "shop")
+    before, record = kube.secrets(), kube.get("ConfigMap", "app-generated")["data"]
+    kube.delete("Secret", "app")
+    user.playbook("site", AUTO_BACKUP, "-eoperatorless_backup_dir=stale", variables=variables, fails=True)
+    assert "password" not in (kube.secret("app") or {})
+
+    for kind, name in ("Secret", "app"), ("Secret", "copy"), ("ConfigMap", "app-generated"):
+        if kube.get(kind, name):
+            kube.delete(kind, name)
+    user.playbook("site", AUTO_BACKUP, variables=variables)
+    assert kube.secrets() == before
+    assert kube.get("ConfigMap", "app-generated")["data"] == record
+
+    user.playbook("teardown", "-eoperatorless_teardown_secrets=true", variables=variables)
+    assert kube.secrets() == {}
+    assert {each["metadata"]["name"] for each in kube.list("ConfigMap")} == {"kube-root-ca.crt", "theirs"}
+
+
+def test_tokens_rotate_and_are_revoked_and_a_clone_of_their_account_stays(user):
+    kube, variables = Kube(user.kube.plane, "access"), within(user.variables, "access")
+    clone = kube.clone("access-clone", "ServiceAccount", "RoleBinding", "Secret")
+    cloned = {kind: clone.versions(kind) for kind in ("ServiceAccount", "RoleBinding", "Secret")}
+    before = kube.secrets()
+    for item in variables["cluster_access_items"]:
+        item["service_account"].update(rotation=1, cluster_role="edit")
+    user.playbook("site", variables=variables)
+    assert not any(data in kube.secrets().values() for data in before.values() if data)
+    assert [each["roleRef"]["name"] for each in kube.list("RoleBinding")] == ["edit", "edit"]
+
+    user.playbook("teardown", variables=variables)
+    assert kube.secrets() == {}
+    assert kube.list("RoleBinding") == []
+    assert all(versions.items() <= clone.versions(kind).items() for kind, versions in cloned.items())

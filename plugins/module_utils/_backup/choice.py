@@ -67,6 +67,8 @@ class Choice:
         self, history: History, wanted: Iterable[str], here: Origin, *, until: str | None, source: str | None
     ) -> None:
         self._origins, self._here, self._is_told = Origins(history, here), here, bool(source)
+        # Whether the user has named a time or a cluster, and so may mean an earlier value.
+        self.is_narrowed = bool(until or source)
         self._history = {
             name: [each for each in versions if not until or each["saved_at"] <= until]
             for name, versions in history.items()

@@ -39,6 +39,28 @@ def extended(history: History, current: dict[str, Version], now: str) -> History
     return {**history, **additions}
 
 
+def overtaken_versions(earlier: History, history: History, current: dict[str, Version]) -> dict[str, Version]:
+    """Return the new versions of Secrets that another backup has saved since `earlier`. They may be the older ones."""
+    return {name: version for name, version, _ in _news(history, current) if history.get(name) != earlier.get(name)}
+
+
+def with_earlier_versions(
+    earlier: History, history: History, overtaken: dict[str, Version], current: dict[str, Version]
+) -> History:
+    """Put each overtaken version whose data would else be lost before those that have overtaken it."""
+    longer = dict(history)
+    for name, version in overtaken.items():
+        versions, position = history.get(name, []), len(earlier.get(name, ()))
+        is_kept = any(each.get("data") == version["data"] for each in (*versions, current.get(name, {})))
+        if versions[position:] and not is_kept:
+            longer[name] = [
+                *versions[:position],
+                {**version, "saved_at": versions[position]["saved_at"]},
+                *versions[position:],
+            ]
+    return longer
+
+
 def surprises(history: History, current: dict[str, Version], identities: Mapping[str, Sequence[str]]) -> Iterator[str]:
     """Yield a warning for each change that nothing explains. `identities` has the field and noun of each Identity."""
     for name, version, own in _news(history, current):

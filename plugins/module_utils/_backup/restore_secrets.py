@@ -9,10 +9,12 @@ from dataclasses import replace
 from datetime import datetime, timezone
 from typing import NamedTuple
 
+from .._client.errors import RequestFailure
 from .._failure import Failure
 from .._jobs.keeping import Keeping, Readings, backup_name, live_of
-from .._objects.metadata import MANAGER, dig
+from .._objects.metadata import dig
 from .._objects.resources import NAMESPACE, SECRET, Object, Ref
+from .._objects.stored import as_written_by_us
 from .._secrets.snapshot import Groups, Restoration, check_marks, merge_snapshots, write_once_values
 from .._task.context import Task
 from .._task.operation import Operation, Params
@@ -25,7 +27,9 @@ from .choice import Ambiguous, Choice
 from .gaps import find_gaps
 from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items, replaced_secrets
 from .origins import History, Origins, origin_of
+from .outdated import Comparison, Latest
 from .search import read_records, read_secrets
+from .veil import is_veiled
 
 
 class _Wanted(NamedTuple):
@@ -59,6 +63,9 @@ def _fill_gaps(task: Task, keepings: Sequence[Keeping], history: History) -> Non
     saved = [(ref, keeping) for keeping in keepings for ref in keeping.secrets if backup_name(ref) in history]
     found = read_secrets(task, saved)
     gaps = find_gaps(task, keepings, found, history, own)
+    if any(is_veiled(history, backup_name(ref)) for ref in gaps):
+        task.report.values["_needs"] = sorted(map(backup_name, gaps))
+        return
     keepings = [keeping for keeping in keepings if gaps.intersection(keeping.secrets)]
     found = {**found, **read_records(task, keepings)}
     task.report.stop_if_failed()
@@ -67,13 +74,20 @@ def _fill_gaps(task: Task, keepings: Sequence[Keeping], history: History) -> Non
     choice = Choice(own, map(backup_name, wanted), here, until=None, source=None)
     restorations = []
     for ref, each in wanted.items():
+        # Its item may import a value or give it up, and otherwise fails in its turn.
         try:
-            versions = each.keeping.versions_to_restore(choice, ref, found)
+            latest = Comparison(task, ref, each.keeping, each.together, found).without_outdated(choice)
+        except RequestFailure as failure:
+            task.report.fail_object(ref, failure)
+            continue
         except Failure as failure:
-            # Its item may import the value or give it up, and otherwise fails in its turn.
             task.report.warn(f"{ref} was not restored: {failure}")
             continue
-        restorations += [_restoration(task, ref, each, choice, versions, live_of(found[ref]))] if versions else []
+        if latest.later:
+            task.report.warn(f"{ref}: {latest.gap}, which was left out; use a newer backup")
+        if latest.versions:
+            restorations.append(_restoration(task, ref, each, choice, latest.versions, live_of(found[ref])))
+    task.report.stop_if_failed()
     outcomes = _put_back(task, restorations, may_conflict=False)
     _update_records(task, keepings, wanted, _snapshots(restorations, outcomes), found)
 
@@ -83,13 +97,8 @@ def _as_restored(outcomes: Sequence[Outcome]) -> list[Object]:
     objects = []
     for outcome in outcomes:
         if outcome.changed and outcome.after and outcome.ref.resource != NAMESPACE:
-            written: Object = {"f:data": {f"f:{key}": {} for key in outcome.after.get("data") or ()}}
-            metadata = {
-                "managedFields": [{"manager": MANAGER, "operation": "Update", "fieldsV1": written}],
-                **outcome.after["metadata"],
-                "uid": dig(outcome.before, "metadata", "uid"),
-            }
-            objects.append({**outcome.after, "metadata": metadata})
+            after = as_written_by_us(outcome.after, outcome.before)
+            objects.append({**after, "metadata": {**after["metadata"], "uid": dig(outcome.before, "metadata", "uid")}})
     return objects
 
 
@@ -101,6 +110,11 @@ def _last_moment(as_of: str | None) -> str | None:
     except ValueError:
         raise Failure("as_of must be a date or a time, such as 2030-01-31 or 2030-01-31T12:00:00Z") from None
     return f"{moment.astimezone(timezone.utc) if moment.tzinfo else moment:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def names_to_restore(params: Params, history: History) -> set[str]:
+    """Return the Secrets of the backup that `restore` compares with the cluster."""
+    return set(map(backup_name, _wanted([item.keeping for item in kept_items(params)], history)))
 
 
 def _wanted(keepings: Sequence[Keeping], history: History) -> dict[Ref, _Wanted]:
@@ -156,20 +170,28 @@ def _update_records(
 
 def _plan(task: Task, ref: Ref, wanted: _Wanted, choice: Choice, found: Readings) -> Restoration | None:
     """Return what puts one Secret back, or else report why nothing does."""
+    comparison = Comparison(task, ref, wanted.keeping, wanted.together, found)
+    may_go_back = choice.is_narrowed or wanted.keeping.is_pinned(ref)
     try:
-        versions = wanted.keeping.versions_to_restore(choice, ref, found) if ref in found else []
-        live = live_of(found[ref]) if versions else None
+        choose = comparison.newest if may_go_back else comparison.without_outdated
+        latest = choose(choice) if ref in found else Latest([], [])
+        live = live_of(found[ref]) if latest.versions else None
     except Failure as failure:
         if isinstance(failure, Ambiguous) and not wanted.is_declared:
             task.report.warn(f"{ref} was left out: {failure}")
         else:
             task.report.fail_object(ref, failure)
         return None
-    if not versions:
-        if wanted.is_declared:
-            task.report.warn(f"{ref} is not in the backup")
-        return None
-    return _restoration(task, ref, wanted, choice, versions, live)
+    if latest.later and may_go_back:
+        task.report.warn(f"{ref} goes back: {latest.gap}")
+    elif latest.later:
+        task.report.fail(
+            f"{ref}: {latest.gap}, which was left out; use a newer backup. To go back, set "
+            "operatorless_restore_as_of (the module's as_of). To give the value up, run site and do as it says"
+        )
+    elif wanted.is_declared and not latest.versions:
+        task.report.warn(f"{ref} is not in the backup")
+    return _restoration(task, ref, wanted, choice, latest.versions, live) if latest.versions else None
 
 
 def _restoration(

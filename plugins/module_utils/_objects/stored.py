@@ -24,6 +24,8 @@ ADOPTED = f"{DOMAIN}/adopted"
 REWRITTEN = f"{DOMAIN}/rewritten"
 # The Secrets that it has copies from, as NAMESPACE/NAME with commas between them.
 COPIED_FROM = f"{DOMAIN}/copied-from"
+# NAMESPACE/NAME/KEY -> the rotation that each write-once value of those Secrets had when the copy last changed.
+COPIED_ROTATIONS = f"{DOMAIN}/copied-rotations"
 # The module that a Secret is reserved for.
 KEEPER = f"{DOMAIN}/keeper"
 # A Secret that an operator made is taken over without a write, and so without marks. Its key says whose it is.
@@ -69,6 +71,10 @@ class Stored:
         return (self.rotations.keys() & self.data.keys()) - set(self.given_keys)
 
     @property
+    def write_once_rotations(self) -> dict[str, int]:
+        return {key: self.rotations[key] for key in self.write_once_keys}
+
+    @property
     def marked_keys(self) -> set[str]:
         """The keys that a task has named."""
         return {*self.rotations, *self.given_keys}
@@ -94,6 +100,15 @@ def keys_written_by_us(live: Object | None) -> set[str]:
     """Return the data keys of a Secret or a ConfigMap that we were the last to write, other than through a set."""
     entries = (entry for entry in entries_of(live) if entry["manager"] == MANAGER)
     return {step[2:] for entry in entries for step in dig(entry, "fieldsV1", "f:data") or () if step != "."}
+
+
+def as_written_by_us(predicted: Object, before: Object | None) -> Object:
+    """Return check mode's prediction with what the server would record: that we wrote the keys which have changed."""
+    keys = [key for key, value in (predicted.get("data") or {}).items() if value != dig(before, "data", key)]
+    entry = {"manager": MANAGER, "operation": "Update", "apiVersion": predicted["apiVersion"]}
+    written = [{**entry, "fieldsV1": {"f:data": {f"f:{key}": {} for key in keys}}}] if keys else []
+    managers = [*(dig(before, "metadata", "managedFields") or ()), *written]
+    return {**predicted, "metadata": {**predicted["metadata"], "managedFields": managers}}
 
 
 def with_adopted(secret: Object, keys: Iterable[str]) -> Object:

@@ -20,7 +20,9 @@ class SecretEdit(Edit):
 
     def finish(self, draft: Object, live: Object | None) -> Object:
         stored, written = Stored(live), Stored(draft)
-        staying = {key for key in stored.foreign_keys if written.data.get(key) == stored.data[key]}
+        # Nor did we make a value that the task used to supply, and that now counts as generated.
+        theirs = stored.foreign_keys | written.write_once_keys.intersection(stored.given_keys)
+        staying = {key for key in theirs if written.data.get(key) == stored.data[key]}
         return with_adopted(draft, staying & written.marked_keys)
 
     def prepare(self, live: Object, draft: Object) -> None:

@@ -53,6 +53,14 @@ def merge_snapshots(snapshots: Sequence[Object], together: Groups = ()) -> Objec
     return merged
 
 
+def without_values(snapshot: Object, keys: Collection[str], together: Groups) -> Object:
+    """Return it without these values, those that are one with them, and the literal ones, which may be made of them."""
+    if not keys:
+        return snapshot
+    gone = {*keys, *(key for group in (_TLS_PAIR, *together) if set(keys).intersection(group) for key in group)}
+    return {**snapshot, "data": {key: value for key, value in write_once_values(snapshot).items() if key not in gone}}
+
+
 def write_once_values(snapshot: Object) -> dict[str, str]:
     """Return the data without its literal values, which belong to the task."""
     literal = stored_in(snapshot).given_keys

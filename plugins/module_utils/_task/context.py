@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from threading import Lock
+from typing import Any, TypeVar, cast
 
 from .._client.api import Api
 from .._client.connection import resolve
@@ -17,6 +18,7 @@ from .report import Outcome, Report
 
 # A change as a role's report has it: the name of the `object`, the `action`, and the paths of the `fields`.
 Foreseen = Mapping[str, Any]
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Seen:
     exists: bool = True
     keeper: str = ""
     unknown_keys: Collection[str] = ()
+    # Of its write-once values.
+    rotations: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,16 @@ class Session:
     foreseen: dict[str, list[Foreseen]] = field(default_factory=dict)
     # The Secrets that other entries may copy from.
     seen: dict[Ref, Seen] = field(default_factory=dict)
+
+    _answers: dict[str, Any] = field(default_factory=dict, repr=False)
+    _asking: Lock = field(default_factory=Lock, repr=False)
+
+    def once(self, question: str, ask: Callable[[], Answer]) -> Answer:
+        """Return the answer that all entries share. The first to need it asks."""
+        with self._asking:
+            if question not in self._answers:
+                self._answers[question] = ask()
+            return cast("Answer", self._answers[question])
 
     def foresee(self, changes: Iterable[Foreseen]) -> None:
         for change in changes:

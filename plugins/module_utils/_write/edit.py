@@ -30,6 +30,7 @@ from .._objects.stored import (
     KEEPER,
     REWRITTEN,
     ROTATIONS,
+    as_written_by_us,
     json_annotation,
     read_json_annotation,
 )
@@ -102,7 +103,7 @@ class Edit(Change):
             return self.api.patch(self.ref, live, merge_patch(content_of(live), draft), MANAGER, dry_run=dry_run)
 
         def predict() -> Object:
-            return {**draft, "metadata": {**(live or draft)["metadata"], **draft["metadata"]}}
+            return as_written_by_us({**draft, "metadata": {**(live or draft)["metadata"], **draft["metadata"]}}, live)
 
         after = self.write(send, predict)
         self.changed |= live is None or self.task.check_mode or content_of(after) != content_of(live)

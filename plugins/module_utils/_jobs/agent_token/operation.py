@@ -60,9 +60,17 @@ def _secure(params: Params, task: Task) -> None:
     labels = names.fitting_labels(
         {"app": "scylla", "app.kubernetes.io/name": "scylla", "scylla/cluster": params["name"]}
     )
-    secret = KeptSecret(
-        name, lambda stored: _fields(task, stored, configured, rotation), labels=labels, owned=True, keeper=_KEEPER
-    )
+
+    def fields(stored: Stored) -> Fields:
+        config = _config_of(params)
+        if not (configured and config):
+            return _generated_fields(task, name, stored, rotation)
+        # Read again after the Secret was, so that a slow run cannot put an older token in the place of a newer one.
+        is_news = stored.live is not None and not _has_token(stored, configured)
+        token = (is_news and _configured_token(task, config)) or configured
+        return {TOKEN_KEY: _configured_field(stored, token, rotation)}
+
+    secret = KeptSecret(name, fields, labels=labels, owned=True, keeper=_KEEPER)
     try:
         kept = keep(task, secret)
         if not params["owner"]:
@@ -102,11 +110,11 @@ def _configured_token(task: Task, ref: Ref) -> str:
         return check_usable(_token_in(secret_data(live), CONFIG_KEY))
 
 
-def _fields(task: Task, stored: Stored, configured: str, rotation: int) -> Fields:
-    if configured:
-        return {TOKEN_KEY: _configured_field(stored, configured, rotation)}
+def _generated_fields(task: Task, name: str, stored: Stored, rotation: int) -> Fields:
     with about("it was left as it is, for you to correct or delete"):
         has_token = stored.live is not None and bool(_token_in(stored.data, TOKEN_KEY))
+    if TOKEN_KEY in stored.rotations and not has_token:
+        task.report.warn(f"{SECRET.named(name, task.namespace)}: its token was lost, so it has a new one")
     # Nothing says whether the number has risen since this token was configured, so it counts as not having risen.
     adopts = has_token and TOKEN_KEY in stored.given_keys and not stored.rotations.get(TOKEN_KEY)
     if adopts and rotation:
@@ -114,12 +122,15 @@ def _fields(task: Task, stored: Stored, configured: str, rotation: int) -> Field
     return {TOKEN_KEY: Generated(lambda: token_file(generate_token()), rotation, lambda _: has_token, adopts)}
 
 
-def _configured_field(stored: Stored, token: str, rotation: int) -> Given:
+def _has_token(stored: Stored, token: str) -> bool:
     try:
-        is_there = _token_in(stored.data, TOKEN_KEY) == token
+        return _token_in(stored.data, TOKEN_KEY) == token
     except Failure:
-        is_there = False
-    if not is_there:
+        return False
+
+
+def _configured_field(stored: Stored, token: str, rotation: int) -> Given:
+    if not _has_token(stored, token):
         return Given(token_file(token), overrides=True, rotation=rotation)
     # A number that is on record follows the task's. A first one is not worth a write to a Secret that is right.
     return Given(stored.data[TOKEN_KEY], overrides=True, rotation=rotation if stored.rotations.get(TOKEN_KEY) else 0)

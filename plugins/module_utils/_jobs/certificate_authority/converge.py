@@ -6,18 +6,20 @@ from dataclasses import replace
 from datetime import timedelta
 
 from ..._input import times
+from ..._input.wording import listed
 from ..._objects.metadata import MANAGED_BY, MANAGER
 from ..._objects.resources import Object, Ref
+from ..._secrets.latest import STAGES
 from ..._task.context import Task
 from ..._write.namespace import ensure_namespace
 from ..._write.read import read_each
 from .consumers import read_restarted, roll_restarted, spread
 from .copies import find_copies, stale_copies
-from .gate import Gate, listed
+from .gate import Gate
 from .listing import Listing
 from .outputs import converge_outputs
 from .results import report_results
-from .settings import STAGES, Settings
+from .settings import Settings
 from .state import State
 from .store import Store
 

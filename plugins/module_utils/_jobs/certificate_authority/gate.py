@@ -16,8 +16,6 @@ from ..._wait.wait import wait_until_gone, wait_until_ready
 from .listing import Listing
 from .settings import Settings
 
-_MOST_NAMES = 10
-
 
 class Gate:
     def __init__(
@@ -78,13 +76,6 @@ class Gate:
         if kind == "ReplicaSet":
             kind, name = "Deployment", name.removesuffix(f"-{labels_of(pod).get('pod-template-hash')}")
         return self._workloads.get((kind, ref.namespace, name))
-
-
-def listed(refs: Iterable[Ref]) -> str:
-    names = list(map(str, refs))
-    return ", ".join(names[:_MOST_NAMES]) + (
-        f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    )
 
 
 def _may_have_read_its_files(pod: Object) -> bool:

@@ -19,6 +19,8 @@ with required("cryptography"):
 
 # For clocks that are behind.
 BACKDATING = timedelta(minutes=10)
+# Between reading the clock for a certificate's end and for its start.
+_CLOCK_TICKS = timedelta(seconds=5)
 # Others backdate differently, which is no reason to replace a certificate of theirs that is right.
 _LEEWAY = timedelta(hours=12)
 _KEY_USAGES = (
@@ -45,6 +47,16 @@ def new_authority(common_name: str, days: int, algorithm: str) -> Pair:
     ]
     builder = _builder(subject, key, times.now() + timedelta(days=days), extensions).issuer_name(subject)
     return Pair(pem.as_pem([_signed(builder, key)]).encode(), as_pkcs8(key))
+
+
+def seems_generated(authority: x509.Certificate) -> bool:
+    """Say whether it lasts as our CAs do: for whole days, and the backdating."""
+    life = authority.not_valid_after_utc - authority.not_valid_before_utc
+    return (life - BACKDATING + _CLOCK_TICKS) % timedelta(days=1) <= 2 * _CLOCK_TICKS
+
+
+def made_at(authority: x509.Certificate) -> datetime:
+    return authority.not_valid_before_utc + (BACKDATING if seems_generated(authority) else timedelta())
 
 
 def check_subject(request: Request, signer: Signer) -> None:

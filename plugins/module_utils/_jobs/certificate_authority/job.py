@@ -11,13 +11,13 @@ from ..credential import Credential
 from ..job import Entry, Job
 from ..keeping import Keeping
 from .operation import OPERATION, check
-from .settings import fingerprint_in, secret_of, settings_of
+from .settings import settings_of
 
 
 def _keeps(item: Params) -> Keeping:
     from .kept_authority import KeptAuthority
 
-    return Keeping([]) if item["external"] else KeptAuthority(secret_of(item), fingerprint_in(item))
+    return Keeping([]) if item["external"] else KeptAuthority(item)
 
 
 def _renews(item: Params) -> list[Ref]:

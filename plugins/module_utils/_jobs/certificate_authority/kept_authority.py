@@ -4,19 +4,26 @@ from __future__ import annotations
 
 from ..._failure import Failure
 from ..._input import pem
+from ..._objects.metadata import MANAGED_BY, MANAGER
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.authority import CURRENT, SLOTS
+from ..._secrets.latest import Trace
+from ..._task.context import Task
+from ..._task.operation import Params
+from ..._write.read import read_each
 from ..credential import Credential
-from ..keeping import Backup, Keeping, Readings, backup_name, live_of
+from ..keeping import Backup, Keeping, Readings, backup_name, is_forbidden, live_of
 from .issuing import BACKDATING
+from .settings import fingerprint_in, secret_of, settings_of
 from .signer import fingerprint_of
 from .state import DATA_KEYS, State
+from .traces import later_traces
 
 
 class KeptAuthority(Keeping):
-    def __init__(self, ref: Ref, pin: str | None) -> None:
-        self._pin = pin
+    def __init__(self, item: Params) -> None:
+        ref, self._item, self._pin = secret_of(item), item, fingerprint_in(item)
         pair = (CURRENT.certificate, CURRENT.key)
         super().__init__([ref], [DATA_KEYS], generated_keys=pair, declared_keys=pair, check=_check)
 
@@ -28,6 +35,19 @@ class KeptAuthority(Keeping):
         keys = {live["data"].get(slot.key) for slot in SLOTS} - {None}
         # Another stage of the same rotation is no conflict, and nothing is missing from it.
         return [{**newest[0], "data": live["data"]}] if keys.intersection(newest[0]["data"].values()) else newest
+
+    def later_than(self, task: Task, _ref: Ref, saved: Stored, _found: Readings, /) -> list[Trace]:
+        """What these credentials may not read is left to `site`, which compares again before it uses the CA."""
+        if not _is_whole(saved):
+            return []
+        try:
+            settings = settings_of(self._item)
+        except Failure:
+            # A mistake in a certificate must not hold up a restore.
+            settings = settings_of({**self._item, "certificates": []})
+        outputs = read_each(task.api, settings.outputs, f"{MANAGED_BY}={MANAGER}")
+        readable = {ref: live_of(reading) for ref, reading in outputs.items() if not is_forbidden(reading)}
+        return later_traces(settings, State.of(saved), readable)
 
     def is_pinned(self, _ref: Ref, /) -> bool:
         return self._pin is not None

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..._secrets.latest import STAGES
 from ..._secrets.private_keys import ALGORITHMS
 from ..._task.context import Task
 from ..._task.operation import Operation, Options, Params
 from .. import options
 from ..job import Footprint
-from .settings import STAGES, settings_of
+from .settings import settings_of
 
 
 def check(params: Params) -> Footprint:

@@ -20,12 +20,11 @@ from ..._write.change import run_all
 from ..._write.edit import Edit
 from ..._write.read import Reading
 from .issuing import Pair, is_fit, issue, new_authority
-from .settings import CA_LABEL, KEEPER, SIGNING_ROTATION, Request, Settings
+from .settings import BUNDLE_KEY, CA_LABEL, KEEPER, SIGNING_ROTATION, Request, Settings
 from .signer import has_issued
 from .state import State
 from .store import QUICK_ALGORITHM, TLS_TYPE, Store
 
-BUNDLE_KEY = "ca.crt"
 CERTIFICATE_KEYS = ("tls.crt", "tls.key", BUNDLE_KEY)
 
 _StateFor = Callable[["Object | None"], State]
@@ -75,14 +74,24 @@ class _Certificate:
         self._settings = settings
         self._request = request
         self._state_for = state_for
+        self._marks: dict[str, str] = {}
 
     @property
     def secret(self) -> KeptSecret:
         ref, labels = self._request.ref, self._settings.label
-        return KeptSecret(ref.name, self._fields, TLS_TYPE, labels=labels, keeper=KEEPER, namespace=ref.namespace or "")
+        return KeptSecret(
+            ref.name,
+            self._fields,
+            TLS_TYPE,
+            labels=labels,
+            annotations_when_generated=self._marks,
+            keeper=KEEPER,
+            namespace=ref.namespace or "",
+        )
 
     def _fields(self, stored: Stored) -> Fields:
         state = self._state_for(stored.live)
+        self._marks[SIGNING_ROTATION] = str(state.signing_rotation)
         pair, is_foreign = Pair(stored.data.get("tls.crt", b""), stored.data.get("tls.key", b"")), False
         if not is_fit(pair, self._request, state.signer):
             is_foreign = any(pair) and not _is_issued_by(state, pair.certificate)

@@ -14,8 +14,8 @@ from ..._task.context import Task
 from ..._write.change import Removal, run_all
 from ..._write.guards import Threat
 from ..._write.read import read, read_all
-from .outputs import BUNDLE_KEY, CERTIFICATE_KEYS
-from .settings import KEEPER, Settings
+from .outputs import CERTIFICATE_KEYS
+from .settings import BUNDLE_KEY, KEEPER, Settings
 from .state import DATA_KEYS
 from .store import Store
 

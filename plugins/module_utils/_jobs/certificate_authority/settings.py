@@ -18,10 +18,10 @@ from ..._secrets.restart import workload_refs
 from ..._task.operation import Params
 
 KEEPER = "certificate_authority"
-STAGES = ("trust", "sign", "retire")
+BUNDLE_KEY = "ca.crt"
 # On certificates and bundles.
 CA_LABEL = f"{DOMAIN}/ca"
-# On bundles: the rotation of the CA that signs. It only shows that a CA's Secret has gone back, and adds no trust.
+# On both: the rotation of the CA that signs. It only shows that a CA's Secret has gone back, and adds no trust.
 SIGNING_ROTATION = f"{DOMAIN}/signing-rotation"
 
 Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]

@@ -6,15 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ..._failure import about
-from ..._input import times
+from ..._input import pem, times
 from ..._objects.metadata import DOMAIN, annotations_of
 from ..._objects.stored import GENERATED_AT, ROTATIONS, Stored, json_annotation
 from ..._secrets.authority import CURRENT, NEXT, PREVIOUS, SLOTS, Slot, trust_bundle
 from .issuing import Pair
 from .signer import Signer
+
+if TYPE_CHECKING:
+    from cryptography import x509
 
 STAGE = f"{DOMAIN}/stage"
 # When the stage had reached every object, which is when `settle` starts to count.
@@ -85,6 +88,9 @@ class State:
     @property
     def signing_rotation(self) -> int:
         return self.rotations.get(CURRENT.key, 0)
+
+    def trusts(self, authority: x509.Certificate) -> bool:
+        return pem.as_pem([authority]) in self.bundle
 
     def has(self, slot: Slot) -> bool:
         return slot.certificate in self.data or slot.key in self.data

@@ -9,19 +9,22 @@ from functools import cached_property
 from ..._failure import Failure, about
 from ..._input import times
 from ..._input.text import to_base64
+from ..._input.wording import listed
 from ..._objects.metadata import annotations_of, secret_data
-from ..._objects.resources import Object, Ref
+from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._secrets.authority import CURRENT, NEXT
+from ..._secrets.latest import what_they_show
 from ..._secrets.secret_edit import SecretEdit
 from ..._task.context import Task
 from ..._write.change import run_or_stop
 from ..._write.guards import Act, Threat
 from ..._write.read import Reading, is_future_input
 from .issuing import BACKDATING, Pair, check_subject, new_authority
-from .settings import KEEPER, SIGNING_ROTATION, Settings
+from .settings import KEEPER, Settings
 from .state import DATA_KEYS, MARKS, State
+from .traces import later_traces
 
 TLS_TYPE = "kubernetes.io/tls"
 # Check mode throws its keys away, so it takes the quickest kind.
@@ -82,6 +85,8 @@ class Store:
     def _begun(self, live: Object | None) -> State:
         settings, state = self._settings, State.of(Stored(live))
         if settings.is_external:
+            if annotations_of(live).get(KEEPER_ANNOTATION) == KEEPER:
+                self._check_not_outdated(self._checked(state))
             return self._usable(self._checked(state) if live else self._assumed_external())
         self._check_is_free(live, has_authority=bool(state.data))
         if not state.data:
@@ -115,30 +120,27 @@ class Store:
             raise Failure("another module keeps it; set external: true, or to move it to this one, take_over")
 
     def _check_not_lost(self) -> None:
-        traces = ["fingerprint"] if self._settings.fingerprint else []
-        for ref in self._settings.bundles:
-            live = self._outputs[ref]
+        """A certificate counts only where there never was a bundle, since deleting those gives a CA up."""
+        settings = self._settings
+        with_bundle = {ref.namespace for ref in settings.bundles}
+        signs = ["fingerprint"] if settings.fingerprint else []
+        for ref, live in self._outputs.items():
+            if ref.resource == SECRET and ref.namespace in with_bundle:
+                continue
             if isinstance(live, Failure):
                 raise Failure(f"it is missing, and {ref} cannot tell whether it is lost: {live}")
-            traces += [str(ref)] if self._settings.has_made(live) else []
-        if traces:
-            raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {', '.join(traces)}")
-        if self._made_outputs():
+            signs += [str(ref)] if settings.has_made(live) else []
+        if signs:
+            raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(signs)}")
+        if any(isinstance(live, dict) and settings.has_made(live) for live in self._outputs.values()):
             self._task.report.warn(f"{self._ref} was gone with its bundles, so a new CA issues its certificates again")
 
     def _check_not_outdated(self, state: State) -> None:
-        numbers = {ref: annotations_of(live).get(SIGNING_ROTATION, "") for ref, live in self._made_outputs().items()}
-        if ahead := [
-            str(ref) for ref, text in numbers.items() if text.isdecimal() and int(text) > state.signing_rotation
-        ]:
+        if later := later_traces(self._settings, state, self._outputs):
             raise Failure(
-                "a rotation has replaced this CA, so it must come from an old backup; delete it, and restore a newer "
-                f"one. To go back to it, which breaks connections, remove {', '.join(ahead)}"
+                f"it is older than {what_they_show(later)}, so it must come from an old backup; delete it, and restore "
+                "a newer one. To go back to it, which breaks connections, remove those objects"
             )
-
-    def _made_outputs(self) -> dict[Ref, Object | None]:
-        readable = ((ref, live) for ref, live in self._outputs.items() if not isinstance(live, Failure))
-        return {ref: live for ref, live in readable if self._settings.has_made(live)}
 
     def _checked(self, state: State) -> State:
         try:

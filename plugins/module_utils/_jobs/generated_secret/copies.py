@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ..._failure import Failure, about
-from ..._objects.metadata import annotations_of, secret_data
+from ..._objects.metadata import annotations_of
 from ..._objects.resources import Ref
-from ..._objects.stored import KEEPER, KEEPERS_KEYS
+from ..._objects.stored import COPIED_ROTATIONS, KEEPER, KEEPERS_KEYS, Stored, json_annotation
 from ..._secrets.authority import is_authority_key
 from ..._task.context import Seen, Task
 from ..._task.report import NOT_YET_KNOWN
 from ..._write.read import is_future_input
-from .fields import Source
+from .fields import Field, Source
 
 # By the module that keeps them. Two nodes with one key would lock each other out.
 _NEVER_COPIED = {"node_key_secret": "a node key"}
@@ -39,6 +41,17 @@ def copied_value(task: Task, source: Source, present: bytes | None) -> tuple[byt
     return (NOT_YET_KNOWN.encode(), False) if present is None else (present, True)
 
 
+def copied_rotations(task: Task, fields: Iterable[Field]) -> dict[str, str]:
+    """Return the annotation by which a copy shows how far its sources had come, even when they are lost."""
+    sources = {field.source.secret for field in fields if field.source}
+    rotations = {
+        f"{ref.namespace}/{ref.name}/{key}": rotation
+        for ref in sources
+        for key, rotation in task.session.seen[ref].rotations.items()
+    }
+    return {COPIED_ROTATIONS: json_annotation(rotations)} if rotations else {}
+
+
 def _would_change(task: Task, source: Source) -> bool:
     """Say whether check mode has said that an earlier role would give the source a value which it cannot know."""
     is_restored = source.secret in task.api.assumed
@@ -50,6 +63,7 @@ def _would_change(task: Task, source: Source) -> bool:
 
 def _read(task: Task, ref: Ref) -> Seen:
     live = task.api.get(ref)
-    seen = Seen(secret_data(live), exists=live is not None, keeper=annotations_of(live).get(KEEPER, ""))
+    stored, keeper = Stored(live), annotations_of(live).get(KEEPER, "")
+    seen = Seen(stored.data, exists=live is not None, keeper=keeper, rotations=stored.write_once_rotations)
     task.session.seen[ref] = seen
     return seen

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from ..._objects.metadata import dig
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
+from ..._secrets.latest import Trace, generations_of, later_than
 from ..._task.context import Task
 from ..._task.operation import Params
 from ..job import Job
 from ..keeping import Backup, Keeping, Readings, backup_name, live_of
 from .operation import OPERATION, check, secret_of
 from .record import extend_record, record_of, rotations_in
+from .traces import copy_traces, listed_record, record_traces
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,25 @@ class _Fields(Keeping):
             {**each, "data": {key: last.get(key, value) for key, value in each["data"].items()}} for each in versions
         ]
 
+    def later_than(self, task: Task, ref: Ref, saved: Stored, found: Readings, /) -> list[Trace]:
+        record = live_of(found[record_of(ref)]) if self.records else listed_record(task, ref)
+        elsewhere = later_than(generations_of(saved), [*record_traces(ref, record), *copy_traces(task, ref, ())])
+        return [*super().later_than(task, ref, saved, found), *elsewhere]
+
     def after_restore(self, task: Task, restored: Mapping[Ref, Object], found: Readings, /) -> None:
+        """The record follows what was put back, which goes back only where the user has named a time or a cluster."""
         for secret, snapshot in restored.items() if self.records else ():
             saved = Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
             entries = {key: saved.rotations.get(key, 0) for key in self.generated_keys or () if saved.data.get(key)}
-            record = live_of(found[record_of(secret)])
-            if entries.keys() - rotations_in(record).keys():
-                extend_record(task, record_of(secret), record, entries, owned=False)
+            record, live = live_of(found[record_of(secret)]), live_of(found[secret])
+            recorded = rotations_in(record)
+            news = {
+                key: rotation
+                for key, rotation in entries.items()
+                if key not in recorded or (rotation != recorded[key] and not dig(live, "data", key))
+            }
+            if news:
+                extend_record(task, record_of(secret), record, news, owned=False, may_go_back=True)
 
 
 def _keeps(item: Params) -> Keeping:

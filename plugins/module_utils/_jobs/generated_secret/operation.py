@@ -20,7 +20,8 @@ from ..._task.report import NOT_YET_KNOWN
 from .. import options
 from ..job import Footprint
 from .fields import Field, parse_fields
-from .record import Record, delete_record, record_of
+from .losses import Losses
+from .record import delete_record, record_of
 from .values import Values
 
 
@@ -57,15 +58,23 @@ def run(params: Params, task: Task) -> None:
 def _keep(params: Params, task: Task, ref: Ref, declared: Mapping[str, Field]) -> Kept:
     """Converge the Secret and its record. In check mode, the data lacks all that only the real run can make."""
     owned = options.ownership(params)
-    record = Record(task, ref, declared) if params["on_lost"] == "fail" else None
-    values = Values(task, declared, record.check_losses if record else lambda _stored: None)
-    kept = keep(task, KeptSecret(ref.name, values.fields, params["type"], owned=owned, copied_from=_sources(declared)))
+    losses = Losses(task, ref, declared, must_fail=params["on_lost"] == "fail")
+    values = Values(task, declared, losses.check)
+    secret = KeptSecret(
+        ref.name,
+        values.fields,
+        params["type"],
+        annotations_when_generated=values.marks,
+        owned=owned,
+        copied_from=_sources(declared),
+    )
+    kept = keep(task, secret)
     unknown = values.unknown_keys if task.check_mode else set()
-    task.session.seen[ref] = Seen({**kept.data, **{key: values.data[key] for key in unknown}}, unknown_keys=unknown)
+    data = {**kept.data, **{key: values.data[key] for key in unknown}}
+    task.session.seen[ref] = Seen(data, unknown_keys=unknown, rotations=Stored(kept.live).write_once_rotations)
     if owned is None:
         warn_if_collectable(task, {ref: kept.live}, SET_DELETE_WITH_OWNER)
-    if record:
-        record.update(Stored(kept.live).rotations, owned=bool(owned))
+    losses.conclude(Stored(kept.live), kept.generated, owned=bool(owned))
     return replace(kept, data={key: value for key, value in kept.data.items() if key not in unknown})
 
 

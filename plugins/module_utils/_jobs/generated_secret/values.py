@@ -10,7 +10,7 @@ from ..._secrets.private_keys import public_key
 from ..._secrets.values import Fields, Generated, Given, may_replace
 from ..._task.context import Task
 from ..._task.report import NOT_YET_KNOWN
-from .copies import copied_value
+from .copies import copied_rotations, copied_value
 from .fields import Field
 from .htpasswd import htpasswd_line
 
@@ -29,6 +29,8 @@ class Values:
         self._lines: dict[tuple[str, bytes], bytes] = {}
         self._fields: dict[str, Generated | Given] = {}
         self.data: dict[str, bytes] = {}
+        # The annotations that go with new data.
+        self.marks: dict[str, str] = {}
         # The values that another run would make differently.
         self.unknown_keys: set[str] = set()
 
@@ -38,6 +40,7 @@ class Values:
         for key, field in self._declared.items():
             with about(f"fields.{key}"):
                 self._work_out(stored, key, field)
+        self.marks.update(copied_rotations(self._task, self._declared.values()))
         return self._fields
 
     def _work_out(self, stored: Stored, key: str, field: Field) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..._failure import Failure
 from ..._input import addresses
 from ..._objects.resources import NAMESPACE, Ref
+from ..._objects.stored import Stored
 from ..._task.context import Task
 from ..._task.operation import Params
 from ..._task.report import Outcome
@@ -16,7 +17,7 @@ from ..._write.read import is_future_input, read
 from .. import options
 from . import control_plane
 from .certificate_source import Certificate, CertificateSource
-from .formats import FORMATS, Access
+from .formats import FORMATS, Access, Layout, stored_login
 from .storing import store
 
 
@@ -31,22 +32,26 @@ def provide(params: Params, task: Task, ref: Ref) -> None:
     ensure_namespace(task)
     certificate = source.wait(task.api, 0 if task.check_mode else params["cert_timeout"])
     may_be_pending = params["on_missing_cert"] == "pending"
-    if certificate:
-        _report_validity(task, source, certificate, params["expiry_warning_days"])
-        material = certificate.authority, certificate.chain, certificate.key
-    elif _is_assumed(task, source, may_be_pending=may_be_pending):
-        material = "", "", ""
-    else:
+    if not (certificate or _is_assumed(task, source, may_be_pending=may_be_pending)):
         _report_pending(task, ref, source, must_fail=not may_be_pending)
         return
-    layout = FORMATS[params["format"]](Access(params["name"], params["organization"], server, *material))
+
+    def layout_for(stored: Stored) -> Layout:
+        nonlocal certificate
+        # Read again after the Secret was, so that a slow run cannot put an older one in the place of a newer.
+        if certificate and stored.live and stored_login(stored.data).certificate != certificate.chain:
+            certificate = source.wait(task.api, 0) or certificate
+        material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
+        return FORMATS[params["format"]](Access(params["name"], params["organization"], server, *material))
+
     live = read(task, ref)
-    if control_plane.is_adopted(live) and not control_plane.may_replace(
-        task, live, certificate and certificate.not_after
-    ):
+    not_after = certificate.not_after if certificate else None
+    if control_plane.is_adopted(live) and not control_plane.may_replace(task, live, not_after):
         control_plane.leave(task, ref, live, "unchanged")
-    elif kept := store(task, ref, live, lambda _stored: layout, {}):
-        options.reveal(params, task, layout.data, kept.data if certificate else {})
+    elif kept := store(task, ref, live, layout_for, {}):
+        options.reveal(params, task, layout_for(Stored(None)).data, kept.data if certificate else {})
+    if certificate:
+        _report_validity(task, source, certificate, params["expiry_warning_days"])
 
 
 def settings_of(params: Params, ref: Ref) -> Settings:

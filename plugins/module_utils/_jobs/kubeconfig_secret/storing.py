@@ -19,7 +19,7 @@ def store(
     task: Task, ref: Ref, live: Object | None, layout_for: Callable[[Stored], Layout], marks: Mapping[str, str]
 ) -> Kept | None:
     """`layout_for` is asked again after each lost race. `marks` go with new data. None if it has failed."""
-    layout = layout_for(Stored(live))
+    layout = layout_for(Stored(None))
     secret = KeptSecret(
         ref.name,
         lambda stored: _fields(stored, layout_for(stored)),

@@ -84,6 +84,9 @@ def _record_ids(
     recorded = nodes.recorded(record)
     entries = {nodes.secret_name(ordinal): node_id or NOT_YET_KNOWN for ordinal, node_id in ids.items()}
     superseded = {kept.ref.name: _given_up(task, kept, recorded.get(ordinal)) for ordinal, kept in done.items()}
+    for ordinal, kept in done.items():
+        if kept.generated and recorded.get(ordinal) not in (None, ids[ordinal]):
+            task.report.warn(f"{kept.ref}: the key of node ID {recorded[ordinal]} was lost, so it has a new one")
     extend_record(task, nodes.record, record, entries, superseded)
 
 

@@ -1,0 +1,72 @@
+"""Keeps a restore from putting back a value of which the cluster shows a later one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._jobs.keeping import Backup, Keeping, Readings, live_of
+from .._objects.metadata import dig
+from .._objects.resources import Object, Ref
+from .._secrets.latest import Trace, what_they_show
+from .._secrets.snapshot import Groups, merge_snapshots, stored_in, without_values, write_once_values
+from .._task.context import Task
+
+
+class Latest(NamedTuple):
+    """The versions to restore from, and the traces of the values that are later than any of them."""
+
+    versions: Sequence[Object]
+    later: Sequence[Trace]
+
+    @property
+    def gap(self) -> str:
+        keys = ", ".join(sorted({trace.key for trace in self.later}))
+        return f"the backup is older than {what_they_show(self.later)}, for {keys}"
+
+
+class Comparison(NamedTuple):
+    """Compares one Secret's versions with the cluster."""
+
+    task: Task
+    ref: Ref
+    keeping: Keeping
+    together: Groups
+    found: Readings
+
+    def newest(self, backup: Backup) -> Latest:
+        """Return the versions that the item chooses, whether or not the cluster shows later ones."""
+        versions = self.keeping.versions_to_restore(backup, self.ref, self.found)
+        return Latest(versions, self._later_than(merge_snapshots(versions, self.together)) if versions else [])
+
+    def without_outdated(self, backup: Backup) -> Latest:
+        """Return the versions without their outdated values. An earlier save may have a later value."""
+        newest = self.newest(backup)
+        if not newest.later:
+            return newest
+        versions = self.keeping.versions_to_restore(_Sifted(backup, self), self.ref, self.found)
+        available = {key for version in versions for key in write_once_values(version)}
+        return Latest(versions, [trace for trace in newest.later if trace.key not in available])
+
+    def sifted(self, versions: Sequence[Object]) -> list[Object]:
+        rests = (
+            without_values(each, [trace.key for trace in self._later_than(each)], self.together) for each in versions
+        )
+        return [rest for rest in rests if write_once_values(rest)]
+
+    def _later_than(self, snapshot: Object) -> list[Trace]:
+        live = live_of(self.found[self.ref])
+        missing = {key for key in write_once_values(snapshot) if not dig(live, "data", key)}
+        traces = self.keeping.later_than(self.task, self.ref, stored_in(snapshot), self.found) if missing else ()
+        return [trace for trace in traces if trace.key in missing]
+
+
+class _Sifted(NamedTuple):
+    backup: Backup
+    comparison: Comparison
+
+    def versions(self, name: str) -> list[Object]:
+        return self.comparison.sifted(self.backup.versions(name))
+
+    def versions_of_any_cluster(self, name: str) -> list[Object]:
+        return self.comparison.sifted(self.backup.versions_of_any_cluster(name))

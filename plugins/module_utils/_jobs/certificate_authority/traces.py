@@ -1,0 +1,64 @@
+"""What a CA's bundles and certificates show of how far it has come. It can stop a run, and never adds trust."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ..._failure import Failure
+from ..._input import pem
+from ..._objects.metadata import annotations_of, dig, secret_data
+from ..._objects.resources import SECRET, Object, Ref
+from ..._objects.stored import keys_written_by_us
+from ..._secrets.authority import CURRENT, NEXT
+from ..._secrets.latest import Generation, Trace, later_than
+from ..._write.read import Reading
+from .issuing import made_at, seems_generated
+from .settings import BUNDLE_KEY, SIGNING_ROTATION, Settings
+from .signer import has_issued
+from .state import State
+
+if TYPE_CHECKING:
+    from cryptography import x509
+
+
+def later_traces(settings: Settings, state: State, outputs: Mapping[Ref, Reading]) -> list[Trace]:
+    """Return the outputs' traces of a later CA, or of a later stage, than `state` has."""
+    made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and settings.has_made(live)}
+    traces = (Trace(ref, CURRENT.key, each) for ref, live in made.items() for each in _shown_by(ref, live, state))
+    return later_than({CURRENT.key: Generation.at(state.rotation, state.stage)}, traces)
+
+
+def _shown_by(ref: Ref, live: Object, state: State) -> Iterator[Generation]:
+    """Go by the object's mark, and by what it holds: the mark says little, and 1.1.0 gave certificates none."""
+    written, newest = _written_by_us(ref, live), state.newest.certificate
+    bundle = written.get(BUNDLE_KEY, b"")
+    # A bundle has the oldest CA first.
+    trusted = [] if bundle == state.bundle.encode() else _certificates(bundle)
+    is_related = not trusted or any(map(state.trusts, trusted))
+    if not is_related and made_at(trusted[-1]) < made_at(newest):
+        # It is from a CA that was given up, whatever its number.
+        return
+    if (signing := annotations_of(live).get(SIGNING_ROTATION, "")).isdecimal():
+        yield Generation.at(int(signing), "sign")
+    if state.has(NEXT) and any(has_issued(newest, each) for each in _certificates(written.get("tls.crt", b""))):
+        yield Generation.at(state.rotation, "sign")
+    if state.stage and trusted == [newest]:
+        yield Generation.at(state.rotation, "retire")
+    has_unknown_ca = trusted and not state.trusts(trusted[-1]) and seems_generated(trusted[-1])
+    if has_unknown_ca and (is_related or made_at(trusted[-1]) > made_at(newest)):
+        yield Generation.at(state.rotation + 1, "trust")
+
+
+def _written_by_us(ref: Ref, live: Object) -> dict[str, bytes]:
+    """Return the data without what anyone has edited."""
+    texts = dig(live, "data") or {}
+    data = secret_data(live) if ref.resource == SECRET else {key: text.encode() for key, text in texts.items()}
+    return {key: data[key] for key in keys_written_by_us(live) & data.keys()}
+
+
+def _certificates(content: bytes) -> list[x509.Certificate]:
+    with suppress(Failure):
+        return pem.certificates(content)
+    return []
