@@ -42,7 +42,7 @@
       ansible.builtin.fail:
         msg: >-
           {{ inventory_hostname }} {{ 'has drifted' if __operatorless_drift.drifted else 'fails a check'
-          if __operatorless_drift.failed else 'has a credential that is pending or about to expire' }};
+          if __operatorless_drift.failed else 'has a credential that is pending, held back or about to expire' }};
           see the report above.
       when: >-
         __operatorless_drift.drifted or __operatorless_drift.failed

@@ -11,9 +11,11 @@ from ..module_utils._backup.list_secrets import OPERATION
 from ..module_utils._backup.origins import History
 from ..module_utils._failure import Failure
 from ..module_utils._input import times
+from ..module_utils._jobs.all_jobs import JOBS
 from ..module_utils._task.operation import Params
 from ..plugin_utils._action import Result
 from ..plugin_utils._credentials_table import Entry, table
+from ..plugin_utils._item_check import ItemCheck
 from ..plugin_utils._kept_items import KeptItemsAction
 from ..plugin_utils._vault_file import VaultFile
 
@@ -22,9 +24,30 @@ class ActionModule(KeptItemsAction):
     operation = OPERATION
     _supports_async = False
     only_lists = True
+    _unread: list[str]
 
     def without_items(self, _roles: list[str], /) -> Result:
         return {"changed": False, "credentials": [], "table": [], "cluster": None}
+
+    def further_arguments(self, roles: list[str], /) -> Params:
+        """Name the TLS Secrets among the manifests for the run's own cluster, which only the controller can read."""
+        check = ItemCheck(self)
+        items = [item for job in JOBS if job.applies_sets and job.role in roles for item in check.check_role(job)]
+        self._unread = [item.title for item in items if item.footprint is None]
+        own = (item for item in items if not item.has_own_connection)
+        found = [
+            [item.job.role, ref.namespace, ref.name]
+            for item in own
+            if item.footprint
+            for ref in item.footprint.tls_secrets
+        ]
+        return {"_tls_secrets": found}
+
+    def perform(self, arguments: Params) -> Result:
+        self._unread = []
+        result = super().perform(arguments)
+        left_out = [f"{title} was left out, because its manifests cannot be read yet" for title in self._unread]
+        return {**result, "warnings": [*result.get("warnings", ()), *left_out]}
 
     def perform_on_items(self, arguments: Params) -> Result:
         params = self.operation.validate(arguments := {**arguments, "_seal": Fernet.generate_key().decode()})

@@ -32,7 +32,7 @@ def _row(entry: Entry, now: datetime) -> tuple[str, ...]:
         (entry["expires"] or "").partition("T")[0],
         entry["backup"],
         _consumers(entry["consumers"]),
-        entry["note"],
+        ", ".join(filter(None, (entry["note"], "expiring" * entry["expiring"]))),
     )
 
 

@@ -37,6 +37,7 @@ class CheckedItem(NamedTuple):
     mistakes: tuple[str, ...] = ()
     # The mistake, if it has the name of another role's set. The module cannot see that at the item's turn.
     clash: str | None = None
+    has_own_connection: bool = False
 
     @property
     def cluster(self) -> str | None:
@@ -123,7 +124,13 @@ class ItemCheck:
             params = self._params(job, options, prepare)
             check_common(job.operation, params, no_log=self._action.is_no_log)
             return CheckedItem(
-                job, label, name_of(options), namespace_of(options), job.check(params), self._signs(params)
+                job,
+                label,
+                name_of(options),
+                namespace_of(options),
+                job.check(params),
+                self._signs(params),
+                has_own_connection=not options.keys().isdisjoint(CONNECTION_OPTIONS),
             )
         except Exception as error:
             mask = self._action.mask((job.operation, options))

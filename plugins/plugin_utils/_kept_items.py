@@ -47,13 +47,17 @@ class KeptItemsAction(OperationAction):
         roles = arguments.pop("_roles")
         jobs = [job for job in JOBS if job.keeps or (job.renews and self.only_lists)]
         items = {job.role: self._items_of(job) for job in jobs if job.role in roles}
-        if not items:
+        arguments.update(self.further_arguments(roles))
+        if not (items or arguments.get("_tls_secrets")):
             return self.without_items(roles)
         connection = self.with_anchored_paths(role_connection(self))
         return self.perform_on_items({**connection, **arguments, "_items": items})
 
     def perform_on_items(self, arguments: Params) -> Result:
         return super().perform(arguments)
+
+    def further_arguments(self, _roles: list[str], /) -> Params:
+        return {}
 
     def without_items(self, roles: list[str], /) -> Result:
         """Return the result for roles that keep nothing. With no role at all, the tags are meant for another play."""

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..module_utils._jobs.job import Entry, Job
+from ..module_utils._objects.workloads import checksum_subject
 from ..module_utils._task.report import object_names
 
 Result = Mapping[str, Any]
 
 _AS_DRIFT = {"created": "missing", "updated": "drifted", "recreated": "drifted", "deleted": "surplus"}
+_ALWAYS_PUBLISHED = ("cluster", "conditions", "held_back", "tls_secrets", "expiring")
+_POD_ANNOTATIONS = "spec.template.metadata.annotations."
 _MOST_LINES = 20
 _MOST_NAMES = 5
 
@@ -33,7 +36,7 @@ def report_entry(
         "failed": bool(errors),
         "errors": errors,
         "changes": changes,
-        **{key: results[0][key] for key in ("cluster", "conditions", *published) if key in results[0]},
+        **{key: results[0][key] for key in (*_ALWAYS_PUBLISHED, *published) if key in results[0]},
     }
 
 
@@ -49,6 +52,7 @@ def role_lines(role: str, entries: Sequence[Entry], jobs: Sequence[Job], *, drif
         facts = [line for entry in entries for job in jobs for line in job.facts(entry)]
         details = [*shortened(details), *shortened(facts)]
     concerns = [line for entry in entries for job in jobs for line in job.concerns(entry)]
+    concerns += dict.fromkeys(line for entry in entries for line in _common_concerns(entry))
     return [f"{role}: {headline}", *(f"  {line}" for line in (*details, *failure_lines(entries), *concerns))]
 
 
@@ -61,6 +65,13 @@ def failure_lines(entries: Iterable[Entry]) -> Iterator[str]:
     for error, names in items_with.items():
         more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
         yield ": ".join(filter(None, ("failed", ", ".join(names[:_MOST_NAMES]) + more, error)))
+
+
+def _common_concerns(entry: Entry) -> Iterator[str]:
+    yield from (each["message"] for each in entry.get("held_back", ()))
+    for each in entry.get("tls_secrets", ()):
+        if each["expiring"]:
+            yield f"{each['secret']} has a certificate that expires at {each['not_after']}"
 
 
 def _changes(result: Result) -> list[dict[str, Any]]:
@@ -79,7 +90,13 @@ def _distinct_changes(entries: Sequence[Entry], *, drift: bool) -> list[tuple[st
         for change in entry["changes"]:
             verb = _AS_DRIFT.get(change["action"], change["action"]) if drift else change["action"]
             fields[entry.get("cluster"), verb, change["object"]].update(dict.fromkeys(change["fields"]))
-    return [(verb, f"{name}: {', '.join(paths)}" if paths else name) for (_, verb, name), paths in fields.items()]
+    return [(verb, _described(name, list(paths))) for (_, verb, name), paths in fields.items()]
+
+
+def _described(name: str, paths: list[str]) -> str:
+    causes = list(filter(None, (checksum_subject(path.removeprefix(_POD_ANNOTATIONS)) for path in paths)))
+    roll = f" (rolls for {', '.join(causes)})" if causes else ""
+    return f"{name}: {', '.join(paths)}{roll}" if paths else name
 
 
 def shortened(lines: list[str]) -> list[str]:

@@ -109,7 +109,7 @@ class RoleRun:
         return {
             "clusters": list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
             "lines": lines,
-            "is_expiring": any(entry.get("pending") or entry.get("expiring") for entry in report),
+            "is_expiring": any(entry.get(key) for entry in report for key in ("pending", "expiring", "held_back")),
             **self._action.published({self._job.role: report}),
         }
 

@@ -143,6 +143,11 @@ class Kube:
         assert response.status < HTTPStatus.MULTIPLE_CHOICES, response.data
         return json.loads(response.data)
 
+    def accepts(self, method, path, body=None):
+        """Say whether the server answers with success."""
+        response = self._pool.request(method, self.plane.url + path, json=body)
+        return response.status < HTTPStatus.MULTIPLE_CHOICES
+
     def _is_allowed(self, user, marker):
         attributes = {"verb": "get", "resource": "endpoints", "name": marker, "namespace": self.namespace}
         review = {"spec": {"user": user, "resourceAttributes": attributes}}

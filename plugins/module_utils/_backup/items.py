@@ -48,7 +48,9 @@ def kept_items(params: Params) -> list[KeptItem]:
 
 def renewed_secrets(params: Params, report: Report) -> dict[Ref, Job]:
     """Return the Secrets that expire. An item that has a mistake, or is for another cluster, is left out."""
-    secrets = {}
+    secrets = {
+        SECRET.named(name, namespace): BY_ROLE[role] for role, namespace, name in params.get("_tls_secrets") or ()
+    }
     for label, job, given in _given(params):
         if job.renews and not _is_absent(job, given):
             try:

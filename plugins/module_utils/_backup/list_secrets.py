@@ -49,7 +49,7 @@ def _read(params: Params, task: Task) -> dict[Ref, _Listed]:
     kept = {each.ref: _Listed(each.item.job, each.live, each.item.keeping) for each in found}
     renewed = renewed_secrets(params, task.report)
     readings = read_each(task.api, renewed, f"{MANAGED_BY}={MANAGER}")
-    return {**kept, **{ref: _Listed(job, readings[ref], None) for ref, job in renewed.items()}}
+    return {**kept, **{ref: _Listed(job, readings[ref], None) for ref, job in renewed.items() if ref not in kept}}
 
 
 def _credentials(listed: _Listed) -> Iterator[Credential]:
@@ -75,6 +75,7 @@ def _entry(ref: Ref, listed: _Listed, credential: Credential, consumers: list[st
         "secret_since": dig(live, "metadata", "creationTimestamp"),
         "rotation": credential.rotation,
         "expires": credential.expires and times.to_text(credential.expires),
+        "expiring": credential.is_expiring,
         "consumers": consumers,
         "note": credential.note,
     }
@@ -82,7 +83,12 @@ def _entry(ref: Ref, listed: _Listed, credential: Credential, consumers: list[st
 
 OPERATION = Operation(
     run,
-    {**ITEM_OPTIONS, "path": {"type": "str"}, "_seal": {"type": "str", "required": True}},
+    {
+        **ITEM_OPTIONS,
+        "path": {"type": "str"},
+        "_tls_secrets": {"type": "raw"},
+        "_seal": {"type": "str", "required": True},
+    },
     withheld=tuple(RELEASED_OPTIONS),
     common_options={},
 )

@@ -77,6 +77,10 @@ class Refusal(RequestFailure):
         return self.code == HTTPStatus.NOT_FOUND or bool(is_missing)
 
     @property
+    def is_namespace_going(self) -> bool:
+        return any(cause.get("reason") == "NamespaceTerminating" for cause in self._causes)
+
+    @property
     def immutable_fields(self) -> list[str]:
         """The fields that cannot change, if that is all that is wrong."""
         fields = [cause.get("field", "") for cause in self._causes if _IMMUTABLE.search(cause.get("message", ""))]
@@ -104,7 +108,7 @@ class Refusal(RequestFailure):
     def _explain(self, *, about_secret: bool) -> str:
         if self.missing_namespace:
             return f"the namespace {self.missing_namespace} does not exist; create it, or set create_namespace"
-        if any(cause.get("reason") == "NamespaceTerminating" for cause in self._causes):
+        if self.is_namespace_going:
             return "its namespace is being deleted; run again when it is gone"
         if self.code == HTTPStatus.FORBIDDEN and (denied := self._denied_access()):
             return f"forbidden: {denied[0]}; grant that permission"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO
 
 
@@ -12,3 +14,12 @@ def nameless_file() -> IO[bytes]:
     return (
         os.fdopen(os.memfd_create("operatorless"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
     )
+
+
+@contextmanager
+def path_to(content: bytes) -> Iterator[str]:
+    """OpenSSL loads keys only from paths."""
+    with nameless_file() as file:
+        file.write(content)
+        file.seek(0)
+        yield f"/dev/fd/{file.fileno()}"

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ssl
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
 from .._failure import Failure
 from .material import material
-from .nameless_file import nameless_file
+from .nameless_file import path_to
 
 
 class _SharedContext(ssl.SSLContext):
@@ -46,18 +45,9 @@ def _load_client_certificate(tls: ssl.SSLContext, user: dict[str, Any]) -> None:
     certificate, key = material(user, "client-certificate"), material(user, "client-key")
     if not (certificate or key):
         return
-    with _path_to(certificate) as certificate_path, _path_to(key or certificate) as key_path:
+    with path_to(certificate) as certificate_path, path_to(key or certificate) as key_path:
         try:
             tls.load_cert_chain(certificate_path, key_path, password="")
         except ssl.SSLError:
             fault = "the client certificate and key are not a matching, unencrypted PEM pair"
             raise Failure(f"{fault}; check client_cert and client_key, or the kubeconfig's user") from None
-
-
-@contextmanager
-def _path_to(content: bytes) -> Iterator[str]:
-    """OpenSSL loads keys only from paths."""
-    with nameless_file() as file:
-        file.write(content)
-        file.seek(0)
-        yield f"/dev/fd/{file.fileno()}"

@@ -37,7 +37,7 @@ def clean_key_pair(certificate: bytes, key: bytes) -> tuple[str, str]:
     return as_pem(chain), "\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----", ""])
 
 
-def validity(chain: str) -> list[tuple[datetime, datetime]]:
+def validity(chain: bytes | str) -> list[tuple[datetime, datetime]]:
     """Return when each certificate starts and stops being valid."""
     return [(each.not_valid_before_utc, each.not_valid_after_utc) for each in certificates(chain)]
 

@@ -30,6 +30,8 @@ class Footprint:
     needs: Sequence[Ref] = ()
     autoscaled: Sequence[tuple[str, str, str, str]] = ()
     applyset: tuple[str, str] | None = None
+    # Those of its Secrets that hold a certificate.
+    tls_secrets: Sequence[Ref] = ()
 
 
 @dataclass(frozen=True, eq=False)

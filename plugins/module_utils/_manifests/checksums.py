@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from .._failure import Failure
 from .._objects.metadata import MANAGED_BY, MANAGER, dig
-from .._objects.resources import JOB, SECRET, WORKLOAD_KINDS, Object, Ref
-from .._secrets.restart import checksum_key, pod_annotations, secret_checksum
+from .._objects.resources import JOB, SECRET, Object, Ref
+from .._objects.workloads import checksum_key, is_workload, pod_annotations
+from .._secrets.restart import secret_checksum
 from .._task.context import Task
 from .._task.report import NOT_YET_KNOWN, Outcome
 from .._write.read import Reading, read_each
@@ -28,21 +29,27 @@ class Checksums:
         """Read, in one batch, the inputs of the stage's workloads that the set has not just applied."""
         if self._set.restart_on_change:
             self._readings.update((ref, each.after) for ref, each in applied.items() if each.after and not each.error)
-            self._read(ref for target in stage if _rolls(target.ref) for ref in target.inputs)
+            self._read(ref for target in stage if is_workload(target.ref) for ref in target.inputs)
 
-    def for_pods_of(self, target: Target, live: Object | None) -> dict[str, str]:
-        """Return the annotations for the target's pod template. Raise Failure if its pods could not start."""
+    def forget(self, refs: Iterable[Ref]) -> None:
+        for ref in refs:
+            self._readings.pop(ref, None)
+
+    def missing_for(self, target: Target, live: Object | None) -> list[Ref]:
+        """Return what the pods of a workload, or of a new Job, could not start without."""
         is_new_job = target.ref.resource == JOB and live is None
-        if not (self._set.restart_on_change and (is_new_job or _rolls(target.ref))):
-            return {}
+        if not (self._set.restart_on_change and (is_new_job or is_workload(target.ref))):
+            return []
         inputs = target.inputs
         self._read(inputs)
-        missing = [ref for ref, is_required in inputs.items() if is_required and not self._exists(ref)]
-        if missing:
-            self._report_missing(target.ref, missing)
-        if is_new_job:
+        return [ref for ref, is_required in inputs.items() if is_required and not self._exists(ref)]
+
+    def for_pods_of(self, target: Target, live: Object | None, assumed: Collection[Ref]) -> dict[str, str]:
+        """Return the annotations for the target's pod template, as if the `assumed` inputs were there too."""
+        if not (self._set.restart_on_change and is_workload(target.ref)):
             return {}
-        checksums = {checksum_key(ref): self._checksum(ref) for ref in inputs if ref in missing or self._exists(ref)}
+        inputs = target.inputs
+        checksums = {checksum_key(ref): self._checksum(ref) for ref in inputs if ref in assumed or self._exists(ref)}
         # In the real run, an earlier role's `restart` will have set these.
         for key in [key for key in checksums if self._is_restarted_earlier(target.ref, key)]:
             checksums[key] = pod_annotations(live).get(key, "")
@@ -82,16 +89,6 @@ class Checksums:
         path = f"spec.template.metadata.annotations.{key}"
         return any(path in change["fields"] for change in self._task.foreseen(workload))
 
-    def _report_missing(self, workload: Ref, missing: list[Ref]) -> None:
-        problem = f"its pods need what does not exist: {', '.join(map(str, missing))}"
-        if not self._task.check_mode:
-            raise Failure(f"{problem}; create that first, or make the reference optional")
-        self._task.report.warn(f"{workload}: {problem}; check mode assumes that it will be there")
-
 
 def config_map_checksum(config_map: Object) -> str:
     return digest([dig(config_map, section) or {} for section in _DATA])
-
-
-def _rolls(ref: Ref) -> bool:
-    return ref.resource.group == "apps" and ref.resource.kind in WORKLOAD_KINDS

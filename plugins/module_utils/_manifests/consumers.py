@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from .._failure import Failure
 from .._objects.resources import BUILT_IN, WORKLOAD_KINDS, Object, Ref, Resource
 from .._objects.stored import Stored
-from .._secrets.restart import checksum_key, pod_annotations
+from .._objects.workloads import checksum_key, pod_annotations
 from .._task.context import Task
 from .._write.read import in_parallel
 from .pod_inputs import inputs_of

@@ -21,6 +21,7 @@ _STAGES = (
     # Last, or they would be asked before their pods exist.
     (*WEBHOOK_KINDS, "APIService", "ValidatingAdmissionPolicyBinding"),
 )
+LAST_STAGE = len(_STAGES) - 1
 _STAGE_OF_KIND = {kind: stage for stage, kinds in enumerate(_STAGES) for kind in kinds}
 
 

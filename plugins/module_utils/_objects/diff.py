@@ -37,7 +37,9 @@ def differing_fields(before: Object, after: Object) -> list[str]:
     paths = sorted(
         path for path in _differences(content_of(before), content_of(after), "") if not path.endswith(COUNTERS)
     )
-    notable = [path for path in paths if DOMAIN not in path and not path.endswith(LAST_APPLIED)]
+    notable = [
+        path for path in paths if not (path.startswith("metadata.") and (DOMAIN in path or LAST_APPLIED in path))
+    ]
     return notable or paths or ["metadata.managedFields"]
 
 

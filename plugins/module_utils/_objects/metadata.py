@@ -12,7 +12,8 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 DOMAIN = "operatorless.k8s"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Annotations that Kubernetes counts up by itself, at any moment.
-COUNTERS = ("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
+REVISION = "deployment.kubernetes.io/revision"
+COUNTERS = (REVISION, "deprecated.daemonset.template.generation")
 BOOKKEEPING = (LAST_APPLIED, *COUNTERS)
 
 _SERVER_SET = frozenset(

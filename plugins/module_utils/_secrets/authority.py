@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._failure import Failure, about
 from .._input import names, pem
-from .._objects.resources import SECRET, Ref
+from .._input.chains import is_root, path_to_root
+from .._objects.metadata import DOMAIN
+from .._objects.resources import CONFIG_MAP, SECRET, Ref
 
 if TYPE_CHECKING:
     from cryptography import x509
+
+
+# On certificates and bundles.
+CA_LABEL = f"{DOMAIN}/ca"
 
 
 class Slot(NamedTuple):
@@ -47,7 +53,7 @@ def chain_in(data: Mapping[str, bytes], slot: Slot) -> list[x509.Certificate]:
 def roots_in(data: Mapping[str, bytes], slot: Slot) -> list[x509.Certificate]:
     chain = chain_in(data, slot)
     with about(slot.roots):
-        return pem.certificates(data[slot.roots]) if data.get(slot.roots) else chain[-1:]
+        return pem.certificates(data[slot.roots]) if data.get(slot.roots) else path_to_root(chain)[-1:]
 
 
 def trust_bundle(data: Mapping[str, bytes]) -> str:
@@ -56,9 +62,23 @@ def trust_bundle(data: Mapping[str, bytes]) -> str:
     return pem.as_pem(dict.fromkeys(root for slot in slots for root in roots_in(data, slot)))
 
 
-def is_authority_key(data: Mapping[str, bytes], key: str) -> bool:
-    """Go by the certificate beside it, since an external CA has none of our marks."""
+def bundle_of(authority: Ref, namespace: str | None) -> Ref:
+    return CONFIG_MAP.named(f"{names.shorten(authority.name, 246)}-bundle", namespace)
+
+
+def authority_beside(data: Mapping[str, bytes], key: str) -> x509.Certificate | None:
+    """Return the certificate that goes with this data key, if it says that it is a CA's."""
     try:
-        return any(key == slot.key and chain_in(data, slot) for slot in SLOTS)
+        return next((chain_in(data, slot)[0] for slot in SLOTS if key == slot.key), None)
     except Failure:
-        return False
+        return None
+
+
+def may_be_a_servers(certificate: x509.Certificate) -> bool:
+    """`openssl req -x509` makes a server's certificate a CA's too, but does not say that it is for signing others."""
+    from cryptography import x509
+
+    usage, alternative_names = (
+        pem.extension(certificate, each) for each in (x509.KeyUsage, x509.SubjectAlternativeName)
+    )
+    return is_root(certificate) and bool(alternative_names or not (usage and usage.key_cert_sign))

@@ -9,41 +9,20 @@ from collections.abc import Callable, Mapping, Sequence
 from .._failure import Failure, about
 from .._input import names
 from .._input.text import to_base64
-from .._objects.metadata import DOMAIN, MANAGED_BY, MANAGER, dig, is_being_deleted, secret_data
-from .._objects.resources import BUILT_IN, SECRET, Object, Ref
+from .._objects.metadata import MANAGED_BY, MANAGER, dig, is_being_deleted, secret_data
+from .._objects.resources import BUILT_IN, Object, Ref
 from .._objects.stored import json_annotation
+from .._objects.workloads import checksum_key, pod_annotations, with_pod_annotations
 from .._task.context import Task
 from .._task.report import NOT_YET_KNOWN
 from .._write.change import Change, run_all
 from .._write.guards import check_may_change
 from .._write.read import read_all
+from .held_back import report_held_back
 from .keep import Kept
 
 # Picks, from a Secret's data, the values that its consumers use. None if one of them is missing.
 Consumed = Callable[[Mapping[str, bytes]], "Mapping[str, bytes] | None"]
-
-# A pod template's annotations are PREFIX/NAME.
-SECRET_CHECKSUM = f"checksum.{DOMAIN}"
-CONFIG_MAP_CHECKSUM = f"config.{DOMAIN}"
-
-
-def checksum_key(ref: Ref) -> str:
-    return f"{SECRET_CHECKSUM if ref.resource == SECRET else CONFIG_MAP_CHECKSUM}/{names.shorten(ref.name)}"
-
-
-def pod_annotations(workload: Object | None) -> dict[str, str]:
-    annotations = dig(workload, "spec", "template", "metadata", "annotations")
-    return annotations if isinstance(annotations, dict) else {}
-
-
-def with_pod_annotations(workload: Object, annotations: Mapping[str, str]) -> Object:
-    """Return the workload with these annotations too. A malformed one is left for the server to refuse."""
-    template = dig(workload, "spec", "template")
-    metadata = dig(template, "metadata") or {}
-    if not (annotations and isinstance(metadata, dict) and isinstance(metadata.get("annotations", {}), dict)):
-        return workload
-    metadata = {**metadata, "annotations": {**pod_annotations(workload), **annotations}}
-    return {**workload, "spec": {**workload["spec"], "template": {**template, "metadata": metadata}}}
 
 
 def workload_refs(workloads: Sequence[Mapping[str, str]], namespace: str) -> list[Ref]:
@@ -86,7 +65,9 @@ def restart_consumers(task: Task, kept: Kept, consumed: Consumed, consumers: Map
         return {key: secret_checksum(secret, present) or NOT_YET_KNOWN}
 
     checksums = {key: checksum or NOT_YET_KNOWN}
-    task.report.record(run_all([Restart(task, ref, live, checksums, read_again) for ref, live in consumers.items()]))
+    outcomes = run_all([Restart(task, ref, live, checksums, read_again) for ref, live in consumers.items()])
+    task.report.record(outcomes)
+    report_held_back(task, outcomes, [key])
     return checksum
 
 

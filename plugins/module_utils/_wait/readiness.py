@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._failure import Failure
-from .._objects.metadata import dig, is_being_deleted
+from .._objects.metadata import REVISION, annotations_of, dig, is_being_deleted
 from .._objects.resources import DAEMON_SET, JOB, Object, Ref
 
 _NOT_OBSERVED = "its controller has not seen the latest change"
@@ -97,6 +97,9 @@ def _deployment(live: Object) -> str | None:
         _fail_on(live, "Progressing", "False")
     wanted = live["spec"]["replicas"]
     problem = _count(live, wanted, updated="updatedReplicas", ready="readyReplicas", available="availableReplicas")
+    has_old_template = live["status"].get("replicas", 0) > live["status"].get("updatedReplicas", 0)
+    if live["spec"].get("paused") and (has_old_template or (wanted and REVISION not in annotations_of(live))):
+        raise Failure("it is paused, so its pods are not rolled out; resume it, or do not wait")
     return problem or ("old pods are still running" if live["status"].get("replicas", 0) > wanted else None)
 
 

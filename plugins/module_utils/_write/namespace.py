@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 
 from .._objects.metadata import MANAGED_BY, MANAGER, with_metadata
 from .._objects.resources import NAMESPACE, Object, Ref
 from .._task.context import Task
-from .._task.report import Outcome
+from .._task.report import AlreadyReported, Outcome
 from .change import Change, refuse_if_being_deleted, run_or_stop
 from .read import read
 
@@ -24,6 +26,13 @@ def ensure_namespace(task: Task, labels: Mapping[str, str] | None = None) -> Non
     task.session.ensured.add(ref.name)
     if outcome.changed and task.check_mode:
         task.session.planned.add(str(ref))
+
+
+def ensure_further_namespaces(task: Task, namespaces: Iterable[str]) -> None:
+    """Do the same for others than the task's. One that fails is reported, and holds up nothing else."""
+    for namespace in namespaces:
+        with suppress(AlreadyReported):
+            ensure_namespace(replace(task, namespace=namespace))
 
 
 class _Creation(Change):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..._task.operation import Params
+from ..credential import supplied_credentials
 from ..job import Job
 from .operation import OPERATION, check
 
@@ -16,6 +17,7 @@ JOB = Job(
     operation=OPERATION,
     check=check,
     keeps=None,
+    credentials=supplied_credentials,
     role_defaults=lambda item: {"create_namespace": bool(item.get("namespace"))},
     teardown={"state": "withdrawn"},
     applies_sets=True,

@@ -20,8 +20,10 @@ from ..._manifests.site import Site
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets, normalized
 from ..._objects.metadata import dig
-from ..._objects.resources import BUILT_IN, SERVICE_ACCOUNT, Object, Ref, Resource
+from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref, Resource
 from ..._objects.rules import Ignore, WaitFor
+from ..._secrets.held_back import report_held_back
+from ..._secrets.supplied_tls import TLS_TYPE, report_supplied_certificates
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from ..._task.report import Report
@@ -56,7 +58,9 @@ def check(params: Params) -> Footprint:
         return Footprint()
     applyset = (params["name"], applyset_id(parent_of(params["name"], namespace))) if params["prune"] else None
     needs = [needed for ref, body in zip(refs, bodies) for needed in needs_of(body, ref.namespace)]
-    return Footprint(refs, needs=needs, autoscaled=list(scale_targets(bodies, namespace)), applyset=applyset)
+    tls = [ref for ref, body in zip(refs, bodies) if ref.resource == SECRET and body.get("type") == TLS_TYPE]
+    autoscaled = list(scale_targets(bodies, namespace))
+    return Footprint(refs, needs=needs, autoscaled=autoscaled, applyset=applyset, tls_secrets=tls)
 
 
 def run(params: Params, task: Task) -> None:
@@ -112,6 +116,9 @@ def _apply(params: Params, task: Task, manifest_set: ManifestSet, targets: list[
     wait_for = [] if task.report.error else _wait_for(params, [target.ref for target in targets])
     runs = JobRuns(task, manifest_set, targets)
     outcomes = apply_manifests(task, manifest_set, targets, runs)
+    if manifest_set.restart_on_change:
+        report_held_back(task, outcomes)
+    report_supplied_certificates(task, outcomes)
     if params["installer_role"]:
         warn_if_role_is_missing(task, params["installer_role"], "installer_role", {target.ref for target in targets})
     awaited = {each.ref: each for each in outcomes if params["wait"] or any(rule.covers(each.ref) for rule in wait_for)}

@@ -14,7 +14,9 @@ from ..._manifests.trust import CA_FROM, WITH_CA_BUNDLE, Trust, ca_bundle_fill
 from ..._objects.fieldsets import Path, has_values
 from ..._objects.metadata import annotations_of, secret_data
 from ..._objects.resources import BUILT_IN, DAEMON_SET, SECRET, WORKLOAD_KINDS, Object, Ref
-from ..._secrets.restart import Restart, checksum_key, pod_annotations, read_consumers, secret_checksum
+from ..._objects.workloads import checksum_key, pod_annotations
+from ..._secrets.held_back import HeldBack, report_held_back
+from ..._secrets.restart import Restart, read_consumers, secret_checksum
 from ..._task.context import Task
 from ..._task.report import NOT_YET_KNOWN, Outcome
 from ..._write.change import run_all
@@ -30,6 +32,7 @@ class Spread(NamedTuple):
     rolled: list[Outcome]
     # What follows the CA and is not ours to update.
     behind: list[Ref]
+    held_back: list[HeldBack]
 
 
 def read_restarted(task: Task, settings: Settings) -> dict[Ref, Object]:
@@ -43,7 +46,7 @@ def read_restarted(task: Task, settings: Settings) -> dict[Ref, Object]:
 
 def roll_restarted(task: Task, settings: Settings, workloads: Mapping[Ref, Object]) -> None:
     """Outside a rotation, a workload that only carries our checksums is left to its set."""
-    _roll(task, workloads, settings.restarted, ())
+    report_held_back(task, _roll(task, workloads, settings.restarted, ()), set(map(checksum_key, settings.outputs)))
 
 
 def spread(
@@ -61,7 +64,8 @@ def spread(
     inputs += (Outcome(ref, "unchanged", live, live) for ref, live in copies.items())
     workloads = {**restarted, **listing.within(_WORKLOADS, sorted({ref.namespace or "" for ref in (*own, *copies)}))}
     rolled = _roll(task, workloads, settings.restarted, inputs)
-    return Spread([*(outcome for outcome in nodes if outcome.ref.resource == DAEMON_SET), *rolled], behind)
+    held_back = report_held_back(task, rolled, {checksum_key(each.ref) for each in inputs})
+    return Spread([*(each for each in nodes if each.ref.resource == DAEMON_SET), *rolled], behind, held_back)
 
 
 def _roll(

@@ -11,7 +11,7 @@ from ..._objects.metadata import MANAGED_BY, MANAGER
 from ..._objects.resources import Object, Ref
 from ..._secrets.latest import STAGES
 from ..._task.context import Task
-from ..._write.namespace import ensure_namespace
+from ..._write.namespace import ensure_further_namespaces, ensure_namespace
 from ..._write.read import read_each
 from .consumers import read_restarted, roll_restarted, spread
 from .copies import find_copies, stale_copies
@@ -52,8 +52,8 @@ class Convergence:
         restarted = read_restarted(task, settings)
         found = read_each(task.api, settings.outputs, f"{MANAGED_BY}={MANAGER}")
         self._store.check(found)
-        for namespace in settings.namespaces:
-            ensure_namespace(replace(task, namespace=namespace))
+        ensure_namespace(task)
+        ensure_further_namespaces(task, settings.namespaces)
         self._state = state = self._store.begin()
         converge_outputs(replace(task, create_namespace=False), settings, self._store, state, found)
         if state.stage is None or settings.is_external:
@@ -71,8 +71,8 @@ class Convergence:
     def _finish_stage(self, state: State, restarted: dict[Ref, Object], *, is_new: bool) -> bool:
         task, listing = self._task, Listing(self._task)
         copies = find_copies(task, self._settings, listing)
-        rolled, behind = spread(task, self._settings, listing, restarted, copies)
-        gate = Gate(task, self._settings, listing, rolled, copies)
+        rolled, behind, held_back = spread(task, self._settings, listing, restarted, copies)
+        gate = Gate(task, self._settings, listing, rolled, copies, held_back)
         dropped = gate.dropped()
         others = gate.others(dropped)
         if dropped:

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 
 from ..._failure import Failure
 from ..._input import pem
+from ..._input.chains import has_issued
 from ..._objects.metadata import MANAGED_BY, MANAGER, secret_data
 from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import Stored
 from ..._task.context import Task
 from .listing import Listing
 from .settings import Settings
-from .signer import has_issued
 from .state import State
 
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from ..._client.api import selector
 from ..._manifests.pod_inputs import inputs_of
-from ..._objects.metadata import annotations_of, controller_of, dig, labels_of
+from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import CONFIG_MAP, POD, SECRET, Object, Ref
-from ..._secrets.restart import checksum_key, pod_annotations
+from ..._objects.workloads import checksum_key, pod_annotations, workload_of
+from ..._secrets.held_back import HeldBack
 from ..._task.context import Task
 from ..._task.report import Outcome, Report
 from ..._wait.wait import wait_until_gone, wait_until_ready
@@ -19,14 +20,21 @@ from .settings import Settings
 
 class Gate:
     def __init__(
-        self, task: Task, settings: Settings, listing: Listing, rolled: Sequence[Outcome], copies: Iterable[Ref]
+        self,
+        task: Task,
+        settings: Settings,
+        listing: Listing,
+        rolled: Sequence[Outcome],
+        copies: Iterable[Ref],
+        held_back: Sequence[HeldBack],
     ) -> None:
         self._task = task
         self._settings = settings
         self._listing = listing
         self._rolled = rolled
         self._objects = {settings.ref, *settings.outputs, *copies}
-        self._workloads = {(each.ref.resource.kind, each.ref.namespace, each.ref.name): each.ref for each in rolled}
+        self._workloads = {each.ref for each in rolled}
+        self._held_back = held_back
 
     def dropped(self) -> list[Ref]:
         """Return the certificates and bundles that the task once listed, and that no longer follow the CA."""
@@ -38,12 +46,14 @@ class Gate:
 
         def is_left_behind(ref: Ref, pod: Object) -> bool:
             inputs = inputs_of(pod, ref.namespace).keys()
-            return bool(inputs & dropped or (inputs & self._objects and not self._workload_of(ref, pod)))
+            return bool(inputs & dropped or (inputs & self._objects and workload_of(pod) not in self._workloads))
 
         return sorted(ref for ref, pod in self._running_pods(dropped).items() if is_left_behind(ref, pod))
 
     def why_not_rolled(self) -> str | None:
         """Wait for the workloads, and then for their old pods, which still serve and connect while they stop."""
+        if self._held_back:
+            return "; ".join(map(str, self._held_back))
         task, rolled, timeout = self._task, self._rolled, self._settings.wait_timeout
         if task.check_mode:
             # What it has not pretended to change is judged once, as it is now.
@@ -59,23 +69,16 @@ class Gate:
     def _old_pods(self, workloads: Mapping[Ref, Object | None]) -> dict[Ref, Object]:
         keys = set(map(checksum_key, self._objects))
 
-        def is_old(ref: Ref, pod: Object) -> bool:
-            workload = self._workload_of(ref, pod)
+        def is_old(pod: Object) -> bool:
+            workload = workload_of(pod)
             wanted = pod_annotations(workloads.get(workload)) if workload else {}
             return any(annotations_of(pod).get(key) != wanted[key] for key in keys.intersection(wanted))
 
-        return {ref: pod for ref, pod in self._running_pods().items() if is_old(ref, pod)}
+        return {ref: pod for ref, pod in self._running_pods().items() if is_old(pod)}
 
     def _running_pods(self, also_beside: Sequence[Ref] = ()) -> dict[Ref, Object]:
         pods = self._listing.within([POD], sorted({ref.namespace or "" for ref in (*self._objects, *also_beside)}))
         return {ref: pod for ref, pod in pods.items() if _may_have_read_its_files(pod)}
-
-    def _workload_of(self, ref: Ref, pod: Object) -> Ref | None:
-        controller = controller_of(pod) or {"kind": "", "name": ""}
-        kind, name = controller["kind"], controller["name"]
-        if kind == "ReplicaSet":
-            kind, name = "Deployment", name.removesuffix(f"-{labels_of(pod).get('pod-template-hash')}")
-        return self._workloads.get((kind, ref.namespace, name))
 
 
 def _may_have_read_its_files(pod: Object) -> bool:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import secrets
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from ..._failure import Failure
 from ..._input import pem, times
+from ..._input.chains import has_issued
 from ..._libraries import required
 from ..._secrets.private_keys import algorithm_of, as_pkcs8, new_key
 from .settings import Request
-from .signer import Signer, has_issued
+from .signer import Signer
 
 with required("cryptography"):
     from cryptography import x509
@@ -38,7 +40,9 @@ class Pair(NamedTuple):
 
 
 def new_authority(common_name: str, days: int, algorithm: str) -> Pair:
-    key, subject = new_key(algorithm), _name(common_name)
+    # Verifiers take a CA without a key ID for the issuer of all that has its subject.
+    serial = x509.NameAttribute(NameOID.SERIAL_NUMBER, secrets.token_hex(8))
+    key, subject = new_key(algorithm), x509.Name([*_name(common_name), serial])
     key_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
     extensions: _Extensions = [
         (x509.BasicConstraints(ca=True, path_length=None), True),

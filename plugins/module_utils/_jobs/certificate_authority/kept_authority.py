@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._failure import Failure
-from ..._input import pem
+from ..._input import pem, times
 from ..._objects.metadata import MANAGED_BY, MANAGER
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
@@ -68,8 +68,9 @@ def credentials(stored: Stored) -> list[Credential]:
     for slot in (slot for slot in SLOTS if stored.data.get(slot.certificate)):
         certificate = pem.certificates(stored.data[slot.certificate])[0]
         note = fingerprint_of(certificate) + (f", stage {stage}" if stage else "")
-        since = certificate.not_valid_before_utc + BACKDATING
-        found.append(Credential(slot.key, stored.rotations.get(slot.key), since, certificate.not_valid_after_utc, note))
+        start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+        rotation = stored.rotations.get(slot.key)
+        found.append(Credential(slot.key, rotation, start + BACKDATING, end, note, times.is_in_last_third(start, end)))
     return found
 
 

@@ -5,28 +5,36 @@ Each is written by compare-and-swap, from a state that was read after it was. So
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 from ..._failure import Failure
 from ..._input import pem
+from ..._input.chains import has_issued
 from ..._objects.metadata import annotations_of, dig, labels_of
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
+from ..._secrets.authority import CA_LABEL
 from ..._secrets.keep import KeptSecret, keep_each
+from ..._secrets.supplied_tls import TLS_TYPE
 from ..._secrets.values import Fields, Given
 from ..._task.context import Task
 from ..._write.change import run_all
 from ..._write.edit import Edit
 from ..._write.read import Reading
 from .issuing import Pair, is_fit, issue, new_authority
-from .settings import BUNDLE_KEY, CA_LABEL, KEEPER, SIGNING_ROTATION, Request, Settings
-from .signer import has_issued
+from .settings import BUNDLE_KEY, KEEPER, SIGNING_ROTATION, Request, Settings
+from .signer import Signer
 from .state import State
-from .store import QUICK_ALGORITHM, TLS_TYPE, Store
+from .store import QUICK_ALGORITHM, Store
+from .verification import Verifier
 
 CERTIFICATE_KEYS = ("tls.crt", "tls.key", BUNDLE_KEY)
 
+# What other issuers add to a certificate's Secret.
+_STORES, _PEM = (".der", ".jks", ".p12", ".pfx"), re.compile(rb"-----BEGIN (CERTIFICATE|[A-Z ]*PRIVATE KEY)")
 _StateFor = Callable[["Object | None"], State]
 
 
@@ -47,7 +55,8 @@ def converge_outputs(task: Task, settings: Settings, store: Store, state: State,
     ]
     task.report.record(run_all(bundles))
     requests = [request for request in settings.certificates if request.ref in readable]
-    secrets = [_Certificate(task, settings, each, state_for(each.ref)).secret for each in requests]
+    verifier = Verifier()
+    secrets = [_Certificate(task, settings, each, state_for(each.ref), verifier).secret for each in requests]
     keep_each(task, [(secret, readable[request.ref]) for secret, request in zip(secrets, requests)])
 
 
@@ -69,7 +78,10 @@ class _Bundle(Edit):
 
 
 class _Certificate:
-    def __init__(self, task: Task, settings: Settings, request: Request, state_for: _StateFor) -> None:
+    def __init__(
+        self, task: Task, settings: Settings, request: Request, state_for: _StateFor, verifier: Verifier
+    ) -> None:
+        self._verifier = verifier
         self._task = task
         self._settings = settings
         self._request = request
@@ -93,11 +105,15 @@ class _Certificate:
         state = self._state_for(stored.live)
         self._marks[SIGNING_ROTATION] = str(state.signing_rotation)
         pair, is_foreign = Pair(stored.data.get("tls.crt", b""), stored.data.get("tls.key", b"")), False
-        if not is_fit(pair, self._request, state.signer):
+        if is_fit(pair, self._request, state.signer):
+            self._warn_if_forbidden(pair, state.signer)
+        else:
             is_foreign = any(pair) and not _is_issued_by(state, pair.certificate)
             if is_foreign and not (self._settings.has_made(stored.live) or self._task.take_over):
                 raise Failure("it holds another issuer's certificate; use another name, or set take_over")
+            self._refuse_if_forbidden(state.signer)
             pair = _stand_in() if self._task.check_mode else issue(self._request, state.signer)
+        self._warn_of_other_forms(stored)
         has_their_key = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
         is_saved = has_their_key and (is_foreign or not self._settings.has_made(stored.live))
         return {
@@ -105,6 +121,23 @@ class _Certificate:
             "tls.key": Given(pair.key, saves_old=is_saved),
             BUNDLE_KEY: Given(state.bundle.encode(), saves_old=False),
         }
+
+    def _refuse_if_forbidden(self, signer: Signer) -> None:
+        request = replace(self._request, algorithm=QUICK_ALGORITHM)
+        if reason := self._verifier.objection(request, signer, lambda: issue(request, signer)):
+            raise Failure(f"it was not issued, because its CA's chain forbids it: {reason}")
+
+    def _warn_if_forbidden(self, pair: Pair, signer: Signer) -> None:
+        if reason := self._verifier.objection(self._request, signer, lambda: pair):
+            self._task.report.warn(f"{self._request.ref} does not verify, and cannot be renewed: {reason}")
+
+    def _warn_of_other_forms(self, stored: Stored) -> None:
+        others = {key: value for key, value in stored.data.items() if value and key not in CERTIFICATE_KEYS}
+        if keys := sorted(key for key, value in others.items() if key.endswith(_STORES) or _PEM.search(value)):
+            self._task.report.warn(
+                f"{self._request.ref} also holds {', '.join(keys)}, which is not renewed and does not follow the CA; "
+                "move its users to tls.crt and tls.key, and delete it"
+            )
 
 
 def _is_issued_by(state: State, certificate: bytes) -> bool:

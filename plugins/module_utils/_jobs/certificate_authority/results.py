@@ -48,6 +48,11 @@ def report_results(task: Task, settings: Settings, store: Store, state: State, n
         )
     if not settings.is_external:
         warn_if_collectable(task, {settings.ref: store.live}, REMOVE_THE_REFERENCE)
+    if state.signer.lacks_key_usage:
+        task.report.warn(
+            f"the CA in {settings.ref}, or one above it, has no keyUsage, so strict clients such as Python 3.13 "
+            f"reject its certificates; {'have it issued again' if settings.is_external else 'rotate it'}"
+        )
     if not state.signer.has_root:
         task.report.warn(f"{settings.ref} has no root, and some clients trust no intermediate; add the root as ca.crt")
 

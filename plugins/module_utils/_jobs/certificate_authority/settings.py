@@ -12,16 +12,16 @@ from typing import Any, Union
 from ..._failure import Failure, about
 from ..._input import names
 from ..._input.numbers import whole_number
+from ..._input.uris import check_uri
 from ..._objects.metadata import DOMAIN, labels_of
-from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
+from ..._objects.resources import SECRET, Object, Ref
+from ..._secrets.authority import CA_LABEL, bundle_of
 from ..._secrets.restart import workload_refs
 from ..._task.operation import Params
 
 KEEPER = "certificate_authority"
 BUNDLE_KEY = "ca.crt"
-# On certificates and bundles.
-CA_LABEL = f"{DOMAIN}/ca"
-# On both: the rotation of the CA that signs. It only shows that a CA's Secret has gone back, and adds no trust.
+# On certificates and bundles: the rotation of the CA that signs.
 SIGNING_ROTATION = f"{DOMAIN}/signing-rotation"
 
 Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
@@ -104,7 +104,6 @@ def settings_of(params: Params) -> Settings:
         raise Failure("an external CA is only read, so rotation cannot replace it")
     common_name = _subject_part(params["common_name"] or names.shorten(ref.name), "common_name")
     places = [names.NAMESPACE.check(each, "the bundle's namespace") for each in params["bundle_namespaces"]]
-    bundle = f"{names.shorten(ref.name, 246)}-bundle"
     return Settings(
         ref,
         common_name,
@@ -116,7 +115,7 @@ def settings_of(params: Params) -> Settings:
         params["rotate_until"],
         whole_number(params["settle"], "settle", 0, _LONGEST_SETTLING),
         params["wait_timeout"],
-        [CONFIG_MAP.named(bundle, namespace) for namespace in dict.fromkeys([params["namespace"], *places])],
+        [bundle_of(ref, namespace) for namespace in dict.fromkeys([params["namespace"], *places])],
         _requests(params["certificates"], ref, common_name),
     )
 
@@ -154,7 +153,7 @@ def _request(entry: Mapping[str, Any], default_namespace: str) -> Request:
     services = _each(entry["services"], lambda text: names.NAMESPACE.check(text, "the Service's name"))
     suffixes = ("", f".{namespace}", f".{namespace}.svc", f".{namespace}.svc.cluster.local")
     dns_names = {*_each(entry["dns_names"], _dns_name), *(each + suffix for each in services for suffix in suffixes)}
-    ip_addresses, uris = _each(entry["ip_addresses"], _ip_address), _each(entry["uris"], _uri)
+    ip_addresses, uris = _each(entry["ip_addresses"], _ip_address), _each(entry["uris"], check_uri)
     if not entry["usages"]:
         raise Failure("usages is empty; give server, client or both")
     if "server" in entry["usages"] and not (dns_names or ip_addresses or uris):
@@ -197,9 +196,3 @@ def _ip_address(text: str) -> Address:
     except ValueError:
         raise Failure(f"{text[:45]!r} is not an IP address; give one with no port or mask, and quote it") from None
     return ipaddress.ip_address(address.packed)
-
-
-def _uri(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z][-+.A-Za-z0-9]*:[!-~]{1,2000}", text):
-        raise Failure("each of uris needs a scheme, as in spiffe://example.org/web, and only ASCII with no spaces")
-    return text

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 from ..._failure import Failure, about
 from ..._input import pem, times
+from ..._input.chains import is_root, path_to_root
 from ..._libraries import required
 from ..._secrets.authority import Slot, chain_in, roots_in
 
 with required("cryptography"):
     from cryptography import x509
-    from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
     from cryptography.hazmat.primitives import hashes
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
@@ -25,21 +25,30 @@ class Signer:
             _, self._key_text = pem.clean_key_pair(data.get(slot.certificate, b""), data.get(slot.key, b""))
         with about(slot.certificate):
             _check_may_sign(pem.certificates(data[slot.certificate])[0])
-        self._path = _path_to_root(chain_in(data, slot), roots_in(data, slot), slot)
-        self.certificate = self._path[0]
+        self.roots = roots_in(data, slot)
+        # From the CA to its root, or as far as the chain goes.
+        self.path = path_to_root(chain_in(data, slot), self.roots)
+        if not any(each in self.roots for each in self.path):
+            advice = f"give its whole chain, with the root in {slot.roots}"
+            raise Failure(f"{slot.certificate} does not lead to a root; {advice}")
+        self.certificate = self.path[0]
         # What a server has to send after its own certificate.
-        self.intermediates = [each for each in self._path if not has_issued(each, each)]
-        self.has_root = has_issued(self._path[-1], self._path[-1])
-        self.not_before = max(each.not_valid_before_utc for each in self._path)
-        self.not_after = min(each.not_valid_after_utc for each in self._path)
+        self.intermediates = [each for each in self.path if not is_root(each)]
+        self.has_root = is_root(self.path[-1])
+        self.not_before = max(each.not_valid_before_utc for each in self.path)
+        self.not_after = min(each.not_valid_after_utc for each in self.path)
         self.fingerprint = fingerprint_of(self.certificate)
 
     @property
     def has_expired(self) -> bool:
         return self.not_after <= times.now()
 
+    @property
+    def lacks_key_usage(self) -> bool:
+        return any(pem.extension(each, x509.KeyUsage) is None for each in self.path)
+
     def is_pinned_by(self, fingerprint: str) -> bool:
-        return fingerprint in map(fingerprint_of, self._path)
+        return fingerprint in map(fingerprint_of, self.path)
 
     @cached_property
     def key(self) -> Any:
@@ -60,32 +69,7 @@ def fingerprint_of(certificate: x509.Certificate) -> str:
     return certificate.fingerprint(hashes.SHA256()).hex()
 
 
-def has_issued(issuer: x509.Certificate, certificate: x509.Certificate) -> bool:
-    try:
-        certificate.verify_directly_issued_by(issuer)
-    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
-        return False
-    return True
-
-
 def _check_may_sign(certificate: x509.Certificate) -> None:
     usage = pem.extension(certificate, x509.KeyUsage)
     if pem.is_authority(certificate) and usage and not usage.key_cert_sign:
         raise Failure("its key usage does not allow it to sign certificates")
-
-
-def _path_to_root(
-    chain: Sequence[x509.Certificate], roots: Sequence[x509.Certificate], slot: Slot
-) -> list[x509.Certificate]:
-    """Follow the issuers from the CA, in whatever order they are stored, as far as they go."""
-    path = [chain[0]]
-    while path[-1].issuer != path[-1].subject:
-        issuers = [each for each in (*roots, *chain) if each not in path and has_issued(each, path[-1])]
-        if not issuers:
-            break
-        path.append(max(issuers, key=lambda each: each.not_valid_after_utc))
-    if not any(each in roots for each in path):
-        raise Failure(
-            f"{slot.certificate} does not lead to a root; give its whole chain, with the root in {slot.roots}"
-        )
-    return path

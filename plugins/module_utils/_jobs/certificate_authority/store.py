@@ -17,6 +17,7 @@ from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._secrets.authority import CURRENT, NEXT
 from ..._secrets.latest import what_they_show
 from ..._secrets.secret_edit import SecretEdit
+from ..._secrets.supplied_tls import TLS_TYPE
 from ..._task.context import Task
 from ..._write.change import run_or_stop
 from ..._write.guards import Act, Threat
@@ -26,7 +27,6 @@ from .settings import KEEPER, Settings
 from .state import DATA_KEYS, MARKS, State
 from .traces import later_traces
 
-TLS_TYPE = "kubernetes.io/tls"
 # Check mode throws its keys away, so it takes the quickest kind.
 QUICK_ALGORITHM = "ecdsa-p256"
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..._failure import Failure
 from ..._input import pem
+from ..._input.chains import has_issued
 from ..._objects.metadata import annotations_of, dig, secret_data
 from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import keys_written_by_us
@@ -16,7 +17,6 @@ from ..._secrets.latest import Generation, Trace, later_than
 from ..._write.read import Reading
 from .issuing import made_at, seems_generated
 from .settings import BUNDLE_KEY, SIGNING_ROTATION, Settings
-from .signer import has_issued
 from .state import State
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..._failure import Failure, about
-from ..._objects.metadata import annotations_of
+from ..._objects.metadata import annotations_of, labels_of
 from ..._objects.resources import Ref
 from ..._objects.stored import COPIED_ROTATIONS, KEEPER, KEEPERS_KEYS, Stored, json_annotation
-from ..._secrets.authority import is_authority_key
+from ..._secrets.authority import CA_LABEL, authority_beside, bundle_of, may_be_a_servers
 from ..._task.context import Seen, Task
 from ..._task.report import NOT_YET_KNOWN
 from ..._write.read import is_future_input
@@ -27,7 +27,7 @@ def copied_value(task: Task, source: Source, present: bytes | None) -> tuple[byt
             seen = _read(task, source.secret)
         if what := _NEVER_COPIED.get(seen.keeper) or _NEVER_COPIED.get(KEEPERS_KEYS.get(source.key, "")):
             raise Failure(f"it holds {what}, which is never copied")
-        if is_authority_key(seen.data, source.key):
+        if _is_authority_key(task, source, seen):
             raise Failure("it holds a CA's key, which is never copied")
         if _would_change(task, source):
             return NOT_YET_KNOWN.encode(), False
@@ -50,6 +50,19 @@ def copied_rotations(task: Task, fields: Iterable[Field]) -> dict[str, str]:
         for key, rotation in task.session.seen[ref].rotations.items()
     }
     return {COPIED_ROTATIONS: json_annotation(rotations)} if rotations else {}
+
+
+def _is_authority_key(task: Task, source: Source, seen: Seen) -> bool:
+    certificate = authority_beside(seen.data, source.key)
+    if certificate is None:
+        return False
+    if seen.keeper == "certificate_authority" or not may_be_a_servers(certificate):
+        return True
+    # A CA that we only read, or have saved, has none of our marks. But its bundle is beside it.
+    secret = source.secret._replace(name=source.secret.name.removesuffix("-replaced"))
+    bundle = bundle_of(secret, secret.namespace)
+    with about(f"{bundle} cannot tell whether it is a CA"):
+        return task.is_planned(bundle) or CA_LABEL in labels_of(task.api.get(bundle))
 
 
 def _would_change(task: Task, source: Source) -> bool:

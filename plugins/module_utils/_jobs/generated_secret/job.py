@@ -11,6 +11,7 @@ from ..._objects.stored import Stored
 from ..._secrets.latest import Trace, generations_of, later_than
 from ..._task.context import Task
 from ..._task.operation import Params
+from ..credential import Credential, supplied_credentials, write_once_credentials
 from ..job import Job
 from ..keeping import Backup, Keeping, Readings, backup_name, live_of
 from .operation import OPERATION, check, secret_of
@@ -63,12 +64,20 @@ def _keeps(item: Params) -> Keeping:
     return _Fields([ref], together, generated, declared_keys=fields, records=records, defaults=defaults)
 
 
+def _credentials(stored: Stored) -> list[Credential]:
+    by_key = {each.key: each for each in write_once_credentials(stored)}
+    for supplied in supplied_credentials(stored):
+        by_key[supplied.key] = supplied._replace(rotation=stored.write_once_rotations.get(supplied.key))
+    return list(by_key.values())
+
+
 JOB = Job(
     role="generated_secrets",
     module="generated_secret",
     operation=OPERATION,
     check=check,
     keeps=_keeps,
+    credentials=_credentials,
     outlasts_teardown=True,
     published=("checksum", "generated", "rotated", "public_keys"),
 )

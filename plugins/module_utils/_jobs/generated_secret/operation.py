@@ -14,6 +14,7 @@ from ..._secrets.discard import discard
 from ..._secrets.keep import Kept, KeptSecret, keep
 from ..._secrets.owners import SET_DELETE_WITH_OWNER, warn_if_collectable
 from ..._secrets.restart import read_consumers, restart_consumers, workload_refs
+from ..._secrets.supplied_tls import report_supplied_certificates
 from ..._task.context import Seen, Task
 from ..._task.operation import Operation, Params
 from ..._task.report import NOT_YET_KNOWN
@@ -52,6 +53,7 @@ def run(params: Params, task: Task) -> None:
     task.report.values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
     if public := [key for key, field in declared.items() if field.kind == "public_key_of"]:
         task.report.values["public_keys"] = {key: kept.data.get(key, b"").decode() or NOT_YET_KNOWN for key in public}
+    report_supplied_certificates(task, task.report.outcomes)
     options.reveal(params, task, declared, kept.data)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..._input import pem
+from ..._input import pem, times
 from ..._objects.stored import Stored
 from ..credential import Credential
 from ..job import Entry, Job
@@ -18,7 +18,9 @@ def _credentials(stored: Stored) -> list[Credential]:
     login = stored_login(stored.data)
     claims = claims_of(login.token)
     since, expires = pem.validity(login.certificate)[0] if login.certificate else (claims.issued, claims.expires)
-    return [Credential(login.key, rotation_of(claims.anchor_name) if login.token else None, since, expires)]
+    is_expiring = bool(since and expires and times.is_in_last_third(since, expires))
+    rotation = rotation_of(claims.anchor_name) if login.token else None
+    return [Credential(login.key, rotation, since, expires, is_expiring=is_expiring)]
 
 
 def _concerns(entry: Entry) -> Iterator[str]:

@@ -32,7 +32,7 @@ from ..._wait.wait import wait_until
 from ..._write.change import run_all, run_or_stop
 from ..._write.edit import Edit
 from ..._write.guards import Act
-from ..._write.namespace import ensure_namespace
+from ..._write.namespace import ensure_further_namespaces, ensure_namespace
 from ..._write.read import read
 from .account import ROLE_BINDING, Account, rotation_of
 from .members import ITEM_LABEL, PLACE, SET_PREFIX, find_anchors, find_members
@@ -106,9 +106,9 @@ class TargetCluster:
             raise Failure(f"{account.ref}: this module did not create it; use another name, or set take_over")
         if others := ", ".join(sorted(items - {account.item})):
             task.report.warn(f"{account.ref} is also that of {others}, so each kubeconfig has the other's rights too")
-        for namespace in dict.fromkeys([task.namespace, *account.namespaces]):
-            ensure_namespace(replace(task, namespace=namespace))
+        ensure_namespace(task)
         self._members, granting = find_members(task, account), replace(task, report=self.grants)
+        ensure_further_namespaces(granting, account.namespaces)
         manifests = [Manifest(body) for body in [*([account.ref.blank()] if is_ours else []), *account.bindings]]
         outcomes = apply_manifests(granting, self._set, find_targets(granting, manifests, must_be_served=True))
         if any(each.error and not _lacks_its_namespace(each) for each in outcomes):
@@ -171,7 +171,9 @@ def lasting_token(anchor: Object | None) -> str:
 
 
 def _lacks_its_namespace(outcome: Outcome) -> bool:
-    is_missing = isinstance(outcome.error, Refusal) and outcome.error.missing_namespace
+    is_missing = isinstance(outcome.error, Refusal) and (
+        outcome.error.missing_namespace or outcome.error.is_namespace_going
+    )
     return bool(is_missing) and outcome.ref.resource == ROLE_BINDING
 
 

@@ -12,7 +12,7 @@ from ..._objects.managers import owned_by, owned_by_others
 from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, with_metadata
 from ..._objects.resources import SECRET, SERVICE, Object
 from ..._objects.stored import Stored
-from ..._secrets.restart import CONFIG_MAP_CHECKSUM, SECRET_CHECKSUM, pod_annotations, with_pod_annotations
+from ..._objects.workloads import checksum_subject, pod_annotations, with_pod_annotations
 from ..._task.context import Task
 from ..._write.guards import is_irreplaceable
 from ..manifest_set import PART_OF, ManifestSet
@@ -99,9 +99,7 @@ class Declaration:
         """Say whether the pod template has the present checksums, and none that the set has stopped keeping."""
         present = pod_annotations(live)
         wanted = {*pod_annotations(self.body), *self._checksums}
-        others = [
-            key for key in present.keys() - wanted if key.partition("/")[0] in (SECRET_CHECKSUM, CONFIG_MAP_CHECKSUM)
-        ]
+        others = list(filter(checksum_subject, present.keys() - wanted))
         ours = others and dig(owned_by(live, self._set.manager), "f:spec", "f:template", "f:metadata", "f:annotations")
         return self._checksums.items() <= present.items() and not any(f"f:{key}" in (ours or ()) for key in others)
 

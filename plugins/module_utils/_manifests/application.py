@@ -1,0 +1,137 @@
+"""Applies a set's objects stage by stage, in parallel within each, and going on past errors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+from .._failure import Failure
+from .._input.wording import listed
+from .._objects.resources import CONFIG_MAP, CRD, SECRET, Ref
+from .._objects.workloads import is_workload
+from .._task.context import Task
+from .._task.report import Outcome
+from .._wait.wait import wait_until_ready
+from .._write.change import run_all
+from .._write.read import Reading, read_each
+from .apply.apply import Apply
+from .checksums import Checksums
+from .job_runs import JobRuns
+from .late_inputs import await_inputs, may_make_its_inputs
+from .manifest_set import ManifestSet
+from .stages import LAST_STAGE, WEBHOOK_KINDS, stage_of
+from .targets import Target
+from .trust import Trust
+from .webhooks import wait_for_servers
+
+
+class Application:
+    def __init__(self, task: Task, manifest_set: ManifestSet, runs: JobRuns) -> None:
+        self._task = task
+        self._set = manifest_set
+        self._runs = runs
+        self._checksums = Checksums(task, manifest_set)
+        self._trust = Trust(task)
+        self._outcomes: dict[Ref, Outcome] = {}
+        self._changed_crds: set[str] = set()
+        # The workloads and Jobs whose pods need what does not exist, each with what that is.
+        self._waiting: dict[Ref, list[Ref]] = {}
+
+    def apply(self, targets: Sequence[Target]) -> list[Outcome]:
+        readings = self._read(targets)
+        try:
+            self._apply_stages([each for each in targets if _stage(each) < LAST_STAGE], readings)
+            self._apply_waiting(targets)
+            self._apply_stages([each for each in targets if _stage(each) == LAST_STAGE], readings)
+        finally:
+            ordered = [self._outcomes[target.ref] for target in targets if target.ref in self._outcomes]
+            self._task.report.record(ordered)
+        return ordered
+
+    def _read(self, targets: Sequence[Target]) -> dict[Ref, Reading]:
+        return read_each(self._task.api, (target.ref for target in targets if target.is_served), self._set.label)
+
+    def _apply_stages(self, targets: Sequence[Target], readings: Mapping[Ref, Reading]) -> None:
+        for _, stage in groupby(sorted(targets, key=_stage), key=_stage):
+            self._apply_stage([(target, readings.get(target.ref)) for target in stage])
+
+    def _apply_waiting(self, targets: Sequence[Target]) -> None:
+        """Apply the readers of each missing input as it appears, and fail those that are left waiting."""
+        while missing := sorted({ref for refs in self._waiting.values() for ref in refs}):
+            appeared = await_inputs(self._task, missing, self._outcomes.values(), self._set.timeout)
+            if not appeared:
+                break
+            self._checksums.forget(appeared)
+            readers = [each for each in targets if is_workload(each.ref) or each.ref in self._waiting]
+            readers = [each for each in readers if appeared.intersection(each.inputs)]
+            for each in readers:
+                self._waiting.pop(each.ref, None)
+            self._apply_stages(readers, self._read(readers))
+        for target in (each for each in targets if each.ref in self._waiting):
+            advice = "create that first, or make the reference optional"
+            self._fail(target, Failure(f"{_lack(self._waiting[target.ref])}; {advice}"))
+
+    def _fail(self, target: Target, failure: Failure) -> None:
+        self._add(Outcome(target.ref, "failed", error=failure, origin=target.manifest.origin))
+
+    def _add(self, outcome: Outcome) -> None:
+        earlier = self._outcomes.get(outcome.ref)
+        self._outcomes[outcome.ref] = earlier.followed_by(outcome) if earlier else outcome
+
+    def _apply_stage(self, stage: list[tuple[Target, Reading]]) -> None:
+        self._checksums.read_inputs((target for target, _ in stage), self._outcomes)
+        changes = []
+        for target, live in stage:
+            try:
+                changes += self._change_for(target, live)
+            except Failure as failure:
+                self._fail(target, failure)
+        outcomes = run_all(changes)
+        for change, outcome in zip(changes, outcomes):
+            self._add(outcome)
+            change.warn_of_leftovers(outcome)
+
+        written = [outcome for outcome in outcomes if outcome.changed and not outcome.error]
+        if self._task.check_mode:
+            self._task.session.planned.update(str(each.ref) for each in written if each.action == "created")
+            self._task.foresee(each for each in written if each.ref.resource in (SECRET, CONFIG_MAP))
+        crds = [outcome for outcome in written if outcome.ref.resource == CRD]
+        self._changed_crds.update(outcome.ref.name for outcome in crds)
+        wait_until_ready(self._task, crds, self._set.timeout, self._set.label)
+
+    def _change_for(self, target: Target, live: Reading) -> list[Apply]:
+        """Return the target's change, or none for a Job that has run, or for pods that could not start."""
+        task, ref = self._task, target.ref
+        if isinstance(live, Failure):
+            raise live
+        if self._runs.has_run(ref, live):
+            self._outcomes[ref] = Outcome(ref, "unchanged")
+            return []
+        missing = self._checksums.missing_for(target, live)
+        if missing and task.check_mode:
+            task.report.warn(f"{ref}: {_lack(missing)}; check mode assumes that it will be there")
+        elif missing:
+            self._waiting[ref] = missing
+            if live or not may_make_its_inputs(target.manifest.body):
+                return []
+        if not target.is_served:
+            task.report.warn(f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will")
+        has_changed_crd = f"{ref.resource.plural}.{ref.resource.group}" in self._changed_crds
+        filled = target.manifest.fill(self._trust) if target.manifest.fill else {}
+        checksums = self._checksums.for_pods_of(target, live, assumed=missing if task.check_mode else ())
+        target = target._replace(checksums=checksums, filled=filled)
+        # The server would refuse check mode's placeholder in the place of a CRD's real bundle.
+        is_made_up = bool(filled and live and self._trust.has_assumed)
+        can_dry_run = target.is_served and not (has_changed_crd or is_made_up)
+        change = Apply(task, self._set, target, live, can_dry_run=can_dry_run)
+        if ref.resource.kind in WEBHOOK_KINDS and not change.is_settled():
+            wait_for_servers(task, target.manifest.body, self._outcomes, self._set.timeout)
+        return [change]
+
+
+def _stage(target: Target) -> int:
+    return stage_of(target.ref)
+
+
+def _lack(missing: Sequence[Ref]) -> str:
+    return f"its pods need what does not exist: {listed(missing)}"
