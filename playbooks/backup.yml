@@ -20,7 +20,7 @@
 
     - name: Summary
       ansible.builtin.debug:
-        msg: "{{ __operatorless_backup.msg if __operatorless_backup is skipped else __operatorless_saved }}"
+        msg: "{{ __operatorless_backup.msg if 'is_unselected' in __operatorless_backup else __operatorless_saved }}"
       vars:
         __operatorless_saved:
           file: "{{ __operatorless_backup.path }}"

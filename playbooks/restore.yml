@@ -24,5 +24,5 @@
         - name: Summary
           ansible.builtin.debug:
             msg: >-
-              {{ __operatorless_restore.msg if __operatorless_restore is skipped
+              {{ __operatorless_restore.msg if 'is_unselected' in __operatorless_restore
                  else {'restore': [__operatorless_restore] | operatorless.k8s.report} | operatorless.k8s.summary }}

@@ -39,6 +39,7 @@ def no_ambient_cluster(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith(("K8S_AUTH_", "KUBERNETES_SERVICE_"))]:
             patch.delenv(name)
         patch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-such-kubeconfig"))
+        patch.setenv("KUBERC", "off")
         yield
 
 

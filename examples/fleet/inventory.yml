@@ -34,7 +34,8 @@ operatorless:
             namespace: argocd
             create_namespace: true
             format: argocd
-            service_account: "{{ account | combine({'name': 'argocd'}) }}"
+            # Its cache lists every kind, which edit does not allow. The role holds only in the account's namespaces.
+            service_account: "{{ account | combine({'name': 'argocd', 'cluster_role': 'cluster-admin'}) }}"
           - name: "{{ inventory_hostname }}"
             namespace: flux-system
             create_namespace: true

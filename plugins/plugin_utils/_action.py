@@ -21,6 +21,7 @@ from ..module_utils._failure import Failure, about
 from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
 from ..module_utils._run.execute import Mode, execute, failed
+from ..module_utils._run.module import has_its_hooks
 from ..module_utils._task.operation import Operation, Params
 from ._core_versions import core_for
 from ._template_errors import template_problem
@@ -65,6 +66,11 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             return execute(self.operation, params, mode)
 
     def run_as_module(self, arguments: Params) -> Result:
+        if not self._can_mask_module_output():
+            raise Failure(
+                "with this version of ansible-core, secrets cannot be kept out of its output, so the module was not "
+                "run; upgrade the collection"
+            )
         is_async = bool(self._task.async_val) and not self._connection.has_native_async
         try:
             return dict(self._execute_module(module_args=arguments, task_vars=self.variables, wrap_async=is_async))
@@ -130,6 +136,10 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         """Return `path` below the user's project, which a collection's playbook cannot otherwise see."""
         project = Path(str(self.variable("operatorless_project_dir") or ".")).expanduser()
         return (project / Path(path).expanduser()).absolute()
+
+    def _can_mask_module_output(self) -> bool:
+        """The hooks are private to Ansible. Without them it would print what they hide, and say nothing."""
+        return hasattr(ActionBase, "_parse_returned_data") and has_its_hooks()
 
     def _parse_returned_data(self, res: Result, *args: Any, **kwargs: Any) -> Any:
         """Ansible keeps a module's error and warnings for display as it parses them, so they are masked first."""

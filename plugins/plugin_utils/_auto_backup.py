@@ -42,7 +42,7 @@ class AutoStep:
         return any(self._result_of(name).get("has_failed") for name in earlier)
 
     def not_reached(self) -> Result:
-        return {"changed": False, "skipped": True, "lines": ["backup: not reached"] if self.is_last else []}
+        return {"changed": False, "lines": ["backup: not reached"] if self.is_last else []}
 
     def changed_by_roles(self) -> set[str]:
         variables = self._action.variables

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS
 from ..module_utils._failure import Failure
-from ..module_utils._input import names
+from ..module_utils._input import limits, names
 from ..module_utils._task.operation import Params
 from ._action import OperationAction
 
@@ -25,6 +25,7 @@ def entries_of(action: OperationAction, value: object, what: str) -> list[Any] |
     entries = value if isinstance(value, list) else action.templated(value)
     if entries and not isinstance(entries, list):
         raise Failure(f"{what} must be a list; begin each of its items with '- '")
+    limits.check_objects(len(entries or ()), what)
     return None if entries is None else entries or []
 
 

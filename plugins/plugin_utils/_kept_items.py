@@ -62,7 +62,7 @@ class KeptItemsAction(OperationAction):
     def without_items(self, roles: list[str], /) -> Result:
         """Return the result for roles that keep nothing. With no role at all, the tags are meant for another play."""
         if not roles:
-            return {"changed": False, "skipped": True, "msg": "the tags select no role, so nothing was done"}
+            return {"changed": False, "is_unselected": True, "msg": "the tags select no role, so nothing was done"}
         keepers = ", ".join(job.role for job in JOBS if job.keeps)
         raise Failure(
             f"there are no Secrets to keep in {', '.join(roles)}; give items to one of {keepers}, "

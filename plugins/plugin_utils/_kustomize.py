@@ -34,7 +34,8 @@ class NoTool(Failure):
 
 
 def is_kustomization(path: Path) -> bool:
-    return path.name.removesuffix(".j2") in _FILE_NAMES and path.is_file() and not _OTHER_API.search(path.read_bytes())
+    name = path.stem if path.suffix.lower() == ".j2" else path.name
+    return name in _FILE_NAMES and path.is_file() and not _OTHER_API.search(path.read_bytes())
 
 
 def without_bases(paths: Iterable[Path]) -> list[Path]:
@@ -51,7 +52,7 @@ def without_bases(paths: Iterable[Path]) -> list[Path]:
 
 def build(path: Path) -> str:
     """Return the manifests of the kustomization whose file is `path`."""
-    if path.suffix == ".j2":
+    if path.suffix.lower() == ".j2":
         raise Failure("a kustomization cannot be a template; render the folder in an earlier task")
     tool = next(filter(shutil.which, _TOOLS), None)
     if tool is None:

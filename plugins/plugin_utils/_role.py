@@ -48,7 +48,7 @@ class RoleRun:
         return self._playbook != "drift" and any(result.get("has_failed") for result in self._earlier_results())
 
     def not_reached(self) -> Result:
-        return {"changed": False, "skipped": True, "report": [], "lines": [f"{self._job.role}: not reached"]}
+        return {"changed": False, "report": [], "lines": [f"{self._job.role}: not reached"]}
 
     def merger(self, shared: Params) -> Callable[[int, Params], Params]:
         """Return the function that turns an item into the arguments of its module."""

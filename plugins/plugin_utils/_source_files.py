@@ -10,7 +10,6 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
-from ansible.template import generate_ansible_template_vars
 
 from ..module_utils._failure import Failure, about
 from ..module_utils._input import limits
@@ -20,6 +19,7 @@ from ..module_utils._input.text import decode
 from ._action import OperationAction
 from ._kustomize import NoTool, build, is_kustomization, without_bases
 from ._template_errors import template_problem
+from ._template_variables import template_variables
 from ._templates import TemplateFault
 
 _SUFFIXES = (".yml", ".yaml", ".json", ".j2")
@@ -27,9 +27,9 @@ _OWN_FOLDERS = [Path(__file__).resolve().parents[2] / name for name in ("roles",
 
 
 class SourceFiles:
-    def __init__(self, action: OperationAction, template_variables: Mapping[str, Any]) -> None:
+    def __init__(self, action: OperationAction, given: Mapping[str, Any]) -> None:
         self._action = action
-        self._template_variables = template_variables
+        self._given = given
         # This collection's own roles and playbooks are on the search path too, and hold no manifests.
         roots = [Path(root).resolve() for root in (*action._task.get_search_path(), action._loader.get_basedir())]
         theirs = [root for root in roots if not any(map(root.is_relative_to, _OWN_FOLDERS))]
@@ -80,15 +80,15 @@ class SourceFiles:
             except AnsibleError:
                 raise Failure("none of the Vault passwords given opens it") from None
         text = decode(content)
-        if path.suffix != ".j2":
+        if path.suffix.lower() != ".j2":
             return {"text": text}
         return {"text": self._render(text, path, name, is_secret=is_secret), "is_blank": _is_blank(text)}
 
     def _render(self, template: str, path: Path, name: Path, *, is_secret: bool) -> str:
         folders = [str(folder) for folder in (path.parent, *self._folders)]
-        variables = {**generate_ansible_template_vars(str(name), str(path)), **self._action.variables}
+        variables = {**template_variables(name, path), **self._action.variables}
         try:
-            rendered = self._action.core.render(template, folders, variables, self._template_variables)
+            rendered = self._action.core.render(template, folders, variables, self._given)
         except TemplateFault as fault:
             problem = template_problem(self._action.core, fault, template, is_secret=is_secret)
             raise Failure(f"the template cannot be rendered: {problem}") from None

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import ssl
 import sys
 
 import pytest
@@ -10,8 +11,10 @@ import yaml
 from plugins.module_utils._client import connection
 from tests.cluster.control_plane import MASTERS
 from tests.cluster.http_proxy import ConnectProxy
-from tests.support.login_plugin import printing, with_user
-from tests.support.runners import Result, run_operation
+from tests.cluster.pki import Authority
+from tests.support.ansible import BIN
+from tests.support.login_plugin import Plugin, printing, with_user
+from tests.support.runners import Result, Tasks, run_operation
 
 
 @pytest.fixture
@@ -91,6 +94,62 @@ def test_an_http_proxy(run, kube, who):
         assert who(lambda: run("agent_token", name="app", proxy=url)) == "admin"
         assert proxy.tunnels == 1
         run.fails("agent_token", "through the proxy", "407", name="app", proxy=proxy.url)
+
+
+def test_an_https_proxy_may_have_a_certificate_from_the_clusters_ca(operate, kube, tmp_path):
+    for issuer, is_trusted in (kube.plane.authority, True), (Authority("another"), False):
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        issuer.issue("proxy", hosts=["127.0.0.1"]).load_into(tls)
+        with ConnectProxy(("127.0.0.1", kube.plane.port), tls=tls) as proxy:
+            result = operate.attempt("agent_token", name="app", proxy=proxy.url, retry_timeout=0)
+            assert (not result.get("failed")) == is_trusted, result
+            assert bool(proxy.tunnels) == is_trusted
+
+
+def test_a_token_stands_in_for_a_token_file_that_is_missing(operate, kube, who, token, tmp_path):
+    missing = {"tokenFile": str(tmp_path / "missing")}
+    assert who(lambda: operate("agent_token", name="app", kubeconfig=with_user(kube, token=token, **missing))) == robot(
+        kube
+    )
+    operate.fails("agent_token", "cannot read the tokenFile", name="app", kubeconfig=with_user(kube, **missing))
+
+
+def test_an_exec_plugin_may_print_yaml(operate, kube, who, token):
+    status = f"status:\n  token: {token}\n  expirationTimestamp: 2999-01-01T00:00:00Z"
+    answer = f"apiVersion: client.authentication.k8s.io/v1\nkind: ExecCredential\n{status}"
+    kubeconfig = with_user(kube, exec=plugin(f"print({answer!r})"))
+    assert who(lambda: operate("agent_token", name="app", kubeconfig=kubeconfig)) == robot(kube)
+
+
+@pytest.mark.parametrize(
+    ("policy", "allowlist", "is_allowed"),
+    [
+        ("DenyAll", None, False),
+        ("Allowlist", [{"name": "no-such-login-plugin"}], False),
+        ("Misspelt", None, False),
+        ("Allowlist", [{"name": str(BIN / "python")}], True),
+        ("Allowlist", [{"command": "python"}], True),
+        ("AllowAll", None, True),
+        (None, None, True),
+    ],
+)
+def test_kuberc_decides_whether_an_exec_plugin_runs(kube, token, tmp_path, monkeypatch, policy, allowlist, is_allowed):
+    login, here = Plugin(tmp_path, printing(token=token), command=str(BIN / "python")), Tasks(run_operation, kube)
+    preference = {"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference"}
+    (tmp_path / ".kube").mkdir()
+    path = saved(
+        tmp_path / ".kube/kuberc",
+        {**preference, "credentialPluginPolicy": policy, "credentialPluginAllowlist": allowlist},
+    )
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", str(BIN))
+    monkeypatch.delenv("KUBERC")
+    options = {"name": "app", "kubeconfig": with_user(kube, exec=login.config)}
+    if not is_allowed:
+        here.fails("agent_token", path, **options)
+        assert login.runs == []
+        monkeypatch.setenv("KUBERC", "off")
+    here("agent_token", **options)
 
 
 def test_in_a_pod_the_service_account_comes_last(kube, who, attempt, token, tmp_path, monkeypatch):

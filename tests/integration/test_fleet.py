@@ -1,16 +1,30 @@
 """One inventory host for each cluster, on the example inventory."""
 
 import json
+import re
 import shutil
 import socket
 
 import yaml
 
 from tests.cluster.control_plane import MASTERS, ControlPlane
-from tests.cluster.kubectl import Kubectl
+from tests.cluster.kubectl import Kubectl, KubectlError
 from tests.support.ansible import REPOSITORY
 from tests.support.kube import Kube
 from tests.support.leaks import assert_no_leak, credentials_in
+
+
+def kinds_it_cannot_list(plane, token, project):
+    """Argo CD's cache lists every kind in the namespace, and stops at the first that is refused."""
+    kubeconfig = plane.kubeconfig_for("argocd")
+    kubeconfig["users"][0]["user"] = {"token": token}
+    kubectl = Kubectl(plane.bin, project.write("argocd", kubeconfig))
+    kinds = kubectl("api-resources", "--namespaced", "--verbs=list,watch", "--output=name").split()
+    try:
+        kubectl("get", ",".join(kinds), "--namespace=chain")
+    except KubectlError as error:
+        return re.findall(r'cannot list resource "(\w+)"', str(error)) or [error]
+    return []
 
 
 def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(project, plane, tmp_path):
@@ -46,6 +60,7 @@ def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(
             argo, flux = (hub.secret(f"{host}-kubeconfig", namespace) for namespace in ("argocd", "flux-system"))
             assert (argo["name"], argo["server"], argo["namespaces"]) == (host, each.url, "chain")
             assert "juno-node-ids" in Kubectl(each.bin, project.write("flux", flux["value"]))("get", "cm", "-nchain")
+            assert kinds_it_cannot_list(each, json.loads(argo["config"])["bearerToken"], project) == []
             tokens = [json.loads(argo["config"])["bearerToken"], *credentials_in(yaml.safe_load(flux["value"]))]
             assert_no_leak(run.output, [*(token[-60:] for token in tokens), *credentials_in(kubeconfigs[host])])
 

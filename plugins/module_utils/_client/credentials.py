@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import ssl
 from collections.abc import Iterator
@@ -41,7 +42,9 @@ def load_credentials(context: Context, timeout: float, rejected: Credentials | N
 
 
 def _authorization(user: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    token = read_file(user["tokenFile"], "tokenFile") if user.get("tokenFile") else user.get("token")
+    # As for kubectl, the token stands in for a file that is not there.
+    uses_file = user.get("tokenFile") and (os.path.exists(user["tokenFile"]) or not user.get("token"))
+    token = read_file(user["tokenFile"], "tokenFile") if uses_file else user.get("token")
     if token:
         text = decode(token if isinstance(token, bytes) else str(token)).strip()
         yield "Authorization", f"Bearer {re.sub(r'(?i)^bearer +', '', text)}"

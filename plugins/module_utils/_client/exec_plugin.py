@@ -12,8 +12,10 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from .._failure import Failure
+from .._input.documents import load_mapping
 from .._input.text import one_line, to_base64
 from .kubeconfig import Context
+from .kuberc import check_is_allowed
 from .login import Login
 from .login_cache import cached_login
 from .material import material
@@ -40,6 +42,7 @@ class _Plugin(NamedTuple):
 
 def plugin_login(context: Context, timeout: float, rejected: Login | None) -> Login:
     plugin = _plugin(context.user["exec"], context.cluster)
+    check_is_allowed(plugin.command[0])
     return cached_login([context.cluster["server"], plugin], lambda _previous: _run(plugin, timeout), rejected)
 
 
@@ -100,7 +103,10 @@ def _run(plugin: _Plugin, timeout: float) -> Login:
 
 def _login(output: bytes, api_version: str) -> Login:
     try:
-        answer = json.loads(output)
+        answer = load_mapping(output)
+    except Failure:
+        raise Failure("gave no valid ExecCredential") from None
+    try:
         if answer["apiVersion"] != api_version:
             raise Failure(f"did not answer in {api_version}, the apiVersion that the kubeconfig asks for")
         status = answer["status"]
@@ -124,7 +130,7 @@ def _seconds(timestamp: str) -> float:
 
 def _without_secrets(errors: str, plugin: _Plugin, output: str) -> str:
     """A script that traces its commands repeats what it was given, and the credential that it prints."""
-    secrets = {*_given_secrets(plugin), *re.findall(r'"token"\s*:\s*"([^"]+)', output)}
+    secrets = {*_given_secrets(plugin), *re.findall(r"""\btoken["']?\s*:\s*["']?([^\s"']+)""", output)}
     for secret in sorted((each for each in secrets if len(each) >= _SHORTEST_SECRET), key=len, reverse=True):
         errors = errors.replace(secret, "(hidden)")
     return one_line(re.sub(r"(?s)-----BEGIN [A-Z ]*KEY-----.*?(KEY-----|\Z)|\beyJ[-\w]+\.[-\w.]+", "(hidden)", errors))

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from .._failure import Failure
 from .._libraries import required
+from .tls import tls_context
 
 with required("urllib3"):
     import urllib3
@@ -23,7 +24,17 @@ def pool_manager(cluster: Mapping[str, Any], tls: ssl.SSLContext, size: int, tim
         settings.update(ssl_context=tls, cert_reqs=tls.verify_mode)
         settings["server_hostname"] = cluster.get("tls-server-name") or None
     proxy = cluster.get("proxy-url")
+    if proxy and proxy.startswith("https:"):
+        settings["proxy_ssl_context"] = _proxy_tls(cluster)
     return _proxy_pool(proxy, settings) if proxy else urllib3.PoolManager(**settings)
+
+
+def _proxy_tls(cluster: Mapping[str, Any]) -> ssl.SSLContext:
+    """kubectl trusts a proxy by the cluster's CA, and everything else by the system's."""
+    tls = tls_context(dict(cluster), {})
+    tls.load_default_certs()
+    _suit_urllib3(tls)
+    return tls
 
 
 def _suit_urllib3(tls: ssl.SSLContext) -> None:

@@ -12,11 +12,14 @@ from ansible.module_utils import errors
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from .._failure import Failure
-from . import names
+from . import limits, names
 from .conversion import NeedsValidator, Spec, converted, copied
 from .spelling import did_you_mean
 
 _WITHHELD = "(withheld)"
+# Such as dns_names, keyStores, pkcs12 and x509_name.
+_WORDS = re.compile(r"[a-z_]+([A-Z][a-z]{2,}){0,3}|[a-z]{1,6}[0-9]{1,3}(_[a-z_]+)?")
+_LONGEST_WORD = 24
 # Ansible's other errors quote the value.
 _NAME_ONLY_OPTIONS = (
     errors.MutuallyExclusiveError,
@@ -28,11 +31,15 @@ _NAME_ONLY_OPTIONS = (
 )
 
 
-def validated(spec: Spec, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a copy of the arguments, converted and with their defaults. Raise Failure for the first mistake."""
+def validated(spec: Spec, given: Mapping[str, Any], homes: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """Return a copy of the arguments, converted and with their defaults. Raise Failure for the first mistake.
+
+    `homes` says where the settings belong that the spec does not know.
+    """
+    _check_lengths(spec, given)
     with suppress(NeedsValidator):
         return converted(spec, given)
-    for fault in _faults(spec, given, ""):
+    for fault in _faults(spec, given, "", homes):
         raise Failure(fault)
     validation = ArgumentSpecValidator(spec).validate(given)
     for error in validation.errors:
@@ -59,10 +66,24 @@ def for_logs(spec: Spec, given: Mapping[str, Any], withheld: Collection[str]) ->
     return {_shown(name, spec): value if is_harmless(name, value) else _WITHHELD for name, value in given.items()}
 
 
-def _faults(spec: Spec, given: Mapping[str, Any], prefix: str) -> Iterator[str]:
+def _check_lengths(spec: Spec, given: Mapping[str, Any]) -> None:
+    for name, value in given.items():
+        if name in spec and isinstance(value, (list, dict)):
+            limits.check_objects(len(value), name)
+        if name in spec and "options" in spec[name]:
+            for entry in value if isinstance(value, list) else [value]:
+                _check_lengths(spec[name]["options"], entry if isinstance(entry, dict) else {})
+
+
+def _faults(spec: Spec, given: Mapping[str, Any], prefix: str, homes: Mapping[str, str] | None = None) -> Iterator[str]:
     known = {alias: option for name, option in spec.items() for alias in (name, *option.get("aliases", ()))}
     public = sorted(name for name in known if not name.startswith("_"))
-    unknown = sorted(prefix + _shown(name, known) + did_you_mean(name, public) for name in given if name not in known)
+    homes = {**{inner: name for name in spec for inner in spec[name].get("options", ())}, **(homes or {})}
+
+    def advice(name: str) -> str:
+        return f" (it belongs under {homes[name]})" if name in homes else did_you_mean(name, public)
+
+    unknown = sorted(prefix + _shown(name, known) + advice(name) for name in given if name not in known)
     if unknown:
         yield f"Unsupported parameters: {', '.join(unknown)}. Supported parameters include: {', '.join(public)}."
     for name, value in given.items():
@@ -119,5 +140,9 @@ def _value_faults(option: Mapping[str, Any], value: object, path: str) -> Iterat
 
 def _shown(name: str, known: Collection[str]) -> str:
     """Return an option's name, unless it is too unlike one to be a mere misspelling."""
-    is_name = name in known or re.fullmatch(r"[a-z_]{1,24}", name) or difflib.get_close_matches(name, known)
+    is_name = (
+        name in known
+        or (len(name) <= _LONGEST_WORD and _WORDS.fullmatch(name))
+        or difflib.get_close_matches(name, known)
+    )
     return name if is_name else _WITHHELD

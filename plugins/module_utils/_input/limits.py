@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from .._failure import Failure
+
 MAX_REPLICAS = 5_000
 MAX_OBJECTS = 50_000
 MAX_TEXT_BYTES = 64 * 2**20
@@ -13,3 +15,13 @@ MAX_GENERATED_LENGTH = 4_096
 # These two are the API server's.
 MAX_OBJECT_BYTES = 3 * 2**20
 MAX_SECRET_BYTES = 2**20
+
+
+def check_objects(count: int, what: str) -> None:
+    if count > MAX_OBJECTS:
+        raise Failure(f"{what} has more than the limit of {MAX_OBJECTS:,} objects")
+
+
+def check_secret_size(size: int) -> None:
+    if size > MAX_SECRET_BYTES:
+        raise Failure("its data would pass the API server's limit of 1 MiB; move some keys to another Secret")

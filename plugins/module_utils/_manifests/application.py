@@ -13,6 +13,7 @@ from .._task.context import Task
 from .._task.report import Outcome
 from .._wait.wait import wait_until_ready
 from .._write.change import run_all
+from .._write.guards import is_irreplaceable
 from .._write.read import Reading, read_each
 from .apply.apply import Apply
 from .checksums import Checksums
@@ -123,7 +124,10 @@ class Application:
         # The server would refuse check mode's placeholder in the place of a CRD's real bundle.
         is_made_up = bool(filled and live and self._trust.has_assumed)
         can_dry_run = target.is_served and not (has_changed_crd or is_made_up)
-        change = Apply(task, self._set, target, live, can_dry_run=can_dry_run)
+        may_be_shared = self._set.patch or is_irreplaceable(ref)
+        change = Apply(
+            task, self._set.beside_namesake(live) if may_be_shared else self._set, target, live, can_dry_run=can_dry_run
+        )
         if ref.resource.kind in WEBHOOK_KINDS and not change.is_settled():
             wait_for_servers(task, target.manifest.body, self._outcomes, self._set.timeout)
         return [change]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from .._input import names
 from .._input.pointers import Pointer
-from .._objects.managers import SET_MANAGER_PREFIX
-from .._objects.metadata import DOMAIN, secret_data
+from .._objects.managers import SET_MANAGER_PREFIX, owned_by
+from .._objects.metadata import DOMAIN, annotations_of, dig, labels_of, secret_data
 from .._objects.resources import Object, Ref
 from .._objects.rules import Ignore
 from .site import Site
@@ -34,6 +36,22 @@ class ManifestSet:
     # How long one stage may wait for another.
     timeout: float = 300
     site: Site = field(default_factory=Site)
+    # Set where `beside_namesake` has changed the name.
+    given_name: str = ""
+
+    def beside_namesake(self, live: Object | None) -> ManifestSet:
+        """Return the set under a name of its own, if a pruned set of this name in another namespace has the object."""
+        if not (self.applyset_id and live):
+            return self
+        labels = labels_of(live)
+        holds_the_label = dig(owned_by(live, self.manager), "f:metadata", "f:labels", f"f:{PART_OF}") is not None
+        first_id = labels.get(self.second_part_of_label) or (labels.get(PART_OF) if holds_the_label else None)
+        if first_id == self.applyset_id:
+            return self
+        # The capital keeps it apart from every set that a user can name.
+        sign = hashlib.sha256(self.applyset_id.encode()).hexdigest()[:8]
+        renamed = replace(self, name=f"{names.shorten(self.name, 49)}.Also.{sign}", given_name=self.name)
+        return renamed if first_id or renamed.hash_annotation in annotations_of(live) else self
 
     def ignored_in(self, ref: Ref) -> list[Pointer]:
         return [pointer for rule in self.ignore if rule.covers(ref) for pointer in rule.fields]
@@ -45,7 +63,7 @@ class ManifestSet:
     @property
     def label(self) -> str:
         """Lets one list find the set's objects, and no others."""
-        return f"set.{DOMAIN}/{self.name}"
+        return f"set.{DOMAIN}/{self.given_name or self.name}"
 
     @property
     def second_part_of_label(self) -> str:

@@ -32,6 +32,11 @@ def run_job(job: Job) -> NoReturn:
     _run(job.operation, job.argument_spec, perform)
 
 
+def has_its_hooks() -> bool:
+    """Say whether AnsibleModule still has what `DiscreetModule` overrides, or depends on, to keep its log clean."""
+    return all(hasattr(AnsibleModule, name) for name in ("_load_params", "_log_invocation", "log"))
+
+
 def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, Mode], Result]) -> NoReturn:
     # Else the process ends with a collection of all that it has imported.
     gc.freeze()

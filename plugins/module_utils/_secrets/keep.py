@@ -201,5 +201,4 @@ def _check_storable(data: dict[str, bytes], stored: Stored) -> None:
     if dig(stored.live, "immutable") and data != stored.data:
         keys = sorted(key for key in {**data, **stored.data} if data.get(key) != stored.data.get(key))
         raise Failure(f"it is immutable, so {', '.join(keys)} cannot be set; save what it holds, and delete it")
-    if sum(map(len, data.values())) > limits.MAX_SECRET_BYTES:
-        raise Failure("its data would pass the API server's limit of 1 MiB; move some keys to another Secret")
+    limits.check_secret_size(sum(map(len, data.values())))

@@ -53,6 +53,8 @@ class Operation:
     degraded_condition: str | None = None
     namespace_fallback: str = ""
     common_options: Options | None = None
+    # For each setting that users may take for an option, where it belongs.
+    homes: Mapping[str, str] | None = None
 
     @cached_property
     def argument_spec(self) -> dict[str, dict[str, Any]]:
@@ -70,7 +72,7 @@ class Operation:
     def validate(self, arguments: Params, *, is_partial: bool = False) -> Params:
         """Return the options with their defaults. A null, as a bare `restart:` is, means the default."""
         spec = none_required(self._all_options) if is_partial else self._all_options
-        return validated(spec, {name: value for name, value in arguments.items() if value is not None})
+        return validated(spec, {name: value for name, value in arguments.items() if value is not None}, self.homes)
 
     @cached_property
     def _all_options(self) -> Options:

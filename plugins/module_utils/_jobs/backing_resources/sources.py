@@ -32,8 +32,7 @@ def load_manifests(params: Params, report: Report) -> list[Manifest]:
                 "to prune what it held, remove it"
             )
         found += ((origin, body) for body in bodies)
-        if len(found) > limits.MAX_OBJECTS:
-            raise Failure(f"{origin}: the task has more than the limit of {limits.MAX_OBJECTS:,} objects")
+        limits.check_objects(len(found), f"{origin}: the task")
     manifests = (Manifest(with_generated_name(body), origin) for origin, body in found)
     return [manifest for manifest in manifests if _is_usable(manifest, params, report)]
 
@@ -48,7 +47,7 @@ def _sources(params: Params, report: Report) -> Iterator[tuple[str, Any, bool]]:
         if "error" in file:
             report.fail(f"{file['path']}: {file['error']}")
         else:
-            yield file["path"], file["text"], file["path"].endswith(".j2") and not file.get("is_blank")
+            yield file["path"], file["text"], file["path"].lower().endswith(".j2") and not file.get("is_blank")
 
 
 def _documents(content: object) -> list[Any]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Union
 
 from ..._failure import Failure, about
-from ..._input import names
+from ..._input import limits, names
 from ..._input.numbers import whole_number
 from ..._input.uris import check_uri
 from ..._objects.metadata import DOMAIN, labels_of
@@ -102,6 +102,8 @@ def settings_of(params: Params) -> Settings:
     ref = secret_of(params)
     if params["external"] and params["rotation"]:
         raise Failure("an external CA is only read, so rotation cannot replace it")
+    # There is also the CA, and its own bundle.
+    limits.check_objects(len(params["certificates"]) + len(params["bundle_namespaces"]) + 2, "the task")
     common_name = _subject_part(params["common_name"] or names.shorten(ref.name), "common_name")
     places = [names.NAMESPACE.check(each, "the bundle's namespace") for each in params["bundle_namespaces"]]
     return Settings(

@@ -27,6 +27,7 @@ _KINDS = {
     "previous_of": (),
     "from": ("rotation",),
 }
+SETTINGS = {*_KINDS, *(setting for each in (*_KINDS.values(), *RECIPES.values()) for setting in each)}
 _ROTATABLE = ("generate", "default", "value")
 
 

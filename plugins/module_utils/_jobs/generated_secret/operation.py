@@ -20,7 +20,7 @@ from ..._task.operation import Operation, Params
 from ..._task.report import NOT_YET_KNOWN
 from .. import options
 from ..job import Footprint
-from .fields import Field, parse_fields
+from .fields import SETTINGS, Field, parse_fields
 from .losses import Losses
 from .record import delete_record, record_of
 from .values import Values
@@ -110,4 +110,5 @@ OPERATION = Operation(
         **options.STATE,
     },
     withheld=("fields",),
+    homes=dict.fromkeys(SETTINGS, "one of fields"),
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from ..._failure import about
+from ..._input import limits
 from ..._objects.stored import Stored
 from ..._secrets.private_keys import public_key
 from ..._secrets.values import Fields, Generated, Given, may_replace
@@ -37,9 +38,12 @@ class Values:
     def fields(self, stored: Stored) -> Fields:
         self._fields, self.data, self.unknown_keys = {}, {}, set()
         self._check_losses(stored)
+        size = 0
         for key, field in self._declared.items():
             with about(f"fields.{key}"):
                 self._work_out(stored, key, field)
+            size += len(self.data[key])
+            limits.check_secret_size(size)
         self.marks.update(copied_rotations(self._task, self._declared.values()))
         return self._fields
 

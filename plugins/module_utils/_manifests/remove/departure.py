@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from ..._client.errors import Refusal
 from ..._failure import Failure
-from ..._objects.fieldsets import FieldSet, describe, from_paths, leaves
-from ..._objects.managers import leave_behind, owned_by
+from ..._objects.fieldsets import FieldSet, describe, from_paths, leaves, union
+from ..._objects.managers import entries_of, fields_of, leave_behind, owned_by, set_of
 from ..._objects.metadata import (
     MANAGER,
     annotations_of,
     content_of,
+    dig,
     is_being_deleted,
     labels_of,
     merge_patch,
@@ -33,7 +34,7 @@ class Departure(SetChange):
     def __init__(
         self, task: Task, manifest_set: ManifestSet, ref: Ref, live: Object | None, manifest: Manifest | None, act: Act
     ) -> None:
-        super().__init__(task, manifest_set, ref, live)
+        super().__init__(task, manifest_set.beside_namesake(live), ref, live)
         self.origin = manifest.origin if manifest else ""
         self._manifest = manifest
         self._act = act
@@ -112,8 +113,15 @@ class Departure(SetChange):
     def _unmark(self, live: Object) -> Object:
         """Remove the marks that no apply can, since the object has lost its `managedFields` at some time."""
 
+        # A set of the same name needs the label too.
+        of_other_sets = union(
+            *(fields_of(each) for each in entries_of(live) if set_of(each) not in (None, self.manifest_set.name))
+        )
+        is_shared = dig(of_other_sets, "f:metadata", "f:labels", f"f:{self.manifest_set.label}") is not None
+        marks = [key for key in self.manifest_set.marks if not (is_shared and key == self.manifest_set.label)]
+
         def unmarked(entries: dict[str, str]) -> dict[str, str]:
-            ours = {key: entries[key] for key in self.manifest_set.marks if key in entries}
+            ours = {key: entries[key] for key in marks if key in entries}
             ours[PART_OF] = self.manifest_set.applyset_id or ""
             return {key: value for key, value in entries.items() if ours.get(key) != value}
 

@@ -68,8 +68,9 @@ class ApplySetParent:
         resources = list(filter(None, (api.discovery.find_in_group(group, kind) for kind, _, group in kinds)))
 
         def has_our_marks(live: Object) -> bool:
-            ids = (labels_of(live).get(label) for label in (PART_OF, manifest_set.second_part_of_label))
-            return manifest_set.applyset_id in ids and not is_copy(manifest_set, live)
+            as_named = manifest_set.beside_namesake(live)
+            ids = (labels_of(live).get(label) for label in (PART_OF, as_named.second_part_of_label))
+            return manifest_set.applyset_id in ids and not is_copy(as_named, live)
 
         def find(resource: Resource) -> dict[Ref, Object]:
             with about(f"cannot list {resource.kind} objects in order to prune"):
@@ -78,7 +79,7 @@ class ApplySetParent:
 
         found = {ref: live for listed in in_parallel(find, resources) for ref, live in listed.items()}
         dropped = {ref: live for ref, live in found.items() if ref.identity not in known}
-        strays = {ref: live for ref, live in dropped.items() if has_applied(manifest_set, live)}
+        strays = {ref: live for ref, live in dropped.items() if has_applied(manifest_set.beside_namesake(live), live)}
         # A controller may copy its owner's labels to what it makes.
         self._remade = [ref for ref, live in dropped.items() if not (ref in strays or controller_of(live))]
         for ref in self._remade:
