@@ -193,6 +193,29 @@ def test_a_stale_backup_gives_neither_the_first_password_nor_a_third(
     assert kube.secret("db")["salt"] == first["salt"]
 
 
+@pytest.mark.parametrize("options", [{}, AUTOMATIC], ids=["restore", "automatic"])
+def test_a_copy_in_the_backup_shows_that_its_source_there_is_stale(operate, kube, elsewhere, rotated, options):
+    backups, _ = rotated
+    backups.items["_items"]["generated_secrets"].append(copy_in(elsewhere, kube))
+    kube.delete("Secret", "db")
+    kube.delete("ConfigMap", "db-generated")
+    backups.save()
+    kube.delete("Secret", "db", elsewhere)
+    backups.restore(fails=not options, **options)
+    operate.fails(GENERATED, "password is lost", **database(kube, 1))
+
+
+def test_a_copy_keeps_a_stale_namespace_from_being_rotated_again(operate, kube, elsewhere):
+    operate(GENERATED, **database(kube))
+    stale = {kind: kube.get(kind, name) for kind, name in (("Secret", "db"), ("ConfigMap", "db-generated"))}
+    operate(GENERATED, **database(kube, 1))
+    operate(GENERATED, **copy_in(elsewhere, kube))
+    for kind, saved in stale.items():
+        kube.delete(kind, saved["metadata"]["name"])
+        kube.put_back(kind, saved)
+    operate.fails(GENERATED, "password is older than", f"Secret {elsewhere}/db", **database(kube, 1))
+
+
 def test_a_stale_secret_that_another_tool_has_put_back_stops_the_run(operate, kube):
     operate(GENERATED, **database(kube))
     stale = kube.get("Secret", "db")

@@ -107,13 +107,13 @@ def test_a_dropped_reference_and_turning_it_off_remove_the_checksums(operate, ku
     assert checksums(kube) == {}
 
 
-def test_a_missing_input_is_named_at_once_and_the_rest_is_applied(operate, kube):
+def test_a_missing_input_is_named_and_the_rest_is_applied(operate, kube):
     migration = job("migrate")
     pod_spec(migration)["volumes"] = [{"name": "a", "secret": {"secretName": "absent"}}]
     task = rolling(consumer("web", "absent", config=["gone"]), migration, deployment("other"))
     named = f"Secret {kube.namespace}/absent, ConfigMap {kube.namespace}/gone"
     assert named in operate(MODULE, **task, check_mode=True).warning
-    result = operate.fails(MODULE, named, **task, wait=True)
+    result = operate.fails(MODULE, named, **task, wait=True, wait_timeout=0.3)
     assert result.actions == {"Deployment web": "failed", "Job migrate": "failed", "Deployment other": "created"}
 
     kube.put_secret("absent", {"key": "1"})

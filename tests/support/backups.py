@@ -45,6 +45,6 @@ class Backups:
 
     def _attempt(self, module, fails, **options):
         result = self.tasks.attempt(module, **{"namespace": None, "path": "unused", **self.items, **options})
-        assert bool(result.get("failed")) == fails, result
+        assert fails is None or bool(result.get("failed")) == fails, result
         assert "as a bug" not in result.get("msg", "")
         return result

@@ -65,8 +65,13 @@ class Kube:
     def delete(self, kind, name, namespace=None):
         self.request("DELETE", self._path(kind, name, namespace))
 
-    def delete_namespace(self):
+    def delete_namespace(self, *, at_once=False):
+        """`at_once` does the work of the controller, which waits five seconds, for Secrets and ConfigMaps."""
         self.delete("Namespace", self.namespace)
+        if at_once:
+            for kind in "Secret", "ConfigMap", "ServiceAccount":
+                self.request("DELETE", self._path(kind, "", None))
+            self.request("PUT", f"/api/v1/namespaces/{self.namespace}/finalize", {"metadata": {"name": self.namespace}})
         wait_until(lambda: self.get("Namespace", self.namespace) is None, "the namespace to go")
 
     def clone(self, namespace, *kinds, with_managers=True):

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from .._jobs.keeping import Backup, Keeping, Readings, live_of
+from .._jobs.keeping import Backup, Keeping, Readings, backup_name, live_of
 from .._objects.metadata import dig
 from .._objects.resources import Object, Ref
-from .._secrets.latest import Trace, what_they_show
+from .._secrets.latest import Trace, generations_of, later_than, traces_in_copy, what_they_show
 from .._secrets.snapshot import Groups, merge_snapshots, stored_in, without_values, write_once_values
 from .._task.context import Task
+from .choice import Ambiguous
 
 
 class Latest(NamedTuple):
@@ -33,6 +36,8 @@ class Comparison(NamedTuple):
     keeping: Keeping
     together: Groups
     found: Readings
+    # What the backup's own copies of it show, which may have been saved while it was lost.
+    saved_traces: Sequence[Trace]
 
     def newest(self, backup: Backup) -> Latest:
         """Return the versions that the item chooses, whether or not the cluster shows later ones."""
@@ -57,8 +62,21 @@ class Comparison(NamedTuple):
     def _later_than(self, snapshot: Object) -> list[Trace]:
         live = live_of(self.found[self.ref])
         missing = {key for key in write_once_values(snapshot) if not dig(live, "data", key)}
-        traces = self.keeping.later_than(self.task, self.ref, stored_in(snapshot), self.found) if missing else ()
+        saved = stored_in(snapshot)
+        in_cluster = self.keeping.later_than(self.task, self.ref, saved, self.found) if missing else ()
+        traces = (*in_cluster, *later_than(generations_of(saved), self.saved_traces))
         return [trace for trace in traces if trace.key in missing]
+
+
+def traces_in_backup(backup: Backup, secrets: Iterable[Ref]) -> dict[Ref, list[Trace]]:
+    """Return, for each Secret that these are copies of, what their newest versions show of it."""
+    traces: dict[Ref, list[Trace]] = defaultdict(list)
+    for ref in secrets:
+        with suppress(Ambiguous):
+            for copy in map(stored_in, backup.versions(backup_name(ref))[-1:]):
+                for source in copy.sources:
+                    traces[source] += traces_in_copy(ref, copy, source)
+    return traces
 
 
 class _Sifted(NamedTuple):

@@ -27,7 +27,7 @@ from .choice import Ambiguous, Choice
 from .gaps import find_gaps
 from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items, replaced_secrets
 from .origins import History, Origins, origin_of
-from .outdated import Comparison, Latest
+from .outdated import Comparison, Latest, traces_in_backup
 from .search import read_records, read_secrets
 from .veil import is_veiled
 
@@ -72,11 +72,11 @@ def _fill_gaps(task: Task, keepings: Sequence[Keeping], history: History) -> Non
 
     wanted = {ref: each for ref, each in _wanted(keepings, own).items() if ref in gaps}
     choice = Choice(own, map(backup_name, wanted), here, until=None, source=None)
-    restorations = []
+    restorations, traces = [], traces_in_backup(choice, wanted)
     for ref, each in wanted.items():
         # Its item may import a value or give it up, and otherwise fails in its turn.
         try:
-            latest = Comparison(task, ref, each.keeping, each.together, found).without_outdated(choice)
+            latest = Comparison(task, ref, each.keeping, each.together, found, traces[ref]).without_outdated(choice)
         except RequestFailure as failure:
             task.report.fail_object(ref, failure)
             continue
@@ -139,7 +139,12 @@ def _restore(task: Task, keepings: Sequence[Keeping], wanted: Mapping[Ref, _Want
 
     saved = {ref: each.keeping for ref, each in wanted.items() if choice.versions_of_any_cluster(backup_name(ref))}
     found = {**records, **read_secrets(task, saved.items())}
-    planned = (_plan(task, ref, each, choice, found) for ref, each in wanted.items() if has_its_records(each.keeping))
+    traces = traces_in_backup(choice, wanted)
+    planned = (
+        _plan(Comparison(task, ref, each.keeping, each.together, found, traces[ref]), each, choice)
+        for ref, each in wanted.items()
+        if has_its_records(each.keeping)
+    )
     restorations = [each for each in planned if each]
     outcomes = _put_back(task, restorations, may_conflict=True)
     _update_records(task, filter(has_its_records, keepings), wanted, _snapshots(restorations, outcomes), found)
@@ -168,9 +173,9 @@ def _update_records(
             task.report.fail(failure)
 
 
-def _plan(task: Task, ref: Ref, wanted: _Wanted, choice: Choice, found: Readings) -> Restoration | None:
+def _plan(comparison: Comparison, wanted: _Wanted, choice: Choice) -> Restoration | None:
     """Return what puts one Secret back, or else report why nothing does."""
-    comparison = Comparison(task, ref, wanted.keeping, wanted.together, found)
+    task, ref, found = comparison.task, comparison.ref, comparison.found
     may_go_back = choice.is_narrowed or wanted.keeping.is_pinned(ref)
     try:
         choose = comparison.newest if may_go_back else comparison.without_outdated

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from .._failure import about
 from .._input.wording import listed
 from .._objects.resources import Ref
-from .._objects.stored import Stored
+from .._objects.stored import COPIED_ROTATIONS, Stored, read_json_annotation
 
 STAGES = ("trust", "sign", "retire")
 
@@ -43,6 +44,16 @@ def generations_of(stored: Stored) -> dict[str, Generation]:
 def own_traces(ref: Ref, stored: Stored) -> list[Trace]:
     """A Secret's annotation outlasts a value that is deleted from it."""
     return [Trace(ref, key, Generation(each)) for key, each in stored.rotations.items() if key not in stored.given_keys]
+
+
+def traces_in_copy(ref: Ref, copy: Stored, source: Ref) -> list[Trace]:
+    """Return what a copy has recorded of its source. One that release 1.1.0 wrote has nothing."""
+    prefix = f"{source.namespace}/{source.name}/"
+    with about(ref):
+        recorded = read_json_annotation(copy.live, COPIED_ROTATIONS, int).items()
+    return [
+        Trace(ref, name.removeprefix(prefix), Generation(each)) for name, each in recorded if name.startswith(prefix)
+    ]
 
 
 def later_than(at_hand: Mapping[str, Generation], traces: Iterable[Trace]) -> list[Trace]:

@@ -10,6 +10,7 @@ from .._objects.metadata import LAST_APPLIED, MANAGER, annotations_of, dig, labe
 from .._objects.resources import Object, Ref
 from .._objects.stored import (
     ADOPTED,
+    COPIED_ROTATIONS,
     DECLARED,
     GENERATED_AT,
     ROTATIONS,
@@ -26,7 +27,7 @@ from .._write.guards import check_may_change
 Groups = Sequence[Collection[str]]
 
 _TLS_PAIR = ("tls.crt", "tls.key")
-_JSON_MARKS = {DECLARED: list, ROTATIONS: int, GENERATED_AT: str, ADOPTED: list}
+_JSON_MARKS = {DECLARED: list, ROTATIONS: int, GENERATED_AT: str, ADOPTED: list, COPIED_ROTATIONS: int}
 
 
 def take_snapshot(secret: Object) -> Object:

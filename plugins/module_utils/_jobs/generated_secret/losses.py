@@ -70,7 +70,10 @@ class Losses:
 
     def _outdated(self, stored: Stored) -> list[Trace]:
         at_hand = {key: each for key, each in generations_of(stored).items() if key in self._irreplaceable}
-        return self._not_given_up(later_than(at_hand, self._recorded))
+        # A converged run does not look for copies.
+        would_rotate = any(Generation(self._irreplaceable[key].rotation) > each for key, each in at_hand.items())
+        copied = copy_traces(self._task, self._secret, ()) if would_rotate else []
+        return self._not_given_up(later_than(at_hand, [*self._recorded, *copied]))
 
     def _not_given_up(self, traces: list[Trace]) -> list[Trace]:
         """A rotation above all that the cluster shows gives a value up."""

@@ -10,8 +10,8 @@ from ..._client.errors import Refusal
 from ..._failure import about
 from ..._objects.metadata import MANAGED_BY, MANAGER
 from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref, Resource
-from ..._objects.stored import COPIED_ROTATIONS, Stored, read_json_annotation
-from ..._secrets.latest import Generation, Trace
+from ..._objects.stored import Stored
+from ..._secrets.latest import Generation, Trace, traces_in_copy
 from ..._task.context import Task
 from .record import RECORD_LABEL, record_of, rotations_in
 
@@ -37,13 +37,7 @@ def copy_traces(task: Task, secret: Ref, unnamed_keys: Collection[str]) -> list[
     """Return what the copies show. One of release 1.1.0 names no key or rotation, and stands for `unnamed_keys`."""
     traces: list[Trace] = []
     for ref, live in task.session.once("copies", lambda: _copies(task)).get(secret, {}).items():
-        with about(ref):
-            recorded = read_json_annotation(live, COPIED_ROTATIONS, int)
-        prefix = f"{secret.namespace}/{secret.name}/"
-        rotations = {name.removeprefix(prefix): each for name, each in recorded.items() if name.startswith(prefix)}
-        traces += (
-            Trace(ref, key, Generation(each)) for key, each in (rotations or dict.fromkeys(unnamed_keys, 0)).items()
-        )
+        traces += traces_in_copy(ref, Stored(live), secret) or [Trace(ref, key, Generation(0)) for key in unnamed_keys]
     return traces
 
 
