@@ -125,3 +125,56 @@ releases:
           with ``take_over`` undid that controller's work on every run.
         - The guide to moving names the ScyllaDBDatacenter as the token's controller from scylla-operator 1.15, and
           warns that the operator's serving certificates expire within 30 days of stopping it.
+  1.2.0:
+    release_date: "2026-12-27"
+    changes:
+      release_summary: Nothing that is someone else's is destroyed, no older key comes back into use, and a run says
+        where it has not taken effect. Upgrading writes nothing.
+      minor_changes:
+        - The results and reports have ``held_back``, for pods that ``OnDelete``, a ``partition`` or a pause keeps on an
+          old value. It needs ``list`` on pods. With ``operatorless_drift_on_expiry`` they fail ``drift``.
+        - generated_secret and backing_resources - a ``kubernetes.io/tls`` Secret is in ``tls_secrets``, and in the list
+          of ``credentials``. Within 30 days of its end it is ``expiring``.
+        - The summary names the Secret or ConfigMap that a workload rolls for, and ``differences`` has its checksum
+          beside other changes.
+        - certificate_authority - a new CA's subject has a ``serialNumber``.
+        - A role that is not reached counts as ``ok`` in the recap, and no longer as ``skipped``.
+        - An unknown option is named if it is a plain word, with the place where it belongs. A lookup that fails is
+          named too.
+      security_fixes:
+        - An exec plugin that kubectl's ``kuberc`` denies is not run.
+        - Auto backup hands an ordinary module only the values that it has to restore, and no longer the whole backup.
+        - A task fails if ansible-core lacks a hook that keeps secrets out of a module's output.
+      bugfixes:
+        - kubeconfig_secret, generated_secret and agent_token - someone else's value is saved in ``NAME-replaced``
+          before a kubeconfig, a field that follows the task or a configured token replaces it.
+        - teardown - it leaves and lists a Secret with a value that we did not make or with a keep annotation, and a
+          node-ca DaemonSet or an installer's account that we never wrote to.
+        - certificate_authority - ``state=absent`` needs ``take_over`` for a key that we did not make, with ``labels``
+          too.
+        - kubeconfig_secret and ``prune`` - copies of our objects that have all our marks are no longer deleted.
+        - certificate_authority and agent_token - a Secret that its owner would take along draws a warning.
+        - prune - it deletes nothing while pods need a Secret or ConfigMap that it would delete. One that is optional
+          goes, and its pods roll in the same run. A member that a restore tool has made again draws a warning.
+        - restore and auto backup - a value of which the cluster shows a later one is left out. With a time or a
+          cluster, ``restore`` goes back and warns.
+        - certificate_authority - a CA from an earlier stage than its bundles or certificates show stops the run. So does
+          a lost one whose certificate survives in a namespace without a bundle.
+        - generated_secret - ``on_lost=fail`` also stops for a value that is older than its record, and for a lost one
+          that has a copy. A lost value, token or node key that is generated again draws a warning.
+        - backup - a slow one no longer saves an older value as the newest.
+        - kubeconfig_secret and agent_token - a slow run no longer puts back an older certificate or configured token.
+        - backing_resources - ``wait`` fails at once for a paused Deployment that has pods to roll out.
+        - backing_resources - one run installs pods whose Secret their CSI volume, or something else in the set, makes.
+        - backing_resources - an ``installer_role`` that does not exist draws a warning.
+        - backing_resources - two pruned sets of one name can share a CRD, and neither removes the other's objects.
+        - backing_resources - ``.J2`` files are rendered.
+        - certificate_authority - a certificate that its CA's chain forbids, or with a URI that Go cannot parse, is
+          refused. A CA without ``keyUsage``, and a keystore that is not renewed, draw a warning.
+        - certificate_authority - a chain's root is found in any order, and if it signed itself with SHA-1.
+        - certificate_authority and kubeconfig_secret - a terminating namespace holds up no other.
+        - generated_secret - ``from`` copies a server's self-signed pair that says ``CA:TRUE``.
+        - The limit of 50,000 objects holds for every module, and fields that expand past 1 MiB are refused at once.
+        - An ``https://`` proxy may have a certificate from the cluster's CA, an exec plugin may print YAML, and a
+          ``token`` stands in for a missing ``tokenFile``.
+        - examples/fleet - Argo CD gets the rights that its cache needs.

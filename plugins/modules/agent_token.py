@@ -86,6 +86,13 @@ revealed:
   description: The token, under C(auth_token).
   returned: when O(reveal=true)
   type: dict
+held_back:
+  description:
+    - Each C(workload) whose own strategy keeps C(pods) on an old Secret or ConfigMap, with a C(message) that says why.
+  returned: when there is one
+  type: list
+  elements: dict
+  version_added: 1.2.0
 resources:
   description:
     - Each object's C(api_version), C(kind), C(namespace), C(name) and C(action), with C(error) where it failed.

@@ -14,7 +14,9 @@ description:
   - A certificate is issued again, with a new key, when a third of its life is left, when it differs from its request,
     or when it does not verify. Nothing is renewed between runs.
   - A Secret that holds another issuer's certificate needs O(take_over). Its pair is first saved in C(NAME-replaced).
-  - A CA that is gone while a bundle or O(fingerprint) remains is lost, and the task fails until it is restored.
+  - A CA that is gone is lost if O(fingerprint), a bundle, or a certificate in a namespace without one remains. The task
+    then fails until it is restored. It also fails for a CA that is older than those objects show.
+  - A certificate that the CA's chain forbids is not issued.
   - O(create_namespace) covers the namespaces of the bundles and the certificates too.
 options:
   name:
@@ -190,6 +192,13 @@ certificates:
   returned: when the CA is present
   type: list
   elements: dict
+held_back:
+  description:
+    - Each C(workload) whose own strategy keeps C(pods) on an old Secret or ConfigMap, with a C(message) that says why.
+  returned: when there is one
+  type: list
+  elements: dict
+  version_added: 1.2.0
 resources:
   description:
     - Each object's C(api_version), C(kind), C(namespace), C(name) and C(action), with C(error) where it failed.

@@ -120,6 +120,24 @@ revealed:
   description: The value of each key of O(fields). Check mode has a placeholder for one that only the real run can make.
   returned: when O(reveal=true)
   type: dict
+held_back:
+  description:
+    - Each C(workload) whose own strategy keeps C(pods) on an old Secret or ConfigMap, with a C(message) that says why.
+  returned: when there is one
+  type: list
+  elements: dict
+  version_added: 1.2.0
+tls_secrets:
+  description: Each C(secret) of the type C(kubernetes.io/tls), with its certificate's C(not_after) and C(expiring).
+  returned: when there is one
+  type: list
+  elements: dict
+  version_added: 1.2.0
+expiring:
+  description: Whether one of RV(tls_secrets) ends within 30 days.
+  returned: with RV(tls_secrets)
+  type: bool
+  version_added: 1.2.0
 resources:
   description:
     - Each object's C(api_version), C(kind), C(namespace), C(name) and C(action), with C(error) where it failed.

@@ -35,6 +35,7 @@ credentials:
   description:
     - For each value, its C(role), C(namespace), C(secret) and C(key), whether it C(exists), C(rotation) and C(note).
     - The times are C(since), which is null if unknown, C(secret_since) and C(expires).
+    - C(expiring) says whether it is due for renewal.
     - C(consumers) names workloads and copies, and is null if the workloads may not be listed.
     - C(backup) is V(yes), V(no), V(another value), V(not needed) or V(unknown).
   returned: success

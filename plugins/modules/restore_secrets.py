@@ -12,6 +12,8 @@ description:
   - Creates the Secrets that the items name, with their namespaces, from a file of M(operatorless.k8s.backup_secrets).
     A Secret that exists gets only the keys that it lacks.
   - A live value is never replaced. The task restores what it can, and then fails and names each conflict or error.
+  - A value of which the cluster shows a later one is left out and fails the task, unless O(as_of) or O(from_cluster)
+    is given.
   - The cluster's own newest version is used, or else its predecessor's. For a node key, a pinned or recorded ID comes
     first. Where the file has several clusters that could be meant, the Secret is refused until O(from_cluster) is set.
   - A Secret C(NAME-replaced) that was saved with a token or a generated secret comes back too.
