@@ -148,6 +148,7 @@ releases:
       bugfixes:
         - kubeconfig_secret, generated_secret and agent_token - someone else's value is saved in ``NAME-replaced``
           before a kubeconfig, a field that follows the task or a configured token replaces it.
+        - backing_resources - a set that first applies another tool's Secret saves the values that it replaces there too.
         - teardown - it leaves and lists a Secret with a value that we did not make or with a keep annotation, and a
           node-ca DaemonSet or an installer's account that we never wrote to.
         - certificate_authority - ``state=absent`` needs ``take_over`` for a key that we did not make, with ``labels``
@@ -159,9 +160,10 @@ releases:
         - restore and auto backup - a value of which the cluster shows a later one is left out. With a time or a
           cluster, ``restore`` goes back and warns.
         - certificate_authority - a CA from an earlier stage than its bundles or certificates show stops the run. So does
-          a lost one whose certificate survives in a namespace without a bundle.
+          a lost one whose certificate, or a copy of that, survives in a namespace without a bundle.
         - generated_secret - ``on_lost=fail`` also stops for a value that is older than its record, and for a lost one
           that has a copy. A lost value, token or node key that is generated again draws a warning.
+        - generated_secret - a copy does not follow its source back to an earlier rotation.
         - backup - a slow one no longer saves an older value as the newest.
         - kubeconfig_secret and agent_token - a slow run no longer puts back an older certificate or configured token.
         - backing_resources - ``wait`` fails at once for a paused Deployment that has pods to roll out.

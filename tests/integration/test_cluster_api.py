@@ -33,7 +33,9 @@ def test_what_the_control_plane_would_undo_is_not_done(operate, kube, days, opti
 
 def test_take_over_stores_a_certificate_that_the_control_plane_lets_stand(operate, kube):
     reference = adopted_and_renewed(operate, kube, 185)
-    assert operate.converges(MODULE, **TASK, take_over=True).actions == {f"Secret {NAME}": "updated"}
+    actions = operate.converges(MODULE, **TASK, take_over=True).actions
+    assert actions == {f"Secret {NAME}": "updated", f"Secret {NAME}-replaced": "created"}
+    assert kube.secret(f"{NAME}-replaced") == RENEWED
     assert kube.get("Secret", NAME)["metadata"]["ownerReferences"] == [reference]
 
 

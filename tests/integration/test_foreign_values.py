@@ -230,3 +230,63 @@ def test_a_role_that_does_not_exist_draws_a_warning(operate, kube):
     for check_mode in True, False:
         result = operate(SETS, installer_role=kube.namespace, manifests=[own], check_mode=check_mode)
         assert "does not exist" not in result.warning
+
+
+@pytest.mark.parametrize(("kind", "name"), [("ConfigMap", "ca-bundle"), ("Secret", "web")])
+def test_teardown_leaves_a_ca_while_something_of_it_stays(operate, kube, kind, name):
+    operate(CA, **task())
+    kube.patch(kind, name, KEEP)
+    assert operate.tear_down(CA, **task()).actions["Secret ca"] == "kept"
+    operate(CA, **task())
+
+
+def test_a_hand_made_ca_from_a_backup_that_lacks_its_mark_is_not_ours(operate, kube):
+    item = task(labels={"team": "a"}, namespace=kube.namespace)
+    put_tls(kube, "ca", foreign_pair("theirs"))
+    operate(CA, **item)
+    backups = Backups(kube)
+    backups.items = {"_items": {"certificates": [item]}}
+    backups.save()
+    # As release 1.1.0 saved it.
+    del backups.history[f"{kube.namespace}/ca"][0]["annotations"]["operatorless.k8s/adopted"]
+    kube.delete("Secret", "ca")
+    backups.restore()
+    assert operate.tear_down(CA, **item).actions["Secret ca"] == "kept"
+
+
+def test_a_key_that_someone_put_into_our_certificate_is_saved(operate, kube):
+    put_tls(kube, "ca", authority := foreign_pair("theirs"))
+    operate(CA, **task())
+    theirs = foreign_pair("web", authority, extensions=["subjectAltName=DNS:other"])
+    kube.patch("Secret", "web", {"data": encoded(theirs)})
+    operate.converges(CA, **task())
+    assert kube.secret("web-replaced") == theirs
+
+
+def test_a_set_saves_the_values_of_a_secret_that_it_finds(operate, kube):
+    kube.put_secret("db", {"password": "drawn by Helm", "user": "app", "other": "stays"})
+    for password in "first", "second":
+        secret = manifest("Secret", "db", stringData={"password": password, "user": "app"})
+        operate.converges(SETS, name="app", manifests=[secret])
+        assert kube.secret("db-replaced") == {"password": "drawn by Helm"}
+
+
+@pytest.mark.parametrize("sign", ["its original's hash", "its age"])
+def test_a_copy_of_a_member_whose_mark_names_no_place_is_not_pruned(operate, kube, sign):
+    item = pruned(config_map("settings"))
+    operate(SETS, **item)
+    saved = kube.get("ConfigMap", "settings")
+    # As release 1.1.0 marked it.
+    saved["metadata"]["annotations"][f"own.operatorless.k8s/{item['name']}"] = "true"
+    if sign == "its age":
+        saved["metadata"]["managedFields"][0]["time"] = "2020-01-01T00:00:00Z"
+        item = pruned(config_map("settings", {"key": "another"}))
+    kube.put_back("ConfigMap", saved, name="settings-old")
+    assert "settings-old stays" in operate(SETS, **item).warning
+    assert kube.get("ConfigMap", "settings-old")
+
+
+def test_a_roots_address_does_not_make_its_key_a_servers(operate, kube):
+    extensions = ["basicConstraints=CA:TRUE", "keyUsage=keyCertSign", "subjectAltName=email:pki@example.org"]
+    put_tls(kube, "root", foreign_pair("root", extensions=extensions))
+    operate.fails("generated_secret", "a CA's key", name="copy", fields={"tls.key": {"from": {"name": "root"}}})

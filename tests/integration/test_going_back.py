@@ -346,3 +346,69 @@ def test_a_slow_backup_does_not_become_the_newest(operate, project, kube, proxy,
     saved = json.loads(VAULT.decrypt((project.folder / "backups/localhost.vault").read_bytes()))["secrets"]
     assert [decoded(each) for each in saved[f"{kube.namespace}/db"]] == values
     assert len(values) == 2
+
+
+def test_a_copy_does_not_follow_its_source_back(operate, kube, elsewhere):
+    operate(GENERATED, **database(kube))
+    stale = kube.get("Secret", "db")
+    operate(GENERATED, **database(kube, 1))
+    operate(GENERATED, **copy_in(elsewhere, kube))
+    latest = kube.secret("db", elsewhere)
+    kube.delete("Secret", "db")
+    kube.put_back("Secret", stale)
+    operate.fails(GENERATED, "is older than rotation 1", **copy_in(elsewhere, kube))
+    assert kube.secret("db", elsewhere) == latest
+
+
+def test_a_copy_follows_a_source_that_was_generated_anew(operate, kube, elsewhere):
+    operate(GENERATED, **database(kube, 1))
+    operate(GENERATED, **copy_in(elsewhere, kube))
+    operate(GENERATED, **database(kube), state="absent")
+    wait_for_the_next_second()
+    operate(GENERATED, **{**database(kube), "on_lost": "generate"})
+    operate.converges(GENERATED, **copy_in(elsewhere, kube))
+
+
+def copy_of(kube, name, keys, namespace):
+    fields = {key: {"from": {"name": name, "namespace": kube.namespace}} for key in keys}
+    return {"name": "copy", "namespace": namespace, "fields": fields}
+
+
+def test_a_copy_shows_that_a_token_in_the_backup_is_stale(operate, kube, elsewhere):
+    item = {"name": "events", "namespace": kube.namespace}
+    backups = backups_of(kube, "scylla_agent", item)
+    operate("agent_token", **item)
+    backups.save()
+    operate("agent_token", **item, rotation=1)
+    operate(GENERATED, **copy_of(kube, "events-auth-token", ["auth-token.yaml"], elsewhere))
+    kube.delete("Secret", "events-auth-token")
+    assert "the backup is older than" in backups.restore(fails=True).msg
+    assert kube.secret("events-auth-token") is None
+
+
+def test_a_copy_of_a_certificate_shows_that_a_ca_is_stale_and_then_lost(operate, kube, elsewhere):
+    item = {"name": "ca", "namespace": kube.namespace, "certificates": [WEB]}
+    backups = backups_of(kube, "certificates", item)
+    operate(CA, **item)
+    backups.save()
+    wait_for_the_next_second()
+    operate(CA, **item, **STAGES[-1])
+    operate(GENERATED, **copy_of(kube, "web", ["tls.crt", "tls.key", "ca.crt"], elsewhere))
+    lose_all_beside_the_ca(kube)
+    assert "the backup is older than" in backups.restore(fails=True).msg
+    operate.fails(CA, "the CA is lost", f"Secret {elsewhere}/copy", **item)
+
+
+@pytest.mark.parametrize(("saved", "reached"), [(0, 1), (2, 3)])
+def test_a_bundle_that_a_restore_tool_has_made_again_still_shows_a_later_ca(operate, kube, saved, reached):
+    item = {"name": "ca", "namespace": kube.namespace}
+    backups = backups_of(kube, "certificates", item)
+    for stage in STAGES[: saved + 1]:
+        operate(CA, **item, **stage)
+    backups.save()
+    operate(CA, **item, **STAGES[reached])
+    remade = kube.get("ConfigMap", "ca-bundle")
+    kube.delete("ConfigMap", "ca-bundle")
+    kube.put_back("ConfigMap", remade, with_managers=False)
+    kube.delete("Secret", "ca")
+    assert "the backup is older than" in backups.restore(fails=True).msg

@@ -11,6 +11,7 @@ from .._failure import Failure
 from .._objects.metadata import MANAGED_BY, MANAGER
 from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
+from .._secrets.copies import copy_traces
 from .._secrets.latest import Trace, generations_of, later_than, own_traces
 from .._task.context import Task
 from .._write.read import Reading
@@ -73,9 +74,11 @@ class Keeping:
         """Return the versions to merge, oldest first, given the Secret and the records as the cluster has them."""
         return backup.versions(backup_name(ref))
 
-    def later_than(self, _task: Task, ref: Ref, saved: Stored, found: Readings, /) -> list[Trace]:
+    def later_than(self, task: Task, ref: Ref, saved: Stored, found: Readings, /) -> list[Trace]:
         """Return what the cluster shows of later values than this version has."""
-        return later_than(generations_of(saved), own_traces(ref, Stored(live_of(found[ref]))))
+        return later_than(
+            generations_of(saved), [*own_traces(ref, Stored(live_of(found[ref]))), *copy_traces(task, ref)]
+        )
 
     def is_pinned(self, _ref: Ref, /) -> bool:
         """Say whether the item names the version, so that the user needs no warning of other ones."""

@@ -7,9 +7,11 @@ what it applied is judged by who owns which fields.
 from __future__ import annotations
 
 from collections.abc import Container
+from datetime import timedelta
 from functools import reduce
 from typing import Any
 
+from .._input import times
 from .._objects.fieldsets import FieldSet, below, from_paths, is_atomic, step_for, union, value_at, within, without
 from .._objects.managers import Entry, entries_of, fields_of, is_applied_by, owned_by, set_of, sets_on, transfer
 from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, place_of
@@ -22,6 +24,7 @@ _NOBODY = "before-first-apply"
 # It fills in the rules of an aggregated ClusterRole, on behalf of whoever made that.
 AGGREGATOR = "clusterrole-aggregation-controller"
 _POD_ANNOTATIONS: FieldSet = {"f:spec": {"f:template": {"f:metadata": {"f:annotations": {}}}}}
+_LONGEST_REQUEST = timedelta(minutes=1)
 _NOT_CONTENT = ("f:metadata", "f:status", ".")
 
 
@@ -52,6 +55,13 @@ def is_copy(manifest_set: ManifestSet, live: Object) -> bool | None:
     """Say whether the set made the object in another place. None if its mark names none, as release 1.1.0's."""
     place = annotations_of(live).get(manifest_set.own_annotation, "")
     return place != place_of(live) if "/" in place else None
+
+
+def was_applied_before_its_creation(manifest_set: ManifestSet, live: Object) -> bool:
+    """Say whether the object's `managedFields` are older than it is, as they are in a copy that has them too."""
+    moments = (entry.get("time") for entry in entries_of(live) if is_applied_by(entry, manifest_set.manager))
+    applied, created = next(moments, None), dig(live, "metadata", "creationTimestamp")
+    return bool(applied and created and times.from_text(applied) + _LONGEST_REQUEST < times.from_text(created))
 
 
 def co_owners(manifest_set: ManifestSet, live: Object) -> set[str]:

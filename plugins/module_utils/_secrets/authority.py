@@ -81,4 +81,5 @@ def may_be_a_servers(certificate: x509.Certificate) -> bool:
     usage, alternative_names = (
         pem.extension(certificate, each) for each in (x509.KeyUsage, x509.SubjectAlternativeName)
     )
-    return is_root(certificate) and bool(alternative_names or not (usage and usage.key_cert_sign))
+    names_a_host = any(isinstance(name, (x509.DNSName, x509.IPAddress)) for name in alternative_names or ())
+    return is_root(certificate) and bool(names_a_host or not (usage and usage.key_cert_sign))

@@ -52,6 +52,7 @@ class Seen:
     unknown_keys: Collection[str] = ()
     # Of its write-once values.
     rotations: Mapping[str, int] = field(default_factory=dict)
+    generated_at: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

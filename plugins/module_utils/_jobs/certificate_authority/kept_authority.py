@@ -8,6 +8,7 @@ from ..._objects.metadata import MANAGED_BY, MANAGER
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.authority import CURRENT, SLOTS
+from ..._secrets.copies import copies_of
 from ..._secrets.latest import Trace
 from ..._task.context import Task
 from ..._task.operation import Params
@@ -45,7 +46,9 @@ class KeptAuthority(Keeping):
         except Failure:
             # A mistake in a certificate must not hold up a restore.
             settings = settings_of({**self._item, "certificates": []})
-        outputs = read_each(task.api, settings.outputs, f"{MANAGED_BY}={MANAGER}")
+        outputs = read_each(
+            task.api, [*settings.outputs, *copies_of(task, settings.outputs)], f"{MANAGED_BY}={MANAGER}"
+        )
         readable = {ref: live_of(reading) for ref, reading in outputs.items() if not is_forbidden(reading)}
         return later_traces(settings, State.of(saved), readable)
 

@@ -104,7 +104,7 @@ class _Certificate:
     def _fields(self, stored: Stored) -> Fields:
         state = self._state_for(stored.live)
         self._marks[SIGNING_ROTATION] = str(state.signing_rotation)
-        pair, is_foreign = Pair(stored.data.get("tls.crt", b""), stored.data.get("tls.key", b"")), False
+        pair = Pair(stored.data.get("tls.crt", b""), stored.data.get("tls.key", b""))
         if is_fit(pair, self._request, state.signer):
             self._warn_if_forbidden(pair, state.signer)
         else:
@@ -115,7 +115,7 @@ class _Certificate:
             pair = _stand_in() if self._task.check_mode else issue(self._request, state.signer)
         self._warn_of_other_forms(stored)
         has_their_key = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
-        is_saved = has_their_key and (is_foreign or not self._settings.has_made(stored.live))
+        is_saved = has_their_key and not stored.is_ours("tls.crt")
         return {
             "tls.crt": Given(pair.certificate, saves_old=is_saved),
             "tls.key": Given(pair.key, saves_old=is_saved),

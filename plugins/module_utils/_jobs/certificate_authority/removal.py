@@ -1,4 +1,4 @@
-"""`state: absent`. The CA goes last, since a bundle without it would say that it is lost."""
+"""`state: absent`. The CA goes last, and only if all else has: a bundle without it would say that it is lost."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
+from ..._secrets.authority import SLOTS
 from ..._secrets.discard import Discard, discard, discarding
 from ..._task.context import Task
+from ..._task.report import Outcome
 from ..._write.change import Removal, run_all
 from ..._write.guards import Threat
 from ..._write.read import read, read_all
@@ -27,7 +29,9 @@ def remove(task: Task, settings: Settings) -> None:
 
     def authority_keys(stored: Stored) -> Collection[str]:
         is_marked = annotations_of(stored.live).get(KEEPER_ANNOTATION) == KEEPER
-        ours = stored.write_once_keys.intersection(DATA_KEYS) - stored.foreign_keys if is_marked else ()
+        # A backup of release 1.1.0 does not say which values were adopted.
+        theirs = stored.foreign_keys | {slot.key for slot in SLOTS if slot.key not in stored.generated_at}
+        ours = stored.write_once_keys.intersection(DATA_KEYS) - theirs if is_marked else ()
         return DATA_KEYS if task.take_over else ours
 
     if settings.fingerprint and read(task, settings.ref):
@@ -39,7 +43,11 @@ def remove(task: Task, settings: Settings) -> None:
     for changes in certificates, [_BundleRemoval(task, settings, ref, found[ref]) for ref in settings.bundles]:
         task.report.record(run_all(changes))
         task.report.stop_if_failed()
-    if not settings.is_external:
+    if settings.is_external:
+        return
+    if any(outcome.action == "kept" for outcome in task.report.outcomes):
+        task.report.record([Outcome(settings.ref, "kept" if read(task, settings.ref) else "unchanged")])
+    else:
         discard(task, settings.ref.name, KEEPER, authority_keys)
 
 

@@ -15,6 +15,7 @@ from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._secrets.authority import CURRENT, NEXT
+from ..._secrets.copies import copies_of
 from ..._secrets.latest import what_they_show
 from ..._secrets.secret_edit import SecretEdit
 from ..._secrets.supplied_tls import TLS_TYPE
@@ -120,7 +121,7 @@ class Store:
             raise Failure("another module keeps it; set external: true, or to move it to this one, take_over")
 
     def _check_not_lost(self) -> None:
-        """A certificate counts only where there never was a bundle, since deleting those gives a CA up."""
+        """A certificate or its copy counts only where there never was a bundle, since deleting those gives a CA up."""
         settings = self._settings
         with_bundle = {ref.namespace for ref in settings.bundles}
         signs = ["fingerprint"] if settings.fingerprint else []
@@ -130,6 +131,8 @@ class Store:
             if isinstance(live, Failure):
                 raise Failure(f"it is missing, and {ref} cannot tell whether it is lost: {live}")
             signs += [str(ref)] if settings.has_made(live) else []
+        copies = copies_of(self._task, settings.outputs)
+        signs += (str(ref) for ref in copies if ref.namespace not in with_bundle)
         if signs:
             raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(signs)}")
         if any(isinstance(live, dict) and settings.has_made(live) for live in self._outputs.values()):

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from ..._failure import Failure
 from ..._input import pem
 from ..._input.chains import has_issued
-from ..._objects.metadata import annotations_of, dig, secret_data
+from ..._objects.managers import entries_of
+from ..._objects.metadata import MANAGER, annotations_of, dig, secret_data
 from ..._objects.resources import SECRET, Object, Ref
-from ..._objects.stored import keys_written_by_us
+from ..._objects.stored import Stored, keys_written_by_us
 from ..._secrets.authority import CURRENT, NEXT
 from ..._secrets.latest import Generation, Trace, later_than
 from ..._write.read import Reading
@@ -24,10 +25,14 @@ if TYPE_CHECKING:
 
 
 def later_traces(settings: Settings, state: State, outputs: Mapping[Ref, Reading]) -> list[Trace]:
-    """Return the outputs' traces of a later CA, or of a later stage, than `state` has."""
-    made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and settings.has_made(live)}
+    """Return the traces, in outputs and their copies, of a later CA, or of a later stage, than `state` has."""
+    made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and _follows(settings, live)}
     traces = (Trace(ref, CURRENT.key, each) for ref, live in made.items() for each in _shown_by(ref, live, state))
     return later_than({CURRENT.key: Generation.at(state.rotation, state.stage)}, traces)
+
+
+def _follows(settings: Settings, live: Object) -> bool:
+    return settings.has_made(live) or any(source in settings.outputs for source in Stored(live).sources)
 
 
 def _shown_by(ref: Ref, live: Object, state: State) -> Iterator[Generation]:
@@ -52,10 +57,11 @@ def _shown_by(ref: Ref, live: Object, state: State) -> Iterator[Generation]:
 
 
 def _written_by_us(ref: Ref, live: Object) -> dict[str, bytes]:
-    """Return the data without what anyone has edited."""
+    """Return the data without what anyone has edited. Of what a restore tool has made again, that cannot be told."""
     texts = dig(live, "data") or {}
     data = secret_data(live) if ref.resource == SECRET else {key: text.encode() for key, text in texts.items()}
-    return {key: data[key] for key in keys_written_by_us(live) & data.keys()}
+    is_remade = all(entry["manager"] != MANAGER for entry in entries_of(live))
+    return data if is_remade else {key: data[key] for key in keys_written_by_us(live) & data.keys()}
 
 
 def _certificates(content: bytes) -> list[x509.Certificate]:

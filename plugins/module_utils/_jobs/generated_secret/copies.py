@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..._failure import Failure, about
+from ..._objects.managers import entries_of
 from ..._objects.metadata import annotations_of, labels_of
 from ..._objects.resources import Ref
 from ..._objects.stored import COPIED_ROTATIONS, KEEPER, KEEPERS_KEYS, Stored, json_annotation
 from ..._secrets.authority import CA_LABEL, authority_beside, bundle_of, may_be_a_servers
+from ..._secrets.latest import Generation, later_than, traces_in_copy
 from ..._task.context import Seen, Task
 from ..._task.report import NOT_YET_KNOWN
 from ..._write.read import is_future_input
@@ -52,6 +54,20 @@ def copied_rotations(task: Task, fields: Iterable[Field]) -> dict[str, str]:
     return {COPIED_ROTATIONS: json_annotation(rotations)} if rotations else {}
 
 
+def check_sources_are_latest(task: Task, copy: Stored, fields: Iterable[Field]) -> None:
+    """Raise Failure if a source has gone back behind what the copy has of it. One that was generated anew has not."""
+    written = max((entry.get("time", "") for entry in entries_of(copy.live)), default="")
+    for ref in {field.source.secret for field in fields if field.source}:
+        source = task.session.seen[ref]
+        at_hand = {key: Generation(each) for key, each in source.rotations.items()}
+        later = later_than(at_hand, traces_in_copy(ref, copy, ref))
+        if later := [trace for trace in later if source.generated_at.get(trace.key, "") <= written]:
+            raise Failure(
+                f"its source {ref} is older than {max(trace.generation for trace in later)}, which this copy has; "
+                "restore a newer one. To go back, delete the copy"
+            )
+
+
 def _is_authority_key(task: Task, source: Source, seen: Seen) -> bool:
     certificate = authority_beside(seen.data, source.key)
     if certificate is None:
@@ -77,6 +93,12 @@ def _would_change(task: Task, source: Source) -> bool:
 def _read(task: Task, ref: Ref) -> Seen:
     live = task.api.get(ref)
     stored, keeper = Stored(live), annotations_of(live).get(KEEPER, "")
-    seen = Seen(stored.data, exists=live is not None, keeper=keeper, rotations=stored.write_once_rotations)
+    seen = Seen(
+        stored.data,
+        exists=live is not None,
+        keeper=keeper,
+        rotations=stored.write_once_rotations,
+        generated_at=stored.generated_at,
+    )
     task.session.seen[ref] = seen
     return seen

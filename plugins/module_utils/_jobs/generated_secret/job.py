@@ -15,8 +15,7 @@ from ..credential import Credential, supplied_credentials, write_once_credential
 from ..job import Job
 from ..keeping import Backup, Keeping, Readings, backup_name, live_of
 from .operation import OPERATION, check, secret_of
-from .record import extend_record, record_of, rotations_in
-from .traces import copy_traces, listed_record, record_traces
+from .record import extend_record, listed_record, record_of, record_traces, rotations_in
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class _Fields(Keeping):
 
     def later_than(self, task: Task, ref: Ref, saved: Stored, found: Readings, /) -> list[Trace]:
         record = live_of(found[record_of(ref)]) if self.records else listed_record(task, ref)
-        elsewhere = later_than(generations_of(saved), [*record_traces(ref, record), *copy_traces(task, ref, ())])
+        elsewhere = later_than(generations_of(saved), record_traces(ref, record))
         return [*super().later_than(task, ref, saved, found), *elsewhere]
 
     def after_restore(self, task: Task, restored: Mapping[Ref, Object], found: Readings, /) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Collection, Mapping
 from ..._failure import Failure
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
+from ..._secrets.copies import copy_traces
 from ..._secrets.latest import Generation, Trace, generations_of, later_than, own_traces, what_they_show, witnesses
 from ..._task.context import Task
 from ..._write.read import read
 from .fields import Field
-from .record import extend_record, record_of
-from .traces import copy_traces, listed_record, record_traces
+from .record import extend_record, listed_record, record_of, record_traces
 
 
 class Losses:
@@ -72,7 +72,7 @@ class Losses:
         at_hand = {key: each for key, each in generations_of(stored).items() if key in self._irreplaceable}
         # A converged run does not look for copies.
         would_rotate = any(Generation(self._irreplaceable[key].rotation) > each for key, each in at_hand.items())
-        copied = copy_traces(self._task, self._secret, ()) if would_rotate else []
+        copied = copy_traces(self._task, self._secret) if would_rotate else []
         return self._not_given_up(later_than(at_hand, [*self._recorded, *copied]))
 
     def _not_given_up(self, traces: list[Trace]) -> list[Trace]:

@@ -73,7 +73,12 @@ def _keep(params: Params, task: Task, ref: Ref, declared: Mapping[str, Field]) -
     kept = keep(task, secret)
     unknown = values.unknown_keys if task.check_mode else set()
     data = {**kept.data, **{key: values.data[key] for key in unknown}}
-    task.session.seen[ref] = Seen(data, unknown_keys=unknown, rotations=Stored(kept.live).write_once_rotations)
+    task.session.seen[ref] = Seen(
+        data,
+        unknown_keys=unknown,
+        rotations=Stored(kept.live).write_once_rotations,
+        generated_at=Stored(kept.live).generated_at,
+    )
     if owned is None:
         warn_if_collectable(task, {ref: kept.live}, SET_DELETE_WITH_OWNER)
     losses.conclude(Stored(kept.live), kept.generated, owned=bool(owned))

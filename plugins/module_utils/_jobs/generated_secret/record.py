@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ..._client.api import selector
 from ..._client.errors import Refusal
-from ..._failure import Failure
+from ..._failure import Failure, about
 from ..._input import names
 from ..._objects.metadata import DOMAIN, dig, labels_of
 from ..._objects.resources import CONFIG_MAP, Object, Ref
+from ..._secrets.copies import select_witnesses
+from ..._secrets.latest import Generation, Trace
 from ..._task.context import Task
 from ..._write.change import Removal, run_or_stop
 from ..._write.edit import Edit
@@ -28,6 +31,23 @@ def rotations_in(record: Object | None) -> dict[str, int]:
         return {key: int(number) for key, number in (dig(record, "data") or {}).items()}
     except ValueError:
         raise Failure("it is damaged: each key must have a number; correct or delete it") from None
+
+
+def record_traces(secret: Ref, record: Object | None) -> list[Trace]:
+    with about(record_of(secret)):
+        return [Trace(record_of(secret), key, Generation(each)) for key, each in rotations_in(record).items()]
+
+
+def listed_record(task: Task, secret: Ref) -> Object | None:
+    """Return the record that an item without `on_lost: fail` may have from earlier. All items share one request."""
+
+    def by_ref(namespace: str | None) -> dict[Ref, Object] | None:
+        return select_witnesses(task, CONFIG_MAP, namespace, selector(RECORD_LABEL))
+
+    found = task.session.once("records", lambda: by_ref(None))
+    if found is None:
+        found = task.session.once(f"records in {secret.namespace}", lambda: by_ref(secret.namespace))
+    return (found or {}).get(record_of(secret))
 
 
 def extend_record(

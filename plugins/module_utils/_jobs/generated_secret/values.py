@@ -11,7 +11,7 @@ from ..._secrets.private_keys import public_key
 from ..._secrets.values import Fields, Generated, Given, may_replace
 from ..._task.context import Task
 from ..._task.report import NOT_YET_KNOWN
-from .copies import copied_rotations, copied_value
+from .copies import check_sources_are_latest, copied_rotations, copied_value
 from .fields import Field
 from .htpasswd import htpasswd_line
 
@@ -44,6 +44,8 @@ class Values:
                 self._work_out(stored, key, field)
             size += len(self.data[key])
             limits.check_secret_size(size)
+        following = (field for key, field in self._declared.items() if self.data[key] != stored.data.get(key))
+        check_sources_are_latest(self._task, stored, following)
         self.marks.update(copied_rotations(self._task, self._declared.values()))
         return self._fields
 

@@ -7,9 +7,11 @@ from ..._failure import Failure, about
 from ..._input.pointers import Pointer
 from ..._objects.compare import merge
 from ..._objects.fieldsets import describe, value_at
-from ..._objects.managers import fields_of, transfer
+from ..._objects.managers import fields_of, sets_on, transfer
 from ..._objects.metadata import dig, labels_of, owns_its_claims
 from ..._objects.resources import SECRET, Object
+from ..._objects.stored import Stored
+from ..._secrets.replaced import save_replaced
 from ..._task.context import Task
 from ..._task.report import Outcome
 from ..._wait.readiness import job_result
@@ -105,7 +107,7 @@ class Apply(SetChange):
 
     def _update(self, live: Object) -> Object:
         plan = self._plan(live)
-        self._check_may_apply(plan)
+        self._save_theirs(live, self._check_may_apply(plan))
         if plan.overrides is None and self._declaration.stays_headless(plan.reassigned):
             return self._recreate(plan, "spec.clusterIP cannot change from None to an address")
         try:
@@ -140,15 +142,24 @@ class Apply(SetChange):
         is_declared = self._target.is_autoscaled or self.ref in self.manifest_set.site.autoscaled
         return is_declared or may_have_autoscaler(self.api, self.ref)
 
-    def _check_may_apply(self, plan: UpdatePlan) -> None:
+    def _check_may_apply(self, plan: UpdatePlan) -> list[str]:
+        """Raise Failure if it must not be applied. Return the keys whose values a Secret would lose."""
         live, desired = plan.live, plan.desired
         after = merge(desired, plan.reassigned, self.manifest_set.manager) if self.ref.resource == SECRET else {}
         stored = live.get("data", {}) if after else {}
-        check(self.overwrite(live, [key for key, value in stored.items() if dig(after, "data", key) != value]))
+        replaced = [key for key, value in stored.items() if dig(after, "data", key) != value]
+        check(self.overwrite(live, replaced))
         if after and "ownerReferences" in desired["metadata"]:
             with about("a manifest cannot give it an owner, which could get it deleted"):
                 check(self.deletion(Act.RECREATE, live, desired, is_borrowed=False))
         self._succession.check_may_join(live, desired, plan.inheritance)
+        return replaced
+
+    def _save_theirs(self, live: Object, replaced: list[str]) -> None:
+        """Save what the set finds in another tool's Secret. Once it has applied that, an edit is drift."""
+        stored = Stored(live)
+        if not sets_on(live) and (values := {key: stored.data[key] for key in replaced if key in stored.foreign_keys}):
+            save_replaced(self.task, self.ref, values)
 
     def _repaired(self, plan: UpdatePlan, refusal: Refusal) -> UpdatePlan:
         """Return the plan that also removes what is in its way, or raise `refusal`. No key of a Secret ever is."""

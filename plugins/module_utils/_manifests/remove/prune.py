@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+from collections import Counter
 from collections.abc import Iterable
 
 from ..._failure import Failure, about
@@ -14,7 +15,7 @@ from ..._write.change import Removal, run_or_stop
 from ..._write.edit import Edit
 from ..._write.read import in_parallel, read, select_in
 from ..manifest_set import PART_OF, ManifestSet
-from ..ownership import has_applied, is_copy
+from ..ownership import has_applied, is_copy, was_applied_before_its_creation
 from .departure import warn_of_remade
 
 _ID = "applyset.kubernetes.io/id"
@@ -79,7 +80,16 @@ class ApplySetParent:
 
         found = {ref: live for listed in in_parallel(find, resources) for ref, live in listed.items()}
         dropped = {ref: live for ref, live in found.items() if ref.identity not in known}
-        strays = {ref: live for ref, live in dropped.items() if has_applied(manifest_set.beside_namesake(live), live)}
+        # A hash covers its object's name, so two objects have the same one only if one is a copy.
+        hashes = Counter(annotations_of(live).get(manifest_set.hash_annotation) for live in found.values())
+
+        def is_original(live: Object) -> bool:
+            as_named = manifest_set.beside_namesake(live)
+            digest = annotations_of(live).get(manifest_set.hash_annotation)
+            is_suspect = (digest and hashes[digest] > 1) or was_applied_before_its_creation(as_named, live)
+            return has_applied(as_named, live) and not (is_suspect and is_copy(as_named, live) is None)
+
+        strays = {ref: live for ref, live in dropped.items() if is_original(live)}
         # A controller may copy its owner's labels to what it makes.
         self._remade = [ref for ref, live in dropped.items() if not (ref in strays or controller_of(live))]
         for ref in self._remade:
