@@ -13,7 +13,7 @@ from ..module_utils._backup.history import extended, overtaken_versions, surpris
 from ..module_utils._backup.items import kept_items
 from ..module_utils._backup.origins import Version
 from ..module_utils._failure import Failure
-from ..module_utils._jobs.keeping import backup_name
+from ..module_utils._jobs.backup_policy import backup_name
 from ..module_utils._task.operation import Params
 from ..plugin_utils._action import Result
 from ..plugin_utils._kept_items import KeptItemsAction
@@ -69,6 +69,6 @@ class ActionModule(KeptItemsAction):
 def _predicted(params: Params, changed: set[str]) -> Result:
     """Return what would be new to the backup, had the roles really made their changes."""
     saved = sorted(
-        {backup_name(ref) for item in kept_items(params) for ref in item.keeping.secrets if str(ref) in changed}
+        {backup_name(ref) for item in kept_items(params) for ref in item.policy.secrets if str(ref) in changed}
     )
     return {"changed": bool(saved), "saved": saved}

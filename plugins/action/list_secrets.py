@@ -14,7 +14,7 @@ from ..module_utils._input import times
 from ..module_utils._jobs.all_jobs import JOBS
 from ..module_utils._task.operation import Params
 from ..plugin_utils._action import Result
-from ..plugin_utils._credentials_table import Entry, table
+from ..plugin_utils._credentials_table import Row, table
 from ..plugin_utils._item_check import ItemCheck
 from ..plugin_utils._kept_items import KeptItemsAction
 from ..plugin_utils._vault_file import VaultFile
@@ -71,7 +71,7 @@ class ActionModule(KeptItemsAction):
         return (VaultFile(file, self.vault).read() if file.exists() else None) or {}
 
 
-def _backup_of(entry: Entry, values: Mapping[str, Mapping[str, str]], history: History | None) -> str:
+def _backup_of(entry: Row, values: Mapping[str, Mapping[str, str]], history: History | None) -> str:
     name, key = f"{entry['namespace']}/{entry['secret']}", entry["key"]
     if name not in values:
         return "not needed"

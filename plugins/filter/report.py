@@ -41,12 +41,12 @@ from itertools import zip_longest
 from typing import Any
 
 from ..module_utils._jobs.all_jobs import JOBS
-from ..plugin_utils._reports import Result, report_entry
+from ..plugin_utils._reports import Registered, report_entry
 
 _PUBLISHED = [key for job in JOBS for key in job.published]
 
 
-def report(tasks: Sequence[Result], items: Sequence[Result] = ()) -> list[dict[str, Any]]:
+def report(tasks: Sequence[Registered], items: Sequence[Registered] = ()) -> list[dict[str, Any]]:
     entries = []
     for index, results in enumerate(
         zip_longest(*(task.get("results", [task]) for task in tasks if task), fillvalue={})

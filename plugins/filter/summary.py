@@ -35,11 +35,11 @@ _value:
 from collections.abc import Mapping, Sequence
 
 from ..module_utils._jobs.all_jobs import JOBS
-from ..module_utils._jobs.job import Entry
+from ..module_utils._jobs.job import ReportEntry
 from ..plugin_utils._reports import role_lines
 
 
-def summary(reports: Mapping[str, Sequence[Entry]], *, drift: bool = False) -> list[str]:
+def summary(reports: Mapping[str, Sequence[ReportEntry]], *, drift: bool = False) -> list[str]:
     return [
         line for role, entries in reports.items() if entries for line in role_lines(role, entries, JOBS, drift=drift)
     ]

@@ -26,7 +26,7 @@ from ..module_utils._task.operation import Operation, Params
 from ._core_versions import core_for
 from ._template_errors import template_problem
 from ._templates import TemplateFault
-from ._vaulted import Given, VaultMask
+from ._vaulted import GivenOptions, VaultMask
 
 Result = dict[str, Any]
 Variables = Mapping[str, Any]
@@ -45,7 +45,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         self.variables: Variables = task_vars or {}
         self.core = core_for(self, self.variables)
         self.task_arguments = self.core.arguments()
-        self.given: list[Given] = [(self.operation, self.task_arguments)]
+        self.given: list[GivenOptions] = [(self.operation, self.task_arguments)]
         arguments: Params = {}
         try:
             arguments = plain({name: value for name, value in self.task_arguments.items() if name != "each"})
@@ -92,7 +92,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             text = self.mask().text(message)
             self._display.display(f"[{self.variables.get('inventory_hostname')}] {text}", stderr=True)
 
-    def mask(self, *more: Given) -> VaultMask:
+    def mask(self, *more: GivenOptions) -> VaultMask:
         return VaultMask(self.core, [*self.given, *more])
 
     def masked(self, result: Result) -> Result:

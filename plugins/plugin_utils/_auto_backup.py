@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..module_utils._failure import Failure
+from ..module_utils._input.wording import shortened
 from ..module_utils._jobs.job import Job
 from ._action import OperationAction, Result
-from ._reports import failure_lines, report_entry, shortened
+from ._reports import failure_lines, report_entry
 
 _VARIABLE = "operatorless_auto_backup"
 # In playbooks/roles, since it is of no use in any other play.

@@ -7,15 +7,16 @@ from datetime import datetime
 from typing import Any
 
 from ..module_utils._input import times
+from ..module_utils._input.wording import listed
 
-Entry = Mapping[str, Any]
+Row = Mapping[str, Any]
 
 _HEADINGS = ("SECRET", "KEY", "AGE", "ROTATION", "EXPIRES", "BACKUP", "CONSUMERS", "NOTE")
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 _MOST_CONSUMERS = 3
 
 
-def table(entries: Sequence[Entry], now: datetime) -> list[str]:
+def table(entries: Sequence[Row], now: datetime) -> list[str]:
     """Return the lines, without the columns that would be empty."""
     rows = [_row(entry, now) for entry in entries]
     columns = [column for column in zip(_HEADINGS, *rows, strict=True) if any(column[1:])]
@@ -23,7 +24,7 @@ def table(entries: Sequence[Entry], now: datetime) -> list[str]:
     return ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
 
 
-def _row(entry: Entry, now: datetime) -> tuple[str, ...]:
+def _row(entry: Row, now: datetime) -> tuple[str, ...]:
     return (
         f"{entry['namespace']}/{entry['secret']}",
         entry["key"],
@@ -36,7 +37,7 @@ def _row(entry: Entry, now: datetime) -> tuple[str, ...]:
     )
 
 
-def _age(entry: Entry, now: datetime) -> str:
+def _age(entry: Row, now: datetime) -> str:
     if not entry["exists"]:
         return ""
     seconds = max((now - times.from_text(entry["since"] or entry["secret_since"])).total_seconds(), 0)
@@ -45,7 +46,4 @@ def _age(entry: Entry, now: datetime) -> str:
 
 
 def _consumers(names: Sequence[str] | None) -> str:
-    if names is None:
-        return "unknown"
-    more = f" and {len(names) - _MOST_CONSUMERS} more" if len(names) > _MOST_CONSUMERS else ""
-    return ", ".join(names[:_MOST_CONSUMERS]) + more
+    return "unknown" if names is None else listed(names, _MOST_CONSUMERS)

@@ -8,8 +8,7 @@ import re
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from ..module_utils._client.connection import CONNECTION_OPTIONS, resolve
-from ..module_utils._client.signs import cluster_signs
+from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_signs, resolve
 from ..module_utils._failure import Failure, as_failure
 from ..module_utils._input.plain import plain
 from ..module_utils._jobs.all_jobs import BY_ROLE

@@ -6,21 +6,21 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..module_utils._jobs.job import Entry, Job
+from ..module_utils._input.wording import listed, shortened
+from ..module_utils._jobs.job import Job, ReportEntry
 from ..module_utils._objects.workloads import checksum_subject
 from ..module_utils._task.report import object_names
 
-Result = Mapping[str, Any]
+Registered = Mapping[str, Any]
 
 _AS_DRIFT = {"created": "missing", "updated": "drifted", "recreated": "drifted", "deleted": "surplus"}
 _ALWAYS_PUBLISHED = ("cluster", "conditions", "held_back", "tls_secrets", "expiring")
 _POD_ANNOTATIONS = "spec.template.metadata.annotations."
-_MOST_LINES = 20
 _MOST_NAMES = 5
 
 
 def report_entry(
-    results: Sequence[Result], name: object, namespace: object, published: Iterable[str]
+    results: Sequence[Registered], name: object, namespace: object, published: Iterable[str]
 ) -> dict[str, Any]:
     """Fold the results of one item's tasks into its entry."""
     errors = [line for each in results if each.get("failed") for line in str(each.get("msg", "failed")).splitlines()]
@@ -40,7 +40,7 @@ def report_entry(
     }
 
 
-def role_lines(role: str, entries: Sequence[Entry], jobs: Sequence[Job], *, drift: bool) -> list[str]:
+def role_lines(role: str, entries: Sequence[ReportEntry], jobs: Sequence[Job], *, drift: bool) -> list[str]:
     """Return a headline, and under it what changed and what failed. `drift` lists every change, and no facts."""
     changes = _distinct_changes(entries, drift=drift)
     counts = Counter(verb for verb, _ in changes)
@@ -56,25 +56,24 @@ def role_lines(role: str, entries: Sequence[Entry], jobs: Sequence[Job], *, drif
     return [f"{role}: {headline}", *(f"  {line}" for line in (*details, *failure_lines(entries), *concerns))]
 
 
-def failure_lines(entries: Iterable[Entry]) -> Iterator[str]:
+def failure_lines(entries: Iterable[ReportEntry]) -> Iterator[str]:
     """Tell each error once, with the names of the items that have it."""
     items_with: dict[str, list[str]] = defaultdict(list)
     for entry in entries:
         for error in entry["errors"]:
             items_with[error] += filter(None, [entry["name"]])
     for error, names in items_with.items():
-        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-        yield ": ".join(filter(None, ("failed", ", ".join(names[:_MOST_NAMES]) + more, error)))
+        yield ": ".join(filter(None, ("failed", listed(names, _MOST_NAMES), error)))
 
 
-def _common_concerns(entry: Entry) -> Iterator[str]:
+def _common_concerns(entry: ReportEntry) -> Iterator[str]:
     yield from (each["message"] for each in entry.get("held_back", ()))
     for each in entry.get("tls_secrets", ()):
         if each["expiring"]:
             yield f"{each['secret']} has a certificate that expires at {each['not_after']}"
 
 
-def _changes(result: Result) -> list[dict[str, Any]]:
+def _changes(result: Registered) -> list[dict[str, Any]]:
     resources = result.get("resources", ())
     return [
         {"object": name, "action": resource["action"], "fields": result["differences"].get(name, [])}
@@ -83,7 +82,7 @@ def _changes(result: Result) -> list[dict[str, Any]]:
     ]
 
 
-def _distinct_changes(entries: Sequence[Entry], *, drift: bool) -> list[tuple[str, str]]:
+def _distinct_changes(entries: Sequence[ReportEntry], *, drift: bool) -> list[tuple[str, str]]:
     """Return a verb and its object for each object, however many items have changed it in that way."""
     fields: dict[tuple[object, str, str], dict[str, None]] = defaultdict(dict)
     for entry in entries:
@@ -97,7 +96,3 @@ def _described(name: str, paths: list[str]) -> str:
     causes = list(filter(None, (checksum_subject(path.removeprefix(_POD_ANNOTATIONS)) for path in paths)))
     roll = f" (rolls for {', '.join(causes)})" if causes else ""
     return f"{name}: {', '.join(paths)}{roll}" if paths else name
-
-
-def shortened(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more"]

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import pwd
 import re
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
 
@@ -19,7 +22,6 @@ from ..module_utils._input.text import decode
 from ._action import OperationAction
 from ._kustomize import NoTool, build, is_kustomization, without_bases
 from ._template_errors import template_problem
-from ._template_variables import template_variables
 from ._templates import TemplateFault
 
 _SUFFIXES = (".yml", ".yaml", ".json", ".j2")
@@ -124,3 +126,30 @@ def _is_blank(template: str) -> bool:
 
 def _reason(error: Exception) -> str:
     return str(error.strerror if isinstance(error, OSError) else error)
+
+
+def template_variables(name: Path, path: Path) -> dict[str, Any]:
+    """Return the variables that `ansible.builtin.template` gives a file."""
+    status, host = path.stat(), os.uname().nodename
+    # Ansible's are in local time, and have no zone.
+    changed, now = datetime.fromtimestamp(status.st_mtime), datetime.now()  # noqa: DTZ005, DTZ006
+    owner = _user_name(status.st_uid)
+    # ansible-core is to drop this setting.
+    managed = getattr(constants, "DEFAULT_MANAGED_STR", None) or "Ansible managed"
+    return {
+        "ansible_managed": changed.strftime(managed).format(host=host, uid=owner, file=name),
+        "template_destpath": None,
+        "template_fullpath": str(path),
+        "template_host": host,
+        "template_mtime": changed,
+        "template_path": str(name),
+        "template_run_date": now,
+        "template_uid": owner,
+    }
+
+
+def _user_name(uid: int) -> str | int:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return uid

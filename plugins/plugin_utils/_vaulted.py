@@ -17,13 +17,13 @@ _START = 40
 _MESSAGES = ("msg", "exception", "warnings", "conditions", "invocation")
 
 # Options as they were given, which tells those that came from Vault, and the operation that they are for.
-Given = tuple[Operation, Mapping[str, Any]]
+GivenOptions = tuple[Operation, Mapping[str, Any]]
 
 
 class VaultMask:
     """Puts the option's name wherever a message quotes a vaulted argument."""
 
-    def __init__(self, core: Core, given: Iterable[Given]) -> None:
+    def __init__(self, core: Core, given: Iterable[GivenOptions]) -> None:
         self._places = {
             form: place
             for operation, arguments in given

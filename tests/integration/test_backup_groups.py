@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from plugins.module_utils._jobs.all_jobs import BY_ROLE
-from plugins.module_utils._jobs.keeping import Keeping
+from plugins.module_utils._jobs.backup_policy import BackupPolicy
 from plugins.module_utils._objects.resources import SECRET
 from tests.support.backups import Backups
 from tests.support.kube import encoded
@@ -41,7 +41,7 @@ def pair(request, kube, monkeypatch):
     job = replace(
         BY_ROLE["generated_secrets"],
         role="signing",
-        keeps=lambda item: Keeping([SECRET.named(item["name"], item["namespace"])], together=[("id.pub", "id")]),
+        keeps=lambda item: BackupPolicy([SECRET.named(item["name"], item["namespace"])], together=[("id.pub", "id")]),
     )
     monkeypatch.setitem(BY_ROLE, job.role, job)
     return Pair(kube, ("id.pub", "id"), {"_items": {job.role: items}})

@@ -49,8 +49,8 @@ def test_site_logs_in_once_or_once_for_each_module(project, kube, token, tmp_pat
         "generated_secrets_items": [{**item, "fields": {"user": {"value": "app"}}}],
     }
     project.write("vars.yml", variables)
-    keeping = {"ANSIBLE_KEEP_REMOTE_FILES": "1", "ANSIBLE_CACHE_PLUGIN": "jsonfile"}
-    output = project.playbook("site", way, "-vvv", env={**keeping, "ANSIBLE_CACHE_PLUGIN_CONNECTION": "facts"}).output
+    policy = {"ANSIBLE_KEEP_REMOTE_FILES": "1", "ANSIBLE_CACHE_PLUGIN": "jsonfile"}
+    output = project.playbook("site", way, "-vvv", env={**policy, "ANSIBLE_CACHE_PLUGIN_CONNECTION": "facts"}).output
 
     assert (len(plugin.runs), len(kube.secrets())) == (runs, 5)
     files = [Path(folder, name) for folder, _, names in os.walk(project.root) for name in names]

@@ -5,9 +5,9 @@ from base64 import b64decode, b64encode
 
 import pytest
 
-from plugins.module_utils._backup.choice import Ambiguous, Choice
 from plugins.module_utils._backup.history import dump_history, extended, load_history, surprises
 from plugins.module_utils._backup.origins import Origin
+from plugins.module_utils._backup.version_choice import Ambiguous, VersionChoice
 from plugins.module_utils._failure import Failure
 from plugins.module_utils._jobs.node_key_secret.kept_keys import version_with_id
 from plugins.module_utils._secrets.snapshot import merge_snapshots
@@ -41,7 +41,7 @@ def history_of(saves):
 
 
 def choice_of(saves, here, *, until=None, source=None):
-    return Choice(history_of(saves), ["db", "key"], origin(here), until=until, source=source)
+    return VersionChoice(history_of(saves), ["db", "key"], origin(here), until=until, source=source)
 
 
 def restored(saves, here, name="db", **options):
@@ -115,7 +115,7 @@ def test_a_time_before_the_clusters_first_backup_gives_its_predecessors():
 def test_a_known_node_id_is_never_ambiguous():
     history = history_of("A@x key=1, B@y key=2")
     history["key"] = [{**each, "node_id": each["cluster_uid"].lower()} for each in history["key"]]
-    choice = Choice(history, ["key"], origin("C@z"), until=None, source=None)
+    choice = VersionChoice(history, ["key"], origin("C@z"), until=None, source=None)
     assert version_with_id(choice, "key", "a") == history["key"][0]
     with pytest.raises(Ambiguous):
         version_with_id(choice, "key", None)

@@ -20,6 +20,7 @@ LAYERS = [
     ("_run",),
     ("_jobs",),
     ("_manifests",),
+    ("_rollout",),
     ("_secrets", "_wait"),
     ("_write",),
     ("_task",),

@@ -3,8 +3,7 @@
 import pytest
 
 from plugins.module_utils._client import shared_memory
-from plugins.module_utils._client.login import Login
-from plugins.module_utils._client.login_cache import cached_login
+from plugins.module_utils._client.logins.login import Login, cached_login
 from plugins.module_utils._failure import Failure
 
 

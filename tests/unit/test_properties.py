@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from plugins.filter.peers import peers
 from plugins.module_utils._failure import Failure
 from plugins.module_utils._input import addresses, names
-from plugins.module_utils._jobs.agent_token.agent_config import read_token, token_file
+from plugins.module_utils._input.token_file import read_token, token_file
 from plugins.module_utils._objects import diff
 from plugins.module_utils._objects.metadata import LAST_APPLIED
 from plugins.module_utils._objects.resources import SECRET

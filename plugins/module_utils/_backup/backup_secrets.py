@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from .._failure import Failure
 from .._input import names
-from .._jobs.keeping import Keeping, backup_name
+from .._jobs.backup_policy import BackupPolicy, backup_name
 from .._libraries import required
 from .._objects.metadata import dig
 from .._objects.resources import Object, Ref
@@ -37,14 +37,14 @@ def run(params: Params, task: Task) -> None:
         if is_automatic and not dig(live, "data"):
             continue
         try:
-            current[backup_name(ref)] = {**_version(item.keeping, live), **here.fields}
+            current[backup_name(ref)] = {**_version(item.policy, live), **here.fields}
         except Failure as failure:
             task.report.warn(f"{ref} was not saved, and any earlier copy stays: {failure}")
             continue
-        if identity := item.keeping.identity:
+        if identity := item.policy.identity:
             identities[backup_name(ref)] = identity.field, identity.noun
         task.report.record([Outcome(ref, "unchanged")])
-        _warn_of_flaws(task, () if is_automatic else item.keeping.generated_keys, ref, live)
+        _warn_of_flaws(task, () if is_automatic else item.policy.generated_keys, ref, live)
     seal(params, task, [current, identities])
 
 
@@ -53,11 +53,11 @@ def seal(params: Params, task: Task, content: object) -> None:
     task.report.values["_sealed"] = Fernet(params["_seal"]).encrypt(json.dumps(content).encode()).decode()
 
 
-def _version(keeping: Keeping, live: Object | None) -> Version:
-    stored, identity = Stored(live), keeping.identity
+def _version(policy: BackupPolicy, live: Object | None) -> Version:
+    stored, identity = Stored(live), policy.identity
     if live is None or not any(stored.data.values()):
         raise Failure("it is missing or empty")
-    keeping.check(stored)
+    policy.check(stored)
     return {**take_snapshot(live), **({identity.field: identity.of(stored)} if identity else {})}
 
 

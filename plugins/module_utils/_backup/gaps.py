@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from .._failure import Failure
-from .._jobs.keeping import Keeping, Readings, backup_name, live_of
+from .._input.wording import listed
+from .._jobs.backup_policy import BackupPolicy, Readings, backup_name, live_of
 from .._objects.metadata import dig
 from .._objects.resources import Ref
 from .._secrets.snapshot import write_once_values
@@ -14,25 +15,26 @@ from .._task.context import Task
 from .origins import History, Origin, Version
 
 
-def find_gaps(task: Task, keepings: Sequence[Keeping], found: Readings, history: History, own: History) -> set[Ref]:
+def find_gaps(
+    task: Task, policies: Sequence[BackupPolicy], found: Readings, history: History, own: History
+) -> set[Ref]:
     """Return the Secrets to restore from the cluster's `own` versions, or end the task before any write."""
     gaps = set()
     foreign: dict[Origin, list[str]] = defaultdict(list)
-    for ref, keeping in ((ref, each) for each in keepings for ref in each.secrets if ref in found):
+    for ref, policy in ((ref, each) for each in policies for ref in each.secrets if ref in found):
         if isinstance(found[ref], Failure):
             task.report.fail_object(ref, found[ref])
             continue
         name, live = backup_name(ref), live_of(found[ref])
-        missing = {key for key in _saved_keys(history.get(name, ()), keeping) if not dig(live, "data", key)}
-        if elsewhere := missing - _saved_keys(own.get(name, ()), keeping):
+        missing = {key for key in _saved_keys(history.get(name, ()), policy) if not dig(live, "data", key)}
+        if elsewhere := missing - _saved_keys(own.get(name, ()), policy):
             holder = next(each for each in reversed(history[name]) if elsewhere & write_once_values(each).keys())
             foreign[Origin.of(holder)].append(str(ref))
         elif name in own and (missing or live is None):
             gaps.add(ref)
     for origin, names in foreign.items():
-        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         task.report.fail(
-            f"the backup has what is missing of {names[0]}{more} only from another cluster, {origin}, so nothing was "
+            f"the backup has what is missing of {listed(names, 1)} only from another cluster, {origin}, so nothing was "
             "written. If this cluster replaces that one, run restore; if not, use another folder, "
             "with operatorless_backup_dir"
         )
@@ -40,6 +42,6 @@ def find_gaps(task: Task, keepings: Sequence[Keeping], found: Readings, history:
     return gaps
 
 
-def _saved_keys(versions: Iterable[Version], keeping: Keeping) -> set[str]:
+def _saved_keys(versions: Iterable[Version], policy: BackupPolicy) -> set[str]:
     keys = {key for version in versions for key in write_once_values(version)}
-    return keys if keeping.declared_keys is None else keys.intersection(keeping.declared_keys)
+    return keys if policy.declared_keys is None else keys.intersection(policy.declared_keys)

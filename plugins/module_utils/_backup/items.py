@@ -9,8 +9,8 @@ from .._client.connection import CONNECTION_OPTIONS
 from .._failure import Failure, about
 from .._input import names
 from .._jobs.all_jobs import BY_ROLE
+from .._jobs.backup_policy import BackupPolicy
 from .._jobs.job import Job
-from .._jobs.keeping import Keeping
 from .._objects.resources import SECRET, Ref
 from .._secrets.replaced import replaced_name
 from .._task.operation import Options, Params
@@ -32,7 +32,7 @@ ITEM_OPTIONS: Options = {
 class KeptItem(NamedTuple):
     job: Job
     params: Params
-    keeping: Keeping
+    policy: BackupPolicy
 
 
 def kept_items(params: Params) -> list[KeptItem]:
@@ -60,9 +60,9 @@ def renewed_secrets(params: Params, report: Report) -> dict[Ref, Job]:
     return secrets
 
 
-def replaced_secrets(keeping: Keeping) -> dict[Ref, Ref]:
+def replaced_secrets(policy: BackupPolicy) -> dict[Ref, Ref]:
     """Return, for each Secret, the one in which a rotation saves values that were not generated. Few of those exist."""
-    return {ref: SECRET.named(replaced_name(ref.name), ref.namespace) for ref in keeping.secrets if keeping.may_rotate}
+    return {ref: SECRET.named(replaced_name(ref.name), ref.namespace) for ref in policy.secrets if policy.may_rotate}
 
 
 def _given(params: Params) -> Iterator[tuple[str, Job, Params]]:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from .._failure import Failure
 from .._input import times
+from .._jobs.backup_policy import BackupPolicy, backup_name
 from .._jobs.credential import Credential
 from .._jobs.job import Job
-from .._jobs.keeping import Keeping, backup_name
-from .._manifests.consumers import consumers_of
 from .._objects.metadata import MANAGED_BY, MANAGER, dig
 from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
+from .._rollout.consumers import consumers_of
 from .._task.context import Task
 from .._task.operation import Operation, Params
 from .._write.read import Reading, read_each
@@ -26,7 +26,7 @@ class _Listed(NamedTuple):
     job: Job
     live: Reading
     # None if `site` can make it again.
-    keeping: Keeping | None
+    policy: BackupPolicy | None
 
 
 def run(params: Params, task: Task) -> None:
@@ -40,13 +40,13 @@ def run(params: Params, task: Task) -> None:
         except Failure as failure:
             task.report.fail_object(ref, failure)
     task.report.values["credentials"] = entries
-    kept = {backup_name(ref): dig(live, "data") or {} for ref, live in readable.items() if listed[ref].keeping}
+    kept = {backup_name(ref): dig(live, "data") or {} for ref, live in readable.items() if listed[ref].policy}
     seal(params, task, kept)
 
 
 def _read(params: Params, task: Task) -> dict[Ref, _Listed]:
     found = Search(task, kept_items(params)).with_replaced()
-    kept = {each.ref: _Listed(each.item.job, each.live, each.item.keeping) for each in found}
+    kept = {each.ref: _Listed(each.item.job, each.live, each.item.policy) for each in found}
     renewed = renewed_secrets(params, task.report)
     readings = read_each(task.api, renewed, f"{MANAGED_BY}={MANAGER}")
     return {**kept, **{ref: _Listed(job, readings[ref], None) for ref, job in renewed.items() if ref not in kept}}
@@ -58,7 +58,7 @@ def _credentials(listed: _Listed) -> Iterator[Credential]:
     stored = Stored(listed.live)
     present = [each for each in listed.job.credentials(stored) if stored.data.get(each.key)] if stored.data else []
     yield from present
-    expected = listed.keeping and listed.keeping.generated_keys
+    expected = listed.policy and listed.policy.generated_keys
     missing = [key for key in expected or () if key not in stored.data] if expected or stored.data else [""]
     yield from (Credential(key, note="missing") for key in missing)
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from .._jobs.keeping import Backup, Keeping, Readings, backup_name, live_of
+from .._jobs.backup_policy import Backup, BackupPolicy, Readings, backup_name, live_of
 from .._objects.metadata import dig
 from .._objects.resources import Object, Ref
 from .._secrets.latest import Trace, generations_of, later_than, traces_in_copy, what_they_show
 from .._secrets.snapshot import Groups, merge_snapshots, stored_in, without_values, write_once_values
 from .._task.context import Task
-from .choice import Ambiguous
+from .version_choice import Ambiguous
 
 
 class Latest(NamedTuple):
@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
 
     task: Task
     ref: Ref
-    keeping: Keeping
+    policy: BackupPolicy
     together: Groups
     found: Readings
     # What the backup's own copies of it show, which may have been saved while it was lost.
@@ -41,7 +41,7 @@ class Comparison(NamedTuple):
 
     def newest(self, backup: Backup) -> Latest:
         """Return the versions that the item chooses, whether or not the cluster shows later ones."""
-        versions = self.keeping.versions_to_restore(backup, self.ref, self.found)
+        versions = self.policy.versions_to_restore(backup, self.ref, self.found)
         return Latest(versions, self._later_than(merge_snapshots(versions, self.together)) if versions else [])
 
     def without_outdated(self, backup: Backup) -> Latest:
@@ -49,7 +49,7 @@ class Comparison(NamedTuple):
         newest = self.newest(backup)
         if not newest.later:
             return newest
-        versions = self.keeping.versions_to_restore(_Sifted(backup, self), self.ref, self.found)
+        versions = self.policy.versions_to_restore(_Sifted(backup, self), self.ref, self.found)
         available = {key for version in versions for key in write_once_values(version)}
         return Latest(versions, [trace for trace in newest.later if trace.key not in available])
 
@@ -63,7 +63,7 @@ class Comparison(NamedTuple):
         live = live_of(self.found[self.ref])
         missing = {key for key in write_once_values(snapshot) if not dig(live, "data", key)}
         saved = stored_in(snapshot)
-        in_cluster = self.keeping.later_than(self.task, self.ref, saved, self.found) if missing else ()
+        in_cluster = self.policy.later_than(self.task, self.ref, saved, self.found) if missing else ()
         traces = (*in_cluster, *later_than(generations_of(saved), self.saved_traces))
         return [trace for trace in traces if trace.key in missing]
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .._client.errors import RequestFailure
 from .._failure import Failure
-from .._jobs.keeping import Keeping, Readings, backup_name, live_of
+from .._jobs.backup_policy import BackupPolicy, Readings, backup_name, live_of
 from .._objects.metadata import dig
 from .._objects.resources import NAMESPACE, SECRET, Object, Ref
 from .._objects.stored import as_written_by_us
@@ -23,17 +23,17 @@ from .._write.change import run_all
 from .._write.namespace import ensure_namespace
 from .._write.read import read_each
 from .backup_secrets import FILE_OPTIONS, seal
-from .choice import Ambiguous, Choice
 from .gaps import find_gaps
 from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items, replaced_secrets
 from .origins import History, Origins, origin_of
 from .outdated import Comparison, Latest, traces_in_backup
 from .search import read_records, read_secrets
 from .veil import is_veiled
+from .version_choice import Ambiguous, VersionChoice
 
 
 class _Wanted(NamedTuple):
-    keeping: Keeping
+    policy: BackupPolicy
     together: Groups
     # Whether an item names it. One that is only in the backup may simply be another cluster's.
     is_declared: bool
@@ -41,42 +41,44 @@ class _Wanted(NamedTuple):
 
 def run(params: Params, task: Task) -> None:
     history, until = json.loads(params["_history"]), _last_moment(params["as_of"])
-    keepings = [item.keeping for item in kept_items(params)]
+    policies = [item.policy for item in kept_items(params)]
     if params.get("_automatic"):
-        _fill_gaps(task, keepings, history)
+        _fill_gaps(task, policies, history)
         if task.check_mode and (assumed := _as_restored(task.report.outcomes)):
             seal(params, task, {task.api.url: assumed})
         return
-    wanted = _wanted(keepings, history)
-    choice = Choice(history, map(backup_name, wanted), origin_of(task.api), until=until, source=params["from_cluster"])
-    _restore(task, keepings, wanted, choice)
+    wanted = _wanted(policies, history)
+    choice = VersionChoice(
+        history, map(backup_name, wanted), origin_of(task.api), until=until, source=params["from_cluster"]
+    )
+    _restore(task, policies, wanted, choice)
     if not (task.report.error or any(outcome.ref.resource == SECRET for outcome in task.report.outcomes)):
         source = f" from {params['from_cluster']}" if params["from_cluster"] else ""
         time = f" as of {params['as_of']}" if params["as_of"] else ""
         raise Failure(f"the backup has none of the Secrets named{source}{time}")
 
 
-def _fill_gaps(task: Task, keepings: Sequence[Keeping], history: History) -> None:
+def _fill_gaps(task: Task, policies: Sequence[BackupPolicy], history: History) -> None:
     """Restore only what is declared and missing, and only from this cluster's own versions."""
     here = origin_of(task.api)
     own = Origins(history, here).own(history)
-    saved = [(ref, keeping) for keeping in keepings for ref in keeping.secrets if backup_name(ref) in history]
+    saved = [(ref, policy) for policy in policies for ref in policy.secrets if backup_name(ref) in history]
     found = read_secrets(task, saved)
-    gaps = find_gaps(task, keepings, found, history, own)
+    gaps = find_gaps(task, policies, found, history, own)
     if any(is_veiled(history, backup_name(ref)) for ref in gaps):
         task.report.values["_needs"] = sorted(map(backup_name, gaps))
         return
-    keepings = [keeping for keeping in keepings if gaps.intersection(keeping.secrets)]
-    found = {**found, **read_records(task, keepings)}
+    policies = [policy for policy in policies if gaps.intersection(policy.secrets)]
+    found = {**found, **read_records(task, policies)}
     task.report.stop_if_failed()
 
-    wanted = {ref: each for ref, each in _wanted(keepings, own).items() if ref in gaps}
-    choice = Choice(own, map(backup_name, wanted), here, until=None, source=None)
+    wanted = {ref: each for ref, each in _wanted(policies, own).items() if ref in gaps}
+    choice = VersionChoice(own, map(backup_name, wanted), here, until=None, source=None)
     restorations, traces = [], traces_in_backup(choice, wanted)
     for ref, each in wanted.items():
         # Its item may import a value or give it up, and otherwise fails in its turn.
         try:
-            latest = Comparison(task, ref, each.keeping, each.together, found, traces[ref]).without_outdated(choice)
+            latest = Comparison(task, ref, each.policy, each.together, found, traces[ref]).without_outdated(choice)
         except RequestFailure as failure:
             task.report.fail_object(ref, failure)
             continue
@@ -89,7 +91,7 @@ def _fill_gaps(task: Task, keepings: Sequence[Keeping], history: History) -> Non
             restorations.append(_restoration(task, ref, each, choice, latest.versions, live_of(found[ref])))
     task.report.stop_if_failed()
     outcomes = _put_back(task, restorations, may_conflict=False)
-    _update_records(task, keepings, wanted, _snapshots(restorations, outcomes), found)
+    _update_records(task, policies, wanted, _snapshots(restorations, outcomes), found)
 
 
 def _as_restored(outcomes: Sequence[Outcome]) -> list[Object]:
@@ -114,40 +116,42 @@ def _last_moment(as_of: str | None) -> str | None:
 
 def names_to_restore(params: Params, history: History) -> set[str]:
     """Return the Secrets of the backup that `restore` compares with the cluster."""
-    return set(map(backup_name, _wanted([item.keeping for item in kept_items(params)], history)))
+    return set(map(backup_name, _wanted([item.policy for item in kept_items(params)], history)))
 
 
-def _wanted(keepings: Sequence[Keeping], history: History) -> dict[Ref, _Wanted]:
+def _wanted(policies: Sequence[BackupPolicy], history: History) -> dict[Ref, _Wanted]:
     """Return each Secret once, however many items share it."""
     saved = {SECRET.named(name, namespace) for namespace, _, name in (each.partition("/") for each in history)}
-    declared = {ref: keeping for keeping in keepings for ref in keeping.secrets}
-    replaced = {ref: Keeping([ref]) for keeping in keepings for ref in replaced_secrets(keeping).values()}
-    keeping_of = {ref: keeping for ref, keeping in replaced.items() if ref in saved}
+    declared = {ref: policy for policy in policies for ref in policy.secrets}
+    replaced = {ref: BackupPolicy([ref]) for policy in policies for ref in replaced_secrets(policy).values()}
+    policy_of = {ref: policy for ref, policy in replaced.items() if ref in saved}
     groups: dict[Ref, list[Collection[str]]] = defaultdict(list)
-    for keeping in keepings:
-        for ref in keeping.in_backup(saved):
-            keeping_of[ref] = declared.get(ref, keeping)
-            groups[ref] += keeping.together
-    return {ref: _Wanted(keeping, groups[ref], ref in declared) for ref, keeping in keeping_of.items()}
+    for policy in policies:
+        for ref in policy.in_backup(saved):
+            policy_of[ref] = declared.get(ref, policy)
+            groups[ref] += policy.together
+    return {ref: _Wanted(policy, groups[ref], ref in declared) for ref, policy in policy_of.items()}
 
 
-def _restore(task: Task, keepings: Sequence[Keeping], wanted: Mapping[Ref, _Wanted], choice: Choice) -> None:
-    records = read_records(task, keepings)
+def _restore(
+    task: Task, policies: Sequence[BackupPolicy], wanted: Mapping[Ref, _Wanted], choice: VersionChoice
+) -> None:
+    records = read_records(task, policies)
 
-    def has_its_records(keeping: Keeping) -> bool:
-        return not any(isinstance(records[ref], Failure) for ref in keeping.records)
+    def has_its_records(policy: BackupPolicy) -> bool:
+        return not any(isinstance(records[ref], Failure) for ref in policy.records)
 
-    saved = {ref: each.keeping for ref, each in wanted.items() if choice.versions_of_any_cluster(backup_name(ref))}
+    saved = {ref: each.policy for ref, each in wanted.items() if choice.versions_of_any_cluster(backup_name(ref))}
     found = {**records, **read_secrets(task, saved.items())}
     traces = traces_in_backup(choice, wanted)
     planned = (
-        _plan(Comparison(task, ref, each.keeping, each.together, found, traces[ref]), each, choice)
+        _plan(Comparison(task, ref, each.policy, each.together, found, traces[ref]), each, choice)
         for ref, each in wanted.items()
-        if has_its_records(each.keeping)
+        if has_its_records(each.policy)
     )
     restorations = [each for each in planned if each]
     outcomes = _put_back(task, restorations, may_conflict=True)
-    _update_records(task, filter(has_its_records, keepings), wanted, _snapshots(restorations, outcomes), found)
+    _update_records(task, filter(has_its_records, policies), wanted, _snapshots(restorations, outcomes), found)
 
 
 def _snapshots(restorations: Sequence[Restoration], outcomes: Sequence[Outcome]) -> dict[Ref, Object]:
@@ -158,25 +162,25 @@ def _snapshots(restorations: Sequence[Restoration], outcomes: Sequence[Outcome])
 
 def _update_records(
     task: Task,
-    keepings: Iterable[Keeping],
+    policies: Iterable[BackupPolicy],
     wanted: Mapping[Ref, _Wanted],
     snapshots: Mapping[Ref, Object],
     found: Readings,
 ) -> None:
     restored: dict[int, dict[Ref, Object]] = defaultdict(dict)
     for ref, snapshot in snapshots.items():
-        restored[id(wanted[ref].keeping)][ref] = snapshot
-    for keeping in keepings:
+        restored[id(wanted[ref].policy)][ref] = snapshot
+    for policy in policies:
         try:
-            keeping.after_restore(task, restored[id(keeping)], found)
+            policy.after_restore(task, restored[id(policy)], found)
         except Failure as failure:
             task.report.fail(failure)
 
 
-def _plan(comparison: Comparison, wanted: _Wanted, choice: Choice) -> Restoration | None:
+def _plan(comparison: Comparison, wanted: _Wanted, choice: VersionChoice) -> Restoration | None:
     """Return what puts one Secret back, or else report why nothing does."""
     task, ref, found = comparison.task, comparison.ref, comparison.found
-    may_go_back = choice.is_narrowed or wanted.keeping.is_pinned(ref)
+    may_go_back = choice.is_narrowed or wanted.policy.is_pinned(ref)
     try:
         choose = comparison.newest if may_go_back else comparison.without_outdated
         latest = choose(choice) if ref in found else Latest([], [])
@@ -200,10 +204,10 @@ def _plan(comparison: Comparison, wanted: _Wanted, choice: Choice) -> Restoratio
 
 
 def _restoration(
-    task: Task, ref: Ref, wanted: _Wanted, choice: Choice, versions: Sequence[Object], live: Object | None
+    task: Task, ref: Ref, wanted: _Wanted, choice: VersionChoice, versions: Sequence[Object], live: Object | None
 ) -> Restoration:
     snapshot = merge_snapshots(versions, wanted.together)
-    for remark in () if wanted.keeping.is_pinned(ref) else choice.remarks(backup_name(ref), snapshot):
+    for remark in () if wanted.policy.is_pinned(ref) else choice.remarks(backup_name(ref), snapshot):
         task.report.warn(remark)
     if unfit := {key for each in versions for key in write_once_values(each) if not snapshot["data"].get(key)}:
         task.report.warn(

@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .._client.api import selector
+from .._client.parallel import in_parallel
 from .._failure import Failure
-from .._jobs.keeping import Keeping, Readings, is_forbidden
+from .._jobs.backup_policy import BackupPolicy, Readings, is_forbidden
 from .._objects.resources import SECRET, Ref
 from .._objects.stored import Stored
 from .._task.context import Task
-from .._write.read import Reading, in_parallel, read_each
+from .._write.read import Reading, read_each
 from .items import KeptItem, replaced_secrets
 
 
@@ -31,12 +32,12 @@ class Search:
 
     @cached_property
     def records(self) -> Readings:
-        return read_records(self._task, [item.keeping for item in self._items])
+        return read_records(self._task, [item.policy for item in self._items])
 
     def secrets(self) -> list[Found]:
         task, records = self._task, self.records
         return self._read(
-            [(item, ref) for item in self._items for ref in item.keeping.in_cluster(task, records, self._names_in)]
+            [(item, ref) for item in self._items for ref in item.policy.in_cluster(task, records, self._names_in)]
         )
 
     def with_replaced(self) -> list[Found]:
@@ -44,13 +45,13 @@ class Search:
         sources = {
             replaced: (item, source)
             for item in self._items
-            for source, replaced in replaced_secrets(item.keeping).items()
+            for source, replaced in replaced_secrets(item.policy).items()
         }
         in_parallel(self._names_in, sorted({ref.namespace or "" for ref in sources}))
         found = self.secrets()
         live_of = {each.ref: each.live for each in found}
         possible = [ref for ref in sources if self._may_exist(ref)]
-        for each in self._read([(sources[ref][0]._replace(keeping=Keeping([ref])), ref) for ref in possible]):
+        for each in self._read([(sources[ref][0]._replace(policy=BackupPolicy([ref])), ref) for ref in possible]):
             if not is_forbidden(each.live):
                 found += [each] if each.live else []
             elif _may_be_rotated(live_of[sources[each.ref][1]]):
@@ -58,7 +59,7 @@ class Search:
         return found
 
     def _read(self, wanted: Sequence[tuple[KeptItem, Ref]]) -> list[Found]:
-        readings = read_secrets(self._task, [(ref, item.keeping) for item, ref in wanted])
+        readings = read_secrets(self._task, [(ref, item.policy) for item, ref in wanted])
         return [Found(item, ref, readings[ref]) for item, ref in wanted]
 
     def _may_exist(self, ref: Ref) -> bool:
@@ -75,20 +76,20 @@ class Search:
         return self._listed[namespace]
 
 
-def read_records(task: Task, keepings: Iterable[Keeping]) -> Readings:
+def read_records(task: Task, policies: Iterable[BackupPolicy]) -> Readings:
     """Read the records, and report each that cannot be read."""
-    records = read_each(task.api, [ref for keeping in keepings for ref in keeping.records])
+    records = read_each(task.api, [ref for policy in policies for ref in policy.records])
     for ref, reading in records.items():
         if isinstance(reading, Failure):
             task.report.fail_object(ref, reading)
     return records
 
 
-def read_secrets(task: Task, secrets: Iterable[tuple[Ref, Keeping]]) -> Readings:
+def read_secrets(task: Task, secrets: Iterable[tuple[Ref, BackupPolicy]]) -> Readings:
     """Read the Secrets in one batch for each label."""
     batches = defaultdict(list)
-    for ref, keeping in secrets:
-        batches[selector(dict([keeping.label]))].append(ref)
+    for ref, policy in secrets:
+        batches[selector(dict([policy.label]))].append(ref)
     return {ref: live for label, refs in batches.items() for ref, live in read_each(task.api, refs, label).items()}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,8 +12,8 @@ from urllib.parse import urlsplit
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from .._failure import Failure
-from .kubeconfig import Context, load_context
-from .proxy import proxy_for
+from .kubeconfig import Context, load_context, material
+from .pool_manager import proxy_for
 
 CONNECTION_OPTIONS: dict[str, dict[str, Any]] = {
     "kubeconfig": {"type": "raw"},
@@ -178,3 +179,12 @@ def _server_url(host: object) -> str:
     if not is_valid or any(character in url for character in "@?# \t\n"):
         raise Failure("the API server's address must have the form https://HOST[:PORT][/PATH]")
     return url
+
+
+def cluster_signs(context: Context) -> tuple[str, ...]:
+    """Return the server's URL, and then a sign of its CA. Connections that share either may be to one cluster."""
+    url, authority = context.cluster["server"], material(context.cluster, "certificate-authority")
+    if not authority:
+        return (url,)
+    # A gateway serves many clusters under one CA, each at a path of its own.
+    return url, hashlib.sha256(b"".join(authority.split())).hexdigest() + urlsplit(url).path

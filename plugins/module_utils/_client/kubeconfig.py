@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from .._failure import Failure, about
 from .._input.documents import load_mapping
+from .._input.text import from_base64
 
 # Anything longer that names no file may be a credential, so no message repeats it.
 LONGEST_PLAUSIBLE_PATH = 200
@@ -123,3 +124,19 @@ def _anchored(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
     if isinstance(plugin, dict) and os.sep in str(plugin.get("command")):
         anchored["exec"] = {**plugin, "command": str((folder / plugin["command"]).absolute())}
     return anchored
+
+
+def material(entry: dict[str, Any], field: str) -> bytes:
+    if entry.get(f"{field}-data"):
+        with about(f"the kubeconfig's {field}-data"):
+            return from_base64(entry[f"{field}-data"])
+    return read_file(entry[field], field) if entry.get(field) else b""
+
+
+def read_file(path: str, what: str) -> bytes:
+    if "-----BEGIN" in path or (len(path) > LONGEST_PLAUSIBLE_PATH and not os.path.exists(path)):
+        raise Failure(f"the {what} must be the path of a file, not its content")
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise Failure(f"cannot read the {what} {path}: {error.strerror}") from None

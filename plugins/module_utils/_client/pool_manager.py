@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 import ssl
 import warnings
 from collections.abc import Mapping
@@ -14,6 +15,8 @@ from .tls import tls_context
 
 with required("urllib3"):
     import urllib3
+
+_LOOPBACK = "localhost,127.0.0.0/8,::1"
 
 
 def pool_manager(cluster: Mapping[str, Any], tls: ssl.SSLContext, size: int, timeout: float) -> urllib3.PoolManager:
@@ -55,3 +58,29 @@ def _proxy_pool(url: str, settings: dict[str, Any]) -> urllib3.PoolManager:
         )
     except (ValueError, urllib3.exceptions.HTTPError):
         raise Failure("the proxy must have the form http[s]://[USER:PASSWORD@]HOST[:PORT]") from None
+
+
+def proxy_for(cluster: Mapping[str, Any], options: Mapping[str, Any], environ: Mapping[str, str]) -> str | None:
+    """Return the URL of the task's proxy, or the kubeconfig's, or the environment's. None if the server is exempt."""
+    server = urlsplit(cluster["server"])
+    proxy = options.get("proxy") or cluster.get("proxy-url")
+    exceptions = options.get("no_proxy", "")
+    if not proxy:
+        proxy = _variable(environ, f"{server.scheme}_proxy")
+        exceptions = f"{exceptions},{_variable(environ, 'no_proxy')},{_LOOPBACK}"
+    entries = filter(None, (entry.strip().lower() for entry in exceptions.split(",")))
+    if not proxy or any(_is_exempt(server.hostname or "", server.netloc.lower(), entry) for entry in entries):
+        return None
+    return str(proxy if "://" in proxy else f"http://{proxy}")
+
+
+def _variable(environ: Mapping[str, str], name: str) -> str:
+    return environ.get(name.upper()) or environ.get(name, "")
+
+
+def _is_exempt(host: str, host_and_port: str, entry: str) -> bool:
+    try:
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+    except ValueError:
+        suffix = "." + entry.lstrip("*.")
+        return entry == "*" or f".{host}".endswith(suffix) or f".{host_and_port}".endswith(suffix)

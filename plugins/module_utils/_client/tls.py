@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._failure import Failure
-from .material import material
+from .kubeconfig import material
 from .nameless_file import path_to
 
 

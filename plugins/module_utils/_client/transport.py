@@ -9,29 +9,30 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from .._failure import Failure
 from .._libraries import required
 from .ansible_operator import is_its_proxy
-from .credentials import Credentials, can_be_renewed, load_credentials
 from .errors import Refusal, RequestFailure, Unavailable
 from .kubeconfig import Context
+from .logins.credentials import Credentials, can_be_renewed, load_credentials
 from .network_faults import NetworkFault, network_fault
-from .pool import Pool, open_pool
+from .parallel import PARALLEL_REQUESTS
+from .pool_manager import pool_manager
 from .progress import Progress, Wait
 from .server_warnings import server_warnings
 
 with required("urllib3"):
     import urllib3
 
-PARALLEL_REQUESTS = 8
 
 # Each request is retried on its own. But after this many have been retried in vain, the fault is not one object's,
 # and a thousand others must not each take as long.
 _MOST_LASTING_FAULTS = 2 * PARALLEL_REQUESTS
 _SHORT_RETRY_SECONDS = 2
+_HEADERS = {"User-Agent": "operatorless", "Accept-Encoding": "gzip"}
 
 
 @dataclass(frozen=True)
@@ -194,3 +195,18 @@ class _Setback(Exception):
     @property
     def rejects_credentials(self) -> bool:
         return isinstance(self.failure, Refusal) and self.failure.code == HTTPStatus.UNAUTHORIZED
+
+
+class Pool(NamedTuple):
+    connections: urllib3.PoolManager
+    headers: urllib3.HTTPHeaderDict
+    credentials: Credentials
+
+
+def open_pool(context: Context, credentials: Credentials, size: int, timeout: float) -> Pool:
+    """Return a pool that uses `credentials`. It connects at its first request."""
+    headers = urllib3.response.HTTPHeaderDict(_HEADERS)  # type: ignore[attr-defined]  # As urllib3 1 has it.
+    for name, value in credentials.headers:
+        # http.client sends header text as Latin-1, and the server reads it as UTF-8.
+        headers.add(name, value.encode().decode("latin-1"))
+    return Pool(pool_manager(context.cluster, credentials.tls, size, timeout), headers, credentials)

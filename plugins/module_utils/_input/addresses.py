@@ -11,6 +11,13 @@ _IPV6 = r"\[[0-9a-f:.]+\]"
 _PORT = r":(?P<port>[1-9][0-9]{0,4})"
 _HIGHEST_PORT = 65535
 _LONGEST_HOST = 250
+_URI = re.compile(
+    r"[A-Za-z][-+.A-Za-z0-9]*:(?=[!-~]{1,2000}\Z)(//(?P<authority>[^/?#]*))?(?P<path>[^?#]*)[^#]*(?P<end>.*)"
+)
+_AUTHORITY = re.compile(
+    r"([-\w.~!$&'()*+,;=:@%]*@)?(\[[0-9A-Fa-f:.]+\]|[-\w~!$&'()*+,;=]+(\.[-\w~!$&'()*+,;=]+)*)?(:\d*)?"
+)
+_LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
 def registry(text: str) -> str:
@@ -37,3 +44,17 @@ def is_host_and_port(text: str) -> bool:
 def _fits(pattern: str, text: str) -> bool:
     match = re.fullmatch(pattern, text, re.ASCII | re.IGNORECASE)
     return match is not None and int(match["port"] or 0) <= _HIGHEST_PORT
+
+
+def check_uri(text: str) -> str:
+    """Check a URI for a certificate. Go refuses a whole certificate that has one which it cannot parse."""
+    parts = _URI.fullmatch(text)
+    if parts is None:
+        raise Failure("each of uris needs a scheme, as in spiffe://example.org/web, and only ASCII with no spaces")
+    authority, path = parts["authority"] or "", parts["path"]
+    if not _AUTHORITY.fullmatch(authority):
+        raise Failure("one of uris has a host or a port that is not valid, so no Go program could load the certificate")
+    # Go decodes neither a query nor what follows the scheme in the likes of urn:a:b.
+    if any(map(_LONE_PERCENT.search, (authority, path if path.startswith("/") else "", parts["end"]))):
+        raise Failure("one of uris has a lone %, so no Go program could load the certificate; write it as %25")
+    return text

@@ -14,7 +14,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from .._failure import Failure
 from . import limits, names
 from .conversion import NeedsValidator, Spec, converted, copied
-from .spelling import did_you_mean
+from .wording import did_you_mean
 
 _WITHHELD = "(withheld)"
 # Such as dns_names, keyStores, pkcs12 and x509_name.

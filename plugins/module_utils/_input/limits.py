@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from .._failure import Failure
 
 MAX_REPLICAS = 5_000
@@ -25,3 +27,11 @@ def check_objects(count: int, what: str) -> None:
 def check_secret_size(size: int) -> None:
     if size > MAX_SECRET_BYTES:
         raise Failure("its data would pass the API server's limit of 1 MiB; move some keys to another Secret")
+
+
+def whole_number(value: object, what: str, lowest: int = 0, highest: int = 2**53) -> int:
+    text = str(value).strip()
+    if not (re.fullmatch(r"[0-9]{1,16}", text) and lowest <= int(text) <= highest):
+        bounds = f"from {lowest} to {highest:,}" if highest < 2**53 else f"of at least {lowest}"
+        raise Failure(f"{what} must be a whole number {bounds}")
+    return int(text)

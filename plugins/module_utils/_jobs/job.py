@@ -9,11 +9,11 @@ from typing import Any
 from .._objects.resources import Ref
 from .._objects.stored import Stored
 from .._task.operation import Operation, Params, none_required
+from .backup_policy import BackupPolicy
 from .credential import Credential, write_once_credentials
-from .keeping import Keeping
 
 # One item's entry in a role's report.
-Entry = Mapping[str, Any]
+ReportEntry = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Job:
     check: Callable[[Params], Footprint]
     # An item's Secrets that backup saves, restore puts back and teardown frees from their owners.
     # None says that `site` can make everything again. There is no default, so that no job is left out unawares.
-    keeps: Callable[[Params], Keeping] | None
+    keeps: Callable[[Params], BackupPolicy] | None
     # An item's Secrets that `site` can make again, and that expire.
     renews: Callable[[Params], Sequence[Ref]] | None = None
     # What the playbook `credentials` lists for a Secret of either kind.
@@ -63,8 +63,8 @@ class Job:
     # The return values that go into the role's report. None may hold a secret.
     published: Sequence[str] = ()
     # What a summary says of an item besides its changes and errors: facts, which drift leaves out, and concerns.
-    facts: Callable[[Entry], Iterable[str]] = lambda _entry: ()
-    concerns: Callable[[Entry], Iterable[str]] = lambda _entry: ()
+    facts: Callable[[ReportEntry], Iterable[str]] = lambda _entry: ()
+    concerns: Callable[[ReportEntry], Iterable[str]] = lambda _entry: ()
 
     @property
     def argument_spec(self) -> dict[str, dict[str, Any]]:

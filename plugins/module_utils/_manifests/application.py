@@ -16,7 +16,6 @@ from .._write.change import run_all
 from .._write.guards import is_irreplaceable
 from .._write.read import Reading, read_each
 from .apply.apply import Apply
-from .checksums import Checksums
 from .job_runs import JobRuns
 from .late_inputs import await_inputs, may_make_its_inputs
 from .manifest_set import ManifestSet
@@ -24,6 +23,7 @@ from .stages import LAST_STAGE, WEBHOOK_KINDS, stage_of
 from .targets import Target
 from .trust import Trust
 from .webhooks import wait_for_servers
+from .workload_inputs import WorkloadInputs
 
 
 class Application:
@@ -31,7 +31,7 @@ class Application:
         self._task = task
         self._set = manifest_set
         self._runs = runs
-        self._checksums = Checksums(task, manifest_set)
+        self._checksums = WorkloadInputs(task, manifest_set)
         self._trust = Trust(task)
         self._outcomes: dict[Ref, Outcome] = {}
         self._changed_crds: set[str] = set()

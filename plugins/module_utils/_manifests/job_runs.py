@@ -7,15 +7,14 @@ from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from .._failure import Failure, about
-from .._objects.metadata import DOMAIN, dig, is_being_deleted, labels_of
+from .._objects.metadata import DOMAIN, dig, digest, is_being_deleted, labels_of
 from .._objects.resources import CONFIG_MAP, JOB, Object, Ref
 from .._objects.stored import json_annotation
 from .._task.context import Task
 from .._wait.readiness import job_result
 from .._write.change import Change, Removal, run_all
-from .._write.edit import Edit
+from .._write.edit import RecordEdit
 from .._write.read import read_all
-from .apply.declaration import digest
 from .manifest_set import ManifestSet
 from .targets import Target
 
@@ -67,8 +66,7 @@ class JobRuns:
         for ref in self._manifests:
             if job := seen.get(ref):
                 runs[self._record_of(ref)][ref.name] = json_annotation(self._run(ref, job, is_awaited=ref in awaited))
-        edits = [_Recording(self._task, ref, self._records[ref], entries) for ref, entries in runs.items()]
-        outcomes = run_all([edit for edit in edits if edit.entries or edit.before])
+        outcomes = run_all([self._edit(ref, entries) for ref, entries in runs.items() if entries or self._records[ref]])
         self._records.update((outcome.ref, outcome.after) for outcome in outcomes if not outcome.error)
         self._task.report.record(outcomes)
 
@@ -80,7 +78,7 @@ class JobRuns:
             if self._set.applyset_id or names.issuperset(dig(live, "data") or ()):
                 changes.append(Removal(self._task, record, live))
             else:
-                changes.append(_Recording(self._task, record, live, dict.fromkeys(names)))
+                changes.append(self._edit(record, dict.fromkeys(names)))
         self._task.report.record(outcome for outcome in run_all(changes) if outcome.before or outcome.error)
 
     def _run(self, ref: Ref, job: Object, *, is_awaited: bool) -> Run:
@@ -100,13 +98,5 @@ class JobRuns:
     def _record_of(self, job: Ref) -> Ref:
         return CONFIG_MAP.named(f"{self._set.name.lower()}-job-runs", job.namespace)
 
-
-class _Recording(Edit):
-    def __init__(self, task: Task, ref: Ref, live: Object | None, entries: Mapping[str, str | None]) -> None:
-        super().__init__(task, ref, live, {_LABEL: "true"}, owned=None)
-        self.entries = entries
-
-    def revise(self, draft: Object, _live: Object | None) -> list[str]:
-        if self.entries:
-            draft["data"] = {name: run for name, run in {**draft.get("data", {}), **self.entries}.items() if run}
-        return []
+    def _edit(self, record: Ref, entries: Mapping[str, str | None]) -> RecordEdit:
+        return RecordEdit(self._task, record, self._records[record], {_LABEL: "true"}, lambda _: entries, owned=None)

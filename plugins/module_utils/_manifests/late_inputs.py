@@ -11,11 +11,11 @@ from .._input.wording import listed
 from .._objects.metadata import dig
 from .._objects.resources import JOB, POD, Object, Ref
 from .._objects.workloads import is_workload
+from .._rollout.pod_inputs import pod_spec_of
 from .._task.context import Task
 from .._task.report import Outcome
 from .._wait.readiness import why_not_ready
 from .._write.read import Reading, read_each
-from .pod_inputs import pod_spec_of
 
 # How long a program may take to make it after it has become ready.
 _GRACE_SECONDS = 10

@@ -12,7 +12,7 @@ from .._objects.managers import SET_MANAGER_PREFIX, owned_by
 from .._objects.metadata import DOMAIN, annotations_of, dig, labels_of, secret_data
 from .._objects.resources import Object, Ref
 from .._objects.rules import Ignore
-from .site import Site
+from .._task.neighbours import Neighbours
 
 PART_OF = "applyset.kubernetes.io/part-of"
 # A set's labels and annotations are PREFIX/SET.
@@ -35,7 +35,7 @@ class ManifestSet:
     ignore: Sequence[Ignore] = ()
     # How long one stage may wait for another.
     timeout: float = 300
-    site: Site = field(default_factory=Site)
+    site: Neighbours = field(default_factory=Neighbours)
     # Set where `beside_namesake` has changed the name.
     given_name: str = ""
 

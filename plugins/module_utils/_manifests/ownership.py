@@ -13,7 +13,7 @@ from typing import Any
 
 from .._input import times
 from .._objects.fieldsets import FieldSet, below, from_paths, is_atomic, step_for, union, value_at, within, without
-from .._objects.managers import Entry, entries_of, fields_of, is_applied_by, owned_by, set_of, sets_on, transfer
+from .._objects.managers import ManagerEntry, entries_of, fields_of, is_applied_by, owned_by, set_of, sets_on, transfer
 from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, place_of
 from .._objects.resources import Object
 from .._objects.stored import json_annotation, read_json_annotation
@@ -28,7 +28,7 @@ _LONGEST_REQUEST = timedelta(minutes=1)
 _NOT_CONTENT = ("f:metadata", "f:status", ".")
 
 
-def content_fields(entry: Entry) -> FieldSet:
+def content_fields(entry: ManagerEntry) -> FieldSet:
     """Return the fields that show a hand in making the object, which scaling, restarting or labelling do not."""
     if entry.get("subresource") or entry.get("manager") == AGGREGATOR:
         return {}

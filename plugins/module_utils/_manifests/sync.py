@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from .._input import names
 from .._objects.metadata import dig
 from .._objects.resources import NAMESPACE, SECRET, Object, Ref
+from .._rollout.pod_inputs import needs_of
 from .._task.context import Task
 from .._task.report import Outcome
 from .._write.guards import Act
@@ -16,7 +17,6 @@ from .application import Application
 from .job_runs import JobRuns
 from .manifest_set import ManifestSet
 from .ownership import co_owners
-from .pod_inputs import needs_of
 from .remove.departure import Departure
 from .remove.prune import ApplySetParent, applyset_id, parent_of
 from .remove.remove import Leaver, remove_objects

@@ -8,18 +8,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from .._client.parallel import in_parallel
 from .._failure import Failure, about
 from .._input import names
 from .._objects.fieldsets import Path
 from .._objects.metadata import dig
 from .._objects.resources import CRD, Object, Ref, Resource
+from .._rollout.pod_inputs import inputs_of
 from .._task.context import Task
+from .._task.neighbours import Identities
 from .._task.report import Report
-from .._write.read import in_parallel
 from .apply.autoscaling import scale_targets
 from .manifest import Manifest, normalize
-from .pod_inputs import inputs_of
-from .site import Identities
 from .trust import ca_bundle_fill
 
 # Discovery lags a little behind a CRD that an earlier task has just made.

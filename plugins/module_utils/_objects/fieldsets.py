@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+from .._input.wording import listed
+
 FieldSet = dict[str, Any]
 Path = tuple[str, ...]
 
@@ -121,8 +123,7 @@ def matches(item: Any, step: str) -> bool:
 
 def describe(paths: Iterable[Path], most: int = 20) -> str:
     """Return the paths for a message, as in `spec.containers[main].image, spec.ports[80/TCP]`."""
-    texts = sorted("".join(map(_describe_step, path)).lstrip(".") for path in paths)
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+    return listed(sorted("".join(map(_describe_step, path)).lstrip(".") for path in paths), most)
 
 
 def _with_value(node: Any, path: Path, value: Any) -> Any:

@@ -13,22 +13,22 @@ from .fieldsets import FieldSet, union, within, without
 from .metadata import MANAGER, dig
 from .resources import Object
 
-Entry = dict[str, Any]
+ManagerEntry = dict[str, Any]
 
 SET_MANAGER_PREFIX = f"{MANAGER}/"
 # Holds the fields that a set has stopped managing, and whose values stay.
 LEFT_BEHIND = f"{MANAGER}-left-behind"
 
 
-def entries_of(obj: Object | None) -> list[Entry]:
+def entries_of(obj: Object | None) -> list[ManagerEntry]:
     return [entry for entry in dig(obj, "metadata", "managedFields") or () if entry.get("subresource") != "status"]
 
 
-def fields_of(entry: Entry) -> FieldSet:
+def fields_of(entry: ManagerEntry) -> FieldSet:
     return entry.get("fieldsV1") or {}
 
 
-def set_of(entry: Entry) -> str | None:
+def set_of(entry: ManagerEntry) -> str | None:
     """Return the name of the set that the entry is of, if it is one of ours."""
     manager = entry.get("manager", "")
     return manager.removeprefix(SET_MANAGER_PREFIX) if manager.startswith(SET_MANAGER_PREFIX) else None
@@ -38,7 +38,7 @@ def sets_on(obj: Object | None) -> set[str]:
     return set(filter(None, map(set_of, entries_of(obj))))
 
 
-def is_applied_by(entry: Entry, manager: str) -> bool:
+def is_applied_by(entry: ManagerEntry, manager: str) -> bool:
     return entry.get("manager") == manager and entry.get("operation") == "Apply"
 
 
@@ -50,12 +50,14 @@ def owned_by_others(obj: Object, manager: str) -> list[FieldSet]:
     return [fields_of(entry) for entry in entries_of(obj) if not is_applied_by(entry, manager)]
 
 
-def can_give_fields(entry: Entry, obj: Object) -> bool:
+def can_give_fields(entry: ManagerEntry, obj: Object) -> bool:
     """Fields that were written in another version or through a subresource may have other paths."""
     return not entry.get("subresource") and entry["apiVersion"] == obj["apiVersion"]
 
 
-def transfer(obj: Object, manager: str, claim: Callable[[Entry], FieldSet], unowned: FieldSet | None = None) -> Object:
+def transfer(
+    obj: Object, manager: str, claim: Callable[[ManagerEntry], FieldSet], unowned: FieldSet | None = None
+) -> Object:
     """Return `obj` with `unowned`, and what `claim` picks from each other entry, moved to `manager`."""
     gained, entries = [unowned or {}], []
     for entry in _all_entries(obj):
@@ -86,11 +88,11 @@ def in_present_version(obj: Object) -> Object:
     return _with_entries(obj, [{**entry, "apiVersion": obj["apiVersion"]} for entry in _all_entries(obj)])
 
 
-def _all_entries(obj: Object) -> list[Entry]:
+def _all_entries(obj: Object) -> list[ManagerEntry]:
     return dig(obj, "metadata", "managedFields") or []
 
 
-def _entry(obj: Object, manager: str, operation: str, fields: FieldSet) -> Entry:
+def _entry(obj: Object, manager: str, operation: str, fields: FieldSet) -> ManagerEntry:
     version = obj["apiVersion"]
     return {
         "manager": manager,
@@ -101,5 +103,5 @@ def _entry(obj: Object, manager: str, operation: str, fields: FieldSet) -> Entry
     }
 
 
-def _with_entries(obj: Object, entries: list[Entry]) -> Object:
+def _with_entries(obj: Object, entries: list[ManagerEntry]) -> Object:
     return {**obj, "metadata": {**obj["metadata"], "managedFields": list(filter(fields_of, entries))}}

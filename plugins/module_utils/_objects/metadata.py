@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from typing import Any
 
 from .._input.text import from_base64
@@ -87,3 +89,7 @@ def with_metadata(obj: Object, labels: dict[str, str], annotations: dict[str, st
 def place_of(obj: Object) -> str:
     """Return NAMESPACE/NAME. In a mark, it tells an object from a copy of it that has all its marks."""
     return f"{obj['metadata'].get('namespace') or ''}/{obj['metadata']['name']}"
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]

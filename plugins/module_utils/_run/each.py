@@ -10,15 +10,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .._client.connection import CONNECTION_OPTIONS
+from .._client.parallel import in_parallel
 from .._failure import Failure, as_failure
 from .._jobs.job import Footprint, Job
 from .._objects.metadata import MANAGED_BY, MANAGER
 from .._objects.resources import NAMESPACE, Object, Ref
 from .._task.context import Foreseen, Removals, Session
 from .._task.operation import Params
-from .._write.read import in_parallel, read_ahead
+from .._write.read import read_ahead
 from .execute import Mode, Result, check_common, connected, execute_in, failed, with_warnings
-from .waves import Entry, sources_first, waves
+from .waves import ReadyItem, sources_first, waves
 
 _CONNECTION_FIELDS = (*CONNECTION_OPTIONS, "request_timeout", "retry_timeout")
 _CYCLE = "its Secret and others are copied from each other in a cycle; let one of them be the source"
@@ -101,17 +102,17 @@ class _Sessions:
         return self.opened[key]
 
 
-def _prepared(job: Job, position: int, arguments: Params, sessions: _Sessions, mode: Mode) -> Entry:
+def _prepared(job: Job, position: int, arguments: Params, sessions: _Sessions, mode: Mode) -> ReadyItem:
     if "_error" in arguments:
         raise Failure(arguments["_error"])
     params = job.operation.validate(arguments)
     check_common(job.operation, params, no_log=mode.no_log)
     # Sets run in order anyway, and go on past a bad document.
     footprint = Footprint() if job.applies_sets else job.check(params)
-    return Entry(position, params, footprint, sessions.session_for(params), job.operation.namespace_of(params))
+    return ReadyItem(position, params, footprint, sessions.session_for(params), job.operation.namespace_of(params))
 
 
-def _run_in_order(job: Job, entries: list[Entry], mode: Mode) -> dict[int, Result]:
+def _run_in_order(job: Job, entries: list[ReadyItem], mode: Mode) -> dict[int, Result]:
     results = {}
     by_cluster: dict[str, Removals] = defaultdict(Removals)
     for entry in reversed(entries) if mode.is_teardown else entries:
@@ -121,8 +122,8 @@ def _run_in_order(job: Job, entries: list[Entry], mode: Mode) -> dict[int, Resul
     return results
 
 
-def _run_in_waves(job: Job, entries: list[Entry], mode: Mode) -> dict[int, Result]:
-    def run(entry: Entry) -> tuple[int, Result]:
+def _run_in_waves(job: Job, entries: list[ReadyItem], mode: Mode) -> dict[int, Result]:
+    def run(entry: ReadyItem) -> tuple[int, Result]:
         return entry.position, execute_in(entry.session, job.operation, entry.params, mode, Removals())
 
     if len(entries) > 1:
@@ -132,7 +133,7 @@ def _run_in_waves(job: Job, entries: list[Entry], mode: Mode) -> dict[int, Resul
     return {**results, **{position: result for wave in waves(ordered) for position, result in in_parallel(run, wave)}}
 
 
-def _read_ahead(entries: list[Entry]) -> None:
+def _read_ahead(entries: list[ReadyItem]) -> None:
     wanted: dict[int, tuple[Session, dict[Ref, None]]] = {}
     for entry in entries:
         refs = wanted.setdefault(id(entry.session), (entry.session, {}))[1]

@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
 from .._client.errors import Refusal
+from .._client.parallel import in_parallel
 from .._failure import Failure, about
 from .._input import names
 from .._objects.metadata import MANAGER, dig
@@ -16,7 +17,7 @@ from .._objects.schema import fitted
 from .._task.context import Owner, Task
 from .._task.report import Report
 from .._write.change import Change
-from .._write.read import in_parallel, is_future_input
+from .._write.read import is_future_input
 
 _MOST_EVENTS = 25
 _LONGEST_EVENT_MESSAGE = 1024

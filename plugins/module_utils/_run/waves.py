@@ -11,7 +11,7 @@ from .._task.context import Session
 from .._task.operation import Params
 
 
-class Entry(NamedTuple):
+class ReadyItem(NamedTuple):
     position: int
     params: Params
     footprint: Footprint
@@ -23,11 +23,11 @@ class Entry(NamedTuple):
         return self.session.api.url, self.namespace
 
 
-def sources_first(entries: Sequence[Entry]) -> tuple[list[Entry], set[int]]:
+def sources_first(entries: Sequence[ReadyItem]) -> tuple[list[ReadyItem], set[int]]:
     """Move each entry up before the first that uses what it declares. Return them, and the positions in a cycle."""
     needs = _needs(entries)
     by_position = {entry.position: entry for entry in entries}
-    ordered: dict[int, Entry] = {}
+    ordered: dict[int, ReadyItem] = {}
     in_cycle: set[int] = set()
     for entry in entries:
         path = [entry.position]
@@ -43,9 +43,9 @@ def sources_first(entries: Sequence[Entry]) -> tuple[list[Entry], set[int]]:
     return _with_namespaces(entries, [each for each in ordered.values() if each.position not in in_cycle]), in_cycle
 
 
-def waves(entries: Sequence[Entry]) -> list[list[Entry]]:
+def waves(entries: Sequence[ReadyItem]) -> list[list[ReadyItem]]:
     """Put each entry into the first wave after those that touch one of its objects, or that create its namespace."""
-    found: list[list[Entry]] = []
+    found: list[list[ReadyItem]] = []
     first_free: dict[Hashable, int] = {}
     for entry in entries:
         url, owner = entry.session.api.url, entry.params.get("owner")
@@ -62,7 +62,7 @@ def waves(entries: Sequence[Entry]) -> list[list[Entry]]:
     return found
 
 
-def _needs(entries: Sequence[Entry]) -> dict[int, list[int]]:
+def _needs(entries: Sequence[ReadyItem]) -> dict[int, list[int]]:
     """Return, for each entry's position, those of the entries that declare what it uses."""
     declarers = defaultdict(list)
     for entry in entries:
@@ -79,7 +79,7 @@ def _needs(entries: Sequence[Entry]) -> dict[int, list[int]]:
     }
 
 
-def _with_namespaces(given: Sequence[Entry], ordered: list[Entry]) -> list[Entry]:
+def _with_namespaces(given: Sequence[ReadyItem], ordered: list[ReadyItem]) -> list[ReadyItem]:
     """Let an entry create its namespace if it has overtaken the one that would have."""
     creators = {entry.home: entry.position for entry in reversed(given) if entry.params.get("create_namespace")}
     result = []

@@ -1,10 +1,12 @@
-"""`state: absent` and `teardown` for the modules that keep a Secret."""
+"""How a kept Secret goes: by `state: absent`, by `teardown`, or along with its owner."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from .._input import names
+from .._input.wording import listed
+from .._objects.metadata import dig
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import Stored
 from .._task.context import Task
@@ -14,6 +16,8 @@ from .._write.guards import Act, Threat
 from .._write.read import read
 
 OwnKeys = Callable[[Stored], Collection[str]]
+SET_DELETE_WITH_OWNER = "set delete_with_owner to false to prevent that, or to true to accept it"
+REMOVE_THE_REFERENCE = "to prevent that, stop its controller and remove its ownerReferences"
 
 
 def discard(task: Task, name: str, keeper: str, own_keys: OwnKeys) -> Outcome:
@@ -35,3 +39,11 @@ class Discard(Removal):
     def threat(self, live: Object) -> Threat:
         own_keys = self._own_keys(Stored(live))
         return Threat(discarding(self.task), self.task, self.ref, live, own_keys=own_keys, keeper=self._keeper)
+
+
+def warn_if_collectable(task: Task, secrets: Mapping[Ref, Object | None], advice: str) -> None:
+    """Warn, once for all, of the Secrets that Kubernetes would delete along with their owner."""
+    owners = {ref: found[0] for ref, live in secrets.items() if (found := dig(live, "metadata", "ownerReferences"))}
+    if owners:
+        owner = next(iter(owners.values()))
+        task.report.warn(f"{listed(owners, 1)} will be deleted along with {owner['kind']} {owner['name']}; {advice}")

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from .._client.errors import Unavailable
 from .._failure import Failure
+from .._input.wording import shortened
 from .._objects import diff
 from .._objects.resources import Object, Ref
 
@@ -71,9 +72,7 @@ class Report:
 
     @property
     def error(self) -> str:
-        lines = list(self._errors)
-        more = [f"... and {len(lines) - _MOST_ERROR_LINES} more"] if len(lines) > _MOST_ERROR_LINES else []
-        return "\n".join(lines[:_MOST_ERROR_LINES] + more)
+        return "\n".join(shortened(list(self._errors), _MOST_ERROR_LINES))
 
     def record(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:

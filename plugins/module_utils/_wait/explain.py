@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._client.api import Api, selector
 from .._failure import Failure
+from .._input.wording import shortened
 from .._objects.metadata import annotations_of, dig, is_being_deleted, labels_of
 from .._objects.resources import EVENT, POD, Object, Ref
 
@@ -22,11 +23,9 @@ def explain(api: Api, ref: Ref, live: Object | None) -> list[str]:
     warnings = _latest_warnings(api, ref.namespace)
     lagging = [(pod, state) for pod in pods if (state := _lag(pod, live))]
     notes = [
-        f"pod {pod['metadata']['name']}{_place(pod)} {state}{_with_cause(pod, warnings)}"
-        for pod, state in lagging[:_MOST_PODS]
+        f"pod {pod['metadata']['name']}{_place(pod)} {state}{_with_cause(pod, warnings)}" for pod, state in lagging
     ]
-    if len(lagging) > _MOST_PODS:
-        notes.append(f"and {len(lagging) - _MOST_PODS} more pods")
+    notes = shortened(notes, _MOST_PODS)
     own = [warnings.get(live["metadata"]["uid"])]
     own += [
         each.get("message") for each in dig(live, "status", "conditions") or () if dig(each, "type") == "ReplicaFailure"

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Sequence
 from http import HTTPStatus
 
 from .._client.errors import Refusal, RequestFailure
+from .._client.parallel import in_parallel
 from .._client.transport import pauses
 from .._failure import Failure, as_failure
 from .._objects.metadata import MANAGER, content_of, dig, is_being_deleted, owns_its_claims
@@ -15,7 +16,6 @@ from .._objects.resources import NAMESPACE, Object, Ref
 from .._task.context import Task
 from .._task.report import Action, Outcome
 from .guards import Act, Remedy, Threat, check, first_objection
-from .read import in_parallel
 
 _MOST_LOST_RACES = 40
 # How long a CRD, a role or a service account that was just made may take to come into effect.

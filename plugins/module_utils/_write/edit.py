@@ -6,7 +6,7 @@ Server-side apply overwrites a value that a racer has just stored, and deletes a
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -166,3 +166,26 @@ def _unmarked(obj: Object) -> Object:
 
 def _without(mapping: Mapping[str, str], keys: Container[str]) -> dict[str, str]:
     return {key: value for key, value in mapping.items() if key not in keys}
+
+
+class RecordEdit(Edit):
+    """Writes a ConfigMap that is a record. `updates` gives the entries to set, from each read of it; None drops one."""
+
+    def __init__(
+        self,
+        task: Task,
+        ref: Ref,
+        live: Object | None,
+        labels: Mapping[str, str],
+        updates: Callable[[Object | None], Mapping[str, str | None]],
+        *,
+        owned: bool | None,
+    ) -> None:
+        super().__init__(task, ref, live, labels, owned=owned)
+        self._updates = updates
+
+    def revise(self, draft: Object, live: Object | None) -> list[str]:
+        if updates := self._updates(live):
+            entries = {**(draft.get("data") or {}), **updates}
+            draft["data"] = {key: value for key, value in entries.items() if value is not None}
+        return []

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Sequence
 from http import HTTPStatus
-from typing import TypeVar, Union
+from typing import Union
 
 from .._client.api import Api
 from .._client.errors import Refusal
-from .._client.transport import PARALLEL_REQUESTS
+from .._client.parallel import in_parallel
 from .._failure import Failure, about
 from .._objects.resources import NAMESPACE, Object, Ref, Resource
 from .._task.context import Task
@@ -21,16 +20,6 @@ Reading = Union[Object, None, Failure]
 
 # A list makes the server go through the whole namespace, so a few objects are cheaper one by one.
 _FEW = 4
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-
-def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    if len(items) <= 1:
-        return [work(item) for item in items]
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-        return list(pool.map(work, items))
 
 
 def read_each(api: Api, refs: Iterable[Ref], label_selector: str = "") -> dict[Ref, Reading]:

@@ -23,13 +23,15 @@ import aiohttp
 
 if TYPE_CHECKING:
     from plugins.module_utils import _failure
-    from plugins.module_utils._client import connection, credentials, server_warnings
+    from plugins.module_utils._client import connection, server_warnings
+    from plugins.module_utils._client.logins import credentials
 else:
     # ansible-rulebook runs this file as a script, and puts no collection on the path.
     _utilities = sys.modules.setdefault("_operatorless_k8s", ModuleType("_operatorless_k8s"))
     _utilities.__path__ = [str(Path(__file__).resolve().parents[4] / "plugins/module_utils")]
     from _operatorless_k8s import _failure
-    from _operatorless_k8s._client import connection, credentials, server_warnings
+    from _operatorless_k8s._client import connection, server_warnings
+    from _operatorless_k8s._client.logins import credentials
 
 DOCUMENTATION = r"""
 short_description: Send one event for each burst of changes to the collection's objects

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from ..._failure import Failure
+from ..._input.token_file import TOKEN_KEY, read_token
 from ..._objects.resources import SECRET
 from ..._objects.stored import Stored
 from ..._task.operation import Params
+from ..backup_policy import BackupPolicy
 from ..credential import write_once_credential
 from ..job import Job
-from ..keeping import Keeping
-from .agent_config import TOKEN_KEY, read_token
 from .operation import OPERATION, check, secret_name
 
 
-def _keeps(item: Params) -> Keeping:
-    return Keeping([SECRET.named(secret_name(item), item["namespace"])], check=_check_token)
+def _keeps(item: Params) -> BackupPolicy:
+    return BackupPolicy([SECRET.named(secret_name(item), item["namespace"])], check=_check_token)
 
 
 def _check_token(stored: Stored) -> None:

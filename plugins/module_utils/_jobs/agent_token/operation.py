@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from ..._failure import Failure, about
 from ..._input import names
-from ..._input.numbers import whole_number
+from ..._input.limits import whole_number
+from ..._input.token_file import CONFIG_KEY, TOKEN_KEY, check_usable, read_token, token_file
 from ..._objects.metadata import annotations_of, secret_data
 from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import DECLARED, KEEPER, Stored
-from ..._secrets.discard import discard
+from ..._rollout.restart import read_consumers, restart_consumers, workload_refs
+from ..._secrets.discard import REMOVE_THE_REFERENCE, discard, warn_if_collectable
 from ..._secrets.keep import KeptSecret, keep
-from ..._secrets.owners import REMOVE_THE_REFERENCE, warn_if_collectable
-from ..._secrets.restart import read_consumers, restart_consumers, workload_refs
 from ..._secrets.values import Fields, Generated, Given
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
 from ..._write.read import is_future_input
 from .. import options
 from ..job import Footprint
-from .agent_config import CONFIG_KEY, TOKEN_KEY, check_usable, generate_token, read_token, token_file
 
 _KEEPER = "agent_token"
 _PROGRESSING = "AgentTokenControllerProgressing"
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+_LENGTH = 128
 
 
 def secret_name(params: Mapping[str, Any]) -> str:
@@ -170,3 +172,7 @@ OPERATION = Operation(
     },
     degraded_condition="AgentTokenControllerDegraded",
 )
+
+
+def generate_token() -> str:
+    return "".join(secrets.choice(_ALPHABET) for _ in range(_LENGTH))

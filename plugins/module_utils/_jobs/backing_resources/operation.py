@@ -13,18 +13,18 @@ from ..._manifests.apply.autoscaling import scale_targets
 from ..._manifests.job_runs import JobRuns
 from ..._manifests.manifest import RBAC, Manifest
 from ..._manifests.manifest_set import ManifestSet
-from ..._manifests.pod_inputs import needs_of
 from ..._manifests.remove.prune import applyset_id, parent_of
 from ..._manifests.roles import warn_if_role_is_missing
-from ..._manifests.site import Site
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets, normalized
 from ..._objects.metadata import dig
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref, Resource
 from ..._objects.rules import Ignore, WaitFor
-from ..._secrets.held_back import report_held_back
+from ..._rollout.held_back import report_held_back
+from ..._rollout.pod_inputs import needs_of
 from ..._secrets.supplied_tls import TLS_TYPE, report_supplied_certificates
 from ..._task.context import Task
+from ..._task.neighbours import Neighbours
 from ..._task.operation import Operation, Params
 from ..._task.report import Report
 from ..._wait.wait import wait_until_gone, wait_until_ready
@@ -108,7 +108,7 @@ def _set(params: Params, task: Task) -> ManifestSet:
         take_over_from=params["take_over_from"],
         ignore=_parse_each(params, "ignore", Ignore.of),
         timeout=params["wait_timeout"],
-        site=Site.around(**params["_site"]) if params.get("_site") else Site(),
+        site=Neighbours.around(**params["_site"]) if params.get("_site") else Neighbours(),
     )
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -13,9 +15,12 @@ from ..._manifests.manifest import Manifest
 from ..._objects.metadata import dig
 from ..._task.operation import Params
 from ..._task.report import Report
-from .generated_names import with_generated_name
-from .helm_hooks import skipped_hooks
 from .repeated_ports import repeated_ports
+
+_APPLIED_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
+_SKIPPED_HOOKS = {"pre-delete", "post-delete", "pre-rollback", "post-rollback", "test", "test-success", "test-failure"}
+_LONGEST_PREFIX = 55
+_HASH_LENGTH = 8
 
 
 def load_manifests(params: Params, report: Report) -> list[Manifest]:
@@ -86,3 +91,28 @@ def _is_list_kind(document: object) -> bool:
     if not (isinstance(document, dict) and isinstance(document.get("items", ""), (list, type(None)))):
         return False
     return isinstance(document.get("kind"), str) and document["kind"].endswith("List")
+
+
+def skipped_hooks(body: object) -> list[str]:
+    """Return the object's Helm hooks if Helm would not create it at an install or an upgrade, and else none."""
+    annotation = dig(body, "metadata", "annotations", "helm.sh/hook")
+    hooks = {hook.strip().lower() for hook in annotation.split(",")} if isinstance(annotation, str) else set()
+    return [] if hooks & _APPLIED_HOOKS else sorted(hooks & _SKIPPED_HOOKS)
+
+
+def with_generated_name(body: Any) -> Any:
+    """Name an object that has only `generateName`, in the same way on every run."""
+    prefix = dig(body, "metadata", "generateName")
+    if not (prefix and isinstance(prefix, str)) or dig(body, "metadata", "name"):
+        return body
+    digest = hashlib.sha256(json.dumps(_without_secrets(body), sort_keys=True).encode()).hexdigest()
+    metadata = {key: value for key, value in body["metadata"].items() if key != "generateName"}
+    return {**body, "metadata": {**metadata, "name": prefix[:_LONGEST_PREFIX] + digest[:_HASH_LENGTH]}}
+
+
+def _without_secrets(body: dict[str, Any]) -> dict[str, Any]:
+    """Return what the name is hashed from. A name is public, so a Secret's values in it could be guessed."""
+    if body.get("kind") != "Secret":
+        return body
+    keys = [key for section in ("data", "stringData") if isinstance(body.get(section), dict) for key in body[section]]
+    return {"prefix": body["metadata"]["generateName"], "type": body.get("type"), "keys": sorted(keys)}

@@ -8,19 +8,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..._failure import Failure
-from ..._manifests.checksums import config_map_checksum
+from ..._manifests.node_trust import followed_by, refill_nodes
 from ..._manifests.refill import Refill, set_that_declares
 from ..._manifests.trust import CA_FROM, WITH_CA_BUNDLE, Trust, ca_bundle_fill
 from ..._objects.fieldsets import Path, has_values
 from ..._objects.metadata import annotations_of, secret_data
 from ..._objects.resources import BUILT_IN, DAEMON_SET, SECRET, WORKLOAD_KINDS, Object, Ref
 from ..._objects.workloads import checksum_key, pod_annotations
-from ..._secrets.held_back import HeldBack, report_held_back
-from ..._secrets.restart import Restart, read_consumers, secret_checksum
+from ..._rollout.checksums import config_map_checksum, secret_checksum
+from ..._rollout.held_back import HeldBack, report_held_back
+from ..._rollout.restart import Restart, read_consumers
 from ..._task.context import Task
 from ..._task.report import NOT_YET_KNOWN, Outcome
 from ..._write.change import run_all
-from ..node_ca_daemonset.following import followed_by, refill_nodes
 from .listing import Listing
 from .settings import Settings
 

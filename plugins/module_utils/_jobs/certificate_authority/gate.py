@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ..._client.api import selector
-from ..._manifests.pod_inputs import inputs_of
 from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import CONFIG_MAP, POD, SECRET, Object, Ref
 from ..._objects.workloads import checksum_key, pod_annotations, workload_of
-from ..._secrets.held_back import HeldBack
+from ..._rollout.held_back import HeldBack
+from ..._rollout.pod_inputs import inputs_of
 from ..._task.context import Task
 from ..._task.report import Outcome, Report
 from ..._wait.wait import wait_until_gone, wait_until_ready

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._task.operation import Params
+from ..backup_policy import BackupPolicy
 from ..credential import Credential
-from ..job import Entry, Job
-from ..keeping import Keeping
+from ..job import Job, ReportEntry
 from .operation import OPERATION, check
 from .settings import settings_of
 
 
-def _keeps(item: Params) -> Keeping:
+def _keeps(item: Params) -> BackupPolicy:
     from .kept_authority import KeptAuthority
 
-    return Keeping([]) if item["external"] else KeptAuthority(item)
+    return BackupPolicy([]) if item["external"] else KeptAuthority(item)
 
 
 def _renews(item: Params) -> list[Ref]:
@@ -32,20 +32,20 @@ def _credentials(stored: Stored) -> list[Credential]:
     return credentials(stored)
 
 
-def _certificates(entry: Entry) -> Iterator[str]:
+def _certificates(entry: ReportEntry) -> Iterator[str]:
     for each in entry.get("certificates", ()):
         if each["not_after"]:
             name = f"{each['namespace']}/{each['name']}"
             yield f"{name} is {each['fingerprint'] or 'new'}, until {each['not_after'][:10]}"
 
 
-def _stored_end(certificate: Entry) -> str | None:
+def _stored_end(certificate: ReportEntry) -> str | None:
     """Check mode gives no fingerprint for one that it has not really issued."""
     end: str | None = certificate["not_after" if certificate["fingerprint"] else "replaced_not_after"]
     return end
 
 
-def _authority(entry: Entry) -> Iterator[str]:
+def _authority(entry: ReportEntry) -> Iterator[str]:
     if entry.get("not_after"):
         ends = list(filter(None, map(_stored_end, entry["certificates"])))
         first = f"; the first of its certificates ends on {min(ends)[:10]}" if ends else ""

@@ -13,8 +13,8 @@ from ..._secrets.latest import Trace
 from ..._task.context import Task
 from ..._task.operation import Params
 from ..._write.read import read_each
+from ..backup_policy import Backup, BackupPolicy, Readings, backup_name, is_forbidden, live_of
 from ..credential import Credential
-from ..keeping import Backup, Keeping, Readings, backup_name, is_forbidden, live_of
 from .issuing import BACKDATING
 from .settings import fingerprint_in, secret_of, settings_of
 from .signer import fingerprint_of
@@ -22,7 +22,7 @@ from .state import DATA_KEYS, State
 from .traces import later_traces
 
 
-class KeptAuthority(Keeping):
+class KeptAuthority(BackupPolicy):
     def __init__(self, item: Params) -> None:
         ref, self._item, self._pin = secret_of(item), item, fingerprint_in(item)
         pair = (CURRENT.certificate, CURRENT.key)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ..._client.parallel import in_parallel
 from ..._failure import Failure
 from ..._objects.resources import Object, Ref, Resource
 from ..._task.context import Task
-from ..._write.read import in_parallel
 
 
 class Listing:

@@ -9,7 +9,7 @@ from ..._input import pem, times
 from ..._objects.metadata import dig, secret_data
 from ..._objects.resources import Object
 from ..._secrets.authority import CURRENT, NEXT, Slot
-from ..._secrets.owners import REMOVE_THE_REFERENCE, warn_if_collectable
+from ..._secrets.discard import REMOVE_THE_REFERENCE, warn_if_collectable
 from ..._task.context import Task
 from ..._task.report import NOT_YET_KNOWN, Outcome
 from .issuing import end_of

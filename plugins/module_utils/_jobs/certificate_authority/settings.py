@@ -11,12 +11,12 @@ from typing import Any, Union
 
 from ..._failure import Failure, about
 from ..._input import limits, names
-from ..._input.numbers import whole_number
-from ..._input.uris import check_uri
+from ..._input.addresses import check_uri
+from ..._input.limits import whole_number
 from ..._objects.metadata import DOMAIN, labels_of
 from ..._objects.resources import SECRET, Object, Ref
+from ..._rollout.restart import workload_refs
 from ..._secrets.authority import CA_LABEL, bundle_of
-from ..._secrets.restart import workload_refs
 from ..._task.operation import Params
 
 KEEPER = "certificate_authority"

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from ..._failure import Failure, about
 from ..._input import names
-from ..._input.numbers import whole_number
-from ..._input.spelling import did_you_mean
+from ..._input.limits import whole_number
 from ..._input.text import encode
+from ..._input.wording import did_you_mean
 from ..._objects.resources import SECRET, Ref
 from .formats import Format
 from .htpasswd import check_user

@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 from ..._failure import Failure
 from ..._input import limits
-from ..._input.spelling import did_you_mean
 from ..._input.text import encode
+from ..._input.wording import did_you_mean
 
 _DOLLAR = re.compile(r"(\$\$|\$\{[^}]*\}|\$)")
 

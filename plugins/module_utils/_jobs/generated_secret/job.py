@@ -11,15 +11,15 @@ from ..._objects.stored import Stored
 from ..._secrets.latest import Trace, generations_of, later_than
 from ..._task.context import Task
 from ..._task.operation import Params
+from ..backup_policy import Backup, BackupPolicy, Readings, backup_name, live_of
 from ..credential import Credential, supplied_credentials, write_once_credentials
 from ..job import Job
-from ..keeping import Backup, Keeping, Readings, backup_name, live_of
 from .operation import OPERATION, check, secret_of
 from .record import extend_record, listed_record, record_of, record_traces, rotations_in
 
 
 @dataclass(frozen=True)
-class _Fields(Keeping):
+class _Fields(BackupPolicy):
     defaults: Collection[str] = ()
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> Sequence[Object]:
@@ -52,10 +52,10 @@ class _Fields(Keeping):
                 extend_record(task, record_of(secret), record, news, owned=False, may_go_back=True)
 
 
-def _keeps(item: Params) -> Keeping:
+def _keeps(item: Params) -> BackupPolicy:
     ref, fields = secret_of(item), item["fields"]
     if not fields:
-        return Keeping([ref])
+        return BackupPolicy([ref])
     generated = [key for key, spec in fields.items() if dig(spec, "generate") or dig(spec, "default")]
     together = [(key, of) for key, spec in fields.items() if isinstance(of := dig(spec, "previous_of"), str)]
     records = [record_of(ref)] if item["on_lost"] == "fail" else []

@@ -10,10 +10,9 @@ from ..._input import names
 from ..._objects.metadata import annotations_of
 from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import DECLARED, KEEPERS_KEYS, Stored
-from ..._secrets.discard import discard
+from ..._rollout.restart import read_consumers, restart_consumers, workload_refs
+from ..._secrets.discard import SET_DELETE_WITH_OWNER, discard, warn_if_collectable
 from ..._secrets.keep import Kept, KeptSecret, keep
-from ..._secrets.owners import SET_DELETE_WITH_OWNER, warn_if_collectable
-from ..._secrets.restart import read_consumers, restart_consumers, workload_refs
 from ..._secrets.supplied_tls import report_supplied_certificates
 from ..._task.context import Seen, Task
 from ..._task.operation import Operation, Params

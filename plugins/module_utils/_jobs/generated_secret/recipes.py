@@ -11,9 +11,9 @@ from typing import Any
 
 from ..._failure import Failure
 from ..._input import limits
-from ..._input.numbers import whole_number
-from ..._input.spelling import did_you_mean
+from ..._input.limits import whole_number
 from ..._input.text import encode, to_base64
+from ..._input.wording import did_you_mean
 from ..._secrets.private_keys import ALGORITHMS, new_private_key
 
 # Each recipe, and its settings.

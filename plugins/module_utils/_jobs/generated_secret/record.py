@@ -14,7 +14,7 @@ from ..._secrets.copies import select_witnesses
 from ..._secrets.latest import Generation, Trace
 from ..._task.context import Task
 from ..._write.change import Removal, run_or_stop
-from ..._write.edit import Edit
+from ..._write.edit import RecordEdit
 
 RECORD_LABEL = {f"{DOMAIN}/record": "generated"}
 
@@ -53,7 +53,11 @@ def listed_record(task: Task, secret: Ref) -> Object | None:
 def extend_record(
     task: Task, ref: Ref, live: Object | None, entries: Mapping[str, int], *, owned: bool, may_go_back: bool = False
 ) -> None:
-    run_or_stop(task, _Extension(task, ref, live, entries, owned=owned, may_go_back=may_go_back))
+    def updates(record: Object | None) -> dict[str, str]:
+        recorded = rotations_in(record)
+        return {key: str(max(each, 0 if may_go_back else recorded.get(key, 0))) for key, each in entries.items()}
+
+    run_or_stop(task, RecordEdit(task, ref, live, RECORD_LABEL, updates, owned=owned))
 
 
 def delete_record(task: Task, secret: Ref) -> None:
@@ -71,23 +75,6 @@ def delete_record(task: Task, secret: Ref) -> None:
 
 def _is_record(live: Object) -> bool:
     return RECORD_LABEL.items() <= labels_of(live).items()
-
-
-class _Extension(Edit):
-    def __init__(
-        self, task: Task, ref: Ref, live: Object | None, entries: Mapping[str, int], *, owned: bool, may_go_back: bool
-    ) -> None:
-        super().__init__(task, ref, live, RECORD_LABEL, owned=owned)
-        self._entries = entries
-        self._may_go_back = may_go_back
-
-    def revise(self, draft: Object, live: Object | None) -> list[str]:
-        recorded = rotations_in(live)
-        lowest = {} if self._may_go_back else recorded
-        raised = {key: max(number, lowest.get(key, 0)) for key, number in self._entries.items()}
-        if raised:
-            draft["data"] = {key: str(number) for key, number in {**recorded, **raised}.items()}
-        return []
 
 
 class _Deletion(Removal):

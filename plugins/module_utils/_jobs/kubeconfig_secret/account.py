@@ -10,10 +10,9 @@ from typing import Any
 from ..._failure import Failure, about
 from ..._input import names
 from ..._input.arguments import validated
-from ..._input.numbers import whole_number
-from ..._manifests.apply.declaration import digest
+from ..._input.limits import whole_number
 from ..._manifests.manifest import RBAC
-from ..._objects.metadata import DOMAIN, annotations_of
+from ..._objects.metadata import DOMAIN, annotations_of, digest
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref
 from ..._task.context import Task
 from ..._task.operation import CLIENT_OPTIONS, Params, check_timeouts

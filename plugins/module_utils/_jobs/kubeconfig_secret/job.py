@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..._input import pem, times
 from ..._objects.stored import Stored
 from ..credential import Credential
-from ..job import Entry, Job
+from ..job import Job, ReportEntry
 from .account import rotation_of
 from .formats import stored_login
 from .operation import OPERATION, check, secret_of
@@ -23,7 +23,7 @@ def _credentials(stored: Stored) -> list[Credential]:
     return [Credential(login.key, rotation, since, expires, is_expiring=is_expiring)]
 
 
-def _concerns(entry: Entry) -> Iterator[str]:
+def _concerns(entry: ReportEntry) -> Iterator[str]:
     if entry.get("pending"):
         yield f"{entry['name']} is waiting for its certificate"
     if entry.get("expiring"):

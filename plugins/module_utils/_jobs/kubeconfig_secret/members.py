@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from ..._client.api import selector
+from ..._client.parallel import in_parallel
 from ..._manifests.apply.declaration import Declaration
 from ..._manifests.manifest import Manifest, normalize
 from ..._manifests.manifest_set import ManifestSet
@@ -16,7 +17,6 @@ from ..._objects.managers import owned_by
 from ..._objects.metadata import DOMAIN, annotations_of, place_of
 from ..._objects.resources import SECRET, SERVICE_ACCOUNT, Object, Ref, Resource
 from ..._task.context import Task
-from ..._write.read import in_parallel
 from .account import CLUSTER_ROLE_BINDING, ROLE_BINDING, Account
 
 ITEM_LABEL = f"{DOMAIN}/token-of"

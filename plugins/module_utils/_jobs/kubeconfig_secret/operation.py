@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from ..._failure import about
 from ..._input import addresses, names, pem
-from ..._manifests.apply.declaration import digest
-from ..._objects.metadata import is_being_deleted
+from ..._objects.metadata import digest, is_being_deleted
 from ..._objects.resources import SECRET, Ref
 from ..._secrets.discard import discard
 from ..._task.context import Task

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from ..._client.errors import Refusal
-from ..._client.material import material
+from ..._client.kubeconfig import material
 from ..._failure import Failure, about
 from ..._input import pem
 from ..._manifests.manifest import Manifest

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from ..._client.api import selector
 from ..._failure import Failure
+from ..._input.wording import listed
 from ..._objects.metadata import dig, is_being_deleted
 from ..._objects.resources import POD, Object, Ref
 from ..._task.context import Task
@@ -47,5 +48,4 @@ def _warnings(pod: Object) -> list[str]:
 
 
 def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NODES} more" if len(names) > _MOST_NODES else ""
-    return f"{'node' if len(names) == 1 else 'nodes'} {', '.join(names[:_MOST_NODES])}{more}"
+    return f"{'node' if len(names) == 1 else 'nodes'} {listed(names, _MOST_NODES)}"

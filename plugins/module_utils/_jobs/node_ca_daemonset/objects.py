@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from ..._failure import Failure, about
 from ..._input import addresses, names, pem
+from ..._manifests.node_trust import DIGEST_ANNOTATION, VOLUME, digest
 from ..._objects.resources import Object
 from ..._secrets.authority import authority_named
 
-_CHECKSUM = "operatorless.k8s/certificates"
-_VOLUME = "certificates"
-_POD = ("f:spec", "f:template", "f:spec")
-CONFIG_MAP_SOURCE = (*_POD, "f:volumes", f'k:{{"name":"{_VOLUME}"}}', "f:configMap")
-DIGEST_PATHS = (
-    ("f:spec", "f:template", "f:metadata", "f:annotations", f"f:{_CHECKSUM}"),
-    (*_POD, "f:containers", 'k:{"name":"node-ca"}', "f:env", 'k:{"name":"DIGEST"}', "f:value"),
-)
 _PROBE = (
     "for try in 1 2 3; do test -e /state/problems || sleep 1; done; cat /state/problems && test ! -s /state/problems"
 )
@@ -47,15 +39,10 @@ def config_map_data(registries: Mapping[str, object]) -> tuple[dict[str, str], d
     return data, authorities
 
 
-def digest(data: Mapping[str, str]) -> str:
-    """Return the hash of the CAs that the script also computes from its volume."""
-    return hashlib.sha256("".join(f"{key}\n{data[key]}" for key in sorted(data)).encode()).hexdigest()
-
-
 def daemon_set_spec(params: Mapping[str, Any], data: Mapping[str, str]) -> Object:
     """Return the DaemonSet's spec. `data` is what the ConfigMap holds, whether or not it is ours."""
     name, folders = params["name"], _folders(params["certs_dirs"])
-    annotations = {_CHECKSUM: digest(data)}
+    annotations = {DIGEST_ANNOTATION: digest(data)}
     if params["privileged"]:
         annotations["openshift.io/required-scc"] = "privileged"
     host_volumes = [
@@ -71,7 +58,7 @@ def daemon_set_spec(params: Mapping[str, Any], data: Mapping[str, str]) -> Objec
         "nodeSelector": names.check_labels(params["node_selector"]) or None,
         "tolerations": params["tolerations"] or None,
         "containers": [_container(params, folders, data)],
-        "volumes": [{"name": _VOLUME, **_source(params, data)}, {"name": "state", "emptyDir": {}}, *host_volumes],
+        "volumes": [{"name": VOLUME, **_source(params, data)}, {"name": "state", "emptyDir": {}}, *host_volumes],
     }
     return {
         "selector": {"matchLabels": {"name": name}},
@@ -87,7 +74,7 @@ def withdrawing(spec: Object) -> Object:
         {**each, "env": [*(var for var in each.get("env", ()) if var["name"] == "OWN_FILE"), _env("WITHDRAW", "yes")]}
         for each in pod["containers"]
     ]
-    volumes = [{"name": _VOLUME, "emptyDir": {}} if each["name"] == _VOLUME else each for each in pod["volumes"]]
+    volumes = [{"name": VOLUME, "emptyDir": {}} if each["name"] == VOLUME else each for each in pod["volumes"]]
     return {**spec, "template": {**spec["template"], "spec": {**pod, "containers": containers, "volumes": volumes}}}
 
 
@@ -141,7 +128,7 @@ def _container(params: Mapping[str, Any], folders: list[str], data: Mapping[str,
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [
-            {"name": _VOLUME, "mountPath": "/certificates", "readOnly": True},
+            {"name": VOLUME, "mountPath": "/certificates", "readOnly": True},
             {"name": "state", "mountPath": "/state"},
             *({"name": f"host-{index}", "mountPath": f"/host{folder}"} for index, folder in enumerate(folders)),
         ],

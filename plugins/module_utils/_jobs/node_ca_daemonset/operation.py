@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..._input import names
 from ..._manifests.manifest import Manifest
 from ..._manifests.manifest_set import ManifestSet
+from ..._manifests.node_trust import following, rolling
 from ..._manifests.remove.departure import Departure
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets
@@ -19,7 +20,6 @@ from ..._write.namespace import ensure_namespace
 from ..._write.read import is_future_input, read, read_all
 from .. import options
 from ..job import Footprint
-from .following import following, rolling
 from .node_warnings import warn_of_nodes
 from .objects import config_map_data, daemon_set_spec, withdrawing
 

@@ -11,10 +11,13 @@ from typing import Any
 
 from ..._failure import Failure, about
 from ..._input import limits, names
-from ..._input.numbers import whole_number
+from ..._input.limits import whole_number
 from ..._objects.metadata import DOMAIN, annotations_of, dig
 from ..._objects.resources import CONFIG_MAP, Object, Ref
 from ..._objects.stored import Stored
+from ..._task.context import Task
+from ..._write.change import run_or_stop
+from ..._write.edit import RecordEdit
 from . import node_key
 
 # The lost ID that a key was generated in place of, in case the run dies before it has corrected the record.
@@ -134,3 +137,19 @@ def _node_id(text: object, ordinal: int) -> str:
     if not (isinstance(text, str) and re.fullmatch(r"[0-9a-fA-F]{40}", text.strip())):
         raise Failure(f"node_ids[{ordinal}] must be text of 40 hexadecimal digits")
     return text.strip().lower()
+
+
+def extend_record(
+    task: Task, ref: Ref, live: Object | None, entries: Mapping[str, str], superseded: Mapping[str, str | None]
+) -> None:
+    """Add `entries` to the record of IDs. One is replaced only if it still has the value in `superseded`."""
+
+    def updates(record: Object | None) -> Mapping[str, str]:
+        recorded = dig(record, "data") or {}
+        for key, value in entries.items():
+            if recorded.get(key, value) not in (value, superseded.get(key)):
+                raise Failure(f"it records {recorded[key]} for {key}, not {value}; find out which is right")
+        return entries
+
+    if live or entries:
+        run_or_stop(task, RecordEdit(task, ref, live, {}, updates, owned=False))

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from ..._objects.stored import Stored
 from ..._task.operation import Params
+from ..backup_policy import BackupPolicy
 from ..credential import Credential, write_once_credentials
-from ..job import Entry, Job
-from ..keeping import Keeping
+from ..job import Job, ReportEntry
 from .identities import stored_id
 from .operation import OPERATION, check
 
 
-def _keeps(item: Params) -> Keeping:
+def _keeps(item: Params) -> BackupPolicy:
     # Only backup, restore and teardown pay for this import.
     from .kept_keys import KeptKeys
 
@@ -25,7 +25,7 @@ def _credentials(stored: Stored) -> list[Credential]:
     return [each._replace(rotation=None, note=node_id or "") for each in write_once_credentials(stored)]
 
 
-def _node_ids(entry: Entry) -> Iterator[str]:
+def _node_ids(entry: ReportEntry) -> Iterator[str]:
     return (f"{node['secret']} is {node['node_id'] or 'new'}" for node in entry.get("nodes", ()))
 
 

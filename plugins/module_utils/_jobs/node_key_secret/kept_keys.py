@@ -14,14 +14,13 @@ from ..._objects.stored import Stored
 from ..._task.context import Task
 from ..._task.operation import Params
 from ..._write.read import read_each
-from ..keeping import Backup, Identity, Keeping, Listing, Readings, backup_name, is_forbidden, live_of
-from .identities import NodeSet, stored_id
-from .record import extend_record
+from ..backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, backup_name, is_forbidden, live_of
+from .identities import NodeSet, extend_record, stored_id
 
 _NODE_ID = Identity("node_id", "node ID", stored_id)
 
 
-class KeptKeys(Keeping):
+class KeptKeys(BackupPolicy):
     def __init__(self, item: Params) -> None:
         self._item = item
         self._nodes = nodes = NodeSet.of(item)

@@ -11,8 +11,8 @@ from ..._input import addresses
 from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import SECRET, Object
 from ..._objects.stored import Stored
+from ..._secrets.discard import SET_DELETE_WITH_OWNER, warn_if_collectable
 from ..._secrets.keep import Kept, KeptSecret, keep_each
-from ..._secrets.owners import SET_DELETE_WITH_OWNER, warn_if_collectable
 from ..._secrets.values import Fields, Generated
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
@@ -22,10 +22,9 @@ from ..._write.read import read_all
 from .. import options
 from ..job import Footprint
 from . import node_key
-from .identities import REPLACES, NodeSet, Replica, by_ordinal, id_of, shared_identities
+from .identities import REPLACES, NodeSet, Replica, by_ordinal, extend_record, id_of, shared_identities
 from .operator_keys import warn_of_other_keys
 from .peers import converge_peers, peer_lists, peers_of
-from .record import extend_record
 
 _KEEPER = "node_key_secret"
 

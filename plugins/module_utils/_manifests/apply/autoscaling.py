@@ -8,7 +8,7 @@ from ..._client.api import Api
 from ..._client.errors import Refusal
 from ..._objects.metadata import dig
 from ..._objects.resources import BUILT_IN, Object, Ref
-from ..site import Identities, Identity
+from ..._task.neighbours import Identities, Identity
 
 _AUTOSCALER = BUILT_IN["autoscaling/v2", "HorizontalPodAutoscaler"]
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-
 from ..._input.pointers import Pointer
 from ..._objects.compare import holds
 from ..._objects.fieldsets import FieldSet, has_values, with_values
 from ..._objects.managers import owned_by, owned_by_others
-from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, with_metadata
+from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, digest, labels_of, with_metadata
 from ..._objects.resources import SECRET, SERVICE, Object
 from ..._objects.stored import Stored
 from ..._objects.workloads import checksum_subject, pod_annotations, with_pod_annotations
@@ -123,10 +120,6 @@ class Declaration:
             # A hash of a Secret's values would let anyone who can describe it test guesses.
             hashed["data"] = sorted(hashed.get("data", ()))
         return digest(hashed)
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _with_live_values(secret: Object, live: Object, ours: FieldSet | None) -> Object:

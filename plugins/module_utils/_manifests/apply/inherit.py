@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..._objects.fieldsets import FieldSet, Path, from_paths, leaves, undeclared, union, value_at, within, without
 from ..._objects.managers import (
     LEFT_BEHIND,
-    Entry,
+    ManagerEntry,
     can_give_fields,
     entries_of,
     fields_of,
@@ -56,7 +56,7 @@ def inherit(manifest_set: ManifestSet, body: Object, live: Object, named: Collec
     is_whole = bool(tools) and _is_whole(body, live, tools, sections)
     region = _region(body, union(*map(fields_of, tools)), sections, is_whole=is_whole)
 
-    def claim(entry: Entry) -> FieldSet:
+    def claim(entry: ManagerEntry) -> FieldSet:
         if entry in sets:
             return without(fields_of(entry), _keys_without_new_value(body, live))
         return without(within(fields_of(entry), region), _KEEP_ANNOTATIONS) if entry in tools else {}
@@ -69,7 +69,7 @@ def inherit(manifest_set: ManifestSet, body: Object, live: Object, named: Collec
 
 
 def inherit_whole_spec(manifest_set: ManifestSet, live: Object) -> Object:
-    def claim(entry: Entry) -> FieldSet:
+    def claim(entry: ManagerEntry) -> FieldSet:
         return without(within(fields_of(entry), {"f:spec": {}}), _ROLLOUT_RESTART)
 
     return transfer(live, manifest_set.manager, claim)
@@ -78,7 +78,7 @@ def inherit_whole_spec(manifest_set: ManifestSet, live: Object) -> Object:
 def reclaim(manifest_set: ManifestSet, body: Object, live: Object) -> Object:
     """Take back what the set once left behind and now declares again, so that dropping it again removes it."""
 
-    def claim(entry: Entry) -> FieldSet:
+    def claim(entry: ManagerEntry) -> FieldSet:
         if entry["manager"] != LEFT_BEHIND:
             return {}
         unwanted = union(from_paths(undeclared(fields_of(entry), body)), _keys_without_new_value(body, live))
@@ -127,7 +127,7 @@ def _region(body: Object, fields: FieldSet, sections: list[str], *, is_whole: bo
     return ownership.merged_regions({**region, **metadata}, _LAST_APPLIED if sections or is_whole else {})
 
 
-def _is_whole(body: Object, live: Object, tools: list[Entry], sections: list[str]) -> bool:
+def _is_whole(body: Object, live: Object, tools: list[ManagerEntry], sections: list[str]) -> bool:
     """Say whether the tools made the object, and `body` takes the place of all that they put into it."""
     work = union(*map(ownership.content_fields, tools))
     others = [ownership.content_fields(each) for each in entries_of(live) if each not in tools and not set_of(each)]

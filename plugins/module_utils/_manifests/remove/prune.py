@@ -7,13 +7,14 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 
+from ..._client.parallel import in_parallel
 from ..._failure import Failure, about
 from ..._objects.metadata import MANAGER, annotations_of, controller_of, labels_of
 from ..._objects.resources import CONFIG_MAP, Object, Ref, Resource
 from ..._task.context import Task
 from ..._write.change import Removal, run_or_stop
 from ..._write.edit import Edit
-from ..._write.read import in_parallel, read, select_in
+from ..._write.read import read, select_in
 from ..manifest_set import PART_OF, ManifestSet
 from ..ownership import has_applied, is_copy, was_applied_before_its_creation
 from .departure import warn_of_remade

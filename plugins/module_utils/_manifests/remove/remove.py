@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..._failure import Failure
+from ..._input.wording import listed
 from ..._objects.managers import entries_of
 from ..._objects.metadata import dig, is_being_deleted
 from ..._objects.resources import Object, Ref
@@ -62,8 +63,7 @@ def _remove_stage(task: Task, manifest_set: ManifestSet, departures: list[Depart
         removals.terminating = {}
     if removals.is_held:
         if staying := [each.ref for each in departures if not each.is_settled()]:
-            more = f" and {len(staying) - 1} more" if len(staying) > 1 else ""
-            task.report.fail(f"{staying[0]}{more} must stay until what is removed before it has gone; run again")
+            task.report.fail(f"{listed(staying, 1)} must stay until what is removed before it has gone; run again")
         return [Outcome(each.ref, "kept" if each.before else "unchanged") for each in departures]
 
     outcomes = []

@@ -38,7 +38,7 @@ class Backup(Protocol):
 
 
 @dataclass(frozen=True)
-class Keeping:
+class BackupPolicy:
     """The Secrets whose values cannot be made again. Most jobs give `secrets`, perhaps `together`, and no more.
 
     A job whose Secrets its options do not all name, or that has its own way to choose a version, overrides the methods.

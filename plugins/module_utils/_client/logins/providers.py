@@ -7,11 +7,10 @@ from typing import Any
 
 from ansible.module_utils.basic import missing_required_lib
 
-from .._failure import Failure
+from ..._failure import Failure
+from ..kubeconfig import Context
 from .exec_plugin import plugin_login
-from .kubeconfig import Context
-from .login import Login
-from .login_cache import cached_login
+from .login import Login, cached_login
 from .oidc import oidc_login
 
 

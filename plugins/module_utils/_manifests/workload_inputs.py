@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 
 from .._failure import Failure
-from .._objects.metadata import MANAGED_BY, MANAGER, dig
+from .._objects.metadata import MANAGED_BY, MANAGER
 from .._objects.resources import JOB, SECRET, Object, Ref
 from .._objects.workloads import checksum_key, is_workload, pod_annotations
-from .._secrets.restart import secret_checksum
+from .._rollout.checksums import config_map_checksum, secret_checksum
 from .._task.context import Task
 from .._task.report import NOT_YET_KNOWN, Outcome
 from .._write.read import Reading, read_each
-from .apply.declaration import digest
 from .manifest_set import ManifestSet
 from .targets import Target
 
 _DATA = ("data", "binaryData")
 
 
-class Checksums:
+class WorkloadInputs:
     def __init__(self, task: Task, manifest_set: ManifestSet) -> None:
         self._task = task
         self._set = manifest_set
@@ -88,7 +87,3 @@ class Checksums:
     def _is_restarted_earlier(self, workload: Ref, key: str) -> bool:
         path = f"spec.template.metadata.annotations.{key}"
         return any(path in change["fields"] for change in self._task.foreseen(workload))
-
-
-def config_map_checksum(config_map: Object) -> str:
-    return digest([dig(config_map, section) or {} for section in _DATA])

@@ -57,7 +57,7 @@ class Ambiguous(Failure):
         )
 
 
-class Choice:
+class VersionChoice:
     """Takes the versions of `source`, else the cluster's own, else those of the one cluster that it can succeed.
 
     That is settled once for all the `wanted` Secrets, so that no cluster ends up with a mixture of two others' keys.

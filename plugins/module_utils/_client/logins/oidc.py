@@ -8,11 +8,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._failure import Failure, about
+from ..._failure import Failure, about
+from ..kubeconfig import Origin
 from .issuer import refreshed_tokens
-from .kubeconfig import Origin
-from .login import Login
-from .login_cache import cached_login
+from .login import Login, cached_login
 from .token_store import opened_store
 
 

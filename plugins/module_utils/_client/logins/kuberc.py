@@ -6,9 +6,9 @@ import os
 import shutil
 from pathlib import Path
 
-from .._failure import Failure, about
-from .._input.documents import load_all
-from .._objects.metadata import dig
+from ..._failure import Failure, about
+from ..._input.documents import load_all
+from ..._objects.metadata import dig
 
 
 def check_is_allowed(command: str) -> None:

@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import secrets
-
-from ..._failure import Failure
-from ..._input.documents import dump, load_mapping
+from .._failure import Failure
+from .documents import dump, load_mapping
 
 CONFIG_KEY = "scylla-manager-agent.yaml"
+
 TOKEN_KEY = "auth-token.yaml"
 
 _FIELD = "auth_token"
-_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
-_LENGTH = 128
-
-
-def generate_token() -> str:
-    return "".join(secrets.choice(_ALPHABET) for _ in range(_LENGTH))
 
 
 def read_token(content: bytes) -> str:

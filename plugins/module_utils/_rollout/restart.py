@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import hashlib
-import hmac
 from collections.abc import Callable, Mapping, Sequence
 
 from .._failure import Failure, about
 from .._input import names
-from .._input.text import to_base64
-from .._objects.metadata import MANAGED_BY, MANAGER, dig, is_being_deleted, secret_data
+from .._objects.metadata import MANAGED_BY, MANAGER, is_being_deleted, secret_data
 from .._objects.resources import BUILT_IN, Object, Ref
-from .._objects.stored import json_annotation
 from .._objects.workloads import checksum_key, pod_annotations, with_pod_annotations
+from .._secrets.keep import Kept
 from .._task.context import Task
 from .._task.report import NOT_YET_KNOWN
 from .._write.change import Change, run_all
 from .._write.guards import check_may_change
 from .._write.read import read_all
+from .checksums import secret_checksum
 from .held_back import report_held_back
-from .keep import Kept
 
 # Picks, from a Secret's data, the values that its consumers use. None if one of them is missing.
 Consumed = Callable[[Mapping[str, bytes]], "Mapping[str, bytes] | None"]
@@ -69,13 +66,6 @@ def restart_consumers(task: Task, kept: Kept, consumed: Consumed, consumers: Map
     task.report.record(outcomes)
     report_held_back(task, outcomes, [key])
     return checksum
-
-
-def secret_checksum(secret: Object, values: Mapping[str, bytes]) -> str | None:
-    """Return a hash keyed with the Secret's uid, which no result shows, so a log is no help in guessing a value."""
-    uid = dig(secret, "metadata", "uid")
-    message = json_annotation({key: to_base64(value) for key, value in values.items()})
-    return hmac.new(uid.encode(), message.encode(), hashlib.sha256).hexdigest() if uid else None
 
 
 class Restart(Change):

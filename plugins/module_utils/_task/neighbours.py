@@ -24,14 +24,14 @@ class Identities:
         return ref.namespace in namespaces if ref.namespace else bool(namespaces)
 
 
-class Site:
+class Neighbours:
     """The items are as `CheckedItem.for_sets` gives them."""
 
     def __init__(self, other_items: Iterable[Mapping[str, Any]] = ()) -> None:
         self._items = list(other_items)
 
     @classmethod
-    def around(cls, items: Sequence[Mapping[str, Any]], label: str) -> Site:
+    def around(cls, items: Sequence[Mapping[str, Any]], label: str) -> Neighbours:
         """Return the site as the item `label` sees it: the other items that may be for the same cluster."""
         own = next((set(item["cluster_signs"]) for item in items if item["label"] == label), set())
         others = ((item, set(item["cluster_signs"])) for item in items if item["label"] != label)

@@ -11,15 +11,13 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from .._failure import Failure
-from .._input.documents import load_mapping
-from .._input.text import one_line, to_base64
-from .kubeconfig import Context
+from ..._failure import Failure
+from ..._input.documents import load_mapping
+from ..._input.text import one_line, to_base64
+from ..kubeconfig import Context, material
+from ..nameless_file import nameless_file
 from .kuberc import check_is_allowed
-from .login import Login
-from .login_cache import cached_login
-from .material import material
-from .nameless_file import nameless_file
+from .login import Login, cached_login
 
 _CLUSTER_FIELDS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
 _EXTENSION = "client.authentication.k8s.io/exec"

@@ -10,13 +10,12 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote_plus, urlencode
 
-from .._failure import Failure
-from .._input.text import to_base64
-from .._libraries import required
-from .network_faults import network_fault
-from .pool_manager import pool_manager
-from .proxy import proxy_for
-from .tls import tls_context
+from ..._failure import Failure
+from ..._input.text import to_base64
+from ..._libraries import required
+from ..network_faults import network_fault
+from ..pool_manager import pool_manager, proxy_for
+from ..tls import tls_context
 
 with required("urllib3"):
     import urllib3

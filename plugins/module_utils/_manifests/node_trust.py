@@ -1,24 +1,37 @@
-"""The registries whose CA is `ca_from`. Their bundles are filled in, by this module or by the CA's rotation."""
+"""The part of the node-ca DaemonSet and its ConfigMap that follows a CA. Its set or the CA's rotation fills it in."""
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from ..._manifests.manifest import Manifest
-from ..._manifests.refill import Refill, set_that_declares
-from ..._manifests.trust import Trust
-from ..._objects.fieldsets import Path, value_at
-from ..._objects.metadata import DOMAIN, dig, with_metadata
-from ..._objects.resources import CONFIG_MAP, Object, Ref
-from ..._objects.stored import json_annotation, read_json_annotation
-from ..._secrets.authority import authority_named
-from ..._task.context import Task
-from ..._task.report import Outcome
-from .objects import CONFIG_MAP_SOURCE, DIGEST_PATHS, digest
+from .._objects.fieldsets import Path, value_at
+from .._objects.metadata import DOMAIN, dig, with_metadata
+from .._objects.resources import CONFIG_MAP, Object, Ref
+from .._objects.stored import json_annotation, read_json_annotation
+from .._secrets.authority import authority_named
+from .._task.context import Task
+from .._task.report import Outcome
+from .manifest import Manifest
+from .refill import Refill, set_that_declares
+from .trust import Trust
 
+DIGEST_ANNOTATION = "operatorless.k8s/certificates"
+VOLUME = "certificates"
+_POD = ("f:spec", "f:template", "f:spec")
+CONFIG_MAP_SOURCE = (*_POD, "f:volumes", f'k:{{"name":"{VOLUME}"}}', "f:configMap")
+DIGEST_PATHS = (
+    ("f:spec", "f:template", "f:metadata", "f:annotations", f"f:{DIGEST_ANNOTATION}"),
+    (*_POD, "f:containers", 'k:{"name":"node-ca"}', "f:env", 'k:{"name":"DIGEST"}', "f:value"),
+)
 # On the DaemonSet: for each such key of the ConfigMap, its CA as NAMESPACE/NAME.
 REGISTRY_CAS = f"{DOMAIN}/registry-cas"
+
+
+def digest(data: Mapping[str, str]) -> str:
+    """Return the hash of the CAs that the script also computes from its volume."""
+    return hashlib.sha256("".join(f"{key}\n{data[key]}" for key in sorted(data)).encode()).hexdigest()
 
 
 def following(config_map: Manifest, authorities: Mapping[str, str]) -> Manifest:

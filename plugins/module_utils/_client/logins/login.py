@@ -1,12 +1,29 @@
-"""Logs in once for all of a playbook's workers."""
+"""What an exec plugin or an auth provider hands out, once for all of a playbook's workers."""
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable
+from typing import NamedTuple
 
-from .._failure import Failure
-from . import shared_memory
-from .login import Login
+from ..._failure import Failure
+from .. import shared_memory
+
+# Clocks differ, and a request takes time to arrive.
+_MARGIN_SECONDS = 10
+
+
+class Login(NamedTuple):
+    # As a kubeconfig's `user` has them.
+    fields: dict[str, str]
+    expires: float = math.inf
+    # One that has replaced the kubeconfig's, and could not be saved there.
+    unsaved_refresh_token: str = ""
+    warning: str = ""
+
+    def is_usable(self, rejected: Login | None) -> bool:
+        return time.time() + _MARGIN_SECONDS < self.expires and not (rejected and rejected.fields == self.fields)
 
 
 def cached_login(identity: object, log_in: Callable[[Login | None], Login], rejected: Login | None) -> Login:

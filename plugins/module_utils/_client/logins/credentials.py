@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+import ipaddress
 import os
 import re
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
-from .._failure import Failure
-from .._input.text import decode, to_base64
-from .cleartext import cleartext_warning
-from .kubeconfig import Context
+from ..._failure import Failure
+from ..._input.text import decode, to_base64
+from ..kubeconfig import Context, read_file
+from ..tls import tls_context
 from .login import Login
-from .material import read_file
 from .providers import provided_login
-from .tls import tls_context
 
 
 class Credentials(NamedTuple):
@@ -65,3 +64,18 @@ def _impersonation(user: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key, values in (user.get("as-user-extra") or {}).items():
         for value in values:
             yield f"Impersonate-Extra-{quote(key, safe='')}", str(value)
+
+
+def cleartext_warning(cluster: Mapping[str, Any]) -> str:
+    server = cluster["server"]
+    if urlsplit(server).scheme != "http" or all(map(_is_loopback, filter(None, (server, cluster.get("proxy-url"))))):
+        return ""
+    return f"{server} is reached without TLS, so any token and the data of Secrets travel in clear; use https://"
+
+
+def _is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from .._client.parallel import in_parallel
 from .._failure import Failure
 from .._objects.resources import BUILT_IN, WORKLOAD_KINDS, Object, Ref, Resource
 from .._objects.stored import Stored
 from .._objects.workloads import checksum_key, pod_annotations
 from .._task.context import Task
-from .._write.read import in_parallel
 from .pod_inputs import inputs_of
 
 _KINDS = (*(BUILT_IN["apps/v1", kind] for kind in WORKLOAD_KINDS), BUILT_IN["batch/v1", "CronJob"])

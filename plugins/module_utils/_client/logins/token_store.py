@@ -13,10 +13,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .._failure import Failure
-from .._input.documents import dump, load_mapping
-from .._objects.metadata import dig
-from .kubeconfig import Origin, user_in
+from ..._failure import Failure
+from ..._input.documents import dump, load_mapping
+from ..._objects.metadata import dig
+from ..kubeconfig import Origin, user_in
 
 # kubectl holds its lock for an instant, so one that lasts this long was left behind.
 _LOCK_ATTEMPTS, _LOCK_PAUSE_SECONDS = 20, 0.05
