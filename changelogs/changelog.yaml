@@ -131,6 +131,10 @@ releases:
       release_summary: Nothing that is someone else's is destroyed, no older key comes back into use, and a run says
         where it has not taken effect. Upgrading writes nothing.
       minor_changes:
+        - backing_resources - add ``after``, with which an item waits only for those that it names, and is not reached if
+          one has failed.
+        - playbooks - an item is templated once, so a lookup runs once in a converged run.
+        - certificate_authority - each certificate in the result has the ``reason`` why it was issued.
         - The results and reports have ``held_back``, for pods that ``OnDelete``, a ``partition`` or a pause keeps on an
           old value. It needs ``list`` on pods. With ``operatorless_drift_on_expiry`` they fail ``drift``.
         - generated_secret and backing_resources - a ``kubernetes.io/tls`` Secret is in ``tls_secrets``, and in the list
@@ -180,3 +184,8 @@ releases:
         - An ``https://`` proxy may have a certificate from the cluster's CA, an exec plugin may print YAML, and a
           ``token`` stands in for a missing ``tokenFile``.
         - examples/fleet - Argo CD gets the rights that its cache needs.
+        - site and drift - check mode follows a change through all later items. A kubeconfig whose certificate no item
+          makes is pending in check mode too, where its namespace is new.
+        - site and the roles - items that cannot both have their way with one object are refused before the first write.
+        - certificate_authority - a stage of a rotation is held until the other items that issue from the CA have followed.
+        - examples/application - the application no longer rolls when the Job that sets its password has failed.

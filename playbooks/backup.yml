@@ -4,7 +4,8 @@
   gather_facts: false
   strategy: free # noqa: run-once[play]
   tags: [always]
-  vars_files: [vars/main.yml]
+  vars:
+    __operatorless_playbook: backup
   tasks:
     - name: Check the variables
       operatorless.k8s.check_items:
@@ -13,8 +14,7 @@
 
     - name: Add the Secrets that the roles keep to the Vault file
       operatorless.k8s.backup_secrets:
-        path: "{{ __operatorless_backup_path }}"
-        _roles: "{{ __operatorless_plan.roles }}"
+        path: "{{ operatorless_backup_dir | default('backups', true) }}/{{ inventory_hostname }}.vault"
         vault_id: "{{ operatorless_backup_vault_id | default(omit, true) }}"
       register: __operatorless_backup
 

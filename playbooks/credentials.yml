@@ -4,7 +4,8 @@
   gather_facts: false
   strategy: free # noqa: run-once[play]
   tags: [always]
-  vars_files: [vars/main.yml]
+  vars:
+    __operatorless_playbook: credentials
   tasks:
     - name: Check the variables
       operatorless.k8s.check_items:
@@ -13,8 +14,7 @@
 
     - name: Read the Secrets and their consumers
       operatorless.k8s.list_secrets:
-        path: "{{ __operatorless_backup_path }}"
-        _roles: "{{ __operatorless_plan.roles }}"
+        path: "{{ operatorless_backup_dir | default('backups', true) }}/{{ inventory_hostname }}.vault"
       register: __operatorless_list
       # What could be read is still shown.
       failed_when: __operatorless_list.credentials is undefined

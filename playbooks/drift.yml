@@ -5,14 +5,8 @@
   check_mode: true
   strategy: free # noqa: run-once[play]
   tags: [always]
-  vars_files: [vars/main.yml]
   vars:
     __operatorless_playbook: drift
-    __operatorless_drift:
-      drifted: "{{ __operatorless_results | map(attribute='changed', default=false) is any }}"
-      failed: "{{ __operatorless_has_failed }}"
-      expiring: "{{ __operatorless_results | map(attribute='is_expiring', default=false) is any }}"
-      lines: "{{ __operatorless_lines }}"
   tasks:
     - name: Check the variables
       operatorless.k8s.check_items:
@@ -30,20 +24,13 @@
         loop_var: __operatorless_role
 
     - name: Publish the drift report
-      ansible.builtin.set_stats:
-        data:
-          operatorless_report: "{{ {inventory_hostname: {'drift': __operatorless_drift}} }}"
+      operatorless.k8s.end_run:
+        step: publish
 
     - name: Drift report
-      ansible.builtin.debug:
-        msg: "{{ __operatorless_heading + __operatorless_lines }}"
+      operatorless.k8s.end_run:
+        step: summary
 
     - name: Fail if there is drift
-      ansible.builtin.fail:
-        msg: >-
-          {{ inventory_hostname }} {{ 'has drifted' if __operatorless_drift.drifted else 'fails a check'
-          if __operatorless_drift.failed else 'has a credential that is pending, held back or about to expire' }};
-          see the report above.
-      when: >-
-        __operatorless_drift.drifted or __operatorless_drift.failed
-        or (__operatorless_drift.expiring and __operatorless_plan.on_expiry | default(false))
+      operatorless.k8s.end_run:
+        step: verdict

@@ -4,7 +4,8 @@
   gather_facts: false
   strategy: free # noqa: run-once[play]
   tags: [always]
-  vars_files: [vars/main.yml]
+  vars:
+    __operatorless_playbook: restore
   tasks:
     - name: Check the variables
       operatorless.k8s.check_items:
@@ -15,8 +16,7 @@
       block:
         - name: Restore the Secrets that the roles keep from the Vault file
           operatorless.k8s.restore_secrets:
-            path: "{{ __operatorless_backup_path }}"
-            _roles: "{{ __operatorless_plan.roles }}"
+            path: "{{ operatorless_backup_dir | default('backups', true) }}/{{ inventory_hostname }}.vault"
             as_of: "{{ operatorless_restore_as_of | default(omit, true) }}"
             from_cluster: "{{ operatorless_restore_from_cluster | default(omit, true) }}"
           register: __operatorless_restore

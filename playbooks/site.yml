@@ -5,7 +5,6 @@
   # One cluster must not hold up the others. The first task applies the tags, which are the roles' names.
   strategy: free # noqa: run-once[play]
   tags: [always]
-  vars_files: [vars/main.yml]
   vars:
     __operatorless_playbook: site
   tasks:
@@ -26,10 +25,9 @@
         label: "{{ __operatorless_step.name }}"
 
     - name: Summary
-      ansible.builtin.debug:
-        msg: "{{ __operatorless_heading + __operatorless_lines }}"
+      operatorless.k8s.end_run:
+        step: summary
 
     - name: Fail if anything has
-      ansible.builtin.fail:
-        msg: "{{ inventory_hostname }} has failed{{ '' if __operatorless_plan.roles else ' before any write' }}; see the summary above."
-      when: __operatorless_has_failed
+      operatorless.k8s.end_run:
+        step: verdict

@@ -4,7 +4,6 @@
   gather_facts: false
   strategy: free # noqa: run-once[play]
   tags: [always]
-  vars_files: [vars/main.yml]
   vars:
     __operatorless_playbook: teardown
   tasks:
@@ -15,8 +14,6 @@
 
     - name: Keep the write-once values from being deleted along with an owner
       operatorless.k8s.release_secrets:
-        _roles: "{{ __operatorless_plan.keeping }}"
-      register: __operatorless_release
 
     - name: Tear down each role that has items, last first
       ansible.builtin.include_role:
@@ -29,13 +26,9 @@
         loop_var: __operatorless_role
 
     - name: Summary
-      ansible.builtin.debug:
-        msg: >-
-          {{ __operatorless_heading + __operatorless_lines
-             + {'write-once values': [__operatorless_release] | operatorless.k8s.report} | operatorless.k8s.summary
-             + ['Namespaces are always kept.'] }}
+      operatorless.k8s.end_run:
+        step: summary
 
     - name: Fail if anything has
-      ansible.builtin.fail:
-        msg: "{{ inventory_hostname }} has failed; see the summary above."
-      when: __operatorless_has_failed
+      operatorless.k8s.end_run:
+        step: verdict

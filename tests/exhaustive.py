@@ -16,6 +16,7 @@ SLOW = (
     "test_random_disasters.py",
     "test_random_edits.py",
     "test_random_losses.py",
+    "test_random_sites.py",
     # Large inputs, and long waits.
     "test_documents.py::test_past_a_limit",
     "test_each.py::test_a_pruned_set_across_many_namespaces",
@@ -73,6 +74,10 @@ SLOW = (
     "test_leaks.py::test_no_kind_of_failure",
     "test_leaks.py::test_the_playbooks_show_no_secret",
     "test_limits_and_messages.py::test_an_ordinary_module",
+    "test_one_run.py::test_a_stage_is_held",
+    "test_one_run.py::test_check_mode_follows",
+    "test_one_run.py::test_each_lookup",
+    "test_one_run.py::test_hosts_with_large_sets",
     "test_order.py::test_teardown_goes_backwards",
     "test_playbooks.py::test_check_mode_shows_an_edit",
     "test_playbooks.py::test_check_mode_reports_the_namespace",

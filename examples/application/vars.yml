@@ -39,7 +39,7 @@ generated_secrets_items:
       password: {generate: password}
       htpasswd: {htpasswd_of: password, user: admin}
 
-# Each is ready before the next is applied.
+# With `after`, an item starts when the one that it names is ready, and not at all if that has failed.
 workloads_items:
   - name: database
     namespace: shop-db
@@ -48,11 +48,13 @@ workloads_items:
 
   - name: database-password
     namespace: shop-db
+    after: [database]
     prune: true
     src: [set-password.yml.j2]
     template_vars: {rotation: "{{ database_password_rotation }}"}
 
   - name: web
     namespace: shop
+    after: [database-password]
     prune: true
     src: [web/]

@@ -1,20 +1,25 @@
-"""Checks the playbooks' variables on the controller, and plans which roles run, in which order."""
+"""Starts a playbook's run: checks its variables, prepares its items, and plans which roles run, in which order."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from ansible.module_utils.parsing.convert_bool import boolean
+from collections.abc import Mapping, Sequence
 
 from ..module_utils._failure import Failure
 from ..module_utils._jobs.all_jobs import BY_ROLE, JOBS
-from ..module_utils._jobs.job import Job
+from ..module_utils._jobs.job import Footprint, Job
+from ..module_utils._run.execute import Result
+from ..module_utils._task.neighbours import Neighbour
 from ..module_utils._task.operation import Operation, Params
-from ..plugin_utils._action import OperationAction, Result
+from ..plugin_utils._action import OperationAction
 from ..plugin_utils._auto_backup import site_steps
-from ..plugin_utils._item_check import CheckedItem, ItemCheck
-from ..plugin_utils._reports import role_lines
+from ..plugin_utils._conflicts import without_conflicts
+from ..plugin_utils._preparation import Connection, Listed, Preparation, PreparedItem, PreparedRole
+from ..plugin_utils._reports import report_entry, role_lines
+from ..plugin_utils._run_state import RunState, Slot, Step
 from ..plugin_utils._selection import PREFIX, near_misses, selected_roles
+from ..plugin_utils._vaulted import VaultMask
+
+Roles = Mapping[Job, PreparedRole]
 
 
 class ActionModule(OperationAction):
@@ -25,7 +30,7 @@ class ActionModule(OperationAction):
     _supports_async = False
 
     def perform(self, arguments: Params) -> Result:
-        playbook = self.operation.validate(arguments)["playbook"]
+        state = RunState(self.operation.validate(arguments)["playbook"])
         misses = {
             name: f"{name} is not a variable of this collection; did you mean {meant}?"
             for name, meant in near_misses(self.variables)
@@ -34,41 +39,29 @@ class ActionModule(OperationAction):
         try:
             if refused := [miss for name, miss in misses.items() if name.startswith(PREFIX)]:
                 raise Failure("\n".join(refused))
-            return {**result, **self._plan(playbook)}
+            plan, roles = self._plan(state)
         except Failure as failure:
             return {**result, "failed": True, "msg": str(failure)}
+        state.roles = {job.role: Slot.holding(role) for job, role in roles.items()}
+        return {**result, "roles": [], "steps": [], **plan, "state": Slot.holding(state).start}
 
-    def _plan(self, playbook: str) -> Result:
-        check = ItemCheck(self)
-        with_items = [job for job in JOBS if check.has_items(job)]
-        jobs = self._selected(with_items)
-        if playbook in ("backup", "restore", "credentials"):
-            return _roles(jobs)
+    def _plan(self, state: RunState) -> tuple[Result, Roles]:
+        """Return what the playbook needs to know, and the roles that its tasks need."""
+        lists = {job: Listed.of(self, job) for job in JOBS}
+        self._lists = {job: listed for job, listed in lists.items() if listed.may_have_items}
+        jobs = self._selected(list(self._lists))
+        state.keeping = [job.role for job in jobs]
         if not jobs:
             # The tags are meant for another play, so not even a Secret is freed from its owner.
-            return {**_roles([]), "keeping": []}
-        if playbook == "teardown":
-            return self._plan_teardown(check, jobs, with_items)
-
-        items = [item for job in with_items for item in check.check_role(job)]
-        clusters = list(dict.fromkeys(filter(None, (item.cluster for item in items if item.job in jobs))))
-        if playbook == "site" and any(item.mistakes for item in items if item.job in jobs):
-            return {**_roles([]), "clusters": clusters, **self._refusal(jobs, items)}
-        jobs = _in_order(jobs, items)
-        more = site_steps(self, jobs) if playbook == "site" else {"on_expiry": self.switch(f"{PREFIX}drift_on_expiry")}
-        return {**_roles(jobs), **more, "clusters": clusters, "footprints": _for_sets(items)}
-
-    def _refusal(self, jobs: Sequence[Job], items: Sequence[CheckedItem]) -> Result:
-        """Return the summary's lines, and the report of each role that has a mistake."""
-        lines, reports = [], {}
-        for job in jobs:
-            own = [item for item in items if item.job is job]
-            if not any(item.mistakes for item in own):
-                lines.append(f"{job.role}: not reached")
-                continue
-            reports[job.role] = [item.report_entry(item.name or item.label) for item in own]
-            lines += role_lines(job.role, [item.report_entry(item.title) for item in own], [], drift=False)
-        return {"has_failed": True, "lines": lines, **self.published(reports)}
+            return {}, {}
+        self._connection_options = Connection.of(self)
+        if state.playbook in ("site", "drift"):
+            return self._plan_convergence(state, jobs)
+        if state.playbook == "teardown":
+            return self._plan_teardown(state, jobs)
+        is_list = state.playbook == "credentials"
+        roles = self._prepared([job for job in jobs if job.keeps or (is_list and job.renews)], checks=False)
+        return {}, {**roles, **self._prepared([job for job in jobs if is_list and job.applies_sets], checks=True)}
 
     def _selected(self, with_items: Sequence[Job]) -> list[Job]:
         if not with_items:
@@ -82,38 +75,77 @@ class ActionModule(OperationAction):
             )
         return jobs
 
-    def _plan_teardown(self, check: ItemCheck, jobs: list[Job], with_items: list[Job]) -> Result:
-        removes_secrets = boolean(self.variable("operatorless_teardown_secrets", default=False), strict=False)
+    def _prepared(self, jobs: Sequence[Job], *, checks: bool, is_teardown: bool = False) -> dict[Job, PreparedRole]:
+        preparation, roles = Preparation(self, {}, checks=checks, is_teardown=is_teardown), {}
+        for job in jobs:
+            self.reports_to_come = {each.report_variable for each in JOBS[: JOBS.index(job)]}
+            roles[job] = preparation.prepare(job, self._lists[job], self._connection_options)
+        return roles
+
+    def _plan_convergence(self, state: RunState, jobs: list[Job]) -> tuple[Result, Roles]:
+        everything = without_conflicts(self._prepared(list(self._lists), checks=True))
+        roles = {job: everything[job] for job in jobs}
+        items = [item for role in roles.values() for item in role.items]
+        clusters = list(dict.fromkeys(item.cluster_signs[0] for item in items if item.cluster_signs))
+        if state.playbook == "site" and any(item.mistakes for item in items):
+            lines, reports = _refusal(roles)
+            state.steps["check"] = Step(lines, clusters, has_failed=True)
+            return self.published(reports), {}
+        jobs = _in_order(roles)
+        steps = site_steps(self, jobs) if state.playbook == "site" else []
+        on_expiry = state.playbook == "drift" and self.switch(f"{PREFIX}drift_on_expiry")
+        state.steps["check"], state.fails_on_expiry = Step(clusters=clusters), on_expiry
+        if any(job.applies_sets for job in jobs):
+            state.neighbours = Slot.holding(
+                _as_neighbours([item for role in everything.values() for item in role.items])
+            )
+        return {"roles": [job.role for job in jobs], "steps": steps}, roles
+
+    def _plan_teardown(self, state: RunState, jobs: list[Job]) -> tuple[Result, Roles]:
+        removes_secrets = self.switch(f"{PREFIX}teardown_secrets", is_strict=False)
         removed = [job for job in jobs if removes_secrets or not job.outlasts_teardown]
-        staying = [job for job in with_items if job not in removed]
+        staying = self._prepared([job for job in self._lists if job not in removed], checks=True)
+        roles = {**staying, **self._prepared(removed, checks=False, is_teardown=True)}
+        state.keeping = [job.role for job in roles if job in staying or not job.outlasts_teardown]
+        state.steps["check"] = Step([f"{job.role}: kept" for job in jobs if job not in removed])
         # What stays is handed over by a set that it has left. A mistake there must not hold up the teardown.
-        items = [item for job in staying for item in check.check_role(job) if item.footprint]
-        return {
-            **_roles(removed[::-1]),
-            "keeping": [job.role for job in with_items if job in staying or not job.outlasts_teardown],
-            "lines": [f"{job.role}: kept" for job in jobs if job not in removed],
-            "footprints": [item.for_sets() for item in items],
-        }
+        known = [item for role in staying.values() for item in role.items if item.footprint and item.footprint.is_whole]
+        state.neighbours = Slot.holding(_as_neighbours(known))
+        return {"roles": [job.role for job in reversed(removed)]}, roles
 
 
-def _roles(jobs: Sequence[Job]) -> Result:
-    return {"roles": [job.role for job in jobs], "steps": [], "result_variables": [job.result_variable for job in jobs]}
+def _refusal(roles: Roles) -> tuple[list[str], Result]:
+    """Return the summary's lines, and the report of each role that has a mistake."""
+
+    def entry(prepared: PreparedItem, name: str) -> Result:
+        result = {"failed": bool(prepared.mistakes), "msg": "\n".join(prepared.mistakes), "conditions": []}
+        cluster = next(iter(prepared.cluster_signs), None)
+        mask = VaultMask(prepared.vaulted)
+        return report_entry([{**result, "cluster": cluster}], mask.text(name), prepared.item.namespace, ())
+
+    lines, reports = [], {}
+    for job, role in roles.items():
+        if any(item.mistakes for item in role.items):
+            reports[job.role] = [entry(each, each.item.name or each.item.label) for each in role.items]
+            lines += role_lines(job.role, [entry(each, each.title) for each in role.items], [], drift=False)
+        else:
+            lines.append(f"{job.role}: not reached")
+    return lines, reports
 
 
-def _in_order(jobs: Sequence[Job], items: Sequence[CheckedItem]) -> list[Job]:
-    """Move a role forward only if one that may follow it uses what it declares."""
-    footprints = {job.role: [item.footprint for item in items if item.job is job and item.footprint] for job in jobs}
-    roles = list(footprints)
-    for job in jobs:
-        if job.may_follow is not None and job.may_follow in roles:
+def _in_order(roles: Roles) -> list[Job]:
+    """Return the jobs. One moves forward only if a role that may follow it uses what it declares."""
+    footprints = {job.role: [item.footprint for item in role.items if item.footprint] for job, role in roles.items()}
+    order = list(footprints)
+    for job in roles:
+        if job.may_follow is not None and job.may_follow in order:
             used = {ref for footprint in footprints[job.role] for ref in footprint.uses}
             if any(used.intersection(footprint.declares) for footprint in footprints[job.may_follow]):
-                roles.remove(job.may_follow)
-                roles.insert(roles.index(job.role), job.may_follow)
-    return [BY_ROLE[role] for role in roles]
+                order.remove(job.may_follow)
+                order.insert(order.index(job.role), job.may_follow)
+    return [BY_ROLE[role] for role in order]
 
 
-def _for_sets(items: Sequence[CheckedItem]) -> list[Result]:
-    """Only a set that has another item beside it needs to know."""
-    has_set = any(item.job.applies_sets for item in items)
-    return [item.for_sets() for item in items] if has_set and len(items) > 1 else []
+def _as_neighbours(items: Sequence[PreparedItem]) -> Sequence[Neighbour]:
+    unknown = Footprint(is_whole=False)
+    return [(each.footprint or unknown).as_neighbour(each.item.label, each.cluster_signs) for each in items]

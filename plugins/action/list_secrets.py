@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
-
-from cryptography.fernet import Fernet
 
 from ..module_utils._backup.list_secrets import OPERATION
 from ..module_utils._backup.origins import History
+from ..module_utils._client.connection import CONNECTION_OPTIONS
 from ..module_utils._failure import Failure
 from ..module_utils._input import times
-from ..module_utils._jobs.all_jobs import JOBS
+from ..module_utils._jobs.job import Job
+from ..module_utils._run.execute import Result
 from ..module_utils._task.operation import Params
-from ..plugin_utils._action import Result
+from ..module_utils._task.report import SECRETS
 from ..plugin_utils._credentials_table import Row, table
-from ..plugin_utils._item_check import ItemCheck
 from ..plugin_utils._kept_items import KeptItemsAction
+from ..plugin_utils._preparation import PreparedRole
 from ..plugin_utils._vault_file import VaultFile
 
 
@@ -29,18 +28,14 @@ class ActionModule(KeptItemsAction):
     def without_items(self, _roles: list[str], /) -> Result:
         return {"changed": False, "credentials": [], "table": [], "cluster": None}
 
-    def further_arguments(self, roles: list[str], /) -> Params:
+    def further_arguments(self, roles: Mapping[Job, PreparedRole], /) -> Params:
         """Name the TLS Secrets among the manifests for the run's own cluster, which only the controller can read."""
-        check = ItemCheck(self)
-        items = [item for job in JOBS if job.applies_sets and job.role in roles for item in check.check_role(job)]
-        self._unread = [item.title for item in items if item.footprint is None]
-        own = (item for item in items if not item.has_own_connection)
-        found = [
-            [item.job.role, ref.namespace, ref.name]
-            for item in own
-            if item.footprint
-            for ref in item.footprint.tls_secrets
-        ]
+        found: list[list[str | None]] = []
+        for job, item in ((job, item) for job, role in roles.items() if job.applies_sets for item in role.items):
+            if not (item.footprint and item.footprint.is_whole):
+                self._unread.append(item.title)
+            elif item.options.keys().isdisjoint(CONNECTION_OPTIONS):
+                found += ([job.role, ref.namespace, ref.name] for ref in item.footprint.tls_secrets)
         return {"_tls_secrets": found}
 
     def perform(self, arguments: Params) -> Result:
@@ -50,12 +45,11 @@ class ActionModule(KeptItemsAction):
         return {**result, "warnings": [*result.get("warnings", ()), *left_out]}
 
     def perform_on_items(self, arguments: Params) -> Result:
-        params = self.operation.validate(arguments := {**arguments, "_seal": Fernet.generate_key().decode()})
+        params = self.operation.validate(arguments)
         result = super().perform_on_items(arguments)
-        sealed = result.pop("_sealed", None)
-        if sealed is None:
+        values = result.pop(SECRETS, None)
+        if values is None:
             return result
-        values = json.loads(Fernet(params["_seal"]).decrypt(sealed))
         try:
             history = self._history(params["path"])
         except Failure as failure:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from ..module_utils._backup.release_secrets import OPERATION
-from ..plugin_utils._action import Result
+from ..module_utils._run.execute import Result
 from ..plugin_utils._kept_items import KeptItemsAction
+from ..plugin_utils._reports import report_entry, role_lines
+from ..plugin_utils._run_state import RunState, Step
 
 
 class ActionModule(KeptItemsAction):
@@ -13,3 +15,9 @@ class ActionModule(KeptItemsAction):
     def without_items(self, _roles: list[str], /) -> Result:
         """Connect to no cluster, since the teardown's items may all be for clusters of their own."""
         return {"changed": False}
+
+    def conclude(self, state: RunState, result: Result, /) -> None:
+        entry = report_entry([self.masked(result)], None, None, ())
+        lines = role_lines("write-once values", [entry], [], drift=False)
+        state.steps["release"] = Step([*lines, "Namespaces are always kept."])
+        state.is_over = entry["failed"]

@@ -5,14 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Container
 
-from cryptography.fernet import Fernet
-
 from ..module_utils._backup.origins import History
 from ..module_utils._backup.restore_secrets import OPERATION, names_to_restore
 from ..module_utils._backup.veil import veiled
 from ..module_utils._failure import Failure
+from ..module_utils._run.execute import Result
 from ..module_utils._task.operation import Params
-from ..plugin_utils._action import Result
 from ..plugin_utils._kept_items import KeptItemsAction
 from ..plugin_utils._vault_file import VaultFile
 
@@ -31,16 +29,10 @@ class ActionModule(KeptItemsAction):
             raise Failure(f"the backup {file.path} does not exist")
         if not self.step:
             return self._restore(arguments, history, names_to_restore(params, history))
-        seal = Fernet.generate_key()
-        arguments = {**arguments, "_seal": seal.decode()}
         opened: set[str] = set()
         while needed := (result := self._restore(arguments, history, opened)).pop("_needs", None):
             opened.update(needed)
-        result["path"] = str(file.path)
-        if sealed := result.pop("_sealed", None):
-            # The roles get it from this task's result, which -v prints.
-            result["assumed"] = self.vault.encrypt(Fernet(seal).decrypt(sealed), file.password(None)[1]).decode()
-        return result
+        return {**result, "path": str(file.path)}
 
     def _restore(self, arguments: Params, history: History, opened: Container[str]) -> Result:
         """Run the operation. As an ordinary module, it gets the values of the `opened` Secrets alone."""

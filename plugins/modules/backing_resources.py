@@ -66,6 +66,16 @@ options:
     type: bool
     default: false
     version_added: 1.1.0
+  after:
+    description:
+      - In an entry of O(each) or an item of a role, the names of earlier ones. Use C(NAMESPACE/NAME) where a name alone
+        is ambiguous.
+      - It starts when those have succeeded, their waits included, and is not reached if one has not.
+      - It waits for no other, unless both declare one object. So an empty list starts at once.
+      - Without this option, it starts when all before it have ended, whether or not they have failed.
+    type: list
+    elements: str
+    version_added: 1.2.0
   take_over_from:
     description:
       - More field managers to succeed, as C(kubectl apply) is succeeded. Where a manifest restates their work, what
@@ -179,6 +189,11 @@ management_state:
   description: The state that the task acted on.
   returned: success
   type: str
+not_reached:
+  description: Which entry of those in O(after) did not succeed.
+  returned: if the entry was not run for that reason
+  type: str
+  version_added: 1.2.0
 held_back:
   description:
     - Each C(workload) whose own strategy keeps C(pods) on an old Secret or ConfigMap, with a C(message) that says why.

@@ -189,6 +189,8 @@ certificates:
   description:
     - Each one's C(name), C(namespace), C(fingerprint) and C(not_after).
     - Also whether this run has C(issued) it, and then the earlier one's end as C(replaced_not_after).
+    - The C(reason) why it was issued is V(missing), V(damaged) or V(due), or what differed, which is V(issuer),
+      V(chain), V(subject), V(algorithm), V(names_or_usages), V(days) or V(not_yet_valid).
   returned: when the CA is present
   type: list
   elements: dict

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import gc
+import json
+import secrets
 import ssl
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -17,18 +20,22 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._client.connection import PATH_OPTIONS
 from ..module_utils._client.progress import Progress
+from ..module_utils._client.view import Overlay
 from ..module_utils._failure import Failure, about
 from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
-from ..module_utils._run.execute import Mode, execute, failed
+from ..module_utils._run.execute import Mode, Result, execute, failed
+from ..module_utils._run.items import Batch
 from ..module_utils._run.module import has_its_hooks
+from ..module_utils._run.part import PART, Part
 from ..module_utils._task.operation import Operation, Params
-from ._core_versions import core_for
+from ..module_utils._task.report import SECRETS
+from ._core_versions import Core, core_for
 from ._template_errors import template_problem
+from ._template_uses import Uses
 from ._templates import TemplateFault
-from ._vaulted import GivenOptions, VaultMask
+from ._vaulted import VaultMask, vaulted_arguments
 
-Result = dict[str, Any]
 Variables = Mapping[str, Any]
 
 # Ansible imports this file before it forks a worker for each task. So OpenSSL sets itself up once, not in each.
@@ -38,6 +45,11 @@ ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 class OperationAction(ActionBase):  # type: ignore[misc]
     operation: Operation
 
+    # In our playbooks, what check mode has predicted in earlier tasks. Later ones see what this task adds.
+    overlay: Overlay | None = None
+    # The variables of the roles that have yet to run before the item at hand does.
+    reports_to_come: Collection[str] = ()
+
     _supports_async = True
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
@@ -45,7 +57,9 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         self.variables: Variables = task_vars or {}
         self.core = core_for(self, self.variables)
         self.task_arguments = self.core.arguments()
-        self.given: list[GivenOptions] = [(self.operation, self.task_arguments)]
+        # Each text that came from Vault, with its option. Subclasses add those of their items.
+        self.vaulted = self.vaulted_in(self.operation, self.task_arguments)
+        own_mask = self.mask()
         arguments: Params = {}
         try:
             arguments = plain({name: value for name, value in self.task_arguments.items() if name != "each"})
@@ -54,7 +68,8 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             result = failed(self.operation, failure)
         withheld: Params = {"each": []} if self.task_arguments.get("each") is not None else {}
         invocation = {"invocation": self.operation.invocation({**arguments, **withheld})}
-        return {**self.masked(result), **VaultMask(self.core, self.given[:1]).result(invocation)}
+        result.pop(SECRETS, None)
+        return {**self.masked(result), **own_mask.result(invocation)}
 
     def perform(self, arguments: Params) -> Result:
         """Run the operation. Subclasses add what only the controller can do, before and after this."""
@@ -65,15 +80,19 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         with self.mode() as mode:
             return execute(self.operation, params, mode)
 
-    def run_as_module(self, arguments: Params) -> Result:
+    def run_as_module(self, arguments: Params, batch: Batch | None = None) -> Result:
         if not self._can_mask_module_output():
             raise Failure(
                 "with this version of ansible-core, secrets cannot be kept out of its output, so the module was not "
                 "run; upgrade the collection"
             )
         is_async = bool(self._task.async_val) and not self._connection.has_native_async
+        overlay = self.overlay.as_json() if self.overlay and self.is_check_mode else None
+        part = Part(base64.urlsafe_b64encode(secrets.token_bytes()).decode(), batch and batch.as_json(), overlay)
+        arguments = {**arguments, PART: json.dumps(part._asdict())}
         try:
-            return dict(self._execute_module(module_args=arguments, task_vars=self.variables, wrap_async=is_async))
+            result = self._execute_module(module_args=arguments, task_vars=self.variables, wrap_async=is_async)
+            return part.unsealed(dict(result), self.overlay or Overlay())
         finally:
             if not is_async:
                 self._remove_tmp_path(self._connection._shell.tmpdir)
@@ -84,7 +103,13 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         # A full collection would make the worker copy all the memory that it shares with its parent.
         gc.freeze()
         with closing(Progress(self.tell)) as progress:
-            yield Mode(self.is_check_mode, bool(self._task.diff), self.is_no_log, progress=progress)
+            yield Mode(
+                self.is_check_mode,
+                bool(self._task.diff),
+                self.is_no_log,
+                progress=progress,
+                overlay=self.overlay or Overlay(),
+            )
 
     def tell(self, message: str) -> None:
         """Show a line at once. It goes to stderr, so that a callback which prints JSON still prints only that."""
@@ -92,8 +117,15 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             text = self.mask().text(message)
             self._display.display(f"[{self.variables.get('inventory_hostname')}] {text}", stderr=True)
 
-    def mask(self, *more: GivenOptions) -> VaultMask:
-        return VaultMask(self.core, [*self.given, *more])
+    def vaulted_in(self, operation: Operation, options: Mapping[str, Any]) -> dict[str, str]:
+        return dict(vaulted_arguments(self.core, operation, options)) if self.vault.secrets else {}
+
+    def mask(self) -> VaultMask:
+        return VaultMask(self.vaulted)
+
+    def awaits(self, uses: Uses) -> bool:
+        """Say whether a template uses a report that is yet to come, and so may fail for that reason alone."""
+        return not uses.report.isdisjoint(self.reports_to_come)
 
     def masked(self, result: Result) -> Result:
         has_messages = result.get("failed") or result.get("warnings")
@@ -115,9 +147,9 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         with about(name):
             return self.templated(self.variables.get(name, default))
 
-    def switch(self, name: str) -> bool:
+    def switch(self, name: str, *, is_strict: bool = True) -> bool:
         try:
-            return bool(boolean(self.variable(name) or False))
+            return bool(boolean(self.variable(name) or False, strict=is_strict))
         except TypeError:
             raise Failure(f"{name} must be true or false") from None
 
@@ -128,9 +160,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             raise Failure(f"it cannot be templated: {template_problem(self.core, fault)}") from None
 
     def published(self, report: Result) -> Result:
-        """Return the part of a result that publishes this host's report as `set_stats` would, but takes no task."""
-        stat = self.core.as_stat({self.variables["inventory_hostname"]: report})
-        return {"ansible_stats": {"data": {"operatorless_report": stat}, "per_host": False, "aggregate": True}}
+        return published(self.core, self.variables["inventory_hostname"], report)
 
     def project_path(self, path: str) -> Path:
         """Return `path` below the user's project, which a collection's playbook cannot otherwise see."""
@@ -179,6 +209,12 @@ class OperationAction(ActionBase):  # type: ignore[misc]
 
         paths = PATH_OPTIONS if self._is_local else ()
         return {**arguments, **{name: anchor(arguments[name]) for name in paths if name in arguments}}
+
+
+def published(core: Core, host: str, report: Result) -> Result:
+    """Return the part of a result that publishes a host's report as `set_stats` would, but takes no task."""
+    stat = {"operatorless_report": core.as_stat({host: report})}
+    return {"ansible_stats": {"data": stat, "per_host": False, "aggregate": True}}
 
 
 def _is_file(path: Path) -> bool:

@@ -52,9 +52,10 @@ def name_of(entry: object, default: str | None = None) -> str | None:
     return next((str(each) for each in candidates if names.NAME.accepts(each)), None)
 
 
-def namespace_of(entry: Mapping[str, Any]) -> str | None:
+def namespace_of(entry: object) -> str | None:
     """Return the entry's namespace, unless it is not valid and so may be a secret in the wrong place."""
-    return str(entry["namespace"]) if names.NAMESPACE.accepts(entry.get("namespace")) else None
+    namespace = entry.get("namespace") if isinstance(entry, Mapping) else None
+    return str.__str__(namespace) if isinstance(namespace, str) and names.NAMESPACE.accepts(namespace) else None
 
 
 def _spellings(name: str) -> set[str]:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from ..module_utils._failure import Failure
 from ..module_utils._input.plain import plain
 from ..module_utils._jobs.job import Job
-from ..module_utils._run.each import Batch, execute_each
+from ..module_utils._run.each import execute_each
+from ..module_utils._run.execute import Result
+from ..module_utils._run.items import Batch, Item
 from ..module_utils._task.operation import Params
-from ._action import OperationAction, Result
-from ._entries import entries_of, inherited, name_of, options_of
+from ._action import OperationAction
+from ._entries import entries_of, inherited, name_of, namespace_of, options_of
 from ._role import RoleRun
+from ._run_state import state_of_the_run
 
 
 class JobAction(OperationAction):
@@ -39,43 +41,30 @@ class JobAction(OperationAction):
         if step:
             role, _, step = step.rpartition(" ")
             self.job = next((job for job in self.other_roles if job.role == role), self.job)
-            return self._perform_role(RoleRun(self, self.job, step), shared)
+            # The items are no argument of the task, since Ansible before 2.19 would print them all if one failed.
+            with state_of_the_run(self.variables) as state:
+                self.overlay = state.overlay if state else None
+                return RoleRun(self, self.job, state, is_teardown=step == "teardown").perform(shared, self._execute)
         entries = None if each is None else entries_of(self, each, "each")
         if entries is None:
             return super().perform(self.prepare(self, shared))
         self.operation.validate(shared, is_partial=True)
-        return self._execute(self._batch(entries, lambda _position, options: inherited(shared, options)))
+        return self._execute(Batch([self._item(f"each[{at}]", shared, entry) for at, entry in enumerate(entries)]))
 
-    def _perform_role(self, run: RoleRun, shared: Params) -> Result:
-        """The items are no argument of the task, since Ansible before 2.19 would print them all if one failed."""
-        if run.is_too_late():
-            return run.not_reached()
+    def _item(self, label: str, shared: Params, entry: Any) -> Item:
+        arguments, error = {}, None
         try:
-            items = entries_of(self, self.variables.get(self.job.items_variable), self.job.items_variable) or []
-            batch = self._batch(items, run.merger(shared))
+            options = options_of(self, entry)
+            self.vaulted.update(self.vaulted_in(self.operation, options))
+            entry = inherited(shared, plain(options))
+            arguments = self.prepare(self, self.with_anchored_paths(entry))
         except Failure as failure:
-            batch = Batch([{"_error": str(failure)}], [None])
-        batch = batch._replace(is_teardown=run.is_teardown, planned=run.planned(), assumed=run.assumed())
-        result = self._execute(batch) if batch.entries else {"changed": False, "results": []}
-        return run.result(batch, self.masked(result))
-
-    def _batch(self, given: list[Any], merge: Callable[[int, Params], Params]) -> Batch:
-        entries, names = [], []
-        default_name = self.operation.argument_spec["name"].get("default")
-        for position, entry in enumerate(given):
-            merged = entry
-            try:
-                options = options_of(self, entry)
-                self.given.append((self.operation, options))
-                merged = merge(position, plain(options))
-                entries.append(self.prepare(self, self.with_anchored_paths(merged)))
-            except Failure as failure:
-                entries.append({"_error": str(failure)})
-            names.append(name_of(merged, default_name))
-        return Batch(entries, names)
+            error = str(failure)
+        name = name_of(entry, self.operation.argument_spec["name"].get("default"))
+        return Item(label, name, namespace_of(entry), arguments, error=error)
 
     def _execute(self, batch: Batch) -> Result:
         if not self.can_run_here():
-            return self.run_as_module({"_batch": batch._asdict()})
+            return self.run_as_module({}, batch)
         with self.mode() as mode:
             return execute_each(self.job, batch, mode)

@@ -1,22 +1,19 @@
-"""The action behind backup, restore, release and list. It turns the playbooks' `_roles` into those roles' items."""
+"""The action behind backup, restore, release and list. In our playbooks, its items are those of the roles."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from ..module_utils._backup.items import RELEASED_OPTIONS
-from ..module_utils._failure import Failure, about
-from ..module_utils._input.plain import plain
+from ..module_utils._failure import Failure
 from ..module_utils._jobs.all_jobs import BY_ROLE, JOBS
 from ..module_utils._jobs.job import Job
-from ..module_utils._run.execute import failed
+from ..module_utils._run.execute import Result, failed
 from ..module_utils._task.operation import Params
-from ._action import OperationAction, Result
+from ._action import OperationAction
 from ._auto_backup import AutoStep
-from ._entries import entries_of, options_of
-from ._item_check import NOT_YET_KNOWN
-from ._role import role_connection
+from ._preparation import PreparedItem, PreparedRole
+from ._run_state import RunState, state_of_the_run
 
 
 class KeptItemsAction(OperationAction):
@@ -26,37 +23,26 @@ class KeptItemsAction(OperationAction):
     only_lists = False
 
     def perform(self, arguments: Params) -> Result:
-        if "_step" not in arguments:
-            return self._perform(arguments)
-        arguments = {**arguments, "_automatic": True}
-        self.step = AutoStep(self, arguments.pop("_step"))
-        if self.step.is_too_late():
-            return self.step.not_reached()
-        try:
-            return self.step.result(self._perform(arguments))
-        except Failure as failure:
-            return self.step.result(failed(self.operation, failure))
-
-    def _perform(self, arguments: Params) -> Result:
-        for option, role in RELEASED_OPTIONS.items():
-            if isinstance(given := self.task_arguments.get(option), list):
-                self.given += ((BY_ROLE[role].operation, item) for item in given if isinstance(item, Mapping))
-        if "_roles" not in arguments:
-            return self.perform_on_items(arguments)
-        arguments = dict(arguments)
-        roles = arguments.pop("_roles")
-        jobs = [job for job in JOBS if job.keeps or (job.renews and self.only_lists)]
-        items = {job.role: self._items_of(job) for job in jobs if job.role in roles}
-        arguments.update(self.further_arguments(roles))
-        if not (items or arguments.get("_tls_secrets")):
-            return self.without_items(roles)
-        connection = self.with_anchored_paths(role_connection(self))
-        return self.perform_on_items({**connection, **arguments, "_items": items})
+        with state_of_the_run(self.variables) as state:
+            if state is None:
+                for option, role in RELEASED_OPTIONS.items():
+                    items = self.task_arguments.get(option)
+                    for item in items if isinstance(items, list) else ():
+                        self.vaulted.update(
+                            self.vaulted_in(BY_ROLE[role].operation, item) if isinstance(item, Mapping) else {}
+                        )
+                return self.perform_on_items(arguments)
+            self.overlay = state.overlay
+            if "_step" in arguments:
+                return self._perform_step(state, arguments)
+            result = self._perform_on_roles(state, arguments)
+            self.conclude(state, result)
+            return result
 
     def perform_on_items(self, arguments: Params) -> Result:
         return super().perform(arguments)
 
-    def further_arguments(self, _roles: list[str], /) -> Params:
+    def further_arguments(self, _roles: Mapping[Job, PreparedRole], /) -> Params:
         return {}
 
     def without_items(self, roles: list[str], /) -> Result:
@@ -69,31 +55,42 @@ class KeptItemsAction(OperationAction):
             "and if you use tags, select it"
         )
 
-    def _items_of(self, job: Job) -> list[Params]:
-        variable, items = job.items_variable, []
-        for index, entry in enumerate(entries_of(self, self.variables.get(variable), variable) or ()):
-            with about(f"{variable}[{index}]"):
-                is_lenient = self.step or self.only_lists
-                options = self._options_so_far(job, entry) if is_lenient else options_of(self, entry)
-                self.given.append((job.operation, options))
-                items.append(plain(options))
-        return items
+    def conclude(self, state: RunState, _result: Result, /) -> None:
+        """Leave in the state what later tasks need."""
+        state.is_over = True
 
-    def _options_so_far(self, job: Job, entry: object) -> dict[str, Any]:
-        """Template an item that may await a role's report. Only its plain options say which Secrets it keeps."""
-        if not isinstance(entry, dict):
-            return options_of(self, entry)
-        options = {}
-        for name, value in entry.items():
-            with about(name):
-                is_plain = job.operation.argument_spec.get(name, {}).get("type") not in ("dict", "list")
-                options[name] = self.templated(value) if is_plain else self._known_part(value, None)
-        return options
-
-    def _known_part(self, value: object, stand_in: str | None) -> Any:
+    def _perform_step(self, state: RunState, arguments: Params) -> Result:
+        arguments = {**arguments, "_automatic": True}
+        self.step = AutoStep(self, state, arguments.pop("_step"))
+        if self.step.is_too_late():
+            return self.step.not_reached()
         try:
-            return self.templated(value)
-        except Failure:
-            if isinstance(value, dict):
-                return {key: self._known_part(each, NOT_YET_KNOWN) for key, each in value.items()}
-            return stand_in
+            return self.step.result(self._perform_on_roles(state, arguments))
+        except Failure as failure:
+            return self.step.result(failed(self.operation, failure))
+
+    def _perform_on_roles(self, state: RunState, arguments: Params) -> Result:
+        jobs = [job for job in JOBS if job.role in state.keeping and (job.keeps or self.only_lists)]
+        roles = {job: state.roles[job.role].get() for job in jobs if job.role in state.roles}
+        items = {
+            job.role: [self._options_of(job, each) for each in role.items]
+            for job, role in roles.items()
+            if job.keeps or job.renews
+        }
+        further = self.further_arguments(roles)
+        if not (items or any(further.values())):
+            return self.without_items(list(state.keeping))
+        role = next(iter(roles.values()))
+        self.vaulted.update(role.vaulted)
+        return self.perform_on_items(
+            {**self.with_anchored_paths(role.connection), **arguments, **further, "_items": items}
+        )
+
+    def _options_of(self, job: Job, prepared: PreparedItem) -> Params:
+        """Return the item's options. Of one that may await a report, only the plain ones say which Secrets it keeps."""
+        self.vaulted.update(prepared.vaulted)
+        for name, problem in prepared.unknown.items():
+            option = job.operation.argument_spec.get(name, {})
+            if not (self.step or self.only_lists) or option.get("type") not in ("dict", "list"):
+                raise Failure(": ".join([prepared.item.label, *([name] if option else []), problem]))
+        return prepared.options

@@ -14,7 +14,7 @@ from ..module_utils._task.report import object_names
 Registered = Mapping[str, Any]
 
 _AS_DRIFT = {"created": "missing", "updated": "drifted", "recreated": "drifted", "deleted": "surplus"}
-_ALWAYS_PUBLISHED = ("cluster", "conditions", "held_back", "tls_secrets", "expiring")
+_ALWAYS_PUBLISHED = ("cluster", "conditions", "held_back", "tls_secrets", "expiring", "not_reached")
 _POD_ANNOTATIONS = "spec.template.metadata.annotations."
 _MOST_NAMES = 5
 
@@ -45,6 +45,7 @@ def role_lines(role: str, entries: Sequence[ReportEntry], jobs: Sequence[Job], *
     changes = _distinct_changes(entries, drift=drift)
     counts = Counter(verb for verb, _ in changes)
     counts["failed"] = sum(entry["failed"] for entry in entries)
+    counts["not reached"] = sum("not_reached" in entry for entry in entries)
     headline = ", ".join(f"{count} {verb}" for verb, count in counts.items() if count) or "unchanged"
 
     details = [f"{verb} {what}" for verb, what in changes]
@@ -67,6 +68,8 @@ def failure_lines(entries: Iterable[ReportEntry]) -> Iterator[str]:
 
 
 def _common_concerns(entry: ReportEntry) -> Iterator[str]:
+    if "not_reached" in entry:
+        yield f"not reached: {entry['name']}, because {entry['not_reached']}"
     yield from (each["message"] for each in entry.get("held_back", ()))
     for each in entry.get("tls_secrets", ()):
         if each["expiring"]:

@@ -1,119 +1,91 @@
-"""What a role adds to its module: defaults, `operatorless_connection`, a report, and its part in a playbook."""
+"""What a role adds to its module: its items, a report, and its part in a playbook."""
 
 from __future__ import annotations
 
-import json
-from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
 
-from ..module_utils._failure import Failure, about
-from ..module_utils._input.plain import plain
+from ..module_utils._failure import Failure
 from ..module_utils._jobs.job import Job
-from ..module_utils._run.each import Batch
-from ..module_utils._task.context import Foreseen
+from ..module_utils._run.execute import Result
+from ..module_utils._run.items import Batch, Item
 from ..module_utils._task.operation import Params
-from ._action import OperationAction, Result
-from ._entries import namespace_of
+from ._action import OperationAction
+from ._conflicts import without_conflicts
+from ._preparation import Connection, Listed, Preparation, PreparedRole
 from ._reports import report_entry, role_lines
-
-
-def role_arguments(job: Job, connection: Params, item: Params) -> Params:
-    if job.named_apart_from and not item.get("name"):
-        raise Failure(f"name is required in {job.items_variable}")
-    return {**job.role_defaults(item), **connection, **item}
-
-
-def role_connection(action: OperationAction) -> Params:
-    with about("operatorless_connection"):
-        connection = action.templated(action.variables.get("operatorless_connection")) or {}
-        if not isinstance(connection, dict):
-            raise Failure("it must be a mapping of connection options")
-    action.given.append((action.operation, connection))
-    return dict(plain(connection))
+from ._run_state import RunState, Step
 
 
 class RoleRun:
     """In one of our playbooks the task itself never fails: the summary tells each failure, once, and then fails."""
 
-    def __init__(self, action: OperationAction, job: Job, step: str) -> None:
+    def __init__(self, action: OperationAction, job: Job, state: RunState | None, *, is_teardown: bool) -> None:
         self._action = action
         self._job = job
-        self.is_teardown = step == "teardown"
-        self._playbook = action.variables.get("__operatorless_playbook")
-        self._plan = action.variables["__operatorless_plan"] if self._playbook else {}
+        self._state = state
+        self._is_teardown = is_teardown
 
-    def is_too_late(self) -> bool:
-        """Say whether an earlier role has failed, which ends all playbooks but drift."""
-        return self._playbook != "drift" and any(result.get("has_failed") for result in self._earlier_results())
+    def perform(self, shared: Params, execute: Callable[[Batch], Result]) -> Result:
+        state, role = self._state, self._job.role
+        if state and state.has_failed and state.playbook != "drift":
+            state.steps[role] = Step([f"{role}: not reached"])
+            return {"changed": False, "report": []}
+        try:
+            items = self._items(shared)
+        except Failure as failure:
+            items = [Item(f"{self._job.items_variable}[0]", None, None, {}, error=str(failure))]
+        neighbours = state.neighbours.get() if state and state.neighbours and self._job.applies_sets else ()
+        result = execute(Batch(items, self._is_teardown, neighbours)) if items else {"changed": False, "results": []}
+        return self._result(items, self._action.masked(result))
 
-    def not_reached(self) -> Result:
-        return {"changed": False, "report": [], "lines": [f"{self._job.role}: not reached"]}
+    def _items(self, shared: Params) -> list[Item]:
+        # A set goes on past a bad document, so only a playbook has a reason to look for one first.
+        checks = not (self._is_teardown or self._job.applies_sets)
+        preparation = Preparation(self._action, shared, checks=checks, is_teardown=self._is_teardown)
+        role = self._prepared_earlier(self._state, preparation) if self._state else self._prepared_now(preparation)
+        for vaulted in (role.vaulted, *(each.vaulted for each in role.items)):
+            self._action.vaulted.update(vaulted)
+        return [each.item for each in role.items]
 
-    def merger(self, shared: Params) -> Callable[[int, Params], Params]:
-        """Return the function that turns an item into the arguments of its module."""
-        connection, job = role_connection(self._action), self._job
-        footprints = self._plan.get("footprints")
-        clashes = {each["label"]: each["clash"] for each in footprints or ()}
+    def _prepared_now(self, preparation: Preparation) -> PreparedRole:
+        job, action = self._job, self._action
+        return without_conflicts({job: preparation.prepare(job, Listed.of(action, job), Connection.of(action))})[job]
 
-        def merge(position: int, item: Params) -> Params:
-            label = f"{job.items_variable}[{position}]"
-            if clash := clashes.get(label):
-                raise Failure(clash)
-            arguments = {
-                **shared,
-                **role_arguments(job, connection, item),
-                **(job.teardown if self.is_teardown else {}),
-            }
-            if footprints and job.applies_sets:
-                arguments["_site"] = {"items": footprints, "label": label}
-            return arguments
+    def _prepared_earlier(self, state: RunState, preparation: Preparation) -> PreparedRole:
+        job, slot = self._job, state.roles[self._job.role]
+        earlier, has_changed = slot.get(), any(step.has_changed for step in state.steps.values())
+        role = preparation.at_its_turn(job, earlier, has_anything_changed=has_changed)
+        if role is earlier:
+            return role
+        role = without_conflicts({job: role})[job]
+        slot.put(role)
+        return role
 
-        return merge
-
-    def planned(self) -> dict[str, list[Foreseen]]:
-        """Return, for each cluster, the changes that check mode has said that the earlier roles would make."""
-        planned: dict[str, list[Foreseen]] = defaultdict(list)
-        for result in self._earlier_results() if self._action.is_check_mode else ():
-            for entry in result.get("report", ()):
-                planned[entry.get("cluster") or ""].extend(
-                    change for change in entry["changes"] if change["action"] != "kept"
-                )
-        return dict(planned)
-
-    def assumed(self) -> dict[str, list[Any]]:
-        """Return, for each cluster, the objects as check mode has said that auto backup would restore them."""
-        sealed = next(filter(None, (result.get("assumed") for result in self._earlier_results())), None)
-        return json.loads(self._action.vault.decrypt(sealed)) if sealed else {}
-
-    def result(self, batch: Batch, result: Result) -> Result:
+    def _result(self, items: list[Item], result: Result) -> Result:
         # Without `results`, the module could not be run at all.
-        results = result.get("results") or [result] * len(batch.entries)
+        results = result.get("results") or [result] * len(items)
         report = [
-            report_entry(
-                [each], name or f"{self._job.items_variable}[{position}]", namespace_of(entry), self._job.published
-            )
-            for position, (name, entry, each) in enumerate(zip(batch.names, batch.entries, results, strict=True))
+            report_entry([each], item.name or item.label, item.namespace, self._job.published)
+            for item, each in zip(items, results, strict=True)
         ]
-        outcome: Result = {key: result[key] for key in ("changed", "diff", "warnings") if key in result}
-        has_failed = any(entry["failed"] for entry in report)
-        if self._playbook:
-            return {**outcome, "report": report, "has_failed": has_failed, **self._for_the_playbook(report)}
-        return {**outcome, "report": report, **({"failed": True, "msg": result["msg"]} if has_failed else {})}
-
-    def _for_the_playbook(self, report: list[dict[str, Any]]) -> Result:
-        lines = role_lines(self._job.role, report, [self._job], drift=self._playbook == "drift")
-        if any(entry["failed"] for entry in report):
-            self._action.tell(f"{self._job.role} has failed; the summary says why")
-            lines = list(map(self._action.mask().text, lines))
-        return {
-            "clusters": list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
-            "lines": lines,
-            "is_expiring": any(entry.get(key) for entry in report for key in ("pending", "expiring", "held_back")),
-            **self._action.published({self._job.role: report}),
+        outcome: Result = {
+            **{key: result[key] for key in ("changed", "diff", "warnings") if key in result},
+            "report": report,
         }
-
-    def _earlier_results(self) -> list[Result]:
-        variables = list(self._plan.get("result_variables", ()))
-        earlier = variables[: variables.index(self._job.result_variable)] if variables else []
-        return [self._action.variables.get(name) or {} for name in earlier]
+        has_failed = any(entry["failed"] for entry in report)
+        if not self._state:
+            return {**outcome, "failed": True, "msg": result["msg"]} if has_failed else outcome
+        role = self._job.role
+        lines = role_lines(role, report, [self._job], drift=self._state.playbook == "drift")
+        if has_failed:
+            self._action.tell(f"{role} has failed; the summary says why")
+            lines = list(map(self._action.mask().text, lines))
+        self._state.steps[role] = Step(
+            lines,
+            clusters=list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
+            objects=[change["object"] for entry in report for change in entry["changes"]],
+            has_changed=any(entry["changed"] for entry in report),
+            has_failed=has_failed,
+            is_expiring=any(entry.get(key) for entry in report for key in ("pending", "expiring", "held_back")),
+        )
+        return {**outcome, **self._action.published({role: report})}

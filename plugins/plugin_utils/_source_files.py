@@ -22,6 +22,7 @@ from ..module_utils._input.text import decode
 from ._action import OperationAction
 from ._kustomize import NoTool, build, is_kustomization, without_bases
 from ._template_errors import template_problem
+from ._template_uses import noting_uses
 from ._templates import TemplateFault
 
 _SUFFIXES = (".yml", ".yaml", ".json", ".j2")
@@ -57,11 +58,16 @@ class SourceFiles:
 
     def _read_file(self, path: Path, name: Path) -> dict[str, Any]:
         try:
-            return {"text": build(path)} if is_kustomization(path) else self._content_of(path, name)
+            with noting_uses() as noted:
+                return {"text": build(path)} if is_kustomization(path) else self._content_of(path, name)
         except NoTool:
             raise
         except (Failure, OSError) as error:
-            return {"error": _reason(error)}
+            return (
+                {"text": "", "awaits_a_report": True}
+                if self._action.awaits(noted.of(None))
+                else {"error": _reason(error)}
+            )
 
     def _find(self, entry: str) -> Path:
         for candidate in (folder / Path(entry).expanduser() for folder in self._folders):

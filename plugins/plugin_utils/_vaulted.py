@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..module_utils._task.operation import Operation
@@ -16,20 +16,12 @@ _SHORTEST = 6
 _START = 40
 _MESSAGES = ("msg", "exception", "warnings", "conditions", "invocation")
 
-# Options as they were given, which tells those that came from Vault, and the operation that they are for.
-GivenOptions = tuple[Operation, Mapping[str, Any]]
-
 
 class VaultMask:
-    """Puts the option's name wherever a message quotes a vaulted argument."""
+    """Puts the option's name wherever a message quotes a vaulted argument. `vaulted` has each text, with its option."""
 
-    def __init__(self, core: Core, given: Iterable[GivenOptions]) -> None:
-        self._places = {
-            form: place
-            for operation, arguments in given
-            for place, text in _vaulted_arguments(core, operation, arguments)
-            for form in _forms(text)
-        }
+    def __init__(self, vaulted: Mapping[str, str]) -> None:
+        self._places = {form: place for text, place in vaulted.items() for form in _forms(text)}
         forms = sorted(self._places, key=len, reverse=True)
         self._pattern = re.compile(
             "|".join(re.escape(form) + (r"\S*" if len(form) == _START else "") for form in forms)
@@ -71,7 +63,9 @@ class VaultMask:
         return f"(vaulted {self._places.get(found[0]) or self._places[found[0][:_START]]})"
 
 
-def _vaulted_arguments(core: Core, operation: Operation, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def vaulted_arguments(core: Core, operation: Operation, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield each text that came from Vault, and its option. The arguments must be as Ansible gave them."""
+
     def search(value: object, place: str, option: Mapping[str, Any], *, expects_secrets: bool) -> Iterator[Any]:
         if isinstance(value, list):
             for index, item in enumerate(value):
@@ -83,7 +77,7 @@ def _vaulted_arguments(core: Core, operation: Operation, arguments: Mapping[str,
                 path = f"{place}.{key}" if key in inner else place
                 yield from search(item, path, inner.get(key, {}), expects_secrets=False)
         elif core.is_vaulted(value) and value not in list(option.get("choices", ())):
-            yield place, str(value)
+            yield str.__str__(str(value)), str.__str__(place)
 
     for name in arguments.keys() & operation.argument_spec.keys():
         yield from search(

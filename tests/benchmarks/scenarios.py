@@ -2,7 +2,12 @@
 
 import copy
 import json
+import random
+import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import yaml
@@ -11,7 +16,9 @@ from tests.benchmarks.bench import ratio
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.fault_proxy import FaultProxy
 from tests.support.kube import Kube
-from tests.support.objects import certificate_data, config_map, manifest
+from tests.support.objects import certificate_data, config_map, manifest, workload_spec
+from tests.support.random_site import RandomSite
+from tests.upgrade.releases import extract
 
 AS_MODULE = "-eoperatorless_direct=false"
 WIDE_KINDS = ("ConfigMap", "Secret", "ServiceAccount")
@@ -84,6 +91,60 @@ def items(bench):
         commands = {f"{count:,}, {how}": site_with_secrets(bench, count, computed=computed) for count in (1000, 10_000)}
         few, many = bench.compare(commands, 3)
         ratio(f"10,000 / 1,000, {how}", many / few, 10)
+
+
+def releases(bench):
+    """site, converged, against release 1.1.0"""
+    released = bench.folder / "released/ansible_collections/operatorless/k8s"
+    released.mkdir(parents=True)
+    as_released = [shutil.which("env"), f"ANSIBLE_COLLECTIONS_PATH={extract('1.1.0', released).parents[2]}"]
+    site = RandomSite(Kube(bench.plane, bench.namespace()), random.Random(0))
+    # Release 1.1.0 cannot converge some of the others.
+    site.switches = dict.fromkeys(site.switches, False)
+    eight_roles = bench.playbook("operatorless.k8s.site", f"-e@{bench.project.write('eight.yml', site.variables())}")
+    for name, command in {"eight roles": eight_roles, "1,000 secrets": site_with_secrets(bench, 1000)}.items():
+        ours, theirs = bench.compare({name: command, f"{name}, release 1.1.0": [*as_released, *command]}, 9)
+        ratio("now / release 1.1.0", ours / theirs, 0.92)
+
+
+def after(bench):
+    """items with `after: []`, each of which waits five seconds for its workload"""
+
+    def site(count):
+        place = {"namespace": bench.namespace(), "after": []}
+        items = [{**place, "name": f"app-{n}", "manifests": [slow_to_be_available(f"app-{n}")]} for n in range(count)]
+        return bench.playbook(
+            "operatorless.k8s.site", f"-e@{bench.project.write('vars.yml', {'workloads_items': items})}"
+        )
+
+    with running_all_pods(bench.plane):
+        one, ten = bench.compare({"1 item": lambda: site(1), "10 items": lambda: site(10)}, 3)
+    ratio("10 / 1", ten / one, 2)
+
+
+def slow_to_be_available(name):
+    return manifest("Deployment", name, "apps/v1", spec={"replicas": 1, "minReadySeconds": 5, **workload_spec(name)})
+
+
+@contextmanager
+def running_all_pods(plane):
+    """Stand in for a kubelet, which says that each pod is ready."""
+    kube, ended = Kube(plane), threading.Event()
+
+    def run():
+        while not ended.wait(0.2):
+            for pod in kube.request("GET", "/api/v1/pods?fieldSelector=status.phase=Pending")["items"]:
+                ready = {"type": "Ready", "status": "True", "lastTransitionTime": f"{datetime.now(UTC):%FT%TZ}"}
+                status, metadata = {"status": {"phase": "Running", "conditions": [ready]}}, pod["metadata"]
+                kube.patch("Pod", metadata["name"], status, subresource="/status", namespace=metadata["namespace"])
+
+    with ThreadPoolExecutor() as pool:
+        kubelet = pool.submit(run)
+        try:
+            yield
+        finally:
+            ended.set()
+        kubelet.result()
 
 
 def derived(bench):
@@ -272,5 +333,20 @@ def fleet(bench):
 
 SCENARIOS = {
     each.__name__: each
-    for each in (jobs, items, derived, certificates, further, converged, created, large, wide, keys, delay, fleet)
+    for each in (
+        jobs,
+        items,
+        releases,
+        after,
+        derived,
+        certificates,
+        further,
+        converged,
+        created,
+        large,
+        wide,
+        keys,
+        delay,
+        fleet,
+    )
 }

@@ -3,14 +3,13 @@
 import json
 
 import pytest
-from cryptography.fernet import Fernet
 
 from tests.integration.test_backup import OPEN, PASSWORD, VAULT
 from tests.support.backups import Backups
 from tests.support.kube import decoded, encoded
 from tests.support.leaks import assert_no_leak, secret_values
 
-AUTOMATIC = {"_automatic": True, "_seal": Fernet.generate_key().decode()}
+AUTOMATIC = {"_automatic": True}
 
 
 def database(rotation=0, **more):

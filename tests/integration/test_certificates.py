@@ -297,3 +297,20 @@ def test_many_converged_certificates_take_a_few_requests(operate, proxy):
     operate(MODULE, **options)
     operate.only_reads(MODULE, **options, kubeconfig=proxy.kubeconfig)
     assert len(proxy.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"dns_names": ["other.example"]}, "names_or_usages"),
+        ({"common_name": "other"}, "subject"),
+        ({"algorithm": "ed25519"}, "algorithm"),
+        ({"days": 30}, "days"),
+        ({}, None),
+    ],
+)
+def test_the_result_names_the_reason_for_issuing(operate, change, reason):
+    assert operate(MODULE, name="ca", certificates=[WEB]).certificates[0]["reason"] == "missing"
+    for check_mode in True, False:
+        result = operate(MODULE, name="ca", certificates=[{**WEB, **change}], check_mode=check_mode)
+        assert result.certificates[0]["reason"] == reason

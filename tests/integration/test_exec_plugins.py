@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from plugins.module_utils._jobs.all_jobs import BY_ROLE
-from plugins.module_utils._run.each import Batch, execute_each
+from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.cluster.control_plane import MASTERS
 from tests.cluster.kubectl import Kubectl
 from tests.support.leaks import assert_no_leak
 from tests.support.login_plugin import VERSION, Plugin, printing, with_user
-from tests.support.runners import run_operation
+from tests.support.runners import batch_of, run_operation
 from tests.support.workers import in_workers
 
 SECRET = "Zq8vN3xLw5Tb7Rk2Hy6Jd9Fs4Gm1Pc0"
@@ -116,7 +116,7 @@ def test_a_failure_shows_the_plugins_advice_and_no_secret(run, kube, tmp_path):
 
 def test_a_failure_is_not_repeated_for_each_entry_and_not_held_against_a_later_task(operate, kube, token, tmp_path):
     plugin = Plugin(tmp_path, f"sys.exit('log in') if run == 1 else {printing(token=token)}")
-    batch = Batch([task(kube, plugin, name) for name in "abc"], list("abc"))
+    batch = batch_of([task(kube, plugin, name) for name in "abc"])
     result = execute_each(BY_ROLE["scylla_agent"], batch, Mode(environ={}))
     assert ([each["failed"] for each in result["results"]], len(plugin.runs)) == ([True] * 3, 1)
     operate("agent_token", **task(kube, plugin))

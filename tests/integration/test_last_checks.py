@@ -6,14 +6,14 @@ import pytest
 
 from plugins.module_utils._input import times
 from plugins.module_utils._jobs.certificate_authority.job import JOB
-from plugins.module_utils._run.each import Batch, execute_each
+from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.cluster.waiting import wait_until
 from tests.support.certificates import MODULE as CA
 from tests.support.certificates import assert_all_verify, foreign_pair, put_tls, task
 from tests.support.kube import encoded
 from tests.support.objects import deployment
-from tests.support.runners import Tasks, run_operation
+from tests.support.runners import Tasks, batch_of, run_operation
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_a_batch_reads_the_ca_again_after_its_certificates(kube, proxy, other):
     proxy.before = rotate_between_the_reads
     shared = {"kubeconfig": proxy.kubeconfig, "namespace": kube.namespace}
     entries = [{**shared, **task(certificates=task()["certificates"][:1])}, {**shared, "name": "second"}]
-    result = execute_each(JOB, Batch(entries, [None, None]), Mode(environ={}))
+    result = execute_each(JOB, batch_of(entries), Mode(environ={}))
     assert not result.get("failed"), result["msg"]
     assert result["results"][0]["rotation"] == 1
     assert_all_verify(kube)

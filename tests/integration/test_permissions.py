@@ -5,7 +5,6 @@ import re
 import uuid
 
 import pytest
-from cryptography.fernet import Fernet
 
 from tests.support.ansible import REPOSITORY
 from tests.support.backups import Backups
@@ -57,8 +56,8 @@ def first_error_of_keeping(plane, module, grants):
     backups.save()
     user = kube.user_with([rule(resource, verb, group) for group, resource, verb in grants])
     options = {
-        "backup_secrets": {"path": "unused", "_seal": Fernet.generate_key().decode()},
-        "list_secrets": {"_seal": Fernet.generate_key().decode()},
+        "backup_secrets": {"path": "unused"},
+        "list_secrets": {},
         "release_secrets": {},
         "restore_secrets": {"path": "unused", "_history": json.dumps(backups.history)},
     }

@@ -60,8 +60,7 @@ def test_check_mode_shows_every_object_of_an_empty_cluster_and_stores_nothing(pr
     assert [write for write in empty.writes_since(mark) if "dryRun=All" not in write] == []
     assert empty.get("Namespace", empty.namespace) is None
 
-    issue_certificate(empty)
-    made = changed_objects(project.playbook("site").report["localhost"]) | {f"Namespace {empty.namespace}"}
+    made = changed_objects(project.playbook("site").report["localhost"])
     assert changed_objects(check.report["localhost"]) == made
     assert all(f"+++ after: {name}" in check.output for name in made)
 

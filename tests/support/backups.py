@@ -2,9 +2,8 @@
 
 import json
 
-from cryptography.fernet import Fernet
-
 from plugins.module_utils._backup.history import extended, surprises
+from plugins.module_utils._task.report import SECRETS
 from tests.support.runners import Result, Tasks, run_operation
 
 PASSWORD = {"password": {"generate": "password"}}
@@ -30,9 +29,8 @@ class Backups:
                 self.tasks(module, **item)
 
     def save(self, *, fails=False, **options):
-        seal = Fernet.generate_key()
-        result = self._attempt("backup_secrets", fails, _seal=seal.decode(), **options)
-        (current, identities), before = json.loads(Fernet(seal).decrypt(result.pop("_sealed"))), self.history
+        result = self._attempt("backup_secrets", fails, **options)
+        (current, identities), before = json.loads(json.dumps(result.pop(SECRETS))), self.history
         self._day += 1
         self.history = extended(before, current, f"2030-01-{self._day:02}T00:00:00Z")
         saved = {name.partition("/")[2] for name in current if self.history[name] != before.get(name)}

@@ -10,12 +10,14 @@ from pathlib import Path
 
 from plugins.module_utils._failure import Failure
 from plugins.module_utils._jobs.all_jobs import JOBS
-from plugins.module_utils._run.each import Batch, execute_each
+from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode, execute, failed
+from plugins.module_utils._run.items import Batch, Item
 from plugins.module_utils._task.report import object_names
 from tests.support.ansible import REPOSITORY, Project
 
-MODULES = sorted(path.stem for path in (REPOSITORY / "plugins/modules").glob("*.py") if path.stem != "check_items")
+PLAYBOOK_STEPS = {"check_items", "end_run"}
+MODULES = sorted({path.stem for path in (REPOSITORY / "plugins/modules").glob("*.py")} - PLAYBOOK_STEPS)
 _TASKS_IN_A_PLAY = 100
 
 
@@ -37,6 +39,12 @@ def run_operation(module, arguments, *, check_mode=False, no_log=False, environ=
     except Failure as failure:
         return failed(operation, failure)
     return execute(operation, params, Mode(check_mode, diff=True, no_log=no_log, environ=environ or {}))
+
+
+def batch_of(entries, **more):
+    return Batch(
+        [Item(f"each[{at}]", each.get("name"), each.get("namespace"), each) for at, each in enumerate(entries)], **more
+    )
 
 
 class Playbook:
@@ -145,7 +153,7 @@ class Tasks:
         """Remove an item as the playbook does. This runs in the test's own process."""
         job = next(each for each in JOBS if each.module == module)
         entry = with_script(module, {**self.defaults, **arguments, **job.teardown})
-        result = execute_each(job, Batch([entry], [None], is_teardown=True), Mode(environ={}))
+        result = execute_each(job, batch_of([entry], is_teardown=True), Mode(environ={}))
         assert not result.get("failed"), result["msg"]
         return Result(result["results"][0])
 

@@ -11,7 +11,7 @@ from plugins.module_utils._write.guards import GUARDS
 from plugins.plugin_utils._selection import SETTINGS
 from tests.support.ansible import REPOSITORY
 from tests.support.jobs import JOBS as TRIALS
-from tests.support.runners import MODULES, operation_of
+from tests.support.runners import MODULES, PLAYBOOK_STEPS, operation_of
 
 ROLES = sorted(path.name for path in (REPOSITORY / "roles").iterdir())
 
@@ -49,7 +49,7 @@ def test_the_documentation_matches_the_argument_spec(module):
 
 
 def test_every_module_has_an_action_plugin_and_is_in_the_action_group():
-    assert {path.stem for path in (REPOSITORY / "plugins/action").glob("[a-z]*.py")} == {*MODULES, "check_items"}
+    assert {path.stem for path in (REPOSITORY / "plugins/action").glob("[a-z]*.py")} == {*MODULES, *PLAYBOOK_STEPS}
     assert load("meta/runtime.yml")["action_groups"]["all"] == MODULES
 
 
@@ -73,7 +73,7 @@ def test_a_jobs_role_calls_its_module_and_the_manual_has_both(job):
     (task,) = load(f"roles/{job.role}/tasks/converge.yml")
     is_first_role = job is next(each for each in JOBS if each.module == job.module)
     assert task[f"operatorless.k8s.{job.module}"] == {"_role": "converge" if is_first_role else f"{job.role} converge"}
-    assert task["register"] == job.result_variable
+    assert task["register"] == f"__{job.role}_result"
     assert f"| `{job.role}` | `{job.module}` |" in (REPOSITORY / "README.md").read_text()
     assert f"| `{job.module}` |" in (REPOSITORY / "docs/permissions.md").read_text()
 

@@ -58,6 +58,24 @@ def test_a_file_imports_only_from_its_own_layer_and_below(path):
         assert all(part_of(module) in ONLY_IN[word] for word in name.split(".") if word in ONLY_IN), name
 
 
+def job_of(module):
+    folder = module.partition("._jobs.")[2].partition(".")[0]
+    return folder if folder in {job.module for job in JOBS} else None
+
+
+@pytest.mark.parametrize("path", [path for path in SOURCES if path.parent.parent.name == "_jobs"], ids=str)
+def test_a_job_imports_no_other_job(path):
+    assert {job_of(name) for name in imports_of(path)} <= {None, path.parent.name}
+    assert not [name for name in imports_of(path) if "all_jobs" in name]
+
+
+def test_nothing_below_the_jobs_names_one():
+    below = [path for path in SOURCES if layer_of(".".join(path.with_suffix("").parts)) > layer_of("_jobs")]
+    assert below
+    named = [(str(path), job.module) for path in below for job in JOBS if job.module in (REPOSITORY / path).read_text()]
+    assert named == []
+
+
 def test_the_backup_code_names_no_job_but_for_the_released_options():
     files = [*(path for path in SOURCES if "_backup" in path.parts), "plugins/plugin_utils/_kept_items.py"]
     text = "".join((REPOSITORY / path).read_text() for path in files)

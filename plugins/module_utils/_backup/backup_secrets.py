@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection
 
 from .._failure import Failure
 from .._input import names
 from .._jobs.backup_policy import BackupPolicy, backup_name
-from .._libraries import required
+from .._libraries import require
 from .._objects.metadata import dig
 from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
 from .._secrets.snapshot import check_marks, take_snapshot
 from .._task.context import Task
 from .._task.operation import Operation, Params
-from .._task.report import Outcome
+from .._task.report import SECRETS, Outcome
 from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items
 from .origins import Version, origin_of
 from .search import Search
 
-with required("cryptography"):
-    from cryptography.fernet import Fernet
+# Its secrets leave an ordinary module sealed.
+require("cryptography")
 
 # `_automatic` says that `site` runs it, whose roles see to what is missing.
 FILE_OPTIONS = {"path": {"type": "str", "required": True}, "_automatic": {"type": "bool", "default": False}}
@@ -45,12 +44,7 @@ def run(params: Params, task: Task) -> None:
             identities[backup_name(ref)] = identity.field, identity.noun
         task.report.record([Outcome(ref, "unchanged")])
         _warn_of_flaws(task, () if is_automatic else item.policy.generated_keys, ref, live)
-    seal(params, task, [current, identities])
-
-
-def seal(params: Params, task: Task, content: object) -> None:
-    """Return secrets to the action plugin. At -vvv, Ansible prints a module's raw output."""
-    task.report.values["_sealed"] = Fernet(params["_seal"]).encrypt(json.dumps(content).encode()).decode()
+    task.report.values[SECRETS] = [current, identities]
 
 
 def _version(policy: BackupPolicy, live: Object | None) -> Version:
@@ -76,7 +70,7 @@ def _warn_of_flaws(task: Task, generated: Collection[str] | None, ref: Ref, live
 
 OPERATION = Operation(
     run,
-    {**ITEM_OPTIONS, **FILE_OPTIONS, "vault_id": {"type": "str"}, "_seal": {"type": "str", "required": True}},
+    {**ITEM_OPTIONS, **FILE_OPTIONS, "vault_id": {"type": "str"}},
     withheld=tuple(RELEASED_OPTIONS),
     common_options={},
 )

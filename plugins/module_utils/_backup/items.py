@@ -24,7 +24,7 @@ RELEASED_OPTIONS = {
 }
 ITEM_OPTIONS: Options = {
     **{option: {"type": "list", "elements": "dict", "default": [], "no_log": False} for option in RELEASED_OPTIONS},
-    # The items of each role, which the action plugin looks up for `_roles`.
+    # In our playbooks, the items of each role.
     "_items": {"type": "raw"},
 }
 

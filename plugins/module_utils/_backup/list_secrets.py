@@ -16,8 +16,8 @@ from .._objects.stored import Stored
 from .._rollout.consumers import consumers_of
 from .._task.context import Task
 from .._task.operation import Operation, Params
+from .._task.report import SECRETS
 from .._write.read import Reading, read_each
-from .backup_secrets import seal
 from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items, renewed_secrets
 from .search import Search
 
@@ -41,7 +41,7 @@ def run(params: Params, task: Task) -> None:
             task.report.fail_object(ref, failure)
     task.report.values["credentials"] = entries
     kept = {backup_name(ref): dig(live, "data") or {} for ref, live in readable.items() if listed[ref].policy}
-    seal(params, task, kept)
+    task.report.values[SECRETS] = kept
 
 
 def _read(params: Params, task: Task) -> dict[Ref, _Listed]:
@@ -87,7 +87,6 @@ OPERATION = Operation(
         **ITEM_OPTIONS,
         "path": {"type": "str"},
         "_tls_secrets": {"type": "raw"},
-        "_seal": {"type": "str", "required": True},
     },
     withheld=tuple(RELEASED_OPTIONS),
     common_options={},

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from .._client.api import Api
+from .._client.view import View
 from .._write.read import cluster_uid
 
 # type, immutable, labels, annotations and data (in base64), saved_at, cluster, and perhaps cluster_uid and an Identity.
@@ -32,7 +32,7 @@ class Origin(NamedTuple):
         return f"{self.address} (uid {self.uid})" if self.uid else self.address
 
 
-def origin_of(api: Api) -> Origin:
+def origin_of(api: View) -> Origin:
     return Origin(api.url, cluster_uid(api))
 
 

@@ -12,9 +12,7 @@ from typing import NamedTuple
 from .._client.errors import RequestFailure
 from .._failure import Failure
 from .._jobs.backup_policy import BackupPolicy, Readings, backup_name, live_of
-from .._objects.metadata import dig
 from .._objects.resources import NAMESPACE, SECRET, Object, Ref
-from .._objects.stored import as_written_by_us
 from .._secrets.snapshot import Groups, Restoration, check_marks, merge_snapshots, write_once_values
 from .._task.context import Task
 from .._task.operation import Operation, Params
@@ -22,7 +20,7 @@ from .._task.report import Outcome
 from .._write.change import run_all
 from .._write.namespace import ensure_namespace
 from .._write.read import read_each
-from .backup_secrets import FILE_OPTIONS, seal
+from .backup_secrets import FILE_OPTIONS
 from .gaps import find_gaps
 from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items, replaced_secrets
 from .origins import History, Origins, origin_of
@@ -44,8 +42,6 @@ def run(params: Params, task: Task) -> None:
     policies = [item.policy for item in kept_items(params)]
     if params.get("_automatic"):
         _fill_gaps(task, policies, history)
-        if task.check_mode and (assumed := _as_restored(task.report.outcomes)):
-            seal(params, task, {task.api.url: assumed})
         return
     wanted = _wanted(policies, history)
     choice = VersionChoice(
@@ -92,16 +88,6 @@ def _fill_gaps(task: Task, policies: Sequence[BackupPolicy], history: History) -
     task.report.stop_if_failed()
     outcomes = _put_back(task, restorations, may_conflict=False)
     _update_records(task, policies, wanted, _snapshots(restorations, outcomes), found)
-
-
-def _as_restored(outcomes: Sequence[Outcome]) -> list[Object]:
-    """Return the objects that check mode has predicted. A dry run's uid is not the one that the real run gets."""
-    objects = []
-    for outcome in outcomes:
-        if outcome.changed and outcome.after and outcome.ref.resource != NAMESPACE:
-            after = as_written_by_us(outcome.after, outcome.before)
-            objects.append({**after, "metadata": {**after["metadata"], "uid": dig(outcome.before, "metadata", "uid")}})
-    return objects
 
 
 def _last_moment(as_of: str | None) -> str | None:
@@ -268,7 +254,6 @@ OPERATION = Operation(
         "as_of": {"type": "str"},
         "from_cluster": {"type": "str"},
         "_history": {"type": "str", "required": True},
-        "_seal": {"type": "str"},
     },
     withheld=tuple(RELEASED_OPTIONS),
     common_options={},

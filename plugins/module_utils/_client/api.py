@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
 from .._failure import Failure
 from .._input import limits
-from .._objects.resources import BUILT_IN, SECRET, Object, Ref, Resource
+from .._objects.resources import SECRET, Object, Ref, Resource
 from .ansible_operator import NO_NEXT_PAGE, PAST_THE_CACHE
 from .discovery import Discovery
 from .errors import Refusal, Unavailable
@@ -34,23 +34,10 @@ class Api:
         self.discovery = Discovery(transport)
         self.progress = transport.progress
         self.warnings = transport.warnings
-        # Objects that were read in a batch, and None for those that were absent. Each answers one `get`.
-        self.read_ahead: dict[Ref, Object | None] = {}
-        # Objects as an earlier step would have left them, had it not run in check mode. They answer every `get`.
-        self.assumed: dict[Ref, Object] = {}
         self._transport = transport
-
-    def assume(self, objects: Iterable[Object]) -> None:
-        for each in objects:
-            resource, metadata = BUILT_IN[each["apiVersion"], each["kind"]], each["metadata"]
-            self.assumed[resource.named(metadata["name"], metadata.get("namespace"))] = each
 
     def get(self, ref: Ref) -> Object | None:
         """Return the object. None only if the server says that it does not exist."""
-        if ref in self.assumed:
-            return self.assumed[ref]
-        if ref in self.read_ahead:
-            return self.read_ahead.pop(ref)
         try:
             found = self._send(ref.resource, Request("GET", ref.path))
         except Refusal as refusal:
@@ -137,7 +124,7 @@ class Api:
         """Read the object again in a list, the only read that can be kept out of ansible-operator's cache."""
         name = re.sub(r"[\\,=]", r"\\\g<0>", ref.name)
         try:
-            return next(iter(self.select(ref.resource, ref.namespace, fields=f"metadata.name={name}")), None)
+            return next(iter(Api.select(self, ref.resource, ref.namespace, fields=f"metadata.name={name}")), None)
         except Refusal as refusal:
             # What the operator cannot list, it has not cached.
             if refusal.lacks_permission or refusal.code == HTTPStatus.METHOD_NOT_ALLOWED:

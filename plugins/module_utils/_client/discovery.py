@@ -55,11 +55,13 @@ class Discovery:
         return self._ask(version_path(api_version)).get("resources") or []
 
     def _ask(self, path: str) -> dict[str, Any]:
-        if path not in self._answers:
+        answer = self._answers.get(path)
+        if answer is None:
             try:
-                self._answers[path] = self._transport.send(Request("GET", path))
+                answer = self._transport.send(Request("GET", path))
             except Refusal as refusal:
                 if refusal.code != HTTPStatus.NOT_FOUND:
                     raise
-                self._answers[path] = {}
-        return self._answers[path]
+                answer = {}
+            self._answers[path] = answer
+        return answer

@@ -6,9 +6,7 @@ from .._failure import Failure
 from .documents import dump, load_mapping
 
 CONFIG_KEY = "scylla-manager-agent.yaml"
-
 TOKEN_KEY = "auth-token.yaml"
-
 _FIELD = "auth_token"
 
 

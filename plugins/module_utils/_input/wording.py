@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 _LEAST_LIKENESS = 0.7
 
@@ -24,3 +24,7 @@ def did_you_mean(word: object, known: Iterable[object]) -> str:
     spellings = {str(each).lower(): each for each in known}
     closest = difflib.get_close_matches(str(word).lower(), spellings, n=1, cutoff=_LEAST_LIKENESS)
     return f" (did you mean {spellings[closest[0]]}?)" if closest else ""
+
+
+def first_advice(words: Iterable[str], known: Collection[str]) -> str:
+    return next(filter(None, (did_you_mean(word, known) for word in words)), "")

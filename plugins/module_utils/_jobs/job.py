@@ -8,9 +8,13 @@ from typing import Any
 
 from .._objects.resources import Ref
 from .._objects.stored import Stored
+from .._task.neighbours import Identity, Neighbour
 from .._task.operation import Operation, Params, none_required
 from .backup_policy import BackupPolicy
 from .credential import Credential, write_once_credentials
+
+# Stands for a name that an item takes from a report, before its turn.
+UNKNOWN_NAME = "not-yet-known"
 
 # One item's entry in a role's report.
 ReportEntry = Mapping[str, Any]
@@ -28,10 +32,19 @@ class Footprint:
     # For a set of manifests: what its pods cannot start without, the workloads that it gives an autoscaler, and with
     # `prune` its name and ApplySet's ID.
     needs: Sequence[Ref] = ()
-    autoscaled: Sequence[tuple[str, str, str, str]] = ()
+    autoscaled: Sequence[Identity] = ()
     applyset: tuple[str, str] | None = None
     # Those of its Secrets that hold a certificate.
     tls_secrets: Sequence[Ref] = ()
+    # False if it may touch any other object too.
+    is_whole: bool = True
+
+    def as_neighbour(self, label: str, cluster_signs: Sequence[str]) -> Neighbour:
+        objects, needs = ([ref.identity for ref in refs] for refs in (self.declares, self.needs))
+        unnamed = [identity[:2] for identity in objects if UNKNOWN_NAME in "/".join(identity)]
+        return Neighbour(
+            label, cluster_signs, objects, unnamed if self.is_whole else None, needs, self.autoscaled, self.applyset
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +57,10 @@ class Job:
     # An item's Secrets that backup saves, restore puts back and teardown frees from their owners.
     # None says that `site` can make everything again. There is no default, so that no job is left out unawares.
     keeps: Callable[[Params], BackupPolicy] | None
+    # Returns validated options with their text parsed, so that neither `check` nor the run does that again.
+    parse: Callable[[Params], Params] = lambda params: params
+    # What an item asks of one object that it declares. Items that ask for different things are refused.
+    wants: Callable[[Params, Ref], object] | None = None
     # An item's Secrets that `site` can make again, and that expire.
     renews: Callable[[Params], Sequence[Ref]] | None = None
     # What the playbook `credentials` lists for a Secret of either kind.
@@ -76,6 +93,5 @@ class Job:
         return f"{self.role}_items"
 
     @property
-    def result_variable(self) -> str:
-        """The variable in which the role registers its task's result."""
-        return f"__{self.role}_result"
+    def report_variable(self) -> str:
+        return f"{self.role}_report"

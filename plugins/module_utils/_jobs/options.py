@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from .._failure import Failure
+from .._input import names
+from .._objects.metadata import NOT_YET_KNOWN
 from .._objects.resources import WORKLOAD_KINDS
 from .._task.context import Task
 from .._task.operation import Options, Params
-from .._task.report import NOT_YET_KNOWN
 
 STATE: Options = {"state": {"type": "str", "choices": ["present", "absent"], "default": "present"}}
 OPTIONAL_NAMESPACE: Options = {"namespace": {"type": "str"}}
@@ -42,3 +43,8 @@ def reveal(params: Params, task: Task, keys: Iterable[str], values: Mapping[str,
         task.report.values["revealed"] = {
             key: texts.get(key, NOT_YET_KNOWN) for key in keys if key in texts or task.check_mode
         }
+
+
+def metadata_in(params: Params) -> list[dict[str, str]]:
+    """Return the labels and annotations, which each write to a kept object declares anew."""
+    return [names.check_labels(params["labels"]), names.check_annotations(params["annotations"])]

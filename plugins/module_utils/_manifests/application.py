@@ -7,7 +7,7 @@ from itertools import groupby
 
 from .._failure import Failure
 from .._input.wording import listed
-from .._objects.resources import CONFIG_MAP, CRD, SECRET, Ref
+from .._objects.resources import CRD, Ref
 from .._objects.workloads import is_workload
 from .._task.context import Task
 from .._task.report import Outcome
@@ -31,7 +31,7 @@ class Application:
         self._task = task
         self._set = manifest_set
         self._runs = runs
-        self._checksums = WorkloadInputs(task, manifest_set)
+        self._inputs = WorkloadInputs(task, is_wanted=manifest_set.restart_on_change)
         self._trust = Trust(task)
         self._outcomes: dict[Ref, Outcome] = {}
         self._changed_crds: set[str] = set()
@@ -62,7 +62,7 @@ class Application:
             appeared = await_inputs(self._task, missing, self._outcomes.values(), self._set.timeout)
             if not appeared:
                 break
-            self._checksums.forget(appeared)
+            self._inputs.forget(appeared)
             readers = [each for each in targets if is_workload(each.ref) or each.ref in self._waiting]
             readers = [each for each in readers if appeared.intersection(each.inputs)]
             for each in readers:
@@ -80,7 +80,7 @@ class Application:
         self._outcomes[outcome.ref] = earlier.followed_by(outcome) if earlier else outcome
 
     def _apply_stage(self, stage: list[tuple[Target, Reading]]) -> None:
-        self._checksums.read_inputs((target for target, _ in stage), self._outcomes)
+        self._inputs.read_inputs((target for target, _ in stage), self._outcomes)
         changes = []
         for target, live in stage:
             try:
@@ -93,9 +93,6 @@ class Application:
             change.warn_of_leftovers(outcome)
 
         written = [outcome for outcome in outcomes if outcome.changed and not outcome.error]
-        if self._task.check_mode:
-            self._task.session.planned.update(str(each.ref) for each in written if each.action == "created")
-            self._task.foresee(each for each in written if each.ref.resource in (SECRET, CONFIG_MAP))
         crds = [outcome for outcome in written if outcome.ref.resource == CRD]
         self._changed_crds.update(outcome.ref.name for outcome in crds)
         wait_until_ready(self._task, crds, self._set.timeout, self._set.label)
@@ -108,7 +105,7 @@ class Application:
         if self._runs.has_run(ref, live):
             self._outcomes[ref] = Outcome(ref, "unchanged")
             return []
-        missing = self._checksums.missing_for(target, live)
+        missing = self._inputs.missing_for(target, live)
         if missing and task.check_mode:
             task.report.warn(f"{ref}: {_lack(missing)}; check mode assumes that it will be there")
         elif missing:
@@ -119,10 +116,10 @@ class Application:
             task.report.warn(f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will")
         has_changed_crd = f"{ref.resource.plural}.{ref.resource.group}" in self._changed_crds
         filled = target.manifest.fill(self._trust) if target.manifest.fill else {}
-        checksums = self._checksums.for_pods_of(target, live, assumed=missing if task.check_mode else ())
+        checksums = self._inputs.checksums_for(target, expected=missing if task.check_mode else ())
         target = target._replace(checksums=checksums, filled=filled)
         # The server would refuse check mode's placeholder in the place of a CRD's real bundle.
-        is_made_up = bool(filled and live and self._trust.has_assumed)
+        is_made_up = bool(filled and live and self._trust.has_placeholder)
         can_dry_run = target.is_served and not (has_changed_crd or is_made_up)
         may_be_shared = self._set.patch or is_irreplaceable(ref)
         change = Apply(

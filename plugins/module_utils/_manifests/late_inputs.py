@@ -15,7 +15,7 @@ from .._rollout.pod_inputs import pod_spec_of
 from .._task.context import Task
 from .._task.report import Outcome
 from .._wait.readiness import why_not_ready
-from .._write.read import Reading, read_each
+from .._write.read import Reading, read_afresh
 
 # How long a program may take to make it after it has become ready.
 _GRACE_SECONDS = 10
@@ -38,7 +38,7 @@ def await_inputs(task: Task, missing: Collection[Ref], applied: Iterable[Outcome
     with task.api.progress.waiting(f"waiting for the set to make {listed(missing)}", timeout):
         while time.monotonic() < min(start + timeout, last_busy + _GRACE_SECONDS):
             time.sleep(next(backoff))
-            found = read_each(task.api, [*missing, *starting])
+            found = read_afresh(task.api, [*missing, *starting])
             if appeared := {ref for ref in missing if isinstance(found[ref], dict)}:
                 return appeared
             starting = [ref for ref in starting if _is_starting(ref, found[ref])]

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from .._input import names
 from .._input.pointers import Pointer
 from .._objects.managers import SET_MANAGER_PREFIX, owned_by
-from .._objects.metadata import DOMAIN, annotations_of, dig, labels_of, secret_data
+from .._objects.metadata import DOMAIN, annotations_of, dig, labels_of
 from .._objects.resources import Object, Ref
 from .._objects.rules import Ignore
-from .._task.neighbours import Neighbours
 
 PART_OF = "applyset.kubernetes.io/part-of"
 # A set's labels and annotations are PREFIX/SET.
@@ -29,13 +28,10 @@ class ManifestSet:
     patch: bool = False
     run_jobs_once: bool = False
     restart_on_change: bool = False
-    # The values of a Secret that its checksum covers.
-    consumed_of: Callable[[Object], Mapping[str, bytes]] = field(default_factory=lambda: secret_data)
     take_over_from: Sequence[str] = ()
     ignore: Sequence[Ignore] = ()
     # How long one stage may wait for another.
     timeout: float = 300
-    site: Neighbours = field(default_factory=Neighbours)
     # Set where `beside_namesake` has changed the name.
     given_name: str = ""
 

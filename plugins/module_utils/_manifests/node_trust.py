@@ -66,7 +66,7 @@ def refill_nodes(task: Task, ref: Ref, live: Object, authority: Ref) -> list[Out
     first = Refill(task, config_map, found, manager, new_data).run()
 
     def new_digest(_live: Object) -> dict[Path, str]:
-        data = dig(first.after if task.check_mode else task.api.get(config_map), "data") or {}
+        data = dig(task.api.fresh(config_map), "data") or {}
         return _digest_values({item["key"]: data.get(item["key"], "") for item in source.get("items", ())})
 
     return [first] if first.error else [first, Refill(task, ref, live, manager, new_digest).run()]

@@ -13,5 +13,5 @@ from .manifest import RBAC
 def warn_if_role_is_missing(task: Task, name: str, option: str, declared: Container[Ref] = ()) -> None:
     """Whoever may not read the role gets no warning."""
     role = BUILT_IN[f"{RBAC}/v1", "ClusterRole"].named(name)
-    if not (role in declared or task.is_planned(role)) and read_each(task.api, [role])[role] is None:
+    if role not in declared and read_each(task.api, [role])[role] is None:
         task.report.warn(f"{role} does not exist, so the account may do nothing; create it, or correct {option}")

@@ -83,10 +83,7 @@ def _prune(task: Task, manifest_set: ManifestSet, applyset: ApplySetParent, targ
     # A kind that stays listed costs only a request, so narrowing alone is no reason to write.
     if not task.report.error and (left or applyset.has_changed):
         applyset.narrow([*members, *(strays.keys() - left)])
-    deleted = [each for each in outcomes if each.action == "deleted"]
-    if task.check_mode:
-        task.foresee(deleted)
-    return {each.ref for each in deleted}
+    return {each.ref for each in outcomes if each.action == "deleted"}
 
 
 def _refuse_to_delete_inputs(
@@ -96,7 +93,7 @@ def _refuse_to_delete_inputs(
     if not leavers:
         return
     users = {ref: str(each.ref) for each in targets for ref in needs_of(each.manifest.body, each.ref.namespace)}
-    needed = {ref: user for ref in leavers if (user := users.get(ref) or manifest_set.site.item_that_needs(ref))}
+    needed = {ref: user for ref in leavers if (user := users.get(ref) or task.neighbours.item_that_needs(ref))}
     for ref, live in read_all(task, list(needed)).items():
         if Departure(task, manifest_set, ref, live, None, Act.PRUNE).will_delete:
             advice = "declare it again, or drop that reference"
@@ -115,9 +112,9 @@ def _unclaimed(task: Task, manifest_set: ManifestSet, strays: dict[Ref, Object])
     for ref, live in strays.items():
         # A set that has the object already takes nothing over. But a Secret must not be without its keys meanwhile.
         has_a_successor = ref.resource == SECRET or not co_owners(manifest_set, live)
-        if has_a_successor and ref in manifest_set.site.declared:
+        if has_a_successor and ref in task.neighbours.declared:
             continue
-        if item := manifest_set.site.item_that_may_declare(ref):
+        if item := task.neighbours.item_that_may_declare(ref):
             task.report.warn(f"{ref} was not pruned, because it cannot be told yet whether {item} declares it")
         else:
             unclaimed.append(ref)

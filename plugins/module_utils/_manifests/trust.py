@@ -7,11 +7,10 @@ import json
 from .._failure import Failure, about
 from .._input.text import to_base64
 from .._objects.fieldsets import Path
-from .._objects.metadata import DOMAIN, annotations_of, dig, secret_data
+from .._objects.metadata import DOMAIN, NOT_YET_KNOWN, annotations_of, dig, secret_data
 from .._objects.resources import BUILT_IN, CRD, Object, Ref
 from .._secrets.authority import authority_named, trust_bundle
 from .._task.context import Task
-from .._task.report import NOT_YET_KNOWN
 from .manifest import Fill
 
 CA_FROM = f"{DOMAIN}/ca-from"
@@ -33,20 +32,19 @@ class Trust:
     def __call__(self, ref: Ref) -> str:
         if ref not in self._bundles:
             with about(f"its CA, {ref}"):
-                live = self._task.api.get(ref)
-                self._bundles[ref] = trust_bundle(secret_data(live)) if live else self._assumed(ref)
+                live = self._task.api.fresh(ref)
+                self._bundles[ref] = trust_bundle(secret_data(live)) if live else self._placeholder(ref)
         return self._bundles[ref]
 
     @property
-    def has_assumed(self) -> bool:
+    def has_placeholder(self) -> bool:
         return NOT_YET_KNOWN in self._bundles.values()
 
-    def _assumed(self, ref: Ref) -> str:
+    def _placeholder(self, ref: Ref) -> str:
         problem = "does not exist; check its name, and if this is an item of installer, move it to workloads"
         if not self._task.check_mode:
             raise Failure(f"it {problem}, which runs after certificates")
-        if not self._task.is_planned(ref):
-            self._task.report.warn(f"{ref} {problem}. Check mode assumes that it will be there")
+        self._task.report.warn(f"{ref} {problem}. Check mode assumes that it will be there")
         return NOT_YET_KNOWN
 
 

@@ -11,6 +11,7 @@ from .metadata import (
     DOMAIN,
     LAST_APPLIED,
     MANAGED_BY,
+    NOT_YET_KNOWN,
     annotations_of,
     content_of,
     dig,
@@ -18,6 +19,7 @@ from .metadata import (
     with_metadata,
 )
 from .resources import SECRET, Object, Ref
+from .workloads import pod_annotations, with_pod_annotations
 
 HIDDEN = "(hidden)"
 _SECRET_FIELDS = ("apiVersion", "kind", "metadata", "type", "immutable", "data")
@@ -89,7 +91,8 @@ def _masked(ref: Ref, obj: Object, other: Object | None, side: str, declared: Co
         {key: value if is_safe(key) else mask(key, read(obj), read(other)) for key, value in read(obj).items()}
         for read in (labels_of, annotations_of)
     )
-    view = with_metadata(content_of(obj), labels, annotations)
+    unknown = {key: NOT_YET_KNOWN for key, each in pod_annotations(obj).items() if str(each).startswith(NOT_YET_KNOWN)}
+    view = with_pod_annotations(with_metadata(content_of(obj), labels, annotations), unknown)
     if is_secret and view.get("data"):
         view["data"] = {key: mask(key, obj["data"], dig(other, "data") or {}) for key in obj["data"]}
     if is_secret:

@@ -60,6 +60,15 @@ def from_paths(paths: Iterable[Path]) -> FieldSet:
     return fields
 
 
+def fields_in(value: Any) -> FieldSet:
+    """Return roughly the fields that an apply of `value` owns. Only the server knows how each list is keyed."""
+    if isinstance(value, dict):
+        return {f"f:{key}": fields_in(item) for key, item in value.items()}
+    if isinstance(value, list) and all(isinstance(item, dict) and "name" in item for item in value):
+        return {f"k:{json.dumps({'name': item['name']})}": {".": {}, **fields_in(item)} for item in value}
+    return {}
+
+
 def leaves(fields: FieldSet, path: Path = ()) -> Iterator[Path]:
     for step, node in fields.items():
         if step != ".":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from typing import Any
 
 from .._input.text import from_base64
@@ -18,6 +19,7 @@ REVISION = "deployment.kubernetes.io/revision"
 COUNTERS = (REVISION, "deprecated.daemonset.template.generation")
 BOOKKEEPING = (LAST_APPLIED, *COUNTERS)
 
+_REQUIREMENT = re.compile(r"(!?)\s*([-\w./]+)\s*(?:(!=|==?|in\b|notin\b)\s*(\([^)]*\)|[-\w.]*))?")
 _SERVER_SET = frozenset(
     (
         "creationTimestamp",
@@ -30,6 +32,9 @@ _SERVER_SET = frozenset(
         "uid",
     )
 )
+
+# What check mode shows for a value that only the real run makes.
+NOT_YET_KNOWN = "(known after the run)"
 
 
 def dig(value: Any, *path: str) -> Any:
@@ -45,6 +50,20 @@ def labels_of(obj: Object | None) -> dict[str, str]:
 
 def annotations_of(obj: Object | None) -> dict[str, str]:
     return dig(obj, "metadata", "annotations") or {}
+
+
+def is_selected(obj: Object, selector: str) -> bool:
+    """Say whether a label selector, which the server has accepted, matches the object."""
+    labels = labels_of(obj)
+
+    def holds(absent: str, key: str, operator: str, values: str) -> bool:
+        if not operator:
+            return (key in labels) != bool(absent)
+        return (labels.get(key) in {each.strip() for each in values.strip("()").split(",")}) != (
+            operator in ("!=", "notin")
+        )
+
+    return all(holds(*requirement) for requirement in _REQUIREMENT.findall(selector))
 
 
 def secret_data(secret: Object | None) -> dict[str, bytes]:

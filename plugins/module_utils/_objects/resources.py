@@ -25,6 +25,9 @@ class Resource(NamedTuple):
     def named(self, name: str, namespace: str | None = None) -> Ref:
         return Ref(self, namespace if self.namespaced else None, name)
 
+    def ref_of(self, obj: Object) -> Ref:
+        return self.named(obj["metadata"]["name"], obj["metadata"].get("namespace"))
+
     def path(self, namespace: str | None) -> str:
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
         return f"{version_path(self.api_version)}{scope}/{self.plural}"

@@ -28,8 +28,6 @@ COPIED_FROM = f"{DOMAIN}/copied-from"
 COPIED_ROTATIONS = f"{DOMAIN}/copied-rotations"
 # The module that a Secret is reserved for.
 KEEPER = f"{DOMAIN}/keeper"
-# A Secret that an operator made is taken over without a write, and so without marks. Its key says whose it is.
-KEEPERS_KEYS = {"auth-token.yaml": "agent_token", "node_key.json": "node_key_secret"}
 
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 

@@ -5,21 +5,44 @@ from __future__ import annotations
 import hashlib
 import hmac
 from collections.abc import Mapping
+from contextlib import suppress
 
+from .._failure import Failure
 from .._input.text import to_base64
-from .._objects.metadata import dig, digest
-from .._objects.resources import Object
-from .._objects.stored import json_annotation
+from .._input.token_file import TOKEN_KEY, read_token
+from .._objects.metadata import NOT_YET_KNOWN, annotations_of, digest, secret_data
+from .._objects.resources import SECRET, Object, Ref
+from .._objects.stored import DECLARED, KEEPER, json_annotation
+from .._task.context import Task
 
-_DATA = ("data", "binaryData")
+
+def checksum_of(task: Task, ref: Ref, live: Object) -> str:
+    """Return the checksum of a Secret or a ConfigMap.
+
+    One that the real run would work out differently begins with NOT_YET_KNOWN. The rest still tells two values apart.
+    """
+    live = (task.api.is_predicted(ref) and task.api.get(ref)) or live
+    if ref.resource == SECRET:
+        checksum, values = _secret_checksum(live), list(secret_data(live).values())
+        is_unknown = task.api.is_yet_to_be_made(ref)
+    else:
+        sections = [live.get(section) or {} for section in ("data", "binaryData")]
+        checksum, values = digest(sections), [text.encode(errors="replace") for text in sections[0].values()]
+        is_unknown = False
+    return NOT_YET_KNOWN + checksum if is_unknown or any(map(task.is_made_up, values)) else checksum
 
 
-def secret_checksum(secret: Object, values: Mapping[str, bytes]) -> str | None:
+def _secret_checksum(secret: Object) -> str:
     """Return a hash keyed with the Secret's uid, which no result shows, so a log is no help in guessing a value."""
-    uid = dig(secret, "metadata", "uid")
-    message = json_annotation({key: to_base64(value) for key, value in values.items()})
-    return hmac.new(uid.encode(), message.encode(), hashlib.sha256).hexdigest() if uid else None
+    message = json_annotation({key: to_base64(value) for key, value in _consumed(secret).items()})
+    return hmac.new(secret["metadata"]["uid"].encode(), message.encode(), hashlib.sha256).hexdigest()
 
 
-def config_map_checksum(config_map: Object) -> str:
-    return digest([dig(config_map, section) or {} for section in _DATA])
+def _consumed(secret: Object) -> Mapping[str, bytes]:
+    """Return what the checksum covers: the token of a token file, however that is spelt, and else all the data."""
+    data, marks = secret_data(secret), annotations_of(secret)
+    # An operator's Secret is taken over without marks.
+    if TOKEN_KEY in data and (KEEPER in marks or DECLARED not in marks):
+        with suppress(Failure):
+            return {"auth_token": read_token(data[TOKEN_KEY]).encode()}
+    return data

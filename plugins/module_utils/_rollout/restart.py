@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from .._failure import Failure, about
 from .._input import names
-from .._objects.metadata import MANAGED_BY, MANAGER, is_being_deleted, secret_data
+from .._objects.metadata import MANAGED_BY, MANAGER, NOT_YET_KNOWN, is_being_deleted
 from .._objects.resources import BUILT_IN, Object, Ref
 from .._objects.workloads import checksum_key, pod_annotations, with_pod_annotations
 from .._secrets.keep import Kept
 from .._task.context import Task
-from .._task.report import NOT_YET_KNOWN
+from .._task.report import Outcome
 from .._write.change import Change, run_all
 from .._write.guards import check_may_change
 from .._write.read import read_all
-from .checksums import secret_checksum
+from .checksums import checksum_of
 from .held_back import report_held_back
-
-# Picks, from a Secret's data, the values that its consumers use. None if one of them is missing.
-Consumed = Callable[[Mapping[str, bytes]], "Mapping[str, bytes] | None"]
 
 
 def workload_refs(workloads: Sequence[Mapping[str, str]], namespace: str) -> list[Ref]:
@@ -28,14 +25,14 @@ def workload_refs(workloads: Sequence[Mapping[str, str]], namespace: str) -> lis
     return [BUILT_IN["apps/v1", kind].named(name, namespace) for kind, name in sorted(named)]
 
 
-def read_consumers(task: Task, workloads: Sequence[Mapping[str, str]]) -> dict[Ref, Object]:
+def read_consumers(task: Task, refs: Sequence[Ref]) -> dict[Ref, Object]:
     """Return the workloads to restart that exist, or raise Failure if one must not be changed.
 
     Call this before `keep`, so that no value is rotated under a workload that cannot be restarted.
     """
-    if not workloads:
+    if not refs:
         return {}
-    consumers, refs = {}, workload_refs(workloads, task.namespace)
+    consumers = {}
     for ref, live in sorted(read_all(task, refs, f"{MANAGED_BY}={MANAGER}").items()):
         if live is None:
             task.report.warn(
@@ -48,43 +45,34 @@ def read_consumers(task: Task, workloads: Sequence[Mapping[str, str]]) -> dict[R
     return consumers
 
 
-def restart_consumers(task: Task, kept: Kept, consumed: Consumed, consumers: Mapping[Ref, Object]) -> str | None:
-    """Keep the Secret's checksum in the workloads' pod templates, and return it."""
-    values = consumed(kept.data)
-    checksum = None if values is None else secret_checksum(kept.live, values)
-    key = checksum_key(kept.ref)
+def restart_consumers(task: Task, kept: Kept, consumers: Mapping[Ref, Object]) -> str | None:
+    """Keep the Secret's checksum in the workloads' pod templates. Return it, unless check mode cannot know it."""
+    outcomes = roll(task, consumers, {kept.ref: kept.live}, dict.fromkeys(consumers, (kept.ref,)))
+    report_held_back(task, outcomes, [checksum_key(kept.ref)])
+    checksum = checksum_of(task, kept.ref, kept.live)
+    return None if checksum.startswith(NOT_YET_KNOWN) else checksum
 
-    def read_again() -> dict[str, str]:
-        secret = task.api.get(kept.ref)
-        present = consumed(secret_data(secret))
-        if secret is None or present is None:
-            raise Failure(f"{kept.ref} lost its value during the run; run again")
-        return {key: secret_checksum(secret, present) or NOT_YET_KNOWN}
 
-    checksums = {key: checksum or NOT_YET_KNOWN}
-    outcomes = run_all([Restart(task, ref, live, checksums, read_again) for ref, live in consumers.items()])
+def roll(
+    task: Task, workloads: Mapping[Ref, Object], inputs: Mapping[Ref, Object], listed: Mapping[Ref, Collection[Ref]]
+) -> list[Outcome]:
+    """Renew each workload's checksums of `inputs` in one write: those that it has, and those `listed` for it."""
+    by_key = {(ref.namespace, checksum_key(ref)): ref for ref in inputs}
+    changes = []
+    for ref, live in workloads.items():
+        carried = (by_key[ref.namespace, key] for key in pod_annotations(live) if (ref.namespace, key) in by_key)
+        if used := {*carried, *listed.get(ref, ())} & inputs.keys():
+            changes.append(_Restart(task, ref, live, {each: inputs[each] for each in used}))
+    outcomes = run_all(changes)
     task.report.record(outcomes)
-    report_held_back(task, outcomes, [key])
-    return checksum
+    return outcomes
 
 
-class Restart(Change):
-    """Puts checksums into one workload's pod template.
-
-    `read_again` is called after each read of the workload, so that no slow run puts back an older checksum.
-    """
-
-    def __init__(
-        self,
-        task: Task,
-        ref: Ref,
-        live: Object,
-        checksums: Mapping[str, str],
-        read_again: Callable[[], Mapping[str, str]],
-    ) -> None:
+class _Restart(Change):
+    def __init__(self, task: Task, ref: Ref, live: Object, inputs: Mapping[Ref, Object]) -> None:
         super().__init__(task, ref, live)
-        self._checksums = checksums
-        self._read_again = read_again
+        self._inputs = inputs
+        self._checksums = {checksum_key(each): checksum_of(task, each, found) for each, found in inputs.items()}
 
     def is_needed(self, live: Object | None) -> bool:
         has_them = self._checksums.items() <= pod_annotations(live).items()
@@ -92,7 +80,8 @@ class Restart(Change):
 
     def carry_out(self, live: Object | None) -> Object | None:
         if not self.task.check_mode:
-            self._checksums = self._read_again()
+            # After each read of the workload, so that no slow run puts back an older checksum.
+            self._checksums = {checksum_key(ref): self._present_checksum(ref) for ref in self._inputs}
         if live is None or not self.is_needed(live):
             return live
         check_may_change(self.task, self.ref, live)
@@ -103,3 +92,9 @@ class Restart(Change):
         )
         self.changed = True
         return after
+
+    def _present_checksum(self, ref: Ref) -> str:
+        live = self.api.fresh(ref)
+        if live is None or not live.get("data"):
+            raise Failure(f"{ref} lost its value during the run; run again")
+        return checksum_of(self.task, ref, live)

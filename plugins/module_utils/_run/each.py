@@ -1,4 +1,4 @@
-"""Runs the entries of `each`: over shared connections, with batched reads, and in parallel where they can."""
+"""Runs the items of one task: over shared connections, with batched reads, and in parallel where they can."""
 
 from __future__ import annotations
 
@@ -7,65 +7,144 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
 
 from .._client.connection import CONNECTION_OPTIONS
 from .._client.parallel import in_parallel
 from .._failure import Failure, as_failure
 from .._jobs.job import Footprint, Job
 from .._objects.metadata import MANAGED_BY, MANAGER
-from .._objects.resources import NAMESPACE, Object, Ref
-from .._task.context import Foreseen, Removals, Session
+from .._objects.resources import NAMESPACE, SECRET, Ref
+from .._task.context import Removals, Session
+from .._task.neighbours import Neighbour, Neighbours
 from .._task.operation import Params
 from .._write.read import read_ahead
-from .execute import Mode, Result, check_common, connected, execute_in, failed, with_warnings
-from .waves import ReadyItem, sources_first, waves
+from .after import positions_after, run_in_order
+from .execute import Mode, Result, check_common, connected, execute_in, failed, not_reached, with_warnings
+from .items import Batch, Item, ReadyItem
+from .waves import sources_first, waves
 
 _CONNECTION_FIELDS = (*CONNECTION_OPTIONS, "request_timeout", "retry_timeout")
 _CYCLE = "its Secret and others are copied from each other in a cycle; let one of them be the source"
 
 
-class Batch(NamedTuple):
-    """The entries of one task, each with all of its arguments, and what a role adds."""
-
-    # An entry that the controller could not prepare has only `_error`.
-    entries: Sequence[Params]
-    names: Sequence[str | None]
-    # Whether the entries are removed, which goes backwards.
-    is_teardown: bool = False
-    # For each cluster's URL, the changes that check mode has said that earlier roles would make.
-    planned: Mapping[str, Sequence[Foreseen]] = {}
-    # And the objects as it has said that they would be restored.
-    assumed: Mapping[str, Sequence[Object]] = {}
-
-
 def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
-    """Return a result with one for each entry, in order. Never raises, and no entry's failure stops another."""
-    results: dict[int, Result] = {}
-    mode = replace(mode, is_teardown=batch.is_teardown)
+    """Return a result with one for each item, in order. Never raises. A failure stops only what is `after` it."""
     with ExitStack() as stack:
-        sessions = _Sessions(stack, mode, batch)
-        entries = []
-        for position, arguments in enumerate(batch.entries):
-            try:
-                entries.append(_prepared(job, position, arguments, sessions, mode))
-            except Exception as error:
-                results[position] = failed(job.operation, as_failure(error))
-        if job.applies_sets:
-            results.update(_run_in_order(job, entries, mode))
+        run = _Run(job, batch, replace(mode, is_teardown=batch.is_teardown), stack)
+        if not job.applies_sets:
+            run.in_waves()
+        elif batch.is_teardown:
+            run.backwards()
         else:
-            results.update(_run_in_waves(job, entries, mode))
-    combined = _combined(batch, [{"failed": False, **results[position]} for position in range(len(batch.entries))])
-    return with_warnings(combined, sessions.opened.values())
+            run.in_order()
+    results = [{"failed": False, **run.results[position]} for position in range(len(batch.items))]
+    return with_warnings(_combined(batch.items, results), run.sessions.values())
 
 
-def _combined(batch: Batch, results: list[Result]) -> Result:
+class _Run:
+    def __init__(self, job: Job, batch: Batch, mode: Mode, stack: ExitStack) -> None:
+        self._job = job
+        self._batch = batch
+        self._mode = mode
+        self._stack = stack
+        self.results: dict[int, Result] = {}
+        self.sessions: dict[str, Session] = {}
+        # A login that has failed or hung is not tried again for each item.
+        self._failed_logins: dict[str, str] = {}
+        # By position, the positions that an item's `after` names.
+        self._after: dict[int, list[int]] = {}
+        self._has_after = not batch.is_teardown and any(item.params.get("after") is not None for item in batch.items)
+        self._ready: list[ReadyItem] = []
+        for position, item in enumerate(batch.items):
+            try:
+                self._ready.append(self._made_ready(position, item))
+            except Exception as error:
+                self.results[position] = failed(job.operation, as_failure(error))
+
+    def in_waves(self) -> None:
+        if len(self._ready) > 1:
+            _read_ahead(self._ready)
+        ordered, in_cycle = sources_first(self._ready)
+        self.results.update((position, failed(self._job.operation, _CYCLE)) for position in in_cycle)
+        for wave in waves(ordered):
+            in_parallel(self._run, wave)
+
+    def in_order(self) -> None:
+        run_in_order(self._ready, self._after, self._run)
+
+    def backwards(self) -> None:
+        by_cluster: dict[str, Removals] = defaultdict(Removals)
+        for item in reversed(self._ready):
+            removals = by_cluster[item.session.api.url]
+            self._run(item, removals)
+            removals.is_held |= bool(self.results[item.position].get("failed"))
+
+    def _run(self, item: ReadyItem, removals: Removals | None = None) -> None:
+        if reason := self._why_not_reached(item):
+            self.results[item.position] = not_reached(reason, item.session.api.url)
+            return
+        neighbours = Neighbours(lambda: self._neighbours, self._batch.items[item.position].label)
+        self.results[item.position] = execute_in(
+            item.session, self._job.operation, item.params, self._mode, removals or Removals(), neighbours
+        )
+
+    def _why_not_reached(self, item: ReadyItem) -> str | None:
+        for position in self._after.get(item.position, ()):
+            result, earlier = self.results[position], self._batch.items[position]
+            if result.get("failed") or result.get("not_reached"):
+                return f"{earlier.name or earlier.label} {'has failed' if result.get('failed') else 'was not reached'}"
+        return None
+
+    @cached_property
+    def _neighbours(self) -> Sequence[Neighbour]:
+        """Outside our playbooks, an item knows of those in its own list. Sets that run one by one need not."""
+        if self._batch.neighbours or (self._job.applies_sets and not self._has_after):
+            return self._batch.neighbours
+        items = self._batch.items
+        return [each.footprint.as_neighbour(items[each.position].label, [each.session.api.url]) for each in self._ready]
+
+    def _made_ready(self, position: int, item: Item) -> ReadyItem:
+        if item.error:
+            raise Failure(item.error)
+        operation, params, footprint = self._job.operation, item.params, item.footprint
+        if footprint is None:
+            params = operation.validate(params)
+            check_common(operation, params, no_log=self._mode.no_log)
+            footprint = self._footprint_of(params)
+        if self._has_after and params.get("after") is not None:
+            self._after[position] = positions_after(params["after"], self._batch.items[:position])
+        return ReadyItem(position, params, footprint, self._session_for(params), operation.namespace_of(params))
+
+    def _footprint_of(self, params: Params) -> Footprint:
+        if not self._job.applies_sets:
+            return self._job.check(params)
+        try:
+            return self._job.check(params) if self._has_after else Footprint(is_whole=False)
+        except Failure:
+            # A set goes on past a bad document, and reports it then.
+            return Footprint(is_whole=False)
+
+    def _session_for(self, params: Params) -> Session:
+        key = json.dumps([params.get(name) for name in _CONNECTION_FIELDS], sort_keys=True)
+        if key in self._failed_logins:
+            raise Failure(self._failed_logins[key])
+        if key not in self.sessions:
+            try:
+                self.sessions[key] = self._stack.enter_context(connected(params, self._mode))
+            except Failure as failure:
+                self._failed_logins[key] = str(failure)
+                raise
+        return self.sessions[key]
+
+
+def _combined(items: Sequence[Item], results: list[Result]) -> Result:
     errors = [
-        f"each[{position}]{f' ({name})' if name else ''}: {line}"
-        for position, (name, result) in enumerate(zip(batch.names, results))
+        f"each[{position}]{f' ({item.name})' if item.name else ''}: {line}"
+        for position, (item, result) in enumerate(zip(items, results))
         for line in result.get("msg", "").splitlines()
     ]
-    optional = {
+    optional: Mapping[str, object] = {
         "diff": [diff for result in results for diff in result.get("diff", ())],
         "warnings": sorted({warning for result in results for warning in result.get("warnings", ())}),
         "failed": bool(errors),
@@ -78,69 +157,16 @@ def _combined(batch: Batch, results: list[Result]) -> Result:
     }
 
 
-class _Sessions:
-    def __init__(self, stack: ExitStack, mode: Mode, batch: Batch) -> None:
-        self._stack = stack
-        self._mode = mode
-        self._batch = batch
-        self.opened: dict[str, Session] = {}
-        # A login that has failed or hung is not tried again for each entry.
-        self._failures: dict[str, str] = {}
-
-    def session_for(self, params: Params) -> Session:
-        key = json.dumps([params.get(name) for name in _CONNECTION_FIELDS], sort_keys=True)
-        if key in self._failures:
-            raise Failure(self._failures[key])
-        if key not in self.opened:
-            try:
-                session = self.opened[key] = self._stack.enter_context(connected(params, self._mode))
-            except Failure as failure:
-                self._failures[key] = str(failure)
-                raise
-            session.foresee(self._batch.planned.get(session.api.url, ()))
-            session.api.assume(self._batch.assumed.get(session.api.url, ()))
-        return self.opened[key]
-
-
-def _prepared(job: Job, position: int, arguments: Params, sessions: _Sessions, mode: Mode) -> ReadyItem:
-    if "_error" in arguments:
-        raise Failure(arguments["_error"])
-    params = job.operation.validate(arguments)
-    check_common(job.operation, params, no_log=mode.no_log)
-    # Sets run in order anyway, and go on past a bad document.
-    footprint = Footprint() if job.applies_sets else job.check(params)
-    return ReadyItem(position, params, footprint, sessions.session_for(params), job.operation.namespace_of(params))
-
-
-def _run_in_order(job: Job, entries: list[ReadyItem], mode: Mode) -> dict[int, Result]:
-    results = {}
-    by_cluster: dict[str, Removals] = defaultdict(Removals)
-    for entry in reversed(entries) if mode.is_teardown else entries:
-        removals = by_cluster[entry.session.api.url] if mode.is_teardown else Removals()
-        results[entry.position] = execute_in(entry.session, job.operation, entry.params, mode, removals)
-        removals.is_held |= bool(results[entry.position].get("failed"))
-    return results
-
-
-def _run_in_waves(job: Job, entries: list[ReadyItem], mode: Mode) -> dict[int, Result]:
-    def run(entry: ReadyItem) -> tuple[int, Result]:
-        return entry.position, execute_in(entry.session, job.operation, entry.params, mode, Removals())
-
-    if len(entries) > 1:
-        _read_ahead(entries)
-    ordered, in_cycle = sources_first(entries)
-    results = {position: failed(job.operation, _CYCLE) for position in in_cycle}
-    return {**results, **{position: result for wave in waves(ordered) for position, result in in_parallel(run, wave)}}
-
-
-def _read_ahead(entries: list[ReadyItem]) -> None:
+def _read_ahead(items: list[ReadyItem]) -> None:
     wanted: dict[int, tuple[Session, dict[Ref, None]]] = {}
-    for entry in entries:
-        refs = wanted.setdefault(id(entry.session), (entry.session, {}))[1]
-        refs.update(dict.fromkeys([*entry.footprint.declares, *entry.footprint.uses]))
-        if entry.params.get("create_namespace"):
-            refs[NAMESPACE.named(entry.namespace)] = None
+    for item in items:
+        refs = wanted.setdefault(id(item.session), (item.session, {}))[1]
+        refs.update(dict.fromkeys([*item.footprint.declares, *item.footprint.uses]))
+        if item.params.get("create_namespace"):
+            refs[NAMESPACE.named(item.namespace)] = None
     # What one session has read would be stale once another, perhaps to the same cluster, has written it.
     readers = Counter(ref for _, refs in wanted.values() for ref in refs)
+    for item in items:
+        item.session.api.remember(ref for ref in item.footprint.uses if ref.resource == SECRET and readers[ref] == 1)
     batches = [(session.api, [ref for ref in refs if readers[ref] == 1]) for session, refs in wanted.values()]
     in_parallel(lambda batch: read_ahead(*batch, f"{MANAGED_BY}={MANAGER}"), batches)

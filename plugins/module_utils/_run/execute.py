@@ -11,10 +11,12 @@ from typing import Any
 from ansible.module_utils.basic import missing_required_lib
 
 from .._client.progress import Progress
+from .._client.view import Overlay
 from .._failure import Failure, as_failure
 from .._input import names
 from .._libraries import MISSING
 from .._task.context import Removals, Session, Task, open_session
+from .._task.neighbours import Neighbours
 from .._task.operation import Operation, Params, check_timeouts
 from .._task.report import Report
 from .owner import find_owner, record_events, record_status
@@ -32,14 +34,18 @@ class Mode:
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ)
     progress: Progress = field(default_factory=Progress)
     is_teardown: bool = False
+    # What check mode has predicted before the task. The task adds its own predictions.
+    overlay: Overlay = field(default_factory=Overlay)
 
 
 def execute(operation: Operation, params: Params, mode: Mode) -> Result:
     """Run `operation` with validated `params`. Never raises: a failure is a result too."""
     try:
         check_common(operation, params, no_log=mode.no_log)
+        if params.get("after"):
+            raise Failure("after names earlier entries of each, so it belongs in one of those")
         with connected(params, mode) as session:
-            return with_warnings(execute_in(session, operation, params, mode, Removals()), [session])
+            return with_warnings(execute_in(session, operation, params, mode, Removals(), Neighbours()), [session])
     except Exception as error:
         return failed(operation, as_failure(error))
 
@@ -56,6 +62,13 @@ def failed(operation: Operation, message: object) -> Result:
     report.fail(message)
     _conclude(operation, report)
     return {**report.result(with_diff=False), "cluster": None}
+
+
+def not_reached(reason: str, cluster: str) -> Result:
+    """Return the result of an item that was not run, because one that it comes `after` did not succeed."""
+    report = Report()
+    report.set_condition("Ready", "NotReached", reason, status=False)
+    return {**report.result(with_diff=False), "cluster": cluster, "not_reached": reason}
 
 
 def check_common(operation: Operation, params: Params, *, no_log: bool) -> None:
@@ -75,11 +88,13 @@ def check_common(operation: Operation, params: Params, *, no_log: bool) -> None:
 def connected(params: Params, mode: Mode) -> Iterator[Session]:
     if MISSING:
         raise Failure(missing_required_lib(", ".join(sorted(MISSING))))
-    with open_session(params, mode.environ, mode.progress) as session:
+    with open_session(params, mode.environ, mode.progress, mode.overlay) as session:
         yield session
 
 
-def execute_in(session: Session, operation: Operation, params: Params, mode: Mode, removals: Removals) -> Result:
+def execute_in(
+    session: Session, operation: Operation, params: Params, mode: Mode, removals: Removals, neighbours: Neighbours
+) -> Result:
     """Run `operation` over a connection that is open. Never raises."""
     task = Task(
         session,
@@ -92,6 +107,7 @@ def execute_in(session: Session, operation: Operation, params: Params, mode: Mod
         create_namespace=bool(params.get("create_namespace")),
         is_teardown=mode.is_teardown,
         removals=removals,
+        neighbours=neighbours,
     )
     with _concluding(operation, task.report):
         task = _with_owner(task, params)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import json
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -12,22 +13,24 @@ from ansible.module_utils.common.warnings import warn
 from .._input.plain import plain
 from .._jobs.job import Job
 from .._task.operation import Operation, Params
-from .each import Batch, execute_each
+from .each import execute_each
 from .execute import Mode, Result, execute
+from .items import Batch
+from .part import PART, Part
 
 
 def run_module(operation: Operation) -> NoReturn:
     """The whole of a module's `main`."""
-    _run(operation, operation.argument_spec, lambda params, mode: execute(operation, params, mode))
+    _run(operation, operation.argument_spec, lambda params, _part, mode: execute(operation, params, mode))
 
 
 def run_job(job: Job) -> NoReturn:
-    """The whole of the `main` of a job's module. Its action plugin sends the entries of `each` as a batch."""
+    """The whole of the `main` of a job's module."""
 
-    def perform(params: Params, mode: Mode) -> Result:
-        if "_batch" in params:
-            return execute_each(job, Batch(**params["_batch"]), mode)
-        return execute(job.operation, params, mode)
+    def perform(params: Params, part: Part, mode: Mode) -> Result:
+        if part.batch is None:
+            return execute(job.operation, params, mode)
+        return execute_each(job, Batch.from_json(part.batch), mode)
 
     _run(job.operation, job.argument_spec, perform)
 
@@ -37,7 +40,7 @@ def has_its_hooks() -> bool:
     return all(hasattr(AnsibleModule, name) for name in ("_load_params", "_log_invocation", "log"))
 
 
-def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, Mode], Result]) -> NoReturn:
+def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, Part, Mode], Result]) -> NoReturn:
     # Else the process ends with a collection of all that it has imported.
     gc.freeze()
     private: Params = {}
@@ -60,7 +63,9 @@ def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, 
             super().fail_json(msg, **{**result, "invocation": operation.invocation(self.params)})
 
     module = DiscreetModule(argument_spec=spec, supports_check_mode=True)
-    result = perform(plain({**module.params, **private}), Mode(module.check_mode, module._diff, module.no_log))
+    part = Part(**json.loads(private.pop(PART, "{}")))
+    mode = Mode(module.check_mode, module._diff, module.no_log, overlay=part.opened_overlay())
+    result = part.sealed(perform(plain({**module.params, **private}), part, mode), mode.overlay)
     for warning in result.pop("warnings", ()):
         # Not module.warn, which before ansible-core 2.19 also logs it, where no vaulted value is masked.
         warn(warning)

@@ -4,23 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
 
-from .._jobs.job import Footprint
-from .._task.context import Session
-from .._task.operation import Params
-
-
-class ReadyItem(NamedTuple):
-    position: int
-    params: Params
-    footprint: Footprint
-    session: Session
-    namespace: str
-
-    @property
-    def home(self) -> tuple[str, str]:
-        return self.session.api.url, self.namespace
+from .items import ReadyItem
 
 
 def sources_first(entries: Sequence[ReadyItem]) -> tuple[list[ReadyItem], set[int]]:

@@ -37,7 +37,7 @@ def select_witnesses(task: Task, resource: Resource, namespace: str | None, labe
         if not refusal.lacks_permission:
             raise
         return None
-    return {resource.named(each["metadata"]["name"], each["metadata"]["namespace"]): each for each in found}
+    return {resource.ref_of(each): each for each in found}
 
 
 def _by_source(task: Task) -> dict[Ref, dict[Ref, Object]]:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from .._failure import Failure
 from .._input import limits, names
 from .._input.text import to_base64
-from .._objects.metadata import annotations_of, dig, secret_data
+from .._objects.metadata import NOT_YET_KNOWN, annotations_of, dig, secret_data
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import COPIED_FROM, KEEPER, Stored
 from .._task.context import Task
-from .._task.report import NOT_YET_KNOWN, Outcome
+from .._task.report import Outcome
 from .._write.change import run_all, run_or_stop
 from .._write.guards import Act, Threat
 from .._write.namespace import ensure_namespace
@@ -44,7 +44,7 @@ class KeptSecret:
     type: str = "Opaque"
     immutable: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
-    annotations_when_generated: Mapping[str, str] = field(default_factory=dict)
+    annotations_when_generated: Callable[[], Mapping[str, str]] = dict
     owned: bool | None = None
     may_change_type: bool = False
     keeper: str = ""
@@ -54,7 +54,7 @@ class KeptSecret:
 
 @dataclass(frozen=True)
 class Kept:
-    """A Secret after `keep`. `data` lacks the values that check mode would generate."""
+    """A Secret after `keep`. `data` lacks the values that check mode has made up."""
 
     ref: Ref
     live: Object = field(repr=False)
@@ -148,8 +148,7 @@ class _Keep(SecretEdit):
         generated = frozenset(key for key, value in self._made.items() if data.get(key) == value)
         rotated = _rotated_keys(generated, Stored(outcome.before), Stored(live))
         if self.task.check_mode:
-            data = {key: value for key, value in data.items() if key not in generated}
-            live = live if outcome.action in ("updated", "unchanged") else {}
+            data = {key: value for key, value in data.items() if not self.task.is_made_up(value)}
         return Kept(self.ref, live, data, generated, rotated, outcome.changed)
 
     def _fields(self, stored: Stored) -> Fields:
@@ -173,7 +172,7 @@ class _Keep(SecretEdit):
             return stored.data[key]
         if not wanted.is_random:
             return wanted.make()
-        self._made[key] = self._made.get(key) or wanted.make()
+        self._made[key] = self._made.get(key) or self.task.made_up(wanted.make())
         return self._made[key]
 
     def _annotations(
@@ -187,7 +186,9 @@ class _Keep(SecretEdit):
         if sources := sorted({f"{ref.namespace}/{ref.name}" for ref in self._secret.copied_from}):
             annotations[COPIED_FROM] = ",".join(sources)
         if data != stored.data:
-            annotations.update(generated_at_annotation(stored, fields, data), **self._secret.annotations_when_generated)
+            annotations.update(
+                generated_at_annotation(stored, fields, data), **self._secret.annotations_when_generated()
+            )
         return annotations
 
 

@@ -10,7 +10,7 @@ from .._input import names
 from .._input.text import to_base64
 from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, secret_data, with_metadata
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import ROTATIONS, Stored, json_annotation
+from .._objects.stored import ROTATIONS, Stored, as_written_by_us, json_annotation
 from .._task.context import Task
 from .._write.change import Change, refuse_if_being_deleted
 from .._write.guards import check_may_change
@@ -57,7 +57,7 @@ class _Saving(Change):
             patch = {"data": data, "metadata": {"annotations": annotations}}
             return self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run)
 
-        after = self.write(send, lambda: draft)
+        after = self.write(send, lambda: as_written_by_us(draft, live))
         self.changed = True
         return after
 

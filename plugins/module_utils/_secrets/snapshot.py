@@ -15,6 +15,7 @@ from .._objects.stored import (
     GENERATED_AT,
     ROTATIONS,
     Stored,
+    as_written_by_us,
     json_annotation,
     read_json_annotation,
     with_adopted,
@@ -124,7 +125,10 @@ class Restoration(Change):
         snapshot = self.snapshot
         body = with_metadata(self.ref.blank(), snapshot["labels"], snapshot["annotations"])
         body.update({key: snapshot[key] for key in ("type", "immutable", "data") if snapshot.get(key)})
-        return self.write(lambda dry_run: self.api.create(self.ref, body, MANAGER, dry_run=dry_run), lambda: body)
+        return self.write(
+            lambda dry_run: self.api.create(self.ref, body, MANAGER, dry_run=dry_run),
+            lambda: as_written_by_us(body, None),
+        )
 
     def _fill(self, live: Object) -> Object:
         check_may_change(self.task, self.ref, live)
@@ -136,7 +140,7 @@ class Restoration(Change):
         predicted = with_metadata(live, labels_of(live), {**annotations_of(live), **annotations})
         return self.write(
             lambda dry_run: self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run),
-            lambda: {**predicted, "data": {**(live.get("data") or {}), **missing}},
+            lambda: as_written_by_us({**predicted, "data": {**(live.get("data") or {}), **missing}}, live),
         )
 
 

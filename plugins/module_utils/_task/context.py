@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any, TypeVar, cast
 
-from .._client.api import Api
 from .._client.connection import resolve
 from .._client.progress import Progress
 from .._client.transport import Transport
-from .._objects.diff import differing_fields
+from .._client.view import Overlay, View
+from .._objects.metadata import NOT_YET_KNOWN
 from .._objects.resources import Object, Ref
-from .report import Outcome, Report
+from .neighbours import Neighbours
+from .report import Report
 
-# A change as a role's report has it: the name of the `object`, the `action`, and the paths of the `fields`.
-Foreseen = Mapping[str, Any]
 Answer = TypeVar("Answer")
 
 
@@ -43,58 +42,34 @@ class Removals:
 
 
 @dataclass(frozen=True)
-class Seen:
-    """A Secret as an entry has read or left it. In check mode, as it would leave it, with made-up `unknown_keys`."""
-
-    data: Mapping[str, bytes] = field(repr=False)
-    exists: bool = True
-    keeper: str = ""
-    unknown_keys: Collection[str] = ()
-    # Of its write-once values.
-    rotations: Mapping[str, int] = field(default_factory=dict)
-    generated_at: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class Session:
     """What the entries of one task share if they have the same connection."""
 
-    api: Api
+    api: View
     # The variables that it was opened with.
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
-    # Whether each namespace exists, as far as that has been found out.
-    namespaces: dict[str, bool] = field(default_factory=dict)
-    # The namespaces that `create_namespace` has seen to.
-    ensured: set[str] = field(default_factory=set)
-    # The names, as in `Namespace shop`, of what check mode has said that it would create.
-    planned: set[str] = field(default_factory=set)
-    # By the same names, the changes that check mode has predicted for earlier roles and for sets' pod inputs.
-    foreseen: dict[str, list[Foreseen]] = field(default_factory=dict)
-    # The Secrets that other entries may copy from.
-    seen: dict[Ref, Seen] = field(default_factory=dict)
 
     _answers: dict[str, Any] = field(default_factory=dict, repr=False)
-    _asking: Lock = field(default_factory=Lock, repr=False)
+    _locks: dict[Hashable, Lock] = field(default_factory=dict, repr=False)
+
+    def lock_for(self, subject: Hashable) -> Lock:
+        return self._locks.setdefault(subject, Lock())
 
     def once(self, question: str, ask: Callable[[], Answer]) -> Answer:
         """Return the answer that all entries share. The first to need it asks."""
-        with self._asking:
+        with self.lock_for(question):
             if question not in self._answers:
                 self._answers[question] = ask()
             return cast("Answer", self._answers[question])
 
-    def foresee(self, changes: Iterable[Foreseen]) -> None:
-        for change in changes:
-            self.foreseen.setdefault(change["object"], []).append(change)
-            if change["action"] == "created":
-                self.planned.add(change["object"])
-
 
 @contextmanager
-def open_session(params: Mapping[str, Any], environ: Mapping[str, str], progress: Progress) -> Iterator[Session]:
+def open_session(
+    params: Mapping[str, Any], environ: Mapping[str, str], progress: Progress, overlay: Overlay
+) -> Iterator[Session]:
     context = resolve(params, environ)
     with closing(Transport(context, params["request_timeout"], params["retry_timeout"], progress)) as transport:
-        yield Session(Api(transport), environ)
+        yield Session(View(transport, overlay), environ)
 
 
 @dataclass(frozen=True)
@@ -115,23 +90,21 @@ class Task:
     # Whether a removal is the playbook's, which leaves what is not ours, and not one that the user has named.
     is_teardown: bool = False
     removals: Removals = field(default_factory=Removals)
+    neighbours: Neighbours = field(default_factory=Neighbours)
 
     @property
-    def api(self) -> Api:
+    def api(self) -> View:
         return self.session.api
 
-    def is_planned(self, ref: Ref) -> bool:
-        return str(ref) in self.session.planned
+    def made_up(self, value: bytes) -> bytes:
+        """Return the value. In check mode, note that the real run will make another, so that no result shows it."""
+        if self.check_mode and value:
+            self.api.overlay.made_up.add(value)
+        return value
 
-    def foreseen(self, ref: Ref) -> list[Foreseen]:
-        return self.session.foreseen.get(str(ref), [])
+    def derived(self, value: bytes, inputs: Iterable[bytes]) -> bytes:
+        """Return the value, which counts as made up if one of its inputs is."""
+        return self.made_up(value) if any(map(self.is_made_up, inputs)) else value
 
-    def foresee(self, outcomes: Iterable[Outcome]) -> None:
-        self.session.foresee(
-            {
-                "object": str(each.ref),
-                "action": each.action,
-                "fields": differing_fields(each.before, each.after) if each.before and each.after else [],
-            }
-            for each in outcomes
-        )
+    def is_made_up(self, value: bytes) -> bool:
+        return self.check_mode and (value in self.api.overlay.made_up or NOT_YET_KNOWN.encode() in value)

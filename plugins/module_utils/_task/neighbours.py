@@ -1,20 +1,20 @@
-"""What the other items of a `site` run declare, so that an object can move between items and never be deleted."""
+"""What the other items of a run declare, so that an object can move between items and never be deleted."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 from .._objects.resources import Ref
 
 # API group, kind, namespace and name. The namespace is the item's own for kinds that turn out to have none.
-Identity = tuple[str, str, str, str]
+Identity = Sequence[str]
 
 
 class Identities:
-    def __init__(self, identities: Iterable[Iterable[str]]) -> None:
+    def __init__(self, identities: Iterable[Identity]) -> None:
         self._namespaces: dict[tuple[str, str, str], set[str]] = defaultdict(set)
         for group, kind, namespace, name in identities:
             self._namespaces[group, kind, name].add(namespace)
@@ -24,40 +24,45 @@ class Identities:
         return ref.namespace in namespaces if ref.namespace else bool(namespaces)
 
 
+class Neighbour(NamedTuple):
+    """An item as the others see it. It holds no secret, and stays the same through JSON."""
+
+    label: str
+    # Items that share one of these may be for one cluster. So may an item that has none.
+    cluster_signs: Sequence[str]
+    objects: Sequence[Identity] = ()
+    # The groups and kinds of its objects whose names are not known yet. None stands for any kind.
+    unnamed_kinds: Sequence[Sequence[str]] | None = None
+    needs: Sequence[Identity] = ()
+    autoscaled: Sequence[Identity] = ()
+    # With `prune`: the set's name, and its ApplySet's ID.
+    applyset: Sequence[str] | None = None
+
+
 class Neighbours:
-    """The items are as `CheckedItem.for_sets` gives them."""
+    """The items other than `label` that may be for its cluster. Few runs ask, so nothing is worked out before."""
 
-    def __init__(self, other_items: Iterable[Mapping[str, Any]] = ()) -> None:
-        self._items = list(other_items)
-
-    @classmethod
-    def around(cls, items: Sequence[Mapping[str, Any]], label: str) -> Neighbours:
-        """Return the site as the item `label` sees it: the other items that may be for the same cluster."""
-        own = next((set(item["cluster_signs"]) for item in items if item["label"] == label), set())
-        others = ((item, set(item["cluster_signs"])) for item in items if item["label"] != label)
-        return cls(item for item, signs in others if not (own and signs) or own & signs)
+    def __init__(self, all_items: Callable[[], Sequence[Neighbour]] = tuple, label: str = "") -> None:
+        self._all = all_items
+        self._label = label
 
     @cached_property
     def declared(self) -> Identities:
-        return Identities(identity for item in self._items for identity in item["objects"])
+        return Identities(identity for item in self._items for identity in item.objects)
 
     @cached_property
     def autoscaled(self) -> Identities:
-        return Identities(identity for item in self._items for identity in item["autoscaled"])
+        return Identities(identity for item in self._items for identity in item.autoscaled)
 
     def item_that_needs(self, ref: Ref) -> str | None:
-        return next((str(item["label"]) for item in self._items if list(ref.identity) in item["needs"]), None)
+        return next((item.label for item in self._items if ref.identity in map(tuple, item.needs)), None)
 
     def item_that_may_declare(self, ref: Ref) -> str | None:
         """Return an item that has a mistake, or that has objects of this kind whose names are not known yet."""
         for item in self._uncertain_items:
-            if item["unnamed_kinds"] is None or list(ref.identity[:2]) in item["unnamed_kinds"]:
-                return str(item["label"])
+            if item.unnamed_kinds is None or ref.identity[:2] in map(tuple, item.unnamed_kinds):
+                return item.label
         return None
-
-    @cached_property
-    def _uncertain_items(self) -> list[Mapping[str, Any]]:
-        return [item for item in self._items if item["unnamed_kinds"] != []]
 
     def set_that_dropped(self, ref: Ref, applyset_id: str | None) -> str | None:
         """Return the name of the set with this ApplySet, if that is an item and no longer declares the object."""
@@ -65,6 +70,15 @@ class Neighbours:
         return None if ref in declared else name
 
     @cached_property
+    def _items(self) -> list[Neighbour]:
+        own = next((set(item.cluster_signs) for item in self._all() if item.label == self._label), set())
+        others = (item for item in self._all() if item.label != self._label)
+        return [item for item in others if not (own and item.cluster_signs) or own.intersection(item.cluster_signs)]
+
+    @cached_property
+    def _uncertain_items(self) -> list[Neighbour]:
+        return [item for item in self._items if item.unnamed_kinds is None or item.unnamed_kinds]
+
+    @cached_property
     def _pruned_sets(self) -> dict[str, tuple[str, Identities]]:
-        pruned = (item for item in self._items if item.get("applyset_id"))
-        return {item["applyset_id"]: (item["name"], Identities(item["objects"])) for item in pruned}
+        return {item.applyset[1]: (item.applyset[0], Identities(item.objects)) for item in self._items if item.applyset}

@@ -14,8 +14,8 @@ from .._objects import diff
 from .._objects.resources import Object, Ref
 
 Action = Literal["created", "updated", "recreated", "deleted", "unchanged", "kept", "failed"]
-# What check mode shows for a value that only the real run makes.
-NOT_YET_KNOWN = "(known after the run)"
+# The return value in which an operation hands secrets to its action plugin. No task's result has it.
+SECRETS = "_secrets"
 _MOST_ERROR_LINES = 100
 
 

@@ -13,7 +13,7 @@ from .._objects.resources import DAEMON_SET, Object, Ref
 from .._objects.rules import WaitFor
 from .._task.context import Task
 from .._task.report import Outcome
-from .._write.read import read_each
+from .._write.read import read_afresh
 from .explain import explain
 from .judge import ReadinessJudge
 
@@ -88,7 +88,7 @@ def _poll(task: Task, seen: dict[Ref, Object | None], judge: Judge, label_select
 def _refresh(task: Task, seen: dict[Ref, Object | None], refs: list[Ref], label_selector: str = "") -> list[Ref]:
     """Read `refs` into `seen`. Return those that could be read, and report the others."""
     refreshed = []
-    for ref, live in read_each(task.api, refs, label_selector).items():
+    for ref, live in read_afresh(task.api, refs, label_selector).items():
         if isinstance(live, Failure):
             task.report.fail(Outcome(ref, "failed", error=live).message)
         else:

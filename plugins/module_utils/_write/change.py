@@ -51,6 +51,10 @@ class Change(ABC):
         """Say whether the desired state, found after a lost reply, can have come from our write."""
         return True
 
+    def as_stored(self, predicted: Object) -> Object:
+        """Return check mode's prediction with what the server would add, as far as later items depend on that."""
+        return predicted
+
     def is_settled(self) -> bool:
         """Say whether the object was right when it was read. An error is left for `run` to report."""
         try:
@@ -64,15 +68,18 @@ class Change(ABC):
     def run(self) -> Outcome:
         """Converge the object. Never raises: a failure is an outcome too."""
         try:
-            return self._outcome(self._converge())
+            outcome = self._outcome(self._converge())
+            self._tell_the_view(outcome)
+            return outcome
         except Exception as error:
+            self.api.forget([self.ref])
             failure = as_failure(error)
             is_unknown = self._may_have_written or (isinstance(error, RequestFailure) and error.may_have_written)
             return Outcome(self.ref, "failed", changed=self.changed or is_unknown, error=failure, origin=self.origin)
 
     def write(self, send: Callable[[bool], Object], predict: Callable[[], Object]) -> Object:
         """Call `send(dry_run)`. In check mode, fall back on `predict` where the server cannot try the write."""
-        if self.ref in self.api.assumed:
+        if self.api.is_predicted(self.ref):
             return predict()
         try:
             return send(self.task.check_mode)
@@ -105,7 +112,7 @@ class Change(ABC):
     def _wait_until_gone(self, live: Object) -> None:
         deadline, backoff = time.monotonic() + _DELETION_SECONDS, pauses()
         with self.api.progress.waiting(f"waiting for {self.ref} to go, in order to recreate it", _DELETION_SECONDS):
-            while _uid(self.api.get(self.ref)) == _uid(live):
+            while _uid(self.api.fresh(self.ref)) == _uid(live):
                 if time.monotonic() > deadline:
                     raise Failure(
                         "it was deleted in order to be recreated, but a finalizer holds it; run again when it is gone"
@@ -124,7 +131,7 @@ class Change(ABC):
                 if not _may_pass_on_replanning(refusal):
                     raise
                 time.sleep(next(backoff))
-                planned_on, live = live, self.api.get(self.ref)
+                planned_on, live = live, self.api.fresh(self.ref)
                 self._note_what_happened(planned_on, live)
                 if _is_lost_race(refusal, planned_on, live):
                     lost_races += 1
@@ -144,7 +151,7 @@ class Change(ABC):
     def _excuses(self, refusal: Refusal) -> bool:
         """Say whether a refused dry run tells nothing about the real run, and warn if so."""
         if namespace := refusal.missing_namespace:
-            if not self.task.is_planned(NAMESPACE.named(namespace)):
+            if not self.api.is_yet_to_be_made(NAMESPACE.named(namespace)):
                 self.task.report.warn(f"the namespace {namespace} does not exist yet; check mode assumes that it will")
         elif refusal.lacks_permission:
             self.task.report.warn("these credentials cannot write, so the server has not validated the changes shown")
@@ -153,6 +160,13 @@ class Change(ABC):
         else:
             return False
         return True
+
+    def _tell_the_view(self, outcome: Outcome) -> None:
+        if outcome.changed and self.task.check_mode:
+            before = outcome.before if outcome.action == "updated" else None
+            self.api.predict(self.ref, outcome.after and self.as_stored(outcome.after), before)
+        elif outcome.changed:
+            self.api.note(self.ref, outcome.after)
 
     def _outcome(self, after: Object | None) -> Outcome:
         action = self._action(after)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from .._failure import Failure
 from .._objects.metadata import DOMAIN, annotations_of, controller_of
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import DECLARED, KEEPER, KEEPERS_KEYS, Stored
+from .._objects.stored import DECLARED, KEEPER, Stored
 from .._task.context import Task
 
 KEEP_ANNOTATIONS = {f"{DOMAIN}/keep": "true", "helm.sh/resource-policy": "keep"}
@@ -127,8 +127,6 @@ def _immutable_secret(threat: Threat) -> str | None:
 def _another_modules_secret(threat: Threat) -> str | None:
     annotations = annotations_of(threat.live)
     keeper = annotations.get(KEEPER) if threat.keeper is not None or threat.lost_keys else None
-    if threat.act is Act.DISCARD and DECLARED not in annotations:
-        keeper = next(filter(None, map(KEEPERS_KEYS.get, threat.lost_keys - set(threat.own_keys))), keeper)
     is_theirs = keeper and keeper != threat.keeper
     return f"it belongs to the module {keeper}; use another Secret, or set take_over" if is_theirs else None
 

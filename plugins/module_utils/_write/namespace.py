@@ -9,23 +9,19 @@ from dataclasses import replace
 from .._objects.metadata import MANAGED_BY, MANAGER, with_metadata
 from .._objects.resources import NAMESPACE, Object, Ref
 from .._task.context import Task
-from .._task.report import AlreadyReported, Outcome
+from .._task.report import AlreadyReported
 from .change import Change, refuse_if_being_deleted, run_or_stop
 from .read import read
 
 
 def ensure_namespace(task: Task, labels: Mapping[str, str] | None = None) -> None:
-    """Create the task's namespace if that was asked for, and nothing has seen to it yet."""
+    """Create the task's namespace if that was asked for. Of the entries that share it, only the first asks."""
     if not task.create_namespace:
         return
     ref = NAMESPACE.named(task.namespace)
-    if ref.name in task.session.ensured or task.is_planned(ref):
-        task.report.record([Outcome(ref, "unchanged")])
-        return
-    outcome = run_or_stop(task, _Creation(task, ref, labels or {}))
-    task.session.ensured.add(ref.name)
-    if outcome.changed and task.check_mode:
-        task.session.planned.add(str(ref))
+    task.api.remember([ref])
+    with task.session.lock_for(ref):
+        run_or_stop(task, _Creation(task, ref, labels or {}))
 
 
 def ensure_further_namespaces(task: Task, namespaces: Iterable[str]) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Sequence
 from http import HTTPStatus
 from typing import Union
 
-from .._client.api import Api
 from .._client.errors import Refusal
 from .._client.parallel import in_parallel
+from .._client.view import View
 from .._failure import Failure, about
 from .._objects.resources import NAMESPACE, Object, Ref, Resource
 from .._task.context import Task
@@ -22,10 +22,10 @@ Reading = Union[Object, None, Failure]
 _FEW = 4
 
 
-def read_each(api: Api, refs: Iterable[Ref], label_selector: str = "") -> dict[Ref, Reading]:
+def read_each(api: View, refs: Iterable[Ref], label_selector: str = "") -> dict[Ref, Reading]:
     """Read `refs`, going on past errors. The selector only saves requests: objects outside it are found too."""
     wanted = list(dict.fromkeys(refs))
-    readings: dict[Ref, Reading] = {ref: api.get(ref) for ref in wanted if ref in api.read_ahead or ref in api.assumed}
+    readings: dict[Ref, Reading] = {ref: api.get(ref) for ref in wanted if not api.needs_request(ref)}
     for read_many in (_list_across_namespaces, _list_in_namespaces) if label_selector else ():
         readings.update(read_many(api, [ref for ref in wanted if ref not in readings], label_selector))
     rest = [ref for ref in wanted if ref not in readings]
@@ -33,13 +33,18 @@ def read_each(api: Api, refs: Iterable[Ref], label_selector: str = "") -> dict[R
     return readings
 
 
-def read_ahead(api: Api, refs: Iterable[Ref], label_selector: str) -> None:
+def read_afresh(api: View, refs: Collection[Ref], label_selector: str = "") -> dict[Ref, Reading]:
+    api.forget(refs)
+    return read_each(api, refs, label_selector)
+
+
+def read_ahead(api: View, refs: Iterable[Ref], label_selector: str) -> None:
     """Read `refs` in a batch now, so that the first read of each takes no request."""
     readings = read_each(api, refs, label_selector)
-    api.read_ahead.update((ref, live) for ref, live in readings.items() if not isinstance(live, Failure))
+    api.read_ahead({ref: live for ref, live in readings.items() if not isinstance(live, Failure)})
 
 
-def select_in(api: Api, resource: Resource, namespaces: Collection[str], label_selector: str) -> list[Object]:
+def select_in(api: View, resource: Resource, namespaces: Collection[str], label_selector: str) -> list[Object]:
     """List the metadata of labelled objects: across all namespaces at once if they are many and that is allowed."""
     if len(namespaces) > _FEW or not resource.namespaced:
         try:
@@ -66,7 +71,7 @@ def read(task: Task, ref: Ref) -> Object | None:
     return read_all(task, [ref])[ref]
 
 
-def cluster_uid(api: Api) -> str | None:
+def cluster_uid(api: View) -> str | None:
     """Return the uid of kube-system, by which a cluster is known, if these credentials may read it."""
     ref = NAMESPACE.named("kube-system")
     with about(ref):
@@ -80,28 +85,25 @@ def cluster_uid(api: Api) -> str | None:
 
 
 def is_future_input(task: Task, what: object, namespace: str | None) -> bool:
-    """Say whether an input may be missing only because check mode has not really made it, or its namespace."""
+    """Say whether an input may be missing only because check mode has not really made its namespace, and warn if so."""
     if not (task.check_mode and namespace):
         return False
-    if str(what) in task.session.planned:
-        task.report.warn(f"{what} cannot be read before it exists; check mode assumes that it will be there")
-        return True
-    exists = task.session.namespaces
-    if namespace not in exists:
-        exists[namespace] = _get(task.api, NAMESPACE.named(namespace)) is not None
-    if not exists[namespace]:
-        task.report.warn(f"{what} cannot be read before its namespace exists; check mode assumes that it will be there")
-    return not exists[namespace]
+    ref = NAMESPACE.named(namespace)
+    task.api.remember([ref])
+    if _get(task.api, ref) is not None and not task.api.is_yet_to_be_made(ref):
+        return False
+    task.report.warn(f"{what} cannot be read before its namespace exists; check mode assumes that it will be there")
+    return True
 
 
-def _get(api: Api, ref: Ref) -> Reading:
+def _get(api: View, ref: Ref) -> Reading:
     try:
         return api.get(ref)
     except Failure as failure:
         return failure
 
 
-def _list_across_namespaces(api: Api, refs: list[Ref], label_selector: str) -> dict[Ref, Reading]:
+def _list_across_namespaces(api: View, refs: list[Ref], label_selector: str) -> dict[Ref, Reading]:
     """Return the labelled objects of each kind that is wanted from many namespaces."""
     namespaces: dict[Resource, set[str | None]] = defaultdict(set)
     for ref in refs:
@@ -113,14 +115,14 @@ def _list_across_namespaces(api: Api, refs: list[Ref], label_selector: str) -> d
         except Failure:
             # Not everyone may list across namespaces. Any other fault shows again in the reads that follow.
             return {}
-        return {resource.named(live["metadata"]["name"], live["metadata"]["namespace"]): live for live in found}
+        return {resource.ref_of(live): live for live in found}
 
     spread = [resource for resource in namespaces if len(namespaces[resource]) > _FEW]
     found = {ref: live for listed in in_parallel(list_everywhere, spread) for ref, live in listed.items()}
     return {ref: found[ref] for ref in refs if ref in found}
 
 
-def _list_in_namespaces(api: Api, refs: list[Ref], label_selector: str) -> dict[Ref, Reading]:
+def _list_in_namespaces(api: View, refs: list[Ref], label_selector: str) -> dict[Ref, Reading]:
     groups: dict[object, list[Ref]] = defaultdict(list)
     for ref in refs:
         groups[ref.resource, ref.namespace].append(ref)
@@ -129,7 +131,7 @@ def _list_in_namespaces(api: Api, refs: list[Ref], label_selector: str) -> dict[
     return {ref: live for listed in lists for ref, live in listed.items()}
 
 
-def _list(api: Api, refs: list[Ref], label_selector: str) -> dict[Ref, Reading]:
+def _list(api: View, refs: list[Ref], label_selector: str) -> dict[Ref, Reading]:
     """Return what lists can tell. Whatever is left out has to be read by name."""
     resource, namespace, _ = refs[0]
     readings: dict[Ref, Reading] = {}

@@ -10,6 +10,7 @@ from ..._task.operation import Params
 from ..backup_policy import BackupPolicy
 from ..credential import write_once_credential
 from ..job import Job
+from ..options import metadata_in
 from .operation import OPERATION, check, secret_name
 
 
@@ -27,6 +28,7 @@ JOB = Job(
     module="agent_token",
     operation=OPERATION,
     check=check,
+    wants=lambda item, _ref: [item["name"], item["config_secret"], metadata_in(item)],
     keeps=_keeps,
     credentials=lambda stored: [write_once_credential(stored, key) for key in stored.data],
     outlasts_teardown=True,

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..._failure import Failure, about
 from ..._input import names
 from ..._input.limits import whole_number
 from ..._input.token_file import CONFIG_KEY, TOKEN_KEY, check_usable, read_token, token_file
-from ..._objects.metadata import annotations_of, secret_data
+from ..._objects.metadata import NOT_YET_KNOWN, secret_data
 from ..._objects.resources import SECRET, Object, Ref
-from ..._objects.stored import DECLARED, KEEPER, Stored
+from ..._objects.stored import Stored
 from ..._rollout.restart import read_consumers, restart_consumers, workload_refs
 from ..._secrets.discard import REMOVE_THE_REFERENCE, discard, warn_if_collectable
 from ..._secrets.keep import KeptSecret, keep
@@ -52,7 +51,7 @@ def run(params: Params, task: Task) -> None:
 
 def _secure(params: Params, task: Task) -> None:
     """Store a token. A broken config fails the task only afterwards, so that the agents are never without one."""
-    name, workloads = secret_name(params), read_consumers(task, params["restart"])
+    name, workloads = secret_name(params), read_consumers(task, workload_refs(params["restart"], task.namespace))
     rotation = whole_number(params["rotation"], "rotation")
     configured, problem = _read_config(task, _config_of(params))
     if problem:
@@ -69,7 +68,9 @@ def _secure(params: Params, task: Task) -> None:
             return _generated_fields(task, name, stored, rotation)
         # Read again after the Secret was, so that a slow run cannot put an older token in the place of a newer one.
         is_news = stored.live is not None and not _has_token(stored, configured)
-        token = (is_news and _configured_token(task, config)) or configured
+        token = (is_news and _configured_token(task, config, task.api.fresh)) or configured
+        if task.api.is_predicted(config) and not _has_token(stored, token):
+            task.derived(token_file(token), secret_data(task.api.get(config)).values())
         return {TOKEN_KEY: _configured_field(stored, token, rotation)}
 
     secret = KeptSecret(name, fields, labels=labels, owned=True, keeper=_KEEPER)
@@ -77,13 +78,13 @@ def _secure(params: Params, task: Task) -> None:
         kept = keep(task, secret)
         if not params["owner"]:
             warn_if_collectable(task, {kept.ref: kept.live}, REMOVE_THE_REFERENCE)
-        token = _consumed(kept.data)
+        token = {"auth_token": read_token(kept.data[TOKEN_KEY]).encode()} if TOKEN_KEY in kept.data else {}
         task.report.values.update(
             source="config" if configured else "generated" if kept.generated else "existing",
             rotated=bool(kept.rotated),
-            checksum=restart_consumers(task, kept, _consumed, workloads),
+            checksum=restart_consumers(task, kept, workloads),
         )
-        options.reveal(params, task, ["auth_token"], token or {})
+        options.reveal(params, task, ["auth_token"], token)
     finally:
         if problem:
             task.report.fail(problem)
@@ -97,19 +98,21 @@ def _config_of(params: Params) -> Ref | None:
 def _read_config(task: Task, ref: Ref | None) -> tuple[str, Failure | None]:
     """Return the token that the agent's config sets, if any, and what is wrong with the config, if anything."""
     try:
-        return _configured_token(task, ref) if ref else "", None
+        return _configured_token(task, ref, task.api.get) if ref else "", None
     except Failure as failure:
         return "", failure
 
 
-def _configured_token(task: Task, ref: Ref) -> str:
+def _configured_token(task: Task, ref: Ref, read: Callable[[Ref], Object | None]) -> str:
     with about(f"the agent's config {ref}"):
-        live = task.api.get(ref)
+        live = read(ref)
         if live is None:
             if is_future_input(task, ref, ref.namespace):
                 return ""
             raise Failure("it does not exist; create it, or leave out config_secret")
-        return check_usable(_token_in(secret_data(live), CONFIG_KEY))
+        data = secret_data(live)
+        is_unknown = task.check_mode and data.get(CONFIG_KEY) == NOT_YET_KNOWN.encode()
+        return "" if is_unknown else check_usable(_token_in(data, CONFIG_KEY))
 
 
 def _generated_fields(task: Task, name: str, stored: Stored, rotation: int) -> Fields:
@@ -143,20 +146,6 @@ def _token_in(data: Mapping[str, bytes], key: str) -> str:
         raise Failure(f"it has no key {key}; its keys are: {', '.join(sorted(data)) or 'none'}")
     with about(key):
         return read_token(data[key])
-
-
-def consumed_of(secret: Object) -> Mapping[str, bytes]:
-    """Return what `restart` takes any Secret's checksum of: the token if it is an agent's, and else all the data."""
-    data, marks = secret_data(secret), annotations_of(secret)
-    # An operator's Secret is taken over without marks.
-    if marks.get(KEEPER) == _KEEPER or DECLARED not in marks:
-        with suppress(Failure):
-            return _consumed(data) or data
-    return data
-
-
-def _consumed(data: Mapping[str, bytes]) -> dict[str, bytes] | None:
-    return {"auth_token": read_token(data[TOKEN_KEY]).encode()} if TOKEN_KEY in data else None
 
 
 OPERATION = Operation(

@@ -10,12 +10,14 @@ from ..._task.operation import Params
 from ..credential import supplied_credentials
 from ..job import Job
 from .operation import OPERATION, check
+from .sources import with_parsed_sources
 
 JOB = Job(
     role="installer",
     module="backing_resources",
     operation=OPERATION,
     check=check,
+    parse=with_parsed_sources,
     keeps=None,
     credentials=supplied_credentials,
     role_defaults=lambda item: {"create_namespace": bool(item.get("namespace"))},

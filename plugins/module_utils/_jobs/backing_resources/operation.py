@@ -24,13 +24,11 @@ from ..._rollout.held_back import report_held_back
 from ..._rollout.pod_inputs import needs_of
 from ..._secrets.supplied_tls import TLS_TYPE, report_supplied_certificates
 from ..._task.context import Task
-from ..._task.neighbours import Neighbours
 from ..._task.operation import Operation, Params
 from ..._task.report import Report
 from ..._wait.wait import wait_until_gone, wait_until_ready
 from ..._write.guards import Act
 from .. import options
-from ..agent_token.operation import consumed_of
 from ..job import Footprint
 from .sources import load_manifests
 
@@ -53,9 +51,11 @@ def check(params: Params) -> Footprint:
         report.fail(f"{ref}: it has no namespace; set the option namespace")
     if report.error:
         raise Failure(report.error)
+    if any(file.get("awaits_a_report") for file in params["src"] or ()):
+        return Footprint(is_whole=False)
     _wait_for(params, refs)
     if params["state"] != "present":
-        return Footprint()
+        return Footprint(uses=refs)
     applyset = (params["name"], applyset_id(parent_of(params["name"], namespace))) if params["prune"] else None
     needs = [needed for ref, body in zip(refs, bodies) for needed in needs_of(body, ref.namespace)]
     tls = [ref for ref, body in zip(refs, bodies) if ref.resource == SECRET and body.get("type") == TLS_TYPE]
@@ -104,11 +104,9 @@ def _set(params: Params, task: Task) -> ManifestSet:
         patch=params["patch"],
         run_jobs_once=params["run_jobs_once"],
         restart_on_change=params["restart_on_change"],
-        consumed_of=consumed_of,
         take_over_from=params["take_over_from"],
         ignore=_parse_each(params, "ignore", Ignore.of),
         timeout=params["wait_timeout"],
-        site=Neighbours.around(**params["_site"]) if params.get("_site") else Neighbours(),
     )
 
 
@@ -200,7 +198,7 @@ OPERATION = Operation(
         "restart_on_change": {"type": "bool", "default": False},
         "management_state": {"type": "str"},
         "state": {"type": "str", "choices": ["present", "absent", "withdrawn"], "default": "present"},
-        "_site": {"type": "raw"},
+        "after": {"type": "list", "elements": "str"},
         **options.OPTIONAL_NAMESPACE,
         **options.WAIT,
     },

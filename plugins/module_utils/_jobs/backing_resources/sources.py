@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -21,6 +22,26 @@ _APPLIED_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
 _SKIPPED_HOOKS = {"pre-delete", "post-delete", "pre-rollback", "post-rollback", "test", "test-success", "test-failure"}
 _LONGEST_PREFIX = 55
 _HASH_LENGTH = 8
+
+
+class _Documents(list[Any]):
+    """What a text holds."""
+
+
+def with_parsed_sources(params: Params) -> Params:
+    """Return the options with each text parsed. One that cannot be stays, for `load_manifests` to report."""
+
+    def parsed(content: Any) -> Any:
+        with suppress(Failure):
+            return _Documents(load_all(content)) if isinstance(content, str) else content
+        return content
+
+    inline = params["manifests"]
+    return {
+        **params,
+        "manifests": None if inline is None else list(map(parsed, inline if isinstance(inline, list) else [inline])),
+        "src": params["src"] and [{**file, "text": parsed(file.get("text"))} for file in params["src"]],
+    }
 
 
 def load_manifests(params: Params, report: Report) -> list[Manifest]:
@@ -56,8 +77,8 @@ def _sources(params: Params, report: Report) -> Iterator[tuple[str, Any, bool]]:
 
 
 def _documents(content: object) -> list[Any]:
-    if isinstance(content, str):
-        return load_all(content)
+    if isinstance(content, (str, _Documents)):
+        return load_all(content) if isinstance(content, str) else content
     check_depth([content])
     return [content]
 

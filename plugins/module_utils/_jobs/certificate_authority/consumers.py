@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from ..._failure import Failure
 from ..._manifests.node_trust import followed_by, refill_nodes
 from ..._manifests.refill import Refill, set_that_declares
 from ..._manifests.trust import CA_FROM, WITH_CA_BUNDLE, Trust, ca_bundle_fill
 from ..._objects.fieldsets import Path, has_values
-from ..._objects.metadata import annotations_of, secret_data
-from ..._objects.resources import BUILT_IN, DAEMON_SET, SECRET, WORKLOAD_KINDS, Object, Ref
-from ..._objects.workloads import checksum_key, pod_annotations
-from ..._rollout.checksums import config_map_checksum, secret_checksum
+from ..._objects.metadata import annotations_of
+from ..._objects.resources import BUILT_IN, DAEMON_SET, WORKLOAD_KINDS, Object, Ref
+from ..._objects.workloads import checksum_key
 from ..._rollout.held_back import HeldBack, report_held_back
-from ..._rollout.restart import Restart, read_consumers
+from ..._rollout.restart import roll
 from ..._task.context import Task
-from ..._task.report import NOT_YET_KNOWN, Outcome
+from ..._task.report import Outcome
 from ..._write.change import run_all
 from .listing import Listing
 from .settings import Settings
@@ -35,18 +31,10 @@ class Spread(NamedTuple):
     held_back: list[HeldBack]
 
 
-def read_restarted(task: Task, settings: Settings) -> dict[Ref, Object]:
-    """Return the workloads in `restart` that exist, or raise Failure if one must not be changed."""
-    by_namespace: dict[str, list[Mapping[str, str]]] = defaultdict(list)
-    for request in settings.certificates:
-        by_namespace[request.ref.namespace or ""] += request.restart
-    found = (read_consumers(replace(task, namespace=namespace), each) for namespace, each in by_namespace.items())
-    return {ref: live for consumers in found for ref, live in consumers.items()}
-
-
 def roll_restarted(task: Task, settings: Settings, workloads: Mapping[Ref, Object]) -> None:
-    """Outside a rotation, a workload that only carries our checksums is left to its set."""
-    report_held_back(task, _roll(task, workloads, settings.restarted, ()), set(map(checksum_key, settings.outputs)))
+    """Roll the workloads in `restart`. Outside a rotation, one that only carries our checksums is left to its set."""
+    stored = _stored(task, {ref for refs in settings.restarted.values() for ref in refs})
+    report_held_back(task, roll(task, workloads, stored, settings.restarted), set(map(checksum_key, settings.outputs)))
 
 
 def spread(
@@ -60,28 +48,15 @@ def spread(
             nodes += refill_nodes(task, ref, live, settings.ref)
     task.report.record(nodes)
     own = {settings.ref, *settings.outputs}
-    inputs = [each for each in task.report.outcomes if each.ref in own]
-    inputs += (Outcome(ref, "unchanged", live, live) for ref, live in copies.items())
+    inputs = {**_stored(task, own), **copies}
     workloads = {**restarted, **listing.within(_WORKLOADS, sorted({ref.namespace or "" for ref in (*own, *copies)}))}
-    rolled = _roll(task, workloads, settings.restarted, inputs)
-    held_back = report_held_back(task, rolled, {checksum_key(each.ref) for each in inputs})
+    rolled = roll(task, workloads, inputs, settings.restarted)
+    held_back = report_held_back(task, rolled, set(map(checksum_key, inputs)))
     return Spread([*(each for each in nodes if each.ref.resource == DAEMON_SET), *rolled], behind, held_back)
 
 
-def _roll(
-    task: Task, workloads: Mapping[Ref, Object], restarted: Mapping[Ref, Sequence[Ref]], inputs: Sequence[Outcome]
-) -> list[Outcome]:
-    """Renew all of a workload's checksums in one write: those of `restart`, and those of `inputs` that it has."""
-    stored = {each.ref: each for each in (*task.report.outcomes, *inputs) if each.after and not each.error}
-    by_key = {(each.ref.namespace, checksum_key(each.ref)): each.ref for each in inputs}
-    changes = []
-    for ref, live in workloads.items():
-        carried = (by_key[ref.namespace, key] for key in pod_annotations(live) if (ref.namespace, key) in by_key)
-        if used := {*carried, *restarted.get(ref, ())} & stored.keys():
-            changes.append(_restart(task, ref, live, [stored[each] for each in used]))
-    outcomes = run_all(changes)
-    task.report.record(outcomes)
-    return outcomes
+def _stored(task: Task, refs: Collection[Ref]) -> dict[Ref, Object]:
+    return {each.ref: each.after for each in task.report.outcomes if each.ref in refs and each.after and not each.error}
 
 
 def _refill_ca_bundles(task: Task, authority: Ref, listing: Listing) -> list[Ref]:
@@ -101,29 +76,3 @@ def _refill_ca_bundles(task: Task, authority: Ref, listing: Listing) -> list[Ref
                 behind.append(ref)
     task.report.record(run_all(changes))
     return behind
-
-
-def _restart(task: Task, ref: Ref, live: Object, inputs: Sequence[Outcome]) -> Restart:
-    checksums = {checksum_key(each.ref): _expected_checksum(task, each) for each in inputs}
-    return Restart(task, ref, live, checksums, lambda: _present_checksums(task, [each.ref for each in inputs]))
-
-
-def _expected_checksum(task: Task, outcome: Outcome) -> str:
-    has_new_data = (outcome.before or {}).get("data") != (outcome.after or {}).get("data")
-    return NOT_YET_KNOWN if task.check_mode and has_new_data else _checksum(outcome.ref, outcome.after or {})
-
-
-def _present_checksums(task: Task, refs: Collection[Ref]) -> dict[str, str]:
-    checksums = {}
-    for ref in refs:
-        live = task.api.get(ref)
-        if live is None:
-            raise Failure(f"{ref} was deleted during the run; run again")
-        checksums[checksum_key(ref)] = _checksum(ref, live)
-    return checksums
-
-
-def _checksum(ref: Ref, live: Object) -> str:
-    if ref.resource == SECRET:
-        return secret_checksum(live, secret_data(live)) or NOT_YET_KNOWN
-    return config_map_checksum(live)

@@ -9,12 +9,13 @@ from ..._input import times
 from ..._input.wording import listed
 from ..._objects.metadata import MANAGED_BY, MANAGER
 from ..._objects.resources import Object, Ref
+from ..._rollout.restart import read_consumers
 from ..._secrets.latest import STAGES
 from ..._task.context import Task
 from ..._write.namespace import ensure_further_namespaces, ensure_namespace
 from ..._write.read import read_each
-from .consumers import read_restarted, roll_restarted, spread
-from .copies import find_copies, stale_copies
+from .consumers import roll_restarted, spread
+from .dependants import Dependants, find_dependants, stale_copies, stale_followers
 from .gate import Gate
 from .listing import Listing
 from .outputs import converge_outputs
@@ -40,8 +41,7 @@ class Convergence:
     def run(self) -> None:
         try:
             while self._pass():
-                if self._task.check_mode:
-                    self._assume_the_changes()
+                pass
         finally:
             if self._state:
                 report_results(self._task, self._settings, self._store, self._state, self._next_step)
@@ -49,7 +49,7 @@ class Convergence:
     def _pass(self) -> bool:
         """Bring everything to the CA's present stage. Return whether it has gone on to another."""
         task, settings = self._task, self._settings
-        restarted = read_restarted(task, settings)
+        restarted = read_consumers(task, list(settings.restarted))
         found = read_each(task.api, settings.outputs, f"{MANAGED_BY}={MANAGER}")
         self._store.check(found)
         ensure_namespace(task)
@@ -62,48 +62,46 @@ class Convergence:
             return False
 
         self._next_step = "correct the errors, and run again"
-        if task.check_mode:
-            self._assume_the_changes()
         stored = {each.ref: each.after for each in task.report.outcomes}
         has_written = any(_data(found[ref]) != _data(stored.get(ref)) for ref in found)
         return self._finish_stage(state, restarted, is_new=has_written or state.reached is None)
 
     def _finish_stage(self, state: State, restarted: dict[Ref, Object], *, is_new: bool) -> bool:
-        task, listing = self._task, Listing(self._task)
-        copies = find_copies(task, self._settings, listing)
-        rolled, behind, held_back = spread(task, self._settings, listing, restarted, copies)
-        gate = Gate(task, self._settings, listing, rolled, copies, held_back)
-        dropped = gate.dropped()
-        others = gate.others(dropped)
-        if dropped:
-            task.report.warn(f"{listed(dropped)}: no longer listed, so left on the old CA of {self._settings.ref}")
+        """Bring the stage to all that uses the CA. Return whether the next one has started."""
+        task, settings, listing = self._task, self._settings, Listing(self._task)
+        dependants = find_dependants(task, settings, listing)
+        elsewhere = {**dependants.followers, **dependants.copies}
+        rolled, behind, held_back = spread(task, settings, listing, restarted, elsewhere)
+        gate = Gate(task, settings, listing, rolled, elsewhere, held_back)
+        others = gate.others(dependants.dropped)
+        if dependants.dropped:
+            task.report.warn(f"{listed(dependants.dropped)}: no longer listed, so left on the old CA of {settings.ref}")
         if task.report.error:
             return False
-        if reason := _why_not_reached(listing, stale_copies(task, state, copies), behind):
+        if reason := _why_not_reached(task, state, listing, dependants, behind):
             self._hold(reason)
             return False
+
         state = replace(state, reached=times.now()) if is_new else state
-        if self._may_go_on(state, others, gate):
+        if others and state.stage == "retire":
+            task.report.warn(f"{listed(others)}: not ours to renew, and may still trust the old CA")
+        request = self._why_asked_to_stop(state)
+        obstacle = self._why_settling(state, others) or (None if request else gate.why_not_rolled())
+        if not (request or obstacle):
             self._state = self._store.advance(state)
             return True
+        if obstacle:
+            self._hold(obstacle)
+        self._next_step = request or self._next_step
         if is_new:
             self._store.note_reached(state)
         return False
 
-    def _may_go_on(self, state: State, others: list[Ref], gate: Gate) -> bool:
+    def _why_settling(self, state: State, others: list[Ref]) -> str | None:
         settled = (state.reached or times.now()) + timedelta(seconds=self._settings.settle)
-        is_settling = others and state.stage != "retire" and settled > times.now()
-        if others and state.stage == "retire":
-            self._task.report.warn(f"{listed(others)}: not ours to renew, and may still trust the old CA")
-        if is_settling:
-            self._hold(f"{listed(others)}: not ours to renew, so the stage lasts until {times.to_text(settled)}")
-        if reason := self._why_asked_to_stop(state):
-            self._next_step = reason
-        elif not is_settling and (problem := gate.why_not_rolled()):
-            self._hold(problem)
-        else:
-            return not is_settling
-        return False
+        if others and state.stage != "retire" and settled > times.now():
+            return f"{listed(others)}: not ours to renew, so the stage lasts until {times.to_text(settled)}"
+        return None
 
     def _why_asked_to_stop(self, state: State) -> str | None:
         settings, stage, pin = self._settings, state.stage or "", self._settings.fingerprint
@@ -121,15 +119,15 @@ class Convergence:
         self._next_step = f"{reason}; then run again"
         self._task.report.warn(f"the rotation of {self._settings.ref} is held: {reason}")
 
-    def _assume_the_changes(self) -> None:
-        outcomes = self._task.report.outcomes
-        self._task.api.assumed.update((each.ref, each.after) for each in outcomes if each.changed and each.after)
 
-
-def _why_not_reached(listing: Listing, copies: list[Ref], behind: list[Ref]) -> str | None:
+def _why_not_reached(
+    task: Task, state: State, listing: Listing, dependants: Dependants, behind: list[Ref]
+) -> str | None:
     if listing.failures:
         return f"what uses the CA is unknown, because {'; '.join(sorted(listing.failures))}"
-    if copies:
+    if followers := stale_followers(state, dependants.followers):
+        return f"{listed(followers)}: another item issues from this CA, and has yet to follow"
+    if copies := stale_copies(task, state, dependants):
         return f"{listed(copies)}: a copy, which the role generated_secrets has yet to renew"
     if behind:
         return f"{listed(behind)}: its ca-from is from no set of ours; give it the bundle, or remove that annotation"

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import secrets
+from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..._failure import Failure
 from ..._input import pem, times
-from ..._input.chains import has_issued
 from ..._libraries import required
 from ..._secrets.private_keys import algorithm_of, as_pkcs8, new_key
 from .settings import Request
@@ -23,8 +24,6 @@ with required("cryptography"):
 BACKDATING = timedelta(minutes=10)
 # Between reading the clock for a certificate's end and for its start.
 _CLOCK_TICKS = timedelta(seconds=5)
-# Others backdate differently, which is no reason to replace a certificate of theirs that is right.
-_LEEWAY = timedelta(hours=12)
 _KEY_USAGES = (
     *("digital_signature", "content_commitment", "key_encipherment", "data_encipherment", "key_agreement"),
     *("key_cert_sign", "crl_sign", "encipher_only", "decipher_only"),
@@ -37,6 +36,10 @@ _Extensions = list[tuple[Any, bool]]
 class Pair(NamedTuple):
     certificate: bytes
     key: bytes
+
+    @classmethod
+    def of(cls, data: Mapping[str, bytes]) -> Pair:
+        return cls(data.get("tls.crt", b""), data.get("tls.key", b""))
 
 
 def new_authority(common_name: str, days: int, algorithm: str) -> Pair:
@@ -53,6 +56,14 @@ def new_authority(common_name: str, days: int, algorithm: str) -> Pair:
     return Pair(pem.as_pem([_signed(builder, key)]).encode(), as_pkcs8(key))
 
 
+@lru_cache(maxsize=1)
+def throwaway_pair() -> Pair:
+    """Return a certificate that nothing trusts, and its key."""
+    key, subject = new_key("ecdsa-p256"), _name("check mode")
+    builder = _builder(subject, key, times.now() + timedelta(days=365), []).issuer_name(subject)
+    return Pair(pem.as_pem([_signed(builder, key)]).encode(), as_pkcs8(key))
+
+
 def seems_generated(authority: x509.Certificate) -> bool:
     """Say whether it lasts as our CAs do: for whole days, and the backdating."""
     life = authority.not_valid_after_utc - authority.not_valid_before_utc
@@ -64,14 +75,14 @@ def made_at(authority: x509.Certificate) -> datetime:
 
 
 def check_subject(request: Request, signer: Signer) -> None:
-    if _subject(request) == signer.certificate.subject:
+    if subject_for(request) == signer.certificate.subject:
         raise Failure("its subject is the CA's, so it would seem self-signed; give it another common_name")
 
 
 def issue(request: Request, signer: Signer) -> Pair:
-    key, subject = new_key(request.algorithm), _subject(request)
+    key, subject = new_key(request.algorithm), subject_for(request)
     builder = _builder(
-        subject, key, end_of(request, signer, times.now()), _extensions(request, signer, key.public_key())
+        subject, key, end_of(request, signer, times.now()), extensions_for(request, signer, key.public_key())
     )
     certificate = _signed(builder.issuer_name(signer.certificate.subject), signer.key)
     return Pair(pem.as_pem([certificate, *signer.intermediates]).encode(), as_pkcs8(key))
@@ -82,29 +93,7 @@ def end_of(request: Request, signer: Signer, issued: datetime) -> datetime:
     return min(issued + timedelta(days=request.days), signer.not_after)
 
 
-def is_fit(pair: Pair, request: Request, signer: Signer) -> bool:
-    """Say whether the pair is what the request asks for, from this CA, and not due for renewal."""
-    try:
-        certificate, *rest = pem.certificates(pair.certificate)
-        pem.check_key_pair(certificate, pair.key)
-        extensions = [(each.value, each.critical) for each in certificate.extensions]
-    except (Failure, ValueError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
-        return False
-    start, end, public_key = certificate.not_valid_before_utc, certificate.not_valid_after_utc, certificate.public_key()
-    # One that ends with its CA would end no later if it were renewed.
-    is_due = times.is_in_last_third(start, end) and end < signer.not_after
-    return (
-        has_issued(signer.certificate, certificate)
-        and rest == signer.intermediates
-        and (certificate.subject, algorithm_of(public_key)) == (_subject(request), request.algorithm)
-        and extensions == _extensions(request, signer, public_key)
-        and abs(end - end_of(request, signer, start + BACKDATING)) < _LEEWAY
-        and start <= times.now()
-        and not is_due
-    )
-
-
-def _subject(request: Request) -> x509.Name:
+def subject_for(request: Request) -> x509.Name:
     return _name(request.common_name, *request.organizations)
 
 
@@ -113,7 +102,7 @@ def _name(common_name: str, *organizations: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(*part) for part in parts])
 
 
-def _extensions(request: Request, signer: Signer, public_key: Any) -> _Extensions:
+def extensions_for(request: Request, signer: Signer, public_key: Any) -> _Extensions:
     purposes = {"client": ExtendedKeyUsageOID.CLIENT_AUTH, "server": ExtendedKeyUsageOID.SERVER_AUTH}
     encrypts = request.algorithm.startswith("rsa") and "server" in request.usages
     alternative_names: list[x509.GeneralName] = [

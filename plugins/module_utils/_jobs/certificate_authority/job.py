@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
@@ -10,6 +11,7 @@ from ..._task.operation import Params
 from ..backup_policy import BackupPolicy
 from ..credential import Credential
 from ..job import Job, ReportEntry
+from ..options import metadata_in
 from .operation import OPERATION, check
 from .settings import settings_of
 
@@ -18,6 +20,12 @@ def _keeps(item: Params) -> BackupPolicy:
     from .kept_authority import KeptAuthority
 
     return BackupPolicy([]) if item["external"] else KeptAuthority(item)
+
+
+def _wants(item: Params, ref: Ref) -> object:
+    settings = settings_of(item)
+    requests = [replace(request, restart=()) for request in settings.certificates if request.ref == ref]
+    return [settings.ref, requests, metadata_in(item)]
 
 
 def _renews(item: Params) -> list[Ref]:
@@ -59,6 +67,7 @@ JOB = Job(
     module="certificate_authority",
     operation=OPERATION,
     check=check,
+    wants=_wants,
     keeps=_keeps,
     renews=_renews,
     credentials=_credentials,

@@ -30,6 +30,6 @@ class Listing:
             except Failure as failure:
                 self.failures.append(f"{resource.plural} cannot be listed in {namespace or 'the cluster'}: {failure}")
                 return {}
-            return {resource.named(each["metadata"]["name"], each["metadata"].get("namespace")): each for each in found}
+            return {resource.ref_of(each): each for each in found}
 
         return {ref: live for found in in_parallel(select, places) for ref, live in found.items()}

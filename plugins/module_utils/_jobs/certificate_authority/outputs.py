@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache
 
 from ..._failure import Failure
 from ..._input import pem
@@ -24,7 +23,8 @@ from ..._task.context import Task
 from ..._write.change import run_all
 from ..._write.edit import Edit
 from ..._write.read import Reading
-from .issuing import Pair, is_fit, issue, new_authority
+from .issuing import Pair, issue, throwaway_pair
+from .renewal import reason_to_issue
 from .settings import BUNDLE_KEY, KEEPER, SIGNING_ROTATION, Request, Settings
 from .signer import Signer
 from .state import State
@@ -40,6 +40,7 @@ _StateFor = Callable[["Object | None"], State]
 
 def converge_outputs(task: Task, settings: Settings, store: Store, state: State, found: Mapping[Ref, Reading]) -> None:
     """`found` has the objects as they were before `state` was read. Errors are reported, not raised."""
+    task.derived(state.bundle.encode(), state.data.values())
     readable = {}
     for ref, live in found.items():
         if isinstance(live, Failure):
@@ -86,7 +87,8 @@ class _Certificate:
         self._settings = settings
         self._request = request
         self._state_for = state_for
-        self._marks: dict[str, str] = {}
+        # Of the CA that the fields were last worked out for.
+        self._signing_rotation = 0
 
     @property
     def secret(self) -> KeptSecret:
@@ -96,23 +98,23 @@ class _Certificate:
             self._fields,
             TLS_TYPE,
             labels=labels,
-            annotations_when_generated=self._marks,
+            annotations_when_generated=lambda: {SIGNING_ROTATION: str(self._signing_rotation)},
             keeper=KEEPER,
             namespace=ref.namespace or "",
         )
 
     def _fields(self, stored: Stored) -> Fields:
         state = self._state_for(stored.live)
-        self._marks[SIGNING_ROTATION] = str(state.signing_rotation)
-        pair = Pair(stored.data.get("tls.crt", b""), stored.data.get("tls.key", b""))
-        if is_fit(pair, self._request, state.signer):
+        self._signing_rotation = state.signing_rotation
+        pair = Pair.of(stored.data)
+        if reason_to_issue(pair, self._request, state.signer) is None:
             self._warn_if_forbidden(pair, state.signer)
         else:
             is_foreign = any(pair) and not _is_issued_by(state, pair.certificate)
             if is_foreign and not (self._settings.has_made(stored.live) or self._task.take_over):
                 raise Failure("it holds another issuer's certificate; use another name, or set take_over")
             self._refuse_if_forbidden(state.signer)
-            pair = _stand_in() if self._task.check_mode else issue(self._request, state.signer)
+            pair = _stand_in(self._task) if self._task.check_mode else issue(self._request, state.signer)
         self._warn_of_other_forms(stored)
         has_their_key = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
         is_saved = has_their_key and not stored.is_ours("tls.crt")
@@ -148,7 +150,6 @@ def _is_issued_by(state: State, certificate: bytes) -> bool:
     return not pem.is_authority(first) and any(has_issued(each.certificate, first) for each in state.signers.values())
 
 
-@lru_cache(maxsize=1)
-def _stand_in() -> Pair:
-    """Admission webhooks and audit logs see a dry run, so check mode sends nothing that the CA has signed."""
-    return new_authority("check mode", 1, QUICK_ALGORITHM)
+def _stand_in(task: Task) -> Pair:
+    """Return check mode's pair. Admission webhooks and audit logs see a dry run, so the CA must not have signed it."""
+    return Pair(*map(task.made_up, throwaway_pair()))

@@ -6,13 +6,14 @@ from typing import Any
 
 from ..._failure import Failure
 from ..._input import pem, times
-from ..._objects.metadata import dig, secret_data
+from ..._objects.metadata import NOT_YET_KNOWN, dig, secret_data
 from ..._objects.resources import Object
 from ..._secrets.authority import CURRENT, NEXT, Slot
 from ..._secrets.discard import REMOVE_THE_REFERENCE, warn_if_collectable
 from ..._task.context import Task
-from ..._task.report import NOT_YET_KNOWN, Outcome
-from .issuing import end_of
+from ..._task.report import Outcome
+from .issuing import Pair, end_of
+from .renewal import reason_to_issue
 from .settings import Request, Settings
 from .signer import fingerprint_of
 from .state import State
@@ -21,7 +22,7 @@ from .store import Store
 
 def report_results(task: Task, settings: Settings, store: Store, state: State, next_step: str | None) -> None:
     def is_made_up(slot: Slot) -> bool:
-        return store.is_made_up(state.data.get(slot.certificate))
+        return task.is_made_up(state.data.get(slot.certificate, b""))
 
     def fingerprint(slot: Slot) -> str | None:
         return state.signers[slot].fingerprint if state.has(slot) and not is_made_up(slot) else None
@@ -76,6 +77,7 @@ def _described(task: Task, request: Request, state: State, outcome: Outcome | No
         "name": request.ref.name,
         "namespace": request.ref.namespace,
         "issued": is_issued,
+        "reason": reason_to_issue(Pair.of(secret_data(before)), request, state.signer) if is_issued else None,
         "fingerprint": fingerprint,
         "not_after": end,
         "replaced_not_after": _fingerprint_and_end(before)[1] if is_issued else None,

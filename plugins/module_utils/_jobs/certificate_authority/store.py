@@ -43,13 +43,12 @@ class Store:
     def read(self) -> State:
         """Return the state as it is now. Raise Failure if it is damaged, or is not the pinned CA."""
         with about(self._ref):
-            return self._checked(State.of(Stored(self._task.api.get(self._ref))))
+            return self._checked(State.of(Stored(self._task.api.fresh(self._ref))))
 
     def check(self, outputs: Mapping[Ref, Reading]) -> None:
         """Read the Secret, after the bundles and certificates, and raise Failure if the task cannot go on with it."""
-        self._task.api.read_ahead.pop(self._ref, None)
         with about(self._ref):
-            self.live, self._outputs = self._task.api.get(self._ref), outputs
+            self.live, self._outputs = self._task.api.fresh(self._ref), outputs
             signer = self._begun(self.live).signer
         for request in self._settings.certificates:
             with about(request.ref):
@@ -67,10 +66,6 @@ class Store:
 
     def note_reached(self, passed: State) -> None:
         self._step(passed, lambda state: replace(state, reached=times.now()))
-
-    def is_made_up(self, certificate: bytes | None) -> bool:
-        """Say whether this is a CA that only check mode has, and that the real run makes anew."""
-        return self._task.check_mode and "_new" in vars(self) and certificate == self._new.certificate
 
     def _step(self, passed: State, step: Callable[[State], State]) -> State:
         def revised(live: Object | None) -> State:
@@ -106,7 +101,7 @@ class Store:
         """Made once for all attempts."""
         settings = self._settings
         algorithm = QUICK_ALGORITHM if self._task.check_mode else settings.algorithm
-        return new_authority(settings.common_name, settings.days, algorithm)
+        return Pair(*map(self._task.made_up, new_authority(settings.common_name, settings.days, algorithm)))
 
     def _assumed_external(self) -> State:
         if not is_future_input(self._task, self._ref, self._ref.namespace):

@@ -14,7 +14,7 @@ from ..._task.operation import Params
 from ..backup_policy import Backup, BackupPolicy, Readings, backup_name, live_of
 from ..credential import Credential, supplied_credentials, write_once_credentials
 from ..job import Job
-from .operation import OPERATION, check, secret_of
+from .operation import OPERATION, check, secret_of, wants
 from .record import extend_record, listed_record, record_of, record_traces, rotations_in
 
 
@@ -75,6 +75,7 @@ JOB = Job(
     module="generated_secret",
     operation=OPERATION,
     check=check,
+    wants=wants,
     keeps=_keeps,
     credentials=_credentials,
     outlasts_teardown=True,

@@ -11,7 +11,7 @@ from ..._secrets.copies import copy_traces
 from ..._secrets.latest import Generation, Trace, generations_of, later_than, own_traces, what_they_show, witnesses
 from ..._task.context import Task
 from ..._write.read import read
-from .fields import Field
+from .kinds import Default, Field
 from .record import extend_record, listed_record, record_of, record_traces
 
 
@@ -22,7 +22,7 @@ class Losses:
         self._task = task
         self._secret = secret
         self._must_fail = must_fail
-        self._irreplaceable = {key: field for key, field in declared.items() if field.kind in ("generate", "default")}
+        self._irreplaceable = {key: field for key, field in declared.items() if field.is_write_once}
         self._record: Object | None = read(task, record_of(secret)) if must_fail else None
         self._recorded = record_traces(secret, self._record)
         self._lost: list[Trace] = []
@@ -33,7 +33,7 @@ class Losses:
         if not (self._must_fail and (self._not_given_up(self._lost) or self._outdated(stored))):
             return
         # A batch may have read the Secret first, just before another run wrote it and its record.
-        stored = Stored(self._task.api.get(self._secret))
+        stored = Stored(self._task.api.fresh(self._secret))
         if lost := self._not_given_up(self._traces_of_missing(stored)):
             raise Failure(
                 f"the value of {_keys(lost)} is lost, and on_lost is fail; run restore with a backup of "
@@ -59,7 +59,7 @@ class Losses:
         missing = {
             key
             for key, field in self._irreplaceable.items()
-            if not (stored.data.get(key) or (field.kind == "default" and key in stored.data))
+            if not (stored.data.get(key) or (isinstance(field, Default) and key in stored.data))
         }
         if not missing:
             return []

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from ..._failure import Failure
 from ..._input import names
-from ..._objects.metadata import annotations_of
+from ..._objects.metadata import NOT_YET_KNOWN, annotations_of
 from ..._objects.resources import SECRET, Ref
-from ..._objects.stored import DECLARED, KEEPERS_KEYS, Stored
+from ..._objects.stored import DECLARED, Stored
 from ..._rollout.restart import read_consumers, restart_consumers, workload_refs
 from ..._secrets.discard import SET_DELETE_WITH_OWNER, discard, warn_if_collectable
 from ..._secrets.keep import Kept, KeptSecret, keep
 from ..._secrets.supplied_tls import report_supplied_certificates
-from ..._task.context import Seen, Task
+from ..._secrets.values import Fields
+from ..._task.context import Task
 from ..._task.operation import Operation, Params
-from ..._task.report import NOT_YET_KNOWN
 from .. import options
 from ..job import Footprint
-from .fields import SETTINGS, Field, parse_fields
+from .copies import KEEPERS_KEYS, copied_rotations
+from .fields import SETTINGS, parse_fields, wanted_values
+from .kinds import Default, Field, Generate, PreviousOf, PublicKeyOf
 from .losses import Losses
 from .record import delete_record, record_of
-from .values import Values
 
 
 def secret_of(params: Params) -> Ref:
@@ -38,50 +38,71 @@ def check(params: Params) -> Footprint:
     return Footprint([ref, *records], [*sources, *workload_refs(params["restart"], params["namespace"])])
 
 
+def wants(params: Params, ref: Ref) -> object:
+    """Return what each run puts back. Write-once fields are not part of that, so several items may add some."""
+    declared = _declared_fields(params, secret_of(params))
+    following = {
+        key: params["fields"][key]
+        for key, field in declared.items()
+        if not isinstance(field, (Generate, Default, PreviousOf))
+    }
+    return [params["type"], following, options.metadata_in(params)] if ref.resource == SECRET else None
+
+
 def run(params: Params, task: Task) -> None:
     ref = secret_of(params)
     declared = _declared_fields(params, ref)
     if params["state"] == "absent":
-        if discard(task, ref.name, "", lambda stored: _own_keys(stored, declared)).action != "kept":
-            task.session.seen[ref] = Seen({}, exists=False)
-            delete_record(task, ref)
+        _remove(task, ref, declared)
         return
-    workloads = read_consumers(task, params["restart"])
+    workloads = read_consumers(task, workload_refs(params["restart"], task.namespace))
     kept = _keep(params, task, ref, declared)
-    checksum = restart_consumers(task, kept, lambda data: data if declared.keys() <= data.keys() else None, workloads)
+    checksum = restart_consumers(task, kept, workloads)
     task.report.values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
-    if public := [key for key, field in declared.items() if field.kind == "public_key_of"]:
+    if public := [key for key, field in declared.items() if isinstance(field, PublicKeyOf)]:
         task.report.values["public_keys"] = {key: kept.data.get(key, b"").decode() or NOT_YET_KNOWN for key in public}
     report_supplied_certificates(task, task.report.outcomes)
     options.reveal(params, task, declared, kept.data)
 
 
 def _keep(params: Params, task: Task, ref: Ref, declared: Mapping[str, Field]) -> Kept:
-    """Converge the Secret and its record. In check mode, the data lacks all that only the real run can make."""
-    owned = options.ownership(params)
+    """Converge the Secret and its record."""
+    owned, sources = options.ownership(params), _sources(declared)
     losses = Losses(task, ref, declared, must_fail=params["on_lost"] == "fail")
-    values = Values(task, declared, losses.check)
+    task.api.remember(sources)
+
+    def fields(stored: Stored) -> Fields:
+        losses.check(stored)
+        return wanted_values(task, declared, stored)
+
     secret = KeptSecret(
         ref.name,
-        values.fields,
+        fields,
         params["type"],
-        annotations_when_generated=values.marks,
+        annotations_when_generated=lambda: copied_rotations(task, sources),
         owned=owned,
-        copied_from=_sources(declared),
+        copied_from=sources,
     )
     kept = keep(task, secret)
-    unknown = values.unknown_keys if task.check_mode else set()
-    data = {**kept.data, **{key: values.data[key] for key in unknown}}
-    task.session.seen[ref] = Seen(
-        data,
-        unknown_keys=unknown,
-        rotations=Stored(kept.live).write_once_rotations,
-        generated_at=Stored(kept.live).generated_at,
-    )
     if owned is None:
         warn_if_collectable(task, {ref: kept.live}, SET_DELETE_WITH_OWNER)
     losses.conclude(Stored(kept.live), kept.generated, owned=bool(owned))
-    return replace(kept, data={key: value for key, value in kept.data.items() if key not in unknown})
+    return kept
+
+
+def _remove(task: Task, ref: Ref, declared: Mapping[str, Field]) -> None:
+    def own_keys(stored: Stored) -> list[str]:
+        """Return the keys that may be deleted. Without fields that is all, except what is plainly another module's."""
+        is_marked = DECLARED in annotations_of(stored.live)
+        theirs = [] if is_marked else [key for key in stored.data if key in KEEPERS_KEYS and key not in declared]
+        if theirs and not (task.take_over or task.is_teardown):
+            raise Failure(f"it belongs to the module {KEEPERS_KEYS[theirs[0]]}; use another Secret, or set take_over")
+        if declared:
+            return [*declared, *stored.rotations, *stored.given_keys]
+        return [key for key in stored.data if key not in theirs]
+
+    if discard(task, ref.name, "", own_keys).action != "kept":
+        delete_record(task, ref)
 
 
 def _declared_fields(params: Params, ref: Ref) -> dict[str, Field]:
@@ -92,13 +113,6 @@ def _declared_fields(params: Params, ref: Ref) -> dict[str, Field]:
 
 def _sources(declared: Mapping[str, Field]) -> list[Ref]:
     return list(dict.fromkeys(field.source.secret for field in declared.values() if field.source))
-
-
-def _own_keys(stored: Stored, declared: Mapping[str, Field]) -> list[str]:
-    """Return the keys that may be deleted. Without fields that is all, except what is plainly another module's."""
-    if declared:
-        return [*declared, *stored.rotations, *stored.given_keys]
-    return [key for key in stored.data if key not in KEEPERS_KEYS or DECLARED in annotations_of(stored.live)]
 
 
 OPERATION = Operation(

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
-from ..._client.api import Api, selector
+from ..._client.api import selector
 from ..._client.transport import pauses
+from ..._client.view import View
 from ..._failure import Failure, about
 from ..._input import names, pem
-from ..._objects.metadata import secret_data
+from ..._objects.metadata import NOT_YET_KNOWN, secret_data
 from ..._objects.resources import SECRET, Object, Ref
 
 _KEY_SETS = (("ca", "crt", "key"), ("ca.crt", "tls.crt", "tls.key"))
@@ -23,6 +24,8 @@ class Certificate(NamedTuple):
     key: str
     not_before: datetime
     not_after: datetime
+    # What it was read from.
+    values: Collection[bytes]
 
 
 class CertificateSource:
@@ -42,17 +45,18 @@ class CertificateSource:
         """The Secret, unless it is found by a selector."""
         return [] if self._selector else [SECRET.named(self._name, self.namespace)]
 
-    def wait(self, api: Api, timeout: float) -> Certificate | None:
+    def wait(self, api: View, timeout: float) -> Certificate | None:
         """Return the checked certificate, or None if it is not issued within `timeout`."""
         deadline, backoff = time.monotonic() + timeout, pauses(0.1, 1)
         with about(self), api.progress.waiting(f"waiting for {self}", timeout):
             while not _is_issued(secret := self._find(api)):
+                api.forget(self.refs)
                 if time.monotonic() >= deadline:
                     return None
                 time.sleep(next(backoff))
             return _certificate(secret_data(secret))
 
-    def _find(self, api: Api) -> Object | None:
+    def _find(self, api: View) -> Object | None:
         if not self._selector:
             return api.get(SECRET.named(self._name, self.namespace))
         matches = api.select(SECRET, self.namespace, self._selector)
@@ -70,7 +74,8 @@ def _label_selector(wanted: object) -> str:
 
 
 def _is_issued(secret: Object | None) -> bool:
-    return any(secret_data(secret).values())
+    values = secret_data(secret).values()
+    return any(values) and NOT_YET_KNOWN.encode() not in values
 
 
 def _certificate(data: Mapping[str, bytes]) -> Certificate:
@@ -88,4 +93,6 @@ def _certificate(data: Mapping[str, bytes]) -> Certificate:
     for name, end in ends.items():
         if end < datetime.now(timezone.utc):
             raise Failure(f"{name} expired on {end:%Y-%m-%d}; renew it")
-    return Certificate(authority, chain, key, pem.validity(chain)[0][0], min(ends.values()))
+    return Certificate(
+        authority, chain, key, pem.validity(chain)[0][0], min(ends.values()), [data[key] for key in keys]
+    )

@@ -7,13 +7,12 @@ from http import HTTPStatus
 from ..._client.errors import Refusal
 from ..._failure import Failure
 from ..._input import addresses, pem, times
-from ..._objects.metadata import DOMAIN, annotations_of, dig, secret_data
+from ..._objects.metadata import DOMAIN, NOT_YET_KNOWN, annotations_of, dig, secret_data
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.keep import Kept
 from ..._task.context import Task
 from ..._task.operation import Params
-from ..._task.report import NOT_YET_KNOWN
 from ..._write.namespace import ensure_namespace
 from ..._write.read import read
 from .. import options
@@ -49,7 +48,7 @@ class FromAccount:
             for _ in range(_MOST_ATTEMPTS):
                 if self._attempt(target, live):
                     return
-                live = task.api.get(self._ref)
+                live = task.api.fresh(self._ref)
             raise Failure(f"something else keeps changing {self._ref} or its account; find that writer, or run again")
 
     def _attempt(self, target: TargetCluster, live: Object | None) -> bool:
@@ -70,7 +69,7 @@ class FromAccount:
         kept = store(self._task, self._ref, live, layout_for, marks)
         if kept is None:
             return True
-        if stored_login(kept.data).token != token:
+        if _token_in(kept.live) != token:
             return False
         self._report(kept, layout_for(Stored(live)), token)
         # A run with other options may have needed what was removed, so whoever removes anything looks again.
@@ -117,9 +116,8 @@ class FromAccount:
             raise
 
     def _report(self, kept: Kept, layout: Layout, token: str) -> None:
-        unknown = [stored_login(kept.data).key] if token == NOT_YET_KNOWN else []
-        options.reveal(self._params, self._task, layout.data, {k: v for k, v in kept.data.items() if k not in unknown})
-        if unknown:
+        options.reveal(self._params, self._task, layout.data, kept.data)
+        if token == NOT_YET_KNOWN:
             return
         claims = claims_of(token)
         self._report_validity(claims)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..._failure import Failure
 from ..._input import addresses
-from ..._objects.resources import NAMESPACE, Ref
+from ..._objects.resources import Ref
 from ..._objects.stored import Stored
 from ..._task.context import Task
 from ..._task.operation import Params
@@ -17,7 +17,7 @@ from ..._write.read import is_future_input, read
 from .. import options
 from . import control_plane
 from .certificate_source import Certificate, CertificateSource
-from .formats import FORMATS, Access, Layout, stored_login
+from .formats import FORMATS, LOGIN_KEYS, Access, Layout, stored_login
 from .storing import store
 
 
@@ -36,21 +36,27 @@ def provide(params: Params, task: Task, ref: Ref) -> None:
         _report_pending(task, ref, source, must_fail=not may_be_pending)
         return
 
+    is_made_up = certificate is None or any(map(task.is_made_up, certificate.values))
+
     def layout_for(stored: Stored) -> Layout:
         nonlocal certificate
         # Read again after the Secret was, so that a slow run cannot put an older one in the place of a newer.
         if certificate and stored.live and stored_login(stored.data).certificate != certificate.chain:
+            task.api.forget(source.refs)
             certificate = source.wait(task.api, 0) or certificate
         material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
-        return FORMATS[params["format"]](Access(params["name"], params["organization"], server, *material))
+        layout = FORMATS[params["format"]](Access(params["name"], params["organization"], server, *material))
+        for key in layout.data.keys() & LOGIN_KEYS if is_made_up else ():
+            task.made_up(layout.data[key].encode())
+        return layout
 
     live = read(task, ref)
-    not_after = certificate.not_after if certificate else None
+    not_after = certificate.not_after if certificate and not is_made_up else None
     if control_plane.is_adopted(live) and not control_plane.may_replace(task, live, not_after):
         control_plane.leave(task, ref, live, "unchanged")
     elif kept := store(task, ref, live, layout_for, {}):
-        options.reveal(params, task, layout_for(Stored(None)).data, kept.data if certificate else {})
-    if certificate:
+        options.reveal(params, task, layout_for(Stored(None)).data, {} if is_made_up else kept.data)
+    if certificate and not is_made_up:
         _report_validity(task, source, certificate, params["expiry_warning_days"])
 
 
@@ -67,15 +73,8 @@ def settings_of(params: Params, ref: Ref) -> Settings:
 
 def _is_assumed(task: Task, source: CertificateSource, *, may_be_pending: bool) -> bool:
     """Say whether check mode assumes that the real run will find the certificate, which is missing now."""
-    if may_be_pending and not _is_implied_by_earlier_role(task, source):
-        return False
-    return is_future_input(task, source, source.namespace) or any(map(task.is_planned, source.refs))
-
-
-def _is_implied_by_earlier_role(task: Task, source: CertificateSource) -> bool:
-    """Say whether the certificate or its namespace is planned. A namespace that we make ourselves starts empty."""
-    is_planned = any(map(task.is_planned, [NAMESPACE.named(source.namespace), *source.refs]))
-    return is_planned and source.namespace not in task.session.ensured
+    is_predicted = any(task.api.is_predicted(ref) and task.api.get(ref) for ref in source.refs)
+    return is_predicted or (not may_be_pending and is_future_input(task, source, source.namespace))
 
 
 def _report_validity(task: Task, source: CertificateSource, certificate: Certificate, warning_days: int) -> None:

@@ -8,10 +8,13 @@ from ..._input import pem, times
 from ..._objects.stored import Stored
 from ..credential import Credential
 from ..job import Job, ReportEntry
+from ..options import metadata_in
 from .account import rotation_of
 from .formats import stored_login
 from .operation import OPERATION, check, secret_of
 from .tokens import claims_of
+
+_CONTENT = ("name", "server", "server_ca", "organization", "format", "cert_secret", "service_account")
 
 
 def _credentials(stored: Stored) -> list[Credential]:
@@ -35,6 +38,7 @@ JOB = Job(
     module="kubeconfig_secret",
     operation=OPERATION,
     check=check,
+    wants=lambda item, _ref: [metadata_in(item), *(item[name] for name in _CONTENT)],
     keeps=None,
     renews=lambda item: [secret_of(item)],
     credentials=_credentials,

@@ -78,4 +78,4 @@ def _originals(
 
 def _labelled(task: Task, resource: Resource, labels: str) -> dict[Ref, Object]:
     found = task.api.select(resource, None, labels)
-    return {resource.named(each["metadata"]["name"], each["metadata"].get("namespace")): each for each in found}
+    return {resource.ref_of(each): each for each in found}

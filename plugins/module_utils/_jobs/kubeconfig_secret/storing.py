@@ -25,7 +25,7 @@ def store(
         lambda stored: _fields(stored, layout_for(stored)),
         layout.type,
         labels=names.fitting_labels(layout.labels),
-        annotations_when_generated=marks,
+        annotations_when_generated=lambda: marks,
         may_change_type=True,
         keeper=KEEPER,
     )

@@ -27,6 +27,7 @@ from ..._objects.metadata import (
 from ..._objects.resources import CONFIG_MAP, Object, Ref
 from ..._secrets.discard import Discard
 from ..._task.context import Removals, Task, open_session
+from ..._task.neighbours import Neighbours
 from ..._task.report import AlreadyReported, Outcome, Report
 from ..._wait.wait import wait_until
 from ..._write.change import run_all, run_or_stop
@@ -51,10 +52,12 @@ def target_of(task: Task, account: Account) -> Iterator[TargetCluster]:
         if account.connection:
             with about("service_account.connection"):
                 session = stack.enter_context(
-                    open_session(account.connection, _without_logins(task), task.api.progress)
+                    open_session(account.connection, _without_logins(task), task.api.progress, task.api.overlay)
                 )
         there = replace(task, session=session, report=Report(), namespace=account.ref.namespace or "")
-        there = replace(there, owner=None, former_owner=None, is_teardown=False, removals=Removals())
+        there = replace(
+            there, owner=None, former_owner=None, is_teardown=False, removals=Removals(), neighbours=Neighbours()
+        )
         target = TargetCluster(there, account)
         try:
             yield target

@@ -157,7 +157,6 @@ OPERATION = Operation(
         "host_network": {"type": "bool", "default": True},
         "priority_class": {"type": "str", "default": "system-cluster-critical"},
         "_script": {"type": "str", "required": True},
-        "_site": {"type": "raw"},
         **options.WAIT,
         **options.STATE,
     },

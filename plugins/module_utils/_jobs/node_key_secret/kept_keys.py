@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count
 
-from ..._client.api import Api
+from ..._client.view import View
 from ..._failure import Failure
 from ..._input import names
 from ..._objects.resources import SECRET, Object, Ref
@@ -74,7 +74,7 @@ class KeptKeys(BackupPolicy):
     def _ordinals_of(self, secret_names: Iterable[str]) -> Iterator[int]:
         return (ordinal for ordinal in map(self._nodes.ordinal_of, secret_names) if ordinal is not None)
 
-    def _adjoining(self, api: Api, known: Collection[int]) -> Iterator[int]:
+    def _adjoining(self, api: View, known: Collection[int]) -> Iterator[int]:
         """Yield the ordinals above and below the replicas that have a key, each way as far as the first gap."""
         replicas = self._nodes.ordinals
         for ordinals in count(replicas.stop), range(replicas.start - 1, -1, -1):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from ..._client.api import selector
 from ..._failure import Failure, about
 from ..._input import addresses
-from ..._objects.metadata import annotations_of, dig
+from ..._objects.metadata import NOT_YET_KNOWN, annotations_of, dig
 from ..._objects.resources import SECRET, Object
 from ..._objects.stored import Stored
 from ..._secrets.discard import SET_DELETE_WITH_OWNER, warn_if_collectable
@@ -16,7 +16,6 @@ from ..._secrets.keep import Kept, KeptSecret, keep_each
 from ..._secrets.values import Fields, Generated
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
-from ..._task.report import NOT_YET_KNOWN
 from ..._write.change import refuse_if_being_deleted
 from ..._write.read import read_all
 from .. import options
@@ -152,7 +151,7 @@ def _secret(nodes: NodeSet, replica: Replica, expected: str | None, *, owned: bo
         fields,
         immutable=True,
         labels=nodes.labels(replica.ordinal),
-        annotations_when_generated={REPLACES: replica.recorded} if replica.recorded and not expected else {},
+        annotations_when_generated=lambda: {REPLACES: replica.recorded} if replica.recorded and not expected else {},
         owned=owned,
         keeper=_KEEPER,
     )

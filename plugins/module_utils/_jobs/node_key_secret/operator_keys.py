@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from ..._client.api import Api
 from ..._client.errors import Refusal
+from ..._client.view import View
 from ..._failure import Failure
 from ..._objects.metadata import dig
 from ..._objects.resources import CONFIG_MAP, Ref
@@ -37,7 +37,7 @@ def warn_of_other_keys(task: Task, nodes: NodeSet, done: Mapping[int, Kept], ids
             )
 
 
-def _read(api: Api, namespace: str, refs: Iterable[Ref]) -> Mapping[Ref, Reading]:
+def _read(api: View, namespace: str, refs: Iterable[Ref]) -> Mapping[Ref, Reading]:
     try:
         listed = api.select(CONFIG_MAP, namespace, _MADE_BY_THE_OPERATOR)
     except Refusal:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..._objects.metadata import NOT_YET_KNOWN
 from ..._objects.resources import CONFIG_MAP, Ref
 from ..._task.context import Task
-from ..._task.report import NOT_YET_KNOWN
 from .identities import NodeSet
 
 _SET = "cosmos-peers"

@@ -6,8 +6,8 @@ from ..._client.errors import Refusal
 from ..._failure import Failure, about
 from ..._input.pointers import Pointer
 from ..._objects.compare import merge
-from ..._objects.fieldsets import describe, value_at
-from ..._objects.managers import fields_of, sets_on, transfer
+from ..._objects.fieldsets import describe, fields_in, value_at
+from ..._objects.managers import fields_of, owned_by, sets_on, transfer
 from ..._objects.metadata import dig, labels_of, owns_its_claims
 from ..._objects.resources import SECRET, Object
 from ..._objects.stored import Stored
@@ -67,6 +67,16 @@ class Apply(SetChange):
             self._target.manifest.owns_whole_spec and inherit_whole_spec(self.manifest_set, after) is not after
         )
         return self._update(after) if has_more_to_inherit and not self.task.check_mode else after
+
+    def as_stored(self, predicted: Object) -> Object:
+        manager = self.manifest_set.manager
+        if owned_by(predicted, manager) is not None:
+            return predicted
+        managers = {"managedFields": dig(self.before, "metadata", "managedFields") or []}
+        applied = fields_in(self._declaration.marked(self._declaration.body, self.before, {}))
+        return transfer(
+            {**predicted, "metadata": {**predicted["metadata"], **managers}}, manager, lambda _: {}, applied
+        )
 
     def warn_of_leftovers(self, outcome: Outcome) -> None:
         """Name what another tool still has beside the manifest's own items, such as a container that was renamed."""
@@ -139,7 +149,7 @@ class Apply(SetChange):
         )
 
     def _is_autoscaled(self) -> bool:
-        is_declared = self._target.is_autoscaled or self.ref in self.manifest_set.site.autoscaled
+        is_declared = self._target.is_autoscaled or self.ref in self.task.neighbours.autoscaled
         return is_declared or may_have_autoscaler(self.api, self.ref)
 
     def _check_may_apply(self, plan: UpdatePlan) -> list[str]:

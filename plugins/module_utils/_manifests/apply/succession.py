@@ -46,7 +46,7 @@ class Succession:
     def check_may_join(self, live: Object, desired: Object, inheritance: Inheritance) -> None:
         """Raise Failure if `desired` would take the object from an ApplySet that has not given it up."""
         takes_the_label = PART_OF in labels_of(desired) and self._declaration.other_applyset(live)
-        if not takes_the_label or self._set.site.set_that_dropped(self._target.ref, labels_of(live)[PART_OF]):
+        if not takes_the_label or self._task.neighbours.set_that_dropped(self._target.ref, labels_of(live)[PART_OF]):
             return
         label = ("f:metadata", "f:labels", f"f:{PART_OF}")
         holder = next((set_of(each) for each in entries_of(live) if dig(fields_of(each), *label) == {}), None)
@@ -68,7 +68,9 @@ class Succession:
         if owned_by(live, self._set.manager) is not None:
             return []
         labels = (PART_OF, *(ManifestSet(name).second_part_of_label for name in sets_on(live)))
-        names = (self._set.site.set_that_dropped(self._target.ref, labels_of(live).get(label)) for label in labels)
+        names = (
+            self._task.neighbours.set_that_dropped(self._target.ref, labels_of(live).get(label)) for label in labels
+        )
         managers = [f"{SET_MANAGER_PREFIX}{name}" for name in names if name]
         return [manager for manager in managers if not self._set.patch or _has_only_borrowed(manager, live)]
 

@@ -77,7 +77,7 @@ class ApplySetParent:
         def find(resource: Resource) -> dict[Ref, Object]:
             with about(f"cannot list {resource.kind} objects in order to prune"):
                 found = filter(has_our_marks, select_in(api, resource, namespaces, manifest_set.label))
-            return {resource.named(each["metadata"]["name"], each["metadata"].get("namespace")): each for each in found}
+            return {resource.ref_of(each): each for each in found}
 
         found = {ref: live for listed in in_parallel(find, resources) for ref, live in listed.items()}
         dropped = {ref: live for ref, live in found.items() if ref.identity not in known}
@@ -99,8 +99,6 @@ class ApplySetParent:
 
     def _write(self, members: Iterable[Ref], *, keeps_listed: bool) -> None:
         edit = _ParentEdit(self._task, self._ref, self._live, list(members), keeps_listed=keeps_listed)
-        if self._task.check_mode and self.has_changed:
-            return
         outcome = run_or_stop(self._task, edit)
         self._live, self.has_changed = outcome.after, self.has_changed or outcome.changed
 

@@ -18,7 +18,7 @@ from ..._task.report import Outcome
 from ..._wait.wait import wait_until_gone
 from ..._write.change import Removal, run_all
 from ..._write.guards import Act
-from ..._write.read import Reading, read_each
+from ..._write.read import Reading, read_afresh, read_each
 from ..manifest import Manifest
 from ..manifest_set import ManifestSet
 from ..ownership import AGGREGATOR
@@ -86,7 +86,7 @@ def _delete_revived_roles(task: Task, outcomes: list[Outcome]) -> None:
     if not roles or task.check_mode:
         return
     time.sleep(_AGGREGATION_SECONDS)
-    found = read_each(task.api, roles).items()
+    found = read_afresh(task.api, roles).items()
     revived = [Removal(task, ref, live) for ref, live in found if isinstance(live, dict) and _is_revived(live)]
     task.report.record(run_all(revived))
 

@@ -1,0 +1,60 @@
+"""The entries of `each` and the items of a role, on their way from the controller to their operation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._jobs.job import Footprint
+from .._task.context import Session
+from .._task.neighbours import Neighbour
+from .._task.operation import Params
+
+
+class Item(NamedTuple):
+    # Such as `each[0]` or `workloads_items[0]`.
+    label: str
+    name: str | None
+    namespace: str | None
+    # With a footprint, they have been validated and checked.
+    params: Params
+    footprint: Footprint | None = None
+    # Why it cannot be run.
+    error: str | None = None
+
+
+class Batch(NamedTuple):
+    """The items of one task."""
+
+    items: Sequence[Item]
+    # Whether the items are removed, which goes backwards.
+    is_teardown: bool = False
+    # For the sets of a playbook, the items of all its roles.
+    neighbours: Sequence[Neighbour] = ()
+
+    def as_json(self) -> list[Any]:
+        return [
+            [list(item._replace(footprint=None)) for item in self.items],
+            self.is_teardown,
+            list(map(list, self.neighbours)),
+        ]
+
+    @classmethod
+    def from_json(cls, content: list[Any]) -> Batch:
+        items, is_teardown, neighbours = content
+        return cls([Item(*each) for each in items], is_teardown, [Neighbour(*each) for each in neighbours])
+
+
+class ReadyItem(NamedTuple):
+    """An item that is valid, and has its connection."""
+
+    position: int
+    params: Params
+    # Empty for a set that has a mistake in its manifests, or whose footprint nothing needs.
+    footprint: Footprint
+    session: Session
+    namespace: str
+
+    @property
+    def home(self) -> tuple[str, str]:
+        return self.session.api.url, self.namespace

@@ -1,0 +1,262 @@
+"""Prepares a role's items once: templated, validated and checked, with their files."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Any
+
+from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_signs, resolve
+from ..module_utils._failure import Failure, about, as_failure
+from ..module_utils._input.plain import plain
+from ..module_utils._jobs.job import UNKNOWN_NAME, Footprint, Job
+from ..module_utils._run.execute import check_common
+from ..module_utils._run.items import Item
+from ..module_utils._task.operation import Params
+from ._action import OperationAction
+from ._entries import entries_of, name_of, namespace_of, options_of
+from ._template_uses import NO_USES, Uses, noting_uses
+from ._templates import may_have_template
+from ._vaulted import VaultMask
+
+_NAMING_OPTIONS = ("name", "namespace", "secret_name", "config_map")
+# What else an item's `uses` are by, besides its options: the whole item where it is one template, and its files.
+_WHOLE, _FILES = "(item)", "(files)"
+
+
+@dataclass(frozen=True)
+class PreparedItem:
+    item: Item
+    # As the user gave them, templated. There is a stand-in for each that is `unknown`.
+    options: Params
+    # None if it cannot be told, because of a mistake or before the item's turn.
+    footprint: Footprint | None = None
+    # What `site` refuses before its first write.
+    mistakes: tuple[str, ...] = ()
+    # As `cluster_signs` gives them, or none if the cluster cannot be told here.
+    cluster_signs: tuple[str, ...] = ()
+    # The options that could not be templated, with the reasons.
+    unknown: Mapping[str, str] = field(default_factory=dict)
+    # The parts that use a report or a lookup, and so may have to be templated again.
+    uses: Mapping[str, Uses] = field(default_factory=dict)
+    # Each text that came from Vault, and the option that has it.
+    vaulted: Mapping[str, str] = field(default_factory=dict)
+    # Why it cannot have its way beside another item.
+    conflict: str | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.item.label} ({self.item.name})" if self.item.name else self.item.label
+
+
+@dataclass(frozen=True)
+class PreparedRole:
+    items: list[PreparedItem]
+    # Templated, and a part of each item.
+    connection: Params = field(default_factory=dict)
+    # Of the connection, and of a template that gives the whole list.
+    uses: Uses = NO_USES
+    vaulted: Mapping[str, str] = field(default_factory=dict)
+
+
+class Preparation:
+    """`shared` has the options that the task itself gives. Without `checks`, items are only templated."""
+
+    def __init__(self, action: OperationAction, shared: Params, *, checks: bool, is_teardown: bool = False) -> None:
+        self._action = action
+        self._shared = shared
+        self._checks = checks
+        self._is_teardown = is_teardown
+        self._is_direct = action.can_run_here()
+        self._signs: dict[str, tuple[str, ...]] = {}
+
+    def prepare(self, job: Job, listed: Listed, connection: Connection) -> PreparedRole:
+        role = PreparedRole([], connection.options, listed.uses | connection.uses, connection.vaulted)
+        if listed.error:
+            item = Item(job.items_variable, None, None, {}, error=listed.error)
+            mistakes = () if self._action.awaits(listed.uses) else (listed.error,)
+            return replace(role, items=[PreparedItem(item, {}, mistakes=mistakes, unknown={_WHOLE: listed.error})])
+        labels = (f"{job.items_variable}[{index}]" for index in range(len(listed.entries)))
+        return replace(
+            role, items=[self._item(job, role, label, each) for label, each in zip(labels, listed.entries, strict=True)]
+        )
+
+    def at_its_turn(self, job: Job, role: PreparedRole, *, has_anything_changed: bool) -> PreparedRole:
+        """Prepare again what uses a report, and once something has changed, what may read that with a lookup."""
+
+        def is_due(uses: Uses) -> bool:
+            return bool(uses.report or (uses.lookup and has_anything_changed))
+
+        if is_due(role.uses):
+            return self.prepare(job, Listed.of(self._action, job), Connection.of(self._action))
+        due = {at: {part for part, uses in each.uses.items() if is_due(uses)} for at, each in enumerate(role.items)}
+        if not any(due.values()):
+            return role
+        # Where only files are due, the list may be one that a lookup has given.
+        entries = Listed.of(self._action, job).entries if any(parts - {_FILES} for parts in due.values()) else []
+        items = list(role.items)
+        for at in filter(due.get, due):
+            earlier, label = items[at], items[at].item.label
+            if _WHOLE in due[at]:
+                items[at] = self._item(job, role, label, entries[at])
+            else:
+                items[at] = self._item(
+                    job, role, label, {name: entries[at][name] for name in due[at] - {_FILES}}, earlier
+                )
+            if earlier.conflict:
+                items[at] = refused(items[at], earlier.conflict)
+        return replace(role, items=items)
+
+    def _item(
+        self, job: Job, role: PreparedRole, label: str, entry: object, earlier: PreparedItem | None = None
+    ) -> PreparedItem:
+        """With `earlier`, the entry has only the options that are to be templated again."""
+        given, unknown, uses = self._templated(entry)
+        vaulted = self._action.vaulted_in(job.operation, given)
+        try:
+            options = plain(given)
+        except Failure as failure:
+            options, unknown = {}, {**unknown, _WHOLE: str(failure)}
+        if earlier and isinstance(entry, dict):
+            options = {**_without(earlier.options, entry), **options}
+            unknown, vaulted = {**_without(earlier.unknown, entry), **unknown}, {**earlier.vaulted, **vaulted}
+        named = _without(options, unknown)
+        name = name_of(named, job.operation.argument_spec["name"].get("default")) if _WHOLE not in unknown else None
+        item = Item(label, None if "name" in unknown else name, namespace_of(named), {})
+        prepared = PreparedItem(item, options, unknown=unknown, uses=uses, vaulted=vaulted)
+        prepared = self._with_unknown(job, role, prepared) if unknown else self._checked(job, role, prepared)
+        if not prepared.mistakes:
+            return prepared
+        mask = VaultMask({**role.vaulted, **vaulted})
+        return replace(prepared, mistakes=tuple(map(mask.text, prepared.mistakes)))
+
+    def _templated(self, entry: object) -> tuple[dict[str, Any], dict[str, str], dict[str, Uses]]:
+        """Return the options, why some could not be templated, and what they use. Each is templated on its own."""
+        if isinstance(entry, dict) and not may_have_template(entry):
+            return entry, {}, {}
+        parts = {name: {name: value} for name, value in entry.items()} if isinstance(entry, dict) else {_WHOLE: entry}
+        options, unknown, uses = {}, {}, {}
+        for name, part in parts.items():
+            with noting_uses() as noted:
+                try:
+                    options.update(options_of(self._action, part))
+                except Failure as failure:
+                    unknown[str(plain(name))] = str(failure)
+                    options.update({name: self._stand_in(name, part[name])} if isinstance(part, dict) else {})
+            if used := noted.of(part):
+                uses[str(plain(name))] = used
+        return options, unknown, uses
+
+    def _stand_in(self, name: str | None, value: object) -> Any:
+        """Return what can be told of an option that cannot be templated: of a mapping, at least its keys."""
+        if isinstance(value, dict):
+            return {key: self._templated_or_stand_in(each) for key, each in value.items()}
+        return UNKNOWN_NAME if name is None or name in _NAMING_OPTIONS else None
+
+    def _templated_or_stand_in(self, value: object) -> Any:
+        try:
+            return self._action.templated(value)
+        except Failure:
+            return self._stand_in(None, value)
+
+    def _with_unknown(self, job: Job, role: PreparedRole, prepared: PreparedItem) -> PreparedItem:
+        """An item that awaits a report has no mistake yet. Its other options may tell what it declares."""
+        unknown, uses = prepared.unknown, prepared.uses
+        mistakes = [why for name, why in unknown.items() if not self._action.awaits(uses.get(name, NO_USES))]
+        item = prepared.item._replace(error=(mistakes or list(unknown.values()))[0])
+        footprint = None
+        if self._checks and not mistakes:
+            naming = _without(prepared.options, unknown.keys() - set(_NAMING_OPTIONS))
+            # To remove its objects, an item needs only the options that name them.
+            so_far = self._checked(job, role, replace(prepared, options={**naming, **job.teardown})).footprint
+            footprint = so_far if so_far and so_far.declares else None
+        return replace(prepared, item=item, footprint=footprint, mistakes=tuple(dict.fromkeys(mistakes)))
+
+    def _checked(self, job: Job, role: PreparedRole, prepared: PreparedItem) -> PreparedItem:
+        item, uses = prepared.item, prepared.uses
+        with noting_uses() as noted:
+            try:
+                item = item._replace(params=self._arguments(job, role, prepared.options))
+            except Exception as error:
+                item = item._replace(error=str(as_failure(error)))
+        if used := noted.of(None):
+            uses = {**uses, _FILES: used}
+        if item.error or not self._checks:
+            return replace(prepared, item=item, uses=uses, mistakes=tuple((item.error or "").splitlines()))
+        try:
+            params = job.parse(job.operation.validate(item.params))
+            check_common(job.operation, params, no_log=self._action.is_no_log)
+            footprint, signs = job.check(params), self._signs_of(params)
+        except Exception as error:
+            return replace(prepared, item=item, uses=uses, mistakes=tuple(str(as_failure(error)).splitlines()))
+        # An ordinary module validates for itself, since a path is one of its own machine.
+        item = item._replace(params=params, footprint=footprint) if self._is_direct else item
+        return replace(prepared, item=item, uses=uses, footprint=footprint, cluster_signs=signs)
+
+    def _arguments(self, job: Job, role: PreparedRole, options: Params) -> Params:
+        if job.named_apart_from and not options.get("name"):
+            raise Failure(f"name is required in {job.items_variable}")
+        removal = job.teardown if self._is_teardown else {}
+        arguments = {**self._shared, **job.role_defaults(options), **role.connection, **options, **removal}
+        module = import_module(f"..action.{job.module}", __package__).ActionModule
+        return module.prepare(self._action, self._action.with_anchored_paths(arguments))  # type: ignore[no-any-return]
+
+    def _signs_of(self, params: Params) -> tuple[str, ...]:
+        """Return the signs of its cluster. Only the machine that runs the module can tell them."""
+        key = json.dumps([params.get(name) for name in CONNECTION_OPTIONS], sort_keys=True)
+        if key not in self._signs:
+            self._signs[key] = cluster_signs(resolve(params, os.environ)) if self._is_direct else ()
+        return self._signs[key]
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A role's variable, with its entries left to be templated where they can be."""
+
+    entries: list[Any]
+    uses: Uses
+    error: str | None = None
+
+    @classmethod
+    def of(cls, action: OperationAction, job: Job) -> Listed:
+        value = action.variables.get(job.items_variable)
+        with noting_uses() as noted:
+            try:
+                return cls(entries_of(action, value, job.items_variable) or [], noted.of(value))
+            except Failure as failure:
+                return cls([], noted.of(value), str(failure))
+
+    @property
+    def may_have_items(self) -> bool:
+        return bool(self.entries or self.error or self.uses.report)
+
+
+@dataclass(frozen=True)
+class Connection:
+    """`operatorless_connection`, templated."""
+
+    options: Params
+    uses: Uses
+    vaulted: Mapping[str, str]
+
+    @classmethod
+    def of(cls, action: OperationAction) -> Connection:
+        value = action.variables.get("operatorless_connection")
+        with about("operatorless_connection"), noting_uses() as noted:
+            options = action.templated(value) or {}
+            if not isinstance(options, dict):
+                raise Failure("it must be a mapping of connection options")
+        return cls(plain(options), noted.of(value), action.vaulted_in(action.operation, options))
+
+
+def refused(prepared: PreparedItem, conflict: str) -> PreparedItem:
+    """Return the item as one that cannot be run, because of another."""
+    item = prepared.item._replace(error=conflict)
+    return replace(prepared, item=item, footprint=None, mistakes=(*prepared.mistakes, conflict), conflict=conflict)
+
+
+def _without(mapping: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if key not in keys}
