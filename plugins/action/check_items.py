@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 from collections.abc import Mapping, Sequence
 
 from ..module_utils._failure import Failure
@@ -20,6 +22,9 @@ from ..plugin_utils._selection import PREFIX, near_misses, selected_roles
 from ..plugin_utils._vaulted import VaultMask
 
 Roles = Mapping[Job, PreparedRole]
+
+# Python would otherwise spend a tenth of a converged run looking for garbage as it exits. Only our playbooks load this.
+atexit.register(gc.freeze)
 
 
 class ActionModule(OperationAction):

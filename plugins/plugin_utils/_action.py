@@ -38,6 +38,9 @@ from ._vaulted import VaultMask, vaulted_arguments
 
 Variables = Mapping[str, Any]
 
+# Little of what a task allocates is garbage in a cycle, and its process ends with it.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+
 # Ansible imports this file before it forks a worker for each task. So OpenSSL sets itself up once, not in each.
 ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
@@ -54,6 +57,9 @@ class OperationAction(ActionBase):  # type: ignore[misc]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
+        # A full collection would make the worker copy all the memory that it shares with its parent.
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         self.variables: Variables = task_vars or {}
         self.core = core_for(self, self.variables)
         self.task_arguments = self.core.arguments()
@@ -100,8 +106,6 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     @contextmanager
     def mode(self) -> Iterator[Mode]:
         """Give the mode for running in this process."""
-        # A full collection would make the worker copy all the memory that it shares with its parent.
-        gc.freeze()
         with closing(Progress(self.tell)) as progress:
             yield Mode(
                 self.is_check_mode,

@@ -16,5 +16,13 @@ Answer = TypeVar("Answer")
 def in_parallel(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
     if len(items) <= 1:
         return [work(item) for item in items]
+    # Each thread takes the next item itself. A future for each would cost as much as a converged item does.
+    waiting, answers = enumerate(items), {}
+
+    def take_turns(_thread: int) -> None:
+        for position, item in waiting:
+            answers[position] = work(item)
+
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-        return list(pool.map(work, items))
+        list(pool.map(take_turns, range(min(len(items), PARALLEL_REQUESTS))))
+    return [answers[position] for position in range(len(items))]
