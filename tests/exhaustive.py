@@ -77,6 +77,7 @@ SLOW = (
     "test_one_run.py::test_a_stage_is_held",
     "test_one_run.py::test_check_mode_follows",
     "test_one_run.py::test_each_lookup",
+    "test_one_run.py::test_the_",
     "test_one_run.py::test_hosts_with_large_sets",
     "test_order.py::test_teardown_goes_backwards",
     "test_playbooks.py::test_check_mode_shows_an_edit",

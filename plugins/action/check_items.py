@@ -122,10 +122,11 @@ class ActionModule(OperationAction):
 def _refusal(roles: Roles) -> tuple[list[str], Result]:
     """Return the summary's lines, and the report of each role that has a mistake."""
 
+    mask = VaultMask({text: place for role in roles.values() for text, place in role.all_vaulted.items()})
+
     def entry(prepared: PreparedItem, name: str) -> Result:
-        result = {"failed": bool(prepared.mistakes), "msg": "\n".join(prepared.mistakes), "conditions": []}
+        result = {"failed": bool(prepared.mistakes), "msg": mask.text("\n".join(prepared.mistakes)), "conditions": []}
         cluster = next(iter(prepared.cluster_signs), None)
-        mask = VaultMask(prepared.vaulted)
         return report_entry([{**result, "cluster": cluster}], mask.text(name), prepared.item.namespace, ())
 
     lines, reports = [], {}

@@ -26,7 +26,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 return {"msg": _summary(state), "_ansible_verbose_always": True}
             state.is_over = True
             failure = _failure(state)
-            return {"failed": True, "msg": f"{host} {failure} above."} if failure else {"skipped": True}
+            return {"failed": True, "msg": f"{host} {failure} above."} if failure else {"changed": False}
 
 
 def _lines(state: RunState) -> list[str]:
@@ -43,7 +43,7 @@ def _summary(state: RunState) -> list[str]:
 
 def _drift(state: RunState) -> Result:
     return {
-        "drifted": any(step.has_changed for step in state.steps.values()),
+        "drifted": state.has_changed,
         "failed": state.has_failed,
         "expiring": any(step.is_expiring for step in state.steps.values()),
         "lines": _lines(state),

@@ -12,7 +12,7 @@ from ..module_utils._run.execute import Result, failed
 from ..module_utils._task.operation import Params
 from ._action import OperationAction
 from ._auto_backup import AutoStep
-from ._preparation import PreparedItem, PreparedRole
+from ._preparation import Connection, PreparedItem, PreparedRole
 from ._run_state import RunState, state_of_the_run
 
 
@@ -80,11 +80,12 @@ class KeptItemsAction(OperationAction):
         further = self.further_arguments(roles)
         if not (items or any(further.values())):
             return self.without_items(list(state.keeping))
-        role = next(iter(roles.values()))
-        self.vaulted.update(role.vaulted)
-        return self.perform_on_items(
-            {**self.with_anchored_paths(role.connection), **arguments, **further, "_items": items}
-        )
+        connection = next(iter(roles.values())).connection
+        if connection.uses.is_due(has_anything_changed=state.has_changed):
+            connection = Connection.of(self)
+        self.vaulted.update(connection.vaulted)
+        arguments = {**self.with_anchored_paths(connection.options), **arguments, **further}
+        return self.perform_on_items({**arguments, "_items": items})
 
     def _options_of(self, job: Job, prepared: PreparedItem) -> Params:
         """Return the item's options. Of one that may await a report, only the plain ones say which Secrets it keeps."""

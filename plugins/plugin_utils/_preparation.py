@@ -20,7 +20,6 @@ from ._action import OperationAction
 from ._entries import entries_of, name_of, namespace_of, options_of
 from ._template_uses import NO_USES, Uses, noting_uses
 from ._templates import may_have_template
-from ._vaulted import VaultMask
 
 _NAMING_OPTIONS = ("name", "namespace", "secret_name", "config_map")
 # What else an item's `uses` are by, besides its options: the whole item where it is one template, and its files.
@@ -55,11 +54,14 @@ class PreparedItem:
 @dataclass(frozen=True)
 class PreparedRole:
     items: list[PreparedItem]
-    # Templated, and a part of each item.
-    connection: Params = field(default_factory=dict)
-    # Of the connection, and of a template that gives the whole list.
+    connection: Connection
+    # Of a template that gives the whole list.
     uses: Uses = NO_USES
-    vaulted: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def all_vaulted(self) -> dict[str, str]:
+        parts: list[Connection | PreparedItem] = [self.connection, *self.items]
+        return {text: place for each in parts for text, place in each.vaulted.items()}
 
 
 class Preparation:
@@ -74,7 +76,7 @@ class Preparation:
         self._signs: dict[str, tuple[str, ...]] = {}
 
     def prepare(self, job: Job, listed: Listed, connection: Connection) -> PreparedRole:
-        role = PreparedRole([], connection.options, listed.uses | connection.uses, connection.vaulted)
+        role = PreparedRole([], connection, listed.uses)
         if listed.error:
             item = Item(job.items_variable, None, None, {}, error=listed.error)
             mistakes = () if self._action.awaits(listed.uses) else (listed.error,)
@@ -85,14 +87,13 @@ class Preparation:
         )
 
     def at_its_turn(self, job: Job, role: PreparedRole, *, has_anything_changed: bool) -> PreparedRole:
-        """Prepare again what uses a report, and once something has changed, what may read that with a lookup."""
-
-        def is_due(uses: Uses) -> bool:
-            return bool(uses.report or (uses.lookup and has_anything_changed))
-
-        if is_due(role.uses):
+        """Return the role with each part prepared again that may give something else by now."""
+        if (role.uses | role.connection.uses).is_due(has_anything_changed=has_anything_changed):
             return self.prepare(job, Listed.of(self._action, job), Connection.of(self._action))
-        due = {at: {part for part, uses in each.uses.items() if is_due(uses)} for at, each in enumerate(role.items)}
+        due = {
+            at: {part for part, uses in each.uses.items() if uses.is_due(has_anything_changed=has_anything_changed)}
+            for at, each in enumerate(role.items)
+        }
         if not any(due.values()):
             return role
         # Where only files are due, the list may be one that a lookup has given.
@@ -127,11 +128,7 @@ class Preparation:
         name = name_of(named, job.operation.argument_spec["name"].get("default")) if _WHOLE not in unknown else None
         item = Item(label, None if "name" in unknown else name, namespace_of(named), {})
         prepared = PreparedItem(item, options, unknown=unknown, uses=uses, vaulted=vaulted)
-        prepared = self._with_unknown(job, role, prepared) if unknown else self._checked(job, role, prepared)
-        if not prepared.mistakes:
-            return prepared
-        mask = VaultMask({**role.vaulted, **vaulted})
-        return replace(prepared, mistakes=tuple(map(mask.text, prepared.mistakes)))
+        return self._with_unknown(job, role, prepared) if unknown else self._checked(job, role, prepared)
 
     def _templated(self, entry: object) -> tuple[dict[str, Any], dict[str, str], dict[str, Uses]]:
         """Return the options, why some could not be templated, and what they use. Each is templated on its own."""
@@ -146,7 +143,7 @@ class Preparation:
                 except Failure as failure:
                     unknown[str(plain(name))] = str(failure)
                     options.update({name: self._stand_in(name, part[name])} if isinstance(part, dict) else {})
-            if used := noted.of(part):
+            if used := noted.uses:
                 uses[str(plain(name))] = used
         return options, unknown, uses
 
@@ -182,7 +179,7 @@ class Preparation:
                 item = item._replace(params=self._arguments(job, role, prepared.options))
             except Exception as error:
                 item = item._replace(error=str(as_failure(error)))
-        if used := noted.of(None):
+        if used := noted.uses:
             uses = {**uses, _FILES: used}
         if item.error or not self._checks:
             return replace(prepared, item=item, uses=uses, mistakes=tuple((item.error or "").splitlines()))
@@ -200,7 +197,7 @@ class Preparation:
         if job.named_apart_from and not options.get("name"):
             raise Failure(f"name is required in {job.items_variable}")
         removal = job.teardown if self._is_teardown else {}
-        arguments = {**self._shared, **job.role_defaults(options), **role.connection, **options, **removal}
+        arguments = {**self._shared, **job.role_defaults(options), **role.connection.options, **options, **removal}
         module = import_module(f"..action.{job.module}", __package__).ActionModule
         return module.prepare(self._action, self._action.with_anchored_paths(arguments))  # type: ignore[no-any-return]
 
@@ -225,9 +222,9 @@ class Listed:
         value = action.variables.get(job.items_variable)
         with noting_uses() as noted:
             try:
-                return cls(entries_of(action, value, job.items_variable) or [], noted.of(value))
+                return cls(entries_of(action, value, job.items_variable) or [], noted.uses)
             except Failure as failure:
-                return cls([], noted.of(value), str(failure))
+                return cls([], noted.uses, str(failure))
 
     @property
     def may_have_items(self) -> bool:
@@ -249,7 +246,7 @@ class Connection:
             options = action.templated(value) or {}
             if not isinstance(options, dict):
                 raise Failure("it must be a mapping of connection options")
-        return cls(plain(options), noted.of(value), action.vaulted_in(action.operation, options))
+        return cls(plain(options), noted.uses, action.vaulted_in(action.operation, options))
 
 
 def refused(prepared: PreparedItem, conflict: str) -> PreparedItem:

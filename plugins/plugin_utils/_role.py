@@ -43,8 +43,7 @@ class RoleRun:
         checks = not (self._is_teardown or self._job.applies_sets)
         preparation = Preparation(self._action, shared, checks=checks, is_teardown=self._is_teardown)
         role = self._prepared_earlier(self._state, preparation) if self._state else self._prepared_now(preparation)
-        for vaulted in (role.vaulted, *(each.vaulted for each in role.items)):
-            self._action.vaulted.update(vaulted)
+        self._action.vaulted.update(role.all_vaulted)
         return [each.item for each in role.items]
 
     def _prepared_now(self, preparation: Preparation) -> PreparedRole:
@@ -53,8 +52,8 @@ class RoleRun:
 
     def _prepared_earlier(self, state: RunState, preparation: Preparation) -> PreparedRole:
         job, slot = self._job, state.roles[self._job.role]
-        earlier, has_changed = slot.get(), any(step.has_changed for step in state.steps.values())
-        role = preparation.at_its_turn(job, earlier, has_anything_changed=has_changed)
+        earlier = slot.get()
+        role = preparation.at_its_turn(job, earlier, has_anything_changed=state.has_changed)
         if role is earlier:
             return role
         role = without_conflicts({job: role})[job]

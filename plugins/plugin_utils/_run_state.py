@@ -89,6 +89,10 @@ class RunState:
     is_over: bool = False
 
     @property
+    def has_changed(self) -> bool:
+        return any(step.has_changed for step in self.steps.values())
+
+    @property
     def has_failed(self) -> bool:
         return any(step.has_failed for step in self.steps.values())
 

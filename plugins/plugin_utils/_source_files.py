@@ -64,9 +64,7 @@ class SourceFiles:
             raise
         except (Failure, OSError) as error:
             return (
-                {"text": "", "awaits_a_report": True}
-                if self._action.awaits(noted.of(None))
-                else {"error": _reason(error)}
+                {"text": "", "awaits_a_report": True} if self._action.awaits(noted.uses) else {"error": _reason(error)}
             )
 
     def _find(self, entry: str) -> Path:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,10 @@ class Uses:
     def __bool__(self) -> bool:
         return bool(self.report or self.lookup)
 
+    def is_due(self, *, has_anything_changed: bool) -> bool:
+        """Say whether it has to be templated again. A lookup may read what an earlier role has made."""
+        return bool(self.report or (self.lookup and has_anything_changed))
+
     def __or__(self, other: Uses) -> Uses:
         return Uses(self.report | other.report, self.lookup or other.lookup)
 
@@ -31,14 +36,14 @@ NO_USES = Uses()
 
 
 class NamesUsed(set[str]):
-    def of(self, source: object) -> Uses:
-        """Return what the names come to. Both the lookup `vars` and that variable take a report's name as text."""
+    @property
+    def uses(self) -> Uses:
+        """Through the variable `vars`, a template may use any report."""
         if not self:
             return NO_USES
-        is_indirect = not self.isdisjoint({*_LOOKUPS, "vars"})
-        written = str(source) if is_indirect and source else ""
-        reports = frozenset(name for name in _REPORTS if name in self or name in written)
-        return Uses(reports, not self.isdisjoint(_LOOKUPS))
+        return Uses(
+            frozenset(name for name in _REPORTS if name in self or "vars" in self), not self.isdisjoint(_LOOKUPS)
+        )
 
 
 @contextmanager
@@ -52,7 +57,18 @@ def noting_uses() -> Iterator[NamesUsed]:
 
     def noting(context: Context, key: str) -> Any:
         names.add(key)
-        return look_up(context, key)
+        found = look_up(context, key)
+        return noting_terms(found) if key in _LOOKUPS and callable(found) else found
+
+    def noting_terms(lookup: Callable[..., Any]) -> Callable[..., Any]:
+        """Note what a lookup is given too, since `vars` takes the names of variables."""
+
+        @wraps(lookup)
+        def call(*arguments: Any, **options: Any) -> Any:
+            names.update(str(term) for term in arguments[1:] if isinstance(term, str) and term in _REPORTS)
+            return lookup(*arguments, **options)
+
+        return call
 
     Context.resolve_or_missing = noting  # type: ignore[method-assign,assignment]
     try:

@@ -161,6 +161,8 @@ def test_no_action_says_that_it_was_skipped(project, kube):
     run = project.playbook("site", fails=True)
     assert "workloads: not reached" in run.summary
     assert run.recap()["skipped"] == 0
+    write_variables(project, kube, installer_items=[{"namespace": kube.namespace}])
+    assert project.playbook("site").recap()["skipped"] == 0
 
 
 def test_a_task_fails_if_ansible_no_longer_has_the_hook_that_masks_its_output(project, kube):

@@ -88,13 +88,15 @@ def test_an_item_gets_a_report_however_it_asks_for_it(project, kube, write, way)
     ways = {
         "default": f"{NODE_ID} | default('none')",
         "variable": "indirect",
+        "by-name": "by_name",
         "template": f"lookup('template', '{project.folder}/id.j2')",
-        "vars": "lookup('vars', 'cosmos_nodes_report', default=[{'nodes': [{'node_id': 'none'}]}])[0].nodes[0].node_id",
     }
     item = f"{{'name': 'listed', 'namespace': '{kube.namespace}', 'labels': {{'id': {NODE_ID}}}}}"
     write(
         {
             "indirect": f"{{{{ {NODE_ID} | default('none') }}}}",
+            "by_name": "{{ lookup('vars', 'cosmos_nodes' ~ '_report', default=[nobody])[0].nodes[0].node_id }}",
+            "nobody": {"nodes": [{"node_id": "none"}]},
             "scylla_agent_items": f"{{{{ [{item}] if cosmos_nodes_report is defined else [] }}}}",
         },
         cosmos_nodes=[{"name": "juno"}],
@@ -108,6 +110,52 @@ def test_an_item_gets_a_report_however_it_asks_for_it(project, kube, write, way)
     found.update((name, kube.get("ConfigMap", name)["data"]["id"]) for name in ("file", "strict"))
     found["listed"] = kube.get("Secret", "listed-auth-token")["metadata"]["labels"]["id"]
     assert found == dict.fromkeys(found, node_id)
+
+
+def test_the_last_backup_logs_in_again_once_something_has_changed(project, kube, write):
+    project.write("password", PASSWORD)
+    # Each login ends the one before.
+    logins = project.folder / "logins"
+    login = f"rm -rf {logins}; mkdir {logins}; cp {kube.plane.kubeconfig} {logins}/$$; echo {logins}/$$"
+    write(
+        {
+            "operatorless_auto_backup": True,
+            "operatorless_connection": {"kubeconfig": f"{{{{ lookup('pipe', '{login}') }}}}"},
+        },
+        generated_secrets=[{"name": "db", "fields": {"a": GENERATE}}],
+        workloads=[{"name": "app", "manifests": [config_map("app")]}],
+    )
+    assert project.playbook("site", OPEN).report["localhost"]["backup"]["saved"] == [f"Secret {kube.namespace}/db"]
+
+
+def test_the_server_judges_an_object_that_an_earlier_role_would_change_too(project, kube, write):
+    def items(number):
+        app = deployment("app")
+        app["spec"]["selector"]["matchLabels"] = app["spec"]["template"]["metadata"]["labels"] = {"app": f"v{number}"}
+        database = {
+            "fields": {"a": {**GENERATE, "rotation": number}},
+            "restart": [{"kind": "Deployment", "name": "app"}],
+        }
+        return {"generated_secrets": [{"name": "db", **database}], "workloads": [{"name": "app", "manifests": [app]}]}
+
+    write(**items(0))
+    project.playbook("site")
+    write(**items(1))
+    assert "spec.selector cannot change" in project.playbook("site", "--check", fails=True).output
+
+
+def test_a_refusal_shows_no_vaulted_value(project, write):
+    project.write("password", PASSWORD)
+    project.write("secret.yml", {"word": "a-vaulted-valid-name"})
+    project.command("ansible-vault", "encrypt", OPEN, "secret.yml")
+    write(
+        generated_secrets=[{"name": "{{ word }}", "fields": {"a": {"value": each}}} for each in "12"],
+        workloads=[{"name": "app", "manifests": [], "after": ["{{ word }}"]}],
+    )
+    output = project.playbook("site", OPEN, "-e@secret.yml", fails=True).output
+    assert "declares it differently" in output
+    assert "no earlier item" in output
+    assert_no_leak(output, ["a-vaulted-valid-name"])
 
 
 def test_a_later_roles_report_is_a_mistake(project, kube, write):

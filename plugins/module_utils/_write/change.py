@@ -79,14 +79,18 @@ class Change(ABC):
 
     def write(self, send: Callable[[bool], Object], predict: Callable[[], Object]) -> Object:
         """Call `send(dry_run)`. In check mode, fall back on `predict` where the server cannot try the write."""
-        if self.api.is_predicted(self.ref):
+        is_predicted = self.api.is_predicted(self.ref)
+        if is_predicted and (self.api.is_yet_to_be_made(self.ref) or self.api.get(self.ref) is None):
             return predict()
         try:
-            return send(self.task.check_mode)
+            answer = send(self.task.check_mode)
         except Refusal as refusal:
-            if not (self.task.check_mode and self._excuses(refusal)):
+            is_outdated = is_predicted and refusal.code == HTTPStatus.CONFLICT
+            if not (self.task.check_mode and (is_outdated or self._excuses(refusal))):
                 raise
-        return predict()
+            return predict()
+        # The server's verdict holds, but its answer lacks what earlier items would have changed.
+        return predict() if is_predicted else answer
 
     def delete(self, threat: Threat, *, orphan: bool = False) -> None:
         """Delete the object, unless a guard objects. Nothing else in the collection deletes."""
