@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Container
 
+from ..module_utils._backup.history import veiled
 from ..module_utils._backup.origins import History
 from ..module_utils._backup.restore_secrets import OPERATION, names_to_restore
-from ..module_utils._backup.veil import veiled
 from ..module_utils._failure import Failure
 from ..module_utils._run.execute import Result
 from ..module_utils._task.operation import Params

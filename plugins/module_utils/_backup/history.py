@@ -1,16 +1,21 @@
-"""Parses and extends a backup's content, which is every version ever seen of each Secret. See docs/backup.md."""
+"""Parses, extends and veils a backup's content: every version ever seen of each Secret. See docs/backup.md."""
 
 from __future__ import annotations
 
+import hmac
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import secrets
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from .._failure import Failure
+from .._input.text import to_base64
+from .._objects.metadata import DOMAIN
 from .._secrets.snapshot import changed_without_rotation, merge_snapshots
 from .origins import History, Origin, Origins, Version
 
 FORMAT = 1
 _NOT_CONTENT = ("saved_at", "cluster", "cluster_uid")
+_VEILED = "veiled"
 
 
 def load_history(content: bytes) -> History:
@@ -103,3 +108,26 @@ def _is_list_of_versions(versions: object) -> bool:
     if not all(isinstance(each.get("cluster_uid") or "", str) for each in versions):
         return False
     return all(isinstance(each.get(field), kind) for each in versions for field, kind in fields.items())
+
+
+def veiled(history: History, but: Container[str]) -> History:
+    """Return the history with keyed hashes in the place of its values, except for the Secrets in `but`.
+
+    An ordinary module's arguments pass through a file. Equal values stay equal, and so the choice of a version holds.
+    """
+    key = secrets.token_bytes()
+
+    def veil(version: Version) -> Version:
+        data = {
+            name: value and to_base64(hmac.digest(key, value.encode(), "sha256"))
+            for name, value in version["data"].items()
+        }
+        # Other tools put a Secret's data, or a plain hash of it, into labels and annotations.
+        marks = {name: value for name, value in version["annotations"].items() if name.startswith(f"{DOMAIN}/")}
+        return {**version, "data": data, "labels": {}, "annotations": marks, _VEILED: True}
+
+    return {name: versions if name in but else list(map(veil, versions)) for name, versions in history.items()}
+
+
+def is_veiled(history: History, name: str) -> bool:
+    return any(_VEILED in version for version in history.get(name, ()))

@@ -22,11 +22,11 @@ from .._write.namespace import ensure_namespace
 from .._write.read import read_each
 from .backup_secrets import FILE_OPTIONS
 from .gaps import find_gaps
+from .history import is_veiled
 from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items, replaced_secrets
 from .origins import History, Origins, origin_of
 from .outdated import Comparison, Latest, traces_in_backup
 from .search import read_records, read_secrets
-from .veil import is_veiled
 from .version_choice import Ambiguous, VersionChoice
 
 

@@ -1,4 +1,4 @@
-"""What the API server's refusals mean, in words that are safe to show."""
+"""What the API server's refusals and warnings mean, in words that are safe to show."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from http import HTTPStatus
 from typing import Any
 
 from .._failure import Failure
+from .._input.text import one_line
 
 # The server answers these with 500, though asking again cannot help.
 _PERMANENT = re.compile(
@@ -30,6 +31,9 @@ _SECRET_CAUSES = (
     (r"too large|Too long|larger than max()", "it is too large"),
 )
 _LONGEST_MESSAGE = 600
+_WARNING = re.compile(r'(\d{3}) \S+ "((?:[^"\\]|\\.)*)"')
+# The other codes are those of HTTP caches.
+_KUBERNETES_CODE = "299"
 
 
 class RequestFailure(Failure):
@@ -145,3 +149,12 @@ def _parse_status(body: bytes) -> dict[str, Any]:
     except ValueError:
         return {}
     return status if isinstance(status, dict) and status.get("kind") == "Status" else {}
+
+
+def server_warnings(url: str, header: str, *, about_secret: bool) -> list[str]:
+    """`header` has all of a response's warnings, with commas between them."""
+    texts = [re.sub(r"\\(.)", r"\1", text) for code, text in _WARNING.findall(header) if code == _KUBERNETES_CODE]
+    if texts and about_secret:
+        # A webhook or a policy can put the Secret's data into any part of a warning.
+        return [f"the API server {url} warns about a Secret; its words are withheld, since they may quote the data"]
+    return [f"the API server {url} warns: {one_line(text)}" for text in texts]

@@ -15,14 +15,13 @@ from urllib.parse import urlencode
 from .._failure import Failure
 from .._libraries import required
 from .ansible_operator import is_its_proxy
-from .errors import Refusal, RequestFailure, Unavailable
+from .errors import Refusal, RequestFailure, Unavailable, server_warnings
 from .kubeconfig import Context
 from .logins.credentials import Credentials, can_be_renewed, load_credentials
 from .network_faults import NetworkFault, network_fault
 from .parallel import PARALLEL_REQUESTS
 from .pool_manager import pool_manager
 from .progress import Progress, Wait
-from .server_warnings import server_warnings
 
 with required("urllib3"):
     import urllib3

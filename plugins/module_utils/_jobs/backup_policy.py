@@ -11,8 +11,7 @@ from .._failure import Failure
 from .._objects.metadata import MANAGED_BY, MANAGER
 from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
-from .._secrets.copies import copy_traces
-from .._secrets.latest import Trace, generations_of, later_than, own_traces
+from .._secrets.latest import Trace, copy_traces, generations_of, later_than, own_traces
 from .._task.context import Task
 from .._write.read import Reading
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._failure import Failure, about
 from .._input import names, pem
-from .._input.chains import is_root, path_to_root
+from .._input.pem import is_root, path_to_root
 from .._objects.metadata import DOMAIN
 from .._objects.resources import CONFIG_MAP, SECRET, Ref
 

@@ -17,7 +17,7 @@ from .._write.change import run_all, run_or_stop
 from .._write.guards import Act, Threat
 from .._write.namespace import ensure_namespace
 from .._write.read import read
-from .secret_edit import SecretEdit
+from .replaced import SecretEdit
 from .values import (
     Fields,
     Generated,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import count
 
 from .._failure import Failure
@@ -10,9 +10,10 @@ from .._input import names
 from .._input.text import to_base64
 from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, secret_data, with_metadata
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import ROTATIONS, Stored, as_written_by_us, json_annotation
+from .._objects.stored import ROTATIONS, Stored, as_written_by_us, json_annotation, with_adopted
 from .._task.context import Task
 from .._write.change import Change, refuse_if_being_deleted
+from .._write.edit import Edit
 from .._write.guards import check_may_change
 from .._write.read import read
 
@@ -71,3 +72,23 @@ class _Saving(Change):
             if place not in saved:
                 additions[place] = value
         return additions
+
+
+class SecretEdit(Edit):
+    """Writes a kept Secret. A value that we did not make is saved if it is replaced, and marked if it stays."""
+
+    def keys_to_save(self, stored: Stored) -> Collection[str]:
+        """Return the keys whose values are saved if they are replaced."""
+        return stored.foreign_keys
+
+    def finish(self, draft: Object, live: Object | None) -> Object:
+        stored, written = Stored(live), Stored(draft)
+        # Nor did we make a value that the task used to supply, and that now counts as generated.
+        theirs = stored.foreign_keys | written.write_once_keys.intersection(stored.given_keys)
+        staying = {key for key in theirs if written.data.get(key) == stored.data[key]}
+        return with_adopted(draft, staying & written.marked_keys)
+
+    def prepare(self, live: Object, draft: Object) -> None:
+        stored, data = Stored(live), secret_data(draft)
+        if values := {key: stored.data[key] for key in self.keys_to_save(stored) if data.get(key) != stored.data[key]}:
+            save_replaced(self.task, self.ref, values)

@@ -23,14 +23,14 @@ import aiohttp
 
 if TYPE_CHECKING:
     from plugins.module_utils import _failure
-    from plugins.module_utils._client import connection, server_warnings
+    from plugins.module_utils._client import connection, errors
     from plugins.module_utils._client.logins import credentials
 else:
     # ansible-rulebook runs this file as a script, and puts no collection on the path.
     _utilities = sys.modules.setdefault("_operatorless_k8s", ModuleType("_operatorless_k8s"))
     _utilities.__path__ = [str(Path(__file__).resolve().parents[4] / "plugins/module_utils")]
     from _operatorless_k8s import _failure
-    from _operatorless_k8s._client import connection, server_warnings
+    from _operatorless_k8s._client import connection, errors
     from _operatorless_k8s._client.logins import credentials
 
 DOCUMENTATION = r"""
@@ -255,7 +255,7 @@ class Api:
             timeout=aiohttp.ClientTimeout(query.get("timeoutSeconds", 0) + REQUEST_SECONDS, connect=REQUEST_SECONDS),
         ) as response:
             header = ",".join(response.headers.getall("Warning", ()))
-            self._warn_once(server_warnings.server_warnings(server, header, about_secret=path.endswith("/secrets")))
+            self._warn_once(errors.server_warnings(server, header, about_secret=path.endswith("/secrets")))
             if response.status == HTTPStatus.UNAUTHORIZED:
                 self._rejected = to
             is_refused = response.status == HTTPStatus.BAD_REQUEST and query.get("labelSelector")

@@ -7,15 +7,19 @@ import os
 import re
 import ssl
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
+
+from ansible.module_utils.basic import missing_required_lib
 
 from ..._failure import Failure
 from ..._input.text import decode, to_base64
 from ..kubeconfig import Context, read_file
 from ..tls import tls_context
-from .login import Login
-from .providers import provided_login
+from .exec_plugin import plugin_login
+from .login import Login, cached_login
+from .oidc import oidc_login
 
 
 class Credentials(NamedTuple):
@@ -31,12 +35,12 @@ def can_be_renewed(context: Context) -> bool:
 
 def load_credentials(context: Context, timeout: float, rejected: Credentials | None = None) -> Credentials:
     """Log in if need be, within `timeout` seconds. The login behind `rejected` is not used again."""
-    login = provided_login(context, timeout, rejected.login if rejected else None)
+    login = _provided_login(context, timeout, rejected.login if rejected else None)
     user = {**context.user, **login.fields}
     headers = [*_authorization(user), *_impersonation(user)]
     if any(re.search(r"[\x00-\x1f\x7f]", value) for _, value in headers):
         raise Failure("the token or the name to impersonate holds a line break or another control character; remove it")
-    warnings = list(filter(None, (login.warning, cleartext_warning(context.cluster))))
+    warnings = list(filter(None, (login.warning, _cleartext_warning(context.cluster))))
     return Credentials(headers, tls_context(context.cluster, user), login, warnings)
 
 
@@ -66,7 +70,7 @@ def _impersonation(user: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield f"Impersonate-Extra-{quote(key, safe='')}", str(value)
 
 
-def cleartext_warning(cluster: Mapping[str, Any]) -> str:
+def _cleartext_warning(cluster: Mapping[str, Any]) -> str:
     server = cluster["server"]
     if urlsplit(server).scheme != "http" or all(map(_is_loopback, filter(None, (server, cluster.get("proxy-url"))))):
         return ""
@@ -79,3 +83,48 @@ def _is_loopback(url: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def _provided_login(context: Context, timeout: float, rejected: Login | None) -> Login:
+    """Log in through the exec plugin or auth provider that kubectl would use. Without one, the login has no fields."""
+    user = context.user
+    if user.get("token") or user.get("tokenFile"):
+        return Login({})
+    if user.get("exec"):
+        has_own = user.get("username") or (_has(user, "client-certificate") and _has(user, "client-key"))
+        return Login({}) if has_own else plugin_login(context, timeout, rejected)
+    provider = user.get("auth-provider")
+    if not provider:
+        return Login({})
+    if not (isinstance(provider, dict) and isinstance(provider.get("config") or {}, dict)):
+        raise Failure("the kubeconfig's auth-provider must be a mapping with a name and a config")
+    if provider.get("name") == "oidc":
+        return oidc_login(provider.get("config") or {}, context.user_origin, timeout, rejected)
+    server = context.cluster["server"]
+    return cached_login([server, provider], lambda _previous: _ask_library(server, provider), rejected)
+
+
+def _has(user: dict[str, Any], field: str) -> bool:
+    return bool(user.get(field) or user.get(f"{field}-data"))
+
+
+def _ask_library(server: str, provider: dict[str, Any]) -> Login:
+    try:
+        # Only now, because importing it takes longer than five converged tasks.
+        from kubernetes.client import Configuration
+        from kubernetes.config import load_kube_config_from_dict
+    except ImportError:
+        raise Failure(missing_required_lib("kubernetes")) from None
+
+    config = {
+        "clusters": [{"name": "it", "cluster": {"server": server}}],
+        # It writes the token into what it is given.
+        "users": [{"name": "it", "user": {"auth-provider": deepcopy(provider)}}],
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+    }
+    loaded = Configuration()
+    try:
+        load_kube_config_from_dict(config, "it", client_configuration=loaded, persist_config=False)
+        return Login({"token": next(iter(loaded.api_key.values()))})
+    except Exception:
+        raise Failure(f"the kubeconfig's auth-provider {provider.get('name')} gave no token; log in again") from None

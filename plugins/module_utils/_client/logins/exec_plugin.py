@@ -6,17 +6,19 @@ import json
 import math
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..._failure import Failure
-from ..._input.documents import load_mapping
+from ..._failure import Failure, about
+from ..._input.documents import load_all, load_mapping
 from ..._input.text import one_line, to_base64
+from ..._objects.metadata import dig
 from ..kubeconfig import Context, material
 from ..nameless_file import nameless_file
-from .kuberc import check_is_allowed
 from .login import Login, cached_login
 
 _CLUSTER_FIELDS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
@@ -40,7 +42,7 @@ class _Plugin(NamedTuple):
 
 def plugin_login(context: Context, timeout: float, rejected: Login | None) -> Login:
     plugin = _plugin(context.user["exec"], context.cluster)
-    check_is_allowed(plugin.command[0])
+    _check_kuberc_allows(plugin.command[0])
     return cached_login([context.cluster["server"], plugin], lambda _previous: _run(plugin, timeout), rejected)
 
 
@@ -138,3 +140,35 @@ def _given_secrets(plugin: _Plugin) -> Iterator[str]:
     options = [(name, value) for name, value in zip(plugin.command, plugin.command[1:]) if name.startswith("-")]
     assignments = [argument.partition("=")[::2] for argument in plugin.command]
     return (value for name, value in (*plugin.environment.items(), *options, *assignments) if _SECRET_NAME.search(name))
+
+
+def _check_kuberc_allows(command: str) -> None:
+    """Raise Failure if the kuberc denies the plugin. One that cannot be read denies all, since it may mean to."""
+    named = os.environ.get("KUBERC")
+    path = Path(named or os.path.expanduser("~/.kube/kuberc"))  # noqa: PTH111 - Path fails for a uid without a home.
+    if named == "off" or os.environ.get("KUBECTL_KUBERC", "").lower() == "false" or not (named or os.path.exists(path)):
+        return
+    with about(f"the kubeconfig's exec plugin {command} was not run, because of {path}"):
+        try:
+            documents = load_all(path.read_bytes())
+        except OSError as error:
+            raise Failure(error.strerror) from None
+        preferences = next((each for each in documents if dig(each, "kind") == "Preference"), None)
+        policy, allowlist = dig(preferences, "credentialPluginPolicy"), dig(preferences, "credentialPluginAllowlist")
+        if policy == "Allowlist":
+            _check_is_listed(command, allowlist if isinstance(allowlist, list) else [])
+        elif policy == "DenyAll":
+            raise Failure("its credentialPluginPolicy is DenyAll")
+        elif allowlist or policy not in (None, "", "AllowAll"):
+            raise Failure("its credentialPluginPolicy must be AllowAll, DenyAll, or with a list, Allowlist")
+
+
+def _check_is_listed(command: str, allowlist: list[object]) -> None:
+    # kubectl 1.35 calls it `name`.
+    allowed = (str(dig(entry, "command") or dig(entry, "name") or "") for entry in allowlist)
+    if not any(_spellings(command) & _spellings(each) for each in allowed if each):
+        raise Failure("its credentialPluginAllowlist does not have that; add it there")
+
+
+def _spellings(command: str) -> set[str]:
+    return {os.path.normpath(each) for each in (command, shutil.which(command)) if each}

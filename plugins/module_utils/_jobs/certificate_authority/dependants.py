@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..._client.api import selector
 from ..._failure import Failure
 from ..._input import pem
-from ..._input.chains import has_issued
+from ..._input.pem import has_issued
 from ..._objects.metadata import MANAGED_BY, MANAGER, dig, secret_data
 from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._objects.stored import Stored

@@ -8,8 +8,7 @@ from ..._objects.metadata import MANAGED_BY, MANAGER
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.authority import CURRENT, SLOTS
-from ..._secrets.copies import copies_of
-from ..._secrets.latest import Trace
+from ..._secrets.latest import Trace, copies_of
 from ..._task.context import Task
 from ..._task.operation import Params
 from ..._write.read import read_each

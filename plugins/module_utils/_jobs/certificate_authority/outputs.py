@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from ..._failure import Failure
 from ..._input import pem
-from ..._input.chains import has_issued
+from ..._input.pem import has_issued
 from ..._objects.metadata import annotations_of, dig, labels_of
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..._failure import Failure
 from ..._input import pem, times
-from ..._input.chains import has_issued
+from ..._input.pem import has_issued
 from ..._libraries import required
 from ..._secrets.private_keys import algorithm_of
 from .issuing import BACKDATING, Pair, end_of, extensions_for, subject_for

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._failure import Failure, about
 from ..._input import pem, times
-from ..._input.chains import is_root, path_to_root
+from ..._input.pem import is_root, path_to_root
 from ..._libraries import required
 from ..._secrets.authority import Slot, chain_in, roots_in
 

@@ -15,9 +15,8 @@ from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._secrets.authority import CURRENT, NEXT
-from ..._secrets.copies import copies_of
-from ..._secrets.latest import what_they_show
-from ..._secrets.secret_edit import SecretEdit
+from ..._secrets.latest import copies_of, what_they_show
+from ..._secrets.replaced import SecretEdit
 from ..._secrets.supplied_tls import TLS_TYPE
 from ..._task.context import Task
 from ..._write.change import run_or_stop

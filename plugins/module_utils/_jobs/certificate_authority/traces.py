@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..._failure import Failure
 from ..._input import pem
-from ..._input.chains import has_issued
+from ..._input.pem import has_issued
 from ..._objects.managers import entries_of
 from ..._objects.metadata import MANAGER, annotations_of, dig, secret_data
 from ..._objects.resources import SECRET, Object, Ref

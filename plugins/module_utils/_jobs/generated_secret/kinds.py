@@ -19,8 +19,7 @@ from ..._secrets.private_keys import public_key
 from ..._secrets.values import Generated, Given
 from ..._task.context import Task
 from .copies import Source, copied_value
-from .formats import Format
-from .htpasswd import check_user, htpasswd_line
+from .derived import Format, check_user, htpasswd_line
 from .recipes import DEFAULT_ALGORITHMS, RECIPES, maker
 
 Settings = Mapping[str, Any]

@@ -7,8 +7,16 @@ from collections.abc import Collection, Mapping
 from ..._failure import Failure
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
-from ..._secrets.copies import copy_traces
-from ..._secrets.latest import Generation, Trace, generations_of, later_than, own_traces, what_they_show, witnesses
+from ..._secrets.latest import (
+    Generation,
+    Trace,
+    copy_traces,
+    generations_of,
+    later_than,
+    own_traces,
+    what_they_show,
+    witnesses,
+)
 from ..._task.context import Task
 from ..._write.read import read
 from .kinds import Default, Field

@@ -10,8 +10,7 @@ from ..._failure import Failure, about
 from ..._input import names
 from ..._objects.metadata import DOMAIN, dig, labels_of
 from ..._objects.resources import CONFIG_MAP, Object, Ref
-from ..._secrets.copies import select_witnesses
-from ..._secrets.latest import Generation, Trace
+from ..._secrets.latest import Generation, Trace, select_witnesses
 from ..._task.context import Task
 from ..._write.change import Removal, run_or_stop
 from ..._write.edit import RecordEdit

@@ -1,18 +1,21 @@
-"""Checks the option `service_account`, and names the objects that it stands for."""
+"""The option `service_account`: the objects that it stands for, and what its tokens say of themselves."""
 
 from __future__ import annotations
 
+import base64
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from datetime import datetime, timezone
+from typing import Any, NamedTuple
 
 from ..._failure import Failure, about
-from ..._input import names
+from ..._input import names, times
 from ..._input.arguments import validated
 from ..._input.limits import whole_number
 from ..._manifests.manifest import RBAC
-from ..._objects.metadata import DOMAIN, annotations_of, digest
+from ..._objects.metadata import DOMAIN, annotations_of, dig, digest
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref
 from ..._task.context import Task
 from ..._task.operation import CLIENT_OPTIONS, Params, check_timeouts
@@ -144,3 +147,30 @@ def _seconds(days: float) -> int:
     if not _FEWEST_SECONDS <= days * _DAY <= _MOST_DAYS * _DAY:
         raise Failure(f"days must be from 0.007, which is ten minutes, to {_MOST_DAYS:,}; or set expires: false")
     return round(days * _DAY)
+
+
+class Claims(NamedTuple):
+    account_uid: str | None = None
+    anchor_name: str = ""
+    # A token that lasts has none of these.
+    anchor_uid: str | None = None
+    issued: datetime | None = None
+    expires: datetime | None = None
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self.issued and self.expires and times.is_in_last_third(self.issued, self.expires))
+
+
+def claims_of(token: str) -> Claims:
+    """Return no claims for anything but a Kubernetes token."""
+    try:
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        if "exp" not in claims:
+            prefix = "kubernetes.io/serviceaccount"
+            return Claims(claims[f"{prefix}/service-account.uid"], str(claims[f"{prefix}/secret.name"]))
+        issued, expires = (datetime.fromtimestamp(claims[name], timezone.utc) for name in ("iat", "exp"))
+    except (ValueError, LookupError, TypeError, OverflowError, OSError):
+        return Claims()
+    account, anchor = (dig(claims, "kubernetes.io", kind) for kind in ("serviceaccount", "secret"))
+    return Claims(dig(account, "uid"), str(dig(anchor, "name") or ""), dig(anchor, "uid"), issued, expires)

@@ -16,12 +16,10 @@ from ..._task.operation import Params
 from ..._write.namespace import ensure_namespace
 from ..._write.read import read
 from .. import options
-from . import control_plane
-from .account import HOME, Account, at_home, rotation_of
+from .account import HOME, Account, Claims, at_home, claims_of, rotation_of
 from .formats import FORMATS, Access, Layout, stored_login
-from .storing import store
+from .storing import is_adopted, leave_adopted, store
 from .target import TargetCluster, lasting_token, target_of
-from .tokens import Claims, claims_of
 
 # The lifetime that was asked for, which the token cannot tell where the server has cut it.
 _ASKED = f"{DOMAIN}/token-seconds"
@@ -38,8 +36,8 @@ class FromAccount:
     def provide(self) -> None:
         task = self._task
         live = read(task, self._ref)
-        if control_plane.is_adopted(live):
-            control_plane.leave(task, self._ref, live, "unchanged")
+        if is_adopted(live):
+            leave_adopted(task, self._ref, live, "unchanged")
             return
         self._report_validity(claims_of(_token_in(live)))
         self._account = at_home(self._account, task, live)

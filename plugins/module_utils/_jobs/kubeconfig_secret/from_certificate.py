@@ -15,10 +15,9 @@ from ..._task.report import Outcome
 from ..._write.namespace import ensure_namespace
 from ..._write.read import is_future_input, read
 from .. import options
-from . import control_plane
 from .certificate_source import Certificate, CertificateSource
 from .formats import FORMATS, LOGIN_KEYS, Access, Layout, stored_login
-from .storing import store
+from .storing import is_adopted, leave_adopted, may_replace_adopted, store
 
 
 class Settings(NamedTuple):
@@ -52,8 +51,8 @@ def provide(params: Params, task: Task, ref: Ref) -> None:
 
     live = read(task, ref)
     not_after = certificate.not_after if certificate and not is_made_up else None
-    if control_plane.is_adopted(live) and not control_plane.may_replace(task, live, not_after):
-        control_plane.leave(task, ref, live, "unchanged")
+    if is_adopted(live) and not may_replace_adopted(task, live, not_after):
+        leave_adopted(task, ref, live, "unchanged")
     elif kept := store(task, ref, live, layout_for, {}):
         options.reveal(params, task, layout_for(Stored(None)).data, {} if is_made_up else kept.data)
     if certificate and not is_made_up:

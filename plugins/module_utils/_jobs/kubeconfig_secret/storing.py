@@ -1,18 +1,25 @@
-"""Writes a layout to the kubeconfig's Secret."""
+"""Writes a layout to the kubeconfig's Secret, or leaves that to a control plane which has adopted it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta, timezone
 
 from ..._input import names
+from ..._objects.metadata import controller_of, dig
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.keep import Kept, KeptSecret, keep_each
 from ..._secrets.values import Fields, Given
 from ..._task.context import Task
+from ..._task.report import Action, Outcome
 from .formats import LOGIN_KEYS, Layout, have_same_meaning
 
 KEEPER = "kubeconfig_secret"
+# Cluster API's, which adopts its cluster's kubeconfig and from then on renews it.
+_CONTROL_PLANE = "KubeadmControlPlane"
+# It replaces a kubeconfig whose certificate has less than this left.
+_RENEWAL_TIME = timedelta(days=365) / 2
 
 
 def store(
@@ -41,3 +48,21 @@ def _fields(stored: Stored, layout: Layout) -> Fields:
     right = {key: stored.data[key] for key in wanted if have_same_meaning(stored.data.get(key, b""), wanted[key])}
     given = {key: Given(value, saves_old=key in LOGIN_KEYS) for key, value in {**wanted, **right}.items()}
     return {"kubeConfig": None, "value": None, **given}
+
+
+def is_adopted(live: Object | None) -> bool:
+    return bool(dig(controller_of(live), "kind") == _CONTROL_PLANE)
+
+
+def may_replace_adopted(task: Task, live: Object | None, not_after: datetime | None) -> bool:
+    """Say whether the task may change the adopted Secret, and the control plane would let its certificate stand."""
+    is_allowed = task.take_over or (task.owner is not None and task.owner.uid == dig(controller_of(live), "uid"))
+    return is_allowed and (not_after is None or not_after - datetime.now(timezone.utc) > _RENEWAL_TIME)
+
+
+def leave_adopted(task: Task, ref: Ref, live: Object | None, action: Action) -> None:
+    task.report.record([Outcome(ref, action)])
+    task.report.warn(
+        f"{ref} stays as it is, because {_CONTROL_PLANE} {dig(controller_of(live), 'name')} controls and renews it; "
+        "for a kubeconfig of your own, set secret_name"
+    )
