@@ -13,9 +13,9 @@ from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
 from .._secrets.snapshot import check_marks, take_snapshot
 from .._task.context import Task
-from .._task.operation import Operation, Params
+from .._task.operation import Params
 from .._task.report import SECRETS, Outcome
-from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items
+from .items import kept_items, operation_on_items
 from .origins import Version, origin_of
 from .search import Search
 
@@ -68,9 +68,4 @@ def _warn_of_flaws(task: Task, generated: Collection[str] | None, ref: Ref, live
             task.report.warn(f"{ref} lacks the generated key {key}, and {advice}")
 
 
-OPERATION = Operation(
-    run,
-    {**ITEM_OPTIONS, **FILE_OPTIONS, "vault_id": {"type": "str"}},
-    withheld=tuple(RELEASED_OPTIONS),
-    common_options={},
-)
+OPERATION = operation_on_items(run, {**FILE_OPTIONS, "vault_id": {"type": "str"}})

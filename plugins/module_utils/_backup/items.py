@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .._client.connection import CONNECTION_OPTIONS
@@ -13,7 +13,8 @@ from .._jobs.backup_policy import BackupPolicy
 from .._jobs.job import Job
 from .._objects.resources import SECRET, Ref
 from .._secrets.replaced import replaced_name
-from .._task.operation import Options, Params
+from .._task.context import Task
+from .._task.operation import Operation, Options, Params
 from .._task.report import Report
 
 # The public options, and the role whose items each takes. A new job needs none: the playbooks use `_items`.
@@ -22,7 +23,7 @@ RELEASED_OPTIONS = {
     "agent_tokens": "scylla_agent",
     "generated_secrets": "generated_secrets",
 }
-ITEM_OPTIONS: Options = {
+_ITEM_OPTIONS: Options = {
     **{option: {"type": "list", "elements": "dict", "default": [], "no_log": False} for option in RELEASED_OPTIONS},
     # In our playbooks, the items of each role.
     "_items": {"type": "raw"},
@@ -33,6 +34,11 @@ class KeptItem(NamedTuple):
     job: Job
     params: Params
     policy: BackupPolicy
+
+
+def operation_on_items(run: Callable[[Params, Task], None], options: Options) -> Operation:
+    """Return an operation that takes the items, which no log shows, and these `options` besides."""
+    return Operation(run, {**_ITEM_OPTIONS, **options}, withheld=tuple(RELEASED_OPTIONS), common_options={})
 
 
 def kept_items(params: Params) -> list[KeptItem]:

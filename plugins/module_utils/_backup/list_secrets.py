@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 from .._failure import Failure
 from .._input import times
-from .._jobs.backup_policy import BackupPolicy, backup_name
+from .._jobs.backup_policy import BackupPolicy, backup_name, live_of
 from .._jobs.credential import Credential
 from .._jobs.job import Job
-from .._objects.metadata import MANAGED_BY, MANAGER, dig
-from .._objects.resources import Object, Ref
+from .._objects.metadata import MANAGED_BY_US, dig
+from .._objects.resources import Ref
 from .._objects.stored import Stored
 from .._rollout.consumers import consumers_of
 from .._task.context import Task
-from .._task.operation import Operation, Params
+from .._task.operation import Params
 from .._task.report import SECRETS
 from .._write.read import Reading, read_each
-from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items, renewed_secrets
+from .items import kept_items, operation_on_items, renewed_secrets
 from .search import Search
 
 
@@ -48,14 +48,12 @@ def _read(params: Params, task: Task) -> dict[Ref, _Listed]:
     found = Search(task, kept_items(params)).with_replaced()
     kept = {each.ref: _Listed(each.item.job, each.live, each.item.policy) for each in found}
     renewed = renewed_secrets(params, task.report)
-    readings = read_each(task.api, renewed, f"{MANAGED_BY}={MANAGER}")
+    readings = read_each(task.api, renewed, MANAGED_BY_US)
     return {**kept, **{ref: _Listed(job, readings[ref], None) for ref, job in renewed.items() if ref not in kept}}
 
 
 def _credentials(listed: _Listed) -> Iterator[Credential]:
-    if isinstance(listed.live, Failure):
-        raise listed.live
-    stored = Stored(listed.live)
+    stored = Stored(live_of(listed.live))
     present = [each for each in listed.job.credentials(stored) if stored.data.get(each.key)] if stored.data else []
     yield from present
     expected = listed.policy and listed.policy.generated_keys
@@ -64,15 +62,14 @@ def _credentials(listed: _Listed) -> Iterator[Credential]:
 
 
 def _entry(ref: Ref, listed: _Listed, credential: Credential, consumers: list[str] | None) -> dict[str, Any]:
-    live: Object | None = None if isinstance(listed.live, Failure) else listed.live
     return {
         "role": listed.job.role,
         "namespace": ref.namespace,
         "secret": ref.name,
         "key": credential.key,
-        "exists": bool(dig(live, "data", credential.key)),
+        "exists": bool(dig(listed.live, "data", credential.key)),
         "since": credential.since and times.to_text(credential.since),
-        "secret_since": dig(live, "metadata", "creationTimestamp"),
+        "secret_since": dig(listed.live, "metadata", "creationTimestamp"),
         "rotation": credential.rotation,
         "expires": credential.expires and times.to_text(credential.expires),
         "expiring": credential.is_expiring,
@@ -81,13 +78,4 @@ def _entry(ref: Ref, listed: _Listed, credential: Credential, consumers: list[st
     }
 
 
-OPERATION = Operation(
-    run,
-    {
-        **ITEM_OPTIONS,
-        "path": {"type": "str"},
-        "_tls_secrets": {"type": "raw"},
-    },
-    withheld=tuple(RELEASED_OPTIONS),
-    common_options={},
-)
+OPERATION = operation_on_items(run, {"path": {"type": "str"}, "_tls_secrets": {"type": "raw"}})

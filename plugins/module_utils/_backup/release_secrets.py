@@ -8,11 +8,11 @@ from .._failure import Failure
 from .._objects.metadata import MANAGER, dig
 from .._objects.resources import Object
 from .._task.context import Task
-from .._task.operation import Operation, Params
+from .._task.operation import Params
 from .._task.report import Outcome
 from .._write.change import Change, run_all
 from .._write.guards import check_may_change
-from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items
+from .items import kept_items, operation_on_items
 from .search import Search
 
 
@@ -52,4 +52,4 @@ class _Release(Change):
         return after
 
 
-OPERATION = Operation(run, ITEM_OPTIONS, withheld=tuple(RELEASED_OPTIONS), common_options={})
+OPERATION = operation_on_items(run, {})

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from .._client.errors import RequestFailure
 from .._failure import Failure
+from .._input import times
 from .._jobs.backup_policy import BackupPolicy, Readings, backup_name, live_of
 from .._objects.resources import NAMESPACE, SECRET, Object, Ref
 from .._secrets.snapshot import Groups, Restoration, check_marks, merge_snapshots, write_once_values
 from .._task.context import Task
-from .._task.operation import Operation, Params
+from .._task.operation import Params
 from .._task.report import Outcome
 from .._write.change import run_all
 from .._write.namespace import ensure_namespace
@@ -23,7 +24,7 @@ from .._write.read import read_each
 from .backup_secrets import FILE_OPTIONS
 from .gaps import find_gaps
 from .history import is_veiled
-from .items import ITEM_OPTIONS, RELEASED_OPTIONS, kept_items, replaced_secrets
+from .items import kept_items, operation_on_items, replaced_secrets
 from .origins import History, Origins, origin_of
 from .outdated import Comparison, Latest, traces_in_backup
 from .search import read_records, read_secrets
@@ -86,8 +87,8 @@ def _fill_gaps(task: Task, policies: Sequence[BackupPolicy], history: History) -
         if latest.versions:
             restorations.append(_restoration(task, ref, each, choice, latest.versions, live_of(found[ref])))
     task.report.stop_if_failed()
-    outcomes = _put_back(task, restorations, may_conflict=False)
-    _update_records(task, policies, wanted, _snapshots(restorations, outcomes), found)
+    snapshots = _put_back(task, restorations, may_conflict=False)
+    _update_records(task, policies, wanted, snapshots, found)
 
 
 def _last_moment(as_of: str | None) -> str | None:
@@ -97,7 +98,7 @@ def _last_moment(as_of: str | None) -> str | None:
         moment = datetime.fromisoformat(as_of.replace("Z", "+00:00") if ":" in as_of else f"{as_of}T23:59:59")
     except ValueError:
         raise Failure("as_of must be a date or a time, such as 2030-01-31 or 2030-01-31T12:00:00Z") from None
-    return f"{moment.astimezone(timezone.utc) if moment.tzinfo else moment:%Y-%m-%dT%H:%M:%SZ}"
+    return times.to_text(moment.astimezone(timezone.utc) if moment.tzinfo else moment)
 
 
 def names_to_restore(params: Params, history: History) -> set[str]:
@@ -135,15 +136,8 @@ def _restore(
         for ref, each in wanted.items()
         if has_its_records(each.policy)
     )
-    restorations = [each for each in planned if each]
-    outcomes = _put_back(task, restorations, may_conflict=True)
-    _update_records(task, filter(has_its_records, policies), wanted, _snapshots(restorations, outcomes), found)
-
-
-def _snapshots(restorations: Sequence[Restoration], outcomes: Sequence[Outcome]) -> dict[Ref, Object]:
-    """Return the versions that the cluster now has."""
-    succeeded = {outcome.ref for outcome in outcomes if not outcome.error}
-    return {each.ref: each.snapshot for each in restorations if each.ref in succeeded}
+    snapshots = _put_back(task, [each for each in planned if each], may_conflict=True)
+    _update_records(task, filter(has_its_records, policies), wanted, snapshots, found)
 
 
 def _update_records(
@@ -203,7 +197,8 @@ def _restoration(
     return Restoration(task, ref, live, snapshot, wanted.together)
 
 
-def _put_back(task: Task, restorations: list[Restoration], *, may_conflict: bool) -> list[Outcome]:
+def _put_back(task: Task, restorations: list[Restoration], *, may_conflict: bool) -> dict[Ref, Object]:
+    """Carry out the restorations and report them. Return the versions that the cluster now has."""
     needed = sorted({each.ref.namespace or "" for each in restorations if each.before is None})
     unusable = {namespace for namespace in needed if not _prepare_namespace(task, namespace)}
     possible = [each for each in restorations if each.ref.namespace not in unusable]
@@ -214,7 +209,7 @@ def _put_back(task: Task, restorations: list[Restoration], *, may_conflict: bool
     blocked = Failure("it was not restored, because of its namespace")
     outcomes += (Outcome(each.ref, "failed", error=blocked) for each in restorations if each.ref.namespace in unusable)
     task.report.record(outcomes)
-    return outcomes
+    return {each.ref: each.snapshot for each, outcome in zip(possible, outcomes) if not outcome.error}
 
 
 def _prepare_namespace(task: Task, namespace: str) -> bool:
@@ -246,15 +241,12 @@ def _flaw(restoration: Restoration, after: Object | None) -> Failure | None:
     return Failure("; ".join(problems)) if problems else None
 
 
-OPERATION = Operation(
+OPERATION = operation_on_items(
     run,
     {
-        **ITEM_OPTIONS,
         **FILE_OPTIONS,
         "as_of": {"type": "str"},
         "from_cluster": {"type": "str"},
         "_history": {"type": "str", "required": True},
     },
-    withheld=tuple(RELEASED_OPTIONS),
-    common_options={},
 )

@@ -53,6 +53,14 @@ def certificates(content: bytes | str) -> list[x509.Certificate]:
     return _certificates(_blocks(content))
 
 
+def certificates_if_any(content: bytes) -> list[x509.Certificate]:
+    """Return the certificates, or an empty list if there are none or one is damaged."""
+    try:
+        return certificates(content)
+    except Failure:
+        return []
+
+
 def extension(certificate: x509.Certificate, kind: type[x509.ExtensionType]) -> Any:
     """Return the value of the extension, or None."""
     try:
@@ -130,6 +138,11 @@ def has_issued(issuer: x509.Certificate, certificate: x509.Certificate) -> bool:
     except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
         return False
     return True
+
+
+def is_from(authorities: Sequence[x509.Certificate], content: bytes) -> bool:
+    """Say whether one of the `authorities` has issued any certificate in `content`."""
+    return any(has_issued(authority, each) for each in certificates_if_any(content) for authority in authorities)
 
 
 def is_root(certificate: x509.Certificate) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from .._failure import Failure
@@ -38,6 +39,6 @@ def replaced(value: Any, pointer: Pointer, new: Any) -> Any:
     return {key: item for key, item in {**value, token: child}.items() if key != token or child is not None}
 
 
-def last_first(pointer: Pointer) -> list[tuple[int, str]]:
-    """Return a key for sorting in reverse, so that taking out one item of a list does not move the next."""
-    return [(len(token), token) for token in pointer]
+def last_first(pointers: Iterable[Pointer]) -> list[Pointer]:
+    """Return each once, in an order in which taking out one item of a list does not move the next."""
+    return sorted(set(pointers), key=lambda pointer: [(len(token), token) for token in pointer], reverse=True)

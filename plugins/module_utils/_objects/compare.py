@@ -68,18 +68,12 @@ def merge(
 ) -> Object:
     """Predict an apply. With `keeps_defaults` the result is for showing; without, for the server to default again."""
     ours, others = owned_by(live, manager), owned_by_others(live, manager)
-    merged = overlay(desired, live, ours, others, is_reapplied=is_reapplied, keeps_defaults=keeps_defaults)
-    return content_of(release(merged, desired, ours, others) if ours else merged)
+    merged = _overlay(desired, live, ours, others, is_reapplied=is_reapplied, keeps_defaults=keeps_defaults)
+    return content_of(_release(merged, desired, ours, others) if ours else merged)
 
 
-def overlay(
-    desired: Any,
-    live: Any,
-    ours: FieldSet | None,
-    others: list[FieldSet],
-    *,
-    is_reapplied: bool,
-    keeps_defaults: bool = True,
+def _overlay(
+    desired: Any, live: Any, ours: FieldSet | None, others: list[FieldSet], *, is_reapplied: bool, keeps_defaults: bool
 ) -> Any:
     """Predict the fields that an apply of `desired` sets. `is_reapplied` means that it is what we last applied."""
     if is_reapplied and holds(desired, live, ours, others):
@@ -88,7 +82,7 @@ def overlay(
 
     def child(value: Any, present: Any, step: str) -> Any:
         node, rest = (ours or {}).get(step), below(others, step)
-        return overlay(value, present, node, rest, is_reapplied=is_reapplied, keeps_defaults=keeps_defaults)
+        return _overlay(value, present, node, rest, is_reapplied=is_reapplied, keeps_defaults=keeps_defaults)
 
     if isinstance(desired, dict) and isinstance(live, dict) and not is_atomic(owners):
         merged = {**live, **{key: child(value, live.get(key), f"f:{key}") for key, value in desired.items()}}
@@ -117,7 +111,7 @@ def _overlay_items(
     return items + rest
 
 
-def release(live: Any, desired: Any, ours: FieldSet, others: list[FieldSet]) -> Any:
+def _release(live: Any, desired: Any, ours: FieldSet, others: list[FieldSet]) -> Any:
     """Predict the fields that an apply removes: those that only we own and that `desired` no longer has."""
     if desired is None and not others:
         return None
@@ -126,7 +120,7 @@ def release(live: Any, desired: Any, ours: FieldSet, others: list[FieldSet]) -> 
         for key in live:
             if (step := f"f:{key}") in ours:
                 wanted = desired.get(key) if isinstance(desired, dict) else None
-                kept[key] = release(live[key], wanted, ours[step], below(others, step))
+                kept[key] = _release(live[key], wanted, ours[step], below(others, step))
                 if wanted is None and kept[key] in (None, {}, []):
                     del kept[key]
         return kept
@@ -145,4 +139,4 @@ def _release_item(item: Any, desired: list[Any], ours: FieldSet, others: list[Fi
     is_held = any(not node or "." in node for node in below(others, step))
     if wanted is None and "." in ours[step] and not is_held:
         return None
-    return release(item, wanted, ours[step], below(others, step))
+    return _release(item, wanted, ours[step], below(others, step))

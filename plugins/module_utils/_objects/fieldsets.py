@@ -130,9 +130,9 @@ def matches(item: Any, step: str) -> bool:
     )
 
 
-def describe(paths: Iterable[Path], most: int = 20) -> str:
+def describe(paths: Iterable[Path]) -> str:
     """Return the paths for a message, as in `spec.containers[main].image, spec.ports[80/TCP]`."""
-    return listed(sorted("".join(map(_describe_step, path)).lstrip(".") for path in paths), most)
+    return listed(sorted("".join(map(_describe_step, path)).lstrip(".") for path in paths), most=20)
 
 
 def _with_value(node: Any, path: Path, value: Any) -> Any:

@@ -12,6 +12,8 @@ from .resources import Object
 
 MANAGER = "operatorless"
 MANAGED_BY = "app.kubernetes.io/managed-by"
+# The label selector for the objects that this collection has created.
+MANAGED_BY_US = f"{MANAGED_BY}={MANAGER}"
 DOMAIN = "operatorless.k8s"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Annotations that Kubernetes counts up by itself, at any moment.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -27,6 +28,9 @@ class Resource(NamedTuple):
 
     def ref_of(self, obj: Object) -> Ref:
         return self.named(obj["metadata"]["name"], obj["metadata"].get("namespace"))
+
+    def by_ref(self, objects: Iterable[Object]) -> dict[Ref, Object]:
+        return {self.ref_of(each): each for each in objects}
 
     def path(self, namespace: str | None) -> str:
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""

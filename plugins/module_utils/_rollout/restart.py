@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from .._failure import Failure, about
 from .._input import names
-from .._objects.metadata import MANAGED_BY, MANAGER, NOT_YET_KNOWN, is_being_deleted
+from .._objects.metadata import MANAGED_BY_US, MANAGER, NOT_YET_KNOWN, is_being_deleted
 from .._objects.resources import BUILT_IN, Object, Ref
 from .._objects.workloads import checksum_key, pod_annotations, with_pod_annotations
 from .._secrets.keep import Kept
@@ -33,7 +33,7 @@ def read_consumers(task: Task, refs: Sequence[Ref]) -> dict[Ref, Object]:
     if not refs:
         return {}
     consumers = {}
-    for ref, live in sorted(read_all(task, refs, f"{MANAGED_BY}={MANAGER}").items()):
+    for ref, live in sorted(read_all(task, refs, MANAGED_BY_US).items()):
         if live is None:
             task.report.warn(
                 f"{ref} does not exist, so it was not restarted; if it should exist, check its name in restart"

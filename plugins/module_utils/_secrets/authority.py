@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._failure import Failure, about
 from .._input import names, pem
-from .._input.pem import is_root, path_to_root
 from .._objects.metadata import DOMAIN
 from .._objects.resources import CONFIG_MAP, SECRET, Ref
 
@@ -53,7 +52,7 @@ def chain_in(data: Mapping[str, bytes], slot: Slot) -> list[x509.Certificate]:
 def roots_in(data: Mapping[str, bytes], slot: Slot) -> list[x509.Certificate]:
     chain = chain_in(data, slot)
     with about(slot.roots):
-        return pem.certificates(data[slot.roots]) if data.get(slot.roots) else path_to_root(chain)[-1:]
+        return pem.certificates(data[slot.roots]) if data.get(slot.roots) else pem.path_to_root(chain)[-1:]
 
 
 def trust_bundle(data: Mapping[str, bytes]) -> str:
@@ -82,4 +81,4 @@ def may_be_a_servers(certificate: x509.Certificate) -> bool:
         pem.extension(certificate, each) for each in (x509.KeyUsage, x509.SubjectAlternativeName)
     )
     names_a_host = any(isinstance(name, (x509.DNSName, x509.IPAddress)) for name in alternative_names or ())
-    return is_root(certificate) and bool(names_a_host or not (usage and usage.key_cert_sign))
+    return pem.is_root(certificate) and bool(names_a_host or not (usage and usage.key_cert_sign))

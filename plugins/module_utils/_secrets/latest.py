@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .._client.errors import Refusal
 from .._failure import about
 from .._input.wording import listed
-from .._objects.metadata import MANAGED_BY, MANAGER
+from .._objects.metadata import MANAGED_BY_US
 from .._objects.resources import SECRET, Object, Ref, Resource
 from .._objects.stored import COPIED_ROTATIONS, Stored, read_json_annotation
 from .._task.context import Task
@@ -93,17 +93,16 @@ def select_witnesses(task: Task, resource: Resource, namespace: str | None, labe
     """List objects that may show a lost value. Return None if these credentials may not."""
     try:
         with about(f"cannot tell whether a value is lost, since {resource.plural} cannot be listed"):
-            found = task.api.select(resource, namespace, labels, metadata_only=resource == SECRET)
+            return resource.by_ref(task.api.select(resource, namespace, labels, metadata_only=resource == SECRET))
     except Refusal as refusal:
         if not refusal.lacks_permission:
             raise
         return None
-    return {resource.ref_of(each): each for each in found}
 
 
 def _by_source(task: Task) -> dict[Ref, dict[Ref, Object]]:
     copies: dict[Ref, dict[Ref, Object]] = defaultdict(dict)
-    for ref, live in (select_witnesses(task, SECRET, None, f"{MANAGED_BY}={MANAGER}") or {}).items():
+    for ref, live in (select_witnesses(task, SECRET, None, MANAGED_BY_US) or {}).items():
         for source in Stored(live).sources:
             copies[source][ref] = live
     return copies

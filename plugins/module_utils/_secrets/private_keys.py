@@ -11,12 +11,6 @@ ALGORITHMS = ("ecdsa-p256", "ecdsa-p384", "rsa-2048", "rsa-3072", "rsa-4096", "e
 _OPENSSH_HEADER = b"-----BEGIN OPENSSH PRIVATE KEY-----"
 
 
-def new_private_key(algorithm: str, *, for_ssh: bool) -> bytes:
-    """Return an unencrypted key in OpenSSH's format, or else as PKCS#8 PEM."""
-    key = new_key(algorithm)
-    return _serialized(key, "OpenSSH") if for_ssh else as_pkcs8(key)
-
-
 def new_key(algorithm: str) -> Any:
     with needed("cryptography", "to generate keys"):
         from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
@@ -29,8 +23,12 @@ def new_key(algorithm: str) -> Any:
     return ed25519.Ed25519PrivateKey.generate()
 
 
-def as_pkcs8(key: Any) -> bytes:
-    return _serialized(key, "PKCS8")
+def serialized(key: Any, *, for_ssh: bool = False) -> bytes:
+    """Return the key unencrypted: in OpenSSH's format, or else as PKCS#8 PEM."""
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    form = PrivateFormat.OpenSSH if for_ssh else PrivateFormat.PKCS8
+    return bytes(key.private_bytes(Encoding.PEM, form, NoEncryption()))
 
 
 def algorithm_of(public: Any) -> str:
@@ -66,9 +64,3 @@ def public_key(private_key: bytes, *, for_ssh: bool) -> bytes:
         return bytes(key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
     except (TypeError, ValueError, UnsupportedAlgorithm):
         raise Failure("the key that it names does not hold an unencrypted private key") from None
-
-
-def _serialized(key: Any, form: str) -> bytes:
-    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
-    return bytes(key.private_bytes(Encoding.PEM, getattr(PrivateFormat, form), NoEncryption()))

@@ -67,7 +67,7 @@ def rotations_annotation(stored: Stored, fields: Fields) -> dict[str, str]:
 def generated_at_annotation(stored: Stored, fields: Fields, data: Mapping[str, bytes]) -> dict[str, str]:
     """Return the annotation with the time at which each value was generated, if `data` has a new one."""
     new = [key for key, wanted in fields.items() if isinstance(wanted, Generated) and data[key] != stored.data.get(key)]
-    moments = dict.fromkeys(new, times.to_text(times.now())) if new else {}
+    moments = dict.fromkeys(new, times.to_text(times.now()))
     return {GENERATED_AT: json_annotation({**stored.generated_at, **moments})} if moments else {}
 
 

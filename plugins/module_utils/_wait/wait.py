@@ -85,7 +85,7 @@ def _poll(task: Task, seen: dict[Ref, Object | None], judge: Judge, label_select
     return not (has_failed or problems)
 
 
-def _refresh(task: Task, seen: dict[Ref, Object | None], refs: list[Ref], label_selector: str = "") -> list[Ref]:
+def _refresh(task: Task, seen: dict[Ref, Object | None], refs: list[Ref], label_selector: str) -> list[Ref]:
     """Read `refs` into `seen`. Return those that could be read, and report the others."""
     refreshed = []
     for ref, live in read_afresh(task.api, refs, label_selector).items():

@@ -367,7 +367,10 @@ class Watch:
         while True:
             async with self._api.get(self._path, self._query | {"limit": 500, "continue": token}, shape) as response:
                 page = await response.json()
-            listed |= {key_of(each): self._fingerprint(each) for each in page["items"] or () if self._is_watched(each)}
+            for each in page["items"] or ():
+                self._burst.sources |= self._sources_of(each)
+                if self._is_watched(each):
+                    listed[key_of(each)] = self._fingerprint(each)
             if not (token := page["metadata"].get("continue")):
                 break
         if not self._has_listed:
@@ -389,6 +392,7 @@ class Watch:
                     if notice["type"] == "ERROR":
                         raise UnavailableError(f"the watch ended with {found.get('code')} {found.get('reason')}")
                     version = found["metadata"]["resourceVersion"]
+                    self._burst.sources |= self._sources_of(found)
                     if notice["type"] != "BOOKMARK" and self._is_watched(found):
                         if notice["type"] != "ADDED" and self._is_source(found):
                             self._known.setdefault(key_of(found), "not seen before it had a copy")
@@ -398,15 +402,18 @@ class Watch:
     def _is_watched(self, found: Json) -> bool:
         """A selector could match neither a label's prefix nor an object that has lost its label."""
         labels = found["metadata"].get("labels") or {}
-        sources = sources_of(found) if self._is_secret else set()
-        self._burst.sources |= sources
         return (
-            bool(self._target.name or self._target.selector or sources)
+            bool(self._target.name or self._target.selector or self._sources_of(found))
             or self._is_source(found)
             or key_of(found) in self._known
             or labels.get("app.kubernetes.io/managed-by") == "operatorless"
             or any(label.startswith("set.operatorless.k8s/") for label in labels)
         )
+
+    def _sources_of(self, found: Json) -> set[tuple[str, str]]:
+        """Return the Secrets that a Secret has copies from."""
+        listed = (found["metadata"].get("annotations") or {}).get("operatorless.k8s/copied-from", "")
+        return {each.partition("/")[::2] for each in listed.split(",") if each} if self._is_secret else set()
 
     def _is_source(self, found: Json) -> bool:
         return self._is_secret and key_of(found) in self._burst.sources
@@ -426,11 +433,6 @@ class Watch:
             self._known[key] = fingerprint
         if fingerprint != before:
             self._burst.add(self._target, *key, "added" if not before else "modified" if fingerprint else "removed")
-
-
-def sources_of(secret: Json) -> set[tuple[str, str]]:
-    listed = (secret["metadata"].get("annotations") or {}).get("operatorless.k8s/copied-from", "")
-    return {each.partition("/")[::2] for each in listed.split(",") if each}
 
 
 def key_of(found: Json) -> tuple[str, str]:

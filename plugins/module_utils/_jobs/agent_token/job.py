@@ -24,7 +24,6 @@ from .. import options
 from ..backup_policy import BackupPolicy
 from ..credential import write_once_credential
 from ..job import Footprint, Job
-from ..options import metadata_in
 
 _KEEPER = "agent_token"
 _PROGRESSING = "AgentTokenControllerProgressing"
@@ -127,7 +126,11 @@ def _generated_fields(task: Task, name: str, stored: Stored, rotation: int) -> F
     adopts = has_token and TOKEN_KEY in stored.given_keys and not stored.rotations.get(TOKEN_KEY)
     if adopts and rotation:
         task.report.warn(f"the token from config_secret stays; to replace it, raise rotation above {rotation}")
-    return {TOKEN_KEY: Generated(lambda: token_file(generate_token()), rotation, lambda _: has_token, adopts)}
+    return {TOKEN_KEY: Generated(_new_token_file, rotation, lambda _: has_token, adopts)}
+
+
+def _new_token_file() -> bytes:
+    return token_file("".join(secrets.choice(_ALPHABET) for _ in range(_LENGTH)))
 
 
 def _has_token(stored: Stored, token: str) -> bool:
@@ -166,10 +169,6 @@ OPERATION = Operation(
 )
 
 
-def generate_token() -> str:
-    return "".join(secrets.choice(_ALPHABET) for _ in range(_LENGTH))
-
-
 def _keeps(item: Params) -> BackupPolicy:
     return BackupPolicy([SECRET.named(secret_name(item), item["namespace"])], check=_check_token)
 
@@ -184,7 +183,7 @@ JOB = Job(
     module="agent_token",
     operation=OPERATION,
     check=check,
-    wants=lambda item, _ref: [item["name"], item["config_secret"], metadata_in(item)],
+    wants=lambda item, _ref: [item["name"], item["config_secret"], options.metadata_in(item)],
     keeps=_keeps,
     credentials=lambda stored: [write_once_credential(stored, key) for key in stored.data],
     outlasts_teardown=True,

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from ..._input import times
 from ..._input.wording import listed
-from ..._objects.metadata import MANAGED_BY, MANAGER
+from ..._objects.metadata import MANAGED_BY_US
 from ..._objects.resources import Object, Ref
 from ..._rollout.restart import read_consumers
 from ..._secrets.latest import STAGES
@@ -50,7 +50,7 @@ class Convergence:
         """Bring everything to the CA's present stage. Return whether it has gone on to another."""
         task, settings = self._task, self._settings
         restarted = read_consumers(task, list(settings.restarted))
-        found = read_each(task.api, settings.outputs, f"{MANAGED_BY}={MANAGER}")
+        found = read_each(task.api, settings.outputs, MANAGED_BY_US)
         self._store.check(found)
         ensure_namespace(task)
         ensure_further_namespaces(task, settings.namespaces)
@@ -72,7 +72,7 @@ class Convergence:
         dependants = find_dependants(task, settings, listing)
         elsewhere = {**dependants.followers, **dependants.copies}
         rolled, behind, held_back = spread(task, settings, listing, restarted, elsewhere)
-        gate = Gate(task, settings, listing, rolled, elsewhere, held_back)
+        gate = Gate(task, listing, {settings.ref, *settings.outputs, *elsewhere}, rolled, held_back)
         others = gate.others(dependants.dropped)
         if dependants.dropped:
             task.report.warn(f"{listed(dependants.dropped)}: no longer listed, so left on the old CA of {settings.ref}")
@@ -86,7 +86,9 @@ class Convergence:
         if others and state.stage == "retire":
             task.report.warn(f"{listed(others)}: not ours to renew, and may still trust the old CA")
         request = self._why_asked_to_stop(state)
-        obstacle = self._why_settling(state, others) or (None if request else gate.why_not_rolled())
+        obstacle = self._why_settling(state, others)
+        if not (request or obstacle):
+            obstacle = gate.wait_until_rolled(settings.wait_timeout)
         if not (request or obstacle):
             self._state = self._store.advance(state)
             return True

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from ..._client.api import selector
-from ..._failure import Failure
 from ..._input import pem
-from ..._input.pem import has_issued
-from ..._objects.metadata import MANAGED_BY, MANAGER, dig, secret_data
+from ..._objects.metadata import MANAGED_BY_US, dig, secret_data
 from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._objects.stored import Stored
 from ..._task.context import Task
 from .listing import Listing
 from .settings import BUNDLE_KEY, Settings
 from .state import State
-
-if TYPE_CHECKING:
-    from cryptography import x509
 
 
 class Dependants(NamedTuple):
@@ -37,7 +32,7 @@ def find_dependants(task: Task, settings: Settings, listing: Listing) -> Dependa
     own = {settings.ref, *settings.outputs}
     others = sorted(listing.everywhere([SECRET, CONFIG_MAP], selector(settings.label)).keys() - own)
     followers = read(ref for ref in others if ref in task.neighbours.declared)
-    secrets = listing.everywhere([SECRET], f"{MANAGED_BY}={MANAGER}")
+    secrets = listing.everywhere([SECRET], MANAGED_BY_US)
     copies = read(ref for ref, each in secrets.items() if {*own, *followers}.intersection(Stored(each).sources))
     return Dependants(followers, copies, [ref for ref in others if ref not in followers and ref not in copies])
 
@@ -49,7 +44,7 @@ def stale_followers(state: State, followers: Mapping[Ref, Object]) -> list[Ref]:
         if ref.resource == CONFIG_MAP:
             return bool(dig(live, "data", BUNDLE_KEY) == state.bundle)
         data = secret_data(live)
-        is_issued = _is_from([state.signer.certificate], data.get("tls.crt", b""))
+        is_issued = pem.is_from([state.signer.certificate], data.get("tls.crt", b""))
         return is_issued and data.get(BUNDLE_KEY) == state.bundle.encode()
 
     return [ref for ref, live in followers.items() if not has_followed(ref, live)]
@@ -64,15 +59,8 @@ def stale_copies(task: Task, state: State, dependants: Dependants) -> list[Ref]:
         sources = (secret_data(stored.get(ref)) for ref in copy.sources)
         present = [value for data in sources for key, value in data.items() if value and key.endswith(".crt")]
         return any(
-            _is_from(authorities, value) and not any(each in value for each in present) for value in copy.data.values()
+            pem.is_from(authorities, value) and not any(each in value for each in present)
+            for value in copy.data.values()
         )
 
     return [ref for ref, live in dependants.copies.items() if is_stale(Stored(live))]
-
-
-def _is_from(authorities: Sequence[x509.Certificate], value: bytes) -> bool:
-    try:
-        certificates = pem.certificates(value)
-    except Failure:
-        return False
-    return any(has_issued(authority, each) for authority in authorities for each in certificates)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import POD, Object, Ref
@@ -14,77 +15,59 @@ from ..._task.context import Task
 from ..._task.report import Outcome, Report
 from ..._wait.wait import wait_until_gone, wait_until_ready
 from .listing import Listing
-from .settings import Settings
 
 
-class Gate:
-    def __init__(
-        self,
-        task: Task,
-        settings: Settings,
-        listing: Listing,
-        rolled: Sequence[Outcome],
-        copies: Iterable[Ref],
-        held_back: Sequence[HeldBack],
-    ) -> None:
-        self._task = task
-        self._settings = settings
-        self._listing = listing
-        self._rolled = rolled
-        self._objects = {settings.ref, *settings.outputs, *copies}
-        self._workloads = {each.ref for each in rolled}
-        self._held_back = held_back
+class Gate(NamedTuple):
+    task: Task
+    listing: Listing
+    # The CA's Secret, its bundles and certificates, and what other items keep of them.
+    objects: set[Ref]
+    rolled: Sequence[Outcome]
+    held_back: Sequence[HeldBack]
 
     def others(self, dropped: Sequence[Ref]) -> list[Ref]:
         """Return the running pods that use one of the CA's objects, and that we cannot bring to its stage."""
+        workloads = {each.ref for each in self.rolled}
 
         def is_left_behind(ref: Ref, pod: Object) -> bool:
             inputs = inputs_of(pod, ref.namespace).keys()
-            return bool(inputs & dropped or (inputs & self._objects and workload_of(pod) not in self._workloads))
+            return bool(inputs & dropped or (inputs & self.objects and workload_of(pod) not in workloads))
 
         return sorted(ref for ref, pod in self._running_pods(dropped).items() if is_left_behind(ref, pod))
 
-    def why_not_rolled(self) -> str | None:
-        """Wait until the workloads have rolled, or else say why they have not."""
-        if self._held_back:
-            return "; ".join(map(str, self._held_back))
-        timeout = self._settings.wait_timeout
-        problems = wait_until_rolled(self._task, self._rolled, self._objects, self._running_pods, timeout)
-        return "; ".join([*problems, *self._listing.failures]) or None
+    def wait_until_rolled(self, timeout: float) -> str | None:
+        """Wait until the workloads have rolled. Return what stands in the way, if anything does."""
+        if self.held_back:
+            return "; ".join(map(str, self.held_back))
+        return "; ".join([*self._wait_for_pods(timeout), *self.listing.failures]) or None
+
+    def _wait_for_pods(self, timeout: float) -> list[str]:
+        """Wait for the new pods, and then for the old ones, which still serve while they stop. Return what is not over.
+
+        Check mode judges once, as they are now, the workloads that it has not pretended to change.
+        """
+        task, rolled = self.task, self.rolled
+        if task.check_mode:
+            rolled, timeout = [each for each in rolled if not task.api.is_predicted(each.ref)], 0
+        if not rolled:
+            return []
+        waiter = replace(task, report=Report(), check_mode=False)
+        workloads, keys = wait_until_ready(waiter, rolled, timeout), set(map(checksum_key, self.objects))
+
+        def is_old(pod: Object) -> bool:
+            workload = workload_of(pod)
+            wanted = pod_annotations(workloads.get(workload)) if workload else {}
+            return any(annotations_of(pod).get(key) != wanted[key] for key in keys.intersection(wanted))
+
+        if not waiter.report.error:
+            wait_until_gone(waiter, {ref: pod for ref, pod in self._running_pods().items() if is_old(pod)}, timeout)
+        return waiter.report.error.splitlines()
 
     def _running_pods(self, also_beside: Sequence[Ref] = ()) -> dict[Ref, Object]:
-        pods = self._listing.within([POD], sorted({ref.namespace or "" for ref in (*self._objects, *also_beside)}))
+        pods = self.listing.within([POD], sorted({ref.namespace or "" for ref in (*self.objects, *also_beside)}))
         return {ref: pod for ref, pod in pods.items() if _may_have_read_its_files(pod)}
 
 
 def _may_have_read_its_files(pod: Object) -> bool:
     phase = dig(pod, "status", "phase")
     return bool(phase == "Running" or (phase not in ("Succeeded", "Failed") and dig(pod, "spec", "nodeName")))
-
-
-def wait_until_rolled(
-    task: Task,
-    rolled: Sequence[Outcome],
-    inputs: Collection[Ref],
-    running_pods: Callable[[], Mapping[Ref, Object]],
-    timeout: float,
-) -> list[str]:
-    """Wait for the workloads, and then for their old pods, which still serve while they stop. Return what is not over.
-
-    Check mode judges once, as they are now, those that it has not pretended to change.
-    """
-    if task.check_mode:
-        rolled, timeout = [each for each in rolled if not task.api.is_predicted(each.ref)], 0
-    if not rolled:
-        return []
-    waiter = replace(task, report=Report(), check_mode=False)
-    workloads, keys = wait_until_ready(waiter, rolled, timeout), set(map(checksum_key, inputs))
-
-    def is_old(pod: Object) -> bool:
-        workload = workload_of(pod)
-        wanted = pod_annotations(workloads.get(workload)) if workload else {}
-        return any(annotations_of(pod).get(key) != wanted[key] for key in keys.intersection(wanted))
-
-    if not waiter.report.error:
-        wait_until_gone(waiter, {ref: pod for ref, pod in running_pods().items() if is_old(pod)}, timeout)
-    return waiter.report.error.splitlines()

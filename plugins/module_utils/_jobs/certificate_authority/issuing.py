@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..._failure import Failure
 from ..._input import pem, times
 from ..._libraries import required
-from ..._secrets.private_keys import algorithm_of, as_pkcs8, new_key
+from ..._secrets.private_keys import algorithm_of, new_key, serialized
 from .settings import Request
 from .signer import Signer
 
@@ -53,7 +53,7 @@ def new_authority(common_name: str, days: int, algorithm: str) -> Pair:
         (key_id, False),
     ]
     builder = _builder(subject, key, times.now() + timedelta(days=days), extensions).issuer_name(subject)
-    return Pair(pem.as_pem([_signed(builder, key)]).encode(), as_pkcs8(key))
+    return Pair(pem.as_pem([_signed(builder, key)]).encode(), serialized(key))
 
 
 @lru_cache(maxsize=1)
@@ -61,7 +61,7 @@ def throwaway_pair() -> Pair:
     """Return a certificate that nothing trusts, and its key."""
     key, subject = new_key("ecdsa-p256"), _name("check mode")
     builder = _builder(subject, key, times.now() + timedelta(days=365), []).issuer_name(subject)
-    return Pair(pem.as_pem([_signed(builder, key)]).encode(), as_pkcs8(key))
+    return Pair(pem.as_pem([_signed(builder, key)]).encode(), serialized(key))
 
 
 def seems_generated(authority: x509.Certificate) -> bool:
@@ -85,7 +85,7 @@ def issue(request: Request, signer: Signer) -> Pair:
         subject, key, end_of(request, signer, times.now()), extensions_for(request, signer, key.public_key())
     )
     certificate = _signed(builder.issuer_name(signer.certificate.subject), signer.key)
-    return Pair(pem.as_pem([certificate, *signer.intermediates]).encode(), as_pkcs8(key))
+    return Pair(pem.as_pem([certificate, *signer.intermediates]).encode(), serialized(key))
 
 
 def end_of(request: Request, signer: Signer, issued: datetime) -> datetime:

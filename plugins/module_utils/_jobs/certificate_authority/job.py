@@ -16,7 +16,6 @@ from .. import options
 from ..backup_policy import BackupPolicy
 from ..credential import Credential
 from ..job import Footprint, Job, ReportEntry
-from ..options import metadata_in
 from .settings import settings_of
 
 
@@ -83,7 +82,7 @@ def _keeps(item: Params) -> BackupPolicy:
 def _wants(item: Params, ref: Ref) -> object:
     settings = settings_of(item)
     requests = [replace(request, restart=()) for request in settings.certificates if request.ref == ref]
-    return [settings.ref, requests, metadata_in(item)]
+    return [settings.ref, requests, options.metadata_in(item)]
 
 
 def _renews(item: Params) -> list[Ref]:

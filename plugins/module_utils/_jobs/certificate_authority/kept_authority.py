@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..._failure import Failure
 from ..._input import pem, times
-from ..._objects.metadata import MANAGED_BY, MANAGER
+from ..._objects.metadata import MANAGED_BY_US
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.authority import CURRENT, SLOTS
@@ -45,9 +45,7 @@ class KeptAuthority(BackupPolicy):
         except Failure:
             # A mistake in a certificate must not hold up a restore.
             settings = settings_of({**self._item, "certificates": []})
-        outputs = read_each(
-            task.api, [*settings.outputs, *copies_of(task, settings.outputs)], f"{MANAGED_BY}={MANAGER}"
-        )
+        outputs = read_each(task.api, [*settings.outputs, *copies_of(task, settings.outputs)], MANAGED_BY_US)
         readable = {ref: live_of(reading) for ref, reading in outputs.items() if not is_forbidden(reading)}
         return later_traces(settings, State.of(saved), readable)
 

@@ -26,10 +26,9 @@ class Listing:
         def select(place: tuple[Resource, str | None]) -> dict[Ref, Object]:
             resource, namespace = place
             try:
-                found = self._api.select(resource, namespace, labels, metadata_only=namespace is None)
+                return resource.by_ref(self._api.select(resource, namespace, labels, metadata_only=namespace is None))
             except Failure as failure:
                 self.failures.append(f"{resource.plural} cannot be listed in {namespace or 'the cluster'}: {failure}")
                 return {}
-            return {resource.ref_of(each): each for each in found}
 
         return {ref: live for found in in_parallel(select, places) for ref, live in found.items()}

@@ -7,11 +7,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..._failure import Failure
 from ..._input import pem
-from ..._input.pem import has_issued
 from ..._objects.metadata import annotations_of, dig, labels_of
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
@@ -78,43 +77,41 @@ class _Bundle(Edit):
         return [BUNDLE_KEY]
 
 
+@dataclass
 class _Certificate:
-    def __init__(
-        self, task: Task, settings: Settings, request: Request, state_for: _StateFor, verifier: Verifier
-    ) -> None:
-        self._verifier = verifier
-        self._task = task
-        self._settings = settings
-        self._request = request
-        self._state_for = state_for
-        # Of the CA that the fields were last worked out for.
-        self._signing_rotation = 0
+    task: Task
+    settings: Settings
+    request: Request
+    state_for: _StateFor
+    verifier: Verifier
+    # Of the CA that the fields were last worked out for.
+    signing_rotation: int = 0
 
     @property
     def secret(self) -> KeptSecret:
-        ref, labels = self._request.ref, self._settings.label
+        ref, labels = self.request.ref, self.settings.label
         return KeptSecret(
             ref.name,
             self._fields,
             TLS_TYPE,
             labels=labels,
-            annotations_when_generated=lambda: {SIGNING_ROTATION: str(self._signing_rotation)},
+            annotations_when_generated=lambda: {SIGNING_ROTATION: str(self.signing_rotation)},
             keeper=KEEPER,
             namespace=ref.namespace or "",
         )
 
     def _fields(self, stored: Stored) -> Fields:
-        state = self._state_for(stored.live)
-        self._signing_rotation = state.signing_rotation
+        state = self.state_for(stored.live)
+        self.signing_rotation = state.signing_rotation
         pair = Pair.of(stored.data)
-        if reason_to_issue(pair, self._request, state.signer) is None:
+        if reason_to_issue(pair, self.request, state.signer) is None:
             self._warn_if_forbidden(pair, state.signer)
         else:
             is_foreign = any(pair) and not _is_issued_by(state, pair.certificate)
-            if is_foreign and not (self._settings.has_made(stored.live) or self._task.take_over):
+            if is_foreign and not (self.settings.has_made(stored.live) or self.task.take_over):
                 raise Failure("it holds another issuer's certificate; use another name, or set take_over")
             self._refuse_if_forbidden(state.signer)
-            pair = _stand_in(self._task) if self._task.check_mode else issue(self._request, state.signer)
+            pair = _stand_in(self.task) if self.task.check_mode else issue(self.request, state.signer)
         self._warn_of_other_forms(stored)
         has_their_key = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
         is_saved = has_their_key and not stored.is_ours("tls.crt")
@@ -125,29 +122,28 @@ class _Certificate:
         }
 
     def _refuse_if_forbidden(self, signer: Signer) -> None:
-        request = replace(self._request, algorithm=QUICK_ALGORITHM)
-        if reason := self._verifier.objection(request, signer, lambda: issue(request, signer)):
+        request = replace(self.request, algorithm=QUICK_ALGORITHM)
+        if reason := self.verifier.objection(request, signer, lambda: issue(request, signer)):
             raise Failure(f"it was not issued, because its CA's chain forbids it: {reason}")
 
     def _warn_if_forbidden(self, pair: Pair, signer: Signer) -> None:
-        if reason := self._verifier.objection(self._request, signer, lambda: pair):
-            self._task.report.warn(f"{self._request.ref} does not verify, and cannot be renewed: {reason}")
+        if reason := self.verifier.objection(self.request, signer, lambda: pair):
+            self.task.report.warn(f"{self.request.ref} does not verify, and cannot be renewed: {reason}")
 
     def _warn_of_other_forms(self, stored: Stored) -> None:
         others = {key: value for key, value in stored.data.items() if value and key not in CERTIFICATE_KEYS}
         if keys := sorted(key for key, value in others.items() if key.endswith(_STORES) or _PEM.search(value)):
-            self._task.report.warn(
-                f"{self._request.ref} also holds {', '.join(keys)}, which is not renewed and does not follow the CA; "
+            self.task.report.warn(
+                f"{self.request.ref} also holds {', '.join(keys)}, which is not renewed and does not follow the CA; "
                 "move its users to tls.crt and tls.key, and delete it"
             )
 
 
 def _is_issued_by(state: State, certificate: bytes) -> bool:
-    try:
-        first = pem.certificates(certificate)[0]
-    except Failure:
+    chain = pem.certificates_if_any(certificate)
+    if not chain or pem.is_authority(chain[0]):
         return False
-    return not pem.is_authority(first) and any(has_issued(each.certificate, first) for each in state.signers.values())
+    return any(pem.has_issued(each.certificate, chain[0]) for each in state.signers.values())
 
 
 def _stand_in(task: Task) -> Pair:

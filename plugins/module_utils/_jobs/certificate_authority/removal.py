@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ..._failure import Failure
-from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of
+from ..._objects.metadata import MANAGED_BY_US, annotations_of
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
@@ -36,7 +36,7 @@ def remove(task: Task, settings: Settings) -> None:
 
     if settings.fingerprint and read(task, settings.ref):
         Store(task, settings).read()
-    found = read_all(task, settings.outputs, f"{MANAGED_BY}={MANAGER}")
+    found = read_all(task, settings.outputs, MANAGED_BY_US)
     certificates = [
         Discard(task, each.ref, found[each.ref], KEEPER, certificate_keys) for each in settings.certificates
     ]

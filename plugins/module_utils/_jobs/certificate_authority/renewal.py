@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ..._failure import Failure
 from ..._input import pem, times
-from ..._input.pem import has_issued
 from ..._libraries import required
 from ..._secrets.private_keys import algorithm_of
 from .issuing import BACKDATING, Pair, end_of, extensions_for, subject_for
@@ -59,7 +58,7 @@ def _is_due(case: _Case) -> bool:
 
 
 _REASONS: dict[str, Callable[[_Case], bool]] = {
-    "issuer": lambda case: not has_issued(case.signer.certificate, case.stored),
+    "issuer": lambda case: not pem.has_issued(case.signer.certificate, case.stored),
     "chain": lambda case: case.chain != case.signer.intermediates,
     "subject": lambda case: case.stored.subject != subject_for(case.request),
     "algorithm": lambda case: algorithm_of(case.stored.public_key()) != case.request.algorithm,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._failure import Failure
 from ..._input import pem, times
 from ..._objects.metadata import NOT_YET_KNOWN, dig, secret_data
 from ..._objects.resources import Object
@@ -85,8 +84,5 @@ def _described(task: Task, request: Request, state: State, outcome: Outcome | No
 
 
 def _fingerprint_and_end(secret: Object | None) -> tuple[str | None, str | None]:
-    try:
-        certificate = pem.certificates(secret_data(secret).get("tls.crt", b""))[0]
-    except Failure:
-        return None, None
-    return fingerprint_of(certificate), times.to_text(certificate.not_valid_after_utc)
+    chain = pem.certificates_if_any(secret_data(secret).get("tls.crt", b""))
+    return (fingerprint_of(chain[0]), times.to_text(chain[0].not_valid_after_utc)) if chain else (None, None)

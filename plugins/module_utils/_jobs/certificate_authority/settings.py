@@ -123,12 +123,10 @@ def settings_of(params: Params) -> Settings:
 
 
 def fingerprint_in(params: Params) -> str | None:
-    return _fingerprint(params["fingerprint"]) if params["fingerprint"] else None
-
-
-def _fingerprint(text: str) -> str:
-    """Take it as this module shows it, or as `openssl x509 -fingerprint -sha256` does."""
-    digits = text.rpartition("=")[2].strip().lower().removeprefix("sha256:").replace(":", "")
+    """Return the pin's digits. It may be spelt as this module shows it, or as `openssl x509 -fingerprint` does."""
+    if not params["fingerprint"]:
+        return None
+    digits: str = params["fingerprint"].rpartition("=")[2].strip().lower().removeprefix("sha256:").replace(":", "")
     if not re.fullmatch(r"[0-9a-f]{64}", digits):
         raise Failure("fingerprint must be the SHA-256 of the CA's certificate, in 64 hexadecimal digits")
     return digits

@@ -8,7 +8,6 @@ from typing import Any
 
 from ..._failure import Failure, about
 from ..._input import pem, times
-from ..._input.pem import is_root, path_to_root
 from ..._libraries import required
 from ..._secrets.authority import Slot, chain_in, roots_in
 
@@ -27,14 +26,14 @@ class Signer:
             _check_may_sign(pem.certificates(data[slot.certificate])[0])
         self.roots = roots_in(data, slot)
         # From the CA to its root, or as far as the chain goes.
-        self.path = path_to_root(chain_in(data, slot), self.roots)
+        self.path = pem.path_to_root(chain_in(data, slot), self.roots)
         if not any(each in self.roots for each in self.path):
             advice = f"give its whole chain, with the root in {slot.roots}"
             raise Failure(f"{slot.certificate} does not lead to a root; {advice}")
         self.certificate = self.path[0]
         # What a server has to send after its own certificate.
-        self.intermediates = [each for each in self.path if not is_root(each)]
-        self.has_root = is_root(self.path[-1])
+        self.intermediates = [each for each in self.path if not pem.is_root(each)]
+        self.has_root = pem.is_root(self.path[-1])
         self.not_before = max(each.not_valid_before_utc for each in self.path)
         self.not_after = min(each.not_valid_after_utc for each in self.path)
         self.fingerprint = fingerprint_of(self.certificate)

@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from ..._failure import Failure
 from ..._input import pem
-from ..._input.pem import has_issued
 from ..._objects.managers import entries_of
 from ..._objects.metadata import MANAGER, annotations_of, dig, secret_data
 from ..._objects.resources import SECRET, Object, Ref
@@ -19,9 +15,6 @@ from ..._write.read import Reading
 from .issuing import made_at, seems_generated
 from .settings import BUNDLE_KEY, SIGNING_ROTATION, Settings
 from .state import State
-
-if TYPE_CHECKING:
-    from cryptography import x509
 
 
 def later_traces(settings: Settings, state: State, outputs: Mapping[Ref, Reading]) -> list[Trace]:
@@ -40,14 +33,14 @@ def _shown_by(ref: Ref, live: Object, state: State) -> Iterator[Generation]:
     written, newest = _written_by_us(ref, live), state.newest.certificate
     bundle = written.get(BUNDLE_KEY, b"")
     # A bundle has the oldest CA first.
-    trusted = [] if bundle == state.bundle.encode() else _certificates(bundle)
+    trusted = [] if bundle == state.bundle.encode() else pem.certificates_if_any(bundle)
     is_related = not trusted or any(map(state.trusts, trusted))
     if not is_related and made_at(trusted[-1]) < made_at(newest):
         # It is from a CA that was given up, whatever its number.
         return
     if (signing := annotations_of(live).get(SIGNING_ROTATION, "")).isdecimal():
         yield Generation.at(int(signing), "sign")
-    if state.has(NEXT) and any(has_issued(newest, each) for each in _certificates(written.get("tls.crt", b""))):
+    if state.has(NEXT) and pem.is_from([newest], written.get("tls.crt", b"")):
         yield Generation.at(state.rotation, "sign")
     if state.stage and trusted == [newest]:
         yield Generation.at(state.rotation, "retire")
@@ -62,9 +55,3 @@ def _written_by_us(ref: Ref, live: Object) -> dict[str, bytes]:
     data = secret_data(live) if ref.resource == SECRET else {key: text.encode() for key, text in texts.items()}
     is_remade = all(entry["manager"] != MANAGER for entry in entries_of(live))
     return data if is_remade else {key: data[key] for key in keys_written_by_us(live) & data.keys()}
-
-
-def _certificates(content: bytes) -> list[x509.Certificate]:
-    with suppress(Failure):
-        return pem.certificates(content)
-    return []

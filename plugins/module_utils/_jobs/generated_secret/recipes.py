@@ -14,7 +14,7 @@ from ..._input import limits
 from ..._input.limits import whole_number
 from ..._input.text import encode, to_base64
 from ..._input.wording import did_you_mean
-from ..._secrets.private_keys import ALGORITHMS, new_private_key
+from ..._secrets.private_keys import ALGORITHMS, new_key, serialized
 
 # Each recipe, and its settings.
 RECIPES = {
@@ -38,7 +38,7 @@ def maker(recipe: str, settings: Mapping[str, Any]) -> Callable[[], bytes]:
     algorithm = settings.get("algorithm", DEFAULT_ALGORITHMS[recipe])
     if algorithm not in ALGORITHMS:
         raise Failure(f"algorithm must be one of {', '.join(ALGORITHMS)}{did_you_mean(algorithm, ALGORITHMS)}")
-    return lambda: new_private_key(algorithm, for_ssh=recipe == "ssh_key")
+    return lambda: serialized(new_key(algorithm), for_ssh=recipe == "ssh_key")
 
 
 def _text_maker(recipe: str, settings: Mapping[str, Any]) -> Callable[[], str]:

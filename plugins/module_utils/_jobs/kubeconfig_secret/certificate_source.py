@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Mapping
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..._client.api import selector
 from ..._client.transport import pauses
 from ..._client.view import View
 from ..._failure import Failure, about
-from ..._input import names, pem
+from ..._input import names, pem, times
 from ..._objects.metadata import NOT_YET_KNOWN, secret_data
 from ..._objects.resources import SECRET, Object, Ref
 
@@ -91,7 +91,7 @@ def _certificate(data: Mapping[str, bytes]) -> Certificate:
     # One valid CA is enough: a bundle keeps the old one through a rollover.
     ends = {keys[0]: max(end for _, end in pem.validity(authority)), keys[1]: pem.validity(chain)[0][1]}
     for name, end in ends.items():
-        if end < datetime.now(timezone.utc):
+        if end <= times.now():
             raise Failure(f"{name} expired on {end:%Y-%m-%d}; renew it")
     return Certificate(
         authority, chain, key, pem.validity(chain)[0][0], min(ends.values()), [data[key] for key in keys]

@@ -54,7 +54,7 @@ class FromAccount:
         access = self._access(target)
         target.grant()
         seen = _token_in(live)
-        anchor_ref, anchor = target.anchor(max(self._account.rotation, rotation_of(claims_of(seen).anchor_name)))
+        anchor_ref, anchor = target.ensure_anchor(max(self._account.rotation, rotation_of(claims_of(seen).anchor_name)))
         token = seen if self._is_fit(live, target, anchor) else self._new_token(target, anchor)
         if token is None:
             return False

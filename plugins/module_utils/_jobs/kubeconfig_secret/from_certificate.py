@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from datetime import datetime, timezone
-from typing import NamedTuple
-
 from ..._failure import Failure
-from ..._input import addresses
+from ..._input import addresses, times
 from ..._objects.resources import Ref
 from ..._objects.stored import Stored
 from ..._task.context import Task
@@ -20,14 +17,9 @@ from .formats import FORMATS, LOGIN_KEYS, Access, Layout, stored_login
 from .storing import is_adopted, leave_adopted, may_replace_adopted, store
 
 
-class Settings(NamedTuple):
-    server: str
-    source: CertificateSource
-
-
 def provide(params: Params, task: Task, ref: Ref) -> None:
     """Store the Secret, or report that its certificate is not there yet."""
-    server, source = settings_of(params, ref)
+    server, source = server_and_source(params, ref)
     ensure_namespace(task)
     certificate = source.wait(task.api, 0 if task.check_mode else params["cert_timeout"])
     may_be_pending = params["on_missing_cert"] == "pending"
@@ -59,15 +51,14 @@ def provide(params: Params, task: Task, ref: Ref) -> None:
         _report_validity(task, source, certificate, params["expiry_warning_days"])
 
 
-def settings_of(params: Params, ref: Ref) -> Settings:
+def server_and_source(params: Params, ref: Ref) -> tuple[str, CertificateSource]:
     if not params["server"]:
         raise Failure("server is required, unless state is absent or there is a service_account")
     if params["server_ca"]:
         raise Failure("server_ca goes with service_account; a certificate's Secret has its own CA")
-    return Settings(
-        addresses.https_url(params["server"]),
-        CertificateSource(params["cert_secret"] or {}, f"{params['name']}-app-operator-api", ref.namespace or ""),
-    )
+    server = addresses.https_url(params["server"])
+    default_name = f"{params['name']}-app-operator-api"
+    return server, CertificateSource(params["cert_secret"] or {}, default_name, ref.namespace or "")
 
 
 def _is_assumed(task: Task, source: CertificateSource, *, may_be_pending: bool) -> bool:
@@ -77,13 +68,13 @@ def _is_assumed(task: Task, source: CertificateSource, *, may_be_pending: bool) 
 
 
 def _report_validity(task: Task, source: CertificateSource, certificate: Certificate, warning_days: int) -> None:
-    now, report = datetime.now(timezone.utc), task.report
+    now, report = times.now(), task.report
     is_expiring = (certificate.not_after - now).days < warning_days
-    report.values.update(expiring=is_expiring, not_after=f"{certificate.not_after:%Y-%m-%dT%H:%M:%SZ}")
+    report.values.update(expiring=is_expiring, not_after=times.to_text(certificate.not_after))
     if is_expiring:
         report.warn(f"{source} expires on {certificate.not_after:%Y-%m-%d}; renew it")
     if certificate.not_before > now:
-        report.warn(f"{source} is not valid before {certificate.not_before:%Y-%m-%dT%H:%M:%SZ}")
+        report.warn(f"{source} is not valid before {times.to_text(certificate.not_before)}")
 
 
 def _report_pending(task: Task, ref: Ref, source: CertificateSource, *, must_fail: bool) -> None:

@@ -16,9 +16,7 @@ from ..._write.read import read
 from .. import options
 from ..credential import Credential
 from ..job import Footprint, Job, ReportEntry
-from ..options import metadata_in
 from . import account, from_certificate
-from .account import claims_of, rotation_of
 from .formats import DATA_KEYS, FORMATS, stored_login
 from .from_account import FromAccount
 from .storing import KEEPER, is_adopted, leave_adopted
@@ -31,9 +29,10 @@ def check(params: Params) -> Footprint:
     ref = secret_of(params)
     names.LABEL_VALUE.check(params["organization"] or "", "the organization")
     if params["service_account"] is None:
-        return Footprint(
-            [ref], from_certificate.settings_of(params, ref).source.refs if params["state"] == "present" else ()
-        )
+        if params["state"] == "absent":
+            return Footprint([ref])
+        _, source = from_certificate.server_and_source(params, ref)
+        return Footprint([ref], source.refs)
     wanted = account.account_of(params, ref)
     if params["server"]:
         addresses.https_url(params["server"])
@@ -106,10 +105,10 @@ OPERATION = Operation(
 
 def _credentials(stored: Stored) -> list[Credential]:
     login = stored_login(stored.data)
-    claims = claims_of(login.token)
+    claims = account.claims_of(login.token)
     since, expires = pem.validity(login.certificate)[0] if login.certificate else (claims.issued, claims.expires)
     is_expiring = bool(since and expires and times.is_in_last_third(since, expires))
-    rotation = rotation_of(claims.anchor_name) if login.token else None
+    rotation = account.rotation_of(claims.anchor_name) if login.token else None
     return [Credential(login.key, rotation, since, expires, is_expiring=is_expiring)]
 
 
@@ -125,7 +124,7 @@ JOB = Job(
     module="kubeconfig_secret",
     operation=OPERATION,
     check=check,
-    wants=lambda item, _ref: [metadata_in(item), *(item[name] for name in _CONTENT)],
+    wants=lambda item, _ref: [options.metadata_in(item), *(item[name] for name in _CONTENT)],
     keeps=None,
     renews=lambda item: [secret_of(item)],
     credentials=_credentials,

@@ -15,7 +15,7 @@ from ..._manifests.targets import Target
 from ..._objects.fieldsets import extracted
 from ..._objects.managers import owned_by
 from ..._objects.metadata import DOMAIN, annotations_of, place_of
-from ..._objects.resources import SECRET, SERVICE_ACCOUNT, Object, Ref, Resource
+from ..._objects.resources import SECRET, SERVICE_ACCOUNT, Object, Ref
 from ..._task.context import Task
 from .account import CLUSTER_ROLE_BINDING, ROLE_BINDING, Account
 
@@ -34,15 +34,12 @@ def find_members(task: Task, account: Account) -> list[Ref]:
     def is_original(ref: Ref, live: Object) -> bool:
         if ref.identity[1:] in declared or not ref.namespace:
             return True
-        is_marked_as_copy = is_copy(manifest_set, live)
-        return (
-            _fits_its_hash(task, manifest_set, account, ref, live)
-            if is_marked_as_copy is None
-            else not is_marked_as_copy
-        )
+        if (is_marked_as_copy := is_copy(manifest_set, live)) is not None:
+            return not is_marked_as_copy
+        return _fits_its_hash(task, manifest_set, account, ref, live)
 
     kinds = (SERVICE_ACCOUNT, ROLE_BINDING, CLUSTER_ROLE_BINDING)
-    found = in_parallel(lambda kind: _labelled(task, kind, manifest_set.label), kinds)
+    found = in_parallel(lambda kind: kind.by_ref(task.api.select(kind, None, manifest_set.label)), kinds)
     return [ref for each in found for ref in _originals(task, each, is_original)]
 
 
@@ -54,7 +51,8 @@ def find_anchors(task: Task, account: Account, members: Iterable[Ref]) -> dict[R
         place = annotations_of(live).get(PLACE)
         return place == place_of(live) if place else ref.namespace in homes
 
-    return _originals(task, _labelled(task, SECRET, selector({ITEM_LABEL: account.item})), is_original)
+    found = task.api.select(SECRET, None, selector({ITEM_LABEL: account.item}))
+    return _originals(task, SECRET.by_ref(found), is_original)
 
 
 def _fits_its_hash(task: Task, manifest_set: ManifestSet, account: Account, ref: Ref, live: Object) -> bool:
@@ -74,8 +72,3 @@ def _originals(
     for ref in found.keys() - originals.keys():
         task.report.warn(f"{ref} has this item's marks, but seems to be a copy, so it stays; delete it if it can go")
     return originals
-
-
-def _labelled(task: Task, resource: Resource, labels: str) -> dict[Ref, Object]:
-    found = task.api.select(resource, None, labels)
-    return {resource.ref_of(each): each for each in found}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 
-from ..._input import names
+from ..._input import names, times
 from ..._objects.metadata import controller_of, dig
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
@@ -57,7 +57,7 @@ def is_adopted(live: Object | None) -> bool:
 def may_replace_adopted(task: Task, live: Object | None, not_after: datetime | None) -> bool:
     """Say whether the task may change the adopted Secret, and the control plane would let its certificate stand."""
     is_allowed = task.take_over or (task.owner is not None and task.owner.uid == dig(controller_of(live), "uid"))
-    return is_allowed and (not_after is None or not_after - datetime.now(timezone.utc) > _RENEWAL_TIME)
+    return is_allowed and (not_after is None or not_after - times.now() > _RENEWAL_TIME)
 
 
 def leave_adopted(task: Task, ref: Ref, live: Object | None, action: Action) -> None:

@@ -122,7 +122,7 @@ class TargetCluster:
         if account.cluster_role:
             warn_if_role_is_missing(task, account.cluster_role, "cluster_role")
 
-    def anchor(self, lowest_rotation: int) -> tuple[Ref, Object]:
+    def ensure_anchor(self, lowest_rotation: int) -> tuple[Ref, Object]:
         """Return the Secret of the highest rotation that anyone has asked for, so that no stale run goes back."""
         task = self._task
         self._anchors = find_anchors(task, self._account, self._members)

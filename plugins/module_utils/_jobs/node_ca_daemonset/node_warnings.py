@@ -29,7 +29,8 @@ def warn_of_nodes(task: Task, ref: Ref, live: Object | None) -> None:
             for warning in _warnings(pod):
                 nodes[warning].add(pod["spec"]["nodeName"])
     for warning, names in nodes.items():
-        task.report.warn(f"{ref}: on {_listed(sorted(names))}: {warning}")
+        noun = "node" if len(names) == 1 else "nodes"
+        task.report.warn(f"{ref}: on {noun} {listed(sorted(names), _MOST_NODES)}: {warning}")
 
 
 def _is_current(pod: Object, daemon_set: Object) -> bool:
@@ -45,7 +46,3 @@ def _warnings(pod: Object) -> list[str]:
     )
     lines = (line for end in ends for line in (dig(end, "message") or "").splitlines())
     return [line.removeprefix(_PREFIX) for line in lines if line.startswith(_PREFIX)]
-
-
-def _listed(names: list[str]) -> str:
-    return f"{'node' if len(names) == 1 else 'nodes'} {listed(names, _MOST_NODES)}"

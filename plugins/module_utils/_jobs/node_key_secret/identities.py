@@ -13,7 +13,7 @@ from ..._failure import Failure, about
 from ..._input import limits, names
 from ..._input.limits import whole_number
 from ..._objects.metadata import DOMAIN, annotations_of, dig
-from ..._objects.resources import CONFIG_MAP, Object, Ref
+from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._objects.stored import Stored
 from ..._task.context import Task
 from ..._write.change import run_or_stop
@@ -54,6 +54,9 @@ class NodeSet:
 
     def secret_name(self, ordinal: int) -> str:
         return f"{self.name}-node-key-{ordinal}"
+
+    def secret(self, ordinal: int) -> Ref:
+        return SECRET.named(self.secret_name(ordinal), self.namespace)
 
     def ordinal_of(self, secret_name: str) -> int | None:
         prefix, _, suffix = secret_name.rpartition("-")

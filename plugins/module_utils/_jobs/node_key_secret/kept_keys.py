@@ -9,7 +9,7 @@ from itertools import count
 from ..._client.view import View
 from ..._failure import Failure
 from ..._input import names
-from ..._objects.resources import SECRET, Object, Ref
+from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._task.context import Task
 from ..._task.operation import Params
@@ -69,7 +69,7 @@ class KeptKeys(BackupPolicy):
         extend_record(task, self._nodes.record, live_of(found[self._nodes.record]), ids, {})
 
     def _keys(self, ordinals: Iterable[int]) -> list[Ref]:
-        return [SECRET.named(self._nodes.secret_name(ordinal), self._nodes.namespace) for ordinal in sorted(ordinals)]
+        return [self._nodes.secret(ordinal) for ordinal in sorted(ordinals)]
 
     def _ordinals_of(self, secret_names: Iterable[str]) -> Iterator[int]:
         return (ordinal for ordinal in map(self._nodes.ordinal_of, secret_names) if ordinal is not None)

@@ -9,7 +9,7 @@ from ..._client.api import selector
 from ..._failure import Failure, about
 from ..._input import addresses
 from ..._objects.metadata import NOT_YET_KNOWN, annotations_of, dig
-from ..._objects.resources import SECRET, Object
+from ..._objects.resources import Object
 from ..._objects.stored import Stored
 from ..._secrets.discard import SET_DELETE_WITH_OWNER, warn_if_collectable
 from ..._secrets.keep import Kept, KeptSecret, keep_each
@@ -33,7 +33,7 @@ def check(params: Params) -> Footprint:
     options.ownership(params)
     _imports(params)
     _peer_address(params["peer_address"], nodes, nodes.ordinals.start)
-    keys = (SECRET.named(nodes.secret_name(ordinal), nodes.namespace) for ordinal in nodes.ordinals)
+    keys = map(nodes.secret, nodes.ordinals)
     return Footprint([*keys, nodes.record, *([peers_of(nodes)] if params.get("_peers") else [])])
 
 
@@ -106,7 +106,7 @@ def _peer_address(pattern: str, nodes: NodeSet, ordinal: int) -> str:
 
 def _read(task: Task, nodes: NodeSet) -> tuple[Object | None, dict[int, Object | None]]:
     """Return the record, and each replica's Secret."""
-    refs = {ordinal: SECRET.named(nodes.secret_name(ordinal), nodes.namespace) for ordinal in nodes.ordinals}
+    refs = {ordinal: nodes.secret(ordinal) for ordinal in nodes.ordinals}
     labels = selector(nodes.shared_labels)
     found = read_all(task, [nodes.record, *refs.values()], labels)
     known = {**nodes.recorded(found[nodes.record]), **nodes.pinned}
@@ -129,7 +129,7 @@ def _check_identities(
             refuse_if_being_deleted(live[replica.ordinal])
             ids[replica.ordinal] = replica.judge(Stored(live[replica.ordinal]))
         except Failure as failure:
-            task.report.fail_object(SECRET.named(nodes.secret_name(replica.ordinal), nodes.namespace), failure)
+            task.report.fail_object(nodes.secret(replica.ordinal), failure)
     for node_id, ordinals in shared_identities({**recorded, **ids}):
         holders = " and ".join(map(nodes.secret_name, ordinals))
         task.report.fail(f"the Secrets {holders} would share the node ID {node_id}; each needs a key of its own")
@@ -165,7 +165,7 @@ def _scaled_down(task: Task, nodes: NodeSet, recorded: Mapping[int, str]) -> lis
             raise Failure("it was deleted during the run")
         return {}
 
-    refs = {i: SECRET.named(nodes.secret_name(i), nodes.namespace) for i in sorted(recorded) if i not in nodes.ordinals}
+    refs = {i: nodes.secret(i) for i in sorted(recorded) if i not in nodes.ordinals}
     found = read_all(task, list(refs.values()), selector(nodes.shared_labels))
     return [
         (KeptSecret(ref.name, as_it_is, labels=nodes.labels(ordinal), owned=False, keeper=_KEEPER), found[ref])

@@ -39,10 +39,9 @@ def warn_of_other_keys(task: Task, nodes: NodeSet, done: Mapping[int, Kept], ids
 
 def _read(api: View, namespace: str, refs: Iterable[Ref]) -> Mapping[Ref, Reading]:
     try:
-        listed = api.select(CONFIG_MAP, namespace, _MADE_BY_THE_OPERATOR)
+        return CONFIG_MAP.by_ref(api.select(CONFIG_MAP, namespace, _MADE_BY_THE_OPERATOR))
     except Refusal:
         return read_each(api, refs)
-    return {CONFIG_MAP.named(live["metadata"]["name"], namespace): live for live in listed}
 
 
 def _node_id(config_map: Reading) -> str | None:

@@ -60,7 +60,7 @@ class Apply(SetChange):
             self._report_missing()
             return None
         if live is None:
-            return self._create(self._declaration.for_creation(self._own_mark))
+            return self._create(self._declaration.marked(self._declaration.body, None, self._own_mark))
         after = self._update(live)
         # The first apply to an object without managedFields shows whose its fields are.
         has_more_to_inherit = (
@@ -117,7 +117,9 @@ class Apply(SetChange):
 
     def _update(self, live: Object) -> Object:
         plan = self._plan(live)
-        self._save_theirs(live, self._check_may_apply(plan))
+        replaced = self._replaced_keys(plan)
+        self._check_may_apply(plan, replaced)
+        self._save_theirs(live, replaced)
         if plan.overrides is None and self._declaration.stays_headless(plan.reassigned):
             return self._recreate(plan, "spec.clusterIP cannot change from None to an address")
         try:
@@ -152,18 +154,20 @@ class Apply(SetChange):
         is_declared = self._target.is_autoscaled or self.ref in self.task.neighbours.autoscaled
         return is_declared or may_have_autoscaler(self.api, self.ref)
 
-    def _check_may_apply(self, plan: UpdatePlan) -> list[str]:
-        """Raise Failure if it must not be applied. Return the keys whose values a Secret would lose."""
+    def _replaced_keys(self, plan: UpdatePlan) -> list[str]:
+        """Return the keys whose values a Secret would lose."""
+        if self.ref.resource != SECRET:
+            return []
+        after = merge(plan.desired, plan.reassigned, self.manifest_set.manager)
+        return [key for key, value in plan.live.get("data", {}).items() if dig(after, "data", key) != value]
+
+    def _check_may_apply(self, plan: UpdatePlan, replaced: list[str]) -> None:
         live, desired = plan.live, plan.desired
-        after = merge(desired, plan.reassigned, self.manifest_set.manager) if self.ref.resource == SECRET else {}
-        stored = live.get("data", {}) if after else {}
-        replaced = [key for key, value in stored.items() if dig(after, "data", key) != value]
         check(self.overwrite(live, replaced))
-        if after and "ownerReferences" in desired["metadata"]:
+        if self.ref.resource == SECRET and "ownerReferences" in desired["metadata"]:
             with about("a manifest cannot give it an owner, which could get it deleted"):
                 check(self.deletion(Act.RECREATE, live, desired, is_borrowed=False))
         self._succession.check_may_join(live, desired, plan.inheritance)
-        return replaced
 
     def _save_theirs(self, live: Object, replaced: list[str]) -> None:
         """Save what the set finds in another tool's Secret. Once it has applied that, an edit is drift."""

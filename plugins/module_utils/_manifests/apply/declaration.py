@@ -34,9 +34,6 @@ class Declaration:
         self._digest = self._hash(unfilled)
         self.body: Object = with_values(unfilled, self._filled)
 
-    def for_creation(self, annotations: dict[str, str]) -> Object:
-        return self.marked(self.body, None, annotations)
-
     def for_replacing(self, live: Object, also_ignored: list[Pointer], annotations: dict[str, str]) -> Object:
         """Return the object that is to take the place of `live`, with what was left to others as they had it."""
         return self.marked(with_present_values(self.body, live, [*self._ignored, *also_ignored]), None, annotations)

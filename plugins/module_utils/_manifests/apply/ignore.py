@@ -15,7 +15,7 @@ from ..._objects.resources import Object
 
 
 def without_ignored(body: Object, ignored: Iterable[Pointer]) -> Object:
-    for pointer in _last_first(ignored):
+    for pointer in pointers.last_first(ignored):
         body = _without(body, pointer)
     return body
 
@@ -23,7 +23,7 @@ def without_ignored(body: Object, ignored: Iterable[Pointer]) -> Object:
 def leave_to_others(body: Object, live: Object, ignored: Iterable[Pointer]) -> tuple[Object, FieldSet]:
     """Return what to apply in the place of `body`, and the region that the set must stop owning first."""
     paths = []
-    for pointer in _last_first(ignored):
+    for pointer in pointers.last_first(ignored):
         path, rest = _locate(pointer, body, live)
         if path and rest:
             # Part of a value that is only ever written whole cannot be left out, so it is sent as it is.
@@ -36,15 +36,11 @@ def leave_to_others(body: Object, live: Object, ignored: Iterable[Pointer]) -> t
 
 def with_present_values(body: Object, live: Object, ignored: Iterable[Pointer]) -> Object:
     """Return `body` with the ignored fields as `live` has them, for the object that is to replace that."""
-    for pointer in _last_first(ignored):
+    for pointer in pointers.last_first(ignored):
         path, rest = _locate(pointer, body, live)
         if path:
             body = pointers.replaced(body, pointer, pointers.resolve(value_at(live, path), rest))
     return body
-
-
-def _last_first(ignored: Iterable[Pointer]) -> list[Pointer]:
-    return sorted(set(ignored), key=pointers.last_first, reverse=True)
 
 
 def _without(body: Object, pointer: Pointer) -> Object:

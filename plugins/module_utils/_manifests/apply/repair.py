@@ -160,6 +160,6 @@ def _nearness(extra: _Extra, fault: Pointer) -> int:
 
 
 def _without(merged: Object, extras: Sequence[_Extra]) -> Object:
-    for pointer in sorted((extra.pointer for extra in extras), key=pointers.last_first, reverse=True):
+    for pointer in pointers.last_first(extra.pointer for extra in extras):
         merged = pointers.replaced(merged, pointer, None)
     return merged

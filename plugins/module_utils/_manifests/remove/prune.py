@@ -76,8 +76,8 @@ class ApplySetParent:
 
         def find(resource: Resource) -> dict[Ref, Object]:
             with about(f"cannot list {resource.kind} objects in order to prune"):
-                found = filter(has_our_marks, select_in(api, resource, namespaces, manifest_set.label))
-            return {resource.ref_of(each): each for each in found}
+                found = select_in(api, resource, namespaces, manifest_set.label)
+            return resource.by_ref(filter(has_our_marks, found))
 
         found = {ref: live for listed in in_parallel(find, resources) for ref, live in listed.items()}
         dropped = {ref: live for ref, live in found.items() if ref.identity not in known}
