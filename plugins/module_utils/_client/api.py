@@ -12,7 +12,6 @@ from typing import Any
 from .._failure import Failure
 from .._input import limits
 from .._objects.resources import SECRET, Object, Ref, Resource
-from .ansible_operator import NO_NEXT_PAGE, PAST_THE_CACHE
 from .discovery import Discovery
 from .errors import Refusal, Unavailable
 from .transport import Request, Transport
@@ -24,6 +23,10 @@ _TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 # The server reads an apply body as YAML, which rejects or folds these unless escaped, and has no surrogate pairs.
 _NEEDS_ESCAPE = re.compile("[\x7f-\xa0\u2028\u2029\ufeff\ufffe\uffff]")
+# Selects every object. ansible-operator's cache cannot search by inequality, and so asks the API server.
+_PAST_THE_CACHE = "metadata.name!="
+# The position that its cache puts on its lists, though they are complete.
+_NO_NEXT_PAGE = "continue-not-supported"
 
 
 class Api:
@@ -139,10 +142,10 @@ class Api:
     def _pages(self, resource: Resource, namespace: str | None, query: dict[str, str], accept: str) -> list[Object]:
         """Return all pages of a list, starting again if the server forgets its position."""
         if self._transport.is_behind_operator:
-            query = {**query, "fieldSelector": ",".join(filter(None, (query.get("fieldSelector"), PAST_THE_CACHE)))}
+            query = {**query, "fieldSelector": ",".join(filter(None, (query.get("fieldSelector"), _PAST_THE_CACHE)))}
         pages: list[Object] = []
         attempts = 1
-        while not pages or pages[-1]["metadata"].get("continue") not in (None, "", NO_NEXT_PAGE):
+        while not pages or pages[-1]["metadata"].get("continue") not in (None, "", _NO_NEXT_PAGE):
             position = {"continue": pages[-1]["metadata"]["continue"]} if pages else {}
             request = Request(
                 "GET", resource.path(namespace), {**query, "limit": str(_PAGE_SIZE), **position}, accept=accept

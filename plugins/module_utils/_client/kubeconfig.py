@@ -6,6 +6,8 @@ private keys in temporary files when the process is killed.
 
 from __future__ import annotations
 
+import base64
+import json
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -140,3 +142,16 @@ def read_file(path: str, what: str) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise Failure(f"cannot read the {what} {path}: {error.strerror}") from None
+
+
+def is_operators_proxy(context: Context) -> bool:
+    """Say whether the context leads to the proxy that ansible-operator puts between Ansible and the API server.
+
+    Its user name is no login: it is the custom resource that is being reconciled, in base64. The proxy makes that
+    resource the owner of whatever is POSTed under the name, and answers reads from a cache that lags behind writes.
+    """
+    try:
+        resource = json.loads(base64.urlsafe_b64decode(str(context.user.get("username"))))
+    except ValueError:
+        return False
+    return isinstance(resource, dict) and {"apiVersion", "kind", "name", "uid"} <= resource.keys()

@@ -14,13 +14,11 @@ from urllib.parse import urlencode
 
 from .._failure import Failure
 from .._libraries import required
-from .ansible_operator import is_its_proxy
 from .errors import Refusal, RequestFailure, Unavailable, server_warnings
-from .kubeconfig import Context
+from .kubeconfig import Context, is_operators_proxy
 from .logins.credentials import Credentials, can_be_renewed, load_credentials
-from .network_faults import NetworkFault, network_fault
 from .parallel import PARALLEL_REQUESTS
-from .pool_manager import pool_manager
+from .pool_manager import NetworkFault, network_fault, pool_manager
 from .progress import Progress, Wait
 
 with required("urllib3"):
@@ -63,7 +61,7 @@ class Transport:
         self.url: str = context.cluster["server"]
         self.cluster = context.cluster
         self.progress = progress
-        self.is_behind_operator = is_its_proxy(context)
+        self.is_behind_operator = is_operators_proxy(context)
         self.warnings: set[str] = set()
         self._context = context
         self._request_timeout = request_timeout

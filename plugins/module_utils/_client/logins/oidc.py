@@ -17,8 +17,7 @@ from ..._failure import Failure, about
 from ..._input.text import to_base64
 from ..._libraries import required
 from ..kubeconfig import Origin
-from ..network_faults import network_fault
-from ..pool_manager import pool_manager, proxy_for
+from ..pool_manager import network_fault, pool_manager, proxy_for
 from ..tls import tls_context
 from .login import Login, cached_login
 from .token_store import opened_store

@@ -17,7 +17,7 @@ from ..._rollout.restart import roll
 from ..._task.context import Task
 from ..._task.report import Outcome
 from ..._write.change import run_all
-from .listing import Listing
+from .dependants import Listing
 from .settings import Settings
 
 _WORKLOADS = [BUILT_IN["apps/v1", kind] for kind in WORKLOAD_KINDS]

@@ -15,9 +15,8 @@ from ..._task.context import Task
 from ..._write.namespace import ensure_further_namespaces, ensure_namespace
 from ..._write.read import read_each
 from .consumers import roll_restarted, spread
-from .dependants import Dependants, find_dependants, stale_copies, stale_followers
+from .dependants import Dependants, Listing, find_dependants, stale_copies, stale_followers
 from .gate import Gate
-from .listing import Listing
 from .outputs import converge_outputs
 from .results import report_results
 from .settings import Settings

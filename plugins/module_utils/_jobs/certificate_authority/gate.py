@@ -14,7 +14,7 @@ from ..._rollout.pod_inputs import inputs_of
 from ..._task.context import Task
 from ..._task.report import Outcome, Report
 from ..._wait.wait import wait_until_gone, wait_until_ready
-from .listing import Listing
+from .dependants import Listing
 
 
 class Gate(NamedTuple):
