@@ -213,7 +213,7 @@ def _put_back(task: Task, restorations: list[Restoration], *, may_conflict: bool
 
 
 def _prepare_namespace(task: Task, namespace: str) -> bool:
-    """Create it if it is missing, and say whether it is worth writing to. Not everyone may read namespaces."""
+    """Create the namespace if it is missing, and say whether it is worth writing to. Not everyone may read them."""
     ref = NAMESPACE.named(namespace)
     if isinstance(read_each(task.api, [ref])[ref], Failure):
         return True

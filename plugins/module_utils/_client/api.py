@@ -110,7 +110,7 @@ class Api:
         return self._merge(ref, f"{ref.path}/status", seen, {"status": status}, _write_query(manager, dry_run=False))
 
     def request_token(self, account: Ref, spec: Object) -> str:
-        """The server stores nothing, so a lost reply has changed nothing."""
+        """Return a new token for the account. The server stores nothing, so a lost reply has changed nothing."""
         body = _encode({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec})
         return str(self._send(SECRET, Request("POST", f"{account.path}/token", body=body))["status"]["token"])
 

@@ -152,7 +152,7 @@ def _parse_status(body: bytes) -> dict[str, Any]:
 
 
 def server_warnings(url: str, header: str, *, about_secret: bool) -> list[str]:
-    """`header` has all of a response's warnings, with commas between them."""
+    """Return a message for each warning in a `Warning` header, which has them all with commas between them."""
     texts = [re.sub(r"\\(.)", r"\1", text) for code, text in _WARNING.findall(header) if code == _KUBERNETES_CODE]
     if texts and about_secret:
         # A webhook or a policy can put the Secret's data into any part of a warning.

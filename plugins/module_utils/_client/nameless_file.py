@@ -18,7 +18,7 @@ def nameless_file() -> IO[bytes]:
 
 @contextmanager
 def path_to(content: bytes) -> Iterator[str]:
-    """OpenSSL loads keys only from paths."""
+    """Yield a path to a nameless file with this content, since OpenSSL loads keys only from paths."""
     with nameless_file() as file:
         file.write(content)
         file.seek(0)

@@ -21,7 +21,7 @@ _LOOPBACK = "localhost,127.0.0.0/8,::1"
 
 
 def pool_manager(cluster: Mapping[str, Any], tls: ssl.SSLContext, size: int, timeout: float) -> urllib3.PoolManager:
-    """`cluster` describes the server as a kubeconfig does."""
+    """Return connections to the server, which `cluster` describes as a kubeconfig does."""
     _suit_urllib3(tls)
     settings: dict[str, Any] = {"maxsize": size, "block": True, "retries": False, "timeout": timeout}
     if cluster["server"].startswith("https:"):
@@ -34,7 +34,7 @@ def pool_manager(cluster: Mapping[str, Any], tls: ssl.SSLContext, size: int, tim
 
 
 def _proxy_tls(cluster: Mapping[str, Any]) -> ssl.SSLContext:
-    """kubectl trusts a proxy by the cluster's CA, and everything else by the system's."""
+    """Return a context that trusts the cluster's CA, as kubectl does for a proxy, and the system's, as others do."""
     tls = tls_context(dict(cluster), {})
     tls.load_default_certs()
     _suit_urllib3(tls)

@@ -22,7 +22,7 @@ class Wait:
 
 
 class Progress:
-    """Speaks from a thread of its own, since the waiter may be stuck in a request. Without `show` it is silent."""
+    """Shows the oldest wait, if given `show`. It has a thread of its own, as the waiter may be stuck in a request."""
 
     def __init__(self, show: Callable[[str], None] | None = None) -> None:
         # A dictionary keeps the oldest first.

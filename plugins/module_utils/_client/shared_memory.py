@@ -42,7 +42,7 @@ def get(key: object) -> Any:
 
 
 def put(key: object, value: object) -> None:
-    """When the memory is full, all else is forgotten."""
+    """Store the value under the key. When the memory is full, all else is forgotten."""
     record = _digest(key) + json.dumps(value).encode() + b"\n"
     if _HEADER.size + len(record) > len(_MEMORY):
         return

@@ -12,10 +12,10 @@ from .nameless_file import path_to
 
 
 class _SharedContext(ssl.SSLContext):
-    """Safe for threads that connect at the same time."""
+    """A context that is safe for threads that connect at the same time."""
 
     def set_alpn_protocols(self, _protocols: Iterable[str]) -> None:
-        """urllib3 calls this for each connection. OpenSSL would free the list while another thread copies it."""
+        """Ignore urllib3's call for each connection: OpenSSL would free the list while another thread copies it."""
 
 
 def tls_context(cluster: dict[str, Any], user: dict[str, Any]) -> ssl.SSLContext:

@@ -26,7 +26,7 @@ def from_text(text: str) -> datetime:
 
 
 def is_in_last_third(start: datetime, end: datetime) -> bool:
-    """That is when certificates and tokens are renewed."""
+    """Say whether at most a third of the time is left, which is when certificates and tokens are renewed."""
     return end - now() <= (end - start) / 3
 
 

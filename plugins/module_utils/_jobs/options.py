@@ -37,7 +37,7 @@ def ownership(params: Params) -> bool | None:
 
 
 def reveal(params: Params, task: Task, keys: Iterable[str], values: Mapping[str, bytes]) -> None:
-    """Return the values of `keys`. Check mode has a placeholder for each that only the real run can make."""
+    """Put the values of `keys` into the result, if asked to. Check mode has a placeholder for those it cannot make."""
     if params["reveal"]:
         texts = {key: raw.decode("utf-8", "backslashreplace") for key, raw in values.items()}
         task.report.values["revealed"] = {

@@ -51,7 +51,7 @@ def owned_by_others(obj: Object, manager: str) -> list[FieldSet]:
 
 
 def can_give_fields(entry: ManagerEntry, obj: Object) -> bool:
-    """Fields that were written in another version or through a subresource may have other paths."""
+    """Say whether the entry's paths fit the object. Those of another version or of a subresource may not."""
     return not entry.get("subresource") and entry["apiVersion"] == obj["apiVersion"]
 
 

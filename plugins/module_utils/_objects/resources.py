@@ -47,7 +47,7 @@ class Ref(NamedTuple):
 
     @property
     def identity(self) -> tuple[str, str, str, str]:
-        """The same for every API version of one object."""
+        """The group, kind, namespace and name, which are the same for every API version of one object."""
         return self.resource.group, self.resource.kind, self.namespace or "", self.name
 
     @property

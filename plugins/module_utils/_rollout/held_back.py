@@ -30,7 +30,10 @@ class HeldBack(NamedTuple):
 
 
 def report_held_back(task: Task, outcomes: Iterable[Outcome], keys: Collection[str] | None = None) -> list[HeldBack]:
-    """Warn of them, going by the checksums `keys`, or else all. Only such a strategy costs a request."""
+    """Warn of the pods that keep an old value, and return them. Go by the checksums `keys`, or else by all.
+
+    Only a workload whose strategy holds pods back costs a request.
+    """
     holding: dict[str, dict[Ref, Object]] = defaultdict(dict)
     for each in outcomes:
         if each.after and is_workload(each.ref) and _cause(each.after) and _checksums(each.after, keys):
@@ -80,6 +83,6 @@ def _partition(workload: Object) -> int:
 
 
 def _stays(pod: Object, workload: Object) -> bool:
-    """A partition holds back only the first pods."""
+    """Say whether the workload's strategy leaves the pod as it is. A partition holds back only the first pods."""
     ordinal, first = pod["metadata"]["name"].rpartition("-")[2], dig(workload, "spec", "ordinals", "start") or 0
     return not (_partition(workload) and ordinal.isdecimal()) or int(ordinal) - first < _partition(workload)

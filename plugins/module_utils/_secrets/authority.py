@@ -74,7 +74,7 @@ def authority_beside(data: Mapping[str, bytes], key: str) -> x509.Certificate | 
 
 
 def may_be_a_servers(certificate: x509.Certificate) -> bool:
-    """`openssl req -x509` makes a server's certificate a CA's too, but does not say that it is for signing others."""
+    """Say whether it may be a server's own. `openssl req -x509` marks those as CAs, but not as for signing others."""
     from cryptography import x509
 
     usage, alternative_names = (

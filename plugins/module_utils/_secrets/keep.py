@@ -106,7 +106,7 @@ class _Keep(SecretEdit):
         return [key for key, wanted in fields.items() if isinstance(wanted, Given)]
 
     def write(self, send: Callable[[bool], Object], predict: Callable[[], Object]) -> Object:
-        """The server would refuse check mode's placeholder where a Secret's type asks for JSON."""
+        """Write, or only predict where the Secret's type asks for JSON and so would refuse check mode's placeholder."""
         return predict() if self._has_placeholder and self._secret.type != "Opaque" else super().write(send, predict)
 
     def threat(self, live: Object, draft: Object) -> Threat:
@@ -152,7 +152,7 @@ class _Keep(SecretEdit):
         return Kept(self.ref, live, data, generated, rotated, outcome.changed)
 
     def _fields(self, stored: Stored) -> Fields:
-        """Ask once for each read of the Secret."""
+        """Return the fields, which are worked out once for each read of the Secret."""
         if self._answer is None or self._answer[0] is not stored.live:
             fields = self._secret.fields
             self._answer = stored.live, fields(stored) if callable(fields) else fields

@@ -41,12 +41,12 @@ class Trace(NamedTuple):
 
 
 def generations_of(stored: Stored) -> dict[str, Generation]:
-    """Return those of the write-once values that the Secret has."""
+    """Return the generation of each write-once value that the Secret has."""
     return {key: Generation(stored.rotations.get(key, 0)) for key in stored.data if key not in stored.given_keys}
 
 
 def own_traces(ref: Ref, stored: Stored) -> list[Trace]:
-    """A Secret's annotation outlasts a value that is deleted from it."""
+    """Return what the Secret's own annotation shows, which outlasts a value that is deleted from it."""
     return [Trace(ref, key, Generation(each)) for key, each in stored.rotations.items() if key not in stored.given_keys]
 
 

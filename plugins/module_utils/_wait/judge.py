@@ -43,7 +43,7 @@ class ReadinessJudge:
         return None if problem and ref.resource == _CLAIM and self._waits_for_consumer(live) else problem
 
     def _end_of_job(self, ref: Ref) -> Object:
-        """A TTL can delete a Job between two polls, so the server is asked what became of it."""
+        """Return the last state of a Job that is gone, as when its TTL has deleted it between two polls."""
         metadata = self.jobs[ref]["metadata"]
         with about("it is gone, and how it ended cannot be found out"):
             last = self._task.api.last_state(ref, metadata["uid"], metadata["resourceVersion"])
@@ -102,6 +102,6 @@ def _why_not_value(ref: Ref, live: Object, rule: WaitFor) -> str | None:
 
 
 def _as_text(value: object) -> str:
-    """Variables deliver numbers and booleans as text, and conditions spell theirs with a capital."""
+    """Return text to compare by. Variables give numbers and booleans as text, and conditions use a capital."""
     text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
     return text.lower() if text in ("True", "False") else text

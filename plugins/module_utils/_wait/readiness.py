@@ -62,7 +62,7 @@ def _describe(condition: dict[str, Any]) -> str:
 
 
 def _observed_generation(status: object) -> int | None:
-    """Some controllers write it as text, and some put a hash there, which says nothing."""
+    """Return it as a number, or None. Some controllers write it as text, and some put a hash there."""
     text = str(dig(status, "observedGeneration"))
     return int(text) if re.fullmatch(r"-?[0-9]{1,7}", text) else None
 

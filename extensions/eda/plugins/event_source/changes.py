@@ -122,11 +122,11 @@ logger = logging.getLogger("operatorless.k8s.changes")
 
 
 class ConfigurationError(Exception):
-    """No retry can help, so it ends the rulebook."""
+    """A mistake that no retry can mend, and that so ends the rulebook."""
 
 
 class UnavailableError(Exception):
-    """It may pass: the next run could create the missing CRD or role."""
+    """A fault that may pass: the next run could create the missing CRD or role."""
 
 
 async def main(queue: "asyncio.Queue[Json]", args: Json) -> None:
@@ -148,7 +148,7 @@ async def main(queue: "asyncio.Queue[Json]", args: Json) -> None:
 
 
 class Target(NamedTuple):
-    """With neither a name nor a selector, it means the objects that have the collection's labels."""
+    """What to watch. With neither a name nor a selector, the objects that have the collection's labels."""
 
     api_version: str
     kind: str
@@ -286,7 +286,7 @@ class Burst:
         self._stirred.set()
 
     def start(self) -> None:
-        """A watch has its first view, and cannot tell what happened before it."""
+        """Ask for an event, since a watch has its first view and cannot tell what happened before it."""
         self._stirred.set()
 
     async def event(self, quiet_period: float, max_delay: float, resync: float) -> Json:
@@ -400,7 +400,7 @@ class Watch:
         return version
 
     def _is_watched(self, found: Json) -> bool:
-        """A selector could match neither a label's prefix nor an object that has lost its label."""
+        """Say whether the object counts. A selector could match neither a label's prefix nor a label that is lost."""
         labels = found["metadata"].get("labels") or {}
         return (
             bool(self._target.name or self._target.selector or self._sources_of(found))

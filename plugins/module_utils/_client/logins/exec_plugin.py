@@ -129,7 +129,7 @@ def _seconds(timestamp: str) -> float:
 
 
 def _without_secrets(errors: str, plugin: _Plugin, output: str) -> str:
-    """A script that traces its commands repeats what it was given, and the credential that it prints."""
+    """Return the plugin's errors without the secrets that it was given or has printed, which a trace would repeat."""
     secrets = {*_given_secrets(plugin), *re.findall(r"""\btoken["']?\s*:\s*["']?([^\s"']+)""", output)}
     for secret in sorted((each for each in secrets if len(each) >= _SHORTEST_SECRET), key=len, reverse=True):
         errors = errors.replace(secret, "(hidden)")

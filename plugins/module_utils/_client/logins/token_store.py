@@ -52,7 +52,7 @@ class TokenStore:
 
 @contextmanager
 def opened_store(origin: Origin | None) -> Iterator[TokenStore]:
-    """Keep our other processes out meanwhile, since a refresh token that rotates can be spent only once."""
+    """Yield the store, locked against our other processes: a refresh token that rotates can be spent only once."""
     with ExitStack() as stack:
         # Nothing will be saved in a file that cannot be opened for writing.
         with suppress(OSError):
@@ -75,7 +75,7 @@ def _provider_config(kubeconfig: dict[str, Any], origin: Origin) -> dict[str, An
 
 @contextmanager
 def _kubectls_lock(path: Path) -> Iterator[None]:
-    """Go on without the lock if it cannot be had, since the token would else be lost."""
+    """Hold kubectl's lock on the file. Go on without it if it cannot be had, since the token would else be lost."""
     lock = Path(f"{path}.lock")
     with ExitStack() as stack:
         for _ in range(_LOCK_ATTEMPTS):

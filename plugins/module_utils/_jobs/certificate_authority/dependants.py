@@ -65,7 +65,7 @@ def find_dependants(task: Task, settings: Settings, listing: Listing) -> Dependa
 
 
 def stale_followers(state: State, followers: Mapping[Ref, Object]) -> list[Ref]:
-    """Return those that lack the present bundle, or a certificate of the CA that signs."""
+    """Return the followers that lack the present bundle, or a certificate of the CA that signs."""
 
     def has_followed(ref: Ref, live: Object) -> bool:
         if ref.resource == CONFIG_MAP:
@@ -78,7 +78,7 @@ def stale_followers(state: State, followers: Mapping[Ref, Object]) -> list[Ref]:
 
 
 def stale_copies(task: Task, state: State, dependants: Dependants) -> list[Ref]:
-    """Return those with a certificate of this CA in a value that none of their sources has any longer."""
+    """Return the copies that have a certificate of this CA in a value which none of their sources has any longer."""
     stored = {**dependants.followers, **{outcome.ref: outcome.after for outcome in task.report.outcomes}}
     authorities = [*pem.certificates(state.bundle), *(signer.certificate for signer in state.signers.values())]
 

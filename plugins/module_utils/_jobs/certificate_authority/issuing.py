@@ -1,4 +1,4 @@
-"""Makes certificates, and judges the stored ones."""
+"""Makes CAs and certificates."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ def issue(request: Request, signer: Signer) -> Pair:
 
 
 def end_of(request: Request, signer: Signer, issued: datetime) -> datetime:
-    """A certificate cannot outlast its CA."""
+    """Return when a certificate that is issued then ends. It cannot outlast its CA."""
     return min(issued + timedelta(days=request.days), signer.not_after)
 
 

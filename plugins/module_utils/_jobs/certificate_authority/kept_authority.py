@@ -37,7 +37,7 @@ class KeptAuthority(BackupPolicy):
         return [{**newest[0], "data": live["data"]}] if keys.intersection(newest[0]["data"].values()) else newest
 
     def later_than(self, task: Task, _ref: Ref, saved: Stored, _found: Readings, /) -> list[Trace]:
-        """What these credentials may not read is left to `site`, which compares again before it uses the CA."""
+        """Return the traces of a later CA. What cannot be read is left to `site`, which compares again before use."""
         if not _is_whole(saved):
             return []
         try:

@@ -38,7 +38,7 @@ _StateFor = Callable[["Object | None"], State]
 
 
 def converge_outputs(task: Task, settings: Settings, store: Store, state: State, found: Mapping[Ref, Reading]) -> None:
-    """`found` has the objects as they were before `state` was read. Errors are reported, not raised."""
+    """Write the bundles and certificates, and report any errors. `found` has them from before `state` was read."""
     task.derived(state.bundle.encode(), state.data.values())
     readable = {}
     for ref, live in found.items():

@@ -58,7 +58,7 @@ class Signer:
 
     @cached_property
     def key_id(self) -> x509.AuthorityKeyIdentifier:
-        """Verifiers compare it with the stored ID, which need not be the usual hash."""
+        """The CA's key ID for its certificates. Verifiers compare it with the stored one, which may be unusual."""
         stored = pem.extension(self.certificate, x509.SubjectKeyIdentifier)
         usual = x509.SubjectKeyIdentifier.from_public_key(self.certificate.public_key())
         return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(stored or usual)

@@ -70,7 +70,7 @@ class State:
 
     @cached_property
     def signers(self) -> dict[Slot, Signer]:
-        """Raises Failure if one of them is damaged."""
+        """The CA in each slot that has one. Raises Failure if one of them is damaged."""
         return {slot: Signer(self.data, slot) for slot in SLOTS if slot is CURRENT or self.has(slot)}
 
     @property

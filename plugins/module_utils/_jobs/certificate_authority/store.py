@@ -97,7 +97,7 @@ class Store:
 
     @cached_property
     def _new(self) -> Pair:
-        """Made once for all attempts."""
+        """A new CA, which is made once for all attempts."""
         settings = self._settings
         algorithm = QUICK_ALGORITHM if self._task.check_mode else settings.algorithm
         return Pair(*map(self._task.made_up, new_authority(settings.common_name, settings.days, algorithm)))
@@ -115,7 +115,10 @@ class Store:
             raise Failure("another module keeps it; set external: true, or to move it to this one, take_over")
 
     def _check_not_lost(self) -> None:
-        """A certificate or its copy counts only where there never was a bundle, since deleting those gives a CA up."""
+        """Raise Failure if the pin, a bundle, a certificate or a copy shows that the missing CA was once there.
+
+        A certificate or its copy counts only where there never was a bundle, since deleting those gives a CA up.
+        """
         settings = self._settings
         with_bundle = {ref.namespace for ref in settings.bundles}
         signs = ["fingerprint"] if settings.fingerprint else []

@@ -29,7 +29,7 @@ def _follows(settings: Settings, live: Object) -> bool:
 
 
 def _shown_by(ref: Ref, live: Object, state: State) -> Iterator[Generation]:
-    """Go by the object's mark, and by what it holds: the mark says little, and 1.1.0 gave certificates none."""
+    """Yield the generations that its mark and its content show. The mark says little, and 1.1.0 marked only bundles."""
     written, newest = _written_by_us(ref, live), state.newest.certificate
     bundle = written.get(BUNDLE_KEY, b"")
     # A bundle has the oldest CA first.

@@ -23,7 +23,7 @@ class _Fields(BackupPolicy):
     defaults: Collection[str] = ()
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> Sequence[Object]:
-        """A `default` is left to whoever edits it, so its last value stands, even an empty one."""
+        """Return the versions with each `default` at its last value, even an empty one: it is left to its editors."""
         versions = backup.versions(backup_name(ref))
         in_turn = [dig(each, "data") or {} for each in (*versions, live_of(found[ref]))]
         last = {key: data[key] for data in in_turn for key in self.defaults if key in data}
@@ -37,7 +37,7 @@ class _Fields(BackupPolicy):
         return [*super().later_than(task, ref, saved, found), *elsewhere]
 
     def after_restore(self, task: Task, restored: Mapping[Ref, Object], found: Readings, /) -> None:
-        """The record follows what was put back, which goes back only where the user has named a time or a cluster."""
+        """Bring the record in line with what was put back. It goes back only if the user named a time or a cluster."""
         for secret, snapshot in restored.items() if self.records else ():
             saved = Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
             entries = {key: saved.rotations.get(key, 0) for key in self.generated_keys or () if saved.data.get(key)}

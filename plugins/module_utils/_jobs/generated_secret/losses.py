@@ -24,7 +24,7 @@ from .record import extend_record, listed_record, record_of, record_traces
 
 
 class Losses:
-    """The record is read before the Secret and written after it, so that it never names a value that was not stored."""
+    """Finds lost values. The record is read before the Secret and written after it, so it names only stored ones."""
 
     def __init__(self, task: Task, secret: Ref, declared: Mapping[str, Field], *, must_fail: bool) -> None:
         self._task = task
@@ -84,7 +84,7 @@ class Losses:
         return self._not_given_up(later_than(at_hand, [*self._recorded, *copied]))
 
     def _not_given_up(self, traces: list[Trace]) -> list[Trace]:
-        """A rotation above all that the cluster shows gives a value up."""
+        """Return the traces of the values that still count. A rotation above all of a value's traces gives it up."""
         keys = {each.key for each in traces if Generation(self._irreplaceable[each.key].rotation) <= each.generation}
         return [trace for trace in traces if trace.key in keys]
 

@@ -60,7 +60,7 @@ def extend_record(
 
 
 def delete_record(task: Task, secret: Ref) -> None:
-    """Whoever may not read ConfigMaps has never kept a record."""
+    """Delete the Secret's record, if it has one. Whoever may not read ConfigMaps has never kept one."""
     ref = record_of(secret)
     try:
         live = task.api.get(ref)

@@ -60,12 +60,12 @@ class Account:
 
     @property
     def item(self) -> str:
-        """Tells this item's objects from those of others in the target."""
+        """The name that tells this item's objects from those of others in the target."""
         return f"{names.shorten(f'{self.stored_in.namespace}.{self.stored_in.name}', 44)}.{self.home}"
 
     @property
     def bindings(self) -> list[Object]:
-        """Another role or account gives other names, so that the old bindings can stay until the new ones work."""
+        """Its bindings' manifests. Another role or account gives other names, so the old stay until the new work."""
         name = f"operatorless:{self.item}:{digest([self.ref.identity, self.cluster_role])[:8]}"
         refs = [ROLE_BINDING.named(name, namespace) for namespace in self.namespaces]
         places = [CLUSTER_ROLE_BINDING.named(name)] if self.is_cluster_wide else refs
@@ -86,7 +86,7 @@ class Account:
 
 
 def at_home(account: Account, task: Task, stored: Object | None) -> Account:
-    """The Secret remembers the sign, so that another address or other rights do not change it."""
+    """Return the account with its `home`. The Secret remembers that, so no other address or rights change it."""
     home = annotations_of(stored).get(HOME, "")
     if not re.fullmatch(r"[0-9a-f]{8}", home):
         home = digest(cluster_uid(task.api) or task.api.url)[:8]

@@ -50,7 +50,10 @@ class FromAccount:
             raise Failure(f"something else keeps changing {self._ref} or its account; find that writer, or run again")
 
     def _attempt(self, target: TargetCluster, live: Object | None) -> bool:
-        """Return False if it has to be done again. The target is read after the Secret, which must not change."""
+        """Store a fit token and revoke the others. Return False if a race means that it has to be done again.
+
+        The target is read after the Secret, which must not change meanwhile.
+        """
         access = self._access(target)
         target.grant()
         seen = _token_in(live)

@@ -59,7 +59,7 @@ def run(params: Params, task: Task) -> None:
 
 
 def _remove(task: Task, ref: Ref, wanted: account.Account | None) -> None:
-    """The Secret goes last, so that it is never gone while its token still works."""
+    """Revoke any token, and delete the Secret last, so that it is never gone while its token still works."""
     live = read(task, ref)
     if wanted:
         with target_of(task, account.at_home(wanted, task, live)) as target:

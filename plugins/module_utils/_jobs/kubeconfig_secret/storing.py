@@ -25,7 +25,7 @@ _RENEWAL_TIME = timedelta(days=365) / 2
 def store(
     task: Task, ref: Ref, live: Object | None, layout_for: Callable[[Stored], Layout], marks: Mapping[str, str]
 ) -> Kept | None:
-    """`layout_for` is asked again after each lost race. `marks` go with new data. None if it has failed."""
+    """Write the layout, with `marks` if the data is new. None if that fails. `layout_for` is asked after each race."""
     layout = layout_for(Stored(None))
     secret = KeptSecret(
         ref.name,

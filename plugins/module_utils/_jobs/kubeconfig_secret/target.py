@@ -46,7 +46,7 @@ _TOKEN_SECONDS = 60
 
 @contextmanager
 def target_of(task: Task, account: Account) -> Iterator[TargetCluster]:
-    """What happens there goes into the task's report under that cluster's address."""
+    """Connect to the account's cluster. What happens there goes into the task's report under its address."""
     with ExitStack() as stack:
         session = task.session
         if account.connection:
@@ -123,7 +123,7 @@ class TargetCluster:
             warn_if_role_is_missing(task, account.cluster_role, "cluster_role")
 
     def ensure_anchor(self, lowest_rotation: int) -> tuple[Ref, Object]:
-        """Return the Secret of the highest rotation that anyone has asked for, so that no stale run goes back."""
+        """Converge and return the Secret of the highest rotation that anyone has asked for, so no run goes back."""
         task = self._task
         self._anchors = find_anchors(task, self._account, self._members)
         ref = self._account.anchor(max([lowest_rotation, *(rotation_of(each.name) for each in self._anchors)]))

@@ -39,7 +39,7 @@ def _is_current(pod: Object, daemon_set: Object) -> bool:
 
 
 def _warnings(pod: Object) -> list[str]:
-    """The script ends whenever its warnings change, and leaves them as its termination message."""
+    """Return the warnings in the pod's termination message. Its script ends whenever they change."""
     ends = (
         dig(status, "state", "terminated") or dig(status, "lastState", "terminated")
         for status in dig(pod, "status", "containerStatuses") or ()

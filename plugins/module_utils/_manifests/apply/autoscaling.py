@@ -24,7 +24,7 @@ def scale_targets(objects: Iterable[Object], namespace: str) -> Iterator[Identit
 
 
 def may_have_autoscaler(api: Api, ref: Ref) -> bool:
-    """Ask the cluster. If that is not allowed, there may be one."""
+    """Say whether the cluster has an autoscaler for the workload. If we may not list those, there may be one."""
     if not ref.namespace:
         return False
     try:

@@ -76,13 +76,13 @@ class Declaration:
         return found if self._set.applyset_id and found != self._set.applyset_id else None
 
     def can_be_second_member(self, live: Object) -> bool:
-        """Two ApplySets can have one object if the second will never delete it, and they have different managers."""
+        """Say whether the set can share another ApplySet's object: it never deletes it, and has another manager."""
         is_never_deleted = self._set.patch or is_irreplaceable(self._ref)
         ours = dig(owned_by(live, self._set.manager), "f:metadata", "f:labels", f"f:{PART_OF}")
         return is_never_deleted and ours is None
 
     def stays_headless(self, live: Object) -> bool:
-        """The server keeps a Service's cluster IP when an apply drops it, and `None` is no exception."""
+        """Say whether a Service would stay headless unasked: the server keeps even a `None` that an apply drops."""
         if self._ref.resource != SERVICE or dig(live, "spec", "clusterIP") != "None":
             return False
         spec = self.body.get("spec") or {}

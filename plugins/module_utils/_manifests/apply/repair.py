@@ -129,7 +129,10 @@ def _owners_at(live: Object, path: Path) -> list[FieldSet]:
 
 
 def _may_go(extra: _Extra, fault: Pointer) -> bool:
-    """An item goes only for a fault in its own list, in an item's direct field. So no sidecar goes for its parts."""
+    """Say whether `extra` may be removed for this fault.
+
+    An item goes only for a fault in its own list, in an item's direct field. So no sidecar goes for its parts.
+    """
     if extra.is_item:
         the_list = extra.pointer[:-1]
         return fault[: len(the_list)] == the_list and len(fault) <= len(extra.pointer) + 1

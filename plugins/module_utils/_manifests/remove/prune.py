@@ -37,7 +37,7 @@ def applyset_id(parent: Ref) -> str:
 
 
 class ApplySetParent:
-    """Widened before its members are applied and narrowed only after they are pruned, so no failure orphans one."""
+    """Lists the set's kinds and namespaces. Widened before applying and narrowed after pruning, it orphans nothing."""
 
     def __init__(self, task: Task, manifest_set: ManifestSet) -> None:
         self._task = task

@@ -34,7 +34,7 @@ class Leaver(NamedTuple):
 
 
 def remove_objects(task: Task, manifest_set: ManifestSet, leavers: Mapping[Ref, Leaver]) -> list[Outcome]:
-    """After an error or a timeout, the later stages stay."""
+    """Take the objects out of the set, stage by stage. After an error or a timeout, the later stages stay."""
     readings = read_each(task.api, leavers, manifest_set.label)
 
     def position(ref: Ref) -> tuple[int, bool]:
@@ -81,7 +81,7 @@ def _is_aggregated(live: Reading) -> bool:
 
 
 def _delete_revived_roles(task: Task, outcomes: list[Outcome]) -> None:
-    """The controller that aggregates roles creates one again if it is just then writing its rules."""
+    """Delete the roles that the aggregating controller has made again, as it does while it writes their rules."""
     roles = [outcome.ref for outcome in outcomes if outcome.action == "deleted" and _is_aggregated(outcome.before)]
     if not roles or task.check_mode:
         return
