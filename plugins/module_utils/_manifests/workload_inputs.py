@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 
 from .._failure import Failure
-from .._objects.metadata import MANAGED_BY, MANAGER, NOT_YET_KNOWN
+from .._objects.metadata import MANAGED_BY_US, NOT_YET_KNOWN
 from .._objects.resources import JOB, Object, Ref
 from .._objects.workloads import checksum_key, is_workload
 from .._rollout.checksums import checksum_of
@@ -49,7 +49,7 @@ class WorkloadInputs:
 
     def _read(self, refs: Iterable[Ref]) -> None:
         unread = [ref for ref in refs if ref not in self._readings]
-        self._readings.update(read_each(self._task.api, unread, f"{MANAGED_BY}={MANAGER}"))
+        self._readings.update(read_each(self._task.api, unread, MANAGED_BY_US))
 
     def _live(self, ref: Ref) -> Object | None:
         reading = self._readings[ref]

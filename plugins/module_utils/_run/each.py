@@ -13,7 +13,7 @@ from .._client.connection import CONNECTION_OPTIONS
 from .._client.parallel import in_parallel
 from .._failure import Failure, as_failure
 from .._jobs.job import Footprint, Job
-from .._objects.metadata import MANAGED_BY, MANAGER
+from .._objects.metadata import MANAGED_BY_US
 from .._objects.resources import NAMESPACE, SECRET, Ref
 from .._task.context import Removals, Session
 from .._task.neighbours import Neighbour, Neighbours
@@ -169,4 +169,4 @@ def _read_ahead(items: list[ReadyItem]) -> None:
     for item in items:
         item.session.api.remember(ref for ref in item.footprint.uses if ref.resource == SECRET and readers[ref] == 1)
     batches = [(session.api, [ref for ref in refs if readers[ref] == 1]) for session, refs in wanted.values()]
-    in_parallel(lambda batch: read_ahead(*batch, f"{MANAGED_BY}={MANAGER}"), batches)
+    in_parallel(lambda batch: read_ahead(*batch, MANAGED_BY_US), batches)

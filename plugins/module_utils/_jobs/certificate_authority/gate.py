@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from ..._objects.metadata import annotations_of, dig
+from ..._objects.metadata import dig
 from ..._objects.resources import POD, Object, Ref
-from ..._objects.workloads import checksum_key, pod_annotations, workload_of
+from ..._objects.workloads import workload_of
+from ..._rollout.completion import wait_until_rolled
 from ..._rollout.held_back import HeldBack
 from ..._rollout.pod_inputs import inputs_of
 from ..._task.context import Task
-from ..._task.report import Outcome, Report
-from ..._wait.wait import wait_until_gone, wait_until_ready
+from ..._task.report import Outcome
 from .dependants import Listing
 
 
@@ -39,29 +38,8 @@ class Gate(NamedTuple):
         """Wait until the workloads have rolled. Return what stands in the way, if anything does."""
         if self.held_back:
             return "; ".join(map(str, self.held_back))
-        return "; ".join([*self._wait_for_pods(timeout), *self.listing.failures]) or None
-
-    def _wait_for_pods(self, timeout: float) -> list[str]:
-        """Wait for the new pods, and then for the old ones, which still serve while they stop. Return what is not over.
-
-        Check mode judges once, as they are now, the workloads that it has not pretended to change.
-        """
-        task, rolled = self.task, self.rolled
-        if task.check_mode:
-            rolled, timeout = [each for each in rolled if not task.api.is_predicted(each.ref)], 0
-        if not rolled:
-            return []
-        waiter = replace(task, report=Report(), check_mode=False)
-        workloads, keys = wait_until_ready(waiter, rolled, timeout), set(map(checksum_key, self.objects))
-
-        def is_old(pod: Object) -> bool:
-            workload = workload_of(pod)
-            wanted = pod_annotations(workloads.get(workload)) if workload else {}
-            return any(annotations_of(pod).get(key) != wanted[key] for key in keys.intersection(wanted))
-
-        if not waiter.report.error:
-            wait_until_gone(waiter, {ref: pod for ref, pod in self._running_pods().items() if is_old(pod)}, timeout)
-        return waiter.report.error.splitlines()
+        problems = wait_until_rolled(self.task, self.rolled, self.objects, self._running_pods, timeout)
+        return "; ".join([*problems, *self.listing.failures]) or None
 
     def _running_pods(self, also_beside: Sequence[Ref] = ()) -> dict[Ref, Object]:
         pods = self.listing.within([POD], sorted({ref.namespace or "" for ref in (*self.objects, *also_beside)}))
