@@ -10,7 +10,9 @@ from tests.cluster.control_plane import ControlPlane  # noqa: E402
 from tests.cluster.fault_proxy import FaultProxy  # noqa: E402
 from tests.exhaustive import is_exhaustive  # noqa: E402
 from tests.support.ansible import Project  # noqa: E402
+from tests.support.charts import HELMS, Charts  # noqa: E402
 from tests.support.kube import Kube  # noqa: E402
+from tests.support.kubelet import running_pods  # noqa: E402
 from tests.support.objects import install_widgets  # noqa: E402
 from tests.support.runners import Playbook, Tasks, run_operation  # noqa: E402
 
@@ -92,3 +94,16 @@ def proxy(plane):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture(params=list(HELMS))
+def charts(request, kube, tmp_path):
+    """Runs a set with a chart in the test's own process, once with each version of Helm."""
+    return Charts(kube, tmp_path, request.param)
+
+
+@pytest.fixture
+def pods(kube):
+    """The pods that have started in the test's namespace, in order."""
+    with running_pods(kube.plane, kube.namespace) as started:
+        yield started

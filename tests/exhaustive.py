@@ -114,4 +114,5 @@ def is_exhaustive(item):
     name = f"{item.path.name}::{item.name}"
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     is_a_module = parameters.get("run") == "module" or parameters.get("way") == "-eoperatorless_direct=false"
-    return name.startswith(SLOW) or (is_a_module and not name.startswith(QUICK_AS_A_MODULE_TOO))
+    is_older_helm = parameters.get("charts") == "helm3"
+    return name.startswith(SLOW) or is_older_helm or (is_a_module and not name.startswith(QUICK_AS_A_MODULE_TOO))

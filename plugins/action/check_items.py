@@ -65,8 +65,10 @@ class ActionModule(OperationAction):
         if state.playbook == "teardown":
             return self._plan_teardown(state, jobs)
         is_list = state.playbook == "credentials"
-        roles = self._prepared([job for job in jobs if job.keeps or (is_list and job.renews)], checks=False)
-        return {}, {**roles, **self._prepared([job for job in jobs if is_list and job.applies_sets], checks=True)}
+        sets = self._prepared([job for job in jobs if is_list and job.applies_sets], checks=True)
+        self._lists = {job: listed.only_with(job.keeps_only_with) for job, listed in self._lists.items()}
+        wanted = [job for job in jobs if job not in sets and (job.keeps or (is_list and job.renews))]
+        return {}, {**sets, **self._prepared(wanted, checks=False)}
 
     def _selected(self, with_items: Sequence[Job]) -> list[Job]:
         if not with_items:
@@ -97,7 +99,7 @@ class ActionModule(OperationAction):
             state.steps["check"] = Step(lines, clusters, has_failed=True)
             return self.published(reports), {}
         jobs = _in_order(roles)
-        steps = site_steps(self, jobs) if state.playbook == "site" else []
+        steps = site_steps(self, {job: roles[job] for job in jobs}) if state.playbook == "site" else []
         on_expiry = state.playbook == "drift" and self.switch(f"{PREFIX}drift_on_expiry")
         state.steps["check"], state.fails_on_expiry = Step(clusters=clusters), on_expiry
         if any(job.applies_sets for job in jobs):
@@ -111,7 +113,9 @@ class ActionModule(OperationAction):
         removed = [job for job in jobs if removes_secrets or not job.outlasts_teardown]
         staying = self._prepared([job for job in self._lists if job not in removed], checks=True)
         roles = {**staying, **self._prepared(removed, checks=False, is_teardown=True)}
-        state.keeping = [job.role for job in roles if job in staying or not job.outlasts_teardown]
+        state.keeping = [
+            job.role for job in roles if not job.applies_sets and (job in staying or not job.outlasts_teardown)
+        ]
         state.steps["check"] = Step([f"{job.role}: kept" for job in jobs if job not in removed])
         # What stays is handed over by a set that it has left. A mistake there must not hold up the teardown.
         known = [item for role in staying.values() for item in role.items if item.footprint and item.footprint.is_whole]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..module_utils._failure import Failure
 from ..module_utils._input.wording import shortened
 from ..module_utils._jobs.job import Job
 from ..module_utils._run.execute import Result
 from ._action import OperationAction
+from ._preparation import PreparedRole
 from ._reports import failure_lines, report_entry
 from ._run_state import RunState, Step
 
@@ -18,10 +19,10 @@ _ROLE = "operatorless_auto_backup"
 _TITLES = {"restore": "restore", "first": "backup before the roles", "last": "backup"}
 
 
-def site_steps(action: OperationAction, jobs: Sequence[Job]) -> list[Result]:
+def site_steps(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> list[Result]:
     """Return what `site` includes. A run without auto backup gets no task for it."""
-    steps = [{"name": job.role, "role": f"operatorless.k8s.{job.role}", "tasks": "converge"} for job in jobs]
-    if not (action.switch(_VARIABLE) and any(job.keeps for job in jobs)):
+    steps = [{"name": job.role, "role": f"operatorless.k8s.{job.role}", "tasks": "converge"} for job in roles]
+    if not (action.switch(_VARIABLE) and any(role.keeps_something(job) for job, role in roles.items())):
         return steps
     if not action.vault.secrets:
         raise Failure(f"{_VARIABLE} needs a Vault password; give one with --vault-password-file or -J")

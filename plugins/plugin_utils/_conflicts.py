@@ -9,16 +9,22 @@ from typing import NamedTuple
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS
 from ..module_utils._failure import Failure
-from ..module_utils._jobs.job import Job
+from ..module_utils._jobs.job import Footprint, Job
 from ..module_utils._objects.resources import Ref
 from ..module_utils._run.after import positions_after
 from ._preparation import PreparedItem, PreparedRole, refused
+
+_NOTHING = Footprint()
 
 
 class _Member(NamedTuple):
     job: Job
     position: int
     prepared: PreparedItem
+
+    @property
+    def footprint(self) -> Footprint:
+        return self.prepared.footprint or _NOTHING
 
     def wants(self, ref: Ref) -> object:
         params = self.job.operation.validate(self.prepared.item.params)
@@ -29,7 +35,8 @@ def without_conflicts(roles: Mapping[Job, PreparedRole]) -> dict[Job, PreparedRo
     """Return the roles with each such item refused."""
     items = {job: list(role.items) for job, role in roles.items()}
     members = [_Member(job, at, each) for job, role in roles.items() for at, each in enumerate(role.items)]
-    for member, conflict in (*_contested_objects(members), *_sets_of_one_name(members), *_bad_orders(members)):
+    finders = (_contested_objects, _sets_of_one_name, _bad_orders, _late_sources)
+    for member, conflict in (found for find in finders for found in find(members)):
         if not items[member.job][member.position].conflict:
             items[member.job][member.position] = refused(member.prepared, conflict)
     return {job: replace(role, items=items[job]) for job, role in roles.items()}
@@ -75,6 +82,16 @@ def _bad_orders(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
                 positions_after(member.job.operation.validate(member.prepared.item.params)["after"], earlier)
             except Failure as failure:
                 yield member, str(failure)
+
+
+def _late_sources(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
+    """A chart would get such a Secret's value one run late, and on an empty cluster never."""
+    for position, member in ((at, each) for at, each in enumerate(members) if each.footprint.reads):
+        later = (each for each in members[position:] if each.job is not member.job)
+        for other in (each for each in later if _cluster_of(each.prepared) == _cluster_of(member.prepared)):
+            for ref in set(member.footprint.reads).intersection(other.footprint.declares):
+                label = other.prepared.item.label
+                yield member, f"values_from names {ref}, which {label} keeps only later; move this item to workloads"
 
 
 def _cluster_of(prepared: PreparedItem) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..module_utils._backup.items import RELEASED_OPTIONS
+from ..module_utils._client.connection import CONNECTION_OPTIONS
 from ..module_utils._failure import Failure
 from ..module_utils._jobs.all_jobs import BY_ROLE, JOBS
 from ..module_utils._jobs.job import Job
@@ -14,6 +15,8 @@ from ._action import OperationAction
 from ._auto_backup import AutoStep
 from ._preparation import Connection, PreparedItem, PreparedRole
 from ._run_state import RunState, state_of_the_run
+
+_NAMING_OPTIONS = ("name", "namespace", "state", *CONNECTION_OPTIONS)
 
 
 class KeptItemsAction(OperationAction):
@@ -49,7 +52,7 @@ class KeptItemsAction(OperationAction):
         """Return the result for roles that keep nothing. With no role at all, the tags are meant for another play."""
         if not roles:
             return {"changed": False, "is_unselected": True, "msg": "the tags select no role, so nothing was done"}
-        keepers = ", ".join(job.role for job in JOBS if job.keeps)
+        keepers = ", ".join(job.role for job in JOBS if job.keeps and not job.keeps_only_with)
         raise Failure(
             f"there are no Secrets to keep in {', '.join(roles)}; give items to one of {keepers}, "
             "and if you use tags, select it"
@@ -75,7 +78,7 @@ class KeptItemsAction(OperationAction):
         items = {
             job.role: [self._options_of(job, each) for each in role.items]
             for job, role in roles.items()
-            if job.keeps or job.renews
+            if role.keeps_something(job) or job.renews
         }
         further = self.further_arguments(roles)
         if not (items or any(further.values())):
@@ -90,8 +93,14 @@ class KeptItemsAction(OperationAction):
     def _options_of(self, job: Job, prepared: PreparedItem) -> Params:
         """Return the item's options. Of one that may await a report, only the plain ones say which Secrets it keeps."""
         self.vaulted.update(prepared.vaulted)
-        for name, problem in prepared.unknown.items():
+        options, unknown = prepared.options, prepared.unknown
+        if needed := job.keeps_only_with:
+            if not options.get(needed):
+                return {}
+            options = {name: options[name] for name in (needed, *_NAMING_OPTIONS) if name in options}
+            unknown = {name: problem for name, problem in unknown.items() if name in _NAMING_OPTIONS}
+        for name, problem in unknown.items():
             option = job.operation.argument_spec.get(name, {})
             if not (self.step or self.only_lists) or option.get("type") not in ("dict", "list"):
                 raise Failure(": ".join([prepared.item.label, *([name] if option else []), problem]))
-        return prepared.options
+        return options

@@ -58,6 +58,10 @@ class PreparedRole:
     # Of a template that gives the whole list.
     uses: Uses = NO_USES
 
+    def keeps_something(self, job: Job) -> bool:
+        option = job.keeps_only_with
+        return bool(job.keeps and (option is None or any(each.options.get(option) for each in self.items)))
+
     @property
     def all_vaulted(self) -> dict[str, str]:
         parts: list[Connection | PreparedItem] = [self.connection, *self.items]
@@ -72,6 +76,7 @@ class Preparation:
         self._shared = shared
         self._checks = checks
         self._is_teardown = is_teardown
+        self._removes_secrets = is_teardown and action.switch("operatorless_teardown_secrets", is_strict=False)
         self._is_direct = action.can_run_here()
         self._signs: dict[str, tuple[str, ...]] = {}
 
@@ -196,7 +201,11 @@ class Preparation:
     def _arguments(self, job: Job, role: PreparedRole, options: Params) -> Params:
         if job.named_apart_from and not options.get("name"):
             raise Failure(f"name is required in {job.items_variable}")
-        removal = job.teardown if self._is_teardown else {}
+        removal = (
+            {**job.teardown, **(job.teardown_with_secrets if self._removes_secrets else {})}
+            if self._is_teardown
+            else {}
+        )
         arguments = {**self._shared, **job.role_defaults(options), **role.connection.options, **options, **removal}
         module = import_module(f"..action.{job.module}", __package__).ActionModule
         return module.prepare(self._action, self._action.with_anchored_paths(arguments))  # type: ignore[no-any-return]
@@ -225,6 +234,14 @@ class Listed:
                 return cls(entries_of(action, value, job.items_variable) or [], noted.uses)
             except Failure as failure:
                 return cls([], noted.uses, str(failure))
+
+    def only_with(self, option: str | None) -> Listed:
+        """Return the list with the entries emptied that certainly lack the option, so that they are not templated."""
+        if option is None:
+            return self
+        return replace(
+            self, entries=[each if not isinstance(each, dict) or option in each else {} for each in self.entries]
+        )
 
     @property
     def may_have_items(self) -> bool:

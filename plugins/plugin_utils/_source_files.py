@@ -45,9 +45,22 @@ class SourceFiles:
             raise Failure("src must be a list of files or folders; YAML text and objects go in manifests")
         return [file for entry in entries for file in self._read_entry(entry)]
 
+    def read_values(self, files: object) -> list[dict[str, Any]]:
+        """Return a chart's values files, as `read` does."""
+        entries: list[Any] = files if isinstance(files, list) else [files]
+        if not all(entry and isinstance(entry, str) and "\n" not in entry for entry in entries):
+            raise Failure("chart: values_files must be a list of files; the values themselves go in values")
+        found = []
+        for entry in entries:
+            try:
+                found.append({"path": entry, **self._read_file(self.find(entry), Path(entry))})
+            except Failure as failure:
+                found.append({"path": entry, "error": str(failure)})
+        return found
+
     def _read_entry(self, entry: str) -> Iterator[dict[str, Any]]:
         try:
-            found = self._find(entry)
+            found = self.find(entry)
             files = {Path(entry) / each.relative_to(found): each for each in _files_in(found)}
         except (Failure, OSError) as error:
             yield {"path": entry, "error": _reason(error)}
@@ -67,13 +80,13 @@ class SourceFiles:
                 {"text": "", "awaits_a_report": True} if self._action.awaits(noted.uses) else {"error": _reason(error)}
             )
 
-    def _find(self, entry: str) -> Path:
+    def find(self, entry: str) -> Path:
         for candidate in (folder / Path(entry).expanduser() for folder in self._folders):
             if candidate.exists():
                 return candidate
         path = self._action.project_path(entry)
         raise Failure(
-            f"it is not beside the role or the playbook, nor at {path}; check src and operatorless_project_dir"
+            f"it is not beside the role or the playbook, nor at {path}; check it, and operatorless_project_dir"
         )
 
     def _content_of(self, path: Path, name: Path) -> dict[str, Any]:
@@ -87,8 +100,12 @@ class SourceFiles:
                 raise Failure("none of the Vault passwords given opens it") from None
         text = decode(content)
         if path.suffix.lower() != ".j2":
-            return {"text": text}
-        return {"text": self._render(text, path, name, is_secret=is_secret), "is_blank": _is_blank(text)}
+            return {"text": text, "is_encrypted": is_secret}
+        return {
+            "text": self._render(text, path, name, is_secret=is_secret),
+            "is_blank": _is_blank(text),
+            "is_encrypted": is_secret,
+        }
 
     def _render(self, template: str, path: Path, name: Path, *, is_secret: bool) -> str:
         folders = [str(folder) for folder in (path.parent, *self._folders)]

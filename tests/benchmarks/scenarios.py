@@ -4,10 +4,7 @@ import copy
 import json
 import random
 import shutil
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
 import yaml
@@ -16,6 +13,7 @@ from tests.benchmarks.bench import ratio
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.fault_proxy import FaultProxy
 from tests.support.kube import Kube
+from tests.support.kubelet import running_pods
 from tests.support.objects import certificate_data, config_map, manifest, workload_spec
 from tests.support.random_site import RandomSite
 from tests.upgrade.releases import extract
@@ -117,34 +115,13 @@ def after(bench):
             "operatorless.k8s.site", f"-e@{bench.project.write('vars.yml', {'workloads_items': items})}"
         )
 
-    with running_all_pods(bench.plane):
+    with running_pods(bench.plane):
         one, ten = bench.compare({"1 item": lambda: site(1), "10 items": lambda: site(10)}, 3)
     ratio("10 / 1", ten / one, 2)
 
 
 def slow_to_be_available(name):
     return manifest("Deployment", name, "apps/v1", spec={"replicas": 1, "minReadySeconds": 5, **workload_spec(name)})
-
-
-@contextmanager
-def running_all_pods(plane):
-    """Stand in for a kubelet, which says that each pod is ready."""
-    kube, ended = Kube(plane), threading.Event()
-
-    def run():
-        while not ended.wait(0.2):
-            for pod in kube.request("GET", "/api/v1/pods?fieldSelector=status.phase=Pending")["items"]:
-                ready = {"type": "Ready", "status": "True", "lastTransitionTime": f"{datetime.now(UTC):%FT%TZ}"}
-                status, metadata = {"status": {"phase": "Running", "conditions": [ready]}}, pod["metadata"]
-                kube.patch("Pod", metadata["name"], status, subresource="/status", namespace=metadata["namespace"])
-
-    with ThreadPoolExecutor() as pool:
-        kubelet = pool.submit(run)
-        try:
-            yield
-        finally:
-            ended.set()
-        kubelet.result()
 
 
 def derived(bench):

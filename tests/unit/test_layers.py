@@ -63,9 +63,9 @@ def job_of(module):
     return folder if folder in {job.module for job in JOBS} else None
 
 
-@pytest.mark.parametrize("path", [path for path in SOURCES if path.parent.parent.name == "_jobs"], ids=str)
+@pytest.mark.parametrize("path", [path for path in SOURCES if job_of(".".join(path.parts))], ids=str)
 def test_a_job_imports_no_other_job(path):
-    assert {job_of(name) for name in imports_of(path)} <= {None, path.parent.name}
+    assert {job_of(name) for name in imports_of(path)} <= {None, job_of(".".join(path.parts))}
     assert not [name for name in imports_of(path) if "all_jobs" in name]
 
 

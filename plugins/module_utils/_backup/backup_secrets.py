@@ -52,7 +52,7 @@ def _version(policy: BackupPolicy, live: Object | None) -> Version:
     if live is None or not any(stored.data.values()):
         raise Failure("it is missing or empty")
     policy.check(stored)
-    return {**take_snapshot(live), **({identity.field: identity.of(stored)} if identity else {})}
+    return {**take_snapshot(policy.to_save(live)), **({identity.field: identity.of(stored)} if identity else {})}
 
 
 def _warn_of_flaws(task: Task, generated: Collection[str] | None, ref: Ref, live: Object | None) -> None:

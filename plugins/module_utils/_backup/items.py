@@ -45,7 +45,7 @@ def kept_items(params: Params) -> list[KeptItem]:
     """Return the items that are not being removed, or raise Failure for a mistake in one of them."""
     items = []
     for label, job, given in _given(params):
-        if job.keeps and not _is_absent(job, given):
+        if job.keeps and (not job.keeps_only_with or given.get(job.keeps_only_with)) and not _is_absent(job, given):
             with about(label):
                 item = _validated(job, given)
                 items.append(KeptItem(job, item, job.keeps(item)))
@@ -82,7 +82,7 @@ def _given(params: Params) -> Iterator[tuple[str, Job, Params]]:
 
 
 def _is_absent(job: Job, given: Params) -> bool:
-    return given.get("state") == "absent" and "state" in job.operation.options
+    return given.get("state") in ("absent", "withdrawn") and "state" in job.operation.options
 
 
 def _validated(job: Job, given: Params) -> Params:

@@ -40,7 +40,7 @@ class _Wanted(NamedTuple):
 
 def run(params: Params, task: Task) -> None:
     history, until = json.loads(params["_history"]), _last_moment(params["as_of"])
-    policies = [item.policy for item in kept_items(params)]
+    policies = [item.policy.with_backup(history) for item in kept_items(params)]
     if params.get("_automatic"):
         _fill_gaps(task, policies, history)
         return
@@ -103,7 +103,7 @@ def _last_moment(as_of: str | None) -> str | None:
 
 def names_to_restore(params: Params, history: History) -> set[str]:
     """Return the Secrets of the backup that `restore` compares with the cluster."""
-    return set(map(backup_name, _wanted([item.policy for item in kept_items(params)], history)))
+    return set(map(backup_name, _wanted([item.policy.with_backup(history) for item in kept_items(params)], history)))
 
 
 def _wanted(policies: Sequence[BackupPolicy], history: History) -> dict[Ref, _Wanted]:

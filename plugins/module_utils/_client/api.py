@@ -87,6 +87,12 @@ class Api:
         states = [event["object"] for event in events if event["object"]["metadata"].get("uid") == uid]
         return states[-1] if states else None
 
+    def relay(self, target: str, accept: str) -> tuple[str, bytes]:
+        """Read a path, with its query, for another program. Return the answer's content type and body."""
+        request = Request("GET", target, accept=accept, about_secret="/secrets" in target, is_relayed=True)
+        content_type, body = self._transport.send(request)
+        return content_type, body
+
     def create(self, ref: Ref, body: Object, manager: str, *, dry_run: bool = False) -> Object:
         query = {**_write_query(manager, dry_run=dry_run), "fieldValidation": "Strict"}
         return self._send(ref.resource, Request("POST", ref.resource.path(ref.namespace), query, _encode(body)))
@@ -178,12 +184,17 @@ def _write_query(manager: str, *, dry_run: bool) -> dict[str, str]:
     return {"fieldManager": manager, "dryRun": "All"} if dry_run else {"fieldManager": manager}
 
 
-def _encode(body: Any) -> bytes:
+def encode_as_yaml(body: Any) -> bytes:
+    """Return JSON that means the same to a reader of YAML."""
     try:
         text = json.dumps(body, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-        encoded = _NEEDS_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
+        return _NEEDS_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
     except ValueError:
         raise Failure("it holds text that is not valid Unicode, or a number that is not finite") from None
+
+
+def _encode(body: Any) -> bytes:
+    encoded = encode_as_yaml(body)
     if len(encoded) > limits.MAX_OBJECT_BYTES:
         raise Failure(f"it is larger than the API server's limit of {limits.MAX_OBJECT_BYTES // 2**20} MiB")
     return encoded

@@ -41,6 +41,8 @@ class Request:
     content_type: str = "application/json"
     accept: str = "application/json"
     about_secret: bool = False
+    # Whether the answer is given as it came, with its content type.
+    is_relayed: bool = False
 
     @property
     def is_write(self) -> bool:
@@ -139,6 +141,8 @@ class Transport:
             )
             retry_after = response.headers.get("Retry-After", "")
             raise _Setback(refusal, refusal.is_transient, int(retry_after) if retry_after.isdecimal() else 0)
+        if request.is_relayed:
+            return response.headers.get("Content-Type", ""), response.data
         return self._decoded(request, response.data)
 
     def _exchange(self, request: Request, pool: Pool) -> urllib3.BaseHTTPResponse:

@@ -113,6 +113,10 @@ class View(Api):
             after = {**defaults, **after, "metadata": {**metadata, "uid": known["uid"]}}
         self._predicted[ref] = after
 
+    def predictions(self) -> dict[Ref, Object | None]:
+        """Return a copy, since other threads add to them."""
+        return self._predicted.copy()
+
     def is_predicted(self, ref: Ref) -> bool:
         return ref in self._predicted
 
@@ -121,8 +125,7 @@ class View(Api):
         return bool(dig(self._predicted.get(ref), "metadata", "uid") == NOT_YET_KNOWN)
 
     def _predicted_in(self, resource: Resource, namespace: str | None) -> dict[Ref, Object | None]:
-        # A copy, since other threads add to it.
-        predicted = self._predicted.copy().items()
+        predicted = self.predictions().items()
         return {
             ref: after for ref, after in predicted if ref.resource == resource and namespace in (None, ref.namespace)
         }

@@ -37,14 +37,17 @@ _VALUE_BYTES = 32
 _CHUNK_BYTES = 2**20
 
 
-def load_all(content: bytes | str, *, verbatim: bool = False) -> list[Any]:
-    """Return the documents that are not empty. With `verbatim`, every scalar but null keeps its text."""
+def load_all(content: bytes | str, *, verbatim: bool = False, last_key_wins: bool = False) -> list[Any]:
+    """Return the documents that are not empty. With `verbatim`, every scalar but null keeps its text.
+
+    A key that is given twice, with two values, is a mistake. `last_key_wins` is for text that the user cannot mend.
+    """
     if len(content) > limits.MAX_TEXT_BYTES:
         raise Failure(f"it is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
     text = decode(content)
     documents = _load_json(text, verbatim=verbatim) if text.lstrip().startswith(("{", "[")) else None
     if documents is None:
-        documents = _load_yaml(text, _null_or_text if verbatim else _typed)
+        documents = _load_yaml(text, _null_or_text if verbatim else _typed, last_key_wins=last_key_wins)
     return [document for document in documents if document is not None]
 
 
@@ -166,10 +169,10 @@ def _too_many_values() -> Failure:
     return Failure(f"it holds more than the limit of {limits.MAX_VALUES:,} values")
 
 
-def _load_yaml(text: str, resolve: Callable[[str], Any]) -> list[Any]:
+def _load_yaml(text: str, resolve: Callable[[str], Any], *, last_key_wins: bool) -> list[Any]:
     try:
         # A line of blanks that holds a tab is a syntax error to the parser, and invisible to the author.
-        return list(_Builder(text.rstrip(" \t"), resolve).documents())
+        return list(_Builder(text.rstrip(" \t"), resolve, last_key_wins=last_key_wins).documents())
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in (error.problem or ""):
             raise _too_deep() from None
@@ -185,7 +188,8 @@ def _load_yaml(text: str, resolve: Callable[[str], Any]) -> list[Any]:
 class _Builder:
     """Builds values from the parser's events, counting them against the limits."""
 
-    def __init__(self, text: str, resolve: Callable[[str], Any]) -> None:
+    def __init__(self, text: str, resolve: Callable[[str], Any], *, last_key_wins: bool) -> None:
+        self._last_key_wins = last_key_wins
         self._next = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text).get_event
         self._resolve = resolve
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -242,7 +246,7 @@ class _Builder:
             value = self._value(self._next(), depth)
             if key == "<<" and _is_merge(event):
                 mapping.update(_merged(event, value))
-            elif key in written and not _is_same(written[key], value):
+            elif key in written and not (self._last_key_wins or _is_same(written[key], value)):
                 raise _at(event, _repeated(key))
             else:
                 mapping[key] = written[key] = value

@@ -65,6 +65,14 @@ class BackupPolicy:
         """Return the Secrets to save or release."""
         return self.secrets
 
+    def to_save(self, live: Object, /) -> Object:
+        """Return the Secret without what can be made again."""
+        return live
+
+    def with_backup(self, _history: Mapping[str, Sequence[Object]], /) -> BackupPolicy:
+        """Return the policy with the `secrets` that only the backup's annotations name."""
+        return self
+
     def in_backup(self, _saved: Collection[Ref], /) -> Sequence[Ref]:
         """Return the Secrets to restore, given all that the backup has."""
         return self.secrets

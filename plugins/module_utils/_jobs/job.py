@@ -34,6 +34,8 @@ class Footprint:
     needs: Sequence[Ref] = ()
     autoscaled: Sequence[Identity] = ()
     applyset: tuple[str, str] | None = None
+    # The Secrets that have to be up to date at its turn.
+    reads: Sequence[Ref] = ()
     # Those of its Secrets that hold a certificate.
     tls_secrets: Sequence[Ref] = ()
     # False if it may touch any other object too.
@@ -57,6 +59,8 @@ class Job:
     # An item's Secrets that backup saves, restore puts back and teardown frees from their owners.
     # None says that `site` can make everything again. There is no default, so that no job is left out unawares.
     keeps: Callable[[Params], BackupPolicy] | None
+    # The option without which an item keeps nothing. `keeps` then gets only that, and the options that name the item.
+    keeps_only_with: str | None = None
     # Returns validated options with their text parsed, so that neither `check` nor the run does that again.
     parse: Callable[[Params], Params] = lambda params: params
     # What an item asks of one object that it declares. Items that ask for different things are refused.
@@ -69,6 +73,8 @@ class Job:
     role_defaults: Callable[[Params], Params] = lambda _item: {}
     # The options that turn an item into its own removal.
     teardown: Params = field(default_factory=lambda: {"state": "absent"})
+    # Those that `operatorless_teardown_secrets` adds.
+    teardown_with_secrets: Params = field(default_factory=dict)
     # Whether teardown leaves the role out, unless `operatorless_teardown_secrets` is set.
     outlasts_teardown: bool = False
     # Whether items apply sets of manifests, which may depend on each other in any way, and so run in order.

@@ -12,7 +12,7 @@ from .._objects.workloads import is_workload
 from .._task.context import Task
 from .._task.report import Outcome
 from .._wait.wait import wait_until_ready
-from .._write.change import run_all
+from .._write.change import Change, run_all
 from .._write.guards import is_irreplaceable
 from .._write.read import Reading, read_each
 from .apply.apply import Apply
@@ -90,22 +90,25 @@ class Application:
         outcomes = run_all(changes)
         for change, outcome in zip(changes, outcomes):
             self._add(outcome)
-            change.warn_of_leftovers(outcome)
+            if isinstance(change, Apply):
+                change.warn_of_leftovers(outcome)
 
         written = [outcome for outcome in outcomes if outcome.changed and not outcome.error]
         crds = [outcome for outcome in written if outcome.ref.resource == CRD]
         self._changed_crds.update(outcome.ref.name for outcome in crds)
         wait_until_ready(self._task, crds, self._set.timeout, self._set.label)
 
-    def _change_for(self, target: Target, live: Reading) -> list[Apply]:
+    def _change_for(self, target: Target, live: Reading) -> list[Change]:
         """Return the target's change, or none for a Job that has run, or for pods that could not start."""
         task, ref = self._task, target.ref
         if isinstance(live, Failure):
             raise live
+        if target.manifest.change:
+            return [target.manifest.change(task, live)]
         if self._runs.has_run(ref, live):
             self._outcomes[ref] = Outcome(ref, "unchanged")
             return []
-        missing = self._inputs.missing_for(target, live)
+        missing = [] if self._set.expects_inputs else self._inputs.missing_for(target, live)
         if missing and task.check_mode:
             task.report.warn(f"{ref}: {_lack(missing)}; check mode assumes that it will be there")
         elif missing:

@@ -12,6 +12,8 @@ from .._input.text import encode, from_base64, to_base64
 from .._objects.fieldsets import Path
 from .._objects.metadata import BOOKKEEPING, MANAGED_BY, MANAGER, content_of, dig, with_metadata
 from .._objects.resources import BUILT_IN, Object, Ref
+from .._task.context import Task
+from .._write.change import Change
 from .manifest_set import MARK_PREFIXES, PART_OF
 
 RBAC = "rbac.authorization.k8s.io"
@@ -34,6 +36,8 @@ class Manifest:
     owns_whole_spec: bool = False
     # Its values stay out of the set's hash, so that a CA's rotation can renew them.
     fill: Fill | None = None
+    # Writes the object, as it was read, in the place of an apply. It is then no member of the set.
+    change: Callable[[Task, Object | None], Change] | None = None
 
 
 def is_bookkeeping(key: str) -> bool:

@@ -28,6 +28,8 @@ class ManifestSet:
     patch: bool = False
     run_jobs_once: bool = False
     restart_on_change: bool = False
+    # Whether pods are applied even though a Secret or a ConfigMap that they need is missing.
+    expects_inputs: bool = False
     take_over_from: Sequence[str] = ()
     ignore: Sequence[Ignore] = ()
     # How long one stage may wait for another.

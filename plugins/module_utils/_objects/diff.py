@@ -25,13 +25,12 @@ HIDDEN = "(hidden)"
 _SECRET_FIELDS = ("apiVersion", "kind", "metadata", "type", "immutable", "data")
 
 
-def render(ref: Ref, before: Object | None, after: Object | None, declared: Container[str]) -> dict[str, str]:
-    """Return a diff in Ansible's format. `declared` holds the label and annotation keys that the task set."""
-    texts = [
+def render(ref: Ref, before: Object | None, after: Object | None, declared: Container[str]) -> list[str]:
+    """Return the two sides of a diff. `declared` holds the label and annotation keys that the task set."""
+    return [
         dump(_masked(ref, obj, other, side, declared), sort_keys=True) if obj else ""
         for side, obj, other in (("before", before, after), ("after", after, before))
     ]
-    return {"before_header": str(ref), "after_header": str(ref), "before": texts[0], "after": texts[1]}
 
 
 def differing_fields(before: Object, after: Object) -> list[str]:

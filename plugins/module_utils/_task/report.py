@@ -12,6 +12,7 @@ from .._failure import Failure
 from .._input.wording import shortened
 from .._objects import diff
 from .._objects.resources import Object, Ref
+from .mask import Mask
 
 Action = Literal["created", "updated", "recreated", "deleted", "unchanged", "kept", "failed"]
 # The return value in which an operation hands secrets to its action plugin. No task's result has it.
@@ -61,6 +62,7 @@ class Report:
         self.conditions: dict[str, dict[str, str]] = {}
         self.generations: list[dict[str, Any]] = []
         self.is_managed = True
+        self.mask = Mask()
         # Dictionaries, to drop repeats and keep the order.
         self._errors: dict[str, None] = {}
         self._warnings: dict[str, None] = {}
@@ -72,7 +74,7 @@ class Report:
 
     @property
     def error(self) -> str:
-        return "\n".join(shortened(list(self._errors), _MOST_ERROR_LINES))
+        return self.mask.text("\n".join(shortened(list(self._errors), _MOST_ERROR_LINES)))
 
     def record(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
@@ -112,7 +114,7 @@ class Report:
         self.conditions[kind] = {"type": kind, "status": str(status), "reason": reason, "message": message}
 
     def result(self, *, with_diff: bool) -> dict[str, Any]:
-        resources = [_entry(outcome) for outcome in self.outcomes]
+        resources = [_entry(outcome, self.mask) for outcome in self.outcomes]
         changes = {
             name: outcome
             for name, outcome in zip(object_names(resources), self.outcomes)
@@ -130,19 +132,17 @@ class Report:
             **self.values,
         }
         if with_diff and changes:
-            result["diff"] = [
-                {
-                    **diff.render(each.ref, each.before, each.after, each.declared),
-                    "before_header": name,
-                    "after_header": name,
-                }
-                for name, each in changes.items()
-            ]
+            result["diff"] = [self._diff_of(name, each) for name, each in changes.items()]
         if self._warnings:
-            result["warnings"] = sorted(self._warnings)
+            result["warnings"] = sorted(map(self.mask.text, self._warnings))
         if self._errors:
             result.update(failed=True, msg=self.error)
         return result
+
+    def _diff_of(self, name: str, change: Outcome) -> dict[str, str]:
+        before, after = diff.render(change.ref, change.before, change.after, change.declared)
+        texts = {"before": self.mask.text(before, after, "before"), "after": self.mask.text(after, before, "after")}
+        return {"before_header": name, "after_header": name, **texts}
 
 
 def object_names(resources: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -157,8 +157,8 @@ def object_names(resources: Sequence[Mapping[str, Any]]) -> list[str]:
     return [name(each, each["api_version"].rpartition("/")[0] if counts[name(each)] > 1 else "") for each in resources]
 
 
-def _entry(outcome: Outcome) -> dict[str, Any]:
+def _entry(outcome: Outcome, mask: Mask) -> dict[str, Any]:
     resource, namespace, name = outcome.ref
     entry = {"api_version": resource.api_version, "kind": resource.kind, "namespace": namespace, "name": name}
-    optional = {"error": outcome.error and str(outcome.error), "cluster": outcome.cluster}
+    optional = {"error": outcome.error and mask.text(str(outcome.error)), "cluster": outcome.cluster}
     return {**entry, "action": outcome.action, **{key: value for key, value in optional.items() if value}}

@@ -6,11 +6,22 @@ from dataclasses import replace
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
+from ..._objects.metadata import dig
+from ..._objects.stored import Stored
 from ..._task.operation import Params
-from ..credential import supplied_credentials
+from ..credential import Credential, supplied_credentials
 from ..job import Job
+from .chart_options import RECORD_TYPE, KeptChart, record_of
 from .operation import OPERATION, check
 from .sources import with_parsed_sources
+
+
+def _credentials(stored: Stored) -> list[Credential]:
+    """Return the key of a TLS Secret, and else the values of a chart's Secret."""
+    if dig(stored.live, "type") == RECORD_TYPE:
+        return []
+    return supplied_credentials(stored) or [Credential(key, note="from its chart") for key in stored.given_keys]
+
 
 JOB = Job(
     role="installer",
@@ -18,10 +29,12 @@ JOB = Job(
     operation=OPERATION,
     check=check,
     parse=with_parsed_sources,
-    keeps=None,
-    credentials=supplied_credentials,
+    keeps=lambda item: KeptChart([record_of(item)], records=[record_of(item)]),
+    keeps_only_with="chart",
+    credentials=_credentials,
     role_defaults=lambda item: {"create_namespace": bool(item.get("namespace"))},
     teardown={"state": "withdrawn"},
+    teardown_with_secrets={"delete_secrets": True},
     applies_sets=True,
     published=("management_state",),
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..._failure import Failure, about
 from ..._input import names
@@ -30,7 +30,12 @@ from ..._wait.wait import wait_until_gone, wait_until_ready
 from ..._write.guards import Act
 from .. import options
 from ..job import Footprint
+from .chart_options import OPTIONS as CHART_OPTIONS
+from .chart_options import chart_of, record_of
 from .sources import load_manifests
+
+if TYPE_CHECKING:
+    from .chart.installation import Installation
 
 # The capital keeps it apart from every set that a user can name.
 _UNNAMED = "Unnamed"
@@ -51,16 +56,23 @@ def check(params: Params) -> Footprint:
         report.fail(f"{ref}: it has no namespace; set the option namespace")
     if report.error:
         raise Failure(report.error)
-    if any(file.get("awaits_a_report") for file in params["src"] or ()):
-        return Footprint(is_whole=False)
-    _wait_for(params, refs)
     if params["state"] != "present":
         return Footprint(uses=refs)
+    files = [*(params["src"] or ()), *(dig(params, "chart", "values_files") or ())]
+    if any(file.get("awaits_a_report") for file in files):
+        return Footprint(is_whole=False)
+    # Only its render tells a chart's objects.
+    _wait_for(params, None if params["chart"] else refs)
     applyset = (params["name"], applyset_id(parent_of(params["name"], namespace))) if params["prune"] else None
     needs = [needed for ref, body in zip(refs, bodies) for needed in needs_of(body, ref.namespace)]
     tls = [ref for ref, body in zip(refs, bodies) if ref.resource == SECRET and body.get("type") == TLS_TYPE]
     autoscaled = list(scale_targets(bodies, namespace))
-    return Footprint(refs, needs=needs, autoscaled=autoscaled, applyset=applyset, tls_secrets=tls)
+    footprint = Footprint(refs, needs=needs, autoscaled=autoscaled, applyset=applyset, tls_secrets=tls)
+    if not params["chart"]:
+        return footprint
+    # Without its ApplySet, no other item takes the chart's objects for ones that the set has dropped.
+    reads = [each.secret for each in chart_of(params).values_from]
+    return replace(footprint, declares=[*refs, record_of(params)], reads=reads, applyset=None)
 
 
 def run(params: Params, task: Task) -> None:
@@ -72,9 +84,7 @@ def run(params: Params, task: Task) -> None:
         report.is_managed = False
         return
 
-    manifest_set, is_present = _set(params, task), params["state"] == "present"
-    targets = find_targets(task, _manifests(params, report), must_be_served=is_present)
-    (_apply if is_present else _remove)(params, task, manifest_set, targets)
+    (_apply if params["state"] == "present" else _remove)(params, task, _set(params, task), _manifests(params, report))
 
 
 def _manifests(params: Params, report: Report) -> list[Manifest]:
@@ -89,10 +99,10 @@ def _presumed_ref(body: Object, namespace: str) -> Ref:
     return resource.named(metadata["name"], metadata.get("namespace") or namespace)
 
 
-def _wait_for(params: Params, refs: list[Ref]) -> list[WaitFor]:
+def _wait_for(params: Params, refs: list[Ref] | None) -> list[WaitFor]:
     rules = _parse_each(params, "wait_for", WaitFor.of)
     for index, rule in enumerate(rules):
-        if not any(map(rule.covers, refs)):
+        if refs is not None and not any(map(rule.covers, refs)):
             raise Failure(f"wait_for[{index}] names none of the manifests' objects; check its kind and name")
     return rules
 
@@ -110,10 +120,18 @@ def _set(params: Params, task: Task) -> ManifestSet:
     )
 
 
-def _apply(params: Params, task: Task, manifest_set: ManifestSet, targets: list[Target]) -> None:
-    wait_for = [] if task.report.error else _wait_for(params, [target.ref for target in targets])
-    runs = JobRuns(task, manifest_set, targets)
-    outcomes = apply_manifests(task, manifest_set, targets, runs)
+def _apply(params: Params, task: Task, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
+    def rules_for(targets: list[Target]) -> list[WaitFor]:
+        return [] if task.report.error else _wait_for(params, [target.ref for target in targets])
+
+    if params["chart"]:
+        chart = chart_of(params)
+        targets, runs, outcomes = _installation(params, task, manifest_set, manifests).converge(chart, rules_for)
+        wait_for = rules_for(targets)
+    else:
+        targets = find_targets(task, manifests, must_be_served=True)
+        wait_for, runs = rules_for(targets), JobRuns(task, manifest_set, targets)
+        outcomes = apply_manifests(task, manifest_set, targets, runs)
     if manifest_set.restart_on_change:
         report_held_back(task, outcomes)
     report_supplied_certificates(task, outcomes)
@@ -126,11 +144,24 @@ def _apply(params: Params, task: Task, manifest_set: ManifestSet, targets: list[
         runs.record(seen, awaited)
 
 
-def _remove(params: Params, task: Task, manifest_set: ManifestSet, targets: list[Target]) -> None:
-    deletes_what_it_names = params["state"] == "absent" and not manifest_set.patch
-    remove_manifests(task, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
+def _remove(params: Params, task: Task, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
+    def remove(targets: list[Target]) -> None:
+        deletes_what_it_names = params["state"] == "absent" and not manifest_set.patch
+        remove_manifests(task, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
+
+    if params["chart"]:
+        _installation(params, task, manifest_set, manifests).remove(remove, with_secrets=params["delete_secrets"])
+    else:
+        remove(find_targets(task, manifests, must_be_served=False))
     if params["wait"] and not task.report.error:
         task.removals.is_held = not wait_until_gone(task, task.removals.terminating, manifest_set.timeout)
+
+
+def _installation(params: Params, task: Task, manifest_set: ManifestSet, manifests: list[Manifest]) -> Installation:
+    # Only those who have a chart pay for this import.
+    from .chart.installation import Installation
+
+    return Installation(task, manifest_set, record_of(params), manifests)
 
 
 def _parse_each(params: Params, option: str, parse: Callable[[Mapping[str, Any]], Parsed]) -> list[Parsed]:
@@ -144,20 +175,21 @@ def _parse_each(params: Params, option: str, parse: Callable[[Mapping[str, Any]]
 def _check_options(params: Params) -> None:
     if params["name"]:
         names.SHORT_NAME.check(params["name"], "the name")
-    if params["prune"] and not params["name"]:
-        raise Failure("prune needs name")
-    for option in ("prune", "installer_role", "create_namespace"):
+    for option in ("chart", "prune"):
+        if params[option] and not params["name"]:
+            raise Failure(f"{option} needs name")
+    for option in ("chart", "prune", "installer_role", "create_namespace"):
         if params[option] and not params["namespace"]:
             raise Failure(f"{option} needs namespace")
-    for option in ("installer_role", "recreate", "take_over_from", "run_jobs_once"):
+    for option in ("chart", "installer_role", "recreate", "take_over_from", "run_jobs_once"):
         if params[option] and params["patch"]:
             raise Failure(f"patch creates, takes over and deletes nothing, so it cannot go with {option}")
     if not _has_work(params):
-        raise Failure("there is nothing to do: set installer_role, manifests or src")
+        raise Failure("there is nothing to do: set installer_role, manifests, src or chart")
 
 
 def _has_work(params: Params) -> bool:
-    if params["installer_role"] or params["manifests"] is not None or params["src"] is not None:
+    if params["installer_role"] or params["chart"] or params["manifests"] is not None or params["src"] is not None:
         return True
     # A pruned set whose manifests were forgotten must not be taken for an empty one.
     return bool(params["state"] != "present" if params["prune"] else params["create_namespace"])
@@ -188,6 +220,9 @@ OPERATION = Operation(
         "manifests": {"type": "raw"},
         "src": {"type": "raw"},
         "template_vars": {"type": "dict"},
+        "chart": {"type": "dict", "options": CHART_OPTIONS},
+        "delete_secrets": {"type": "bool", "default": False},
+        "_archive": {"type": "raw"},
         "prune": {"type": "bool", "default": False},
         "recreate": {"type": "bool", "default": False},
         "patch": {"type": "bool", "default": False},

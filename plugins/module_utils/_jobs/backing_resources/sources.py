@@ -18,7 +18,7 @@ from ..._task.operation import Params
 from ..._task.report import Report
 from .repeated_ports import repeated_ports
 
-_APPLIED_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
+APPLIED_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
 _SKIPPED_HOOKS = {"pre-delete", "post-delete", "pre-rollback", "post-rollback", "test", "test-success", "test-failure"}
 _LONGEST_PREFIX = 55
 _HASH_LENGTH = 8
@@ -48,7 +48,7 @@ def load_manifests(params: Params, report: Report) -> list[Manifest]:
     found: list[tuple[str, Any]] = []
     for origin, content, may_be_empty in _sources(params, report):
         try:
-            bodies = list(islice(_objects(_documents(content)), limits.MAX_OBJECTS + 1))
+            bodies = list(islice(objects_in(_documents(content)), limits.MAX_OBJECTS + 1))
         except Failure as failure:
             report.fail(f"{origin}: {failure}")
             continue
@@ -95,15 +95,15 @@ def _is_usable(manifest: Manifest, params: Params, report: Report) -> bool:
     return not faults
 
 
-def _objects(documents: list[Any]) -> Iterator[Any]:
+def objects_in(documents: list[Any]) -> Iterator[Any]:
     for document in documents:
         if isinstance(document, list):
-            yield from _objects(document)
+            yield from objects_in(document)
         elif _is_list_kind(document):
             # The items of a typed list, such as a SecretList, do not say what they are.
             implied = {"apiVersion": document.get("apiVersion"), "kind": document["kind"][: -len("List")] or None}
             items = document["items"] or ()
-            yield from _objects([{**implied, **item} if isinstance(item, dict) else item for item in items])
+            yield from objects_in([{**implied, **item} if isinstance(item, dict) else item for item in items])
         elif document not in (None, {}):
             yield document
 
@@ -116,9 +116,13 @@ def _is_list_kind(document: object) -> bool:
 
 def skipped_hooks(body: object) -> list[str]:
     """Return the object's Helm hooks if Helm would not create it at an install or an upgrade, and else none."""
+    hooks = hooks_of(body)
+    return [] if hooks & APPLIED_HOOKS else sorted(hooks & _SKIPPED_HOOKS)
+
+
+def hooks_of(body: object) -> set[str]:
     annotation = dig(body, "metadata", "annotations", "helm.sh/hook")
-    hooks = {hook.strip().lower() for hook in annotation.split(",")} if isinstance(annotation, str) else set()
-    return [] if hooks & _APPLIED_HOOKS else sorted(hooks & _SKIPPED_HOOKS)
+    return {hook.strip().lower() for hook in annotation.split(",")} if isinstance(annotation, str) else set()
 
 
 def with_generated_name(body: Any) -> Any:

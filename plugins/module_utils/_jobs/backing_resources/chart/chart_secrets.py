@@ -1,0 +1,109 @@
+"""A chart's Secrets. Any of them may hold the only copy of a password, so none is applied, and none is pruned."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from ...._failure import Failure
+from ...._input.pointers import Pointer
+from ...._manifests.manifest import Manifest
+from ...._manifests.manifest_set import ManifestSet
+from ...._objects.metadata import annotations_of, dig, labels_of, secret_data, with_metadata
+from ...._objects.resources import Object, Ref
+from ...._objects.stored import KEEPER, Stored
+from ...._secrets.discard import Discard
+from ...._secrets.replaced import SecretEdit
+from ...._task.context import Task
+from ...._task.report import Outcome
+from ...._write.change import run_all
+from ...._write.guards import Act, Threat
+from ...._write.read import read_all
+from .record import MODULE, Record, Superseded
+from .render import Part
+
+
+def manifest_of(part: Part, record: Record, manifest_set: ManifestSet) -> Manifest:
+    """Return the part as the set's engine takes it."""
+    if not part.is_secret:
+        return part.manifest
+
+    def change(task: Task, live: Object | None) -> _Write:
+        return _Write(task, part, live, record, manifest_set)
+
+    return replace(part.manifest, change=change)
+
+
+def list_as_kept(task: Task, refs: Sequence[Ref]) -> None:
+    task.report.record(Outcome(ref, "kept") for ref, live in read_all(task, refs).items() if live)
+
+
+def discard_all(task: Task, refs: Iterable[Ref]) -> None:
+    """Delete them, unless a guard objects."""
+    found = read_all(task, list(refs)).items()
+    task.report.record(
+        run_all([Discard(task, ref, live, MODULE, lambda stored: stored.given_keys) for ref, live in found])
+    )
+
+
+class _Write(SecretEdit):
+    def __init__(self, task: Task, part: Part, live: Object | None, record: Record, manifest_set: ManifestSet) -> None:
+        body = part.body
+        as_declared = replace(task, annotations={**annotations_of(body), **task.annotations})
+        super().__init__(as_declared, part.secret, live, labels_of(body), owned=None)
+        self.origin = part.origin
+        # A chart may put a hash of the data there.
+        self.declared = {*task.labels, *task.annotations}
+        self._body = body
+        self._record = record
+        self._render = record.render
+        self._label = manifest_set.label
+        self._ignored: Collection[Pointer] = manifest_set.ignored_in(part.secret)
+
+    def revise(self, draft: Object, live: Object | None) -> list[str]:
+        present, rendered = dig(live, "data") or {}, self._body.get("data") or {}
+        # An empty value is a place for a controller to fill.
+        ours = {key: value for key, value in rendered.items() if value and not self._is_left_to_others(key, present)}
+        dropped = set(Stored(live).given_keys) - rendered.keys()
+        data = {**rendered, **{key: value for key, value in present.items() if key not in dropped}, **ours}
+        draft.update({"data": data} if data or "data" in draft else {}, type=self._body.get("type") or "Opaque")
+        draft.update({"immutable": True} if self._body.get("immutable") else {})
+        draft["metadata"]["annotations"] = {**annotations_of(draft), KEEPER: MODULE}
+        return [key for key, value in rendered.items() if value]
+
+    def carry_out(self, live: Object | None) -> Object | None:  # type: ignore[override]
+        try:
+            # After the Secret was read, so that a slow run cannot put back the values of an earlier render.
+            self._record.refresh()
+        except Superseded:
+            return live
+        if self._record.render is not self._render:
+            return live
+        after = super().carry_out(live)
+        for key, value in secret_data(after).items():
+            if value != secret_data(live).get(key):
+                self.task.made_up(value)
+        return after
+
+    def finish(self, draft: Object, live: Object | None) -> Object:
+        """With the set's label, one list finds it beside the set's members, and the event source watches it."""
+        draft = super().finish(draft, live)
+        return with_metadata(draft, {**labels_of(draft), self._label: "true"}, annotations_of(draft))
+
+    def must_recreate(self, live: Object, draft: Object) -> bool:
+        if live["type"] != draft["type"]:
+            raise Failure(
+                f"its type is {live['type']}, and a Secret's type cannot change; save what it holds, and delete it"
+            )
+        return False
+
+    def threat(self, live: Object, draft: Object) -> Threat:
+        replaced = {key for key, value in (live.get("data") or {}).items() if dig(draft, "data", key) != value}
+        return Threat(Act.OVERWRITE, self.task, self.ref, live, replaced_keys=replaced, keeper=MODULE)
+
+    def keys_to_save(self, stored: Stored) -> Collection[str]:
+        dropped = {key for key in stored.given_keys if stored.data.get(key)} - set(self._body.get("data") or ())
+        return stored.foreign_keys | dropped
+
+    def _is_left_to_others(self, key: str, present: Collection[str]) -> bool:
+        return key in present and any(pointer in (("data",), ("data", key)) for pointer in self._ignored)

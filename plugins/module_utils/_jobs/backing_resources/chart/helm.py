@@ -1,0 +1,159 @@
+"""Runs the program `helm`. Values reach it in files without a name, and the cluster only through a gateway."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from ...._client.nameless_file import nameless_file
+from ...._failure import Failure
+from ...._input import limits
+from ...._input.text import decode, from_base64
+from ...._task.context import Task
+from ..chart_options import Chart
+
+_OLDEST = (3, 17)
+_INSTALL = "install Helm 3.17 or newer, or Helm 4, where the module runs"
+# Each could lead it to another cluster, or make it print values.
+_UNSAFE_VARIABLES = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG", "HELM_DRIVER", "KUBE", "K8S_AUTH_")
+_LONGEST_MESSAGE = 4000
+
+
+@contextmanager
+def helm_for(task: Task, chart: Chart, timeout: float) -> Iterator[Helm]:
+    """Give the program, with the chart at hand. Raise Failure if either cannot be had."""
+    with TemporaryDirectory(prefix="operatorless-") as folder:
+        yield Helm(task, chart, timeout, Path(folder))
+
+
+class Helm:
+    def __init__(self, task: Task, chart: Chart, timeout: float, folder: Path) -> None:
+        self._task = task
+        self._chart = chart
+        self._timeout = timeout
+        self._folder = folder
+        environ = task.session.environ
+        self._environ = {name: environ[name] for name in environ if not name.startswith(_UNSAFE_VARIABLES)}
+        self._environ.update(KUBECONFIG=os.devnull, KUBECACHEDIR=str(folder / "cache"))
+        self._program = shutil.which("helm", path=environ.get("PATH", os.defpath))
+        self._major = task.session.once("helm", self._checked_version)
+        self._archive = from_base64(chart.archive["content"]) if chart.archive else self._pull()
+
+    def template(self, values: Sequence[bytes], server: str, *, is_upgrade: bool) -> str:
+        """Return what the chart renders, with its hooks and `crds/`. `values` are as for `-f`, in order."""
+        cluster = {"name": "item", "cluster": {"server": server}}
+        context = {"name": "item", "context": {"cluster": "item"}}
+        kubeconfig = {"current-context": "item", "clusters": [cluster], "contexts": [context]}
+        # Discovery that was cached would lack the kinds that the gateway has added since.
+        shutil.rmtree(self._folder / "cache", ignore_errors=True)
+        arguments: list[str | bytes] = [
+            *("template", self._chart.release, self._archive, "--namespace", self._task.namespace),
+            *("--kubeconfig", json.dumps(kubeconfig).encode(), "--qps=1000", "--burst-limit=1000"),
+            *("--dry-run=server", "--include-crds", "--take-ownership", "--disable-openapi-validation"),
+            # Else Helm 3 makes up the cluster's version and kinds.
+            *(["--validate"] if self._major == _OLDEST[0] else []),
+            *(["--is-upgrade"] if is_upgrade else []),
+            *(part for content in values for part in ("--values", content)),
+        ]
+        # Should it ever find the kubeconfig empty, it must not go to its default address.
+        return self._run("render the chart", arguments, {"HELM_KUBEAPISERVER": server})
+
+    def crds(self) -> str:
+        """Return the files in `crds/`, those of all subcharts too."""
+        return self._run("read the chart", ["show", "crds", self._archive])
+
+    def _checked_version(self) -> int:
+        if self._program is None:
+            raise Failure(f"the chart has to be rendered, and helm is not on the PATH; {_INSTALL}")
+        found = re.search(r"v(\d+)\.(\d+)", self._run("tell its version", ["version", "--short"]))
+        if not found or (int(found[1]), int(found[2])) < _OLDEST:
+            raise Failure(f"the chart has to be rendered, and helm is {found[0] if found else 'too old'}; {_INSTALL}")
+        return int(found[1])
+
+    def _pull(self) -> bytes:
+        chart, destination = self._chart, self._folder / "pulled"
+        destination.mkdir()
+        source = [chart.ref, *(["--repo", chart.repo] if chart.repo else [])]
+        if known := self._name_of_repo():
+            # Only under its own name does a repository get the login that Helm has for it.
+            self._run("read the repository", ["repo", "update", known])
+            source = [f"{known}/{chart.ref}"]
+        options = [*(["--version", chart.version] if chart.version else []), *["--plain-http"] * chart.plain_http]
+        self._run("fetch the chart", ["pull", *source, *options, "--destination", str(destination)])
+        return next(destination.iterdir()).read_bytes()
+
+    def _name_of_repo(self) -> str | None:
+        if self._chart.repo:
+            # Helm 3 fails where it has none.
+            with suppress(Failure, ValueError):
+                for each in json.loads(self._run("list its repositories", ["repo", "list", "--output=json"])):
+                    if each["url"].rstrip("/") == self._chart.repo.rstrip("/"):
+                        return str(each["name"])
+        return None
+
+    def _run(self, purpose: str, arguments: Sequence[str | bytes], environ: Mapping[str, str] | None = None) -> str:
+        """Return its output. An argument that is bytes stands for a file with that content."""
+        with ExitStack() as stack:
+            output, errors = (stack.enter_context(nameless_file()) for _ in range(2))
+            command, files = [self._program or "helm"], []
+            for argument in arguments:
+                if isinstance(argument, bytes):
+                    file = stack.enter_context(nameless_file())
+                    file.write(argument)
+                    file.seek(0)
+                    files.append(file.fileno())
+                command.append(f"/dev/fd/{files[-1]}" if isinstance(argument, bytes) else argument)
+            try:
+                process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=errors,
+                    pass_fds=files,
+                    env={**self._environ, **(environ or {})},
+                    cwd=self._folder,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise Failure(f"helm cannot be run: {error.strerror}; {_INSTALL}") from None
+            self._wait_for(process, purpose, output)
+            if process.returncode:
+                raise Failure(f"helm cannot {purpose}: {self._words_in(errors)}")
+            output.seek(0)
+            return decode(output.read())
+
+    def _wait_for(self, process: subprocess.Popen[bytes], purpose: str, output: IO[bytes]) -> None:
+        deadline = time.monotonic() + self._timeout
+        try:
+            with self._task.api.progress.waiting(f"waiting for helm to {purpose}", self._timeout):
+                while True:
+                    has_ended = process.poll() is not None
+                    if os.fstat(output.fileno()).st_size > limits.MAX_TEXT_BYTES:
+                        raise Failure(f"the render is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
+                    if has_ended:
+                        return
+                    if time.monotonic() > deadline:
+                        raise Failure(f"helm did not {purpose} within wait_timeout, {self._timeout:g} s, and was ended")
+                    time.sleep(0.01)
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+
+    def _words_in(self, errors: IO[bytes]) -> str:
+        """Return its message on one line. It is masked first, since a value that is cut or folded could not be."""
+        errors.seek(0)
+        text = self._task.report.mask.text(errors.read().decode(errors="replace"))
+        text = text[max(text.rfind("Error: "), 0) :] if text.count("Error: ") == 1 else text
+        words = " ".join(text.replace("Use --debug flag to render out invalid YAML", "").split())
+        return words.removeprefix("Error: ")[:_LONGEST_MESSAGE] or "it says nothing"

@@ -1,0 +1,181 @@
+"""Runs a chart's hooks as Helm does: one at a time, and once for each install or upgrade."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ...._failure import Failure
+from ...._manifests.manifest_set import ManifestSet
+from ...._manifests.targets import Target, find_targets
+from ...._objects.compare import merge
+from ...._objects.metadata import DOMAIN, MANAGER, annotations_of, dig, is_being_deleted, labels_of, with_metadata
+from ...._objects.resources import JOB, POD, Object, Ref
+from ...._task.context import Task
+from ...._task.report import Outcome, Report
+from ...._wait.judge import ReadinessJudge
+from ...._wait.readiness import job_result
+from ...._wait.wait import wait_until
+from ...._write.change import Change, Removal, run_or_stop
+from ...._write.guards import Act, Threat, first_objection
+from ...._write.read import read_all
+from ..sources import hooks_of
+from .chart_secrets import manifest_of
+from .record import Record
+from .render import Part, Render
+
+# On a hook's object: the set, the render and the event that it was made for, as SET/RENDER/WHEN.
+_HOOK = f"{DOMAIN}/hook"
+
+
+class Hooks:
+    """The `pre` or the `post` hooks of one render. The record says which have succeeded, so no run repeats one."""
+
+    def __init__(self, task: Task, manifest_set: ManifestSet, record: Record, render: Render, when: str) -> None:
+        self._task = task
+        self._set = manifest_set
+        self._record = record
+        self._when = when
+        self._parts = render.hooks(when)
+        self._mark = f"{manifest_set.name}/{render.id}/{when}"
+
+    @property
+    def are_due(self) -> bool:
+        return bool(self._parts) and self._when not in self._record.progress
+
+    def run(self) -> None:
+        """End the task if one fails."""
+        task = self._task
+        manifests = [manifest_of(part, self._record, self._set) for part in self._parts]
+        targets = find_targets(task, manifests, must_be_served=True)
+        task.report.stop_if_failed()
+        for position, target in enumerate(targets):
+            try:
+                self._run_one(target)
+            except Failure:
+                self._clean_up([target], "hook-failed")
+                self._clean_up(targets[:position], "hook-succeeded")
+                raise
+        self._clean_up(targets, "hook-succeeded")
+        self._record.note(self._when)
+
+    def _run_one(self, target: Target) -> None:
+        task, ref = self._task, target.ref
+        live = task.api.fresh(ref)
+        if self._has_succeeded(ref):
+            return
+        if target.manifest.change:
+            run_or_stop(task, target.manifest.change(task, live))
+            return
+        outcome = run_or_stop(task, _Creation(task, target, live, self._mark))
+        if ref.resource in (JOB, POD):
+            self._await(outcome)
+            self._record.note(self._step(ref))
+
+    def _has_succeeded(self, ref: Ref) -> bool:
+        """Say so even if it has just now, in another run, which may have deleted it since."""
+        self._record.refresh()
+        return not {self._when, self._step(ref)}.isdisjoint(self._record.progress)
+
+    def _step(self, ref: Ref) -> str:
+        return f"{self._when} {ref}"
+
+    def _await(self, started: Outcome) -> None:
+        waiter, ref = replace(self._task, report=Report()), started.ref
+        judge = ReadinessJudge(waiter, (), written=[ref])
+
+        def why_not_over(_ref: Ref, live: Object | None) -> str | None:
+            if live is None and ref.resource == POD:
+                raise Failure("it was deleted before it had finished")
+            problem = judge.why_not_ready(ref, live)
+            is_running = ref.resource == POD and dig(live, "status", "phase") != "Succeeded"
+            return problem or ("it is still running" if is_running else None)
+
+        if not (wait_until(waiter, {ref: started.after}, why_not_over, self._set.timeout) or self._has_succeeded(ref)):
+            raise Failure(f"the hook {waiter.report.error}. The next run tries it again")
+
+    def _clean_up(self, targets: Sequence[Target], policy: str) -> None:
+        """The report keeps saying that they were made, which is what tells that they have run."""
+        due = [each.ref for each in reversed(targets) if policy in _policies(each.manifest.body)]
+        for ref in due:
+            live = self._task.api.fresh(ref)
+            # Another run may be waiting for one that has not ended, and Helm deletes no CRD.
+            is_over = ref.resource not in (JOB, POD) or self._task.check_mode or _result_of(ref, live)
+            is_ours = annotations_of(live).get(_HOOK) == self._mark
+            if is_ours and is_over and (error := _Deletion(self._task, ref, live).run().error):
+                self._task.report.warn(f"the hook {ref} was not deleted: {error}")
+
+
+def remove_hooks(task: Task, manifest_set: ManifestSet, parts: Iterable[Part]) -> None:
+    """Delete what the set's hooks have left."""
+    hooks = (part.manifest for part in parts if part.events and not part.is_secret)
+    # One by one, since two events may have a hook of one name.
+    refs = {each.ref for hook in hooks for each in find_targets(task, [hook], must_be_served=False) if each.is_served}
+    for ref, live in read_all(task, sorted(refs)).items():
+        if annotations_of(live).get(_HOOK, "").startswith(f"{manifest_set.name}/"):
+            task.report.record([_Deletion(task, ref, live).run()])
+
+
+class _Creation(Change):
+    """Creates a hook's object in the place of an earlier one. One that another run has made for this event stays."""
+
+    def __init__(self, task: Task, target: Target, live: Object | None, mark: str) -> None:
+        super().__init__(task, target.ref, live)
+        self.origin = target.manifest.origin
+        self._mark = mark
+        body = {
+            **target.manifest.body,
+            "metadata": {**target.manifest.body["metadata"], **target.ref.blank()["metadata"]},
+        }
+        annotations = {**annotations_of(body), **task.annotations, _HOOK: mark}
+        self._body = with_metadata(body, {**labels_of(body), **task.labels}, annotations)
+        self._failed_uid = dig(live, "metadata", "uid") if _result_of(target.ref, live) == "Failed" else None
+
+    def is_needed(self, live: Object | None) -> bool:
+        if live is None:
+            return True
+        mark = annotations_of(live).get(_HOOK)
+        if not hooks_of(live) or (mark and mark.partition("/")[0] != self._mark.partition("/")[0]):
+            raise Failure("it is there already, and is no hook of this chart; delete it, or give the hook another name")
+        if first_objection(self._threat(live)):
+            return False
+        return mark != self._mark or is_being_deleted(live) or live["metadata"]["uid"] == self._failed_uid
+
+    def carry_out(self, live: Object | None) -> Object:
+        if live is not None:
+            self.clear_the_way(self._threat(live), self._body)
+        if live is not None and self.task.check_mode:
+            # No dry run works while the old object exists. The server's defaults would come back.
+            return merge(self._body, live, MANAGER, keeps_defaults=True)
+        created = self.write(
+            lambda dry_run: self.api.create(self.ref, self._body, MANAGER, dry_run=dry_run), lambda: self._body
+        )
+        self.changed = True
+        return created
+
+    def _threat(self, live: Object) -> Threat:
+        return Threat(Act.RECREATE, self.task, self.ref, live)
+
+
+class _Deletion(Removal):
+    """Deletes the object that was read, and no successor, unless a guard objects, as it does for a claim."""
+
+    def __init__(self, task: Task, ref: Ref, live: Object | None) -> None:
+        super().__init__(task, ref, live)
+        self._uid = dig(live, "metadata", "uid")
+
+    def is_needed(self, live: Object | None) -> bool:
+        if live is None or live["metadata"]["uid"] != self._uid or first_objection(self.threat(live)):
+            return False
+        return super().is_needed(live)
+
+
+def _policies(body: Object) -> list[str]:
+    return [each.strip().lower() for each in annotations_of(body).get("helm.sh/hook-delete-policy", "").split(",")]
+
+
+def _result_of(ref: Ref, live: Object | None) -> str | None:
+    """Return `Complete` or `Failed` for a Job or a Pod that has ended."""
+    if ref.resource == POD:
+        return {"Succeeded": "Complete", "Failed": "Failed"}.get(dig(live, "status", "phase"))
+    return job_result(ref, live) if live else None

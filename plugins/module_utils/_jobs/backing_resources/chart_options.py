@@ -1,0 +1,171 @@
+"""The option `chart`, and the names of what a chart leaves in the cluster. All that runs a chart is in chart/."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from ..._failure import Failure, about
+from ..._input import names, pointers
+from ..._input.documents import load_all
+from ..._input.pointers import Pointer
+from ..._objects.metadata import DOMAIN, annotations_of
+from ..._objects.resources import SECRET, Object, Ref
+from ..._task.context import Task
+from ..._task.operation import Options, Params
+from ..backup_policy import BackupPolicy, Listing, Readings, backup_name
+
+# The type of the Secret `<name>-chart`, and on it the chart's own Secrets, as NAMESPACE/NAME with commas between them.
+RECORD_TYPE = f"{DOMAIN}/chart"
+CHART_SECRETS = f"{DOMAIN}/chart-secrets"
+# Its data: all that was rendered, the hooks that have run, and the values that the chart drew at random.
+RENDER, PROGRESS, DRAWN = "render", "progress", "drawn"
+
+_VALUE_FROM = {
+    "name": {"type": "str", "required": True},
+    "namespace": {"type": "str"},
+    "key": {"type": "str", "required": True, "no_log": False},
+    "path": {"type": "str", "required": True},
+}
+OPTIONS: Options = {
+    "ref": {"type": "str", "required": True},
+    "repo": {"type": "str"},
+    "version": {"type": "str"},
+    "plain_http": {"type": "bool", "default": False},
+    "values_files": {"type": "raw"},
+    "values": {"type": "dict"},
+    "values_from": {"type": "list", "elements": "dict", "default": [], "options": _VALUE_FROM},
+    "release": {"type": "str"},
+    "on_random": {"type": "str", "choices": ["fail", "keep", "renew"], "default": "fail"},
+}
+
+_EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+(-[-\w.]+)?(\+[-\w.]+)?", re.ASCII)
+_NAME_IN_REPO = re.compile(r"\w[-\w.]*", re.ASCII)
+_LONGEST_RELEASE = 53
+
+
+class ValueFrom(NamedTuple):
+    secret: Ref
+    key: str
+    path: Pointer
+
+
+class ValuesFile(NamedTuple):
+    text: str
+    documents: Sequence[Object]
+    is_encrypted: bool
+
+
+@dataclass(frozen=True)
+class Chart:
+    ref: str
+    repo: str | None
+    version: str | None
+    plain_http: bool
+    # Of a local chart, as the controller has packed it: the archive in base64, and a hash of its files.
+    archive: Mapping[str, str] | None
+    files: Sequence[ValuesFile]
+    values: Object
+    values_from: Sequence[ValueFrom]
+    release: str
+    on_random: str
+
+
+def is_local(options: Mapping[str, Any]) -> bool:
+    return not (options["repo"] or "://" in options["ref"])
+
+
+def record_of(params: Params) -> Ref:
+    return SECRET.named(f"{names.SHORT_NAME.check(params['name'], 'the name')}-chart", params["namespace"])
+
+
+def chart_of(params: Params) -> Chart:
+    """Check the option, which the action plugin has given the files that it names."""
+    given = params["chart"]
+    with about("chart"):
+        _check_source(given)
+        release = names.NAME.check(given["release"] or params["name"], "release")
+        if len(release) > _LONGEST_RELEASE:
+            raise Failure(f"release, which defaults to the name, has more than Helm's {_LONGEST_RELEASE} characters")
+        values_from = []
+        for index, entry in enumerate(given["values_from"]):
+            with about(f"values_from[{index}]"):
+                values_from.append(_value_from(entry, params["namespace"]))
+        return Chart(
+            given["ref"],
+            given["repo"],
+            given["version"],
+            given["plain_http"],
+            params.get("_archive"),
+            list(map(_values_file, given["values_files"] or ())),
+            given["values"] or {},
+            values_from,
+            release,
+            given["on_random"],
+        )
+
+
+def secrets_named_in(annotations: Mapping[str, str]) -> list[Ref]:
+    places = (each.partition("/") for each in annotations.get(CHART_SECRETS, "").split(",") if each)
+    return [SECRET.named(name, namespace) for namespace, _, name in places]
+
+
+class KeptChart(BackupPolicy):
+    """A backup has the chart's Secrets, which its record names, and of that record only what was drawn at random."""
+
+    def in_cluster(self, _task: Task, records: Readings, _listing: Listing, /) -> list[Ref]:
+        (record,) = self.secrets
+        live = records[record]
+        return [record, *(secrets_named_in(annotations_of(live)) if isinstance(live, dict) else ())]
+
+    def to_save(self, live: Object, /) -> Object:
+        is_record = live["type"] == RECORD_TYPE
+        return {**live, "data": {DRAWN: live["data"].get(DRAWN, "")}} if is_record else live
+
+    def with_backup(self, history: Mapping[str, Sequence[Object]], /) -> BackupPolicy:
+        (record,) = self.secrets
+        newest = history.get(backup_name(record), ())[-1:]
+        return replace(self, secrets=[record, *_all_named_in(newest)])
+
+
+def _all_named_in(versions: Iterable[Object]) -> list[Ref]:
+    return [ref for version in versions for ref in secrets_named_in(version["annotations"])]
+
+
+def _check_source(given: Mapping[str, Any]) -> None:
+    ref, repo, version = given["ref"], given["repo"], given["version"]
+    for option, address in ("repo", repo), ("ref", None if repo or "://" not in ref else ref):
+        schemes = ("https", "http", "oci") if option == "ref" else ("https", "http")
+        if address and not (address.partition("://")[0] in schemes and address.isprintable()):
+            advice = "; for a registry, give its whole oci:// address as ref" if option == "repo" else ""
+            raise Failure(f"{option} must begin with {' or '.join(f'{each}://' for each in schemes)}{advice}")
+        if address and "@" in urlsplit(address.replace("[", "").replace("]", "")).netloc:
+            raise Failure(f"{option} has a login, which others could see; use `helm repo add` or `helm registry login`")
+    if repo and not _NAME_IN_REPO.fullmatch(ref):
+        raise Failure("with repo, ref must be a chart's name, with no repository's name before it")
+    needs_version = repo or ref.startswith("oci://")
+    if needs_version and not _EXACT_VERSION.fullmatch(version or ""):
+        raise Failure("version must be exact, such as 1.2.3; with a range, or with none, a run could upgrade unasked")
+    if version and not needs_version:
+        raise Failure("version goes with repo or an oci:// address; a folder or an archive has its own")
+
+
+def _value_from(entry: Mapping[str, Any], default_namespace: str) -> ValueFrom:
+    namespace = names.NAMESPACE.check(entry["namespace"] or default_namespace, "the namespace")
+    secret = SECRET.named(names.NAME.check(entry["name"], "the name"), namespace)
+    with about("path"):
+        path = pointers.parse(entry["path"])
+    return ValueFrom(secret, names.DATA_KEY.check(entry["key"], "the key"), path)
+
+
+def _values_file(file: Mapping[str, Any]) -> ValuesFile:
+    with about(file["path"]):
+        if "error" in file:
+            raise Failure(file["error"])
+        documents = load_all(file["text"])
+        if not all(isinstance(each, dict) for each in documents):
+            raise Failure("it is not a mapping of values")
+    return ValuesFile(file["text"], documents, bool(file.get("is_encrypted")))

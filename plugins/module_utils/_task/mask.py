@@ -1,0 +1,49 @@
+"""Hides the values that a task has read from Secrets or put into them, wherever else they show."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, quote_plus
+
+from .._input.text import to_base64
+from .._objects.diff import HIDDEN
+
+# Hiding shorter values, or shorter lines of a file, would garble ordinary words.
+_SHORTEST, _SHORTEST_LINE = 6, 16
+
+
+class Mask:
+    def __init__(self) -> None:
+        self._values: set[str] = set()
+
+    def add(self, values: Iterable[str]) -> None:
+        self._values.update(values)
+
+    def text(self, text: str, other: str | None = None, side: str = "") -> str:
+        """In one `side` of a diff, a value that the `other` lacks is marked, so that its change still shows."""
+        forms = {form for value in self._values for form in _forms(value) if form in text} if text else ()
+        if not forms:
+            return text
+        pattern = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
+        return re.sub(pattern, lambda found: f"(hidden, {side})" if other and found[0] not in other else HIDDEN, text)
+
+
+def _forms(value: str) -> set[str]:
+    """Return the value as YAML, JSON, a URL and base64 spell it. A file's lines may each be indented."""
+    if len(value.strip()) < _SHORTEST:
+        return set()
+    raw, escaped = (
+        value.encode(errors="replace"),
+        (json.dumps(value, ensure_ascii=flag)[1:-1] for flag in (True, False)),
+    )
+    whole = {
+        value.strip(),
+        value.strip().replace("'", "''"),
+        *escaped,
+        quote(raw, safe=""),
+        quote_plus(raw),
+        to_base64(raw),
+    }
+    return whole | {line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST_LINE}

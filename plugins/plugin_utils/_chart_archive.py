@@ -1,0 +1,65 @@
+"""Packs a local chart, so that it can travel to where the module runs."""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import io
+import os
+import tarfile
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from ..module_utils._failure import Failure
+from ..module_utils._input import limits
+from ..module_utils._input.text import decode, to_base64
+
+_ALWAYS_IGNORED = ("templates/.?*", ".git/")
+
+
+def packed_chart(path: Path) -> dict[str, str]:
+    """Return the archive in base64 as `content`, and a `digest` that changes only with the chart's files."""
+    if path.is_dir() and not (path / "Chart.yaml").is_file():
+        raise Failure("the folder has no Chart.yaml")
+    files = dict(_files_in(path)) if path.is_dir() else {path.name: path}
+    if sum(file.stat().st_size for file in files.values()) > limits.MAX_TEXT_BYTES:
+        raise Failure(f"it is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB; see to its .helmignore")
+    if not path.is_dir():
+        content = path.read_bytes()
+        return {"content": to_base64(content), "digest": hashlib.sha256(content).hexdigest()}
+    digest, buffer = hashlib.sha256(), io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, file in sorted(files.items()):
+            content, member = file.read_bytes(), tarfile.TarInfo(f"chart/{name}")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+            digest.update(os.fsencode(name) + b"\0" + hashlib.sha256(content).digest())
+    return {"content": to_base64(gzip.compress(buffer.getvalue(), compresslevel=1)), "digest": digest.hexdigest()}
+
+
+def _files_in(root: Path) -> Iterator[tuple[str, Path]]:
+    """Yield the files that Helm would read. It applies `.helmignore` to a folder, and not to an archive."""
+    lines = decode((root / ".helmignore").read_bytes()).splitlines() if (root / ".helmignore").is_file() else []
+    rules = [*(line for line in map(str.strip, lines) if line and not line.startswith("#")), *_ALWAYS_IGNORED]
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        here = PurePosixPath(Path(folder).relative_to(root))
+        folders[:] = [name for name in folders if not _is_ignored(here / name, rules, is_folder=True)]
+        kept = (name for name in names if not _is_ignored(here / name, rules, is_folder=False))
+        yield from ((str(here / name), Path(folder, name)) for name in kept)
+
+
+def _is_ignored(path: PurePosixPath, rules: Sequence[str], *, is_folder: bool) -> bool:
+    """As in Helm, a rule with `!` ignores all that it does not match."""
+
+    def matches(rule: str) -> bool:
+        pattern = rule.rstrip("/")
+        parts, wanted = (path.parts if "/" in pattern else path.parts[-1:]), pattern.lstrip("/").split("/")
+        is_alike = len(parts) == len(wanted) and all(map(fnmatchcase, parts, wanted))
+        return is_alike and (is_folder or not rule.endswith("/"))
+
+    return any(matches(rule.removeprefix("!")) != rule.startswith("!") for rule in rules)
