@@ -128,9 +128,11 @@ releases:
   1.2.0:
     release_date: "2026-12-27"
     changes:
-      release_summary: Nothing that is someone else's is destroyed, no older key comes back into use, and a run says
-        where it has not taken effect. Upgrading writes nothing.
+      release_summary: It installs Helm charts, and keeps their passwords. Nothing that is someone else's is destroyed, no
+        older key comes back into use, and a run says where it has not taken effect. Upgrading writes nothing.
       minor_changes:
+        - backing_resources - add ``chart``, which needs ``helm``, and ``delete_secrets``. The roles ``installer`` and
+          ``workloads`` have them too, and backups have a chart's Secrets.
         - backing_resources - add ``after``, with which an item waits only for those that it names, and is not reached if
           one has failed.
         - playbooks - an item is templated once, so a lookup runs once in a converged run.

@@ -6,11 +6,12 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.cluster.binaries import HELMS  # noqa: E402
 from tests.cluster.control_plane import ControlPlane  # noqa: E402
 from tests.cluster.fault_proxy import FaultProxy  # noqa: E402
 from tests.exhaustive import is_exhaustive  # noqa: E402
 from tests.support.ansible import Project  # noqa: E402
-from tests.support.charts import HELMS, Charts  # noqa: E402
+from tests.support.charts import Charts  # noqa: E402
 from tests.support.kube import Kube  # noqa: E402
 from tests.support.kubelet import running_pods  # noqa: E402
 from tests.support.objects import install_widgets  # noqa: E402

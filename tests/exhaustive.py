@@ -7,6 +7,7 @@ SLOW = (
     # Every case of something, or many random ones.
     "test_apply_model.py",
     "test_arguments.py::test_the_verdict_and_the_values_are_ansibles",
+    "test_chart_passwords.py::test_a_run_that_is_killed",
     "test_examples.py::test_a_pages_variables",
     "test_faults.py::test_a_fault_at_each_request",
     "test_faults.py::test_a_playbook_that_is_killed_at_each_write",
@@ -60,6 +61,9 @@ SLOW = (
     "test_backup.py::test_check_mode_and_reruns",
     "test_backup.py::test_doing_nothing",
     "test_backup.py::test_tags_",
+    "test_chart_examples.py",
+    "test_chart_playbooks.py::test_a_charts_whole_life",
+    "test_chart_playbooks.py::test_an_archive",
     "test_connecting.py::test_a_tasks_environment",
     "test_ca_playbooks.py::test_a_deleted_ca",
     "test_credentials.py::test_what_cannot_be_read",

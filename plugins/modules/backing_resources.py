@@ -46,10 +46,56 @@ options:
   template_vars:
     description: More variables for the templates in O(src).
     type: dict
+  chart:
+    description:
+      - A Helm chart, as one more source of the set. It needs O(name) and O(namespace). There is no Helm release.
+      - It is rendered only when the chart or its values change. That needs C(helm) 3.17 or newer where the module runs.
+        Other runs apply the render that is stored in the Secret C(NAME-chart).
+      - Its install and upgrade hooks run once for each install or upgrade.
+    type: dict
+    version_added: 1.2.0
+    suboptions:
+      ref:
+        description:
+          - A folder or an archive, found as O(src) is; an C(oci://) or C(https://) address; or a name in O(chart.repo).
+        type: str
+        required: true
+      repo: {description: A repository's URL. Helm's own logins apply., type: str}
+      version: {description: The exact version. It is required with O(chart.repo) or an C(oci://) address., type: str}
+      plain_http: {description: Reach an OCI registry without TLS., type: bool, default: false}
+      values_files:
+        description: A list of files, as for C(helm -f). They are found, rendered and decrypted as those of O(src) are.
+        type: raw
+      values: {description: Values that win over those of the files., type: dict}
+      values_from:
+        description: Values from Secrets, as text. They win over all others, and a change of one is an upgrade.
+        type: list
+        elements: dict
+        default: []
+        suboptions:
+          name: {description: The Secret., type: str, required: true}
+          namespace: {description: Its namespace. The default is the task's., type: str}
+          key: {description: The key in its data., type: str, required: true}
+          path: {description: "A JSON Pointer into the values, such as V(/auth/password).", type: str, required: true}
+      release: {description: What templates see as C(.Release.Name). The default is O(name)., type: str}
+      on_random:
+        description:
+          - What an upgrade does if the chart draws a value of an existing Secret anew at each render.
+          - V(fail) stops before any write, V(keep) keeps all that is random as it was, and V(renew) takes the new.
+        type: str
+        choices: [fail, keep, renew]
+        default: fail
+  delete_secrets:
+    description:
+      - When a set with O(chart) is removed, delete the chart's Secrets too. They may hold the only copy of a password.
+    type: bool
+    default: false
+    version_added: 1.2.0
   prune:
     description:
       - Withdraw from the objects that the set once declared and no longer does, if nothing has failed. See O(state).
       - Needs O(name) and O(namespace). The set becomes an ApplySet, whose parent is the ConfigMap C(NAME-applyset).
+      - With O(chart), the default is V(true).
     type: bool
     default: false
   recreate:

@@ -10,11 +10,13 @@ from pathlib import Path
 import yaml
 
 from tests.benchmarks.bench import ratio
+from tests.cluster.binaries import helm_folder
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.fault_proxy import FaultProxy
+from tests.support.charts import LOOKED_UP, SETTINGS, write_chart
 from tests.support.kube import Kube
 from tests.support.kubelet import running_pods
-from tests.support.objects import certificate_data, config_map, manifest, workload_spec
+from tests.support.objects import certificate_data, config_map, deployment, manifest, service, workload_spec
 from tests.support.random_site import RandomSite
 from tests.upgrade.releases import extract
 
@@ -122,6 +124,31 @@ def after(bench):
 
 def slow_to_be_available(name):
     return manifest("Deployment", name, "apps/v1", spec={"replicas": 1, "minReadySeconds": 5, **workload_spec(name)})
+
+
+def charts(bench):
+    """ten charts from folders, each with a Deployment, a Service, a ConfigMap and a password"""
+    bench.project.environment["PATH"] = f"{helm_folder('helm3')}:{bench.project.environment['PATH']}"
+    folders = {}
+    for name in (f"app-{number}" for number in range(10)):
+        password = LOOKED_UP.replace("db", name)
+        folders[name] = str(write_chart(bench.folder / name, SETTINGS, password, deployment(name), service(name)))
+
+    def ours():
+        place = {"namespace": bench.namespace(), "after": []}
+        items = [{**place, "name": name, "chart": {"ref": folder}} for name, folder in folders.items()]
+        variables = bench.project.write(f"{place['namespace']}.yml", {"workloads_items": items})
+        return bench.playbook("operatorless.k8s.site", f"-e@{variables}")
+
+    def theirs():
+        place = {"release_namespace": bench.namespace(), "wait": True}
+        releases = [{**place, "name": name, "chart_ref": folder} for name, folder in folders.items()]
+        return bench.tasks([{"kubernetes.core.helm": each} for each in releases])
+
+    site, helm = bench.compare({"site, converged": ours(), "kubernetes.core.helm, converged": theirs()}, 3)
+    ratio("converged", site / helm, 0.25)
+    site, helm = bench.compare({"site, installed": ours, "kubernetes.core.helm, installed": theirs}, 3, warm_up=False)
+    ratio("installed", site / helm, 1)
 
 
 def derived(bench):
@@ -315,6 +342,7 @@ SCENARIOS = {
         items,
         releases,
         after,
+        charts,
         derived,
         certificates,
         further,

@@ -10,6 +10,7 @@ from tests.cluster.cache import cached
 
 DEFAULT_KUBERNETES_VERSION = "1.34.3"
 ETCD_VERSION = "3.4.16"
+HELMS = {"helm3": "3.19.0", "helm4": "4.2.0"}
 
 
 def kubernetes_bin(version: str | None = None) -> Path:
@@ -17,6 +18,10 @@ def kubernetes_bin(version: str | None = None) -> Path:
     version = version or os.environ.get("OPERATORLESS_KUBE_VERSION") or DEFAULT_KUBERNETES_VERSION
     specs = [f"kubernetes-{part}={version}" for part in ("server", "client", "node")]
     return _environment(f"kubernetes={version} etcd={ETCD_VERSION}", [*specs, f"etcd={ETCD_VERSION}"])
+
+
+def helm_folder(which: str = "helm4") -> Path:
+    return conda_tool(f"kubernetes-helm={HELMS[which]}")
 
 
 def conda_tool(spec: str) -> Path:

@@ -4,11 +4,12 @@ import os
 
 import pytest
 
+from tests.cluster.binaries import HELMS, helm_folder
 from tests.integration.test_backup import OPEN, PASSWORD
 from tests.integration.test_chart_passwords import EXISTING, passwords
 from tests.integration.test_one_run import GENERATE, WAYS
 from tests.integration.test_random_sites import changes_in
-from tests.support.charts import DRAWN, HELMS, LOOKED_UP, SETTINGS, Charts, helm_folder, hook_pod, write_chart
+from tests.support.charts import DRAWN, LOOKED_UP, SETTINGS, Charts, hook_pod, write_chart
 from tests.support.leaks import assert_no_leak
 from tests.support.objects import config_map, deployment, manifest
 

@@ -12,13 +12,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import yaml
 
 from plugins.plugin_utils._chart_archive import packed_chart
-from tests.cluster.binaries import conda_tool
+from tests.cluster.binaries import helm_folder
 from tests.cluster.loopback_server import LOOPBACK
 from tests.support.objects import job, manifest
 from tests.support.runners import Tasks, run_operation
 
 MODULE = "backing_resources"
-HELMS = {"helm3": "3.19.0", "helm4": "4.2.0"}
 
 SETTINGS = """
 apiVersion: v1
@@ -52,10 +51,6 @@ data: {proof: {{ $key | sha256sum | quote }}}
 """
 
 
-def helm_folder(which="helm4"):
-    return conda_tool(f"kubernetes-helm={HELMS[which]}")
-
-
 def hook(body, events, *, weight=0, policy=None):
     annotations = {"helm.sh/hook": events, "helm.sh/hook-weight": str(weight)}
     annotations.update({"helm.sh/hook-delete-policy": policy} if policy else {})
@@ -69,7 +64,9 @@ def hook_job(name, events, **more):
 
 def hook_pod(name, events, **more):
     """Quicker than a Job, whose controller takes a second."""
-    return hook(manifest("Pod", name, spec=hook_job(name, events)["spec"]["template"]["spec"]), events, **more)
+    spec = hook_job(name, events)["spec"]["template"]["spec"]
+    # The token's volume gets a random name, which check mode cannot foresee.
+    return hook(manifest("Pod", name, spec={**spec, "automountServiceAccountToken": False}), events, **more)
 
 
 def write_chart(folder, *templates, files=None, **chart):

@@ -36,7 +36,7 @@ def test_a_secrets_diff_depends_on_which_keys_change_and_on_nothing_else(before,
 
     shown = rendered(b"")
     assert shown == rendered(b"other values")
-    old, new = (yaml.safe_load(shown[side])["data"] for side in ("before", "after"))
+    old, new = (yaml.safe_load(side)["data"] for side in shown)
     assert {key for key in "abcd" if old.get(key) != new.get(key)} == {
         key for key in "abcd" if before.get(key) != after.get(key)
     }
