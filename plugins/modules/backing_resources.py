@@ -197,7 +197,7 @@ options:
       - V(withdrawn) deletes the set's own objects, and takes what the set added out of borrowed ones. It spares an
         object with the annotation C(operatorless.k8s/keep) set to V(true), or C(helm.sh/resource-policy) to V(keep).
         It was added in 1.1.0.
-      - V(absent) deletes the objects that the manifests name, whoever made them.
+      - V(absent) deletes the objects that the manifests name, whoever made them. With O(chart) it means V(withdrawn).
       - With O(prune), both withdraw from the set's other members.
     type: str
     choices: [present, absent, withdrawn]

@@ -23,6 +23,8 @@ RECORD_TYPE = f"{DOMAIN}/chart"
 CHART_SECRETS = f"{DOMAIN}/chart-secrets"
 # Its data: all that was rendered, the hooks that have run, and the values that the chart drew at random.
 RENDER, PROGRESS, DRAWN = "render", "progress", "drawn"
+# On each object that a chart has put into a set.
+FROM_CHART = f"{DOMAIN}/from-chart"
 
 _VALUE_FROM = {
     "name": {"type": "str", "required": True},
@@ -54,6 +56,7 @@ class ValueFrom(NamedTuple):
 
 
 class ValuesFile(NamedTuple):
+    path: str
     text: str
     documents: Sequence[Object]
     is_encrypted: bool
@@ -168,4 +171,4 @@ def _values_file(file: Mapping[str, Any]) -> ValuesFile:
         documents = load_all(file["text"])
         if not all(isinstance(each, dict) for each in documents):
             raise Failure("it is not a mapping of values")
-    return ValuesFile(file["text"], documents, bool(file.get("is_encrypted")))
+    return ValuesFile(file["path"], file["text"], documents, bool(file.get("is_encrypted")))

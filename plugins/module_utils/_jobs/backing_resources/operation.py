@@ -17,7 +17,7 @@ from ..._manifests.remove.prune import applyset_id, parent_of
 from ..._manifests.roles import warn_if_role_is_missing
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets, normalized
-from ..._objects.metadata import dig
+from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref, Resource
 from ..._objects.rules import Ignore, WaitFor
 from ..._rollout.held_back import report_held_back
@@ -25,13 +25,13 @@ from ..._rollout.pod_inputs import needs_of
 from ..._secrets.supplied_tls import TLS_TYPE, report_supplied_certificates
 from ..._task.context import Task
 from ..._task.operation import Operation, Params
-from ..._task.report import Report
+from ..._task.report import Outcome, Report
 from ..._wait.wait import wait_until_gone, wait_until_ready
 from ..._write.guards import Act
 from .. import options
 from ..job import Footprint
+from .chart_options import FROM_CHART, chart_of, record_of
 from .chart_options import OPTIONS as CHART_OPTIONS
-from .chart_options import chart_of, record_of
 from .sources import load_manifests
 
 if TYPE_CHECKING:
@@ -84,7 +84,18 @@ def run(params: Params, task: Task) -> None:
         report.is_managed = False
         return
 
-    (_apply if params["state"] == "present" else _remove)(params, task, _set(params, task), _manifests(params, report))
+    manifest_set = _set(params, task)
+    try:
+        (_apply if params["state"] == "present" else _remove)(params, task, manifest_set, _manifests(params, report))
+    finally:
+        if not params["chart"] and any(_is_from_its_chart(each, manifest_set) for each in report.outcomes):
+            # Its record also says which passwords to hide in the diff.
+            _installation(params, task, manifest_set, []).warn_of_leftovers()
+
+
+def _is_from_its_chart(outcome: Outcome, manifest_set: ManifestSet) -> bool:
+    annotations = annotations_of(outcome.before) if outcome.changed else {}
+    return FROM_CHART in annotations and manifest_set.hash_annotation in annotations
 
 
 def _manifests(params: Params, report: Report) -> list[Manifest]:
@@ -146,7 +157,7 @@ def _apply(params: Params, task: Task, manifest_set: ManifestSet, manifests: lis
 
 def _remove(params: Params, task: Task, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
     def remove(targets: list[Target]) -> None:
-        deletes_what_it_names = params["state"] == "absent" and not manifest_set.patch
+        deletes_what_it_names = params["state"] == "absent" and not (manifest_set.patch or params["chart"])
         remove_manifests(task, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
 
     if params["chart"]:

@@ -19,6 +19,7 @@ from ...._task.report import Outcome
 from ...._write.change import run_all
 from ...._write.guards import Act, Threat
 from ...._write.read import read_all
+from .drawn import Place
 from .record import MODULE, Record, Superseded
 from .render import Part
 
@@ -55,6 +56,7 @@ class _Write(SecretEdit):
         # A chart may put a hash of the data there.
         self.declared = {*task.labels, *task.annotations}
         self._body = body
+        self._key = part.key
         self._record = record
         self._render = record.render
         self._label = manifest_set.label
@@ -95,6 +97,8 @@ class _Write(SecretEdit):
             raise Failure(
                 f"its type is {live['type']}, and a Secret's type cannot change; save what it holds, and delete it"
             )
+        if live.get("immutable") and live.get("data") != draft.get("data"):
+            raise Failure("it is immutable, and the chart has other data; save what it holds, and delete it")
         return False
 
     def threat(self, live: Object, draft: Object) -> Threat:
@@ -103,7 +107,14 @@ class _Write(SecretEdit):
 
     def keys_to_save(self, stored: Stored) -> Collection[str]:
         dropped = {key for key in stored.given_keys if stored.data.get(key)} - set(self._body.get("data") or ())
-        return stored.foreign_keys | dropped
+        newest, earlier = self._record.draws
+        # The chart drew these, and now has a fixed value or one that it is given.
+        no_longer_drawn = {
+            key
+            for key, value in (dig(stored.live, "data") or {}).items()
+            if earlier.get(place := Place(self._key, ("f:data", f"f:{key}"))) == value and place not in newest
+        }
+        return stored.foreign_keys | dropped | no_longer_drawn
 
     def _is_left_to_others(self, key: str, present: Collection[str]) -> bool:
         return key in present and any(pointer in (("data",), ("data", key)) for pointer in self._ignored)

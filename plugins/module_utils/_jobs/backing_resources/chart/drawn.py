@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...._objects.fieldsets import Path, value_at, with_values
+from ...._objects.fieldsets import Path, describe, value_at, with_values
 from ...._objects.metadata import dig
 from ...._objects.resources import Object
 from .render import Part
@@ -19,6 +19,17 @@ class Place(NamedTuple):
 
 
 Values = Mapping[Place, Any]
+
+
+class Draws(NamedTuple):
+    """A render is stored before it is applied, and may never be. So the cluster has either of these."""
+
+    newest: Values
+    # What was in use when the newest were drawn.
+    earlier: Values
+
+    def in_use(self, in_secrets: Values) -> Values:
+        return max(self, key=lambda values: sum(in_secrets.get(place) == value for place, value in values.items()))
 
 
 def random_places(first: Sequence[Part], second: Sequence[Part]) -> list[Place]:
@@ -51,6 +62,11 @@ def data_key_at(place: Place) -> str | None:
     group, kind, namespace, name, *_ = place.part.split("/")
     is_data = (group, kind, place.path[:1]) == ("", "Secret", ("f:data",))
     return f"Secret {namespace}/{name}: {place.path[-1][2:]}" if is_data else None
+
+
+def name_of(place: Place) -> str:
+    _, kind, _, name, *_ = place.part.split("/")
+    return data_key_at(place) or f"{kind} {name}: {describe([place.path])}"
 
 
 def _by_key(parts: Iterable[Part]) -> dict[str, Object]:

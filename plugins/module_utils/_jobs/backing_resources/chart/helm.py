@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO
+from typing import IO, NamedTuple
 
 from ...._client.nameless_file import nameless_file
 from ...._failure import Failure
@@ -27,6 +27,13 @@ _INSTALL = "install Helm 3.17 or newer, or Helm 4, where the module runs"
 # Each could lead it to another cluster, or make it print values.
 _UNSAFE_VARIABLES = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG", "HELM_DRIVER", "KUBE", "K8S_AUTH_")
 _LONGEST_MESSAGE = 4000
+
+
+class File(NamedTuple):
+    """An argument that stands for a file with this content. The name is for messages."""
+
+    name: str
+    content: bytes
 
 
 @contextmanager
@@ -47,23 +54,23 @@ class Helm:
         self._environ.update(KUBECONFIG=os.devnull, KUBECACHEDIR=str(folder / "cache"))
         self._program = shutil.which("helm", path=environ.get("PATH", os.defpath))
         self._major = task.session.once("helm", self._checked_version)
-        self._archive = from_base64(chart.archive["content"]) if chart.archive else self._pull()
+        self._archive = File(chart.ref, from_base64(chart.archive["content"]) if chart.archive else self._pull())
 
-    def template(self, values: Sequence[bytes], server: str, *, is_upgrade: bool) -> str:
+    def template(self, values: Sequence[File], server: str, *, is_upgrade: bool) -> str:
         """Return what the chart renders, with its hooks and `crds/`. `values` are as for `-f`, in order."""
         cluster = {"name": "item", "cluster": {"server": server}}
         context = {"name": "item", "context": {"cluster": "item"}}
         kubeconfig = {"current-context": "item", "clusters": [cluster], "contexts": [context]}
         # Discovery that was cached would lack the kinds that the gateway has added since.
         shutil.rmtree(self._folder / "cache", ignore_errors=True)
-        arguments: list[str | bytes] = [
+        arguments: list[str | File] = [
             *("template", self._chart.release, self._archive, "--namespace", self._task.namespace),
-            *("--kubeconfig", json.dumps(kubeconfig).encode(), "--qps=1000", "--burst-limit=1000"),
+            *("--kubeconfig", File("kubeconfig", json.dumps(kubeconfig).encode()), "--qps=1000", "--burst-limit=1000"),
             *("--dry-run=server", "--include-crds", "--take-ownership", "--disable-openapi-validation"),
             # Else Helm 3 makes up the cluster's version and kinds.
             *(["--validate"] if self._major == _OLDEST[0] else []),
             *(["--is-upgrade"] if is_upgrade else []),
-            *(part for content in values for part in ("--values", content)),
+            *(part for file in values for part in ("--values", file)),
         ]
         # Should it ever find the kubeconfig empty, it must not go to its default address.
         return self._run("render the chart", arguments, {"HELM_KUBEAPISERVER": server})
@@ -101,25 +108,25 @@ class Helm:
                         return str(each["name"])
         return None
 
-    def _run(self, purpose: str, arguments: Sequence[str | bytes], environ: Mapping[str, str] | None = None) -> str:
-        """Return its output. An argument that is bytes stands for a file with that content."""
+    def _run(self, purpose: str, arguments: Sequence[str | File], environ: Mapping[str, str] | None = None) -> str:
+        """Return its output."""
         with ExitStack() as stack:
             output, errors = (stack.enter_context(nameless_file()) for _ in range(2))
-            command, files = [self._program or "helm"], []
+            command, files = [self._program or "helm"], {}
             for argument in arguments:
-                if isinstance(argument, bytes):
+                if isinstance(argument, File):
                     file = stack.enter_context(nameless_file())
-                    file.write(argument)
+                    file.write(argument.content)
                     file.seek(0)
-                    files.append(file.fileno())
-                command.append(f"/dev/fd/{files[-1]}" if isinstance(argument, bytes) else argument)
+                    files[file.fileno()] = argument.name
+                command.append(f"/dev/fd/{file.fileno()}" if isinstance(argument, File) else argument)
             try:
                 process = subprocess.Popen(
                     command,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=errors,
-                    pass_fds=files,
+                    pass_fds=list(files),
                     env={**self._environ, **(environ or {})},
                     cwd=self._folder,
                     start_new_session=True,
@@ -128,7 +135,8 @@ class Helm:
                 raise Failure(f"helm cannot be run: {error.strerror}; {_INSTALL}") from None
             self._wait_for(process, purpose, output)
             if process.returncode:
-                raise Failure(f"helm cannot {purpose}: {self._words_in(errors)}")
+                words = re.sub(r"/dev/fd/(\d+)", lambda path: files.get(int(path[1]), path[0]), self._words_in(errors))
+                raise Failure(f"helm cannot {purpose}: {words}")
             output.seek(0)
             return decode(output.read())
 

@@ -7,8 +7,10 @@ from dataclasses import replace
 
 from ...._failure import Failure
 from ...._manifests.manifest_set import ManifestSet
+from ...._manifests.ownership import is_own
 from ...._manifests.targets import Target, find_targets
 from ...._objects.compare import merge
+from ...._objects.managers import sets_on
 from ...._objects.metadata import DOMAIN, MANAGER, annotations_of, dig, is_being_deleted, labels_of, with_metadata
 from ...._objects.resources import JOB, POD, Object, Ref
 from ...._task.context import Task
@@ -67,7 +69,7 @@ class Hooks:
         if target.manifest.change:
             run_or_stop(task, target.manifest.change(task, live))
             return
-        outcome = run_or_stop(task, _Creation(task, target, live, self._mark))
+        outcome = run_or_stop(task, _Creation(task, self._set, target, live, self._mark))
         if ref.resource in (JOB, POD):
             self._await(outcome)
             self._record.note(self._step(ref))
@@ -119,8 +121,9 @@ def remove_hooks(task: Task, manifest_set: ManifestSet, parts: Iterable[Part]) -
 class _Creation(Change):
     """Creates a hook's object in the place of an earlier one. One that another run has made for this event stays."""
 
-    def __init__(self, task: Task, target: Target, live: Object | None, mark: str) -> None:
+    def __init__(self, task: Task, manifest_set: ManifestSet, target: Target, live: Object | None, mark: str) -> None:
         super().__init__(task, target.ref, live)
+        self._set = manifest_set
         self.origin = target.manifest.origin
         self._mark = mark
         body = {
@@ -135,7 +138,8 @@ class _Creation(Change):
         if live is None:
             return True
         mark = annotations_of(live).get(_HOOK)
-        if not hooks_of(live) or (mark and mark.partition("/")[0] != self._mark.partition("/")[0]):
+        was_a_member = sets_on(live) == {self._set.name} and is_own(self._set, live)
+        if not (hooks_of(live) or was_a_member) or (mark and mark.partition("/")[0] != self._set.name):
             raise Failure("it is there already, and is no hook of this chart; delete it, or give the hook another name")
         if first_objection(self._threat(live)):
             return False

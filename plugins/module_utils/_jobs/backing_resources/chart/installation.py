@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ...._failure import Failure
+from ...._input.wording import listed
 from ...._manifests.application import Application
 from ...._manifests.job_runs import JobRuns
 from ...._manifests.manifest import Manifest
@@ -18,13 +19,15 @@ from ...._objects.resources import Ref
 from ...._task.context import Task
 from ...._task.report import Outcome
 from ...._write.namespace import ensure_namespace
+from ...._write.read import read_all
 from ..chart_options import Chart
 from .chart_secrets import discard_all, list_as_kept, manifest_of
 from .helm_release import find_release
 from .hooks import Hooks, remove_hooks
+from .passwords import texts_of
 from .record import Record, Superseded
 from .render import Part, Render
-from .rendering import Rendering, texts_of
+from .rendering import Rendering
 
 _MOST_ATTEMPTS = 5
 # But for an image's digest.
@@ -47,7 +50,7 @@ class Installation:
 
     def converge(self, chart: Chart, check: Callable[[list[Target]], object]) -> Applied:
         """Return what was applied. `check` may refuse the targets before the first write."""
-        rendering = Rendering(self._task, chart, self._record, self._set.timeout)
+        rendering = Rendering(self._task, chart, self._record, self._set)
         if rendering.is_due():
             self._render(chart, rendering, check)
         # A run that another has overtaken goes on with that one's render.
@@ -68,28 +71,40 @@ class Installation:
         task.report.stop_if_failed()
         former = render.former if render else ()
         remove_hooks(task, self._set, [*render.parts, *former] if render else ())
-        secrets = [*record.secrets, *(part.secret for part in former if part.is_secret)]
+        secrets = self._all_secrets()
         (discard_all if with_secrets else list_as_kept)(task, secrets)
         task.report.stop_if_failed()
         if any(outcome.action == "kept" for outcome in task.report.outcomes if outcome.ref in secrets):
-            record.drop_render()
+            record.drop_render([*record.secrets, *(ref for ref, live in read_all(task, secrets).items() if live)])
         else:
             discard_all(task, [record.ref])
 
+    def warn_of_leftovers(self) -> None:
+        """For a set that has had a chart."""
+        if self._record.live:
+            self._task.report.warn(
+                f"the set no longer has a chart, so {listed([self._record.ref, *self._all_secrets()])} and what its "
+                "hooks made are left as they are; they may hold the only copy of a password"
+            )
+
+    def _all_secrets(self) -> list[Ref]:
+        former = self._record.render.former if self._record.render else ()
+        return [*self._record.secrets, *(part.secret for part in former if part.is_secret)]
+
     def _render(self, chart: Chart, rendering: Rendering, check: Callable[[list[Target]], object]) -> None:
         task, stored = self._task, self._record.render
-        release = None if stored else find_release(task, chart.release)
+        release = None if stored and stored.release == chart.release else find_release(task, chart.release)
         if release and "helm" not in self._set.take_over_from:
             raise Failure(f"Helm has a release {release.name} here; to take it over, set take_over_from: [helm]")
         is_upgrade = bool(release or (stored and (stored.is_upgrade or not self._has_hooks_to_run(stored))))
-        render, drawn = rendering.render(release.parts if release else (), is_upgrade=is_upgrade)
+        render, draws = rendering.render(release.parts if release else (), is_upgrade=is_upgrade)
         self._hide(render)
         task.report.mask.add(texts_of(part.body for part in (release.parts if release else ()) if part.is_secret))
         targets = self._targets(render.members)
         task.report.stop_if_failed()
         check(targets)
         ensure_namespace(task)
-        self._record.store(render, drawn)
+        self._record.store(render, draws)
         if self._record.render and self._record.render.inputs != render.inputs:
             raise Failure("another run has just stored a render of another chart or other values; run again")
         self._hide(self._record.render)
@@ -106,6 +121,8 @@ class Installation:
             Application(task, manifest_set, runs).apply([each for each in targets if each.manifest.origin in crds])
             task.report.stop_if_failed()
             before.run()
+        members = {part.object_key for part in render.members}
+        remove_hooks(task, manifest_set, (part for part in render.former if part.object_key in members))
         # A hook may make what the pods need.
         outcomes = apply_manifests(task, replace(manifest_set, expects_inputs=after.are_due), targets, runs)
         if after.are_due and not task.report.error:
@@ -132,10 +149,7 @@ class Installation:
 
     def _hide(self, render: Render | None) -> None:
         if render:
-            names = " ".join(part.body["metadata"]["name"] for part in render.parts)
-            # A user's name such as `postgres` would garble every message.
-            own = (text for text in texts_of(render.secrets.values()) if text not in names)
-            values = [*own, *(text for texts in render.hidden for text in texts)]
+            values = [text for texts in render.hidden for text in texts]
             # Charts put plain hashes of their passwords into pod templates, by which a guess could be tested.
             hashes = (
                 _HASH.findall(json.dumps([part.body for part in render.parts if not part.is_in_crds])) if values else []

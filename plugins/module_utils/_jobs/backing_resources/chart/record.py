@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import json
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ...._failure import Failure, about
@@ -20,7 +20,7 @@ from ...._write.edit import Edit
 from ...._write.guards import Act, Threat
 from ...._write.read import read
 from ..chart_options import CHART_SECRETS, DRAWN, PROGRESS, RECORD_TYPE, RENDER, secrets_named_in
-from .drawn import Place, Values
+from .drawn import Draws, Place
 from .render import Render
 
 MODULE = "backing_resources"
@@ -51,8 +51,9 @@ class Record:
         return list(self._unpacked(PROGRESS) or ())
 
     @property
-    def drawn(self) -> Values:
-        return {Place(part, tuple(path)): value for part, path, value in self._unpacked(DRAWN) or ()}
+    def draws(self) -> Draws:
+        both = self._unpacked(DRAWN) or ((), ())
+        return Draws(*({Place(part, tuple(path)): value for part, path, value in each} for each in both))
 
     @property
     def secrets(self) -> list[Ref]:
@@ -62,20 +63,19 @@ class Record:
         """Read it again. Raise Superseded if it has another render now."""
         self._expect(self._task.api.fresh(self.ref))
 
-    def store(self, render: Render, drawn: Values) -> None:
+    def store(self, render: Render, draws: Draws) -> None:
         """Replace the render that was read. If another run has been quicker, take in that one's instead."""
         earlier = dig(self.live, "data", RENDER)
         data = {
             RENDER: _packed({"format": _FORMAT, **render._asdict()}),
-            DRAWN: _packed([[*place, value] for place, value in drawn.items()]),
+            DRAWN: _packed([[[*place, value] for place, value in each.items()] for each in draws]),
             PROGRESS: _packed([]),
         }
         if sum(map(len, data.values())) * 3 // 4 > limits.MAX_SECRET_BYTES:
             raise Failure(
                 "the render is larger than the limit of 1 MiB when compressed; apply its CRDs in another item"
             )
-        names = ",".join(sorted(f"{ref.namespace}/{ref.name}" for ref in render.secrets))
-        self._take_in(self._write(lambda present: data if present.get(RENDER) == earlier else present, names))
+        self._take_in(self._write(lambda present: data if present.get(RENDER) == earlier else present, render.secrets))
 
     def note(self, step: str) -> None:
         """Add to the progress. Raise Superseded if the record has another render now."""
@@ -88,11 +88,13 @@ class Record:
 
         self._expect(self._write(noted))
 
-    def drop_render(self) -> None:
-        self._take_in(self._write(lambda present: {key: value for key, value in present.items() if key == DRAWN}))
+    def drop_render(self, secrets: Iterable[Ref]) -> None:
+        """`secrets` are those that stay."""
+        self._take_in(self._write(lambda present: {key: present[key] for key in present if key == DRAWN}, secrets))
 
-    def _write(self, revision: _Revision, secrets: str | None = None) -> Object | None:
-        return run_or_stop(self._task, _Write(self._task, self.ref, self.live, revision, secrets)).after
+    def _write(self, revision: _Revision, secrets: Iterable[Ref] | None = None) -> Object | None:
+        names = None if secrets is None else ",".join(sorted({f"{ref.namespace}/{ref.name}" for ref in secrets}))
+        return run_or_stop(self._task, _Write(self._task, self.ref, self.live, revision, names)).after
 
     def _expect(self, live: Object | None) -> None:
         is_same = dig(live, "data", RENDER) == dig(self.live, "data", RENDER)

@@ -10,8 +10,9 @@ from ...._failure import about
 from ...._input import limits
 from ...._input.documents import load_all
 from ...._manifests.manifest import Manifest, normalize
-from ...._objects.metadata import dig
+from ...._objects.metadata import annotations_of, dig, labels_of, with_metadata
 from ...._objects.resources import SECRET, Object, Ref
+from ..chart_options import FROM_CHART
 from ..sources import APPLIED_HOOKS, hooks_of, objects_in, with_generated_name
 
 # Helm puts this before each file's output. It cannot be inside a text, since that is indented.
@@ -33,6 +34,11 @@ class Part(NamedTuple):
         return "/".join([group, self.body["kind"], metadata.get("namespace") or "", metadata["name"], *events])
 
     @property
+    def object_key(self) -> str:
+        """The same for a hook and a member of one name."""
+        return "/".join(self.key.split("/")[:4])
+
+    @property
     def events(self) -> set[str]:
         """Those at which it runs as a hook, such as `pre-install`."""
         return hooks_of(self.body)
@@ -47,7 +53,10 @@ class Part(NamedTuple):
 
     @property
     def manifest(self) -> Manifest:
-        return Manifest(self.body, self.origin)
+        if self.events:
+            return Manifest(self.body, self.origin)
+        annotations = {**annotations_of(self.body), FROM_CHART: "true"}
+        return Manifest(with_metadata(self.body, labels_of(self.body), annotations), self.origin)
 
     @property
     def secret(self) -> Ref:
@@ -59,11 +68,12 @@ class Render(NamedTuple):
     id: str
     # A hash of the chart and the values.
     inputs: str
+    release: str
     is_upgrade: bool
     parts: Sequence[Part]
     # For each Secret of another item whose data it holds, as NAMESPACE/NAME, a hash of that data.
     followed: Mapping[str, str]
-    # The texts that came from Secrets, into this render or the one before it.
+    # The secret texts of this render, and of the last few, which objects that were not applied may still have.
     hidden: Sequence[Sequence[str]]
     # The Secrets and hooks that only earlier renders had, without their content.
     former: Sequence[Part]

@@ -1,4 +1,4 @@
-"""Decides whether a chart has to be rendered, and renders it so that no password changes unasked."""
+"""Decides whether a chart has to be rendered, and renders it."""
 
 from __future__ import annotations
 
@@ -15,31 +15,34 @@ from ...._failure import Failure, about
 from ...._input.pointers import Pointer
 from ...._input.text import to_base64
 from ...._input.wording import listed
-from ...._objects.managers import sets_on
+from ...._manifests.manifest_set import ManifestSet
+from ...._objects.managers import SET_MANAGER_PREFIX, sets_on
 from ...._objects.metadata import NOT_YET_KNOWN, annotations_of, digest, secret_data
 from ...._objects.resources import CRD, SECRET, Object, Ref
 from ...._objects.stored import DECLARED
 from ...._task.context import Task
 from ...._write.read import read_all
 from ..chart_options import Chart, ValueFrom
-from .drawn import Place, Values, data_key_at, random_places, values_in, with_drawn
+from .drawn import Draws
 from .gateway import Gateway
-from .helm import Helm, helm_for
+from .helm import File, Helm, helm_for
+from .passwords import Passwords, texts_of
 from .record import Record
 from .render import Part, Render, parts_in
 
 # A shorter value is in many a render by chance.
 _SHORTEST_HELD = 8
+_HIDDEN_RENDERS = 5
 
 
 class Rendering:
     """Make one after reading the record, so that a slow run cannot put older values in the place of newer ones."""
 
-    def __init__(self, task: Task, chart: Chart, record: Record, timeout: float) -> None:
+    def __init__(self, task: Task, chart: Chart, record: Record, manifest_set: ManifestSet) -> None:
         self._task = task
         self._chart = chart
         self._record = record
-        self._timeout = timeout
+        self._set = manifest_set
         sources = read_all(task, [each.secret for each in chart.values_from])
         self._given = [(each.path, _text_of(task, each, sources[each.secret])) for each in chart.values_from]
         encrypted = (text for file in chart.files if file.is_encrypted for text in _texts_in(file.documents))
@@ -57,31 +60,56 @@ class Rendering:
         followed = {SECRET.named(*reversed(name.split("/"))): each for name, each in render.followed.items()}
         return any(_digest_of(live) != followed[ref] for ref, live in read_all(self._task, list(followed)).items())
 
-    def render(self, earlier: Sequence[Part], *, is_upgrade: bool) -> tuple[Render, Values]:
+    def render(self, earlier: Sequence[Part], *, is_upgrade: bool) -> tuple[Render, Draws]:
         """Return the new render, and what is random in it. `earlier` is what Helm has installed, if anything."""
         task, stored = self._task, self._record.render
         gateway = Gateway(task.api, stored.secrets if stored else {})
         try:
-            with helm_for(task, self._chart, self._timeout) as helm, gateway.serving():
+            with helm_for(task, self._chart, self._set.timeout) as helm, gateway.serving():
                 first = self._with_its_kinds(helm, gateway, is_upgrade=is_upgrade)
                 second = self._template(helm, gateway, is_upgrade=is_upgrade)
         except Failure as failure:
             task.report.mask.add(texts_of(gateway.secrets.values()))
             raise Failure(task.report.mask.text(str(failure))) from None
-        places = random_places(first, second)
-        parts = with_drawn(first, self._to_keep(first, places, earlier, is_upgrade=is_upgrade))
+        parts, draws = Passwords(task, self._record, first, second).settle(
+            self._chart.on_random, earlier, is_upgrade=is_upgrade
+        )
+        parts = self._without_others_crds(parts)
         own = {part.secret for part in parts if part.is_secret}
         if self._record.ref in own:
             raise Failure(
                 f"the chart has a {self._record.ref} of its own, but its render needs that name; rename the item"
             )
         looked_up = {ref: live for ref, live in gateway.secrets.items() if ref not in own}
-        hidden = [[*self._hidden, *texts_of(looked_up.values())], *(stored.hidden[:1] if stored else ())]
         followed = {
             f"{ref.namespace}/{ref.name}": _digest_of(looked_up[ref]) for ref in self._followed(parts, looked_up)
         }
-        render = Render(secrets.token_hex(8), self._inputs, is_upgrade, parts, followed, hidden, _former(stored, parts))
-        return render, values_in(parts, places)
+        hidden, former = self._secret_texts(parts, looked_up), _former(self._record, parts)
+        render = Render(
+            secrets.token_hex(8), self._inputs, self._chart.release, is_upgrade, parts, followed, hidden, former
+        )
+        return render, draws
+
+    def _secret_texts(self, parts: Sequence[Part], looked_up: Mapping[Ref, Object | None]) -> list[list[str]]:
+        names = " ".join(part.body["metadata"]["name"] for part in parts)
+        # A user's name such as `postgres` would garble every message.
+        own = (text for text in texts_of(part.body for part in parts if part.is_secret) if text not in names)
+        now, stored = [*self._hidden, *texts_of(looked_up.values()), *own], self._record.render
+        before = ([text for text in texts if text not in now] for texts in (stored.hidden if stored else ()))
+        return [now, *filter(None, before)][:_HIDDEN_RENDERS]
+
+    def _without_others_crds(self, parts: Sequence[Part]) -> list[Part]:
+        """Leave a CRD in `crds/` to the set that has it already, or each run would put back its own copy."""
+        refs = {part.key: CRD.ref_of(part.body) for part in parts if part.is_in_crds and part.body["kind"] == CRD.kind}
+        found, left = read_all(self._task, list(refs.values())), set()
+        for key, ref in refs.items():
+            managers = {f"{SET_MANAGER_PREFIX}{name}" for name in sets_on(found[ref])}
+            if managers and managers.isdisjoint({self._set.manager, *self._set.take_over_from}):
+                left.add(key)
+                self._task.report.warn(
+                    f"{ref} is left to {listed(sorted(managers))}; if that is gone, name it in take_over_from"
+                )
+        return [part for part in parts if part.key not in left]
 
     def _with_its_kinds(self, helm: Helm, gateway: Gateway, *, is_upgrade: bool) -> list[Part]:
         """Render as Helm would after it had applied `crds/`, but without a write."""
@@ -100,33 +128,14 @@ class Rendering:
         for path, text in self._given:
             _put(given, self._values, path, text)
         values = [
-            *(file.text.encode() for file in self._chart.files),
-            *map(encode_as_yaml, (self._chart.values, given)),
+            *(File(file.path, file.text.encode()) for file in self._chart.files),
+            File("values", encode_as_yaml(self._chart.values)),
+            File("values_from", encode_as_yaml(given)),
         ]
         return self._parts(helm.template(values, gateway.url, is_upgrade=is_upgrade))
 
     def _parts(self, output: str) -> list[Part]:
         return parts_in(output, self._task.namespace)
-
-    def _to_keep(
-        self, parts: Sequence[Part], places: Sequence[Place], earlier: Sequence[Part], *, is_upgrade: bool
-    ) -> Values:
-        """Return the random values that stay as they were, or raise Failure if the user has to choose."""
-        task, stored, on_random = self._task, self._record.render, self._chart.on_random
-        live = read_all(task, [part.secret for part in parts if part.is_secret])
-        task.report.mask.add(texts_of(live.values()))
-        in_cluster = values_in((Part("", each) for each in live.values() if each), places)
-        in_use = {**in_cluster, **values_in(stored.parts if stored else (), places)}
-        at_stake = sorted(filter(None, map(data_key_at, in_use)))
-        if not at_stake or (is_upgrade and on_random == "renew"):
-            return {}
-        if is_upgrade and on_random == "fail":
-            raise Failure(
-                f"the chart draws these at each render, so this upgrade would change them: {listed(at_stake, 20)}. "
-                "Give them through values_from, or set on_random: keep, or renew to take new ones as Helm does"
-            )
-        drawn = {place: value for place, value in self._record.drawn.items() if place in places}
-        return {**values_in(earlier, places), **drawn, **in_use}
 
     def _followed(self, parts: Sequence[Part], looked_up: Mapping[Ref, Object | None]) -> Iterator[Ref]:
         """Yield the Secrets that another item keeps, and whose data the render holds or has found missing."""
@@ -141,11 +150,6 @@ class Rendering:
             )
             if is_kept and (live is None or any(form in text for value in values if value for form in _forms(value))):
                 yield ref
-
-
-def texts_of(found: Iterable[Object | None]) -> list[str]:
-    """Return the values of these Secrets."""
-    return [value.decode(errors="replace") for secret in found for value in secret_data(secret).values()]
 
 
 def _text_of(task: Task, source: ValueFrom, live: Object | None) -> str:
@@ -206,10 +210,11 @@ def _crds(parts: Iterable[Part]) -> list[Object]:
     return [part.body for part in parts if part.body["kind"] == CRD.kind]
 
 
-def _former(stored: Render | None, parts: Sequence[Part]) -> list[Part]:
+def _former(record: Record, parts: Sequence[Part]) -> list[Part]:
     """Return the Secrets and the hooks that the chart has dropped, which no prune finds."""
-    present = {part.key for part in parts}
-    earlier = [*stored.former, *(part for part in stored.parts if part.is_secret or part.events)] if stored else []
+    present, earlier = {part.key for part in parts}, [Part("", ref.blank()) for ref in record.secrets]
+    if stored := record.render:
+        earlier += [*stored.former, *(part for part in stored.parts if part.events)]
     dropped = {part.key: part for part in earlier if part.key not in present}
     return [
         part._replace(body={key: part.body[key] for key in ("apiVersion", "kind", "metadata")})
