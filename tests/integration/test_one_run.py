@@ -1,6 +1,7 @@
 """What the items of a run know of each other, and what the run keeps between its tasks."""
 
 import json
+import re
 
 import pytest
 
@@ -12,9 +13,10 @@ from tests.support.objects import config_map, deployment, manifest
 WAYS = pytest.mark.parametrize("way", ["-eoperatorless_direct=true", "-eoperatorless_direct=false"])
 GENERATE = {"generate": "password"}
 NODE_ID = "cosmos_nodes_report[0].nodes[0].node_id"
-# How many bytes that are not zero each of the collection's nameless files has.
+# How many bytes that are not zero each nameless file has. Without memfd_create, Python has them in TMPDIR.
 IN_MEMORY = (
-    "for f in /proc/$PPID/fd/*; do case $(readlink $f) in /memfd:operatorless*) tr -d '\\0' <$f | wc -c;; esac; done"
+    "for f in /proc/$PPID/fd/*; do case $(readlink $f) in "
+    "/memfd:operatorless* | $TMPDIR/*'(deleted)') tr -d '\\0' <$f | wc -c;; esac; done"
 )
 
 
@@ -274,7 +276,7 @@ def test_two_uses_of_site_share_nothing_and_each_frees_its_state(project, kube, 
     project.write("play.yml", [site("first", "both"), site("both"), left])
     run = project.command("ansible-playbook", "play.yml", "-e@vars.yml", "--check")
     assert run.summary[1:] == ["generated_secrets: 1 created", f"  created Secret {kube.namespace}/both"]
-    assert '"left: 0"' in run.output
+    assert re.findall('left: [^"]*', run.output) == ["left: 0"]
 
 
 @WAYS

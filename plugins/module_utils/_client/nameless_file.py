@@ -10,7 +10,7 @@ from typing import IO
 
 
 def nameless_file() -> IO[bytes]:
-    """Return a file that disappears with the process, however that ends. On Linux it is in memory."""
+    """Return a file that disappears with the process, however that ends. It is in memory if Python can do that."""
     return (
         os.fdopen(os.memfd_create("operatorless"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
     )
