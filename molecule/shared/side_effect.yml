@@ -46,18 +46,19 @@
     - operatorless.k8s.generated_secrets
     - operatorless.k8s.workloads
   tasks:
-    - name: Each report names the one object that drifted
+    - name: Each report names what drifted, and nothing else
       ansible.builtin.assert:
-        that: lookup('ansible.builtin.vars', item.key ~ '_report')[0].changes | map(attribute='object') == [item.value]
+        that: lookup('ansible.builtin.vars', item.key ~ '_report')[0].changes | map(attribute='object') == item.value
         quiet: true
       loop: "{{ drifted | dict2items }}"
       vars:
         drifted:
-          installer: ServiceAccount demo/installer-sa
-          certificates: Secret demo/web-tls
-          cosmos_nodes: ConfigMap demo/juno-peers
-          scylla_agent: Secret demo/events-auth-token
-          cluster_access: Secret demo/workload-kubeconfig
-          registry_trust: DaemonSet node-ca/node-ca
-          generated_secrets: Secret demo/database
-          workloads: Deployment demo/web
+          installer: [ServiceAccount demo/installer-sa]
+          certificates: [Secret demo/web-tls]
+          cosmos_nodes: [ConfigMap demo/juno-peers]
+          scylla_agent: [Secret demo/events-auth-token]
+          cluster_access: [Secret demo/workload-kubeconfig]
+          registry_trust: [DaemonSet node-ca/node-ca]
+          # The edited value is saved first.
+          generated_secrets: [Secret demo/database-replaced, Secret demo/database]
+          workloads: [Deployment demo/web]
