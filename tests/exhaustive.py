@@ -7,7 +7,10 @@ SLOW = (
     # Every case of something, or many random ones.
     "test_apply_model.py",
     "test_arguments.py::test_the_verdict_and_the_values_are_ansibles",
+    "test_chart_changes.py",
     "test_chart_passwords.py::test_a_run_that_is_killed",
+    "test_charts.py::test_a_published_chart",
+    "test_charts.py::test_bad_input",
     "test_examples.py::test_a_pages_variables",
     "test_faults.py::test_a_fault_at_each_request",
     "test_faults.py::test_a_playbook_that_is_killed_at_each_write",
@@ -19,6 +22,10 @@ SLOW = (
     "test_random_losses.py",
     "test_random_sites.py",
     # Large inputs, and long waits.
+    "test_chart_hooks.py::test_a_failed_hook",
+    "test_chart_hooks.py::test_a_hook_that_is_still_running",
+    "test_chart_hooks.py::test_post_hooks",
+    "test_chart_passwords.py::test_runs_that_race",
     "test_documents.py::test_past_a_limit",
     "test_each.py::test_a_pruned_set_across_many_namespaces",
     "test_limits_and_messages.py::test_the_limit_on_objects",
