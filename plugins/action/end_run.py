@@ -58,6 +58,6 @@ def _failure(state: RunState) -> str | None:
     verdicts = {
         "has drifted": drift["drifted"],
         "fails a check": drift["failed"],
-        "has a credential that is pending, held back or about to expire": drift["expiring"] and state.fails_on_expiry,
+        "has a credential that is held back, pending or about to expire": drift["expiring"] and state.fails_on_expiry,
     }
     return next((f"{verdict}; see the report" for verdict, applies in verdicts.items() if applies), None)
