@@ -28,7 +28,7 @@
       ansible.builtin.debug:
         msg: "{{ ['cluster ' ~ __operatorless_list.cluster] + __operatorless_list.table if __operatorless_list.table else 'none' }}"
 
-    - name: Fail if the list is not whole
+    - name: Fail if the list is not whole, or has older credentials
       ansible.builtin.fail:
-        msg: "{{ __operatorless_list.msg }}"
-      when: __operatorless_list.msg is defined
+        msg: "{{ __operatorless_list.msg | default(['These are older than rotate_before:'] + __operatorless_list.older | default([])) }}"
+      when: __operatorless_list.msg is defined or __operatorless_list.older | default([]) | length > 0

@@ -13,12 +13,12 @@ from ..module_utils._run.execute import Result
 from ..module_utils._task.neighbours import Neighbour
 from ..module_utils._task.operation import Operation, Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._auto_backup import site_steps
 from ..plugin_utils._conflicts import without_conflicts
 from ..plugin_utils._preparation import Connection, Listed, Preparation, PreparedItem, PreparedRole
 from ..plugin_utils._reports import report_entry, role_lines
 from ..plugin_utils._run_state import RunState, Slot, Step
 from ..plugin_utils._selection import PREFIX, near_misses, selected_roles
+from ..plugin_utils._site_steps import repeated_roles, site_steps
 from ..plugin_utils._vaulted import VaultMask
 
 Roles = Mapping[Job, PreparedRole]
@@ -99,14 +99,17 @@ class ActionModule(OperationAction):
             state.steps["check"] = Step(lines, clusters, has_failed=True)
             return self.published(reports), {}
         jobs = _in_order(roles)
-        steps = site_steps(self, {job: roles[job] for job in jobs}) if state.playbook == "site" else []
+        steps = []
+        if state.playbook == "site":
+            in_order = {job: roles[job] for job in jobs}
+            steps, state.repeated = site_steps(self, in_order), repeated_roles(self, in_order)
         on_expiry = state.playbook == "drift" and self.switch(f"{PREFIX}drift_on_expiry")
         state.steps["check"], state.fails_on_expiry = Step(clusters=clusters), on_expiry
         if any(job.applies_sets for job in jobs):
             state.neighbours = Slot.holding(
                 _as_neighbours([item for role in everything.values() for item in role.items])
             )
-        return {"roles": [job.role for job in jobs], "steps": steps}, roles
+        return {"roles": [job.role for job in jobs], "steps": steps, "repeated": state.repeated}, roles
 
     def _plan_teardown(self, state: RunState, jobs: list[Job]) -> tuple[Result, Roles]:
         removes_secrets = self.switch(f"{PREFIX}teardown_secrets", is_strict=False)

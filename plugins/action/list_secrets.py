@@ -13,9 +13,10 @@ from ..module_utils._jobs.job import Job
 from ..module_utils._run.execute import Result
 from ..module_utils._task.operation import Params
 from ..module_utils._task.report import SECRETS
-from ..plugin_utils._credentials_table import Row, table
+from ..plugin_utils._credentials_table import Row, older_line, table
 from ..plugin_utils._kept_items import KeptItemsAction
 from ..plugin_utils._preparation import PreparedRole
+from ..plugin_utils._run_state import RunState, Step
 from ..plugin_utils._vault_file import VaultFile
 
 
@@ -26,25 +27,43 @@ class ActionModule(KeptItemsAction):
     _unread: list[str]
 
     def without_items(self, _roles: list[str], /) -> Result:
-        return {"changed": False, "credentials": [], "table": [], "cluster": None}
+        return {"changed": False, "credentials": [], "table": [], "older": [], "cluster": None}
 
     def further_arguments(self, roles: Mapping[Job, PreparedRole], /) -> Params:
-        """Name the TLS Secrets among the manifests for the run's own cluster, which only the controller can read."""
+        """Name the Secrets among the manifests for the run's own cluster, which only the controller can read."""
         found: list[list[str | None]] = []
         for job, item in ((job, item) for job, role in roles.items() if job.applies_sets for item in role.items):
             if not (item.footprint and item.footprint.is_whole):
                 self._unread.append(item.title)
             elif item.options.keys().isdisjoint(CONNECTION_OPTIONS):
-                found += ([job.role, ref.namespace, ref.name] for ref in item.footprint.tls_secrets)
-        return {"_tls_secrets": found}
+                refs = item.footprint.secrets if self.rotate_before else item.footprint.tls_secrets
+                found += ([job.role, ref.namespace, ref.name] for ref in refs)
+        return {"_set_secrets": found}
+
+    def perform_step(self, state: RunState, _arguments: Params) -> Result:
+        """Name in the summary of `site` what `rotate_before` has not replaced. That never fails the run."""
+        try:
+            result = self.perform_on_roles(state, {"_automatic": True}) if state.roles else {}
+        except Failure as failure:
+            result = {"msg": str(failure)}
+        older = [entry for entry in result.get("credentials", ()) if entry["older"]]
+        unknown = [*self.masked(result).get("msg", "").splitlines(), *result.get("warnings", ()), *self._unread_lines()]
+        counts = [f"{len(older)} left"] * bool(older) + ["some unknown"] * bool(unknown)
+        lines = [*map(older_line, older), *(f"unknown: {line}" for line in unknown)]
+        state.steps["older"] = Step([f"older credentials: {', '.join(counts) or 'none'}", *(f"  {x}" for x in lines)])
+        return {"changed": False, **self.published({"older": older})}
 
     def perform(self, arguments: Params) -> Result:
         self._unread = []
         result = super().perform(arguments)
-        left_out = [f"{title} was left out, because its manifests cannot be read yet" for title in self._unread]
-        return {**result, "warnings": [*result.get("warnings", ()), *left_out]}
+        return {**result, "warnings": [*result.get("warnings", ()), *self._unread_lines()]}
+
+    def _unread_lines(self) -> list[str]:
+        return [f"{title} was left out, because its manifests cannot be read yet" for title in self._unread]
 
     def perform_on_items(self, arguments: Params) -> Result:
+        if self.rotate_before and "_items" in arguments:
+            arguments = {**arguments, "rotate_before": times.to_text(self.rotate_before)}
         params = self.operation.validate(arguments)
         result = super().perform_on_items(arguments)
         values = result.pop(SECRETS, None)
@@ -56,7 +75,12 @@ class ActionModule(KeptItemsAction):
             history = None
             result["warnings"] = [*result.get("warnings", ()), f"what the backup has is unknown: {failure}"]
         entries = [{**entry, "backup": _backup_of(entry, values, history)} for entry in result["credentials"]]
-        return {**result, "credentials": entries, "table": table(entries, times.now())}
+        return {
+            **result,
+            "credentials": entries,
+            "table": table(entries, times.now()),
+            "older": [older_line(entry) for entry in entries if entry["older"]],
+        }
 
     def _history(self, path: str | None) -> History | None:
         if not path:

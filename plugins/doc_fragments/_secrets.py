@@ -35,6 +35,17 @@ options:
     type: bool
 """
 
+    ROTATE_BEFORE = r"""
+options:
+  rotate_before:
+    description:
+      - A date or a time, in UTC unless it names a zone. What was made before then, or has no recorded age, is rotated
+        once, as by a higher rotation. A time in the future is refused.
+      - The variable C(operatorless_rotate_before) gives it to every item of the roles. The later of the two applies.
+    type: str
+    version_added: 1.2.0
+"""
+
     REVEAL = r"""
 options:
   reveal:

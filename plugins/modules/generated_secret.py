@@ -39,7 +39,16 @@ options:
       - C(from) is a mapping with C(name), and perhaps C(namespace) and C(key). The copy follows that Secret.
       - C(rotation), 0 by default, replaces the value once when it is higher than the number recorded on the Secret.
         A field that follows the task also needs it in order to replace a generated value.
-      - Of the kinds, 1.0.0 had only C(value), and C(generate) without V(base64url) and the keys.
+      - C(rotatable=true) lets O(rotate_before) replace a generated value. C(max_days) replaces one that is older than
+        that, and implies it. C(public=true) says that a C(value) is no secret, as one under C(user) or C(username) is
+        taken to be, so that it is never listed as an older credential.
+      - C(users), on a generated password, names two users who take turns, so that no login fails in a rotation.
+        C(accepted_by) then lists the C(kind), C(name) and perhaps C(namespace) of each Job or workload that makes a
+        server accept what the Secret C(NAME-accepted) says. C(htpasswd=true) adds that key there.
+        C(rotate_until=switch) stops before the former user's password is replaced, and C(settle) overrides O(settle).
+      - C(user_of) names the field with C(users), and gives its present user.
+      - C(rotatable), C(max_days), C(public), C(users) and C(user_of) came with 1.2.0. Of the kinds, 1.0.0 had only
+        C(value), and C(generate) without V(base64url) and the keys.
     type: dict
   on_lost:
     description:
@@ -50,6 +59,16 @@ options:
     choices: [generate, fail]
     default: generate
     version_added: 1.1.0
+  settle:
+    description: With C(users), for how many seconds a stage is held by a running pod that is not ours to roll.
+    type: int
+    default: 600
+    version_added: 1.2.0
+  wait_timeout:
+    description: With C(users), for how many seconds a stage waits for its Jobs and rollouts before it is held.
+    type: float
+    default: 60
+    version_added: 1.2.0
   state:
     description:
       - V(absent) deletes the Secret and its record. With O(fields), it refuses one that holds someone else's keys too.
@@ -61,6 +80,7 @@ extends_documentation_fragment:
   - operatorless.k8s._each
   - operatorless.k8s.connection
   - operatorless.k8s.common
+  - operatorless.k8s._secrets.rotate_before
   - operatorless.k8s._each.namespace
   - operatorless.k8s._secrets.delete_with_owner
   - operatorless.k8s._secrets.restart
@@ -101,7 +121,7 @@ generated:
   type: list
   elements: str
 rotated:
-  description: The keys whose values this run replaced because of their C(rotation).
+  description: The keys whose values this run replaced because of their C(rotation) or their age.
   returned: when the Secret is present
   type: list
   elements: str
@@ -116,6 +136,36 @@ public_keys:
   returned: when there is such a field
   type: dict
   version_added: 1.1.0
+user:
+  description: The user that clients are given.
+  returned: with C(users)
+  type: str
+  version_added: 1.2.0
+rotation:
+  description: The number of the rotation that is under way, or else of the last.
+  returned: with C(users)
+  type: int
+  version_added: 1.2.0
+stage:
+  description: V(accept), V(switch) or V(retire) while a rotation is under way, and else null.
+  returned: with C(users)
+  type: str
+  version_added: 1.2.0
+pending:
+  description: Whether a rotation is under way. Each run of the module takes at most one stage.
+  returned: with C(users)
+  type: bool
+  version_added: 1.2.0
+held:
+  description: Whether it takes more than running the consumers and this task again to go on.
+  returned: with C(users)
+  type: bool
+  version_added: 1.2.0
+next_step:
+  description: What the rotation waits for, if one is under way.
+  returned: with C(users)
+  type: str
+  version_added: 1.2.0
 revealed:
   description: The value of each key of O(fields). Check mode has a placeholder for one that only the real run can make.
   returned: when O(reveal=true)

@@ -114,6 +114,7 @@ extends_documentation_fragment:
   - operatorless.k8s._each
   - operatorless.k8s.connection
   - operatorless.k8s.common
+  - operatorless.k8s._secrets.rotate_before
   - operatorless.k8s._secrets.reveal
 """
 

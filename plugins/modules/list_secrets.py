@@ -16,6 +16,10 @@ options:
   path:
     description: The Vault file to compare with. A relative path starts at C(operatorless_project_dir).
     type: str
+  rotate_before:
+    description: A date or a time. Each value that was made before then, or has no recorded age, is marked as older.
+    type: str
+    version_added: 1.2.0
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s.connection
@@ -38,6 +42,7 @@ credentials:
     - C(expiring) says whether it is due for renewal.
     - C(consumers) names workloads and copies, and is null if the workloads may not be listed.
     - C(backup) is V(yes), V(no), V(another value), V(not needed) or V(unknown).
+    - C(older) says why the value is older than O(rotate_before) or its item's own, and is null if it is not.
   returned: success
   type: list
   elements: dict
@@ -46,6 +51,12 @@ table:
   returned: success
   type: list
   elements: str
+older:
+  description: A line for each value that is older.
+  returned: success
+  type: list
+  elements: str
+  version_added: 1.2.0
 cluster:
   description: The URL of the API server.
   returned: always

@@ -10,6 +10,7 @@ import ssl
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from ..module_utils._client.connection import PATH_OPTIONS
 from ..module_utils._client.progress import Progress
 from ..module_utils._client.view import Overlay
 from ..module_utils._failure import Failure, about
+from ..module_utils._input import times
 from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
 from ..module_utils._run.execute import Mode, Result, execute, failed
@@ -156,6 +158,11 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             return bool(boolean(self.variable(name) or False, strict=is_strict))
         except TypeError:
             raise Failure(f"{name} must be true or false") from None
+
+    @cached_property
+    def rotate_before(self) -> datetime | None:
+        name = "operatorless_rotate_before"
+        return times.past_moment(str(plain(self.variable(name) or "")), name)
 
     def templated(self, value: object) -> Any:
         try:

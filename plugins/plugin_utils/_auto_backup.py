@@ -14,20 +14,15 @@ from ._reports import failure_lines, report_entry
 from ._run_state import RunState, Step
 
 _VARIABLE = "operatorless_auto_backup"
-# In playbooks/roles, since it is of no use in any other play.
-_ROLE = "operatorless_auto_backup"
 _TITLES = {"restore": "restore", "first": "backup before the roles", "last": "backup"}
 
 
-def site_steps(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> list[Result]:
-    """Return what `site` includes. A run without auto backup gets no task for it."""
-    steps = [{"name": job.role, "role": f"operatorless.k8s.{job.role}", "tasks": "converge"} for job in roles]
+def is_wanted(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> bool:
     if not (action.switch(_VARIABLE) and any(role.keeps_something(job) for job, role in roles.items())):
-        return steps
+        return False
     if not action.vault.secrets:
         raise Failure(f"{_VARIABLE} needs a Vault password; give one with --vault-password-file or -J")
-    before, after = ({"name": f"{when} the roles", "role": _ROLE, "tasks": when} for when in ("before", "after"))
-    return [before, *steps, after]
+    return True
 
 
 class AutoStep:

@@ -24,6 +24,10 @@ def table(entries: Sequence[Row], now: datetime) -> list[str]:
     return ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
 
 
+def older_line(entry: Row) -> str:
+    return f"{entry['namespace']}/{entry['secret']} {entry['key']}: {entry['older']}"
+
+
 def _row(entry: Row, now: datetime) -> tuple[str, ...]:
     return (
         f"{entry['namespace']}/{entry['secret']}",
@@ -33,7 +37,7 @@ def _row(entry: Row, now: datetime) -> tuple[str, ...]:
         (entry["expires"] or "").partition("T")[0],
         entry["backup"],
         _consumers(entry["consumers"]),
-        ", ".join(filter(None, (entry["note"], "expiring" * entry["expiring"]))),
+        ", ".join(filter(None, (entry["note"], "expiring" * entry["expiring"], entry["older"] and "older"))),
     )
 
 

@@ -37,8 +37,8 @@ class KeptItemsAction(OperationAction):
                 return self.perform_on_items(arguments)
             self.overlay = state.overlay
             if "_step" in arguments:
-                return self._perform_step(state, arguments)
-            result = self._perform_on_roles(state, arguments)
+                return self.perform_step(state, arguments)
+            result = self.perform_on_roles(state, arguments)
             self.conclude(state, result)
             return result
 
@@ -62,17 +62,17 @@ class KeptItemsAction(OperationAction):
         """Leave in the state what later tasks need."""
         state.is_over = True
 
-    def _perform_step(self, state: RunState, arguments: Params) -> Result:
+    def perform_step(self, state: RunState, arguments: Params) -> Result:
         arguments = {**arguments, "_automatic": True}
         self.step = AutoStep(self, state, arguments.pop("_step"))
         if self.step.is_too_late():
             return self.step.not_reached()
         try:
-            return self.step.result(self._perform_on_roles(state, arguments))
+            return self.step.result(self.perform_on_roles(state, arguments))
         except Failure as failure:
             return self.step.result(failed(self.operation, failure))
 
-    def _perform_on_roles(self, state: RunState, arguments: Params) -> Result:
+    def perform_on_roles(self, state: RunState, arguments: Params) -> Result:
         jobs = [job for job in JOBS if job.role in state.keeping and (job.keeps or self.only_lists)]
         roles = {job: state.roles[job.role].get() for job in jobs if job.role in state.roles}
         items = {

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_signs, resolve
 from ..module_utils._failure import Failure, about, as_failure
+from ..module_utils._input import times
 from ..module_utils._input.plain import plain
 from ..module_utils._jobs.job import UNKNOWN_NAME, Footprint, Job
 from ..module_utils._run.execute import check_common
@@ -78,6 +79,7 @@ class Preparation:
         self._is_teardown = is_teardown
         self._removes_secrets = is_teardown and action.switch("operatorless_teardown_secrets", is_strict=False)
         self._is_direct = action.can_run_here()
+        self._rotate_before = None if is_teardown else action.rotate_before
         self._signs: dict[str, tuple[str, ...]] = {}
 
     def prepare(self, job: Job, listed: Listed, connection: Connection) -> PreparedRole:
@@ -207,6 +209,9 @@ class Preparation:
             else {}
         )
         arguments = {**self._shared, **job.role_defaults(options), **role.connection.options, **options, **removal}
+        if self._rotate_before and "rotate_before" in job.operation.options:
+            own = times.past_moment(str(options.get("rotate_before") or ""), "rotate_before")
+            arguments["rotate_before"] = times.to_text(max(self._rotate_before, own or self._rotate_before))
         module = import_module(f"..action.{job.module}", __package__).ActionModule
         return module.prepare(self._action, self._action.with_anchored_paths(arguments))  # type: ignore[no-any-return]
 

@@ -40,6 +40,21 @@ def report_entry(
     }
 
 
+def with_earlier_turn(entries: list[dict[str, Any]], earlier: Sequence[ReportEntry]) -> list[dict[str, Any]]:
+    """Return the entries with what their items have done earlier in the run."""
+    # A lookup may have given another list meanwhile.
+    for entry, before in zip(entries, earlier, strict=False):
+        changes = {change["object"]: change for change in before["changes"]}
+        for change in entry["changes"]:
+            first = changes.get(change["object"], change)
+            fields = [] if first["action"] == "created" else sorted({*first["fields"], *change["fields"]})
+            changes[change["object"]] = {**first, "fields": fields}
+        entry.update(changed=entry["changed"] or before["changed"], changes=list(changes.values()))
+        for key in entry.keys() & before.keys() & {"generated", "rotated"}:
+            entry[key] = sorted({*entry[key], *before[key]})
+    return entries
+
+
 def role_lines(role: str, entries: Sequence[ReportEntry], jobs: Sequence[Job], *, drift: bool) -> list[str]:
     """Return a headline, and under it what changed and what failed. `drift` lists every change, and no facts."""
     changes = _distinct_changes(entries, drift=drift)

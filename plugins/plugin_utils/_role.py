@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..module_utils._failure import Failure
-from ..module_utils._jobs.job import Job
+from ..module_utils._jobs.job import Job, ReportEntry
 from ..module_utils._run.execute import Result
 from ..module_utils._run.items import Batch, Item
 from ..module_utils._task.operation import Params
 from ._action import OperationAction
 from ._conflicts import without_conflicts
 from ._preparation import Connection, Listed, Preparation, PreparedRole
-from ._reports import report_entry, role_lines
+from ._reports import report_entry, role_lines, with_earlier_turn
 from ._run_state import RunState, Step
+
+# Enough to end one rotation and take the next. An item that changes at each turn must not go on for ever.
+_MOST_TURNS = 12
 
 
 class RoleRun:
@@ -27,6 +30,9 @@ class RoleRun:
 
     def perform(self, shared: Params, execute: Callable[[Batch], Result]) -> Result:
         state, role = self._state, self._job.role
+        earlier = state.steps.get(role) if state else None
+        if state and earlier and (state.has_failed or not state.is_advancing):
+            return {"changed": False, "report": earlier.report}
         if state and state.has_failed and state.playbook != "drift":
             state.steps[role] = Step([f"{role}: not reached"])
             return {"changed": False, "report": []}
@@ -35,8 +41,9 @@ class RoleRun:
         except Failure as failure:
             items = [Item(f"{self._job.items_variable}[0]", None, None, {}, error=str(failure))]
         neighbours = state.neighbours.get() if state and state.neighbours and self._job.applies_sets else ()
-        result = execute(Batch(items, self._is_teardown, neighbours)) if items else {"changed": False, "results": []}
-        return self._result(items, self._action.masked(result))
+        batch = Batch(items, self._is_teardown, neighbours, bool(state and role in state.repeated and not earlier))
+        result = execute(batch) if items else {"changed": False, "results": []}
+        return self._result(items, self._action.masked(result), earlier.report if earlier else ())
 
     def _items(self, shared: Params) -> list[Item]:
         # A set goes on past a bad document, so only a playbook has a reason to look for one first.
@@ -60,13 +67,14 @@ class RoleRun:
         slot.put(role)
         return role
 
-    def _result(self, items: list[Item], result: Result) -> Result:
+    def _result(self, items: list[Item], result: Result, earlier: Sequence[ReportEntry]) -> Result:
         # Without `results`, the module could not be run at all.
         results = result.get("results") or [result] * len(items)
         report = [
             report_entry([each], item.name or item.label, item.namespace, self._job.published)
             for item, each in zip(items, results, strict=True)
         ]
+        report = with_earlier_turn(report, earlier)
         outcome: Result = {
             **{key: result[key] for key in ("changed", "diff", "warnings") if key in result},
             "report": report,
@@ -75,6 +83,8 @@ class RoleRun:
         if not self._state:
             return {**outcome, "failed": True, "msg": result["msg"]} if has_failed else outcome
         role = self._job.role
+        if [role] == self._state.repeated[:1]:
+            outcome["is_advancing"] = self._note_turn(self._state, report)
         lines = role_lines(role, report, [self._job], drift=self._state.playbook == "drift")
         if has_failed:
             self._action.tell(f"{role} has failed; the summary says why")
@@ -86,5 +96,13 @@ class RoleRun:
             has_changed=any(entry["changed"] for entry in report),
             has_failed=has_failed,
             is_expiring=any(entry.get(key) for entry in report for key in ("pending", "expiring", "held_back")),
+            report=report if role in self._state.repeated else (),
         )
         return {**outcome, **self._action.published({role: report})}
+
+    def _note_turn(self, state: RunState, report: Sequence[ReportEntry]) -> bool:
+        """Say whether a login's rotation can go on, once the later roles have followed it."""
+        state.turns += 1
+        is_advancing = any(entry.get("pending") and not entry["held"] for entry in report)
+        state.is_advancing = is_advancing and state.turns <= _MOST_TURNS
+        return state.is_advancing

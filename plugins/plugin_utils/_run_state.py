@@ -71,6 +71,8 @@ class Step:
     has_changed: bool = False
     has_failed: bool = False
     is_expiring: bool = False
+    # Of a role that may be repeated, its report so far.
+    report: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass
@@ -85,6 +87,10 @@ class RunState:
     # In the order in which they have ended.
     steps: dict[str, Step] = field(default_factory=dict)
     fails_on_expiry: bool = False
+    # The roles that `site` runs again for each stage of a login's rotation, and whether one is due.
+    repeated: Sequence[str] = ()
+    is_advancing: bool = False
+    turns: int = 0
     # Set by the task after which nothing needs the state.
     is_over: bool = False
 

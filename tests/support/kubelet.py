@@ -9,7 +9,7 @@ from tests.support.kube import Kube
 
 
 @contextmanager
-def running_pods(plane, namespace=None):
+def running_pods(plane, namespace=None, on_start=lambda _pod: None):
     """The image `fails` fails, and the image `hangs` never starts. Give the names of the pods, as they start."""
     kube, ended, started = Kube(plane), threading.Event(), []
     scope = f"/namespaces/{namespace}" if namespace else ""
@@ -19,6 +19,7 @@ def running_pods(plane, namespace=None):
             for pod in kube.request("GET", f"/api/v1{scope}/pods?fieldSelector=status.phase=Pending")["items"]:
                 name, place = pod["metadata"]["name"], pod["metadata"]["namespace"]
                 if status := _status_of(pod["spec"]):
+                    on_start(pod)
                     started.append(pod["metadata"].get("generateName", name).removesuffix("-"))
                     # It may have been deleted.
                     with suppress(AssertionError):

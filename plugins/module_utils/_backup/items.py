@@ -43,24 +43,26 @@ def operation_on_items(run: Callable[[Params, Task], None], options: Options) ->
 
 def kept_items(params: Params) -> list[KeptItem]:
     """Return the items that are not being removed, or raise Failure for a mistake in one of them."""
-    items = []
+    items: list[KeptItem] = []
     for label, job, given in _given(params):
         if job.keeps and (not job.keeps_only_with or given.get(job.keeps_only_with)) and not _is_absent(job, given):
             with about(label):
                 item = _validated(job, given)
-                items.append(KeptItem(job, item, job.keeps(item)))
+                policy = job.keeps(item)
+                items += (KeptItem(job, item, each) for each in (policy, *policy.companions))
     return items
 
 
-def renewed_secrets(params: Params, report: Report) -> dict[Ref, Job]:
+def renewed_secrets(params: Params, report: Report) -> dict[Ref, tuple[Job, Params]]:
     """Return the Secrets that expire. An item that has a mistake, or is for another cluster, is left out."""
-    secrets = {
-        SECRET.named(name, namespace): BY_ROLE[role] for role, namespace, name in params.get("_tls_secrets") or ()
+    secrets: dict[Ref, tuple[Job, Params]] = {
+        SECRET.named(name, namespace): (BY_ROLE[role], {}) for role, namespace, name in params.get("_set_secrets") or ()
     }
     for label, job, given in _given(params):
         if job.renews and not _is_absent(job, given):
             try:
-                secrets.update(dict.fromkeys(job.renews(_validated(job, given)), job))
+                item = _validated(job, given)
+                secrets.update(dict.fromkeys(job.renews(item), (job, item)))
             except Failure as failure:
                 report.warn(f"{label} was left out: {failure}")
     return secrets

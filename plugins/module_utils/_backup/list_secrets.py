@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .._failure import Failure
 from .._input import times
+from .._jobs import options
 from .._jobs.backup_policy import BackupPolicy, backup_name, live_of
 from .._jobs.credential import Credential
 from .._jobs.job import Job
@@ -18,25 +19,32 @@ from .._task.context import Task
 from .._task.operation import Params
 from .._task.report import SECRETS
 from .._write.read import Reading, read_each
-from .items import kept_items, operation_on_items, renewed_secrets
+from .items import kept_items, operation_on_items, renewed_secrets, replaced_secrets
 from .search import Search
 
 
 class _Listed(NamedTuple):
     job: Job
+    item: Params
     live: Reading
     # None if `site` can make it again.
     policy: BackupPolicy | None
+    # Whether it only has values that were replaced.
+    is_replaced: bool = False
 
 
 def run(params: Params, task: Task) -> None:
     listed = _read(params, task)
     readable = {ref: each.live for ref, each in listed.items() if not isinstance(each.live, Failure)}
-    consumers = consumers_of(task, readable)
-    entries = []
+    consumers = {} if params.get("_automatic") else consumers_of(task, readable)
+    entries, rotate_before = [], options.rotate_before(params)
     for ref, each in listed.items():
         try:
-            entries += [_entry(ref, each, credential, consumers[ref]) for credential in _credentials(each)]
+            moment = max(filter(None, (rotate_before, options.rotate_before(each.item))), default=None)
+            for credential in _credentials(each, with_literals=moment is not None):
+                entry = _entry(ref, each, credential, consumers.get(ref))
+                is_judged = moment and entry["exists"] and not each.is_replaced
+                entries.append({**entry, "older": credential.why_older(moment) if moment and is_judged else None})
         except Failure as failure:
             task.report.fail_object(ref, failure)
     task.report.values["credentials"] = entries
@@ -45,17 +53,24 @@ def run(params: Params, task: Task) -> None:
 
 
 def _read(params: Params, task: Task) -> dict[Ref, _Listed]:
-    found = Search(task, kept_items(params)).with_replaced()
-    kept = {each.ref: _Listed(each.item.job, each.live, each.item.policy) for each in found}
+    items = kept_items(params)
+    replaced = {ref for item in items for ref in replaced_secrets(item.policy).values()}
+    kept = {
+        ref: _Listed(item.job, item.params, live, item.policy, ref in replaced)
+        for item, ref, live in Search(task, items).with_replaced()
+    }
     renewed = renewed_secrets(params, task.report)
     readings = read_each(task.api, renewed, MANAGED_BY_US)
-    return {**kept, **{ref: _Listed(job, readings[ref], None) for ref, job in renewed.items() if ref not in kept}}
+    return {
+        **kept,
+        **{ref: _Listed(job, item, readings[ref], None) for ref, (job, item) in renewed.items() if ref not in kept},
+    }
 
 
-def _credentials(listed: _Listed) -> Iterator[Credential]:
+def _credentials(listed: _Listed, *, with_literals: bool) -> Iterator[Credential]:
     stored = Stored(live_of(listed.live))
-    present = [each for each in listed.job.credentials(stored) if stored.data.get(each.key)] if stored.data else []
-    yield from present
+    found = listed.job.credentials(stored, listed.item) if stored.data else []
+    yield from (each for each in found if stored.data.get(each.key) and (with_literals or not each.is_literal))
     expected = listed.policy and listed.policy.generated_keys
     missing = [key for key in expected or () if key not in stored.data] if expected or stored.data else [""]
     yield from (Credential(key, note="missing") for key in missing)
@@ -78,4 +93,7 @@ def _entry(ref: Ref, listed: _Listed, credential: Credential, consumers: list[st
     }
 
 
-OPERATION = operation_on_items(run, {"path": {"type": "str"}, "_tls_secrets": {"type": "raw"}})
+OPERATION = operation_on_items(
+    run,
+    {"path": {"type": "str"}, **options.ROTATE_BEFORE, "_set_secrets": {"type": "raw"}, "_automatic": {"type": "bool"}},
+)

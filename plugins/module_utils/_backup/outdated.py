@@ -10,7 +10,9 @@ from typing import NamedTuple
 from .._jobs.backup_policy import Backup, BackupPolicy, Readings, backup_name, live_of
 from .._objects.metadata import dig
 from .._objects.resources import Object, Ref
-from .._secrets.latest import Trace, generations_of, later_than, traces_in_copy, what_they_show
+from .._objects.stored import Stored
+from .._secrets.latest import Generation, Trace, generations_of, later_than, traces_in_copy, what_they_show
+from .._secrets.logins import logins_in, traces_in_cluster
 from .._secrets.snapshot import Groups, merge_snapshots, stored_in, without_values, write_once_values
 from .._task.context import Task
 from .version_choice import Ambiguous
@@ -65,7 +67,16 @@ class Comparison(NamedTuple):
         saved = stored_in(snapshot)
         in_cluster = self.policy.later_than(self.task, self.ref, saved, self.found) if missing else ()
         traces = (*in_cluster, *later_than(generations_of(saved), self.saved_traces))
-        return [trace for trace in traces if trace.key in missing]
+        return [*(trace for trace in traces if trace.key in missing), *([] if live else self._later_logins(saved))]
+
+    def _later_logins(self, saved: Stored) -> list[Trace]:
+        """Of all that follows the task, only a login that has moved on does harm until `site` has put it right."""
+        return [
+            trace._replace(key=key)
+            for name, generation in logins_in([saved.live]).items()
+            for trace in later_than({name: Generation(generation)}, traces_in_cluster(self.task, name))
+            for key in saved.given_keys
+        ]
 
 
 def traces_in_backup(backup: Backup, secrets: Iterable[Ref]) -> dict[Ref, list[Trace]]:

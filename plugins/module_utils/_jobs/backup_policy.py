@@ -60,6 +60,8 @@ class BackupPolicy:
     records: Sequence[Ref] = ()
     # A label that most of the Secrets have, which only saves requests.
     label: tuple[str, str] = (MANAGED_BY, MANAGER)
+    # For those of the item's Secrets that go by other rules.
+    companions: Sequence[BackupPolicy] = ()
 
     def in_cluster(self, _task: Task, _records: Readings, _listing: Listing, /) -> Sequence[Ref]:
         """Return the Secrets to save or release."""

@@ -36,8 +36,11 @@ class Footprint:
     applyset: tuple[str, str] | None = None
     # The Secrets that have to be up to date at its turn.
     reads: Sequence[Ref] = ()
-    # Those of its Secrets that hold a certificate.
+    # The Secrets among its manifests, and those of them that hold a certificate.
+    secrets: Sequence[Ref] = ()
     tls_secrets: Sequence[Ref] = ()
+    # Whether it takes one stage of a rotation in a turn, which the later roles then have to follow.
+    has_stages: bool = False
     # False if it may touch any other object too.
     is_whole: bool = True
 
@@ -67,8 +70,8 @@ class Job:
     wants: Callable[[Params, Ref], object] | None = None
     # An item's Secrets that `site` can make again, and that expire.
     renews: Callable[[Params], Sequence[Ref]] | None = None
-    # What the playbook `credentials` lists for a Secret of either kind.
-    credentials: Callable[[Stored], Sequence[Credential]] = write_once_credentials
+    # What the playbook `credentials` lists for a Secret of either kind, given its item.
+    credentials: Callable[[Stored, Params], Sequence[Credential]] = lambda stored, _item: write_once_credentials(stored)
     # The options that the role gives an item which does not set them.
     role_defaults: Callable[[Params], Params] = lambda _item: {}
     # The options that turn an item into its own removal.

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 
 from .._failure import Failure
-from .._input import names
+from .._input import names, times
 from .._objects.metadata import NOT_YET_KNOWN
 from .._objects.resources import WORKLOAD_KINDS
 from .._task.context import Task
@@ -15,6 +16,8 @@ STATE: Options = {"state": {"type": "str", "choices": ["present", "absent"], "de
 OPTIONAL_NAMESPACE: Options = {"namespace": {"type": "str"}}
 WAIT: Options = {"wait": {"type": "bool", "default": False}, "wait_timeout": {"type": "float", "default": 300}}
 DELETE_WITH_OWNER: Options = {"delete_with_owner": {"type": "bool"}}
+ROTATE_BEFORE: Options = {"rotate_before": {"type": "str"}}
+SETTLE: Options = {"settle": {"type": "int", "default": 600}}
 REVEAL: Options = {"reveal": {"type": "bool", "default": False}}
 RESTART: Options = {
     "restart": {
@@ -34,6 +37,10 @@ def ownership(params: Params) -> bool | None:
     if owned and not params["owner"]:
         raise Failure("delete_with_owner needs owner")
     return owned
+
+
+def rotate_before(params: Params) -> datetime | None:
+    return times.past_moment(params.get("rotate_before"), "rotate_before")
 
 
 def reveal(params: Params, task: Task, keys: Iterable[str], values: Mapping[str, bytes]) -> None:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from .._failure import Failure
 from .._input.wording import listed
-from .._objects.resources import CRD, Ref
+from .._objects.resources import CRD, JOB, Ref
 from .._objects.workloads import is_workload
 from .._task.context import Task
 from .._task.report import Outcome
@@ -105,7 +105,7 @@ class Application:
             raise live
         if target.manifest.change:
             return [target.manifest.change(task, live)]
-        if self._runs.has_run(ref, live):
+        if ref.resource == JOB and self._runs.has_run(ref, live, self._inputs.checksums_for(target, ())):
             self._outcomes[ref] = Outcome(ref, "unchanged")
             return []
         missing = [] if self._set.expects_inputs else self._inputs.missing_for(target, live)

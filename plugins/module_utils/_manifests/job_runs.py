@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from .._failure import Failure, about
 from .._objects.metadata import DOMAIN, dig, digest, is_being_deleted, labels_of
 from .._objects.resources import CONFIG_MAP, JOB, Object, Ref
 from .._objects.stored import json_annotation
+from .._objects.workloads import checksum_subject, pod_annotations
 from .._task.context import Task
 from .._wait.readiness import job_result
 from .._write.change import Change, Removal, run_all
@@ -21,6 +23,7 @@ from .targets import Target
 _LABEL = f"{DOMAIN}/job-runs"
 
 # `manifest` is a hash, `uid` and `version` are the Job's when it was first seen, and `result` is how it ended.
+# One that makes a server accept a login also has `accepted`, the checksums that it ran with.
 Run = dict[str, Any]
 
 
@@ -43,13 +46,15 @@ class JobRuns:
             if live is not None and _LABEL not in labels_of(live):
                 raise Failure(f"{ref} exists, and is not a record of Jobs; give the set another name")
 
-    def has_run(self, ref: Ref, live: Object | None) -> bool:
-        """Say whether the Job is gone after running with the manifest that it has now."""
+    def has_run(self, ref: Ref, live: Object | None, checksums: Mapping[str, str]) -> bool:
+        """Say whether the Job is gone after running with the manifest, and the checksums, that it has now."""
         if ref not in self._manifests or not (live is None or is_being_deleted(live)):
             return False
         run = self._last_run(ref)
         if run.get("manifest") != self._manifests[ref]:
             return False
+        if checksums:
+            return _is_completed_with(run, checksums)
         if run.get("result"):
             return bool(run["result"] == "Complete")
         with about("cannot find out how its last run ended"):
@@ -83,10 +88,12 @@ class JobRuns:
 
     def _run(self, ref: Ref, job: Object, *, is_awaited: bool) -> Run:
         last, uid, result = self._last_run(ref), dig(job, "metadata", "uid"), job_result(ref, job)
+        accepted = {key: value for key, value in pod_annotations(job).items() if checksum_subject(key)}
         if (last.get("manifest"), last.get("uid")) != (self._manifests[ref], uid):
             version = dig(job, "metadata", "resourceVersion")
-            return {"manifest": self._manifests[ref], "uid": uid, "version": version, "result": result}
-        return {**last, "result": result} if result == "Failed" or (result and is_awaited) else last
+            run = {"manifest": self._manifests[ref], "uid": uid, "version": version, "result": result}
+            return {**run, "accepted": accepted} if accepted else run
+        return {**last, "result": result} if result == "Failed" or (result and (is_awaited or accepted)) else last
 
     def _last_run(self, ref: Ref) -> Run:
         record = self._record_of(ref)
@@ -100,3 +107,16 @@ class JobRuns:
 
     def _edit(self, record: Ref, entries: Mapping[str, str | None]) -> RecordEdit:
         return RecordEdit(self._task, record, self._records[record], {_LABEL: "true"}, lambda _: entries, owned=None)
+
+
+def has_completed_with(task: Task, job: Ref, checksums: Mapping[str, str]) -> bool:
+    """Say whether the record of any set has the Job as completed with these checksums."""
+    for record in task.api.select(CONFIG_MAP, job.namespace, _LABEL):
+        with suppress(ValueError, TypeError):
+            if _is_completed_with(dict(json.loads(dig(record, "data", job.name) or "{}")), checksums):
+                return True
+    return False
+
+
+def _is_completed_with(run: Run, checksums: Mapping[str, str]) -> bool:
+    return run.get("result") == "Complete" and checksums.items() <= dict(run.get("accepted", ())).items()

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 
 from .._failure import Failure
-from .._objects.metadata import MANAGED_BY_US, NOT_YET_KNOWN
-from .._objects.resources import JOB, Object, Ref
+from .._objects.metadata import MANAGED_BY_US, NOT_YET_KNOWN, annotations_of
+from .._objects.resources import JOB, SECRET, Object, Ref
 from .._objects.workloads import checksum_key, is_workload
 from .._rollout.checksums import checksum_of
+from .._secrets.logins import ACCEPTED_SUFFIX, LOGIN_STATE
 from .._task.context import Task
 from .._task.report import Outcome
 from .._write.read import Reading, read_each
@@ -23,9 +24,8 @@ class WorkloadInputs:
 
     def read_inputs(self, stage: Iterable[Target], applied: Mapping[Ref, Outcome]) -> None:
         """Read, in one batch, the inputs of the stage's workloads that the set has not just applied."""
-        if self._is_wanted:
-            self._readings.update((ref, each.after) for ref, each in applied.items() if each.after and not each.error)
-            self._read(ref for target in stage if is_workload(target.ref) for ref in target.inputs)
+        self._readings.update((ref, each.after) for ref, each in applied.items() if each.after and not each.error)
+        self._read(ref for target in stage for ref in self._followed_by(target))
 
     def forget(self, refs: Iterable[Ref]) -> None:
         for ref in refs:
@@ -42,10 +42,17 @@ class WorkloadInputs:
 
     def checksums_for(self, target: Target, expected: Collection[Ref]) -> dict[str, str]:
         """Return the annotations for the target's pod template, as if the `expected` inputs were there too."""
-        if not (self._is_wanted and is_workload(target.ref)):
-            return {}
-        present = {ref: checksum_of(self._task, ref, live) for ref in target.inputs if (live := self._live(ref))}
+        found = {ref: live for ref in self._followed_by(target) if (live := self._live(ref))}
+        if target.ref.resource == JOB:
+            found, expected = {ref: live for ref, live in found.items() if LOGIN_STATE in annotations_of(live)}, ()
+        present = {ref: checksum_of(self._task, ref, live) for ref, live in found.items()}
         return {checksum_key(ref): each for ref, each in {**dict.fromkeys(expected, NOT_YET_KNOWN), **present}.items()}
+
+    def _followed_by(self, target: Target) -> list[Ref]:
+        """A Job follows only what a login's servers are to accept, and so runs again when that changes."""
+        if target.ref.resource == JOB:
+            return [ref for ref in target.inputs if ref.resource == SECRET and ref.name.endswith(ACCEPTED_SUFFIX)]
+        return list(target.inputs) if self._is_wanted and is_workload(target.ref) else []
 
     def _read(self, refs: Iterable[Ref]) -> None:
         unread = [ref for ref in refs if ref not in self._readings]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from .._failure import Failure
+from .._input import times
 from .managers import entries_of
 from .metadata import DOMAIN, MANAGER, annotations_of, dig, labels_of, secret_data, with_metadata
 from .resources import SECRET, Object, Ref
@@ -16,6 +18,8 @@ from .resources import SECRET, Object, Ref
 DECLARED = f"{DOMAIN}/declared"
 # Data key -> the highest `rotation` that its value was set under.
 ROTATIONS = f"{DOMAIN}/rotations"
+# Data key -> how often its value was replaced with no higher `rotation`. The sum of both is its generation.
+REPLACEMENTS = f"{DOMAIN}/replacements"
 # Data key -> when its value was generated.
 GENERATED_AT = f"{DOMAIN}/generated-at"
 # The keys that we keep, and whose values someone else made.
@@ -24,7 +28,7 @@ ADOPTED = f"{DOMAIN}/adopted"
 REWRITTEN = f"{DOMAIN}/rewritten"
 # The Secrets that it has copies from, as NAMESPACE/NAME with commas between them.
 COPIED_FROM = f"{DOMAIN}/copied-from"
-# NAMESPACE/NAME/KEY -> the rotation that each write-once value of those Secrets had when the copy last changed.
+# NAMESPACE/NAME/KEY -> the generation that each write-once value of those Secrets had when the copy last changed.
 COPIED_ROTATIONS = f"{DOMAIN}/copied-rotations"
 # The module that a Secret is reserved for.
 KEEPER = f"{DOMAIN}/keeper"
@@ -45,6 +49,15 @@ class Stored:
     @cached_property
     def rotations(self) -> dict[str, int]:
         return read_json_annotation(self.live, ROTATIONS, int)
+
+    @cached_property
+    def replacements(self) -> dict[str, int]:
+        return read_json_annotation(self.live, REPLACEMENTS, int)
+
+    @cached_property
+    def generations(self) -> dict[str, int]:
+        """For each key in `rotations`, a number that every replacement of its value has raised."""
+        return {key: rotation + self.replacements.get(key, 0) for key, rotation in self.rotations.items()}
 
     @cached_property
     def generated_at(self) -> dict[str, str]:
@@ -69,8 +82,8 @@ class Stored:
         return (self.rotations.keys() & self.data.keys()) - set(self.given_keys)
 
     @property
-    def write_once_rotations(self) -> dict[str, int]:
-        return {key: self.rotations[key] for key in self.write_once_keys}
+    def write_once_generations(self) -> dict[str, int]:
+        return {key: self.generations[key] for key in self.write_once_keys}
 
     @property
     def marked_keys(self) -> set[str]:
@@ -92,6 +105,16 @@ class Stored:
     def was_generated(self, key: str) -> bool:
         """Say whether the value is one that we generated, and that nobody has edited since."""
         return self.is_ours(key) and key in self.write_once_keys
+
+    def made_at(self, key: str) -> datetime | None:
+        """Return when the value was made, if that is on record and nobody has edited it since."""
+        # The server records no writers of an object whose managedFields were cleared.
+        is_edited = key in (self.foreign_keys if entries_of(self.live) else self.adopted_keys)
+        recorded = None if is_edited else self.generated_at.get(key)
+        return times.from_text(recorded) if recorded else None
+
+    def is_older(self, key: str, moment: datetime | None) -> bool:
+        return moment is not None and times.is_before(self.made_at(key), moment)
 
 
 def keys_written_by_us(live: Object | None) -> set[str]:

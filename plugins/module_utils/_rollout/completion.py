@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
-from .._objects.metadata import annotations_of
+from .._objects.metadata import annotations_of, is_being_deleted
 from .._objects.resources import Object, Ref
 from .._objects.workloads import checksum_key, pod_annotations, workload_of
 from .._task.context import Task
@@ -33,8 +33,12 @@ def wait_until_rolled(
 
     def is_old(pod: Object) -> bool:
         workload = workload_of(pod)
-        wanted = pod_annotations(workloads.get(workload)) if workload else {}
-        return any(annotations_of(pod).get(key) != wanted[key] for key in keys.intersection(wanted))
+        if workload not in workloads:
+            return False
+        wanted = pod_annotations(workloads[workload])
+        carried = keys.intersection(wanted)
+        # A template that has the value itself has no checksum of it.
+        return any(annotations_of(pod).get(key) != wanted[key] for key in carried) if carried else is_being_deleted(pod)
 
     if not waiter.report.error:
         wait_until_gone(waiter, {ref: pod for ref, pod in running_pods().items() if is_old(pod)}, timeout)

@@ -31,7 +31,9 @@ _CYCLE = "its Secret and others are copied from each other in a cycle; let one o
 def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
     """Return a result with one for each item, in order. Never raises. A failure stops only what is `after` it."""
     with ExitStack() as stack:
-        run = _Run(job, batch, replace(mode, is_teardown=batch.is_teardown), stack)
+        run = _Run(
+            job, batch, replace(mode, is_teardown=batch.is_teardown, gets_another_turn=batch.gets_another_turn), stack
+        )
         if not job.applies_sets:
             run.in_waves()
         elif batch.is_teardown:

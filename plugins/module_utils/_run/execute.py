@@ -34,6 +34,7 @@ class Mode:
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ)
     progress: Progress = field(default_factory=Progress)
     is_teardown: bool = False
+    gets_another_turn: bool = False
     # What check mode has predicted before the task. The task adds its own predictions.
     overlay: Overlay = field(default_factory=Overlay)
 
@@ -106,6 +107,7 @@ def execute_in(
         take_over=bool(params.get("take_over")),
         create_namespace=bool(params.get("create_namespace")),
         is_teardown=mode.is_teardown,
+        gets_another_turn=mode.gets_another_turn,
         removals=removals,
         neighbours=neighbours,
     )

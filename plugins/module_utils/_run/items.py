@@ -31,18 +31,22 @@ class Batch(NamedTuple):
     is_teardown: bool = False
     # For the sets of a playbook, the items of all its roles.
     neighbours: Sequence[Neighbour] = ()
+    gets_another_turn: bool = False
 
     def as_json(self) -> list[Any]:
         return [
             [list(item._replace(footprint=None)) for item in self.items],
             self.is_teardown,
             list(map(list, self.neighbours)),
+            self.gets_another_turn,
         ]
 
     @classmethod
     def from_json(cls, content: list[Any]) -> Batch:
-        items, is_teardown, neighbours = content
-        return cls([Item(*each) for each in items], is_teardown, [Neighbour(*each) for each in neighbours])
+        items, is_teardown, neighbours, gets_another_turn = content
+        return cls(
+            [Item(*each) for each in items], is_teardown, [Neighbour(*each) for each in neighbours], gets_another_turn
+        )
 
 
 class ReadyItem(NamedTuple):

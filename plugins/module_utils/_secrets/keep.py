@@ -17,15 +17,16 @@ from .._write.change import run_all, run_or_stop
 from .._write.guards import Act, Threat
 from .._write.namespace import ensure_namespace
 from .._write.read import read
+from .logins import Logins, mark_logins
 from .replaced import SecretEdit
 from .values import (
     Fields,
     Generated,
     Given,
     generated_at_annotation,
+    generation_annotations,
     is_worth_saving,
     may_replace,
-    rotations_annotation,
 )
 
 
@@ -50,6 +51,8 @@ class KeptSecret:
     keeper: str = ""
     copied_from: Sequence[Ref] = ()
     namespace: str = ""
+    # The logins that the `fields` were last worked out from, and for a login's own Secrets its state.
+    login_marks: Callable[[], tuple[Logins, str]] = lambda: ({}, "")
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,7 @@ class _Keep(SecretEdit):
         _check_storable(data, stored)
         self._has_placeholder = self.task.check_mode and NOT_YET_KNOWN.encode() in data.values()
         draft["metadata"]["annotations"] = self._annotations(annotations_of(draft), stored, fields, data)
+        mark_logins(draft, *self._secret.login_marks())
         draft.update(type=self._secret.type, data={key: to_base64(value) for key, value in data.items()})
         if self._secret.immutable:
             draft["immutable"] = True
@@ -180,7 +184,7 @@ class _Keep(SecretEdit):
     ) -> dict[str, str]:
         """Return the `present` annotations, with those that say how each value came about brought up to date."""
         annotations = {key: value for key, value in present.items() if key not in (KEEPER, COPIED_FROM)}
-        annotations.update(rotations_annotation(stored, fields))
+        annotations.update(generation_annotations(stored, fields))
         if self._secret.keeper:
             annotations[KEEPER] = self._secret.keeper
         if sources := sorted({f"{ref.namespace}/{ref.name}" for ref in self._secret.copied_from}):
@@ -194,7 +198,7 @@ class _Keep(SecretEdit):
 
 def _rotated_keys(generated: Iterable[str], before: Stored, after: Stored) -> frozenset[str]:
     return frozenset(
-        key for key in generated if before.data.get(key) and after.rotations[key] > before.rotations.get(key, 0)
+        key for key in generated if before.data.get(key) and after.generations[key] > before.generations.get(key, 0)
     )
 
 

@@ -20,16 +20,16 @@ STAGES = ("trust", "sign", "retire")
 class Generation(NamedTuple):
     """How far a value has come. One that is not replaced in stages is always at the last."""
 
-    rotation: int
+    number: int
     stage: int = len(STAGES) - 1
 
     @classmethod
-    def at(cls, rotation: int, stage: str | None) -> Generation:
-        return cls(rotation, STAGES.index(stage)) if stage else cls(rotation)
+    def at(cls, number: int, stage: str | None) -> Generation:
+        return cls(number, STAGES.index(stage)) if stage else cls(number)
 
     def __str__(self) -> str:
-        is_under_way = self < Generation(self.rotation)
-        return f"rotation {self.rotation}" + (f" at the stage {STAGES[self.stage]}" if is_under_way else "")
+        is_under_way = self < Generation(self.number)
+        return f"rotation {self.number}" + (f" at the stage {STAGES[self.stage]}" if is_under_way else "")
 
 
 class Trace(NamedTuple):
@@ -42,12 +42,14 @@ class Trace(NamedTuple):
 
 def generations_of(stored: Stored) -> dict[str, Generation]:
     """Return the generation of each write-once value that the Secret has."""
-    return {key: Generation(stored.rotations.get(key, 0)) for key in stored.data if key not in stored.given_keys}
+    return {key: Generation(stored.generations.get(key, 0)) for key in stored.data if key not in stored.given_keys}
 
 
 def own_traces(ref: Ref, stored: Stored) -> list[Trace]:
     """Return what the Secret's own annotation shows, which outlasts a value that is deleted from it."""
-    return [Trace(ref, key, Generation(each)) for key, each in stored.rotations.items() if key not in stored.given_keys]
+    return [
+        Trace(ref, key, Generation(each)) for key, each in stored.generations.items() if key not in stored.given_keys
+    ]
 
 
 def traces_in_copy(ref: Ref, copy: Stored, source: Ref) -> list[Trace]:

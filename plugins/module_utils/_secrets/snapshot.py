@@ -13,6 +13,7 @@ from .._objects.stored import (
     COPIED_ROTATIONS,
     DECLARED,
     GENERATED_AT,
+    REPLACEMENTS,
     ROTATIONS,
     Stored,
     as_written_by_us,
@@ -28,7 +29,14 @@ from .._write.guards import check_may_change
 Groups = Sequence[Collection[str]]
 
 _TLS_PAIR = ("tls.crt", "tls.key")
-_JSON_MARKS = {DECLARED: list, ROTATIONS: int, GENERATED_AT: str, ADOPTED: list, COPIED_ROTATIONS: int}
+_JSON_MARKS = {
+    DECLARED: list,
+    ROTATIONS: int,
+    REPLACEMENTS: int,
+    GENERATED_AT: str,
+    ADOPTED: list,
+    COPIED_ROTATIONS: int,
+}
 
 
 def take_snapshot(secret: Object) -> Object:
@@ -76,7 +84,7 @@ def differing_keys(one: Object, other: Object) -> list[str]:
 
 
 def changed_without_rotation(before: Object, after: Object) -> list[str]:
-    old, new = stored_in(before).rotations, stored_in(after).rotations
+    old, new = stored_in(before).generations, stored_in(after).generations
     return [key for key in differing_keys(before, after) if new.get(key, 0) <= old.get(key, 0)]
 
 
@@ -84,6 +92,7 @@ def check_marks(secret: Object | None) -> None:
     """Raise Failure if an annotation that says how to keep the values is damaged."""
     read_json_annotation(secret, DECLARED, list)
     read_json_annotation(secret, ROTATIONS, int)
+    read_json_annotation(secret, REPLACEMENTS, int)
 
 
 class Restoration(Change):
@@ -168,13 +177,16 @@ def stored_in(snapshot: Object) -> Stored:
 
 def _marks_with(present: Stored, saved: Stored, keys: Collection[str]) -> dict[str, str]:
     """Return the annotations of `present` that change once it has these keys from `saved`."""
+
+    def taken(ours: Mapping[str, object], theirs: Mapping[str, object]) -> dict[str, object]:
+        staying = {key: each for key, each in ours.items() if key not in keys}
+        return {**staying, **{key: each for key, each in theirs.items() if key in keys}}
+
     adopted = sorted((present.adopted_keys - set(keys)) | (saved.adopted_keys & set(keys)))
     marks = {
         ROTATIONS: {**present.rotations, **{key: each for key, each in saved.rotations.items() if key in keys}},
-        GENERATED_AT: {
-            **present.generated_at,
-            **{key: each for key, each in saved.generated_at.items() if key in keys},
-        },
-        ADOPTED: {"data": adopted} if adopted or present.adopted_keys else {},
+        REPLACEMENTS: taken(present.replacements, saved.replacements),
+        GENERATED_AT: taken(present.generated_at, saved.generated_at),
+        ADOPTED: {"data": adopted} if adopted else {},
     }
-    return {name: json_annotation(mark) for name, mark in marks.items() if mark}
+    return {name: json_annotation(mark) for name, mark in marks.items() if mark or name in annotations_of(present.live)}

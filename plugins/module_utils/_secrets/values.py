@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Union
 
 from .._input import times
-from .._objects.stored import GENERATED_AT, ROTATIONS, Stored, json_annotation
+from .._objects.stored import GENERATED_AT, REPLACEMENTS, ROTATIONS, Stored, json_annotation
 
 
 @dataclass(frozen=True)
 class Generated:
-    """A value that is made only if there is none, or if `rotation` is higher than the one recorded."""
+    """A value that is made only if there is none, if `rotation` is higher than the one recorded, or if it is due."""
 
     make: Callable[[], bytes]
     rotation: int = 0
@@ -21,6 +22,10 @@ class Generated:
     adopts: bool = False
     # False for a value that follows from the task or from what is stored, and so is worked out for each attempt.
     is_random: bool = True
+    # A value that was made before then is due.
+    rotate_before: datetime | None = None
+    # The key whose value it takes over, and with it the age.
+    taken_from: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class Given:
     rotation: int = 0
     # False where someone else's value in its place is no credential, and so need not be saved.
     saves_old: bool = True
+    # Whether it has only just come about, if it is another than the stored one.
+    is_new: bool = False
 
 
 # None removes the key.
@@ -43,7 +50,7 @@ def may_replace(stored: Stored, key: str, wanted: Generated | Given | None) -> b
     if wanted is None:
         return False
     is_unprotected = wanted.overrides if isinstance(wanted, Given) else not _is_set(stored, key, wanted)
-    return is_unprotected or _is_rotated(stored, key, wanted)
+    return is_unprotected or is_rotated(stored, key, wanted)
 
 
 def is_worth_saving(stored: Stored, key: str, wanted: Generated | Given | None) -> bool:
@@ -54,25 +61,50 @@ def is_worth_saving(stored: Stored, key: str, wanted: Generated | Given | None) 
     return key in stored.foreign_keys and (wanted is None or wanted.saves_old)
 
 
-def rotations_annotation(stored: Stored, fields: Fields) -> dict[str, str]:
-    """Return the annotation with each key's highest rotation, if any field has one."""
+def is_rotated(stored: Stored, key: str, wanted: Generated | Given) -> bool:
+    return _is_raised(stored, key, wanted) or _is_due(stored, key, wanted)
+
+
+def generation_annotations(stored: Stored, fields: Fields) -> dict[str, str]:
+    """Return the annotations with each key's highest rotation and its other replacements, if any field has some."""
     raised = {
         key: max(wanted.rotation, stored.rotations.get(key, 0))
         for key, wanted in fields.items()
         if wanted and (isinstance(wanted, Generated) or wanted.rotation)
     }
-    return {ROTATIONS: json_annotation({**stored.rotations, **raised})} if raised else {}
+    replaced = {
+        key: stored.replacements.get(key, 0) + 1
+        for key, wanted in fields.items()
+        if wanted and _is_due(stored, key, wanted) and not _is_raised(stored, key, wanted)
+    }
+    return {
+        **({ROTATIONS: json_annotation({**stored.rotations, **raised})} if raised else {}),
+        **({REPLACEMENTS: json_annotation({**stored.replacements, **replaced})} if replaced else {}),
+    }
 
 
 def generated_at_annotation(stored: Stored, fields: Fields, data: Mapping[str, bytes]) -> dict[str, str]:
-    """Return the annotation with the time at which each value was generated, if `data` has a new one."""
-    new = [key for key, wanted in fields.items() if isinstance(wanted, Generated) and data[key] != stored.data.get(key)]
-    moments = dict.fromkeys(new, times.to_text(times.now()))
-    return {GENERATED_AT: json_annotation({**stored.generated_at, **moments})} if moments else {}
+    """Return the annotation with the time at which each value came about, if `data` changes that."""
+    moments, now = dict(stored.generated_at), times.now()
+    for key, wanted in fields.items():
+        if wanted is None or data[key] == stored.data.get(key):
+            continue
+        source = wanted.taken_from if isinstance(wanted, Generated) else ""
+        if source and data[key] == stored.data.get(source):
+            moment = stored.made_at(source)
+        else:
+            moment = now if isinstance(wanted, Generated) or wanted.is_new else None
+        moments[key] = times.to_text(moment) if moment else ""
+    known = {key: moment for key, moment in moments.items() if moment}
+    return {GENERATED_AT: json_annotation(known)} if known != stored.generated_at else {}
 
 
-def _is_rotated(stored: Stored, key: str, wanted: Generated | Given) -> bool:
+def _is_raised(stored: Stored, key: str, wanted: Generated | Given) -> bool:
     return wanted.rotation > stored.rotations.get(key, 0) and not (isinstance(wanted, Generated) and wanted.adopts)
+
+
+def _is_due(stored: Stored, key: str, wanted: Generated | Given) -> bool:
+    return isinstance(wanted, Generated) and stored.is_older(key, wanted.rotate_before) and _is_set(stored, key, wanted)
 
 
 def _is_set(stored: Stored, key: str, wanted: Generated | Given) -> bool:

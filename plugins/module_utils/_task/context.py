@@ -89,6 +89,8 @@ class Task:
     create_namespace: bool = False
     # Whether a removal is the playbook's, which leaves what is not ours, and not one that the user has named.
     is_teardown: bool = False
+    # Whether `site` will run it again, after the later roles, if it has a rotation under way.
+    gets_another_turn: bool = False
     removals: Removals = field(default_factory=Removals)
     neighbours: Neighbours = field(default_factory=Neighbours)
 

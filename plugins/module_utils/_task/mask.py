@@ -27,7 +27,7 @@ class Mask:
 
     def text(self, text: str, other: str | None = None, side: str = "") -> str:
         """In one `side` of a diff, a value that the `other` lacks is marked, so that its change still shows."""
-        forms = {form for value in self._values for form in _forms(value) if form in text} if text else set()
+        forms = {form for value in self._values for form in forms_of(value) if form in text} if text else set()
         forms.update(_OUR_HASH.findall(text) if self._values else ())
         if not forms:
             return text
@@ -35,7 +35,7 @@ class Mask:
         return re.sub(pattern, lambda found: f"(hidden, {side})" if other and found[0] not in other else HIDDEN, text)
 
 
-def _forms(value: str) -> set[str]:
+def forms_of(value: str) -> set[str]:
     """Return the value as YAML, JSON, a URL and base64 spell it. A file's lines may each be indented."""
     if len(value.strip()) < _SHORTEST:
         return set()

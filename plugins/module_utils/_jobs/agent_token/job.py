@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ..._failure import Failure, about
@@ -22,7 +23,7 @@ from ..._task.operation import Operation, Params
 from ..._write.read import is_future_input
 from .. import options
 from ..backup_policy import BackupPolicy
-from ..credential import write_once_credential
+from ..credential import Credential, write_once_credential
 from ..job import Footprint, Job
 
 _KEEPER = "agent_token"
@@ -38,6 +39,7 @@ def secret_name(params: Mapping[str, Any]) -> str:
 
 def check(params: Params) -> Footprint:
     whole_number(params["rotation"], "rotation")
+    options.rotate_before(params)
     uses = [*filter(None, [_config_of(params)]), *workload_refs(params["restart"], params["namespace"])]
     return Footprint([SECRET.named(secret_name(params), params["namespace"])], uses)
 
@@ -55,10 +57,11 @@ def _secure(params: Params, task: Task) -> None:
     """Store a token. A broken config fails the task only afterwards, so that the agents are never without one."""
     name, workloads = secret_name(params), read_consumers(task, workload_refs(params["restart"], task.namespace))
     rotation = whole_number(params["rotation"], "rotation")
+    rotate_before = options.rotate_before(params)
     configured, problem = _read_config(task, _config_of(params))
     if problem:
         # The stored token may be the configured one, which is never rotated.
-        rotation = 0
+        rotation, rotate_before = 0, None
 
     labels = names.fitting_labels(
         {"app": "scylla", "app.kubernetes.io/name": "scylla", "scylla/cluster": params["name"]}
@@ -67,7 +70,7 @@ def _secure(params: Params, task: Task) -> None:
     def fields(stored: Stored) -> Fields:
         config = _config_of(params)
         if not (configured and config):
-            return _generated_fields(task, name, stored, rotation)
+            return {TOKEN_KEY: replace(_generated(task, name, stored, rotation), rotate_before=rotate_before)}
         # Read again after the Secret was, so that a slow run cannot put an older token in the place of a newer one.
         is_news = stored.live is not None and not _has_token(stored, configured)
         token = (is_news and _configured_token(task, config, task.api.fresh)) or configured
@@ -117,7 +120,7 @@ def _configured_token(task: Task, ref: Ref, read: Callable[[Ref], Object | None]
         return "" if is_unknown else check_usable(_token_in(data, CONFIG_KEY))
 
 
-def _generated_fields(task: Task, name: str, stored: Stored, rotation: int) -> Fields:
+def _generated(task: Task, name: str, stored: Stored, rotation: int) -> Generated:
     with about("it was left as it is, for you to correct or delete"):
         has_token = stored.live is not None and bool(_token_in(stored.data, TOKEN_KEY))
     if TOKEN_KEY in stored.rotations and not has_token:
@@ -126,7 +129,7 @@ def _generated_fields(task: Task, name: str, stored: Stored, rotation: int) -> F
     adopts = has_token and TOKEN_KEY in stored.given_keys and not stored.rotations.get(TOKEN_KEY)
     if adopts and rotation:
         task.report.warn(f"the token from config_secret stays; to replace it, raise rotation above {rotation}")
-    return {TOKEN_KEY: Generated(_new_token_file, rotation, lambda _: has_token, adopts)}
+    return Generated(_new_token_file, rotation, lambda _: has_token, adopts)
 
 
 def _new_token_file() -> bytes:
@@ -142,7 +145,7 @@ def _has_token(stored: Stored, token: str) -> bool:
 
 def _configured_field(stored: Stored, token: str, rotation: int) -> Given:
     if not _has_token(stored, token):
-        return Given(token_file(token), overrides=True, rotation=rotation)
+        return Given(token_file(token), overrides=True, rotation=rotation, is_new=stored.is_ours(TOKEN_KEY))
     # A number that is on record follows the task's. A first one is not worth a write to a Secret that is right.
     return Given(stored.data[TOKEN_KEY], overrides=True, rotation=rotation if stored.rotations.get(TOKEN_KEY) else 0)
 
@@ -161,6 +164,7 @@ OPERATION = Operation(
         "secret_name": {"type": "str", "no_log": False},
         "config_secret": {"type": "str", "no_log": False},
         "rotation": {"type": "int", "default": 0},
+        **options.ROTATE_BEFORE,
         **options.RESTART,
         **options.REVEAL,
         **options.STATE,
@@ -178,6 +182,13 @@ def _check_token(stored: Stored) -> None:
         raise Failure("it holds no token")
 
 
+def _credentials(stored: Stored, _item: Params) -> list[Credential]:
+    return [
+        write_once_credential(stored, key, "it is from config_secret; change it there" * (key in stored.given_keys))
+        for key in stored.data
+    ]
+
+
 JOB = Job(
     role="scylla_agent",
     module="agent_token",
@@ -185,7 +196,7 @@ JOB = Job(
     check=check,
     wants=lambda item, _ref: [item["name"], item["config_secret"], options.metadata_in(item)],
     keeps=_keeps,
-    credentials=lambda stored: [write_once_credential(stored, key) for key in stored.data],
+    credentials=_credentials,
     outlasts_teardown=True,
     may_follow="generated_secrets",
     published=("source", "checksum", "rotated"),

@@ -14,6 +14,7 @@ from ..._input.documents import load_all
 from ..._input.pointers import Pointer
 from ..._objects.metadata import DOMAIN, annotations_of
 from ..._objects.resources import SECRET, Object, Ref
+from ..._secrets.logins import mark_logins
 from ..._task.context import Task
 from ..._task.operation import Options, Params
 from ..backup_policy import BackupPolicy, Listing, Readings, backup_name
@@ -125,8 +126,11 @@ class KeptChart(BackupPolicy):
         return [record, *(secrets_named_in(annotations_of(live)) if isinstance(live, dict) else ())]
 
     def to_save(self, live: Object, /) -> Object:
-        is_record = live["type"] == RECORD_TYPE
-        return {**live, "data": {DRAWN: live["data"].get(DRAWN, "")}} if is_record else live
+        if live["type"] != RECORD_TYPE:
+            return live
+        saved = {**live, "metadata": dict(live["metadata"]), "data": {DRAWN: live["data"].get(DRAWN, "")}}
+        mark_logins(saved, {})
+        return saved
 
     def with_backup(self, history: Mapping[str, Sequence[Object]], /) -> BackupPolicy:
         (record,) = self.secrets

@@ -16,11 +16,24 @@ from .operation import OPERATION, check
 from .sources import with_parsed_sources
 
 
-def _credentials(stored: Stored) -> list[Credential]:
-    """Return the key of a TLS Secret, and else the values of a chart's Secret."""
+def _credentials(stored: Stored, item: Params) -> list[Credential]:
+    """Return the key of a TLS Secret, and else the values of a chart's Secret or of a manifest."""
     if dig(stored.live, "type") == RECORD_TYPE:
         return []
-    return supplied_credentials(stored) or [Credential(key, note="from its chart") for key in stored.given_keys]
+    if supplied := supplied_credentials(stored):
+        return supplied
+    if not item.get("chart"):
+        reason = "it is in a manifest, which records no age; move it to a value field of generated_secrets"
+        return [Credential(key, why_it_stays=reason, is_literal=True) for key in stored.data]
+    reason = "its chart drew it; give another through values_from"
+    # One that was taken over has no marks until its first write, and any of its values may have been drawn.
+    drawn = stored.generated_at if stored.given_keys else stored.data
+    return [
+        Credential(
+            key, since=stored.made_at(key), note="from its chart", why_it_stays=reason, is_ageless=key not in drawn
+        )
+        for key in stored.given_keys or stored.data
+    ]
 
 
 JOB = Job(

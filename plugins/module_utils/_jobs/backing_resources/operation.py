@@ -66,8 +66,9 @@ def check(params: Params) -> Footprint:
     applyset = (params["name"], applyset_id(parent_of(params["name"], namespace))) if params["prune"] else None
     needs = [needed for ref, body in zip(refs, bodies) for needed in needs_of(body, ref.namespace)]
     tls = [ref for ref, body in zip(refs, bodies) if ref.resource == SECRET and body.get("type") == TLS_TYPE]
+    secrets = [ref for ref, body in zip(refs, bodies) if ref.resource == SECRET and body.get("data")]
     autoscaled = list(scale_targets(bodies, namespace))
-    footprint = Footprint(refs, needs=needs, autoscaled=autoscaled, applyset=applyset, tls_secrets=tls)
+    footprint = Footprint(refs, needs=needs, autoscaled=autoscaled, applyset=applyset, secrets=secrets, tls_secrets=tls)
     if not params["chart"]:
         return footprint
     # Without its ApplySet, no other item takes the chart's objects for ones that the set has dropped.

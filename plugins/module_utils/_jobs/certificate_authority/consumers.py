@@ -10,17 +10,15 @@ from ..._manifests.refill import Refill, set_that_declares
 from ..._manifests.trust import CA_FROM, WITH_CA_BUNDLE, Trust, ca_bundle_fill
 from ..._objects.fieldsets import Path, has_values
 from ..._objects.metadata import annotations_of
-from ..._objects.resources import BUILT_IN, DAEMON_SET, WORKLOAD_KINDS, Object, Ref
+from ..._objects.resources import DAEMON_SET, Object, Ref
 from ..._objects.workloads import checksum_key
 from ..._rollout.held_back import HeldBack, report_held_back
+from ..._rollout.listing import WORKLOADS, Listing
 from ..._rollout.restart import roll
 from ..._task.context import Task
 from ..._task.report import Outcome
 from ..._write.change import run_all
-from .dependants import Listing
 from .settings import Settings
-
-_WORKLOADS = [BUILT_IN["apps/v1", kind] for kind in WORKLOAD_KINDS]
 
 
 class Spread(NamedTuple):
@@ -49,7 +47,7 @@ def spread(
     task.report.record(nodes)
     own = {settings.ref, *settings.outputs}
     inputs = {**_stored(task, own), **copies}
-    workloads = {**restarted, **listing.within(_WORKLOADS, sorted({ref.namespace or "" for ref in (*own, *copies)}))}
+    workloads = {**restarted, **listing.within(WORKLOADS, sorted({ref.namespace or "" for ref in (*own, *copies)}))}
     rolled = roll(task, workloads, inputs, settings.restarted)
     held_back = report_held_back(task, rolled, set(map(checksum_key, inputs)))
     return Spread([*(each for each in nodes if each.ref.resource == DAEMON_SET), *rolled], behind, held_back)

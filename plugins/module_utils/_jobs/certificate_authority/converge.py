@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from datetime import timedelta
 
 from ..._input import times
 from ..._input.wording import listed
 from ..._objects.metadata import MANAGED_BY_US
 from ..._objects.resources import Object, Ref
+from ..._rollout.gate import Gate
+from ..._rollout.listing import Listing
 from ..._rollout.restart import read_consumers
+from ..._rollout.stages import why_settling
 from ..._secrets.latest import STAGES
 from ..._task.context import Task
 from ..._write.namespace import ensure_further_namespaces, ensure_namespace
 from ..._write.read import read_each
 from .consumers import roll_restarted, spread
-from .dependants import Dependants, Listing, find_dependants, stale_copies, stale_followers
-from .gate import Gate
+from .dependants import Dependants, find_dependants, stale_copies, stale_followers
 from .outputs import converge_outputs
 from .results import report_results
 from .settings import Settings
@@ -85,7 +86,7 @@ class Convergence:
         if others and state.stage == "retire":
             task.report.warn(f"{listed(others)}: not ours to renew, and may still trust the old CA")
         request = self._why_asked_to_stop(state)
-        obstacle = self._why_settling(state, others)
+        obstacle = None if state.stage == "retire" else why_settling(others, state.reached, settings.settle)
         if not (request or obstacle):
             obstacle = gate.wait_until_rolled(settings.wait_timeout)
         if not (request or obstacle):
@@ -97,12 +98,6 @@ class Convergence:
         if is_new:
             self._store.note_reached(state)
         return False
-
-    def _why_settling(self, state: State, others: list[Ref]) -> str | None:
-        settled = (state.reached or times.now()) + timedelta(seconds=self._settings.settle)
-        if others and state.stage != "retire" and settled > times.now():
-            return f"{listed(others)}: not ours to renew, so the stage lasts until {times.to_text(settled)}"
-        return None
 
     def _why_asked_to_stop(self, state: State) -> str | None:
         settings, stage, pin = self._settings, state.stage or "", self._settings.fingerprint

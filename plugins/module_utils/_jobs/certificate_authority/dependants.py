@@ -2,45 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..._client.api import selector
-from ..._client.parallel import in_parallel
-from ..._failure import Failure
 from ..._input import pem
 from ..._objects.metadata import MANAGED_BY_US, dig, secret_data
-from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref, Resource
+from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._objects.stored import Stored
+from ..._rollout.listing import Listing
 from ..._task.context import Task
 from .settings import BUNDLE_KEY, Settings
 from .state import State
-
-
-class Listing:
-    """Lists objects for a rotation. A list that fails hides what may use the CA, and so holds the stage."""
-
-    def __init__(self, task: Task) -> None:
-        self._api = task.api
-        self.failures: list[str] = []
-
-    def everywhere(self, resources: Iterable[Resource], labels: str = "") -> dict[Ref, Object]:
-        """Return the metadata alone."""
-        return self._select([(resource, None) for resource in resources], labels)
-
-    def within(self, resources: Iterable[Resource], namespaces: Sequence[str]) -> dict[Ref, Object]:
-        return self._select([(resource, namespace) for resource in resources for namespace in namespaces], "")
-
-    def _select(self, places: Sequence[tuple[Resource, str | None]], labels: str) -> dict[Ref, Object]:
-        def select(place: tuple[Resource, str | None]) -> dict[Ref, Object]:
-            resource, namespace = place
-            try:
-                return resource.by_ref(self._api.select(resource, namespace, labels, metadata_only=namespace is None))
-            except Failure as failure:
-                self.failures.append(f"{resource.plural} cannot be listed in {namespace or 'the cluster'}: {failure}")
-                return {}
-
-        return {ref: live for found in in_parallel(select, places) for ref, live in found.items()}
 
 
 class Dependants(NamedTuple):

@@ -16,7 +16,7 @@ from .. import options
 from ..backup_policy import BackupPolicy
 from ..credential import Credential
 from ..job import Footprint, Job, ReportEntry
-from .settings import settings_of
+from .settings import secret_of, settings_of
 
 
 def check(params: Params) -> Footprint:
@@ -63,8 +63,9 @@ OPERATION = Operation(
         "bundle_namespaces": _texts(),
         "certificates": {"type": "list", "elements": "dict", "default": [], "options": _CERTIFICATE},
         "rotation": {"type": "int", "default": 0},
+        **options.ROTATE_BEFORE,
         "rotate_until": {"type": "str", "choices": list(STAGES), "default": "trust"},
-        "settle": {"type": "int", "default": 600},
+        **options.SETTLE,
         "wait_timeout": options.WAIT["wait_timeout"],
         "external": {"type": "bool", "default": False},
         "fingerprint": {"type": "str"},
@@ -91,10 +92,14 @@ def _renews(item: Params) -> list[Ref]:
     return [*external, *(ref for ref in settings.outputs if ref.resource == SECRET)]
 
 
-def _credentials(stored: Stored) -> list[Credential]:
+def _credentials(stored: Stored, item: Params) -> list[Credential]:
     from .kept_authority import credentials
 
-    return credentials(stored)
+    found = credentials(stored)
+    if item["external"] and stored.live and SECRET.ref_of(stored.live) == secret_of(item):
+        reason = "an external CA is only read; have it replaced"
+        return [each._replace(why_it_stays=reason, is_age_certain=True) for each in found]
+    return found
 
 
 def _certificates(entry: ReportEntry) -> Iterator[str]:

@@ -69,8 +69,15 @@ def credentials(stored: Stored) -> list[Credential]:
         certificate = pem.certificates(stored.data[slot.certificate])[0]
         note = fingerprint_of(certificate) + (f", stage {stage}" if stage else "")
         start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
-        rotation = stored.rotations.get(slot.key)
-        found.append(Credential(slot.key, rotation, start + BACKDATING, end, note, times.is_in_last_third(start, end)))
+        rotation, made, is_expiring = (
+            stored.rotations.get(slot.key),
+            stored.made_at(slot.key),
+            times.is_in_last_third(start, end),
+        )
+        credential = Credential(
+            slot.key, rotation, made or start + BACKDATING, end, note, is_expiring, is_age_certain=bool(made)
+        )
+        found.append(credential.at_stage(stage))
     return found
 
 

@@ -73,7 +73,7 @@ class _Bundle(Edit):
         if not (is_free or self._settings.has_made(live) or self.task.take_over):
             raise Failure(f"its {BUNDLE_KEY} is someone else's; give the CA another name, or set take_over")
         draft["data"] = {**(draft.get("data") or {}), BUNDLE_KEY: bundle}
-        draft["metadata"]["annotations"] = {**annotations_of(draft), SIGNING_ROTATION: str(state.signing_rotation)}
+        draft["metadata"]["annotations"] = {**annotations_of(draft), SIGNING_ROTATION: str(state.signing_generation)}
         return [BUNDLE_KEY]
 
 
@@ -85,7 +85,7 @@ class _Certificate:
     state_for: _StateFor
     verifier: Verifier
     # Of the CA that the fields were last worked out for.
-    signing_rotation: int = 0
+    signing_generation: int = 0
 
     @property
     def secret(self) -> KeptSecret:
@@ -95,16 +95,16 @@ class _Certificate:
             self._fields,
             TLS_TYPE,
             labels=labels,
-            annotations_when_generated=lambda: {SIGNING_ROTATION: str(self.signing_rotation)},
+            annotations_when_generated=lambda: {SIGNING_ROTATION: str(self.signing_generation)},
             keeper=KEEPER,
             namespace=ref.namespace or "",
         )
 
     def _fields(self, stored: Stored) -> Fields:
         state = self.state_for(stored.live)
-        self.signing_rotation = state.signing_rotation
+        self.signing_generation = state.signing_generation
         pair = Pair.of(stored.data)
-        if reason_to_issue(pair, self.request, state.signer) is None:
+        if reason_to_issue(stored, self.request, state.signer, self.settings.rotate_before) is None:
             self._warn_if_forbidden(pair, state.signer)
         else:
             is_foreign = any(pair) and not _is_issued_by(state, pair.certificate)
@@ -117,7 +117,7 @@ class _Certificate:
         is_saved = has_their_key and not stored.is_ours("tls.crt")
         return {
             "tls.crt": Given(pair.certificate, saves_old=is_saved),
-            "tls.key": Given(pair.key, saves_old=is_saved),
+            "tls.key": Given(pair.key, saves_old=is_saved, is_new=True),
             BUNDLE_KEY: Given(state.bundle.encode(), saves_old=False),
         }
 

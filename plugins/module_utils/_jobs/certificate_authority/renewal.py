@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ..._failure import Failure
 from ..._input import pem, times
 from ..._libraries import required
+from ..._objects.stored import Stored
 from ..._secrets.private_keys import algorithm_of
 from .issuing import BACKDATING, Pair, end_of, extensions_for, subject_for
 from .settings import Request
@@ -26,16 +27,18 @@ class _Case(NamedTuple):
     chain: Sequence[x509.Certificate]
     request: Request
     signer: Signer
+    has_older_key: bool
 
 
-def reason_to_issue(pair: Pair, request: Request, signer: Signer) -> str | None:
-    """Return None if the pair is what the request asks for, from this CA, and not due for renewal."""
+def reason_to_issue(secret: Stored, request: Request, signer: Signer, rotate_before: datetime | None) -> str | None:
+    """Return None if the Secret has what the request asks for, from this CA, and that is not due for renewal."""
+    pair = Pair.of(secret.data)
     if not any(pair):
         return "missing"
     try:
         stored, *chain = pem.certificates(pair.certificate)
         pem.check_key_pair(stored, pair.key)
-        case = _Case(stored, chain, request, signer)
+        case = _Case(stored, chain, request, signer, secret.is_older("tls.key", rotate_before))
         return next((reason for reason, applies in _REASONS.items() if applies(case)), None)
     except (Failure, ValueError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
         return "damaged"
@@ -66,4 +69,5 @@ _REASONS: dict[str, Callable[[_Case], bool]] = {
     "days": _has_other_lifetime,
     "not_yet_valid": lambda case: case.stored.not_valid_before_utc > times.now(),
     "due": _is_due,
+    "rotate_before": lambda case: case.has_older_key,
 }

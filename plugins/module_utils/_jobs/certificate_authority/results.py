@@ -7,11 +7,12 @@ from typing import Any
 from ..._input import pem, times
 from ..._objects.metadata import NOT_YET_KNOWN, dig, secret_data
 from ..._objects.resources import Object
+from ..._objects.stored import Stored
 from ..._secrets.authority import CURRENT, NEXT, Slot
 from ..._secrets.discard import REMOVE_THE_REFERENCE, warn_if_collectable
 from ..._task.context import Task
 from ..._task.report import Outcome
-from .issuing import Pair, end_of
+from .issuing import end_of
 from .renewal import reason_to_issue
 from .settings import Request, Settings
 from .signer import fingerprint_of
@@ -38,7 +39,9 @@ def report_results(task: Task, settings: Settings, store: Store, state: State, n
         stage=state.stage if next_step else None,
         pending=next_step is not None,
         next_step=next_step,
-        certificates=[_described(task, each, state, outcomes.get(each.ref)) for each in settings.certificates],
+        certificates=[
+            _described(task, settings, each, state, outcomes.get(each.ref)) for each in settings.certificates
+        ],
     )
     if next_step and not task.report.error:
         task.report.set_condition("Ready", "Pending", f"the rotation is at the stage {state.stage}", status=False)
@@ -65,7 +68,9 @@ def _advice(settings: Settings, state: State) -> str:
     return f"rotate it, with rotation: {state.rotation + 1}"
 
 
-def _described(task: Task, request: Request, state: State, outcome: Outcome | None) -> dict[str, Any]:
+def _described(
+    task: Task, settings: Settings, request: Request, state: State, outcome: Outcome | None
+) -> dict[str, Any]:
     before, after = (outcome.before, outcome.after) if outcome else (None, None)
     has_written = bool(outcome and outcome.changed and after)
     is_issued = has_written and dig(before, "data", "tls.crt") != dig(after, "data", "tls.crt")
@@ -76,7 +81,7 @@ def _described(task: Task, request: Request, state: State, outcome: Outcome | No
         "name": request.ref.name,
         "namespace": request.ref.namespace,
         "issued": is_issued,
-        "reason": reason_to_issue(Pair.of(secret_data(before)), request, state.signer) if is_issued else None,
+        "reason": reason_to_issue(Stored(before), request, state.signer, settings.rotate_before) if is_issued else None,
         "fingerprint": fingerprint,
         "not_after": end,
         "replaced_not_after": _fingerprint_and_end(before)[1] if is_issued else None,

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Union
 
 from ..._failure import Failure, about
@@ -16,18 +17,19 @@ from ..._input.limits import whole_number
 from ..._objects.metadata import DOMAIN, labels_of
 from ..._objects.resources import SECRET, Object, Ref
 from ..._rollout.restart import workload_refs
+from ..._rollout.stages import check_settle
 from ..._secrets.authority import CA_LABEL, bundle_of
 from ..._task.operation import Params
+from .. import options
 
 KEEPER = "certificate_authority"
 BUNDLE_KEY = "ca.crt"
-# On certificates and bundles: the rotation of the CA that signs.
+# On certificates and bundles: the generation of the CA that signs.
 SIGNING_ROTATION = f"{DOMAIN}/signing-rotation"
 
 Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
 
 _MOST_DAYS = 36500
-_LONGEST_SETTLING = 365 * 86400
 _LONGEST_SUBJECT_PART = 64
 _DNS_LABEL = r"[a-z0-9_](?:[-a-z0-9_]{0,61}[a-z0-9])?"
 _DNS_NAME = names.Rule(
@@ -63,6 +65,7 @@ class Settings:
     is_external: bool
     fingerprint: str | None
     rotation: int
+    rotate_before: datetime | None
     rotate_until: str
     settle: int
     wait_timeout: float
@@ -114,8 +117,9 @@ def settings_of(params: Params) -> Settings:
         params["external"],
         fingerprint_in(params),
         whole_number(params["rotation"], "rotation"),
+        options.rotate_before(params),
         params["rotate_until"],
-        whole_number(params["settle"], "settle", 0, _LONGEST_SETTLING),
+        check_settle(params["settle"]),
         params["wait_timeout"],
         [bundle_of(ref, namespace) for namespace in dict.fromkeys([params["namespace"], *places])],
         _requests(params["certificates"], ref, common_name),

@@ -8,10 +8,10 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-from ..._failure import about
 from ..._input import pem, times
-from ..._objects.metadata import DOMAIN, annotations_of
-from ..._objects.stored import GENERATED_AT, ROTATIONS, Stored, json_annotation
+from ..._objects.metadata import annotations_of
+from ..._objects.stored import GENERATED_AT, REPLACEMENTS, ROTATIONS, Stored, json_annotation
+from ..._rollout.stages import REACHED, STAGE, reached_in
 from ..._secrets.authority import CURRENT, NEXT, PREVIOUS, SLOTS, Slot, trust_bundle
 from .issuing import Pair
 from .signer import Signer
@@ -19,10 +19,7 @@ from .signer import Signer
 if TYPE_CHECKING:
     from cryptography import x509
 
-STAGE = f"{DOMAIN}/stage"
-# When the stage had reached every object, which is when `settle` starts to count.
-REACHED = f"{DOMAIN}/stage-reached"
-MARKS = (STAGE, REACHED, ROTATIONS, GENERATED_AT)
+MARKS = (STAGE, REACHED, ROTATIONS, REPLACEMENTS, GENERATED_AT)
 DATA_KEYS = tuple(key for slot in SLOTS for key in slot)
 
 Value = TypeVar("Value")
@@ -33,24 +30,24 @@ class State:
     data: Mapping[str, bytes] = field(repr=False)
     rotations: Mapping[str, int]
     generated_at: Mapping[str, str]
+    replacements: Mapping[str, int] = field(default_factory=dict)
     # The last stage has taken the old CA out of the data, so only an annotation can say that it is under way.
     is_unfinished: bool = False
     reached: datetime | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, stored: Stored) -> State:
-        annotations = annotations_of(stored.live)
-        with about(f"its annotation {REACHED}"):
-            reached = times.from_text(annotations[REACHED]) if REACHED in annotations else None
         data = {key: value for key, value in stored.data.items() if value and key in DATA_KEYS}
         rotations = {key: stored.rotations.get(key, 0) for key in data}
-        return cls(data, rotations, stored.generated_at, STAGE in annotations, reached)
+        is_unfinished = STAGE in annotations_of(stored.live)
+        return cls(data, rotations, stored.generated_at, stored.replacements, is_unfinished, reached_in(stored.live))
 
     @property
     def annotations(self) -> dict[str, str]:
         marks = {
             STAGE: self.stage,
             REACHED: self.reached and times.to_text(self.reached),
+            REPLACEMENTS: json_annotation(self.replacements) if self.replacements else None,
             GENERATED_AT: json_annotation(self.generated_at) if self.generated_at else None,
         }
         return {key: value for key, value in marks.items() if value}
@@ -67,6 +64,10 @@ class State:
     def rotation(self) -> int:
         """The number of the rotation that is under way, or else of the last."""
         return max(self.rotations.values(), default=0)
+
+    @property
+    def generation(self) -> int:
+        return max(map(self._generation_of, self.rotations), default=0)
 
     @cached_property
     def signers(self) -> dict[Slot, Signer]:
@@ -86,8 +87,8 @@ class State:
         return trust_bundle(self.data)
 
     @property
-    def signing_rotation(self) -> int:
-        return self.rotations.get(CURRENT.key, 0)
+    def signing_generation(self) -> int:
+        return self._generation_of(CURRENT.key)
 
     def trusts(self, authority: x509.Certificate) -> bool:
         return pem.as_pem([authority]) in self.bundle
@@ -96,10 +97,12 @@ class State:
         return slot.certificate in self.data or slot.key in self.data
 
     def with_authority(self, slot: Slot, pair: Pair, rotation: int) -> State:
+        count = self.generation - self.rotation + (slot is NEXT and rotation == self.rotation)
         return State(
             {**self.data, slot.certificate: pair.certificate, slot.key: pair.key},
             {**self.rotations, slot.certificate: rotation, slot.key: rotation},
             {**self.generated_at, slot.key: times.to_text(times.now())},
+            {**self.replacements, **dict.fromkeys((slot.certificate, slot.key) if count else (), count)},
             is_unfinished=slot is NEXT,
         )
 
@@ -114,4 +117,8 @@ class State:
             arriving = {new: mapping[old] for old, new in zip(source, target or ()) if old in mapping}
             return {**{key: value for key, value in mapping.items() if key not in source}, **arriving}
 
-        return State(moved(self.data), moved(self.rotations), moved(self.generated_at), is_unfinished=True)
+        marks = moved(self.rotations), moved(self.generated_at), moved(self.replacements)
+        return State(moved(self.data), *marks, is_unfinished=True)
+
+    def _generation_of(self, key: str) -> int:
+        return self.rotations.get(key, 0) + self.replacements.get(key, 0)

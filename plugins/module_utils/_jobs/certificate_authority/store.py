@@ -88,10 +88,13 @@ class Store:
             self._check_not_lost()
             return state.with_authority(CURRENT, self._new, settings.rotation)
         self._check_not_outdated(self._checked(state))
-        if settings.rotation > state.rotation:
+        is_due = Stored(live).is_older((NEXT if state.has(NEXT) else CURRENT).key, settings.rotate_before)
+        if settings.rotation > state.rotation or is_due:
             while state.stage and state.newest.has_expired:
                 state = state.advanced()
-            state = state if state.stage else state.with_authority(NEXT, self._new, settings.rotation)
+            state = (
+                state if state.stage else state.with_authority(NEXT, self._new, max(settings.rotation, state.rotation))
+            )
         # Under an expired CA no connection is left to break, and nothing can be issued.
         return self._usable(state.advanced() if state.stage == "trust" and state.signer.has_expired else state)
 

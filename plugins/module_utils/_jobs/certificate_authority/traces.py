@@ -21,7 +21,7 @@ def later_traces(settings: Settings, state: State, outputs: Mapping[Ref, Reading
     """Return the traces, in outputs and their copies, of a later CA, or of a later stage, than `state` has."""
     made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and _follows(settings, live)}
     traces = (Trace(ref, CURRENT.key, each) for ref, live in made.items() for each in _shown_by(ref, live, state))
-    return later_than({CURRENT.key: Generation.at(state.rotation, state.stage)}, traces)
+    return later_than({CURRENT.key: Generation.at(state.generation, state.stage)}, traces)
 
 
 def _follows(settings: Settings, live: Object) -> bool:
@@ -41,12 +41,12 @@ def _shown_by(ref: Ref, live: Object, state: State) -> Iterator[Generation]:
     if (signing := annotations_of(live).get(SIGNING_ROTATION, "")).isdecimal():
         yield Generation.at(int(signing), "sign")
     if state.has(NEXT) and pem.is_from([newest], written.get("tls.crt", b"")):
-        yield Generation.at(state.rotation, "sign")
+        yield Generation.at(state.generation, "sign")
     if state.stage and trusted == [newest]:
-        yield Generation.at(state.rotation, "retire")
+        yield Generation.at(state.generation, "retire")
     has_unknown_ca = trusted and not state.trusts(trusted[-1]) and seems_generated(trusted[-1])
     if has_unknown_ca and (is_related or made_at(trusted[-1]) > made_at(newest)):
-        yield Generation.at(state.rotation + 1, "trust")
+        yield Generation.at(state.generation + 1, "trust")
 
 
 def _written_by_us(ref: Ref, live: Object) -> dict[str, bytes]:

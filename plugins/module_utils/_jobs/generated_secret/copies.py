@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..._failure import Failure, about
@@ -13,6 +13,7 @@ from ..._objects.resources import Ref
 from ..._objects.stored import COPIED_ROTATIONS, KEEPER, Stored, json_annotation
 from ..._secrets.authority import CA_LABEL, authority_beside, bundle_of, may_be_a_servers
 from ..._secrets.latest import Generation, later_than, traces_in_copy
+from ..._secrets.logins import Logins, login_traces, logins_in
 from ..._task.context import Task
 from ..._write.read import is_future_input
 
@@ -26,22 +27,46 @@ class Source(NamedTuple):
     key: str
 
 
-def copied_value(task: Task, source: Source, copy: Stored, key: str) -> bytes:
-    """Return the value for the copy's `key`."""
-    present = copy.data.get(key)
-    with about(f"its source {source.secret}"):
-        stored = Stored(task.api.get(source.secret))
-        if stored.data.get(source.key) != present and not task.check_mode:
-            # Read after the copy was, so that a slow run cannot put an older value in the place of a newer one.
-            stored = Stored(task.api.fresh(source.secret))
-        _check_may_copy(task, source, stored)
-        if source.key in stored.data:
-            if stored.data[source.key] != present:
-                _check_is_latest(source.secret, stored, copy)
-            return stored.data[source.key]
-        problem = f"has no key {source.key}" if stored.live else "does not exist"
-        if not task.check_mode:
-            raise Failure(f"it {problem}, so nothing was changed; create it, or correct from")
+class Copied(NamedTuple):
+    # By the copy's keys.
+    values: dict[str, bytes]
+    logins: Logins
+
+
+def copied_values(task: Task, fields: Mapping[str, Source], copy: Stored) -> Copied:
+    """Return the value for each of the copy's keys. Those of one source are from one read, so they fit together."""
+    values, sources = {}, []
+    for ref in dict.fromkeys(source.secret for source in fields.values()):
+        keys = {key: source.key for key, source in fields.items() if source.secret == ref}
+        with about(f"fields.{next(iter(keys))}: its source {ref}"):
+            sources.append(stored := _read(task, ref, keys, copy))
+        for key in keys:
+            with about(f"fields.{key}: its source {ref}"):
+                values[key] = _value(task, fields[key], stored, copy.data.get(key))
+    return Copied(values, logins_in(each.live for each in sources))
+
+
+def _read(task: Task, ref: Ref, keys: Mapping[str, str], copy: Stored) -> Stored:
+    def has_news(source: Stored) -> bool:
+        has_other_logins = not logins_in([source.live]).items() <= logins_in([copy.live]).items()
+        return has_other_logins or any(source.data.get(there) != copy.data.get(here) for here, there in keys.items())
+
+    source = Stored(task.api.get(ref))
+    if has_news(source) and not task.check_mode:
+        # Read after the copy was, so that a slow run cannot put an older value in the place of a newer one.
+        source = Stored(task.api.fresh(ref))
+    if has_news(source) and source.data.keys() >= set(keys.values()):
+        _check_is_latest(ref, source, copy)
+    return source
+
+
+def _value(task: Task, source: Source, stored: Stored, present: bytes | None) -> bytes:
+    _check_may_copy(task, source, stored)
+    if source.key in stored.data:
+        return stored.data[source.key]
+    problem = f"has no key {source.key}" if stored.live else "does not exist"
+    if not task.check_mode:
+        raise Failure(f"it {problem}, so nothing was changed; create it, or correct from")
     if not is_future_input(task, source.secret, source.secret.namespace):
         task.report.warn(f"{source.secret} {problem}; check mode assumes that it will be there to copy")
     return NOT_YET_KNOWN.encode() if present is None else present
@@ -52,7 +77,7 @@ def copied_rotations(task: Task, sources: Iterable[Ref]) -> dict[str, str]:
     rotations = {
         f"{ref.namespace}/{ref.name}/{key}": rotation
         for ref in sources
-        for key, rotation in Stored(task.api.get(ref)).write_once_rotations.items()
+        for key, rotation in Stored(task.api.get(ref)).write_once_generations.items()
     }
     return {COPIED_ROTATIONS: json_annotation(rotations)} if rotations else {}
 
@@ -60,9 +85,12 @@ def copied_rotations(task: Task, sources: Iterable[Ref]) -> dict[str, str]:
 def _check_is_latest(ref: Ref, source: Stored, copy: Stored) -> None:
     """Raise Failure if the source has gone back behind what the copy has of it. One that was generated anew has not."""
     written = max((entry.get("time", "") for entry in entries_of(copy.live)), default="")
-    at_hand = {key: Generation(each) for key, each in source.write_once_rotations.items()}
+    at_hand = {key: Generation(each) for key, each in source.write_once_generations.items()}
     later = later_than(at_hand, traces_in_copy(ref, copy, ref))
-    if later := [trace for trace in later if source.generated_at.get(trace.key, "") <= written]:
+    later = [trace for trace in later if source.generated_at.get(trace.key, "") <= written]
+    for name, generation in logins_in([source.live]).items():
+        later += later_than({name: Generation(generation)}, login_traces(name, {ref: copy.live}))
+    if later:
         raise Failure(
             f"it is older than {max(trace.generation for trace in later)}, which this copy has; "
             "restore a newer one. To go back, delete the copy"

@@ -9,14 +9,16 @@ from ..._failure import Failure, about
 from ..._input import limits, names
 from ..._input.wording import did_you_mean, first_advice
 from ..._objects.resources import Ref
-from ..._objects.stored import Stored
 from ..._secrets.values import Fields, Given, may_replace
-from ..._task.context import Task
-from .kinds import KINDS, Attempt, Field
+from .kinds import Attempt, Default, Field, Formatted, From, Generate, HtpasswdOf, PreviousOf, PublicKeyOf, Value
+from .login.fields import TwoUsers, UserOf
 from .recipes import RECIPES
 
+_CLASSES = (Value, Generate, Default, Formatted, PublicKeyOf, HtpasswdOf, PreviousOf, From, UserOf)
+KINDS: Mapping[str, type[Field]] = {each.kind: each for each in _CLASSES}
 SETTINGS = {
     *KINDS,
+    *TwoUsers.settings,
     *(name for each in (*(kind.settings for kind in KINDS.values()), *RECIPES.values()) for name in each),
 }
 
@@ -29,6 +31,8 @@ def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
             raise Failure(f"a key of fields is not valid: use only {names.DATA_KEY.allowed}")
         with about(f"fields.{key}"):
             fields[key] = _parse_field(spec, key, secret)
+    if sum(isinstance(field, TwoUsers) for field in fields.values()) > 1:
+        raise Failure("only one of fields can have users; give the other a Secret of its own")
     if not any(field.inputs for field in fields.values()):
         return fields
     for key, field in fields.items():
@@ -41,19 +45,18 @@ def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
     return {key: fields[key] for key in order}
 
 
-def wanted_values(task: Task, fields: Mapping[str, Field], stored: Stored) -> Fields:
-    data: dict[str, bytes] = {}
-    attempt, wanted, size = Attempt(task, stored, fields, data), {}, 0
-    for key, field in fields.items():
+def wanted_values(attempt: Attempt) -> Fields:
+    stored, data, size = attempt.stored, attempt.data, 0
+    for key, field in attempt.fields.items():
         with about(f"fields.{key}"):
-            value = wanted[key] = field.wanted(attempt)
+            value = attempt.wanted[key] = field.wanted(attempt)
             if isinstance(value, Given):
                 data[key] = value.value
             else:
                 data[key] = value.make() if may_replace(stored, key, value) else stored.data[key]
         size += len(data[key])
         limits.check_secret_size(size)
-    return wanted
+    return attempt.wanted
 
 
 def _parse_field(spec: object, key: str, secret: Ref) -> Field:
@@ -64,11 +67,13 @@ def _parse_field(spec: object, key: str, secret: Ref) -> Field:
         raise Failure(
             f"it must be a mapping with either value or generate, or one of {', '.join([*KINDS][2:])}{advice}"
         )
-    subject, allowed = kinds[0].allowed(settings)
-    if unknown := settings.keys() - {kinds[0].kind, *allowed}:
+    is_login = kinds[0] is Generate and not settings.keys().isdisjoint(("users", "accepted_by"))
+    kind = TwoUsers if is_login else kinds[0]
+    subject, allowed = kind.allowed(settings)
+    if unknown := settings.keys() - {kind.kind, *allowed}:
         company = f"only with {', '.join(allowed)}" if allowed else "with no other setting"
         raise Failure(f"{subject} goes {company}{first_advice(unknown, allowed)}")
-    return kinds[0](secret, key, settings)
+    return kind(secret, key, settings)
 
 
 def _check_inputs(field: Field, fields: Mapping[str, Field]) -> None:

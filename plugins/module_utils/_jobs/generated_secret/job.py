@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..._objects.metadata import dig
+from ..._failure import Failure
+from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import Object, Ref
+from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
 from ..._secrets.latest import Trace, generations_of, later_than
+from ..._secrets.logins import login_name, traces_in_cluster
 from ..._task.context import Task
 from ..._task.operation import Params
 from ..backup_policy import Backup, BackupPolicy, Readings, backup_name, live_of
-from ..credential import Credential, supplied_credentials, write_once_credentials
-from ..job import Job
-from .operation import OPERATION, check, secret_of, wants
+from ..credential import Credential, supplied_credentials, write_once_credential
+from ..job import Job, ReportEntry
+from .login.fields import TwoUsers
+from .login.kept_users import KeptUsers
+from .login.kept_users import credentials as users_credentials
+from .login.store import KEEPER
+from .operation import OPERATION, check, declared_fields, secret_of, wants
 from .record import extend_record, listed_record, record_of, record_traces, rotations_in
 
 
 @dataclass(frozen=True)
 class _Fields(BackupPolicy):
     defaults: Collection[str] = ()
+    login: TwoUsers | None = None
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> Sequence[Object]:
         """Return the versions with each `default` at its last value, even an empty one: it is left to its editors."""
@@ -33,14 +41,18 @@ class _Fields(BackupPolicy):
 
     def later_than(self, task: Task, ref: Ref, saved: Stored, found: Readings, /) -> list[Trace]:
         record = live_of(found[record_of(ref)]) if self.records else listed_record(task, ref)
-        elsewhere = later_than(generations_of(saved), record_traces(ref, record))
+        traces, login = record_traces(ref, record), self.login
+        if login:
+            # The password from before it had users.
+            traces += (each._replace(key=login.key) for each in traces_in_cluster(task, login_name(login.home)))
+        elsewhere = later_than(generations_of(saved), traces)
         return [*super().later_than(task, ref, saved, found), *elsewhere]
 
     def after_restore(self, task: Task, restored: Mapping[Ref, Object], found: Readings, /) -> None:
         """Bring the record in line with what was put back. It goes back only if the user named a time or a cluster."""
         for secret, snapshot in restored.items() if self.records else ():
             saved = Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
-            entries = {key: saved.rotations.get(key, 0) for key in self.generated_keys or () if saved.data.get(key)}
+            entries = {key: saved.generations.get(key, 0) for key in self.generated_keys or () if saved.data.get(key)}
             record, live = live_of(found[record_of(secret)]), live_of(found[secret])
             recorded = rotations_in(record)
             news = {
@@ -56,18 +68,57 @@ def _keeps(item: Params) -> BackupPolicy:
     ref, fields = secret_of(item), item["fields"]
     if not fields:
         return BackupPolicy([ref])
-    generated = [key for key, spec in fields.items() if dig(spec, "generate") or dig(spec, "default")]
+    generated = [
+        key
+        for key, spec in fields.items()
+        if (dig(spec, "generate") and not dig(spec, "users")) or dig(spec, "default")
+    ]
+    logins = (
+        TwoUsers(ref, key, {name: each for name, each in spec.items() if each is not None})
+        for key, spec in fields.items()
+        if dig(spec, "users")
+    )
+    login = next(logins, None)
     together = [(key, of) for key, spec in fields.items() if isinstance(of := dig(spec, "previous_of"), str)]
     records = [record_of(ref)] if item["on_lost"] == "fail" else []
     defaults = [key for key, spec in fields.items() if dig(spec, "default") is not None]
-    return _Fields([ref], together, generated, declared_keys=fields, records=records, defaults=defaults)
+    return _Fields(
+        [ref],
+        together,
+        generated,
+        declared_keys=fields,
+        records=records,
+        companions=[KeptUsers(login)] if login else (),
+        defaults=defaults,
+        login=login,
+    )
 
 
-def _credentials(stored: Stored) -> list[Credential]:
-    by_key = {each.key: each for each in write_once_credentials(stored)}
+def _credentials(stored: Stored, item: Params) -> list[Credential]:
+    if annotations_of(stored.live).get(KEEPER_ANNOTATION) == KEEPER:
+        return users_credentials(stored)
+    try:
+        fields = declared_fields(item)
+    except Failure:
+        # An option may await a report.
+        fields = {}
+    by_key = {}
+    for key in stored.data:
+        reason = fields[key].why_it_stays if key in fields else "no field names it; if nothing uses it, delete it"
+        if key not in stored.given_keys:
+            by_key[key] = write_once_credential(stored, key, reason or "")
+        elif reason:
+            by_key[key] = Credential(key, since=stored.made_at(key), why_it_stays=reason, is_literal=True)
     for supplied in supplied_credentials(stored):
-        by_key[supplied.key] = supplied._replace(rotation=stored.write_once_rotations.get(supplied.key))
+        by_key = {key: each for key, each in by_key.items() if not (each.is_literal and key.endswith(".crt"))}
+        rotation = stored.rotations.get(supplied.key) if supplied.key in stored.write_once_keys else None
+        by_key[supplied.key] = supplied._replace(rotation=rotation, is_ageless=bool(stored.sources))
     return list(by_key.values())
+
+
+def _concerns(entry: ReportEntry) -> Iterator[str]:
+    if entry.get("pending"):
+        yield f"the rotation of {entry['name']} is at the stage {entry['stage']}: {entry['next_step']}"
 
 
 JOB = Job(
@@ -79,5 +130,17 @@ JOB = Job(
     keeps=_keeps,
     credentials=_credentials,
     outlasts_teardown=True,
-    published=("checksum", "generated", "rotated", "public_keys"),
+    published=(
+        "checksum",
+        "generated",
+        "rotated",
+        "public_keys",
+        "user",
+        "rotation",
+        "stage",
+        "pending",
+        "held",
+        "next_step",
+    ),
+    concerns=_concerns,
 )

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
+
+from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..._failure import Failure
-from ..._input import names
+from ..._input import names, times
 from ..._input.limits import whole_number
 from ..._input.text import encode
 from ..._input.wording import did_you_mean, first_advice
@@ -16,23 +20,32 @@ from ..._objects.metadata import NOT_YET_KNOWN
 from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.private_keys import public_key
-from ..._secrets.values import Generated, Given
+from ..._secrets.values import Generated, Given, is_rotated
 from ..._task.context import Task
-from .copies import Source, copied_value
+from .copies import Source
 from .derived import Format, check_user, htpasswd_line
 from .recipes import DEFAULT_ALGORITHMS, RECIPES, maker
 
 Settings = Mapping[str, Any]
 
+_MOST_DAYS = 36500
 
-class Attempt(NamedTuple):
+
+@dataclass
+class Attempt:
     """What a field's value is worked out from. There is a new one after each lost race."""
 
     task: Task
     stored: Stored
     fields: Mapping[str, Field]
-    # The values so far, among which are the field's inputs.
-    data: Mapping[str, bytes]
+    rotate_before: datetime | None
+    # The value of each `from` field.
+    copied: Mapping[str, bytes]
+    # The present user of the field with `users`, and that one's password.
+    login: tuple[Given, Given] | None = None
+    # The fields so far, among which are the field's inputs.
+    wanted: dict[str, Generated | Given] = field(default_factory=dict)
+    data: dict[str, bytes] = field(default_factory=dict, repr=False)
 
 
 class Field(ABC):
@@ -64,8 +77,13 @@ class Field(ABC):
     def wanted(self, attempt: Attempt) -> Generated | Given:
         """Return the value that the key should have."""
 
-    def why_not_from(self, _field: Field) -> str | None:
+    def why_not_from(self, _other: Field) -> str | None:
         """Return what is wrong with one of its inputs."""
+        return None
+
+    @property
+    def why_it_stays(self) -> str | None:
+        """Why `rotate_before` does not replace its value. Empty if it does, and None if that follows other values."""
         return None
 
     def text_in(self, settings: Settings) -> str:
@@ -77,16 +95,24 @@ class Field(ABC):
 
 class Value(Field):
     kind = "value"
+    settings: ClassVar[Sequence[str]] = ("public", "rotation")
 
     def parse(self, settings: Settings) -> None:
         self._text = encode(self.text_in(settings))
+        self._is_public = switch_in(settings, "public", default=self.key in ("user", "username"))
 
-    def wanted(self, _attempt: Attempt) -> Given:
-        return Given(self._text, rotation=self.rotation)
+    def wanted(self, attempt: Attempt) -> Given:
+        # Of a first value, or of one that replaces an edit, nothing says how long the user has had it.
+        return Given(self._text, rotation=self.rotation, is_new=attempt.stored.is_ours(self.key))
+
+    @property
+    def why_it_stays(self) -> str | None:
+        return None if self._is_public else "you supply it; change it, or if it is no secret, set public: true"
 
 
 class Generate(Field):
     kind = "generate"
+    settings: ClassVar[Sequence[str]] = ("rotation", "rotatable", "max_days")
     is_write_once = True
 
     @classmethod
@@ -98,16 +124,31 @@ class Generate(Field):
 
     def parse(self, settings: Settings) -> None:
         self.recipe: str = settings[self.kind]
-        self._make = maker(self.recipe, settings)
+        self.make = maker(self.recipe, settings)
         self._made = b""
+        days = settings.get("max_days")
+        self._max_age = None if days is None else timedelta(days=whole_number(days, "max_days", 1, _MOST_DAYS))
+        self.is_rotatable = switch_in(settings, "rotatable", default=bool(days or "users" in settings))
+        if not self.is_rotatable and (days or "users" in settings):
+            raise Failure("max_days and users make it rotatable; leave out rotatable")
 
-    def wanted(self, attempt: Attempt) -> Generated:
+    def due_before(self, rotate_before: datetime | None) -> datetime | None:
+        """Return the moment before which its value must not have been made."""
+        moments = [rotate_before, times.now() - self._max_age if self._max_age else None]
+        return max(filter(None, moments), default=None) if self.is_rotatable else None
+
+    @property
+    def why_it_stays(self) -> str:
+        advice = "if nothing else has to learn the new one, set rotatable: true, and for a login, users"
+        return "" if self.is_rotatable else f"it may encrypt data, or be known to a server; {advice}"
+
+    def wanted(self, attempt: Attempt) -> Generated | Given:
         def make() -> bytes:
             # Once for all attempts, so that a write whose reply was lost can be recognised.
-            self._made = self._made or attempt.task.made_up(self._make())
+            self._made = self._made or attempt.task.made_up(self.make())
             return self._made
 
-        return Generated(make, self.rotation)
+        return Generated(make, self.rotation, rotate_before=self.due_before(attempt.rotate_before))
 
 
 class Default(Field):
@@ -119,6 +160,10 @@ class Default(Field):
 
     def wanted(self, _attempt: Attempt) -> Generated:
         return Generated(lambda: self._text, self.rotation, is_set=lambda _value: True, is_random=False)
+
+    @property
+    def why_it_stays(self) -> str:
+        return "it is left to whoever edits it"
 
 
 class Formatted(Field):
@@ -152,14 +197,14 @@ class _OfAnother(Field):
 class PublicKeyOf(_OfAnother):
     kind = "public_key_of"
 
-    def why_not_from(self, field: Field) -> str | None:
-        if isinstance(field, Generate) and field.recipe not in DEFAULT_ALGORITHMS:
-            return f"public_key_of must name a key, but {field.key} is generated as {field.recipe}"
+    def why_not_from(self, other: Field) -> str | None:
+        if isinstance(other, Generate) and other.recipe not in DEFAULT_ALGORITHMS:
+            return f"public_key_of must name a key, but {other.key} is generated as {other.recipe}"
         return None
 
     def following(self, attempt: Attempt, value: bytes) -> bytes:
-        field = attempt.fields[self.inputs[0]]
-        return public_key(value, for_ssh=isinstance(field, Generate) and field.recipe == "ssh_key")
+        other = attempt.fields[self.inputs[0]]
+        return public_key(value, for_ssh=isinstance(other, Generate) and other.recipe == "ssh_key")
 
 
 class HtpasswdOf(_OfAnother):
@@ -185,15 +230,22 @@ class PreviousOf(Field):
     def parse(self, settings: Settings) -> None:
         self.inputs = [self.text_in(settings)]
 
-    def why_not_from(self, field: Field) -> str | None:
-        is_rotatable = isinstance(field, (Generate, Default, Value))
+    def why_not_from(self, other: Field) -> str | None:
+        if isinstance(other, Generate) and not other.is_write_once:
+            return "previous_of cannot name a field with users, whose servers have both passwords; drop this field"
+        is_rotatable = isinstance(other, (Generate, Default, Value))
         return None if is_rotatable else "previous_of must name a field with one of generate, default, value"
+
+    @property
+    def why_it_stays(self) -> str:
+        return f"it holds an earlier {self.inputs[0]}, and goes when that is rotated again"
 
     def wanted(self, attempt: Attempt) -> Generated:
         (of,), stored = self.inputs, attempt.stored
-        if stored.data.get(of) and attempt.fields[of].rotation > stored.rotations.get(of, 0):
-            return Generated(lambda: stored.data[of], stored.rotations.get(self.key, 0) + 1, is_random=False)
-        return Generated(lambda: attempt.data[of], is_random=False)
+        if stored.data.get(of) and is_rotated(stored, of, attempt.wanted[of]):
+            rotation = stored.rotations.get(self.key, 0) + 1
+            return Generated(lambda: stored.data[of], rotation, is_random=False, taken_from=of)
+        return Generated(lambda: attempt.data[of], is_random=False, taken_from=of)
 
 
 class From(Field):
@@ -214,8 +266,11 @@ class From(Field):
             raise Failure(f"from.key is not valid: use only {names.DATA_KEY.allowed}")
 
     def wanted(self, attempt: Attempt) -> Given:
-        return Given(copied_value(attempt.task, self.source, attempt.stored, self.key), rotation=self.rotation)
+        return Given(attempt.copied[self.key], rotation=self.rotation)
 
 
-_CLASSES = (Value, Generate, Default, Formatted, PublicKeyOf, HtpasswdOf, PreviousOf, From)
-KINDS: Mapping[str, type[Field]] = {each.kind: each for each in _CLASSES}
+def switch_in(settings: Settings, name: str, *, default: bool = False) -> bool:
+    try:
+        return bool(boolean(settings.get(name, default)))
+    except TypeError:
+        raise Failure(f"{name} must be true or false") from None

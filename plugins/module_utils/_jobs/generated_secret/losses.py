@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from datetime import datetime
 
 from ..._failure import Failure
 from ..._objects.resources import Object, Ref
@@ -19,17 +20,20 @@ from ..._secrets.latest import (
 )
 from ..._task.context import Task
 from ..._write.read import read
-from .kinds import Default, Field
+from .kinds import Default, Field, Generate
 from .record import extend_record, listed_record, record_of, record_traces
 
 
 class Losses:
     """Finds lost values. The record is read before the Secret and written after it, so it names only stored ones."""
 
-    def __init__(self, task: Task, secret: Ref, declared: Mapping[str, Field], *, must_fail: bool) -> None:
+    def __init__(
+        self, task: Task, secret: Ref, declared: Mapping[str, Field], rotate_before: datetime | None, *, must_fail: bool
+    ) -> None:
+        self._rotate_before = rotate_before
         self._task = task
         self._secret = secret
-        self._must_fail = must_fail
+        self.must_fail = must_fail
         self._irreplaceable = {key: field for key, field in declared.items() if field.is_write_once}
         self._record: Object | None = read(task, record_of(secret)) if must_fail else None
         self._recorded = record_traces(secret, self._record)
@@ -38,7 +42,7 @@ class Losses:
     def check(self, stored: Stored) -> None:
         """Raise Failure if the run would make another value in the place of one that is lost, or use an older one."""
         self._lost = self._traces_of_missing(stored)
-        if not (self._must_fail and (self._not_given_up(self._lost) or self._outdated(stored))):
+        if not (self.must_fail and (self._not_given_up(self._lost) or self._outdated(stored))):
             return
         # A batch may have read the Secret first, just before another run wrote it and its record.
         stored = Stored(self._task.api.fresh(self._secret))
@@ -53,11 +57,17 @@ class Losses:
                 f"give that up with a rotation above {_highest(later)}. To go back, delete {witnesses(later)}"
             )
 
-    def conclude(self, stored: Stored, generated: Collection[str], *, owned: bool) -> None:
+    def recorded(self, *, at_any_cost: bool = True) -> list[Trace]:
+        """Return what the record shows. Without `on_lost: fail` it is from earlier, and looking for it is a request."""
+        if self.must_fail or not at_any_cost:
+            return self._recorded
+        return record_traces(self._secret, listed_record(self._task, self._secret))
+
+    def conclude(self, stored: Stored, generated: Collection[str], more: Mapping[str, int], *, owned: bool) -> None:
         """Record the values that the Secret now has, or without a record warn of those that were made anew."""
-        if self._must_fail:
-            entries = {key: stored.rotations.get(key, field.rotation) for key, field in self._irreplaceable.items()}
-            extend_record(self._task, record_of(self._secret), self._record, entries, owned=owned)
+        if self.must_fail:
+            entries = {key: stored.generations.get(key, field.rotation) for key, field in self._irreplaceable.items()}
+            extend_record(self._task, record_of(self._secret), self._record, {**entries, **more}, owned=owned)
         elif lost := [trace for trace in self._lost if trace.key in generated]:
             self._task.report.warn(
                 f"{self._secret}: the value of {_keys(lost)} was lost, as {witnesses(lost)} shows, so it has a new one"
@@ -72,16 +82,19 @@ class Losses:
         if not missing:
             return []
         task, secret = self._task, self._secret
-        recorded = self._recorded if self._must_fail else record_traces(secret, listed_record(task, secret))
         copied = copy_traces(task, secret, () if stored.live else missing)
-        return [trace for trace in (*own_traces(secret, stored), *recorded, *copied) if trace.key in missing]
+        return [trace for trace in (*own_traces(secret, stored), *self.recorded(), *copied) if trace.key in missing]
 
     def _outdated(self, stored: Stored) -> list[Trace]:
         at_hand = {key: each for key, each in generations_of(stored).items() if key in self._irreplaceable}
         # A converged run does not look for copies.
-        would_rotate = any(Generation(self._irreplaceable[key].rotation) > each for key, each in at_hand.items())
+        would_rotate = any(self._would_rotate(stored, self._irreplaceable[key]) for key in at_hand)
         copied = copy_traces(self._task, self._secret) if would_rotate else []
         return self._not_given_up(later_than(at_hand, [*self._recorded, *copied]))
+
+    def _would_rotate(self, stored: Stored, field: Field) -> bool:
+        due_before = field.due_before(self._rotate_before) if isinstance(field, Generate) else None
+        return field.rotation > stored.rotations.get(field.key, 0) or stored.is_older(field.key, due_before)
 
     def _not_given_up(self, traces: list[Trace]) -> list[Trace]:
         """Return the traces of the values that still count. A rotation above all of a value's traces gives it up."""
@@ -94,4 +107,4 @@ def _keys(traces: list[Trace]) -> str:
 
 
 def _highest(traces: list[Trace]) -> int:
-    return max(trace.generation.rotation for trace in traces)
+    return max(trace.generation.number for trace in traces)

@@ -23,7 +23,7 @@ def record_of(secret: Ref) -> Ref:
 
 
 def rotations_in(record: Object | None) -> dict[str, int]:
-    """Return each key that has had a value, with its rotation."""
+    """Return each key that has had a value, with its generation."""
     if record and not _is_record(record):
         raise Failure("it is someone else's, but on_lost: fail needs its name; rename it or the Secret")
     try:

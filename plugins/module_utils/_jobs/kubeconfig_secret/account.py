@@ -20,6 +20,7 @@ from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref
 from ..._task.context import Task
 from ..._task.operation import CLIENT_OPTIONS, Params, check_timeouts
 from ..._write.read import cluster_uid
+from .. import options
 
 ROLE_BINDING = BUILT_IN[f"{RBAC}/v1", "RoleBinding"]
 CLUSTER_ROLE_BINDING = BUILT_IN[f"{RBAC}/v1", "ClusterRoleBinding"]
@@ -37,10 +38,28 @@ OPTIONS = {
 }
 
 HOME = f"{DOMAIN}/token-home"
+# When a login was made. A renewal revokes no token, so theirs is the age of the Secret that they are bound to.
+SINCE = f"{DOMAIN}/login-since"
 
 _DAY = 86400
 _FEWEST_SECONDS = 600
 _MOST_DAYS = 36500
+
+
+class TokenGeneration(NamedTuple):
+    """What the name of the Secret that tokens are bound to ends in."""
+
+    rotation: int = 0
+    # How often `rotate_before` has replaced the tokens since that rotation.
+    replacements: int = 0
+
+    @classmethod
+    def of(cls, anchor_name: str) -> TokenGeneration:
+        found = re.search(r"-([0-9]+)(?:\.([0-9]+))?$", anchor_name)
+        return cls(*map(int, found.groups("0"))) if found else cls()
+
+    def __str__(self) -> str:
+        return f"{self.rotation}.{self.replacements}" if self.replacements else str(self.rotation)
 
 
 @dataclass(frozen=True)
@@ -55,6 +74,7 @@ class Account:
     # None for a token that lasts.
     seconds: int | None
     rotation: int
+    rotate_before: datetime | None
     # A sign of the cluster that has the kubeconfig, since another may have a Secret of the same name.
     home: str = ""
 
@@ -79,10 +99,10 @@ class Account:
             "subjects": [{"kind": "ServiceAccount", "name": self.ref.name, "namespace": self.ref.namespace}],
         }
 
-    def anchor(self, rotation: int) -> Ref:
-        """Return the Secret that the tokens of this rotation are bound to, and that revokes them when it goes."""
+    def anchor(self, generation: TokenGeneration) -> Ref:
+        """Return the Secret that the tokens of this generation are bound to, and that revokes them when it goes."""
         sign = digest([self.item, self.seconds is None])[:8]
-        return SECRET.named(f"{names.shorten(self.ref.name, 200)}-token-{sign}-{rotation}", self.ref.namespace)
+        return SECRET.named(f"{names.shorten(self.ref.name, 200)}-token-{sign}-{generation}", self.ref.namespace)
 
 
 def at_home(account: Account, task: Task, stored: Object | None) -> Account:
@@ -93,9 +113,10 @@ def at_home(account: Account, task: Task, stored: Object | None) -> Account:
     return replace(account, home=home)
 
 
-def rotation_of(anchor_name: str) -> int:
-    number = anchor_name.rpartition("-")[2]
-    return int(number) if number.isdecimal() else 0
+def login_since(secret: Object | None) -> datetime | None:
+    recorded = annotations_of(secret).get(SINCE)
+    with about(f"the annotation {SINCE}"):
+        return times.from_text(recorded) if recorded else None
 
 
 def account_of(params: Params, stored_in: Ref) -> Account:
@@ -114,6 +135,7 @@ def account_of(params: Params, stored_in: Ref) -> Account:
             given["cluster_wide"],
             _seconds(given["days"]) if given["expires"] else None,
             whole_number(given["rotation"], "rotation"),
+            options.rotate_before(params),
         )
 
 

@@ -14,6 +14,7 @@ from ..._failure import Failure, about
 from ..._input import names, pem, times
 from ..._objects.metadata import NOT_YET_KNOWN, secret_data
 from ..._objects.resources import SECRET, Object, Ref
+from ..._objects.stored import Stored
 
 _KEY_SETS = (("ca", "crt", "key"), ("ca.crt", "tls.crt", "tls.key"))
 
@@ -26,6 +27,8 @@ class Certificate(NamedTuple):
     not_after: datetime
     # What it was read from.
     values: Collection[bytes]
+    # When its key was made, if its Secret has that on record.
+    made_at: datetime | None = None
 
 
 class CertificateSource:
@@ -54,7 +57,7 @@ class CertificateSource:
                 if time.monotonic() >= deadline:
                     return None
                 time.sleep(next(backoff))
-            return _certificate(secret_data(secret))
+            return _certificate(secret_data(secret))._replace(made_at=Stored(secret).made_at("tls.key"))
 
     def _find(self, api: View) -> Object | None:
         if not self._selector:

@@ -16,7 +16,7 @@ from ..._task.operation import Params
 from ..._write.namespace import ensure_namespace
 from ..._write.read import read
 from .. import options
-from .account import HOME, Account, Claims, at_home, claims_of, rotation_of
+from .account import HOME, SINCE, Account, Claims, TokenGeneration, at_home, claims_of
 from .formats import FORMATS, Access, Layout, stored_login
 from .storing import is_adopted, leave_adopted, store
 from .target import TargetCluster, lasting_token, target_of
@@ -57,7 +57,8 @@ class FromAccount:
         access = self._access(target)
         target.grant()
         seen = _token_in(live)
-        anchor_ref, anchor = target.ensure_anchor(max(self._account.rotation, rotation_of(claims_of(seen).anchor_name)))
+        lowest = max(TokenGeneration(self._account.rotation), TokenGeneration.of(claims_of(seen).anchor_name))
+        anchor_ref, anchor = target.ensure_anchor(lowest)
         token = seen if self._is_fit(live, target, anchor) else self._new_token(target, anchor)
         if token is None:
             return False
@@ -66,7 +67,11 @@ class FromAccount:
             present = _token_in(stored.live)
             return FORMATS[self._params["format"]](access._replace(token=token if present in (seen, "") else present))
 
-        marks = {_ASKED: str(self._account.seconds or ""), HOME: self._account.home}
+        marks = {
+            _ASKED: str(self._account.seconds or ""),
+            HOME: self._account.home,
+            SINCE: annotations_of(anchor).get(SINCE, ""),
+        }
         kept = store(self._task, self._ref, live, layout_for, marks)
         if kept is None:
             return True

@@ -12,6 +12,7 @@ from ..._task.report import Outcome
 from ..._write.namespace import ensure_namespace
 from ..._write.read import is_future_input, read
 from .. import options
+from .account import SINCE
 from .certificate_source import Certificate, CertificateSource
 from .formats import FORMATS, LOGIN_KEYS, Access, Layout, stored_login
 from .storing import is_adopted, leave_adopted, may_replace_adopted, store
@@ -43,9 +44,10 @@ def provide(params: Params, task: Task, ref: Ref) -> None:
 
     live = read(task, ref)
     not_after = certificate.not_after if certificate and not is_made_up else None
+    marks = {SINCE: times.to_text(certificate.made_at) if certificate and certificate.made_at else ""}
     if is_adopted(live) and not may_replace_adopted(task, live, not_after):
         leave_adopted(task, ref, live, "unchanged")
-    elif kept := store(task, ref, live, layout_for, {}):
+    elif kept := store(task, ref, live, layout_for, marks):
         options.reveal(params, task, layout_for(Stored(None)).data, {} if is_made_up else kept.data)
     if certificate and not is_made_up:
         _report_validity(task, source, certificate, params["expiry_warning_days"])

@@ -27,6 +27,7 @@ _CONTENT = ("name", "server", "server_ca", "organization", "format", "cert_secre
 
 def check(params: Params) -> Footprint:
     ref = secret_of(params)
+    options.rotate_before(params)
     names.LABEL_VALUE.check(params["organization"] or "", "the organization")
     if params["service_account"] is None:
         if params["state"] == "absent":
@@ -95,6 +96,7 @@ OPERATION = Operation(
         "on_missing_cert": {"type": "str", "choices": ["fail", "pending"], "default": "fail"},
         "expiry_warning_days": {"type": "int", "default": 30},
         "format": {"type": "str", "choices": list(FORMATS), "default": "giantswarm"},
+        **options.ROTATE_BEFORE,
         **options.OPTIONAL_NAMESPACE,
         **options.REVEAL,
         **options.STATE,
@@ -103,13 +105,17 @@ OPERATION = Operation(
 )
 
 
-def _credentials(stored: Stored) -> list[Credential]:
+def _credentials(stored: Stored, _item: Params) -> list[Credential]:
     login = stored_login(stored.data)
     claims = account.claims_of(login.token)
     since, expires = pem.validity(login.certificate)[0] if login.certificate else (claims.issued, claims.expires)
     is_expiring = bool(since and expires and times.is_in_last_third(since, expires))
-    rotation = account.rotation_of(claims.anchor_name) if login.token else None
-    return [Credential(login.key, rotation, since, expires, is_expiring=is_expiring)]
+    recorded = account.login_since(stored.live)
+    credential = Credential(login.key, None, recorded or since, expires, is_expiring=is_expiring)
+    if not login.token:
+        return [credential._replace(why_it_stays="its certificate is from cert_secret; have that issued again")]
+    rotation = account.TokenGeneration.of(claims.anchor_name).rotation
+    return [credential._replace(rotation=rotation, is_age_certain=bool(recorded))]
 
 
 def _concerns(entry: ReportEntry) -> Iterator[str]:

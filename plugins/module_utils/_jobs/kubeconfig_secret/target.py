@@ -9,7 +9,7 @@ from dataclasses import replace
 from ..._client.errors import Refusal
 from ..._client.kubeconfig import material
 from ..._failure import Failure, about
-from ..._input import pem
+from ..._input import pem, times
 from ..._manifests.manifest import Manifest
 from ..._manifests.roles import warn_if_role_is_missing
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
@@ -35,7 +35,7 @@ from ..._write.edit import Edit
 from ..._write.guards import Act
 from ..._write.namespace import ensure_further_namespaces, ensure_namespace
 from ..._write.read import read
-from .account import ROLE_BINDING, Account, rotation_of
+from .account import ROLE_BINDING, SINCE, Account, TokenGeneration, login_since
 from .members import ITEM_LABEL, PLACE, SET_PREFIX, find_anchors, find_members
 
 _LASTING_TYPE = "kubernetes.io/service-account-token"
@@ -122,11 +122,15 @@ class TargetCluster:
         if account.cluster_role:
             warn_if_role_is_missing(task, account.cluster_role, "cluster_role")
 
-    def ensure_anchor(self, lowest_rotation: int) -> tuple[Ref, Object]:
-        """Converge and return the Secret of the highest rotation that anyone has asked for, so no run goes back."""
+    def ensure_anchor(self, lowest: TokenGeneration) -> tuple[Ref, Object]:
+        """Converge and return the Secret of the highest generation that anyone has asked for, so no run goes back."""
         task = self._task
         self._anchors = find_anchors(task, self._account, self._members)
-        ref = self._account.anchor(max([lowest_rotation, *(rotation_of(each.name) for each in self._anchors)]))
+        generation = max([lowest, *(TokenGeneration.of(each.name) for each in self._anchors)])
+        newest, moment = self._anchors.get(self._account.anchor(generation)), self._account.rotate_before
+        if newest and moment and times.is_before(login_since(newest), moment):
+            generation = generation._replace(replacements=generation.replacements + 1)
+        ref = self._account.anchor(generation)
         live = read(task, ref)
         if annotations_of(live).get(_ACCOUNT_UID, self.account_uid) != self.account_uid:
             # Its token died with the account of that uid.
@@ -145,8 +149,10 @@ class TargetCluster:
 
     def revoke_all_but(self, anchor: Ref) -> bool:
         """Remove what the item no longer declares, once a token of `anchor` is stored. Say whether there was any."""
-        number = rotation_of(anchor.name)
-        older = {ref: live for ref, live in self._anchors.items() if ref != anchor and rotation_of(ref.name) <= number}
+        newest = TokenGeneration.of(anchor.name)
+        older = {
+            ref: live for ref, live in self._anchors.items() if ref != anchor and TokenGeneration.of(ref.name) <= newest
+        }
         return self._revoke(older, self._strays)
 
     def revoke_all(self) -> None:
@@ -195,5 +201,6 @@ class _Anchor(Edit):
             draft["metadata"]["annotations"] = {**annotations_of(draft), _ACCOUNT_NAME: self._account.ref.name}
         return []
 
-    def finish(self, draft: Object, _live: Object | None) -> Object:
-        return with_metadata(draft, labels_of(draft), {**annotations_of(draft), PLACE: place_of(draft)})
+    def finish(self, draft: Object, live: Object | None) -> Object:
+        marks = {PLACE: place_of(draft), **({} if live else {SINCE: times.to_text(times.now())})}
+        return with_metadata(draft, labels_of(draft), {**annotations_of(draft), **marks})

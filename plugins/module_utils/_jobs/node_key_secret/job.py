@@ -20,9 +20,10 @@ def _keeps(item: Params) -> BackupPolicy:
     return KeptKeys(item)
 
 
-def _credentials(stored: Stored) -> list[Credential]:
+def _credentials(stored: Stored, _item: Params) -> list[Credential]:
     node_id = stored_id(stored)
-    return [each._replace(rotation=None, note=node_id or "") for each in write_once_credentials(stored)]
+    keys = write_once_credentials(stored, "a node key is its node's identity, and is never replaced")
+    return [each._replace(rotation=None, note=node_id or "") for each in keys]
 
 
 def _node_ids(entry: ReportEntry) -> Iterator[str]:

@@ -9,7 +9,7 @@ from ..._objects.compare import merge
 from ..._objects.fieldsets import describe, fields_in, value_at
 from ..._objects.managers import fields_of, owned_by, sets_on, transfer
 from ..._objects.metadata import dig, labels_of, owns_its_claims
-from ..._objects.resources import SECRET, Object
+from ..._objects.resources import JOB, SECRET, Object
 from ..._objects.stored import Stored
 from ..._secrets.replaced import save_replaced
 from ..._task.context import Task
@@ -198,7 +198,13 @@ class Apply(SetChange):
         threat = self.deletion(Act.RECREATE, live, plan.desired, is_borrowed=plan.overrides is not None)
         with about(f"{problem}, and it cannot be recreated"):
             check(threat)
-        has_run = self.manifest_set.run_jobs_once and job_result(self.ref, live) is not None
+        sets_a_login = self.ref.resource == JOB and bool(self._target.checksums)
+        has_run = (self.manifest_set.run_jobs_once or sets_a_login) and job_result(self.ref, live) is not None
+        if sets_a_login and not has_run:
+            # Its pod could set an old password after its successor has set the new one.
+            raise Failure(
+                "it is still running as it was before; run again when it has ended, or delete it and its pods"
+            )
         if not (self.manifest_set.recreate or self._is_binding or has_run):
             raise Failure(f"{problem}{detail}; set recreate to delete it and create it again")
         is_scaled_by_others = (

@@ -11,7 +11,7 @@ from ...._manifests.manifest import Manifest
 from ...._manifests.manifest_set import ManifestSet
 from ...._objects.metadata import annotations_of, dig, labels_of, secret_data, with_metadata
 from ...._objects.resources import Object, Ref
-from ...._objects.stored import KEEPER, Stored
+from ...._objects.stored import GENERATED_AT, KEEPER, Stored, json_annotation
 from ...._secrets.discard import Discard
 from ...._secrets.replaced import SecretEdit
 from ...._task.context import Task
@@ -90,7 +90,20 @@ class _Write(SecretEdit):
     def finish(self, draft: Object, live: Object | None) -> Object:
         """With the set's label, one list finds it beside the set's members, and the event source watches it."""
         draft = super().finish(draft, live)
-        return with_metadata(draft, {**labels_of(draft), self._label: "true"}, annotations_of(draft))
+        ages = {GENERATED_AT: json_annotation(self._ages(draft, live))}
+        return with_metadata(draft, {**labels_of(draft), self._label: "true"}, {**annotations_of(draft), **ages})
+
+    def _ages(self, draft: Object, live: Object | None) -> dict[str, str]:
+        """Return when each random value was drawn. The time is empty where that is not known."""
+        newest, earlier = self._record.draws
+        ages, known = {}, Stored(live).generated_at
+        for key, value in (draft.get("data") or {}).items():
+            place, is_unchanged = Place(self._key, ("f:data", f"f:{key}")), value == dig(live, "data", key)
+            if is_unchanged and (place in newest or key in known or not Stored(live).given_keys):
+                ages[key] = known.get(key, "")
+            elif self._render and newest.get(place) == value:
+                ages[key] = "" if earlier.get(place) == value else self._render.made_at
+        return ages
 
     def must_recreate(self, live: Object, draft: Object) -> bool:
         if live["type"] != draft["type"]:

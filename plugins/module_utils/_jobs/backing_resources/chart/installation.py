@@ -53,12 +53,16 @@ class Installation:
         rendering = Rendering(self._task, chart, self._record, self._set)
         if rendering.is_due():
             self._render(chart, rendering, check)
+        own = self._record.render
         # A run that another has overtaken goes on with that one's render.
         for _ in range(_MOST_ATTEMPTS):
             if self._record.render is None:
                 raise Failure("another run has removed the chart meanwhile")
             try:
-                return self._apply(self._record.render)
+                applied = self._apply(self._record.render)
+                if self._record.render is own and not self._task.report.error:
+                    self._record.note_logins(rendering.logins)
+                return applied
             except Superseded:
                 self._hide(self._record.render)
         raise Failure(f"something else keeps changing {self._record.ref}; find that writer, or run again")
@@ -104,7 +108,7 @@ class Installation:
         task.report.stop_if_failed()
         check(targets)
         ensure_namespace(task)
-        self._record.store(render, draws)
+        self._record.store(render, draws, rendering.logins)
         if self._record.render and self._record.render.inputs != render.inputs:
             raise Failure("another run has just stored a render of another chart or other values; run again")
         self._hide(self._record.render)

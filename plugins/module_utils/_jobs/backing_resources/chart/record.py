@@ -14,6 +14,7 @@ from ...._input.text import to_base64
 from ...._objects.metadata import annotations_of, dig, secret_data
 from ...._objects.resources import Object, Ref
 from ...._objects.stored import KEEPER
+from ...._secrets.logins import Logins, logins_in, mark_logins
 from ...._task.context import Task
 from ...._write.change import run_or_stop
 from ...._write.edit import Edit
@@ -63,7 +64,7 @@ class Record:
         """Read it again. Raise Superseded if it has another render now."""
         self._expect(self._task.api.fresh(self.ref))
 
-    def store(self, render: Render, draws: Draws) -> None:
+    def store(self, render: Render, draws: Draws, logins: Logins) -> None:
         """Replace the render that was read. If another run has been quicker, take in that one's instead."""
         earlier = dig(self.live, "data", RENDER)
         data = {
@@ -75,7 +76,17 @@ class Record:
             raise Failure(
                 "the render is larger than the limit of 1 MiB when compressed; apply its CRDs in another item"
             )
-        self._take_in(self._write(lambda present: data if present.get(RENDER) == earlier else present, render.secrets))
+        # Until it has been applied, a login that it takes for the first time counts as not followed.
+        marks = {**dict.fromkeys(logins, -1), **logins_in([self.live])}
+        self._take_in(
+            self._write(lambda present: data if present.get(RENDER) == earlier else present, render.secrets, marks)
+        )
+
+    def note_logins(self, logins: Logins) -> None:
+        """Say at which generations the render that was applied has its logins. A rotation waits for that."""
+        if logins != logins_in([self.live]):
+            mark = _LoginMark(self._task, self.ref, self.live, logins)
+            self._expect(run_or_stop(self._task, mark).after)
 
     def note(self, step: str) -> None:
         """Add to the progress. Raise Superseded if the record has another render now."""
@@ -90,11 +101,15 @@ class Record:
 
     def drop_render(self, secrets: Iterable[Ref]) -> None:
         """`secrets` are those that stay."""
-        self._take_in(self._write(lambda present: {key: present[key] for key in present if key == DRAWN}, secrets))
+        self._take_in(self._write(lambda present: {key: present[key] for key in present if key == DRAWN}, secrets, {}))
 
-    def _write(self, revision: _Revision, secrets: Iterable[Ref] | None = None) -> Object | None:
+    def _write(
+        self, revision: _Revision, secrets: Iterable[Ref] | None = None, logins: Logins | None = None
+    ) -> Object | None:
         names = None if secrets is None else ",".join(sorted({f"{ref.namespace}/{ref.name}" for ref in secrets}))
-        return run_or_stop(self._task, _Write(self._task, self.ref, self.live, revision, names)).after
+        change = _Write(self._task, self.ref, self.live, revision, names)
+        change.logins = logins
+        return run_or_stop(self._task, change).after
 
     def _expect(self, live: Object | None) -> None:
         is_same = dig(live, "data", RENDER) == dig(self.live, "data", RENDER)
@@ -119,6 +134,9 @@ class Record:
 
 
 class _Write(Edit):
+    # None leaves those marks as they are.
+    logins: Logins | None = None
+
     def __init__(self, task: Task, ref: Ref, live: Object | None, revision: _Revision, secrets: str | None) -> None:
         super().__init__(task, ref, live, {}, owned=None)
         self._revision = revision
@@ -132,11 +150,23 @@ class _Write(Edit):
     def revise(self, draft: Object, live: Object | None) -> list[str]:
         marks = {KEEPER: MODULE, **({} if self._secrets is None else {CHART_SECRETS: self._secrets})}
         draft["metadata"]["annotations"] = {**annotations_of(draft), **marks}
+        if self.logins is not None:
+            mark_logins(draft, self.logins)
         draft.update(type=RECORD_TYPE, data=dict(self._revision(dig(live, "data") or {})))
         return list(_KEYS)
 
     def threat(self, live: Object, _draft: Object) -> Threat:
         return Threat(Act.OVERWRITE, self.task, self.ref, live, keeper=MODULE)
+
+
+class _LoginMark(_Write):
+    def __init__(self, task: Task, ref: Ref, live: Object | None, logins: Logins) -> None:
+        super().__init__(task, ref, live, lambda present: present, None)
+        self._render = dig(live, "data", RENDER)
+        self.logins = logins
+
+    def is_needed(self, live: Object | None) -> bool:
+        return bool(dig(live, "data", RENDER) == self._render and logins_in([live]) != self.logins)
 
 
 def _check_is_record(live: Object | None) -> None:

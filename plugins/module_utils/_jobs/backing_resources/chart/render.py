@@ -77,6 +77,7 @@ class Render(NamedTuple):
     hidden: Sequence[Sequence[str]]
     # The Secrets and hooks that only earlier renders had, without their content.
     former: Sequence[Part]
+    made_at: str
 
     @classmethod
     def from_json(cls, content: Mapping[str, object]) -> Render:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 from ...._client.api import encode_as_yaml
 from ...._failure import Failure, about
+from ...._input import times
 from ...._input.pointers import Pointer
 from ...._input.text import to_base64
 from ...._input.wording import listed
@@ -20,6 +21,7 @@ from ...._objects.managers import SET_MANAGER_PREFIX, sets_on
 from ...._objects.metadata import NOT_YET_KNOWN, annotations_of, digest, secret_data
 from ...._objects.resources import CRD, SECRET, Object, Ref
 from ...._objects.stored import DECLARED
+from ...._secrets.logins import Logins, logins_in
 from ...._task.context import Task
 from ...._write.read import read_all
 from ..chart_options import Chart, ValueFrom
@@ -45,6 +47,8 @@ class Rendering:
         self._set = manifest_set
         sources = read_all(task, [each.secret for each in chart.values_from])
         self._given = [(each.path, _text_of(task, each, sources[each.secret])) for each in chart.values_from]
+        # The Secrets that the render is made from, as they were when it was found to be right.
+        self._sources = list(sources.values())
         encrypted = (text for file in chart.files if file.is_encrypted for text in _texts_in(file.documents))
         self._hidden = [*(text for _, text in self._given), *encrypted]
         task.report.mask.add(self._hidden)
@@ -58,7 +62,14 @@ class Rendering:
         if render is None or render.inputs != self._inputs:
             return True
         followed = {SECRET.named(*reversed(name.split("/"))): each for name, each in render.followed.items()}
-        return any(_digest_of(live) != followed[ref] for ref, live in read_all(self._task, list(followed)).items())
+        found = read_all(self._task, list(followed))
+        is_due = any(_digest_of(live) != followed[ref] for ref, live in found.items())
+        self._sources += () if is_due else found.values()
+        return is_due
+
+    @property
+    def logins(self) -> Logins:
+        return logins_in(self._sources)
 
     def render(self, earlier: Sequence[Part], *, is_upgrade: bool) -> tuple[Render, Draws]:
         """Return the new render, and what is random in it. `earlier` is what Helm has installed, if anything."""
@@ -81,12 +92,20 @@ class Rendering:
                 f"the chart has a {self._record.ref} of its own, but its render needs that name; rename the item"
             )
         looked_up = {ref: live for ref, live in gateway.secrets.items() if ref not in own}
-        followed = {
-            f"{ref.namespace}/{ref.name}": _digest_of(looked_up[ref]) for ref in self._followed(parts, looked_up)
-        }
+        held = {ref: looked_up[ref] for ref in self._followed(parts, looked_up)}
+        followed = {f"{ref.namespace}/{ref.name}": _digest_of(live) for ref, live in held.items()}
+        self._sources += held.values()
         hidden, former = self._secret_texts(parts, looked_up), _former(self._record, parts)
         render = Render(
-            secrets.token_hex(8), self._inputs, self._chart.release, is_upgrade, parts, followed, hidden, former
+            secrets.token_hex(8),
+            self._inputs,
+            self._chart.release,
+            is_upgrade,
+            parts,
+            followed,
+            hidden,
+            former,
+            times.to_text(times.now()),
         )
         return render, draws
 

@@ -3,32 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
-from ..._objects.metadata import dig
-from ..._objects.resources import POD, Object, Ref
-from ..._objects.workloads import workload_of
-from ..._rollout.completion import wait_until_rolled
-from ..._rollout.held_back import HeldBack
-from ..._rollout.pod_inputs import inputs_of
-from ..._task.context import Task
-from ..._task.report import Outcome
-from .dependants import Listing
+from .._input import times
+from .._objects.metadata import dig
+from .._objects.resources import POD, Object, Ref
+from .._objects.workloads import workload_of
+from .._task.context import Task
+from .._task.report import Outcome
+from .completion import wait_until_rolled
+from .held_back import HeldBack
+from .listing import Listing
+from .pod_inputs import inputs_of
 
 
 class Gate(NamedTuple):
     task: Task
     listing: Listing
-    # The CA's Secret, its bundles and certificates, and what other items keep of them.
+    # All that holds the value, such as a CA's bundles and certificates, and the copies of those.
     objects: set[Ref]
     rolled: Sequence[Outcome]
     held_back: Sequence[HeldBack]
 
-    def others(self, dropped: Sequence[Ref]) -> list[Ref]:
-        """Return the running pods that use one of the CA's objects, and that we cannot bring to its stage."""
+    def others(self, dropped: Sequence[Ref] = (), made_until: datetime | None = None) -> list[Ref]:
+        """Return the running pods that use one of the objects, and that we cannot bring to the stage."""
         workloads = {each.ref for each in self.rolled}
 
         def is_left_behind(ref: Ref, pod: Object) -> bool:
+            if made_until and times.from_text(pod["metadata"]["creationTimestamp"]) > made_until:
+                return False
             inputs = inputs_of(pod, ref.namespace).keys()
             return bool(inputs & dropped or (inputs & self.objects and workload_of(pod) not in workloads))
 

@@ -1,0 +1,12 @@
+---
+- name: Take the next stage, and let the servers and clients follow
+  ansible.builtin.include_role:
+    name: operatorless.k8s.{{ __operatorless_role }}
+    tasks_from: converge
+    rolespec_validate: false
+  loop: "{{ __operatorless_plan.repeated }}"
+  loop_control:
+    loop_var: __operatorless_role
+
+- name: Look for a further stage
+  ansible.builtin.import_tasks: stages.yml

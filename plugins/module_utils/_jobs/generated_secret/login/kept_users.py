@@ -1,0 +1,50 @@
+"""How backup, restore and `credentials` see `<name>-users`. It is one value, whatever its stage."""
+
+from __future__ import annotations
+
+from ...._objects.resources import Object, Ref
+from ...._objects.stored import Stored
+from ...._secrets.latest import Generation, Trace, later_than
+from ...._secrets.logins import login_name, traces_in_cluster
+from ...._task.context import Task
+from ...backup_policy import Backup, BackupPolicy, Readings, backup_name, live_of
+from ...credential import Credential
+from ..record import listed_record, record_traces
+from .fields import TwoUsers
+from .state import DATA_KEYS, IDLE_PASSWORD, PASSWORD, State
+from .store import record_key
+
+
+class KeptUsers(BackupPolicy):
+    def __init__(self, field: TwoUsers) -> None:
+        self._field = field
+        super().__init__([field.home], [DATA_KEYS], generated_keys=[PASSWORD], check=_check)
+
+    def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
+        live, newest = live_of(found[ref]), backup.versions(backup_name(ref))[-1:]
+        if not (live and newest and all(map(Stored(live).data.get, DATA_KEYS))):
+            return newest
+        # Another stage of the same rotation is no conflict, and nothing is missing from it.
+        shared = {live["data"][key] for key in (PASSWORD, IDLE_PASSWORD)}.intersection(newest[0]["data"].values())
+        return [{**newest[0], "data": live["data"]}] if shared else newest
+
+    def later_than(self, task: Task, ref: Ref, saved: Stored, _found: Readings, /) -> list[Trace]:
+        secret = self._field.secret
+        recorded = (
+            each for each in record_traces(secret, listed_record(task, secret)) if each.key == record_key(self._field)
+        )
+        traces = (each._replace(key=PASSWORD) for each in (*recorded, *traces_in_cluster(task, login_name(ref))))
+        return later_than({PASSWORD: Generation(saved.generations.get(PASSWORD, 0))}, traces)
+
+
+def credentials(stored: Stored) -> list[Credential]:
+    state = State.of(stored)
+    stage = f", stage {state.stage}" if state.stage else ""
+    return [
+        Credential(key, state.rotation, account.made_at, note=f"user {account.user}{stage}").at_stage(state.stage)
+        for key, account in ((PASSWORD, state.present), (IDLE_PASSWORD, state.idle))
+    ]
+
+
+def _check(stored: Stored) -> None:
+    State.of(stored)

@@ -1,0 +1,51 @@
+"""The marks by which all that holds the password of two users shows how far their rotation had come."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from .._objects.metadata import DOMAIN, annotations_of, labels_of
+from .._objects.resources import SECRET, Object, Ref
+from .._objects.stored import json_annotation, read_json_annotation
+from .._task.context import Task
+from .latest import Generation, Trace, select_witnesses
+
+# As an annotation: NAMESPACE/NAME of the users' Secret -> its generation. The label only finds those that have it.
+LOGINS = f"{DOMAIN}/logins"
+# On the clients' and the servers' Secrets: the present user, the stage and the rotation.
+LOGIN_STATE = f"{DOMAIN}/login-state"
+ACCEPTED_SUFFIX = "-accepted"
+
+Logins = Mapping[str, int]
+
+
+def login_name(users: Ref) -> str:
+    return f"{users.namespace}/{users.name}"
+
+
+def logins_in(holders: Iterable[Object | None]) -> dict[str, int]:
+    """Return the logins that they hold, each at the earliest generation among them."""
+    logins: dict[str, int] = {}
+    for live in holders:
+        for name, generation in read_json_annotation(live, LOGINS, int).items():
+            logins[name] = min(generation, logins.get(name, generation))
+    return logins
+
+
+def mark_logins(draft: Object, logins: Logins, state: str = "") -> None:
+    """Give `draft` these marks, and no earlier ones."""
+    labels = {key: value for key, value in labels_of(draft).items() if key != LOGINS}
+    annotations = {key: value for key, value in annotations_of(draft).items() if key not in (LOGINS, LOGIN_STATE)}
+    if logins:
+        labels[LOGINS], annotations[LOGINS] = "true", json_annotation(logins)
+    draft["metadata"].update(labels=labels, annotations={**annotations, **({LOGIN_STATE: state} if state else {})})
+
+
+def login_traces(name: str, holders: Mapping[Ref, Object | None]) -> list[Trace]:
+    shown = {ref: logins_in([live]) for ref, live in holders.items()}
+    return [Trace(ref, name, Generation(logins[name])) for ref, logins in shown.items() if name in logins]
+
+
+def traces_in_cluster(task: Task, name: str) -> list[Trace]:
+    """Return what any Secret shows of this login, as far as these credentials may list them."""
+    return login_traces(name, select_witnesses(task, SECRET, None, LOGINS) or {})
