@@ -51,7 +51,8 @@ def with_earlier_turn(entries: list[dict[str, Any]], earlier: Sequence[ReportEnt
             changes[change["object"]] = {**first, "fields": fields}
         entry.update(changed=entry["changed"] or before["changed"], changes=list(changes.values()))
         for key in entry.keys() & before.keys() & {"generated", "rotated"}:
-            entry[key] = sorted({*entry[key], *before[key]})
+            now, then = entry[key], before[key]
+            entry[key] = sorted({*now, *then}) if isinstance(now, list) else now or then
     return entries
 
 

@@ -78,7 +78,8 @@ def test_a_pages_variables(user, page):
     for block in EXAMPLES[page]:
         user.write("vars.yml", block)
         report = user.playbook("site").report["localhost"]
-        assert {f"{role}_items" for role in report} == yaml.safe_load(block).keys()
+        roles = {name.removesuffix("_items") for name in yaml.safe_load(block) if not name.startswith("operatorless_")}
+        assert report.keys() - {"older"} == roles
 
 
 def test_the_readme_shows_what_its_variables_give(user):

@@ -79,7 +79,8 @@ def test_one_variable_replaces_all_that_may_be_replaced_and_names_the_rest(proje
         write(project, kube, variables)
 
     here, variables = {"namespace": kube.namespace}, shop(kube.namespace)
-    taking = "apiVersion: v1\nkind: Secret\nmetadata: {name: charted}\nstringData: {password: {{ .Values.password }}, username: {{ .Values.username }}}"
+    taken = {key: f"{{{{ .Values.{key} }}}}" for key in ("username", "password")}
+    taking = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "charted"}, "stringData": taken}
     write_chart(
         project.folder / "chart",
         LOOKED_UP.replace('"db"', '"own"').replace("name: db", "name: own"),
@@ -139,3 +140,20 @@ def test_a_time_in_the_future_is_refused_before_any_write(project, kube):
 
     assert "operatorless_rotate_before is in the future" in project.playbook("site", fails=True).words
     assert kube.secrets() == {}
+
+
+def test_a_copy_and_a_charts_value_are_named_if_no_item_keeps_their_source(project, kube):
+    here, data = {"namespace": kube.namespace}, {"password": "{{ .Values.password }}", "host": "db"}
+    kube.put_secret("handmade", {"token": "the leaver knew it"})
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "charted"}, "stringData": data}
+    write_chart(project.folder / "chart", secret)
+    project.environment["PATH"] = f"{helm_folder()}:{project.environment['PATH']}"
+    variables = {
+        "generated_secrets_items": [{**here, "name": "copy", "fields": {"token": {"from": {"name": "handmade"}}}}],
+        "workloads_items": [{**here, "name": "app", "chart": {"ref": "chart", "values": {"password": "known"}}}],
+    }
+    write(project, kube, variables)
+
+    older = project.playbook("site", "-eoperatorless_rotate_before=2025-01-01").report["localhost"]["older"]
+
+    assert {(each["secret"], each["key"]) for each in older} == {("copy", "token"), ("charted", "password")}

@@ -8,34 +8,15 @@ import pytest
 from tests.support.backups import Backups
 from tests.support.killing import cut_off_at_each_write
 from tests.support.kube import encoded
-from tests.support.logins import SET_USERS, login_fields, running, serving, shop
+from tests.support.logins import AS_WORKLOADS, MODULE, SET_USERS, login_fields, running, serving, shop, stages, turn
 from tests.support.objects import job, pod_spec
 from tests.support.racing import race
-
-MODULE = "generated_secret"
-AS_WORKLOADS = {"restart_on_change": True, "run_jobs_once": True, "wait": True, "wait_timeout": 30}
 
 
 @pytest.fixture
 def server(kube):
     with serving(kube) as started:
         yield started
-
-
-def turn(operate, kube, rotation=0, connection=None, **more):
-    """Run each item once, as far as the first failure. Return the login's result."""
-    variables, results = shop(kube.namespace, rotation, **more), []
-    items = [(MODULE, each) for each in variables["generated_secrets_items"]]
-    items += [("backing_resources", {**AS_WORKLOADS, **each}) for each in variables["workloads_items"]]
-    for module, item in items:
-        results.append(operate.attempt(module, **item, **(connection or {})))
-        if results[-1].get("failed"):
-            return results[-1]
-    return results[0]
-
-
-def stages(operate, kube, rotation, count, **more):
-    return [turn(operate, kube, rotation, **more).stage for _ in range(count)]
 
 
 def test_a_first_install_has_no_stages(run, kube):
@@ -148,7 +129,8 @@ def test_a_pod_that_is_not_ours_holds_for_settle_unless_it_started_later(operate
     add_pod("early")
     assert stages(operate, kube, 1, 3) == ["accept", "switch", "switch"]
     assert "/early: not ours to renew" in turn(operate, kube, 1).warning
-    assert operate(MODULE, name="db", fields=login_fields(1), settle=0, check_mode=True).stage == "retire"
+    settled = operate(MODULE, name="db", fields=login_fields(1), settle=0, check_mode=True)
+    assert (settled.stage, "/early: not ours to renew, and left with" in settled.warning) == ("retire", True)
 
     kube.delete("Pod", "early")
     time.sleep(1.1)
@@ -194,15 +176,21 @@ def test_a_chart_that_takes_the_password_holds_the_switch_until_it_has_it(operat
 
 def test_a_run_that_is_killed_at_each_write(operate, kube, server, proxy):
     def attempt(**connection):
-        while (result := turn(operate, kube, 1, connection)).get("pending") and not result.get("failed"):
-            pass
+        for _ in range(4):
+            if turn(operate, kube, 1, connection).get("failed"):
+                break
+
+    def is_accepted(request):
+        """The server refuses an update of the Job, which is then made anew."""
+        return not (request.method == "PATCH" and "/jobs/" in request.path and b'"uid"' in request.body)
 
     turn(operate, kube)
     first = kube.secret("db-accepted")
     kills = 0
-    for _ in cut_off_at_each_write(proxy, attempt):
+    for _ in cut_off_at_each_write(proxy, attempt, is_accepted):
         server.assert_nobody_is_refused()
         kills += 1
+        assert kills < 100
 
     assert kills > 15
     assert (kube.secret("copy")["username"], server.accepts) == ("b", kube.secret("db-accepted"))
@@ -337,6 +325,7 @@ def test_absent_deletes_all_three(operate, kube):
         (login_fields(accepted_by=[{**SET_USERS, "kind": "Pod"}]), "accepted_by[0]"),
         (login_fields(rotate_until="accept"), "switch or retire"),
         (login_fields(generate="hex"), "only with generate: password"),
+        ({**login_fields(), "username": {"value": "a"}}, "must be {user_of: password}"),
         ({**login_fields(), "second": login_fields()["password"]}, "only one of fields"),
         ({**login_fields(), "old": {"previous_of": "password"}}, "cannot name a field with users"),
         ({"password": {"generate": "password"}, "user": {"user_of": "password"}}, "must name a field with users"),

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from tests.support.kubelet import running_pods
 from tests.support.objects import deployment, job, pod_spec
 
+MODULE = "generated_secret"
+AS_WORKLOADS = {"restart_on_change": True, "run_jobs_once": True, "wait": True, "wait_timeout": 30}
 USERS = ["a", "b"]
 SET_USERS = {"kind": "Job", "name": "set-users"}
 
@@ -40,6 +42,22 @@ def shop(namespace, rotation=0, *, image="app:1", **more):
             {**here, "name": "web", "manifests": [running("web", "copy")]},
         ],
     }
+
+
+def turn(operate, kube, rotation=0, connection=None, **more):
+    """Run each item once, as far as the first failure. Return the login's result."""
+    variables, results = shop(kube.namespace, rotation, **more), []
+    items = [(MODULE, each) for each in variables["generated_secrets_items"]]
+    items += [("backing_resources", {**AS_WORKLOADS, **each}) for each in variables["workloads_items"]]
+    for module, item in items:
+        results.append(operate.attempt(module, **item, **(connection or {})))
+        if results[-1].get("failed"):
+            return results[-1]
+    return results[0]
+
+
+def stages(operate, kube, rotation, count, **more):
+    return [turn(operate, kube, rotation, **more).stage for _ in range(count)]
 
 
 class Server:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .._failure import Failure
@@ -11,10 +11,11 @@ from .._jobs import options
 from .._jobs.backup_policy import BackupPolicy, backup_name, live_of
 from .._jobs.credential import Credential
 from .._jobs.job import Job
-from .._objects.metadata import MANAGED_BY_US, dig
-from .._objects.resources import Ref
+from .._objects.metadata import MANAGED_BY_US, dig, secret_data
+from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
 from .._rollout.consumers import consumers_of
+from .._secrets.values import SHORTEST_TELLING_VALUE
 from .._task.context import Task
 from .._task.operation import Params
 from .._task.report import SECRETS
@@ -37,16 +38,21 @@ def run(params: Params, task: Task) -> None:
     listed = _read(params, task)
     readable = {ref: each.live for ref, each in listed.items() if not isinstance(each.live, Failure)}
     consumers = {} if params.get("_automatic") else consumers_of(task, readable)
-    entries, rotate_before = [], options.rotate_before(params)
+    found, rotate_before = [], options.rotate_before(params)
     for ref, each in listed.items():
         try:
             moment = max(filter(None, (rotate_before, options.rotate_before(each.item))), default=None)
-            for credential in _credentials(each, with_literals=moment is not None):
-                entry = _entry(ref, each, credential, consumers.get(ref))
-                is_judged = moment and entry["exists"] and not each.is_replaced
-                entries.append({**entry, "older": credential.why_older(moment) if moment and is_judged else None})
+            found += [(ref, credential, moment) for credential in _credentials(each, with_literals=moment is not None)]
         except Failure as failure:
             task.report.fail_object(ref, failure)
+    following = _following(readable, {(ref, each.key) for ref, each, moment in found if moment and each.may_follow})
+    entries = []
+    for ref, credential, moment in found:
+        is_following = (ref, credential.key) in following
+        entry = _entry(ref, listed[ref], credential, consumers.get(ref))
+        is_judged = entry["exists"] and not (listed[ref].is_replaced or is_following)
+        if not (is_following and credential.is_literal):
+            entries.append({**entry, "older": credential.why_older(moment) if moment and is_judged else None})
     task.report.values["credentials"] = entries
     kept = {backup_name(ref): dig(live, "data") or {} for ref, live in readable.items() if listed[ref].policy}
     task.report.values[SECRETS] = kept
@@ -74,6 +80,17 @@ def _credentials(listed: _Listed, *, with_literals: bool) -> Iterator[Credential
     expected = listed.policy and listed.policy.generated_keys
     missing = [key for key in expected or () if key not in stored.data] if expected or stored.data else [""]
     yield from (Credential(key, note="missing") for key in missing)
+
+
+def _following(secrets: Mapping[Ref, Object | None], candidates: set[tuple[Ref, str]]) -> set[tuple[Ref, str]]:
+    """Return the candidates that have a value of another of the Secrets, and so are as old as that."""
+    if not candidates:
+        return set()
+    values = {(ref, key): value for ref, live in secrets.items() for key, value in secret_data(live).items()}
+    sources = {value for place, value in values.items() if place not in candidates}
+    telling = [value for value in sources if len(value) >= SHORTEST_TELLING_VALUE]
+    held = {place: values.get(place, b"") for place in candidates}
+    return {place for place, value in held.items() if value in sources or any(each in value for each in telling)}
 
 
 def _entry(ref: Ref, listed: _Listed, credential: Credential, consumers: list[str] | None) -> dict[str, Any]:

@@ -26,8 +26,10 @@ class Credential(NamedTuple):
     is_age_certain: bool = True
     # Whether it is listed only beside `rotate_before`, since it may be no secret at all.
     is_literal: bool = False
-    # Whether its age is of no account, as it follows other values.
+    # Whether its age is of no account, as it is no secret.
     is_ageless: bool = False
+    # The same, but only if it holds a value of another Secret that is listed.
+    may_follow: bool = False
 
     def why_older(self, moment: datetime) -> str | None:
         is_older = times.is_before(self.since if self.is_age_certain else None, moment)

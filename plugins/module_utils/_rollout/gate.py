@@ -36,16 +36,16 @@ class Gate(NamedTuple):
             inputs = inputs_of(pod, ref.namespace).keys()
             return bool(inputs & dropped or (inputs & self.objects and workload_of(pod) not in workloads))
 
-        return sorted(ref for ref, pod in self._running_pods(dropped).items() if is_left_behind(ref, pod))
+        return sorted(ref for ref, pod in self.running_pods(dropped).items() if is_left_behind(ref, pod))
 
     def wait_until_rolled(self, timeout: float) -> str | None:
         """Wait until the workloads have rolled. Return what stands in the way, if anything does."""
         if self.held_back:
             return "; ".join(map(str, self.held_back))
-        problems = wait_until_rolled(self.task, self.rolled, self.objects, self._running_pods, timeout)
+        problems = wait_until_rolled(self.task, self.rolled, self.objects, self.running_pods, timeout)
         return "; ".join([*problems, *self.listing.failures]) or None
 
-    def _running_pods(self, also_beside: Sequence[Ref] = ()) -> dict[Ref, Object]:
+    def running_pods(self, also_beside: Sequence[Ref] = ()) -> dict[Ref, Object]:
         pods = self.listing.within([POD], sorted({ref.namespace or "" for ref in (*self.objects, *also_beside)}))
         return {ref: pod for ref, pod in pods.items() if _may_have_read_its_files(pod)}
 

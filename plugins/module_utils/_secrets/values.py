@@ -10,6 +10,9 @@ from typing import Union
 from .._input import times
 from .._objects.stored import GENERATED_AT, REPLACEMENTS, ROTATIONS, Stored, json_annotation
 
+# A shorter one, such as `postgres`, may be in any text by chance.
+SHORTEST_TELLING_VALUE = 16
+
 
 @dataclass(frozen=True)
 class Generated:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -15,6 +16,8 @@ from .chart_options import RECORD_TYPE, KeptChart, record_of
 from .operation import OPERATION, check
 from .sources import with_parsed_sources
 
+_CREDENTIALS_KEY = re.compile(r"pass|secret|token|credential|key$|dockerconfig", re.IGNORECASE)
+
 
 def _credentials(stored: Stored, item: Params) -> list[Credential]:
     """Return the key of a TLS Secret, and else the values of a chart's Secret or of a manifest."""
@@ -25,12 +28,17 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
     if not item.get("chart"):
         reason = "it is in a manifest, which records no age; move it to a value field of generated_secrets"
         return [Credential(key, why_it_stays=reason, is_literal=True) for key in stored.data]
-    reason = "its chart drew it; give another through values_from"
+    reason = "its chart drew it, or has it from its values; give another through values_from"
     # One that was taken over has no marks until its first write, and any of its values may have been drawn.
     drawn = stored.generated_at if stored.given_keys else stored.data
     return [
         Credential(
-            key, since=stored.made_at(key), note="from its chart", why_it_stays=reason, is_ageless=key not in drawn
+            key,
+            since=stored.made_at(key),
+            note="from its chart",
+            why_it_stays=reason,
+            is_ageless=key not in drawn and not _CREDENTIALS_KEY.search(key),
+            may_follow=key not in drawn,
         )
         for key in stored.given_keys or stored.data
     ]

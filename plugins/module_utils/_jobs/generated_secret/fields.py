@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from ..._failure import Failure, about
 from ..._input import limits, names
+from ..._input.text import encode
 from ..._input.wording import did_you_mean, first_advice
 from ..._objects.resources import Ref
 from ..._secrets.values import Fields, Given, may_replace
@@ -31,8 +32,7 @@ def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
             raise Failure(f"a key of fields is not valid: use only {names.DATA_KEY.allowed}")
         with about(f"fields.{key}"):
             fields[key] = _parse_field(spec, key, secret)
-    if sum(isinstance(field, TwoUsers) for field in fields.values()) > 1:
-        raise Failure("only one of fields can have users; give the other a Secret of its own")
+    _check_login(fields)
     if not any(field.inputs for field in fields.values()):
         return fields
     for key, field in fields.items():
@@ -74,6 +74,16 @@ def _parse_field(spec: object, key: str, secret: Ref) -> Field:
         company = f"only with {', '.join(allowed)}" if allowed else "with no other setting"
         raise Failure(f"{subject} goes {company}{first_advice(unknown, allowed)}")
     return kind(secret, key, settings)
+
+
+def _check_login(fields: Mapping[str, Field]) -> None:
+    logins = [field for field in fields.values() if isinstance(field, TwoUsers)]
+    if len(logins) > 1:
+        raise Failure("only one of fields can have users; give the other a Secret of its own")
+    if logins and not any(isinstance(field, UserOf) for field in fields.values()):
+        for key, field in fields.items():
+            if isinstance(field, Value) and field.text in map(encode, logins[0].users):
+                raise Failure(f"fields.{key}: the users take turns, so it must be {{user_of: {logins[0].key}}}")
 
 
 def _check_inputs(field: Field, fields: Mapping[str, Field]) -> None:

@@ -17,11 +17,12 @@ from ..._task.operation import Params
 from ..backup_policy import Backup, BackupPolicy, Readings, backup_name, live_of
 from ..credential import Credential, supplied_credentials, write_once_credential
 from ..job import Job, ReportEntry
+from .declared import declared_fields, secret_of
 from .login.fields import TwoUsers
 from .login.kept_users import KeptUsers
 from .login.kept_users import credentials as users_credentials
 from .login.store import KEEPER
-from .operation import OPERATION, check, declared_fields, secret_of, wants
+from .operation import OPERATION, check, wants
 from .record import extend_record, listed_record, record_of, record_traces, rotations_in
 
 
@@ -108,11 +109,14 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
         if key not in stored.given_keys:
             by_key[key] = write_once_credential(stored, key, reason or "")
         elif reason:
-            by_key[key] = Credential(key, since=stored.made_at(key), why_it_stays=reason, is_literal=True)
+            is_copy = key in fields and fields[key].source is not None
+            by_key[key] = Credential(
+                key, None, stored.made_at(key), why_it_stays=reason, is_literal=True, may_follow=is_copy
+            )
     for supplied in supplied_credentials(stored):
         by_key = {key: each for key, each in by_key.items() if not (each.is_literal and key.endswith(".crt"))}
         rotation = stored.rotations.get(supplied.key) if supplied.key in stored.write_once_keys else None
-        by_key[supplied.key] = supplied._replace(rotation=rotation, is_ageless=bool(stored.sources))
+        by_key[supplied.key] = supplied._replace(rotation=rotation, may_follow=bool(stored.sources))
     return list(by_key.values())
 
 

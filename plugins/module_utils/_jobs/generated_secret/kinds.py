@@ -93,21 +93,30 @@ class Field(ABC):
         return text
 
 
-class Value(Field):
-    kind = "value"
+class _Supplied(Field):
     settings: ClassVar[Sequence[str]] = ("public", "rotation")
 
     def parse(self, settings: Settings) -> None:
-        self._text = encode(self.text_in(settings))
         self._is_public = switch_in(settings, "public", default=self.key in ("user", "username"))
 
-    def wanted(self, attempt: Attempt) -> Given:
+    def given(self, attempt: Attempt, value: bytes) -> Given:
         # Of a first value, or of one that replaces an edit, nothing says how long the user has had it.
-        return Given(self._text, rotation=self.rotation, is_new=attempt.stored.is_ours(self.key))
+        return Given(value, rotation=self.rotation, is_new=attempt.stored.is_ours(self.key))
 
     @property
     def why_it_stays(self) -> str | None:
         return None if self._is_public else "you supply it; change it, or if it is no secret, set public: true"
+
+
+class Value(_Supplied):
+    kind = "value"
+
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        self.text = encode(self.text_in(settings))
+
+    def wanted(self, attempt: Attempt) -> Given:
+        return self.given(attempt, self.text)
 
 
 class Generate(Field):
@@ -248,11 +257,12 @@ class PreviousOf(Field):
         return Generated(lambda: attempt.data[of], is_random=False, taken_from=of)
 
 
-class From(Field):
+class From(_Supplied):
     kind = "from"
     source: Source
 
     def parse(self, settings: Settings) -> None:
+        super().parse(settings)
         given, parts = settings[self.kind], ("name", "namespace", "key")
         if not (isinstance(given, dict) and given.get("name") and given.keys() <= set(parts)):
             advice = first_advice(given.keys() - set(parts), parts) if isinstance(given, dict) else ""
@@ -266,7 +276,7 @@ class From(Field):
             raise Failure(f"from.key is not valid: use only {names.DATA_KEY.allowed}")
 
     def wanted(self, attempt: Attempt) -> Given:
-        return Given(attempt.copied[self.key], rotation=self.rotation)
+        return self.given(attempt, attempt.copied[self.key])
 
 
 def switch_in(settings: Settings, name: str, *, default: bool = False) -> bool:

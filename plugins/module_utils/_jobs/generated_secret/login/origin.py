@@ -30,14 +30,16 @@ class Origin(NamedTuple):
     def state(self, renewed: Renewal) -> State:
         field = self.field
         latest = max((trace.generation.number for trace in self.traces), default=0)
-        found = {ref: self._state_in(ref, renewed) for ref in (*field.accepted, field.secret)}
-        for ref, state in found.items():
+        has_older = False
+        for ref in (*field.accepted, field.secret):
+            state = self._state_in(ref, renewed)
+            has_older |= state is not None
             if state and state.generation >= latest:
                 if LOGIN_STATE in annotations_of(self.outputs[ref]):
                     self.task.report.warn(f"{field.home} was lost, so it is made again from {ref}")
                 return state
         later = [trace for trace in self.traces if trace.generation.number == latest]
-        if later and field.rotation <= latest and (self.must_fail or any(found.values())):
+        if later and field.rotation <= latest and (self.must_fail or has_older):
             raise Failure(
                 f"it is lost; run restore with a backup of {what_they_show(later)}, or give the passwords up with a "
                 f"rotation above {latest}"
@@ -66,8 +68,11 @@ class Origin(NamedTuple):
             return State(
                 Account(user, password), Account(others[0], stored.data[others[0]]), rotation, generation, stage
             )
-        # Without the idle user's password, a switch cannot wait for those who have it.
-        stage = "retire" if stage == "switch" else stage
+        if stage == "switch" and field.rotation <= rotation:
+            raise Failure(
+                "it is lost, and clients may still have the former user's password; run restore, or give that up "
+                f"with a rotation above {rotation}"
+            )
         return State(Account(user, password), renewed(self._other_than(user)), rotation, generation + 1, stage)
 
     def _adopted(self, client: Stored, renewed: Renewal) -> State | None:
@@ -83,6 +88,17 @@ class Origin(NamedTuple):
 
     def _other_than(self, user: str) -> str:
         return next(each for each in self.field.users if each != user)
+
+
+def check_user_stays(stored: Stored, data: Mapping[str, bytes]) -> None:
+    """Raise Failure if an item without `users`, as in a stale run, would put another user beside the password."""
+    mark = annotations_of(stored.live).get(LOGIN_STATE, "")
+    for key in stored.given_keys:
+        user = stored.data.get(key, b"").decode(errors="replace")
+        if mark.startswith(f"[{json.dumps(user)},") and data.get(key, stored.data[key]) != stored.data[key]:
+            raise Failure(
+                f"its password is that of the user {user}; give the field its users again, or {key} that value"
+            )
 
 
 def state_mark(state: State) -> str:

@@ -69,9 +69,8 @@ class Rotation:
         """Return the clients' user and password."""
         state = self._state_after(output)
         rotation = 0 if state.stage == "accept" else state.rotation
-        return Given(state.present.user.encode(), overrides=True), Given(
-            state.present.password, overrides=True, rotation=rotation
-        )
+        user = Given(state.present.user.encode(), overrides=True)
+        return user, Given(state.present.password, overrides=True, rotation=rotation)
 
     def marks(self) -> tuple[Logins, str]:
         return {login_name(self._field.home): self.state.generation}, state_mark(self.state)

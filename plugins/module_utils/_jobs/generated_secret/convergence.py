@@ -1,0 +1,106 @@
+"""Brings the Secret, its record, its consumers and any login to what the item says."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..._objects.metadata import NOT_YET_KNOWN, secret_data
+from ..._objects.stored import Stored
+from ..._rollout.restart import read_consumers, restart_consumers, workload_refs
+from ..._secrets.discard import SET_DELETE_WITH_OWNER, warn_if_collectable
+from ..._secrets.keep import Kept, KeptSecret, keep
+from ..._secrets.logins import Logins
+from ..._secrets.supplied_tls import report_supplied_certificates
+from ..._secrets.values import Fields
+from ..._task.context import Task
+from ..._task.operation import Params
+from .. import options
+from .copies import copied_rotations, copied_values
+from .declared import declared_fields, login_in, secret_of, sources_of
+from .fields import wanted_values
+from .kinds import Attempt, PublicKeyOf
+from .login.fields import UserOf
+from .login.origin import check_user_stays
+from .login.rotation import Rotation, Timing
+from .login.store import Store, record_key
+from .losses import Losses
+
+
+class Convergence:
+    def __init__(self, params: Params, task: Task) -> None:
+        self._params = params
+        self._task = task
+        self._ref = secret_of(params)
+        self._fields = declared_fields(params)
+        self._rotate_before = options.rotate_before(params)
+        self._owned = options.ownership(params)
+        self._workloads = read_consumers(task, workload_refs(params["restart"], task.namespace))
+        self._losses = Losses(task, self._ref, self._fields, self._rotate_before, must_fail=params["on_lost"] == "fail")
+        self._rotation: Rotation | None = None
+        self._logins: Logins = {}
+
+    def run(self) -> None:
+        task, params, login = self._task, self._params, login_in(self._fields)
+        if login is None:
+            self._keep({})
+            return
+        user_key = next((key for key, field in self._fields.items() if isinstance(field, UserOf)), None)
+        settle = params["settle"] if login.settle is None else login.settle
+        timing = Timing(self._rotate_before, settle, params["wait_timeout"])
+        self._rotation = rotation = Rotation(task, login, Store(task, login, user_key, self._losses), timing)
+        rotation.run(lambda: self._keep({record_key(login): rotation.state.generation}))
+        self._report_new_password(login.key)
+        if rotation.state.stage:
+            task.report.set_condition(
+                "Ready", "Pending", f"the rotation is at the stage {rotation.state.stage}", status=False
+            )
+
+    def _keep(self, also_recorded: Mapping[str, int]) -> None:
+        """Converge the Secret, its record and its consumers."""
+        task, params, sources = self._task, self._params, sources_of(self._fields)
+        task.api.remember(sources)
+        secret = KeptSecret(
+            self._ref.name,
+            self._wanted,
+            params["type"],
+            annotations_when_generated=lambda: copied_rotations(task, sources),
+            owned=self._owned,
+            copied_from=[*sources, *([login.home] if (login := login_in(self._fields)) else ())],
+            login_marks=self._login_marks,
+        )
+        kept = keep(task, secret)
+        if self._owned is None:
+            warn_if_collectable(task, {self._ref: kept.live}, SET_DELETE_WITH_OWNER)
+        self._losses.conclude(Stored(kept.live), kept.generated, also_recorded, owned=bool(self._owned))
+        self._report(kept, restart_consumers(task, kept, self._workloads))
+
+    def _wanted(self, stored: Stored) -> Fields:
+        self._losses.check(stored)
+        sources = {key: field.source for key, field in self._fields.items() if field.source}
+        copied, self._logins = copied_values(self._task, sources, stored)
+        login = self._rotation.present_after(stored) if self._rotation else None
+        attempt = Attempt(self._task, stored, self._fields, self._rotate_before, copied, login)
+        wanted = wanted_values(attempt)
+        if login is None:
+            check_user_stays(stored, attempt.data)
+        return wanted
+
+    def _login_marks(self) -> tuple[Logins, str]:
+        own, state = self._rotation.marks() if self._rotation else ({}, "")
+        return {**self._logins, **own}, state
+
+    def _report_new_password(self, key: str) -> None:
+        report = self._task.report
+        outcome = next(each for each in report.outcomes if each.ref == self._ref)
+        before, after = secret_data(outcome.before).get(key), secret_data(outcome.after).get(key)
+        if before != after:
+            for name in ("generated", "rotated") if before else ("generated",):
+                report.values[name] = sorted({*report.values[name], key})
+
+    def _report(self, kept: Kept, checksum: str | None) -> None:
+        task, values = self._task, self._task.report.values
+        values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
+        if public := [key for key, field in self._fields.items() if isinstance(field, PublicKeyOf)]:
+            values["public_keys"] = {key: kept.data.get(key, b"").decode() or NOT_YET_KNOWN for key in public}
+        report_supplied_certificates(task, task.report.outcomes)
+        options.reveal(self._params, task, self._fields, kept.data)

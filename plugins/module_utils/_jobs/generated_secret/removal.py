@@ -1,0 +1,51 @@
+"""`state: absent`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..._failure import Failure
+from ..._objects.metadata import annotations_of
+from ..._objects.resources import Ref
+from ..._objects.stored import DECLARED, Stored
+from ..._secrets.discard import Discard, discard
+from ..._secrets.logins import LOGIN_STATE, login_name, logins_in
+from ..._task.context import Task
+from ..._task.report import Outcome
+from ..._write.change import run_or_stop
+from ..._write.read import read_all
+from .copies import KEEPERS_KEYS
+from .declared import login_in
+from .kinds import Field
+from .login.fields import TwoUsers
+from .login.store import KEEPER
+from .record import delete_record
+
+
+def remove(task: Task, ref: Ref, declared: Mapping[str, Field]) -> None:
+    def own_keys(stored: Stored) -> list[str]:
+        """Return the keys that may be deleted. Without fields that is all, except what is plainly another module's."""
+        is_marked = DECLARED in annotations_of(stored.live)
+        theirs = [] if is_marked else [key for key in stored.data if key in KEEPERS_KEYS and key not in declared]
+        if theirs and not (task.take_over or task.is_teardown):
+            raise Failure(f"it belongs to the module {KEEPERS_KEYS[theirs[0]]}; use another Secret, or set take_over")
+        if declared:
+            return [*declared, *stored.rotations, *stored.given_keys]
+        return [key for key in stored.data if key not in theirs]
+
+    outcome, login = discard(task, ref.name, "", own_keys), login_in(declared)
+    if login:
+        _remove_login(task, login, is_kept=outcome.action == "kept")
+    elif LOGIN_STATE in annotations_of(outcome.before):
+        task.report.warn(f"the Secrets of the users of {ref} stay; to delete them too, give its fields")
+    if outcome.action != "kept":
+        delete_record(task, ref)
+
+
+def _remove_login(task: Task, login: TwoUsers, *, is_kept: bool) -> None:
+    """Delete the users' own Secret last. All stay where the clients' does, and one of that name that is not ours."""
+    for ref, live in read_all(task, [*login.accepted, login.home]).items():
+        if live and (is_kept or login_name(login.home) not in logins_in([live])):
+            task.report.record([Outcome(ref, "kept")])
+        else:
+            run_or_stop(task, Discard(task, ref, live, KEEPER, lambda stored: stored.marked_keys))
