@@ -6,25 +6,36 @@
 
 operatorless_auto_backup: true
 
-# Raise one of these to replace that value. Let a run succeed before you raise the first again.
+# Raise one of these to replace that value. Let a run succeed before you raise the last again.
 database_password_rotation: 0
 signing_key_rotation: 0
+superuser_password_rotation: 0
 
 generated_secrets_items:
   - name: database
     namespace: shop-db
     create_namespace: true
     fields:
-      username: {value: shop}
-      password: {generate: password, rotation: "{{ database_password_rotation }}"}
+      username: {value: postgres}
+      password: {generate: password, rotation: "{{ superuser_password_rotation }}"}
       previous-password: {previous_of: password}
+
+  - name: login
+    namespace: shop-db
+    fields:
+      username: {user_of: password}
+      password:
+        generate: password
+        users: [shop_a, shop_b]
+        accepted_by: [{kind: Job, name: set-users}]
+        rotation: "{{ database_password_rotation }}"
 
   - name: database
     namespace: shop
     create_namespace: true
     fields:
-      username: {from: {name: database, namespace: shop-db}}
-      password: {from: {name: database, namespace: shop-db}}
+      username: {from: {name: login, namespace: shop-db}}
+      password: {from: {name: login, namespace: shop-db}}
       url: {format: "postgresql://${username}:${password:url}@database.shop-db.svc/shop"}
 
   - name: signing
@@ -51,10 +62,16 @@ workloads_items:
     after: [database]
     prune: true
     src: [set-password.yml.j2]
-    template_vars: {rotation: "{{ database_password_rotation }}"}
+    template_vars: {rotation: "{{ superuser_password_rotation }}"}
+
+  - name: database-users
+    namespace: shop-db
+    after: [database-password]
+    prune: true
+    src: [set-users.yml]
 
   - name: web
     namespace: shop
-    after: [database-password]
+    after: [database-users]
     prune: true
     src: [web/]

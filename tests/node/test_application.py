@@ -7,6 +7,7 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
+import yaml
 
 from tests.cluster.node import Node
 from tests.cluster.node.handle import FOLDER
@@ -14,9 +15,11 @@ from tests.cluster.node.stand_ins import add_nginx, add_postgres
 from tests.support.ansible import REPOSITORY
 from tests.support.kube import decoded
 from tests.support.leaks import assert_no_leak
+from tests.support.node_clients import answers, client, replacing_clients
+from tests.upgrade.releases import extract
 
 NAMESPACES = ("shop", "shop-db")
-ROTATED = ("-esigning_key_rotation=1", "-edatabase_password_rotation=1")
+ROTATED = ("-esigning_key_rotation=1", "-edatabase_password_rotation=1", "-esuperuser_password_rotation=1")
 
 
 class Shop:
@@ -72,7 +75,8 @@ def shop(project):
     project.write("password", "a Vault password")
     project.environment["KUBECONFIG"] = str(node.kubeconfig)
     yield Shop(project, node)
-    node.kubectl("delete", "namespaces", *NAMESPACES, "--wait=false")
+    node.kubectl("delete", "namespaces", *NAMESPACES)
+    shutil.rmtree(FOLDER / "disk")
 
 
 def test_it_installs_rotates_and_comes_back(shop):
@@ -105,6 +109,8 @@ def test_it_installs_rotates_and_comes_back(shop):
     shop.site(ROTATED[0])
     assert (shop.revisions(), shop.get("/")) == ({"database": 1, "web": 3, "worker": 1}, "Back to the shop.\n")
 
+    shop.site(*ROTATED[:2])
+    assert shop.revisions() == {"database": 1, "web": 3, "worker": 2}
     shop.site(*ROTATED)
     rotated = shop.secrets()
     assert shop.revisions() == {"database": 2, "web": 3, "worker": 2}
@@ -122,3 +128,46 @@ def test_it_installs_rotates_and_comes_back(shop):
 
 
 SECRET_VALUES = (("shop/database", "password"), ("shop/admin", "password"), ("shop/signing", "signing.key"))
+
+
+def test_no_login_fails_from_the_recipe_with_one_user_through_two_rotations(shop, tmp_path):
+    def url():
+        return shop.secrets()["shop/database"]["url"]
+
+    def site(*arguments):
+        shop.project.write("vars.yml", variables)
+        shop.site(*arguments)
+
+    folder = shop.project.folder
+    variables = yaml.safe_load((folder / "vars.yml").read_text())
+    (tmp_path / "release").mkdir()
+    extract("1.1.0", tmp_path / "release")
+    shutil.copy(tmp_path / "release/examples/application/vars.yml", folder)
+    login = 'psql --tuples-only --no-align --command="SELECT SESSION_USER FROM orders" "$url"'
+    shop.project.write("web/client.yml", client("database", "docker.io/library/postgres:17", login))
+    shop.offer_the_disk()
+    shop.site()
+    assert shop.query(url(), "CREATE TABLE orders AS SELECT 42") == "SELECT 1"
+
+    with replacing_clients(shop.node, "shop"):
+        # The two steps that the page gives.
+        superuser, _, copy, *_ = (item["fields"] for item in variables["generated_secrets_items"])
+        superuser["username"]["value"] = "shop"
+        copy["username"]["from"]["name"] = copy["password"]["from"]["name"] = "database"
+        site()
+        copy["username"]["from"]["name"] = copy["password"]["from"]["name"] = "login"
+        site()
+
+        for rotation in 1, 2:
+            former = url()
+            assert shop.query(former, f"CREATE TABLE made_{rotation} (a int)") == "CREATE TABLE"
+            site(f"-edatabase_password_rotation={rotation}")
+            assert shop.query(url(), f"ALTER TABLE made_{rotation} ADD b int") == "ALTER TABLE"
+            assert shop.query(former, "TABLE orders") == ""
+        assert answers() == {"shop", "shop_a", "shop_b"}
+
+        # With one user, the same must be seen to fail.
+        copy["username"]["from"]["name"] = copy["password"]["from"]["name"] = "database"
+        site()
+        site("-esuperuser_password_rotation=1")
+        assert any("password authentication failed" in answer for answer in answers())

@@ -12,7 +12,8 @@ from tests.cluster.node.stand_ins import add_nginx, add_registry
 from tests.cluster.waiting import wait_until
 from tests.support.certificates import MODULE, openssl
 from tests.support.kube import decoded
-from tests.support.objects import config_map, deployment, pod_spec, service
+from tests.support.node_workloads import secret, workload
+from tests.support.objects import config_map, pod_spec, service
 from tests.support.runners import run_operation
 
 IMAGE = "local.test/nginx:1"
@@ -37,17 +38,6 @@ while [ "$(date +%s)" -lt "${{last:-9999999999}}" ]; do
   sleep 0.1
 done
 """
-
-
-def workload(name, volumes, **container):
-    body = deployment(name, **container, volumeMounts=[{"name": key, "mountPath": f"/{key}"} for key in volumes])
-    body["spec"]["replicas"] = 1
-    pod_spec(body)["volumes"] = [{"name": key, **source} for key, source in volumes.items()]
-    return body
-
-
-def secret(name):
-    return {"secret": {"secretName": name}}
 
 
 def mutual_tls():

@@ -25,7 +25,7 @@ class Backups:
 
     def converge(self):
         for option, module in MODULES.items():
-            for item in self.items[option]:
+            for item in self.items.get(option, ()):
                 self.tasks(module, **item)
 
     def save(self, *, fails=False, **options):

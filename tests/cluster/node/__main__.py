@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.cluster.binaries import conda_tool, kubernetes_bin
 from tests.cluster.cache import cache_root
 from tests.cluster.daemon import signal_when_orphaned
-from tests.cluster.node.debian import containerd_bin, containerd_version, debian_root
+from tests.cluster.node.debian import containerd_bin, containerd_version, debian_root, mariadb_root
 from tests.cluster.node.stand_ins import POSTGRESQL
 
 _HERE = Path(__file__).resolve().parent
@@ -28,6 +28,7 @@ def main(command: list[str]) -> int:
     # There is no network inside.
     kubernetes_bin()
     debian_root()
+    mariadb_root()
     conda_tool(POSTGRESQL)
     sys.stderr.write(f"The node runs containerd {containerd_version(containerd_bin())}.\n")
 

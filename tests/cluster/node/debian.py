@@ -12,12 +12,21 @@ from tests.cluster.cache import cached
 _RELEASES = {"1.6": "bookworm", "1.7": "trixie", "2.1": "forky"}
 # From the machine's own release, because a later runc needs a later C library.
 _TOOLS = ["busybox-static", "containernetworking-plugins", "docker-registry", "nginx", "runc"]
+_MARIADB = ["mariadb-client-core", "mariadb-server-core"]
+_LIBRARIES = [
+    f"lib{name}" for name in ("aio1", "daxctl1", "edit2", "kmod2", "ncurses6", "ndctl6", "numa1", "pmem1", "uring2")
+]
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _APT_GET = ["apt-get", "-qq", "-oAcquire::Retries=3"]
 
 
 def debian_root() -> Path:
-    return cached("-".join(["debian", *_TOOLS]), _unpack_tools)
+    return cached("-".join(["debian", *_TOOLS]), lambda root: _unpack_packages(root, _TOOLS))
+
+
+def mariadb_root() -> Path:
+    """It has the libraries that a machine may lack, too."""
+    return cached("debian-mariadb", lambda root: _unpack_packages(root, [*_MARIADB, *_LIBRARIES]))
 
 
 def containerd_bin() -> Path:
@@ -37,8 +46,8 @@ def containerd_version(folder: Path) -> str:
     return subprocess.check_output([folder / "containerd", "--version"], text=True).split()[2].removeprefix("v")
 
 
-def _unpack_tools(root: Path) -> None:
-    download = [*_APT_GET, "download", *_TOOLS]
+def _unpack_packages(root: Path, packages: list[str]) -> None:
+    download = [*_APT_GET, "download", *packages]
     if subprocess.run(download, cwd=root, capture_output=True, check=False).returncode:
         _apt_get("update")
         subprocess.run(download, cwd=root, stdout=sys.stderr, check=True)

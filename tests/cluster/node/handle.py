@@ -44,7 +44,7 @@ class Node:
             raise RuntimeError("Not on the test node: run this through `python -m tests.cluster.node COMMAND...`.")
         return cls()
 
-    def pull(self, registry: str = registry) -> str | None:
+    def pull(self, registry: str = registry, secret: str | None = None) -> str | None:
         """Have the kubelet pull the private image. Return its error message, or None if it succeeded."""
         name = f"pull-{uuid.uuid4().hex[:8]}"
         image = self.private_image.replace(self.registry, registry)
@@ -55,6 +55,7 @@ class Node:
             "automountServiceAccountToken": False,
             "terminationGracePeriodSeconds": 0,
             "containers": [container],
+            "imagePullSecrets": [{"name": secret}] if secret else [],
         }
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
         self.kubectl("create", "-f-", stdin=json.dumps(pod))

@@ -21,6 +21,7 @@ class Content(NamedTuple):
     programs: Sequence[Path] = ()
     files: Sequence[Path] = ()
     texts: Mapping[str, str] = {}
+    library_path: str = ""
 
 
 def write_image(archive: Path, name: str, busybox: Path, command: list[str], content: Content) -> None:
@@ -29,7 +30,7 @@ def write_image(archive: Path, name: str, busybox: Path, command: list[str], con
         config = _json(
             os="linux",
             architecture=_ARCHITECTURES[platform.machine()],
-            config={"Env": ["PATH=/bin"], "Cmd": command},
+            config={"Env": ["PATH=/bin", f"LD_LIBRARY_PATH={content.library_path}"], "Cmd": command},
             rootfs={"type": "layers", "diff_ids": [layer["digest"]]},
         )
         manifest = _json(
@@ -49,7 +50,7 @@ def _layer(name: str, busybox: Path, content: Content) -> bytes:
     with tarfile.open(fileobj=layer, mode="w") as tar:
         for folder in "bin", "etc", "tmp":
             _add(tar, folder, kind=tarfile.DIRTYPE)
-        for path in dict.fromkeys([*content.programs, *_libraries(content.programs), *content.files]):
+        for path in dict.fromkeys([*content.programs, *_libraries(content), *content.files]):
             _add(tar, os.path.normpath(path).lstrip("/"), path.read_bytes())
         for program in content.programs:
             _add(tar, f"bin/{program.name}", kind=tarfile.SYMTYPE, target=str(program))
@@ -62,8 +63,9 @@ def _layer(name: str, busybox: Path, content: Content) -> bytes:
     return layer.getvalue()
 
 
-def _libraries(programs: Sequence[Path]) -> list[Path]:
-    listings = (subprocess.check_output(["ldd", program], text=True) for program in programs)
+def _libraries(content: Content) -> list[Path]:
+    environment = {**os.environ, "LD_LIBRARY_PATH": content.library_path}
+    listings = (subprocess.check_output(["ldd", program], text=True, env=environment) for program in content.programs)
     return [Path(path) for listing in listings for path in re.findall(r"(/\S+) \(0x", listing)]
 
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from tests.cluster.binaries import conda_tool
-from tests.cluster.node.debian import debian_root
+from tests.cluster.node.debian import debian_root, mariadb_root
 from tests.cluster.node.images import Content
 from tests.cluster.node.services import import_image
 
@@ -25,6 +25,16 @@ su nobody -pc 'exec postgres -h 0.0.0.0' &
 trap 'kill -INT $!; wait' TERM
 wait
 """
+_START_MARIADB = """
+options="--no-defaults --user=nobody --datadir=/tmp/data --socket=/tmp/socket --lc-messages-dir=$0"
+mkdir /tmp/data
+chown nobody /tmp/data
+printf '%s;\\n' 'CREATE DATABASE shop' 'CREATE DATABASE mysql' 'USE mysql' >/tmp/tables
+cat $0/mysql_system_tables.sql >>/tmp/tables
+mariadbd $options --bootstrap </tmp/tables
+echo "GRANT ALL ON *.* TO root IDENTIFIED BY '$MARIADB_ROOT_PASSWORD' WITH GRANT OPTION;" >/tmp/root
+exec mariadbd $options --skip-name-resolve --init-file=/tmp/root
+"""
 
 
 def add_postgres(name: str) -> None:
@@ -37,6 +47,18 @@ def add_postgres(name: str) -> None:
         *_files(share, "extension", "timezonesets", "tsearch_data"),
     ]
     import_image("k8s.io", name, ["sh", "-ec", _START_POSTGRES], Content([*programs, *modules], data, _USERS))
+
+
+def add_mariadb(name: str) -> None:
+    root = mariadb_root().resolve()
+    share = root / "usr/share/mysql"
+    content = Content(
+        [root / "usr/sbin/mariadbd", root / "usr/bin/mariadb"],
+        [share / "mysql_system_tables.sql", share / "english/errmsg.sys"],
+        _USERS,
+        library_path=":".join(map(str, root.glob("**/lib/*-linux-gnu"))),
+    )
+    import_image("k8s.io", name, ["sh", "-ec", _START_MARIADB, str(share)], content)
 
 
 def add_nginx(name: str) -> None:
