@@ -133,6 +133,10 @@ releases:
       minor_changes:
         - backing_resources - add ``chart``, which needs ``helm``, and ``delete_secrets``. The roles ``installer`` and
           ``workloads`` have them too, and backups have a chart's Secrets.
+        - generated_secret - add ``users``, ``accepted_by`` and ``user_of``, with which one ``site`` rotates a password and
+          no login fails. examples/application uses them, and its page says how to move from one user.
+        - Add ``rotate_before`` and ``operatorless_rotate_before``, which rotate what is older and name the rest. Fields
+          get ``rotatable``, ``max_days`` and ``public``.
         - backing_resources - add ``after``, with which an item waits only for those that it names, and is not reached if
           one has failed.
         - playbooks - an item is templated once, so a lookup runs once in a converged run.
@@ -170,6 +174,8 @@ releases:
         - generated_secret - ``on_lost=fail`` also stops for a value that is older than its record, and for a lost one
           that has a copy. A lost value, token or node key that is generated again draws a warning.
         - generated_secret - a copy does not follow its source back to an earlier rotation.
+        - generated_secret - a ``previous_of`` value has the age that it had before, and not that of the rotation.
+        - generated_secret - fields that are copied from one source come from one read of it.
         - backup - a slow one no longer saves an older value as the newest.
         - kubeconfig_secret and agent_token - a slow run no longer puts back an older certificate or configured token.
         - backing_resources - ``wait`` fails at once for a paused Deployment that has pods to roll out.
