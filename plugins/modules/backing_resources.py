@@ -112,6 +112,13 @@ options:
     type: bool
     default: false
     version_added: 1.1.0
+  append:
+    description:
+      - With O(patch), add the manifests' entries to a list that Kubernetes does not merge, such as an account's
+        C(imagePullSecrets), and do not replace it. Only those entries are withdrawn.
+    type: bool
+    default: false
+    version_added: 1.2.0
   after:
     description:
       - In an entry of O(each) or an item of a role, the names of earlier ones. Use C(NAMESPACE/NAME) where a name alone

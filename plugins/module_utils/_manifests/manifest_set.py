@@ -15,7 +15,7 @@ from .._objects.rules import Ignore
 
 PART_OF = "applyset.kubernetes.io/part-of"
 # A set's labels and annotations are PREFIX/SET.
-MARK_PREFIXES = tuple(f"{mark}.{DOMAIN}" for mark in ("set", "also-part-of", "hash", "own", "borrowed"))
+MARK_PREFIXES = tuple(f"{mark}.{DOMAIN}" for mark in ("set", "also-part-of", "hash", "own", "borrowed", "appended"))
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class ManifestSet:
     applyset_id: str | None = None
     recreate: bool = False
     patch: bool = False
+    append: bool = False
     run_jobs_once: bool = False
     restart_on_change: bool = False
     # Whether pods are applied even though a Secret or a ConfigMap that they need is missing.
@@ -80,6 +81,10 @@ class ManifestSet:
     def borrowed_annotation(self) -> str:
         """Holds the field set of what the set has overridden."""
         return f"borrowed.{DOMAIN}/{self.name}"
+
+    @property
+    def appended_annotation(self) -> str:
+        return f"appended.{DOMAIN}/{self.name}"
 
     @property
     def marks(self) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from .._client.errors import Refusal
 from .._objects.compare import merge
-from .._objects.managers import in_present_version, owned_by
+from .._objects.managers import LEFT_BEHIND, in_present_version, owned_by
 from .._objects.metadata import content_of, dig, merge_patch
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import Stored
@@ -53,7 +53,7 @@ class SetChange(Change):
         return Threat(Act.OVERWRITE, self.task, self.ref, live, replaced_keys, set_name=self.manifest_set.name)
 
     def apply(self, live: Object, reassigned: Object, desired: Object, *, is_reapplied: bool = False) -> Object:
-        """Apply `desired` to `live`, once that has the `managedFields` of `reassigned`. Return the result."""
+        """Apply `desired` to `live`, once that has been made like `reassigned`. Return the result."""
         try:
             if reassigned is live:
                 return self._send(live, desired, is_reapplied=is_reapplied)
@@ -74,8 +74,11 @@ class SetChange(Change):
         # A dry run of the apply would go by the old owners. And no field is to move for an apply that then fails.
         predicted = self.rehearse(live, merge(desired, reassigned, self.manifest_set.manager))
         if not self.task.check_mode:
-            patch = {"metadata": {"managedFields": reassigned["metadata"]["managedFields"]}}
-            live = self.api.patch(self.ref, live, patch, self.manifest_set.manager)
+            patch = merge_patch(content_of(live), content_of(reassigned))
+            owners = {"managedFields": dig(reassigned, "metadata", "managedFields")}
+            live = self.api.patch(
+                self.ref, live, {**patch, "metadata": {**patch.get("metadata", {}), **owners}}, LEFT_BEHIND
+            )
         self.changed = True
         return predicted if self.task.check_mode else self._send(live, desired, is_reapplied=False)
 

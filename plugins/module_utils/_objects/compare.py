@@ -40,7 +40,7 @@ def holds(desired: Any, live: Any, ours: FieldSet | None, others: list[FieldSet]
 def _holds_leaf(desired: dict[str, Any], live: dict[str, Any], others: list[FieldSet]) -> bool:
     """Judge a map that we own whole, or else a custom resource's map whose every field has been taken from us."""
     is_owned_whole = not any(others) and not live.keys().isdisjoint(desired)
-    return is_owned_whole or _contains(live, desired)
+    return is_owned_whole or contains(live, desired)
 
 
 def _holds_items(desired: list[Any], live: list[Any], ours: FieldSet, others: list[FieldSet]) -> bool:
@@ -55,11 +55,11 @@ def _holds_items(desired: list[Any], live: list[Any], ours: FieldSet, others: li
     return True
 
 
-def _contains(live: Any, desired: Any) -> bool:
+def contains(live: Any, desired: Any) -> bool:
     if isinstance(desired, dict) and isinstance(live, dict):
-        return all(_contains(live.get(key), value) for key, value in desired.items())
+        return all(contains(live.get(key), value) for key, value in desired.items())
     if isinstance(desired, list) and isinstance(live, list) and len(desired) == len(live):
-        return all(map(_contains, live, desired))
+        return all(map(contains, live, desired))
     return bool(live == desired) or (live is None and desired in ({}, [], ""))
 
 
@@ -89,7 +89,7 @@ def _overlay(
         return {key: value for key, value in merged.items() if value is not None or key in live}
     if isinstance(desired, list) and isinstance(live, list) and any(owners):
         return _overlay_items(desired, live, owners, child)
-    return live if keeps_defaults and not isinstance(desired, dict) and _contains(live, desired) else desired
+    return live if keeps_defaults and not isinstance(desired, dict) and contains(live, desired) else desired
 
 
 def _overlay_items(

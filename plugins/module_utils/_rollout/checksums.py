@@ -27,7 +27,8 @@ def checksum_of(task: Task, ref: Ref, live: Object) -> str:
         is_unknown = task.api.is_yet_to_be_made(ref)
     else:
         sections = [live.get(section) or {} for section in ("data", "binaryData")]
-        checksum, values = digest(sections), [text.encode(errors="replace") for text in sections[0].values()]
+        checksum = digest(sections)
+        values = [text.encode(errors="replace") for section in sections for text in section.values()]
         is_unknown = False
     return NOT_YET_KNOWN + checksum if is_unknown or any(map(task.is_made_up, values)) else checksum
 

@@ -124,6 +124,7 @@ def _set(params: Params, task: Task) -> ManifestSet:
         named_set(task, params["name"] or _UNNAMED, prune=params["prune"]),
         recreate=params["recreate"],
         patch=params["patch"],
+        append=params["append"],
         run_jobs_once=params["run_jobs_once"],
         restart_on_change=params["restart_on_change"],
         take_over_from=params["take_over_from"],
@@ -196,6 +197,8 @@ def _check_options(params: Params) -> None:
     for option in ("chart", "installer_role", "recreate", "take_over_from", "run_jobs_once"):
         if params[option] and params["patch"]:
             raise Failure(f"patch creates, takes over and deletes nothing, so it cannot go with {option}")
+    if params["append"] and not params["patch"]:
+        raise Failure("append needs patch")
     if not _has_work(params):
         raise Failure("there is nothing to do: set installer_role, manifests, src or chart")
 
@@ -238,6 +241,7 @@ OPERATION = Operation(
         "prune": {"type": "bool", "default": False},
         "recreate": {"type": "bool", "default": False},
         "patch": {"type": "bool", "default": False},
+        "append": {"type": "bool", "default": False},
         "take_over_from": {"type": "list", "elements": "str", "default": []},
         "ignore": _rules(fields={"type": "list", "elements": "str", "required": True}),
         "wait_for": _rules(condition={"type": "str"}, path={"type": "str"}, value={"type": "raw"}),

@@ -41,7 +41,7 @@ class Apply(SetChange):
         super().__init__(task, manifest_set, target.ref, live, can_dry_run=can_dry_run)
         self._declare(target)
         self._filled_for = live
-        self.depends_on_reads |= bool(target.filled)
+        self.depends_on_reads |= bool(target.filled) or manifest_set.append
         self.origin = target.manifest.origin
         self.declared = {*labels_of(self._declaration.body), PART_OF, *task.annotations}
 

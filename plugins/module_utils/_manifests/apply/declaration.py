@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..._input.pointers import Pointer
 from ..._objects.compare import holds
-from ..._objects.fieldsets import FieldSet, has_values, with_values
+from ..._objects.fieldsets import FieldSet, from_paths, has_values, with_values
 from ..._objects.managers import owned_by, owned_by_others
 from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, digest, labels_of, with_metadata
 from ..._objects.resources import SECRET, SERVICE, Object
@@ -13,7 +13,9 @@ from ..._objects.workloads import checksum_subject, pod_annotations, with_pod_an
 from ..._task.context import Task
 from ..._write.guards import is_irreplaceable
 from ..manifest_set import PART_OF, ManifestSet
+from ..ownership import merged_regions
 from ..targets import Target
+from .append import Appending
 from .ignore import leave_to_others, with_present_values, without_ignored
 
 
@@ -40,7 +42,12 @@ class Declaration:
 
     def for_update(self, live: Object) -> tuple[Object, FieldSet]:
         """Return the part of `body` that is not left to others, and the region that is."""
-        return leave_to_others(self.body, live, self._ignored)
+        body, ignored = leave_to_others(self.body, live, self._ignored)
+        appending = self.appending(live)
+        return appending.rest_of(body), merged_regions(ignored, from_paths(appending.lists))
+
+    def appending(self, live: Object) -> Appending:
+        return Appending(self._set, self.body, live)
 
     def marked(self, body: Object, live: Object | None, annotations: dict[str, str]) -> Object:
         """Return what to send: `body` with the set's marks and checksums, and these `annotations` too."""
@@ -63,7 +70,7 @@ class Declaration:
         return has_hash and self._has_checksums(live) and has_values(live, self._filled)
 
     def is_held_by(self, live: Object) -> bool:
-        if not self.is_reapplied(live):
+        if not (self.is_reapplied(live) and self.appending(live).is_done):
             return False
         desired, manager = self._with_marks(self.for_update(live)[0], live, {}), self._set.manager
         if self._ref.resource == SECRET and not desired.get("data", {}).items() <= live.get("data", {}).items():

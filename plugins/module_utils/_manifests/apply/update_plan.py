@@ -24,7 +24,7 @@ class UpdatePlan:
     declaration: Declaration
     live: Object
     inheritance: Inheritance
-    # The live object with the owners that the apply needs.
+    # The live object with the owners that the apply needs, and with what `append` changes.
     reassigned: Object
     body: Object
     # The region that is left to others, by `ignore` or to an autoscaler.
@@ -55,7 +55,10 @@ class UpdatePlan:
         if self.released:
             yield f"the set had overridden {describe(self.released)}; they keep their present values"
         if lists := self._replaced_lists():
-            yield f"the manifest replaces all of {describe(lists)}, since Kubernetes does not merge such a list"
+            yield (
+                f"the manifest replaces all of {describe(lists)}, since Kubernetes does not merge such a list; "
+                "to add to it, set patch and append"
+            )
         if self.obstacles:
             yield f"removing {describe(self.obstacles)}, which the manifest does not have and cannot be combined with"
         if removed := self._removed_by_takeover(after):
@@ -103,6 +106,7 @@ def plan_update(
     dropped = within(within(ours, overrides or {}), from_paths(undeclared(ours, body)))
     released = list(leaves(ownership.only_ours(manifest_set, heir, dropped)))
     reassigned = leave_behind(heir, manifest_set.manager, ownership.merged_regions(ignored, dropped))
+    reassigned = declaration.appending(live).onto(reassigned)
     return UpdatePlan(manifest_set, declaration, live, inheritance, reassigned, body, ignored, overrides, released)
 
 

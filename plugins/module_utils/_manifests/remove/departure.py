@@ -21,6 +21,7 @@ from ..._objects.stored import Stored
 from ..._task.context import Task
 from ..._write.guards import Act, Remedy, Threat, check, first_objection
 from .. import ownership
+from ..apply.append import Appending
 from ..manifest import Manifest
 from ..manifest_set import PART_OF, ManifestSet
 from ..set_change import SetChange
@@ -88,7 +89,7 @@ class Departure(SetChange):
         if self.manifest_set.own_annotation in annotations_of(live) and not self._is_own(live):
             warn_of_remade(self.task, self.ref)
         ours = owned_by(live, self.manifest_set.manager)
-        if ours is None:
+        if ours is None and self.manifest_set.appended_annotation not in annotations_of(live):
             return self._unmark(live)
         staying = {} if self._is_own(live) else ownership.overridden(self.manifest_set, live)
         if self.ref.resource == SECRET:
@@ -99,12 +100,16 @@ class Departure(SetChange):
         except Refusal as refusal:
             if not refusal.invalid_fields:
                 raise
-        content: FieldSet = {step: {} for step in ours if step != "f:metadata"}
+        content: FieldSet = {step: {} for step in ours or () if step != "f:metadata"}
         staying = ownership.merged_regions(staying, content)
         return self._apply_nothing(live, staying, "the object would not be valid without them")
 
     def _apply_nothing(self, live: Object, staying: FieldSet, reason: str) -> Object:
-        after = self.apply(live, leave_behind(live, self.manifest_set.manager, staying), self.ref.blank())
+        appending = Appending(self.manifest_set, {}, live)
+        left = leave_behind(
+            live, self.manifest_set.manager, ownership.merged_regions(staying, from_paths(appending.lists))
+        )
+        after = self.apply(live, appending.onto(left), self.ref.blank())
         self.changed = True
         if kept := list(leaves(ownership.only_ours(self.manifest_set, live, staying))):
             self.task.report.warn(f"{self.ref}: these fields keep their values, as {reason}: {describe(kept)}")
