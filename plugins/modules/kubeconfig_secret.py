@@ -33,6 +33,10 @@ options:
     description: With O(service_account), the CA of O(server) as PEM text. The default is that of its connection.
     type: str
     version_added: 1.1.0
+  server_proxy:
+    description: The proxy through which its user reaches the cluster, as an C(http), C(https) or C(socks5) URL.
+    type: str
+    version_added: 1.2.0
   service_account:
     description:
       - The account to make in the target cluster, in the place of O(cert_secret).

@@ -37,6 +37,13 @@ def https_url(text: str) -> str:
     return f"https://{address}"
 
 
+def proxy_url(text: str | None) -> str:
+    url = (text or "").strip()
+    if url and not _fits(rf"(?:https?|socks5)://(?:[-\w.~!$&'()*+,;=:%]+@)?(?:{_HOST}\.?|{_IPV6})(?:{_PORT})?/?", url):
+        raise Failure("server_proxy must have the form http://HOST[:PORT], or the same with https or socks5")
+    return url
+
+
 def is_host_and_port(text: str) -> bool:
     return _fits(rf"(?:{_HOST}\.?|{_IPV6}){_PORT}", text)
 

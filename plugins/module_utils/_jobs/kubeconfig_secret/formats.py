@@ -29,6 +29,7 @@ class Access(NamedTuple):
     server_name: str = ""
     # The only ones that it may use, if it is confined.
     namespaces: Sequence[str] = ()
+    proxy: str = ""
 
 
 class Layout(NamedTuple):
@@ -93,7 +94,10 @@ def _flux(access: Access) -> Layout:
 def _argocd(access: Access) -> Layout:
     material = {"caData": access.authority, "certData": access.certificate, "keyData": access.key}
     tls = _filled({**{field: _base64(text) for field, text in material.items()}, "serverName": access.server_name})
-    config = {**_filled({"bearerToken": access.token}), "tlsClientConfig": {"insecure": False, **tls}}
+    config = {
+        **_filled({"bearerToken": access.token, "proxyUrl": access.proxy}),
+        "tlsClientConfig": {"insecure": False, **tls},
+    }
     data = {"name": access.name, "server": access.server, "config": json.dumps(config)}
     data.update(_filled({"namespaces": ",".join(access.namespaces)}))
     return Layout("Opaque", {"argocd.argoproj.io/secret-type": "cluster"}, data)
@@ -101,13 +105,14 @@ def _argocd(access: Access) -> Layout:
 
 def _kubeconfig(access: Access, cluster: str, user: str, context: str) -> str:
     endpoint = {"server": access.server, "certificate-authority-data": _base64(access.authority)}
+    route = {"tls-server-name": access.server_name, "proxy-url": access.proxy}
     login = {"client-certificate-data": _base64(access.certificate), "client-key-data": _base64(access.key)}
     place = {"namespace": access.namespaces[0]} if len(access.namespaces) == 1 else {}
     return dump(
         {
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": cluster, "cluster": _filled({**endpoint, "tls-server-name": access.server_name})}],
+            "clusters": [{"name": cluster, "cluster": _filled({**endpoint, **route})}],
             "users": [{"name": user, "user": _filled({**login, "token": access.token})}],
             "contexts": [{"name": context, "context": {"cluster": cluster, "user": user, **place}}],
             "current-context": context,

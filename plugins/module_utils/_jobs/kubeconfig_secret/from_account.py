@@ -92,6 +92,7 @@ class FromAccount:
             pem.clean_certificates(params["server_ca"]) if params["server_ca"] else target.authority(),
             server_name="" if params["server"] else cluster.get("tls-server-name") or "",
             namespaces=self._account.namespaces,
+            proxy=addresses.proxy_url(params["server_proxy"]),
         )
 
     def _is_fit(self, live: Object | None, target: TargetCluster, anchor: Object) -> bool:

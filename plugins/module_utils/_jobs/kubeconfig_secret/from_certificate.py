@@ -37,7 +37,8 @@ def provide(params: Params, task: Task, ref: Ref) -> None:
             task.api.forget(source.refs)
             certificate = source.wait(task.api, 0) or certificate
         material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
-        layout = FORMATS[params["format"]](Access(params["name"], params["organization"], server, *material))
+        access = Access(params["name"], params["organization"], server, *material)
+        layout = FORMATS[params["format"]](access._replace(proxy=addresses.proxy_url(params["server_proxy"])))
         for key in layout.data.keys() & LOGIN_KEYS if is_made_up else ():
             task.made_up(layout.data[key].encode())
         return layout

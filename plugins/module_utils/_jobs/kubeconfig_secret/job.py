@@ -22,12 +22,13 @@ from .from_account import FromAccount
 from .storing import KEEPER, is_adopted, leave_adopted
 from .target import target_of
 
-_CONTENT = ("name", "server", "server_ca", "organization", "format", "cert_secret", "service_account")
+_CONTENT = ("name", "server", "server_ca", "server_proxy", "organization", "format", "cert_secret", "service_account")
 
 
 def check(params: Params) -> Footprint:
     ref = secret_of(params)
     options.rotate_before(params)
+    addresses.proxy_url(params["server_proxy"])
     names.LABEL_VALUE.check(params["organization"] or "", "the organization")
     if params["service_account"] is None:
         if params["state"] == "absent":
@@ -92,6 +93,7 @@ OPERATION = Operation(
         },
         "service_account": {"type": "dict", "options": account.OPTIONS},
         "server_ca": {"type": "str"},
+        "server_proxy": {"type": "str"},
         "cert_timeout": {"type": "float", "default": 5},
         "on_missing_cert": {"type": "str", "choices": ["fail", "pending"], "default": "fail"},
         "expiry_warning_days": {"type": "int", "default": 30},
