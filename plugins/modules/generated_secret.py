@@ -18,15 +18,17 @@ options:
       - Required, here or in the entries of O(each).
     type: str
   type:
-    description: The Secret's type, which cannot change later.
+    description: The Secret's type, which cannot change later. A new pull secret gets its own without this.
     type: str
     default: Opaque
   fields:
     description:
       - Maps each data key to a mapping with one of the kinds below. Required unless O(state=absent).
-      - C(generate) is V(password), V(hex), V(base64), V(base64url), V(uuid), V(private_key) (PKCS#8 PEM) or V(ssh_key).
+      - C(generate) is V(password), V(hex), V(base64), V(base64url), V(uuid), V(private_key) or V(ssh_key).
       - C(length), 32 by default, counts a password's characters, and the random bytes behind the encodings.
-      - C(characters) is a password's alphabet, spelt out. The default is ASCII letters and digits.
+      - C(characters) is a password's alphabet, spelt out. The default is ASCII letters and digits. A new password
+        has each class of it, which are upper case, lower case, digits and others, as far as its length allows.
+      - C(encoding), for V(private_key), is V(pkcs8) (the default), or V(traditional) for PKCS#1 or SEC1.
       - C(algorithm) is V(ecdsa-p256) (the default of V(private_key)), V(ecdsa-p384), V(rsa-2048), V(rsa-3072),
         V(rsa-4096) or V(ed25519) (the default of V(ssh_key)).
       - C(value) is literal text. It follows the task, and is removed when dropped from it.
@@ -35,6 +37,10 @@ options:
         C(${KEY:base64}) escape it, and C($$) is a dollar.
       - C(public_key_of) names a field with a private key, and gives PEM, or for an SSH key its one-line form.
       - C(htpasswd_of) names a field with a password, and gives a bcrypt line for C(user). It needs the library bcrypt.
+      - C(bcrypt_of) does the same, and gives the bare hash.
+      - C(docker_config_of) names a field with a password, and gives the login to each of C(registries) as JSON, for
+        C(user) or for the user in the field C(user_key). Under the key C(.dockerconfigjson), it makes a pull secret.
+      - C(hidden=true) keeps a C(value), a C(from) or a derived field out of the Secret. Other fields can use it.
       - C(previous_of) names a field, and gives what that held before its last rotation, or until then what it holds.
       - C(from) is a mapping with C(name), and perhaps C(namespace) and C(key). The copy follows that Secret.
       - C(rotation), 0 by default, replaces the value once when it is higher than the number recorded on the Secret.
@@ -47,8 +53,9 @@ options:
         server accept what the Secret C(NAME-accepted) says. C(htpasswd=true) adds that key there.
         C(rotate_until=switch) stops before the former user's password is replaced, and C(settle) overrides O(settle).
       - C(user_of) names the field with C(users), and gives its present user.
-      - C(rotatable), C(max_days), C(public), C(users) and C(user_of) came with 1.2.0. Of the kinds, 1.0.0 had only
-        C(value), and C(generate) without V(base64url) and the keys.
+      - C(encoding), C(bcrypt_of), C(docker_config_of), C(hidden), C(rotatable), C(max_days), C(public), C(users) and
+        C(user_of) came with 1.2.0. Of the kinds, 1.0.0 had only C(value),
+        and C(generate) without V(base64url) and the keys.
     type: dict
   on_lost:
     description:

@@ -8,6 +8,7 @@ from .._failure import Failure
 from .._libraries import needed
 
 ALGORITHMS = ("ecdsa-p256", "ecdsa-p384", "rsa-2048", "rsa-3072", "rsa-4096", "ed25519")
+ENCODINGS = ("pkcs8", "traditional")
 _OPENSSH_HEADER = b"-----BEGIN OPENSSH PRIVATE KEY-----"
 
 
@@ -23,12 +24,27 @@ def new_key(algorithm: str) -> Any:
     return ed25519.Ed25519PrivateKey.generate()
 
 
-def serialized(key: Any, *, for_ssh: bool = False) -> bytes:
-    """Return the key unencrypted: in OpenSSH's format, or else as PKCS#8 PEM."""
+def check_encoding(encoding: object, algorithm: str) -> None:
+    if encoding not in ENCODINGS:
+        raise Failure(f"encoding must be {' or '.join(ENCODINGS)}")
+    if (encoding, algorithm) == ("traditional", "ed25519"):
+        raise Failure("an ed25519 key has no traditional encoding; use pkcs8, or another algorithm")
+
+
+def serialized(key: Any, encoding: str = "pkcs8") -> bytes:
+    """Return the key as unencrypted PEM, in one of ENCODINGS or `openssh`."""
     from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-    form = PrivateFormat.OpenSSH if for_ssh else PrivateFormat.PKCS8
-    return bytes(key.private_bytes(Encoding.PEM, form, NoEncryption()))
+    forms = {
+        "pkcs8": PrivateFormat.PKCS8,
+        "traditional": PrivateFormat.TraditionalOpenSSL,
+        "openssh": PrivateFormat.OpenSSH,
+    }
+    return bytes(key.private_bytes(Encoding.PEM, forms[encoding], NoEncryption()))
+
+
+def encoding_of(private_key: bytes) -> str:
+    return "pkcs8" if b"-----BEGIN PRIVATE KEY-----" in private_key else "traditional"
 
 
 def algorithm_of(public: Any) -> str:

@@ -42,6 +42,8 @@ class Given:
     saves_old: bool = True
     # Whether it has only just come about, if it is another than the stored one.
     is_new: bool = False
+    # Whether it is the stored value in another encoding.
+    keeps_age: bool = False
 
 
 # None removes the key.
@@ -95,6 +97,8 @@ def generated_at_annotation(stored: Stored, fields: Fields, data: Mapping[str, b
         source = wanted.taken_from if isinstance(wanted, Generated) else ""
         if source and data[key] == stored.data.get(source):
             moment = stored.made_at(source)
+        elif isinstance(wanted, Given) and wanted.keeps_age:
+            moment = stored.made_at(key)
         else:
             moment = now if isinstance(wanted, Generated) or wanted.is_new else None
         moments[key] = times.to_text(moment) if moment else ""

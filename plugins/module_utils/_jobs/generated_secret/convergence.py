@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
-from ..._objects.metadata import NOT_YET_KNOWN, secret_data
+from ..._objects.metadata import NOT_YET_KNOWN, dig, secret_data
 from ..._objects.stored import Stored
 from ..._rollout.restart import read_consumers, restart_consumers, workload_refs
 from ..._secrets.discard import SET_DELETE_WITH_OWNER, warn_if_collectable
 from ..._secrets.keep import Kept, KeptSecret, keep
 from ..._secrets.logins import Logins
 from ..._secrets.supplied_tls import report_supplied_certificates
-from ..._secrets.values import Fields
+from ..._secrets.values import Fields, Given
 from ..._task.context import Task
 from ..._task.operation import Params
+from ..._write.read import read
 from .. import options
 from .copies import copied_rotations, copied_values
-from .declared import declared_fields, login_in, secret_of, sources_of
+from .declared import declared_fields, login_in, secret_of, sources_of, stored_fields
+from .derived import DockerConfigOf, PublicKeyOf
 from .fields import wanted_values
-from .kinds import Attempt, PublicKeyOf
+from .kinds import Attempt
 from .login.fields import UserOf
 from .login.origin import check_user_stays
 from .login.rotation import Rotation, Timing
@@ -57,12 +59,12 @@ class Convergence:
 
     def _keep(self, also_recorded: Mapping[str, int]) -> None:
         """Converge the Secret, its record and its consumers."""
-        task, params, sources = self._task, self._params, sources_of(self._fields)
+        task, sources = self._task, sources_of(self._fields)
         task.api.remember(sources)
         secret = KeptSecret(
             self._ref.name,
             self._wanted,
-            params["type"],
+            self._type(),
             annotations_when_generated=lambda: copied_rotations(task, sources),
             owned=self._owned,
             copied_from=[*sources, *([login.home] if (login := login_in(self._fields)) else ())],
@@ -76,14 +78,27 @@ class Convergence:
 
     def _wanted(self, stored: Stored) -> Fields:
         self._losses.check(stored)
+        hidden = [key for key, field in self._fields.items() if field.is_hidden and field.source]
+        wanted = self._worked_out(stored, hidden)
+        # Only what is made of a hidden copy shows that its source has changed, and so has to be read with care.
+        has_news = any(isinstance(each, Given) and each.value != stored.data.get(key) for key, each in wanted.items())
+        return self._worked_out(stored, ()) if hidden and has_news else wanted
+
+    def _worked_out(self, stored: Stored, unnoticed: Container[str]) -> Fields:
         sources = {key: field.source for key, field in self._fields.items() if field.source}
-        copied, self._logins = copied_values(self._task, sources, stored)
+        copied, self._logins = copied_values(self._task, sources, stored, unnoticed)
         login = self._rotation.present_after(stored) if self._rotation else None
         attempt = Attempt(self._task, stored, self._fields, self._rotate_before, copied, login)
         wanted = wanted_values(attempt)
         if login is None:
             check_user_stays(stored, attempt.data)
         return wanted
+
+    def _type(self) -> str:
+        """The kubelet ignores a pull secret of any other type, and a type cannot change later."""
+        if self._params["type"] == "Opaque" and isinstance(self._fields.get(".dockerconfigjson"), DockerConfigOf):
+            return str(dig(read(self._task, self._ref), "type") or "kubernetes.io/dockerconfigjson")
+        return str(self._params["type"])
 
     def _login_marks(self) -> tuple[Logins, str]:
         own, state = self._rotation.marks() if self._rotation else ({}, "")
@@ -100,7 +115,8 @@ class Convergence:
     def _report(self, kept: Kept, checksum: str | None) -> None:
         task, values = self._task, self._task.report.values
         values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
-        if public := [key for key, field in self._fields.items() if isinstance(field, PublicKeyOf)]:
+        stored = stored_fields(self._fields)
+        if public := [key for key, field in stored.items() if isinstance(field, PublicKeyOf)]:
             values["public_keys"] = {key: kept.data.get(key, b"").decode() or NOT_YET_KNOWN for key in public}
         report_supplied_certificates(task, task.report.outcomes)
-        options.reveal(self._params, task, self._fields, kept.data)
+        options.reveal(self._params, task, stored, kept.data)

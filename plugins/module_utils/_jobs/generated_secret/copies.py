@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from ..._failure import Failure, about
@@ -33,13 +33,16 @@ class Copied(NamedTuple):
     logins: Logins
 
 
-def copied_values(task: Task, fields: Mapping[str, Source], copy: Stored) -> Copied:
-    """Return the value for each of the copy's keys. Those of one source are from one read, so they fit together."""
+def copied_values(task: Task, fields: Mapping[str, Source], copy: Stored, unnoticed: Container[str]) -> Copied:
+    """Return the value for each of the copy's keys. Those of one source are from one read, so they fit together.
+
+    That the copy lacks a key in `unnoticed` is no sign that the source has changed.
+    """
     values, sources = {}, []
     for ref in dict.fromkeys(source.secret for source in fields.values()):
         keys = {key: source.key for key, source in fields.items() if source.secret == ref}
         with about(f"fields.{next(iter(keys))}: its source {ref}"):
-            sources.append(stored := _read(task, ref, keys, copy))
+            sources.append(stored := _read(task, ref, {key: keys[key] for key in keys if key not in unnoticed}, copy))
         for key in keys:
             with about(f"fields.{key}: its source {ref}"):
                 values[key] = _value(task, fields[key], stored, copy.data.get(key))

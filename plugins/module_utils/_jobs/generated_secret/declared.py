@@ -29,3 +29,7 @@ def login_in(declared: Mapping[str, Field]) -> TwoUsers | None:
 
 def sources_of(declared: Mapping[str, Field]) -> list[Ref]:
     return list(dict.fromkeys(field.source.secret for field in declared.values() if field.source))
+
+
+def stored_fields(declared: Mapping[str, Field]) -> dict[str, Field]:
+    return {key: field for key, field in declared.items() if not field.is_hidden}

@@ -1,90 +1,139 @@
-"""Values that are worked out from other fields: the text of a `format`, and lines as `htpasswd -B` writes them."""
+"""The kinds of field that are worked out from other fields."""
 
 from __future__ import annotations
 
-import base64
 import json
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import NamedTuple
-from urllib.parse import quote
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import ClassVar
 
-from ..._failure import Failure
-from ..._input import limits
-from ..._input.text import encode
-from ..._input.wording import did_you_mean
-from ..._libraries import needed
-
-_DOLLAR = re.compile(r"(\$\$|\$\{[^}]*\}|\$)")
-_BCRYPT_COST = 10
-_LONGEST_PASSWORD = 72
-# Checking a hash of a higher cost would take minutes.
-_CHECKABLE = re.compile(rb"\$2[aby]\$(?:0\d|1[0-6])\$[./A-Za-z0-9]{53}")
+from ..._failure import Failure, about
+from ..._input.text import to_base64
+from ..._objects.metadata import NOT_YET_KNOWN
+from ..._secrets.private_keys import public_key
+from ..._secrets.values import Given
+from .format import Format
+from .hashes import check_user, hashed
+from .kinds import Attempt, Field, Generate, Settings
+from .recipes import DEFAULT_ALGORITHMS
 
 
-def _inside_json_quotes(value: bytes) -> bytes:
-    try:
-        return json.dumps(value.decode(), ensure_ascii=False)[1:-1].encode()
-    except UnicodeDecodeError:
-        raise Failure("a value that is not UTF-8 cannot go into JSON; use :base64") from None
+class _Derived(Field):
+    settings: ClassVar[Sequence[str]] = ("hidden", "rotation")
+
+    def parse(self, settings: Settings) -> None:
+        self.inputs = [self.text_in(settings)]
+
+    def wanted(self, attempt: Attempt) -> Given:
+        values = [attempt.data[key] for key in self.inputs]
+        value = attempt.task.derived(self.worked_out(attempt, *values), values)
+        # It stands for its hidden inputs, whose age nothing else records.
+        return Given(
+            value, rotation=self.rotation, is_new=bool(self.hidden_inputs) and attempt.stored.is_ours(self.key)
+        )
+
+    @abstractmethod
+    def worked_out(self, attempt: Attempt, *values: bytes) -> bytes: ...
+
+    @property
+    def why_it_stays(self) -> str | None:
+        reasons = (
+            f"it is made of {each.key}, and {each.why_it_stays}" for each in self.hidden_inputs if each.why_it_stays
+        )
+        return next(reasons, None)
 
 
-_ESCAPES: dict[str, Callable[[bytes], bytes]] = {
-    "url": lambda value: quote(value, safe="").encode(),
-    "json": _inside_json_quotes,
-    "base64": base64.b64encode,
-}
+class Formatted(_Derived):
+    kind = "format"
+
+    def parse(self, settings: Settings) -> None:
+        self._format = Format(self.text_in(settings))
+        self.inputs = self._format.keys
+
+    def holds_as_it_is(self, key: str) -> bool:
+        return key not in self._format.encoded_keys
+
+    def worked_out(self, attempt: Attempt, *_values: bytes) -> bytes:
+        return self._format.filled(attempt.data)
 
 
-class _Reference(NamedTuple):
-    key: str
-    escape: Callable[[bytes], bytes]
+class PublicKeyOf(_Derived):
+    kind = "public_key_of"
+    why_it_stays = None
+
+    def why_not_from(self, other: Field) -> str | None:
+        if isinstance(other, Generate) and other.recipe not in DEFAULT_ALGORITHMS:
+            return f"public_key_of must name a key, but {other.key} is generated as {other.recipe}"
+        return None
+
+    def worked_out(self, attempt: Attempt, *values: bytes) -> bytes:
+        other = attempt.fields[self.inputs[0]]
+        if _is_unknown(attempt, values[0]):
+            return values[0]
+        return public_key(values[0], for_ssh=isinstance(other, Generate) and other.recipe == "ssh_key")
 
 
-class Format:
-    """Text in which `${KEY}` stands for a field's value. No message quotes it, since it may hold a secret."""
+class BcryptOf(_Derived):
+    kind = "bcrypt_of"
+    is_salted = True
+    _user: str | None = None
 
-    def __init__(self, text: str) -> None:
-        self._parts = [_part(piece) for piece in _DOLLAR.split(text)]
-        self.keys = [part.key for part in self._parts if isinstance(part, _Reference)]
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        # Each attempt would draw another salt, and take a while.
+        self._hashed = lru_cache(maxsize=None)(hashed)
 
-    def filled(self, values: Mapping[str, bytes]) -> bytes:
-        result = bytearray()
-        for part in self._parts:
-            result += part if isinstance(part, bytes) else part.escape(values[part.key])
-            if len(result) > limits.MAX_SECRET_BYTES:
-                raise Failure("it would pass the API server's limit of 1 MiB")
-        return bytes(result)
-
-
-def _part(piece: str) -> bytes | _Reference:
-    if piece == "$":
-        raise Failure("its format has a lone $; write ${KEY} for a field's value, and $$ for a dollar")
-    if not piece.startswith("${"):
-        return b"$" if piece == "$$" else encode(piece)
-    key, colon, escape = piece[2:-1].partition(":")
-    if colon and escape not in _ESCAPES:
-        raise Failure(f"the escapes in a format are {', '.join(_ESCAPES)}{did_you_mean(escape, _ESCAPES)}")
-    return _Reference(key, _ESCAPES.get(escape, bytes))
+    def worked_out(self, attempt: Attempt, *values: bytes) -> bytes:
+        if _is_unknown(attempt, values[0]):
+            return values[0]
+        stored = attempt.stored.data
+        present = b"\n".join(stored.values()) if self.is_hidden else stored.get(self.key, b"")
+        value = self._hashed(self._user, values[0], present)
+        if value not in present:
+            return attempt.task.made_up(value)
+        return present if value == present.rstrip() and not self.is_hidden else value
 
 
-def check_user(user: object) -> str:
-    if not (isinstance(user, str) and re.fullmatch(r"[^:\x00-\x1f]+", user)):
-        raise Failure("htpasswd_of needs user, as text without a colon or a line break")
-    return user
+class HtpasswdOf(BcryptOf):
+    kind = "htpasswd_of"
+    settings = ("user", "hidden", "rotation")
+
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        self._user = check_user(settings.get("user"), self.kind)
 
 
-def htpasswd_line(user: str, password: bytes, present: bytes) -> bytes:
-    """Return `present` if it is a line for this user and password, and else a new one."""
-    with needed("bcrypt", "for htpasswd_of"):
-        import bcrypt
+class DockerConfigOf(_Derived):
+    kind = "docker_config_of"
+    settings = ("user", "user_key", "registries", "hidden", "rotation")
 
-    if len(password) > _LONGEST_PASSWORD or b"\0" in password:
-        raise Failure(f"bcrypt takes at most {_LONGEST_PASSWORD} bytes, and no NUL; use a shorter password")
-    name, _, digest = present.rstrip().partition(b":")
-    with suppress(ValueError):
-        if name == encode(user) and _CHECKABLE.fullmatch(digest) and bcrypt.checkpw(password, digest):
-            return present
-    # 2y is the same algorithm as 2b, and the only name for it that Apache knows.
-    return encode(user) + b":$2y$" + bcrypt.hashpw(password, bcrypt.gensalt(_BCRYPT_COST)).removeprefix(b"$2b$")
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        user_key, registries = settings.get("user_key"), settings.get("registries")
+        if ("user" in settings) == isinstance(user_key, str):
+            raise Failure("docker_config_of needs either user, or user_key, which names the field that holds it")
+        self._user = [] if user_key is not None else [check_user(settings["user"], self.kind)]
+        self.inputs = [*self.inputs, *([] if self._user else [str(user_key)])]
+        if not (registries and isinstance(registries, list) and all(map(_is_registry, registries))):
+            raise Failure("docker_config_of needs registries, a list such as [registry.example.org:5000]")
+        self._registries: list[str] = registries
+
+    def worked_out(self, _attempt: Attempt, *values: bytes) -> bytes:
+        try:
+            password, user = [*(value.decode() for value in values), *self._user]
+        except UnicodeDecodeError:
+            raise Failure("a registry's user and password must be UTF-8") from None
+        with about("the field in user_key"):
+            check_user(user, self.kind)
+        login = {"username": user, "password": password, "auth": to_base64(f"{user}:{password}".encode())}
+        return json.dumps({"auths": dict.fromkeys(self._registries, login)}, sort_keys=True).encode()
+
+
+def _is_registry(text: object) -> bool:
+    return isinstance(text, str) and bool(re.fullmatch(r"(https?://)?[-\w.*:\[\]]+(/[-\w./]*)?", text))
+
+
+def _is_unknown(attempt: Attempt, value: bytes) -> bool:
+    return attempt.task.check_mode and value == NOT_YET_KNOWN.encode()

@@ -11,11 +11,24 @@ from ..._input.text import encode
 from ..._input.wording import did_you_mean, first_advice
 from ..._objects.resources import Ref
 from ..._secrets.values import Fields, Given, may_replace
-from .kinds import Attempt, Default, Field, Formatted, From, Generate, HtpasswdOf, PreviousOf, PublicKeyOf, Value
+from .derived import BcryptOf, DockerConfigOf, Formatted, HtpasswdOf, PublicKeyOf
+from .kinds import Attempt, Default, Field, From, Generate, PreviousOf, Value
 from .login.fields import TwoUsers, UserOf
 from .recipes import RECIPES
 
-_CLASSES = (Value, Generate, Default, Formatted, PublicKeyOf, HtpasswdOf, PreviousOf, From, UserOf)
+_CLASSES = (
+    Value,
+    Generate,
+    Default,
+    Formatted,
+    PublicKeyOf,
+    HtpasswdOf,
+    PreviousOf,
+    From,
+    UserOf,
+    BcryptOf,
+    DockerConfigOf,
+)
 KINDS: Mapping[str, type[Field]] = {each.kind: each for each in _CLASSES}
 SETTINGS = {
     *KINDS,
@@ -33,6 +46,8 @@ def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
         with about(f"fields.{key}"):
             fields[key] = _parse_field(spec, key, secret)
     _check_login(fields)
+    if fields and all(field.is_hidden for field in fields.values()):
+        raise Failure("all of fields are hidden, so the Secret would be empty")
     if not any(field.inputs for field in fields.values()):
         return fields
     for key, field in fields.items():
@@ -42,6 +57,9 @@ def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
         order = list(TopologicalSorter({key: field.inputs for key, field in fields.items()}).static_order())
     except CycleError as error:
         raise Failure(f"fields are worked out from each other in a cycle: {' -> '.join(error.args[1])}") from None
+    for key in order:
+        with about(f"fields.{key}"):
+            fields[key].hidden_inputs = _hidden_inputs(fields[key], fields)
     return {key: fields[key] for key in order}
 
 
@@ -56,7 +74,7 @@ def wanted_values(attempt: Attempt) -> Fields:
                 data[key] = value.make() if may_replace(stored, key, value) else stored.data[key]
         size += len(data[key])
         limits.check_secret_size(size)
-    return attempt.wanted
+    return {key: value for key, value in attempt.wanted.items() if not attempt.fields[key].is_hidden}
 
 
 def _parse_field(spec: object, key: str, secret: Ref) -> Field:
@@ -92,3 +110,13 @@ def _check_inputs(field: Field, fields: Mapping[str, Field]) -> None:
             raise Failure(f"its {field.kind} names a key that is not in fields{did_you_mean(key, fields)}")
         if problem := field.why_not_from(fields[key]):
             raise Failure(problem)
+
+
+def _hidden_inputs(field: Field, fields: Mapping[str, Field]) -> list[Field]:
+    found: dict[str, Field] = {}
+    for key in (key for key in field.inputs if fields[key].is_hidden):
+        behind = {each.key: each for each in (fields[key], *fields[key].hidden_inputs)}
+        if any(each.is_salted for each in behind.values()) and not field.holds_as_it_is(key):
+            raise Failure(f"the hash in {key} could not be found again, so each run would make another; do not hide it")
+        found.update(behind)
+    return list(found.values())

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ansible.module_utils.parsing.convert_bool import boolean
+
 from ..._failure import Failure
 from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import Object, Ref
@@ -87,7 +89,7 @@ def _keeps(item: Params) -> BackupPolicy:
         [ref],
         together,
         generated,
-        declared_keys=fields,
+        declared_keys=[key for key, spec in fields.items() if not boolean(dig(spec, "hidden"), strict=False)],
         records=records,
         companions=[KeptUsers(login)] if login else (),
         defaults=defaults,
@@ -109,7 +111,7 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
         if key not in stored.given_keys:
             by_key[key] = write_once_credential(stored, key, reason or "")
         elif reason:
-            is_copy = key in fields and fields[key].source is not None
+            is_copy = key in fields and any(each.source for each in (fields[key], *fields[key].hidden_inputs))
             by_key[key] = Credential(
                 key, None, stored.made_at(key), why_it_stays=reason, is_literal=True, may_follow=is_copy
             )

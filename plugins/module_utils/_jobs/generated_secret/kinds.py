@@ -1,4 +1,7 @@
-"""The kinds of field, one class each. No message quotes a setting, since a misplaced one may be the secret."""
+"""What a field is, and the kinds that derived.py and login/ do not have.
+
+No message quotes a setting, since a misplaced one may be the secret.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import lru_cache
 from typing import Any, ClassVar
 
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -16,15 +18,12 @@ from ..._input import names, times
 from ..._input.limits import whole_number
 from ..._input.text import encode
 from ..._input.wording import did_you_mean, first_advice
-from ..._objects.metadata import NOT_YET_KNOWN
 from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
-from ..._secrets.private_keys import public_key
 from ..._secrets.values import Generated, Given, is_rotated
 from ..._task.context import Task
 from .copies import Source
-from .derived import Format, check_user, htpasswd_line
-from .recipes import DEFAULT_ALGORITHMS, RECIPES, maker
+from .recipes import RECIPES, maker
 
 Settings = Mapping[str, Any]
 
@@ -54,14 +53,18 @@ class Field(ABC):
     settings: ClassVar[Sequence[str]] = ("rotation",)
     # Whether nothing can make its value again.
     is_write_once: ClassVar[bool] = False
-    # The other fields that it is worked out from.
+    # Whether working it out again gives another value.
+    is_salted: ClassVar[bool] = False
+    # The other fields that it is worked out from, and the hidden ones among those and behind them.
     inputs: Sequence[str] = ()
+    hidden_inputs: Sequence[Field] = ()
     source: Source | None = None
 
     def __init__(self, secret: Ref, key: str, settings: Settings) -> None:
         self.secret = secret
         self.key = key
         self.rotation = whole_number(settings.get("rotation", 0), "rotation")
+        self.is_hidden = switch_in(settings, "hidden")
         self.parse(settings)
 
     @classmethod
@@ -81,6 +84,10 @@ class Field(ABC):
         """Return what is wrong with one of its inputs."""
         return None
 
+    def holds_as_it_is(self, _key: str) -> bool:
+        """Say whether that input can be found again in its value."""
+        return False
+
     @property
     def why_it_stays(self) -> str | None:
         """Why `rotate_before` does not replace its value. Empty if it does, and None if that follows other values."""
@@ -94,7 +101,7 @@ class Field(ABC):
 
 
 class _Supplied(Field):
-    settings: ClassVar[Sequence[str]] = ("public", "rotation")
+    settings: ClassVar[Sequence[str]] = ("public", "hidden", "rotation")
 
     def parse(self, settings: Settings) -> None:
         self._is_public = switch_in(settings, "public", default=self.key in ("user", "username"))
@@ -175,63 +182,6 @@ class Default(Field):
         return "it is left to whoever edits it"
 
 
-class Formatted(Field):
-    kind = "format"
-
-    def parse(self, settings: Settings) -> None:
-        self._format = Format(self.text_in(settings))
-        self.inputs = self._format.keys
-
-    def wanted(self, attempt: Attempt) -> Given:
-        value = attempt.task.derived(self._format.filled(attempt.data), [attempt.data[key] for key in self.inputs])
-        return Given(value, rotation=self.rotation)
-
-
-class _OfAnother(Field):
-    """A field that follows one other."""
-
-    def parse(self, settings: Settings) -> None:
-        self.inputs = [self.text_in(settings)]
-
-    def wanted(self, attempt: Attempt) -> Given:
-        value = attempt.data[self.inputs[0]]
-        if attempt.task.check_mode and value == NOT_YET_KNOWN.encode():
-            return Given(value, rotation=self.rotation)
-        return Given(attempt.task.derived(self.following(attempt, value), [value]), rotation=self.rotation)
-
-    @abstractmethod
-    def following(self, attempt: Attempt, value: bytes) -> bytes: ...
-
-
-class PublicKeyOf(_OfAnother):
-    kind = "public_key_of"
-
-    def why_not_from(self, other: Field) -> str | None:
-        if isinstance(other, Generate) and other.recipe not in DEFAULT_ALGORITHMS:
-            return f"public_key_of must name a key, but {other.key} is generated as {other.recipe}"
-        return None
-
-    def following(self, attempt: Attempt, value: bytes) -> bytes:
-        other = attempt.fields[self.inputs[0]]
-        return public_key(value, for_ssh=isinstance(other, Generate) and other.recipe == "ssh_key")
-
-
-class HtpasswdOf(_OfAnother):
-    kind = "htpasswd_of"
-    settings = ("user", "rotation")
-
-    def parse(self, settings: Settings) -> None:
-        super().parse(settings)
-        self._user = check_user(settings.get("user"))
-        # Each line has a salt of its own, and takes a while.
-        self._line = lru_cache(maxsize=None)(htpasswd_line)
-
-    def following(self, attempt: Attempt, value: bytes) -> bytes:
-        present = attempt.stored.data.get(self.key, b"")
-        line = self._line(self._user, value, present)
-        return line if line == present else attempt.task.made_up(line)
-
-
 class PreviousOf(Field):
     kind = "previous_of"
     settings = ()
@@ -242,6 +192,8 @@ class PreviousOf(Field):
     def why_not_from(self, other: Field) -> str | None:
         if isinstance(other, Generate) and not other.is_write_once:
             return "previous_of cannot name a field with users, whose servers have both passwords; drop this field"
+        if other.is_hidden:
+            return "previous_of cannot name a hidden field, since nothing stores its earlier value"
         is_rotatable = isinstance(other, (Generate, Default, Value))
         return None if is_rotatable else "previous_of must name a field with one of generate, default, value"
 

@@ -10,7 +10,7 @@ from ..._task.operation import Operation, Params
 from .. import options
 from ..job import Footprint
 from .convergence import Convergence
-from .declared import declared_fields, login_in, secret_of, sources_of
+from .declared import declared_fields, login_in, secret_of, sources_of, stored_fields
 from .fields import SETTINGS
 from .kinds import PreviousOf
 from .record import record_of
@@ -48,7 +48,7 @@ def wants(params: Params, ref: Ref) -> object:
 
 def run(params: Params, task: Task) -> None:
     if params["state"] == "absent":
-        remove(task, secret_of(params), declared_fields(params))
+        remove(task, secret_of(params), stored_fields(declared_fields(params)))
     else:
         Convergence(params, task).run()
 

@@ -75,7 +75,7 @@ class TwoUsers(Generate):
 
 class UserOf(Field):
     kind = "user_of"
-    settings = ()
+    settings = ("hidden",)
 
     def parse(self, settings: Settings) -> None:
         self.inputs = [self.text_in(settings)]

@@ -15,7 +15,7 @@ from ...._secrets.logins import Logins, login_name, logins_in
 from ...._secrets.values import Fields, Given
 from ...._task.context import Task
 from ...._write.namespace import ensure_namespace
-from ..derived import htpasswd_line
+from ..hashes import hashed
 from .fields import HTPASSWD_KEY, TwoUsers
 from .origin import state_mark
 from .progress import Progress
@@ -37,7 +37,7 @@ class Rotation:
         self._field = field
         self._store = store
         self._timing = timing
-        self._line = lru_cache(maxsize=None)(htpasswd_line)
+        self._line = lru_cache(maxsize=None)(hashed)
         self.state: State
 
     def run(self, keep_the_clients: Callable[[], None]) -> None:
@@ -86,17 +86,13 @@ class Rotation:
             state = self._state_after(stored)
             passwords = dict(sorted((each.user, each.password) for each in (state.present, state.idle)))
             if self._field.has_htpasswd:
-                lines = (self._line_for(user, password, stored) for user, password in list(passwords.items()))
-                text = b"".join(line + b"\n" for line in lines)
-                passwords[HTPASSWD_KEY] = text if text == stored.data.get(HTPASSWD_KEY) else self._task.made_up(text)
+                present = stored.data.get(HTPASSWD_KEY, b"")
+                text = b"".join(self._line(user, password, present) + b"\n" for user, password in passwords.items())
+                passwords[HTPASSWD_KEY] = text if text == present else self._task.made_up(text)
             return {key: Given(value) for key, value in passwords.items()}
 
         secret = KeptSecret(ref.name, fields, keeper=KEEPER, copied_from=[self._field.home], login_marks=self.marks)
         keep(replace(self._task, namespace=ref.namespace or ""), secret)
-
-    def _line_for(self, user: str, password: bytes, accepted: Stored) -> bytes:
-        lines = accepted.data.get(HTPASSWD_KEY, b"").splitlines()
-        return self._line(user, password, next((each for each in lines if each.startswith(f"{user}:".encode())), b""))
 
     def _why_asked_to_stop(self) -> str | None:
         state = self.state
