@@ -33,7 +33,9 @@ def passes(name, pytest_arguments):
     install = [BIN / "uv", "pip", "install", "-q", "--compile-bytecode", "--python", venv]
     subprocess.run([*install, *packages.split(), *(pin for pin in pins if pin.startswith(TOOLS))], check=True)
     tests = [venv / "bin/python", "-m", "pytest", "-q", "--numprocesses=auto", "--maxprocesses=4"]
-    tests += ["--dist=worksteal", *pytest_arguments]
+    # There, a test checks that they are refused.
+    without_stores = ["-m", "not java_stores"] if "cryptography==42" in packages else []
+    tests += ["--dist=worksteal", *without_stores, *pytest_arguments]
     return subprocess.run(tests, env={**os.environ, "OPERATORLESS_KUBE_VERSION": server}, check=False).returncode == 0
 
 

@@ -41,6 +41,17 @@ options:
     type: list
     elements: str
     default: []
+  truststore:
+    description:
+      - Add C(truststore.p12), with the password V(changeit), to each bundle. It needs cryptography 45 or newer.
+    type: bool
+    default: false
+    version_added: 1.2.0
+  cluster_domain:
+    description: The end of the longest DNS name of each Service.
+    type: str
+    default: cluster.local
+    version_added: 1.2.0
   certificates:
     description: The certificates to issue. One that is dropped from here stays as it is.
     type: list
@@ -54,11 +65,26 @@ options:
         type: list
         elements: str
         default: []
+      headless_services:
+        description: As O(certificates[].services), and also the names of their pods, as wildcards.
+        type: list
+        elements: str
+        default: []
+        version_added: 1.2.0
       dns_names: {description: DNS names. Each may begin with C(*.)., type: list, elements: str, default: []}
       ip_addresses: {description: IPv4 and IPv6 addresses., type: list, elements: str, default: []}
       uris: {description: URIs such as SPIFFE IDs., type: list, elements: str, default: []}
       common_name: {description: At most 64 bytes. The default is its name., type: str}
       organizations: {description: The subject's organizations., type: list, elements: str, default: []}
+      subject:
+        description: More of its subject.
+        type: dict
+        version_added: 1.2.0
+        suboptions:
+          countries: {description: Codes of two capital letters., type: list, elements: str, default: []}
+          provinces: {description: States or provinces., type: list, elements: str, default: []}
+          localities: {description: Towns., type: list, elements: str, default: []}
+          organizational_units: {description: Units of the organization., type: list, elements: str, default: []}
       usages:
         description: What it may be used for.
         type: list
@@ -71,6 +97,30 @@ options:
         type: str
         choices: [ecdsa-p256, ecdsa-p384, rsa-2048, rsa-3072, rsa-4096, ed25519]
         default: ecdsa-p256
+      renew_before:
+        description: How many days before its end it is renewed. The default is a third of its life.
+        type: int
+        version_added: 1.2.0
+      key_encoding:
+        description:
+          - V(traditional) is PKCS#1 for RSA, and SEC1 for ECDSA. A change keeps the key.
+          - Without it, our keys are V(pkcs8), and someone else's stays as it is.
+        type: str
+        choices: [pkcs8, traditional]
+        version_added: 1.2.0
+      formats:
+        description:
+          - V(pkcs12) adds C(keystore.p12), C(truststore.p12) and C(keystore.password), with cryptography 45 or newer.
+          - V(combined) adds C(tls-combined.pem), which is the key and then the chain.
+        type: list
+        elements: str
+        choices: [pkcs12, combined]
+        default: []
+        version_added: 1.2.0
+      keystore_password:
+        description: The password of both stores. The default is generated once, and this never replaces that one.
+        type: str
+        version_added: 1.2.0
       restart:
         description: Workloads of its namespace that roll when its Secret changes. The role C(workloads) needs no entry.
         type: list

@@ -1,17 +1,12 @@
 """Times commands, and prints medians, peak memory, API requests and ratios."""
 
 import itertools
-import shutil
-import subprocess
-import sys
 from statistics import median
 from typing import NamedTuple
 
-from tests.cluster.cache import cached
 from tests.support.ansible import BIN, Project
 from tests.support.kube import Kube
-
-PEERS = "ansible==12.3.0"
+from tests.support.peers import peer_collections
 
 # A child starts out with its parent's peak memory, so the parent has to be small.
 _STOPWATCH = """
@@ -36,7 +31,7 @@ class Bench:
         self.project = Project(folder / "user")
         self.project.environment.update(
             KUBECONFIG=str(plane.kubeconfig),
-            ANSIBLE_COLLECTIONS_PATH=f"{self.project.collections}:{cached('benchmark-peers-12.3.0', _install_peers)}",
+            ANSIBLE_COLLECTIONS_PATH=f"{self.project.collections}:{peer_collections()}",
             ANSIBLE_PIPELINING="true",
             ANSIBLE_SHOW_CUSTOM_STATS="false",
         )
@@ -77,15 +72,3 @@ class Bench:
 def ratio(what, value, target=None):
     verdict = f"  (target {target:.3g}: {'met' if value <= target else 'MISSED'})" if target else ""
     print(f"  {what}: {value:.3f}{verdict}", flush=True)
-
-
-def _install_peers(folder):
-    """The `ansible` package is where kubernetes.core and community.crypto can be had without Galaxy."""
-    everything = folder / "everything"
-    subprocess.run(
-        [BIN / "uv", "pip", "install", "-q", "--python", sys.executable, "--no-deps", "--target", everything, PEERS],
-        check=True,
-    )
-    for name in "kubernetes/core", "community/crypto":
-        shutil.copytree(everything / "ansible_collections" / name, folder / "ansible_collections" / name)
-    shutil.rmtree(everything)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -14,6 +15,9 @@ from ..._rollout.listing import Listing
 from ..._task.context import Task
 from .settings import BUNDLE_KEY, Settings
 from .state import State
+
+# How a PKCS#12 store begins: a sequence, and the version 3.
+_STORE = re.compile(rb"\x30\x82..\x02\x01\x03", re.DOTALL)
 
 
 class Dependants(NamedTuple):
@@ -56,7 +60,10 @@ def stale_copies(task: Task, state: State, dependants: Dependants) -> list[Ref]:
     authorities = [*pem.certificates(state.bundle), *(signer.certificate for signer in state.signers.values())]
 
     def is_stale(copy: Stored) -> bool:
-        sources = (secret_data(stored.get(ref)) for ref in copy.sources)
+        sources = [secret_data(stored.get(ref)) for ref in copy.sources]
+        stores = [value for data in sources for key, value in data.items() if key.endswith(".p12")]
+        if stores and any(_STORE.match(value) and value not in stores for value in copy.data.values()):
+            return True
         present = [value for data in sources for key, value in data.items() if value and key.endswith(".crt")]
         return any(
             pem.is_from(authorities, value) and not any(each in value for each in present)

@@ -12,7 +12,7 @@ from ..._failure import Failure
 from ..._input import pem, times
 from ..._libraries import required
 from ..._secrets.private_keys import algorithm_of, new_key, serialized
-from .settings import Request
+from .settings import SUBJECT_PARTS, Request
 from .signer import Signer
 
 with required("cryptography"):
@@ -94,12 +94,14 @@ def end_of(request: Request, signer: Signer, issued: datetime) -> datetime:
 
 
 def subject_for(request: Request) -> x509.Name:
-    return _name(request.common_name, *request.organizations)
+    parts = (
+        (x509.ObjectIdentifier(SUBJECT_PARTS[part]), text) for part, texts in request.subject.items() for text in texts
+    )
+    return x509.Name([*(x509.NameAttribute(*part) for part in parts), *_name(request.common_name)])
 
 
-def _name(common_name: str, *organizations: str) -> x509.Name:
-    parts = [*((NameOID.ORGANIZATION_NAME, each) for each in organizations), (NameOID.COMMON_NAME, common_name)]
-    return x509.Name([x509.NameAttribute(*part) for part in parts])
+def _name(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
 
 
 def extensions_for(request: Request, signer: Signer, public_key: Any) -> _Extensions:

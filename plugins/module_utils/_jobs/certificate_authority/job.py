@@ -9,14 +9,14 @@ from typing import Any
 from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.latest import STAGES
-from ..._secrets.private_keys import ALGORITHMS
+from ..._secrets.private_keys import ALGORITHMS, ENCODINGS
 from ..._task.context import Task
 from ..._task.operation import Operation, Options, Params
 from .. import options
 from ..backup_policy import BackupPolicy
 from ..credential import Credential
 from ..job import Footprint, Job, ReportEntry
-from .settings import secret_of, settings_of
+from .settings import SUBJECT_PARTS, secret_of, settings_of
 
 
 def check(params: Params) -> Footprint:
@@ -46,12 +46,18 @@ _NAMED: Options = {
     "common_name": {"type": "str"},
     "algorithm": {"type": "str", "choices": list(ALGORITHMS), "default": ALGORITHMS[0]},
 }
+_LISTS = ("services", "headless_services", "dns_names", "ip_addresses", "uris", "organizations")
 _CERTIFICATE = {
     **_NAMED,
     "namespace": {"type": "str"},
-    **{option: _texts() for option in ("services", "dns_names", "ip_addresses", "uris", "organizations")},
+    **{option: _texts() for option in _LISTS},
+    "subject": {"type": "dict", "options": {part: _texts() for part in SUBJECT_PARTS if part not in _LISTS}},
     "usages": _texts(choices=["server", "client"], default=["server"]),
     "days": {"type": "int", "default": 365},
+    "renew_before": {"type": "int"},
+    "key_encoding": {"type": "str", "choices": list(ENCODINGS), "no_log": False},
+    "formats": _texts(choices=["pkcs12", "combined"]),
+    "keystore_password": {"type": "str", "no_log": True},
     **options.RESTART,
 }
 
@@ -61,6 +67,8 @@ OPERATION = Operation(
         **_NAMED,
         "days": {"type": "int", "default": 3650},
         "bundle_namespaces": _texts(),
+        "truststore": {"type": "bool", "default": False},
+        "cluster_domain": {"type": "str", "default": "cluster.local"},
         "certificates": {"type": "list", "elements": "dict", "default": [], "options": _CERTIFICATE},
         "rotation": {"type": "int", "default": 0},
         **options.ROTATE_BEFORE,
@@ -83,7 +91,7 @@ def _keeps(item: Params) -> BackupPolicy:
 def _wants(item: Params, ref: Ref) -> object:
     settings = settings_of(item)
     requests = [replace(request, restart=()) for request in settings.certificates if request.ref == ref]
-    return [settings.ref, requests, options.metadata_in(item)]
+    return [settings.ref, requests or settings.has_truststore, options.metadata_in(item)]
 
 
 def _renews(item: Params) -> list[Ref]:

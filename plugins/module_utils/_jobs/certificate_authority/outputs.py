@@ -6,11 +6,12 @@ Each is written by compare-and-swap, from a state that was read after it was. So
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from ..._failure import Failure
 from ..._input import pem
+from ..._input.text import from_base64, to_base64
 from ..._objects.metadata import annotations_of, dig, labels_of
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
@@ -22,6 +23,7 @@ from ..._task.context import Task
 from ..._write.change import run_all
 from ..._write.edit import Edit
 from ..._write.read import Reading
+from .formats import BUNDLES_PASSWORD, TRUSTSTORE, in_its_encoding, other_forms, truststore
 from .issuing import Pair, issue, throwaway_pair
 from .renewal import reason_to_issue
 from .settings import BUNDLE_KEY, KEEPER, SIGNING_ROTATION, Request, Settings
@@ -74,7 +76,18 @@ class _Bundle(Edit):
             raise Failure(f"its {BUNDLE_KEY} is someone else's; give the CA another name, or set take_over")
         draft["data"] = {**(draft.get("data") or {}), BUNDLE_KEY: bundle}
         draft["metadata"]["annotations"] = {**annotations_of(draft), SIGNING_ROTATION: str(state.signing_generation)}
-        return [BUNDLE_KEY]
+        binary = dict(draft.pop("binaryData", None) or {})
+        if self._settings.has_truststore:
+            binary[TRUSTSTORE] = self._truststore(bundle, binary.get(TRUSTSTORE, ""))
+        elif TRUSTSTORE in Stored(live).given_keys:
+            binary.pop(TRUSTSTORE, None)
+        if binary:
+            draft["binaryData"] = binary
+        return [BUNDLE_KEY, TRUSTSTORE] if self._settings.has_truststore else [BUNDLE_KEY]
+
+    def _truststore(self, bundle: str, present: str) -> str:
+        text = to_base64(truststore(bundle, BUNDLES_PASSWORD, from_base64(present)))
+        return text if text == present else self.task.made_up(text.encode()).decode()
 
 
 @dataclass
@@ -112,13 +125,18 @@ class _Certificate:
                 raise Failure("it holds another issuer's certificate; use another name, or set take_over")
             self._refuse_if_forbidden(state.signer)
             pair = _stand_in(self.task) if self.task.check_mode else issue(self.request, state.signer)
-        self._warn_of_other_forms(stored)
+        is_same_key = pair.key == stored.data.get("tls.key")
+        encoded = in_its_encoding(pair, self.request, stored)
+        self.task.derived(encoded.key, pair)
+        forms = other_forms(self.task, self.request, stored, encoded, state.bundle)
+        self._warn_of_other_forms(stored, forms)
         has_their_key = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
         is_saved = has_their_key and not stored.is_ours("tls.crt")
         return {
             "tls.crt": Given(pair.certificate, saves_old=is_saved),
-            "tls.key": Given(pair.key, saves_old=is_saved, is_new=True),
+            "tls.key": Given(encoded.key, saves_old=is_saved, is_new=True, keeps_age=is_same_key),
             BUNDLE_KEY: Given(state.bundle.encode(), saves_old=False),
+            **forms,
         }
 
     def _refuse_if_forbidden(self, signer: Signer) -> None:
@@ -130,12 +148,13 @@ class _Certificate:
         if reason := self.verifier.objection(self.request, signer, lambda: pair):
             self.task.report.warn(f"{self.request.ref} does not verify, and cannot be renewed: {reason}")
 
-    def _warn_of_other_forms(self, stored: Stored) -> None:
-        others = {key: value for key, value in stored.data.items() if value and key not in CERTIFICATE_KEYS}
+    def _warn_of_other_forms(self, stored: Stored, kept: Collection[str]) -> None:
+        ours = {*CERTIFICATE_KEYS, *kept, *stored.given_keys}
+        others = {key: value for key, value in stored.data.items() if value and key not in ours}
         if keys := sorted(key for key, value in others.items() if key.endswith(_STORES) or _PEM.search(value)):
             self.task.report.warn(
                 f"{self.request.ref} also holds {', '.join(keys)}, which is not renewed and does not follow the CA; "
-                "move its users to tls.crt and tls.key, and delete it"
+                "set formats, or move its users to tls.crt and tls.key and delete it"
             )
 
 

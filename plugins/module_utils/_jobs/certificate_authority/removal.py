@@ -25,7 +25,7 @@ from .store import Store
 def remove(task: Task, settings: Settings) -> None:
     def certificate_keys(stored: Stored) -> Collection[str]:
         theirs = set() if task.take_over else stored.foreign_keys & {"tls.key"}
-        return set(CERTIFICATE_KEYS) - theirs if settings.has_made(stored.live) else ()
+        return {*CERTIFICATE_KEYS, *stored.given_keys} - theirs if settings.has_made(stored.live) else ()
 
     def authority_keys(stored: Stored) -> Collection[str]:
         is_marked = annotations_of(stored.live).get(KEEPER_ANNOTATION) == KEEPER
@@ -62,6 +62,8 @@ class _BundleRemoval(Removal):
     def is_needed(self, live: Object | None) -> bool:
         if live is None or not (self._settings.has_made(live) and super().is_needed(live)):
             return False
-        if others := sorted({*live.get("data", ()), *live.get("binaryData", ())} - {BUNDLE_KEY}):
+        if others := sorted(
+            {*live.get("data", ()), *live.get("binaryData", ())} - {BUNDLE_KEY, *Stored(live).given_keys}
+        ):
             raise Failure(f"it stays, because it also holds {', '.join(others)}; delete it by hand if those can go")
         return True

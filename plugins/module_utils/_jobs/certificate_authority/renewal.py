@@ -56,8 +56,10 @@ def _has_other_lifetime(case: _Case) -> bool:
 
 def _is_due(case: _Case) -> bool:
     start, end = case.stored.not_valid_before_utc, case.stored.not_valid_after_utc
+    days = case.request.renew_before
+    is_late = end - times.now() <= timedelta(days=days) if days else times.is_in_last_third(start, end)
     # One that ends with its CA would end no later if it were renewed.
-    return times.is_in_last_third(start, end) and end < case.signer.not_after
+    return is_late and end < case.signer.not_after
 
 
 _REASONS: dict[str, Callable[[_Case], bool]] = {

@@ -6,8 +6,9 @@ import ipaddress
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any, Union
 
 from ..._failure import Failure, about
@@ -19,6 +20,7 @@ from ..._objects.resources import SECRET, Object, Ref
 from ..._rollout.restart import workload_refs
 from ..._rollout.stages import check_settle
 from ..._secrets.authority import CA_LABEL, bundle_of
+from ..._secrets.private_keys import check_encoding
 from ..._task.operation import Params
 from .. import options
 
@@ -26,6 +28,14 @@ KEEPER = "certificate_authority"
 BUNDLE_KEY = "ca.crt"
 # On certificates and bundles: the generation of the CA that signs.
 SIGNING_ROTATION = f"{DOMAIN}/signing-rotation"
+# In the order that a subject has them, with their OIDs.
+SUBJECT_PARTS = {
+    "countries": "2.5.4.6",
+    "provinces": "2.5.4.8",
+    "localities": "2.5.4.7",
+    "organizations": "2.5.4.10",
+    "organizational_units": "2.5.4.11",
+}
 
 Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
 
@@ -46,13 +56,18 @@ class Request:
 
     ref: Ref
     common_name: str
-    organizations: Sequence[str]
+    # The rest of its subject, by the names in SUBJECT_PARTS.
+    subject: Mapping[str, Sequence[str]]
     dns_names: Sequence[str]
     ip_addresses: Sequence[Address]
     uris: Sequence[str]
     usages: Sequence[str]
     days: int
+    renew_before: int | None
     algorithm: str
+    key_encoding: str | None
+    formats: Sequence[str]
+    keystore_password: str | None = field(repr=False)
     restart: Sequence[Mapping[str, str]]
 
 
@@ -70,6 +85,7 @@ class Settings:
     settle: int
     wait_timeout: float
     bundles: Sequence[Ref]
+    has_truststore: bool
     certificates: Sequence[Request]
 
     @property
@@ -109,6 +125,7 @@ def settings_of(params: Params) -> Settings:
     limits.check_objects(len(params["certificates"]) + len(params["bundle_namespaces"]) + 2, "the task")
     common_name = _subject_part(params["common_name"] or names.shorten(ref.name), "common_name")
     places = [names.NAMESPACE.check(each, "the bundle's namespace") for each in params["bundle_namespaces"]]
+    domain = names.NAME.check(params["cluster_domain"].lower().strip("."), "cluster_domain")
     return Settings(
         ref,
         common_name,
@@ -122,7 +139,8 @@ def settings_of(params: Params) -> Settings:
         check_settle(params["settle"]),
         params["wait_timeout"],
         [bundle_of(ref, namespace) for namespace in dict.fromkeys([params["namespace"], *places])],
-        _requests(params["certificates"], ref, common_name),
+        params["truststore"],
+        _requests(params["certificates"], ref, common_name, domain),
     )
 
 
@@ -136,14 +154,14 @@ def fingerprint_in(params: Params) -> str | None:
     return digits
 
 
-def _requests(entries: Sequence[Mapping[str, Any]], authority: Ref, authority_name: str) -> list[Request]:
+def _requests(entries: Sequence[Mapping[str, Any]], authority: Ref, authority_name: str, domain: str) -> list[Request]:
     requests = []
     for index, entry in enumerate(entries):
         with about(f"certificates[{index}]"):
-            requests.append(request := _request(entry, authority.namespace or ""))
+            requests.append(request := _request(entry, authority.namespace or "", domain))
             if request.ref == authority:
                 raise Failure("its Secret would be the CA's own; give it another name")
-            if request.common_name == authority_name and not request.organizations:
+            if request.common_name == authority_name and not any(request.subject.values()):
                 raise Failure("its common_name is the CA's, so it would seem self-signed; give it another")
     for ref, count in Counter(request.ref for request in requests).items():
         if count > 1:
@@ -151,30 +169,64 @@ def _requests(entries: Sequence[Mapping[str, Any]], authority: Ref, authority_na
     return requests
 
 
-def _request(entry: Mapping[str, Any], default_namespace: str) -> Request:
+def _request(entry: Mapping[str, Any], default_namespace: str, domain: str) -> Request:
     name = names.NAME.check(entry["name"], "the name")
     namespace = names.NAMESPACE.check(entry["namespace"] or default_namespace, "the namespace")
-    services = _each(entry["services"], lambda text: names.NAMESPACE.check(text, "the Service's name"))
-    suffixes = ("", f".{namespace}", f".{namespace}.svc", f".{namespace}.svc.cluster.local")
-    dns_names = {*_each(entry["dns_names"], _dns_name), *(each + suffix for each in services for suffix in suffixes)}
+    dns_names = {*_each(entry["dns_names"], _dns_name), *_service_names(entry, namespace, domain)}
     ip_addresses, uris = _each(entry["ip_addresses"], _ip_address), _each(entry["uris"], check_uri)
     if not entry["usages"]:
         raise Failure("usages is empty; give server, client or both")
     if "server" in entry["usages"] and not (dns_names or ip_addresses or uris):
         raise Failure("a server's certificate needs services, dns_names, ip_addresses or uris; or set usages: [client]")
     workload_refs(entry["restart"], namespace)
+    check_encoding(entry["key_encoding"] or "pkcs8", entry["algorithm"])
+    days, renew_before = whole_number(entry["days"], "days", 1, _MOST_DAYS), entry["renew_before"]
+    if renew_before is not None and not 0 < renew_before < days:
+        raise Failure(f"renew_before must be at least 1, and less than days, which is {days}")
     return Request(
         SECRET.named(name, namespace),
         _subject_part(entry["common_name"] or names.shorten(name), "common_name"),
-        _each(entry["organizations"], lambda text: _subject_part(text, "an organization")),
+        _subject({**(entry["subject"] or {}), "organizations": entry["organizations"]}),
         sorted(dns_names),
         ip_addresses,
         uris,
         sorted(set(entry["usages"])),
-        whole_number(entry["days"], "days", 1, _MOST_DAYS),
+        days,
+        renew_before,
         entry["algorithm"],
+        entry["key_encoding"],
+        sorted(set(entry["formats"])),
+        _keystore_password(entry),
         entry["restart"],
     )
+
+
+def _service_names(entry: Mapping[str, Any], namespace: str, domain: str) -> list[str]:
+    services, headless = (
+        _each(entry[option], lambda text: names.NAMESPACE.check(text, "the Service's name"))
+        for option in ("services", "headless_services")
+    )
+    hosts = (*services, *headless, *(f"*.{each}" for each in headless))
+    suffixes = ("", f".{namespace}", f".{namespace}.svc", f".{namespace}.svc.{domain}")
+    return [host + suffix for host in hosts for suffix in suffixes]
+
+
+def _subject(given: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    subject = {
+        part: _each(given.get(part) or (), partial(_subject_part, what=f"each of {part}")) for part in SUBJECT_PARTS
+    }
+    if not all(re.fullmatch("[A-Z]{2}", each) for each in subject["countries"]):
+        raise Failure('each of countries must be two capital letters, such as DE; write Norway\'s as "NO", in quotes')
+    return subject
+
+
+def _keystore_password(entry: Mapping[str, Any]) -> str | None:
+    password: str | None = entry["keystore_password"]
+    if password is not None and "pkcs12" not in entry["formats"]:
+        raise Failure("keystore_password needs formats: [pkcs12]")
+    if password is not None and not re.fullmatch("[ -~]{1,1000}", password):
+        raise Failure("keystore_password must be 1 to 1000 printable ASCII characters, since Java takes no others")
+    return password
 
 
 def _each(texts: Sequence[str], parse: Callable[[str], Any]) -> list[Any]:
