@@ -137,6 +137,13 @@ releases:
           no login fails. examples/application uses them, and its page says how to move from one user.
         - Add ``rotate_before`` and ``operatorless_rotate_before``, which rotate what is older and name the rest. Fields
           get ``rotatable``, ``max_days`` and ``public``.
+        - generated_secret - add ``encoding``, ``bcrypt_of``, ``docker_config_of`` and ``hidden``. A new password has each
+          class of its ``characters``.
+        - certificate_authority - add ``truststore`` and ``cluster_domain``, and for a certificate ``formats``,
+          ``keystore_password``, ``key_encoding``, ``headless_services``, ``renew_before`` and ``subject``. PKCS#12 stores
+          need cryptography 45 or newer.
+        - kubeconfig_secret - add ``server_proxy``.
+        - backing_resources - add ``append``, for lists that Kubernetes does not merge.
         - backing_resources - add ``after``, with which an item waits only for those that it names, and is not reached if
           one has failed.
         - playbooks - an item is templated once, so a lookup runs once in a converged run.

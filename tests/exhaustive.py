@@ -7,6 +7,7 @@ SLOW = (
     # Every case of something, or many random ones.
     "test_apply_model.py",
     "test_arguments.py::test_the_verdict_and_the_values_are_ansibles",
+    "test_append.py::test_two_sets",
     "test_chart_changes.py",
     "test_chart_passwords.py::test_a_run_that_is_killed",
     "test_charts.py::test_a_published_chart",
@@ -30,6 +31,7 @@ SLOW = (
     "test_chart_hooks.py::test_a_hook_that_is_still_running",
     "test_chart_hooks.py::test_post_hooks",
     "test_chart_passwords.py::test_runs_that_race",
+    "test_certificate_formats.py::test_java",
     "test_documents.py::test_past_a_limit",
     "test_each.py::test_a_pruned_set_across_many_namespaces",
     "test_limits_and_messages.py::test_the_limit_on_objects",
@@ -106,6 +108,7 @@ SLOW = (
     "test_playbooks.py::test_site_goes_on_past",
     "test_playbooks.py::test_teardown_of_an_owner",
     "test_races.py::test_eight_playbooks_at_once",
+    "test_recipes.py",
     "test_site.py::test_a_misspelt_",
     "test_site.py::test_a_role_and_a_playbook",
     "test_site.py::test_a_roles_report",

@@ -17,7 +17,7 @@ from tests.support.runners import MODULES
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 # These have tests of their own, under the tools that they are about.
-ELSEWHERE = ("awx.md", "building-on-it.md", "charts.md", "continuous-repair.md")
+ELSEWHERE = ("awx.md", "building-on-it.md", "charts.md", "continuous-repair.md", "recipes.md")
 EXAMPLES = {
     page.name: blocks
     for page in PAGES

@@ -106,10 +106,14 @@ def test_no_pull_fails_while_a_registrys_login_rotates(project, node):
         "registry_trust_items": [{**here, "image": node.busybox_image, "registries": {address: node.registry_ca}}],
         "workloads_items": [{**here, "name": "registry", "manifests": served}],
     }
-    auths = {"auths": {address: {"username": "${username}", "password": "${password}"}}}
-    copied = {key: {"from": {"name": "login", "namespace": "private"}} for key in ("username", "password")}
-    fields = {**copied, ".dockerconfigjson": {"format": json.dumps(auths)}}
-    pull_secret = {"name": "pull", "namespace": "default", "type": "kubernetes.io/dockerconfigjson", "fields": fields}
+    copied = {
+        key: {"from": {"name": "login", "namespace": "private"}, "hidden": True} for key in ("username", "password")
+    }
+    fields = {
+        **copied,
+        ".dockerconfigjson": {"docker_config_of": "password", "user_key": "username", "registries": [address]},
+    }
+    pull_secret = {"name": "pull", "namespace": "default", "fields": fields}
     add_registry("local.test/registry:1", "/config/config.yml")
     site(0)
     old = {**json.loads(node.kubectl("get", "secret", "pull", "-ojson")), "metadata": {"name": "old-pull"}}

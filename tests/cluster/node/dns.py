@@ -1,10 +1,10 @@
-"""Answers for a Service with the addresses of its ready pods, since the node has no kube-proxy."""
+"""Answers for a Service with the addresses of its ready pods, since the node has no kube-proxy. It names those too."""
 
 import json
-from urllib.error import HTTPError
+from collections.abc import Iterator
 from urllib.request import urlopen
 
-from dnslib import QTYPE, RCODE, RR, A, DNSRecord
+from dnslib import PTR, QTYPE, RCODE, RR, A, DNSRecord
 from dnslib.server import DNSLogger, DNSServer
 
 from tests.cluster.control_plane import MASTERS, ControlPlane
@@ -23,23 +23,25 @@ class _Services:
         self._tls = control_plane.tls_context_for("dns", MASTERS)
 
     def resolve(self, request: DNSRecord, _handler: object) -> DNSRecord:
-        reply = request.reply()
-        addresses = self._addresses(str(request.q.qname).removesuffix(f".svc.{DOMAIN}.").split("."))
-        if not addresses:
+        reply, name = request.reply(), str(request.q.qname)
+        if request.q.qtype == QTYPE.PTR:
+            address = ".".join(reversed(name.split(".")[:4]))
+            answers = [PTR(host) for host, ip, is_pod in self._records() if is_pod and ip == address]
+        else:
+            answers = [A(ip) for host, ip, _ in self._records() if host == name]
+        if not answers:
             reply.header.rcode = RCODE.NXDOMAIN
-        elif request.q.qtype == QTYPE.A:
-            reply.add_answer(*(RR(request.q.qname, rdata=A(address)) for address in addresses))
+        elif request.q.qtype in (QTYPE.A, QTYPE.PTR):
+            reply.add_answer(*(RR(request.q.qname, request.q.qtype, rdata=each) for each in answers))
         return reply
 
-    def _addresses(self, labels: list[str]) -> list[str]:
-        match labels:
-            case [service, namespace]:
-                url = f"{self._url}/api/v1/namespaces/{namespace}/endpoints/{service}"
-            case _:
-                return []
-        try:
-            with urlopen(url, context=self._tls, timeout=5) as answer:
-                subsets = json.load(answer).get("subsets", ())
-        except HTTPError:
-            return []
-        return [address["ip"] for subset in subsets for address in subset.get("addresses", ())]
+    def _records(self) -> Iterator[tuple[str, str, bool]]:
+        """Yield each name with an address, and whether it is one pod's."""
+        with urlopen(f"{self._url}/api/v1/endpoints", context=self._tls, timeout=5) as answer:
+            services = json.load(answer)["items"]
+        for service in services:
+            name = "{name}.{namespace}.svc.{0}.".format(DOMAIN, **service["metadata"])
+            for address in (each for subset in service.get("subsets", ()) for each in subset.get("addresses", ())):
+                yield name, address["ip"], False
+                if "hostname" in address:
+                    yield f"{address['hostname']}.{name}", address["ip"], True

@@ -30,7 +30,7 @@ def write_image(archive: Path, name: str, busybox: Path, command: list[str], con
         config = _json(
             os="linux",
             architecture=_ARCHITECTURES[platform.machine()],
-            config={"Env": ["PATH=/bin", f"LD_LIBRARY_PATH={content.library_path}"], "Cmd": command},
+            config={"Env": ["PATH=/bin", f"LD_LIBRARY_PATH={content.library_path}"], "Entrypoint": command},
             rootfs={"type": "layers", "diff_ids": [layer["digest"]]},
         )
         manifest = _json(
@@ -65,7 +65,12 @@ def _layer(name: str, busybox: Path, content: Content) -> bytes:
 
 def _libraries(content: Content) -> list[Path]:
     environment = {**os.environ, "LD_LIBRARY_PATH": content.library_path}
-    listings = (subprocess.check_output(["ldd", program], text=True, env=environment) for program in content.programs)
+    # ldd fails for a static program.
+    runs = (
+        subprocess.run(["ldd", each], capture_output=True, text=True, env=environment, check=False)
+        for each in content.programs
+    )
+    listings = (run.stdout for run in runs)
     return [Path(path) for listing in listings for path in re.findall(r"(/\S+) \(0x", listing)]
 
 

@@ -45,8 +45,8 @@ def start_registry() -> None:
     cert_file, key_file = authority.issue(REGISTRY_HOST, hosts=[REGISTRY_HOST]).write(FOLDER, "registry")
     authority.issue(Node.name).write(FOLDER, Node.client_files[0].stem)
     tls = {"certificate": str(cert_file), "key": str(key_file)}
-    _serve_registry(REGISTRY_PORT, tls)
-    _serve_registry(MUTUAL_TLS_PORT, {**tls, "clientcas": [str(REGISTRY_CA_FILE)]})
+    serve_registry(REGISTRY_PORT, tls)
+    serve_registry(MUTUAL_TLS_PORT, {**tls, "clientcas": [str(REGISTRY_CA_FILE)]})
     import_image("seed", Node.private_image, ["sh"], flags=["--no-unpack"])
     # The one way to give a CA that every version of ctr takes.
     hosts = FOLDER / "seed-hosts"
@@ -95,8 +95,9 @@ def start_kubelet_and_scheduler(control_plane: ControlPlane) -> None:
     kubelet.wait_until(lambda: control_plane.kubectl("get", "node", Node.name, ready_and_taints, check=False) == "True")
 
 
-def _serve_registry(port: int, tls: Mapping[str, object]) -> None:
+def serve_registry(port: int, tls: Mapping[str, object], **more: object) -> None:
     config = {
+        **more,
         "version": "0.1",
         "storage": {"filesystem": {"rootdirectory": str(FOLDER / "registry")}},
         "http": {"addr": f"{LOOPBACK}:{port}", "tls": tls},

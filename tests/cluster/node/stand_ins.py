@@ -3,25 +3,28 @@
 import shutil
 from pathlib import Path
 
-from tests.cluster.binaries import conda_tool
+from tests.cluster.binaries import conda_tool, kubernetes_bin
 from tests.cluster.node.debian import debian_root, mariadb_root
 from tests.cluster.node.images import Content
 from tests.cluster.node.services import import_image
 
 POSTGRESQL = "postgresql=17.10"
 
-_USERS = {"etc/passwd": "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n", "etc/group": "nogroup:x:65534:\n"}
+_USERS = {
+    "etc/passwd": "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n",
+    "etc/group": "nogroup:x:65534:\npostgres:x:999:nobody\n",
+}
 _START_POSTGRES = """
-export PGUSER=$POSTGRES_USER
+export PGUSER=${POSTGRES_USER:-postgres} PGDATA=${PGDATA:-/tmp/data} OPTIONS="$*"
 if [ ! -d "$PGDATA" ]; then
   mkdir -m 700 "$PGDATA"
   chown nobody "$PGDATA"
   echo "$POSTGRES_PASSWORD" >/tmp/password
   su nobody -pc 'initdb --no-sync --username="$PGUSER" --pwfile=/tmp/password --auth=scram-sha-256'
   echo 'host all all all scram-sha-256' >>"$PGDATA/pg_hba.conf"
-  echo "CREATE DATABASE $POSTGRES_DB" | su nobody -pc 'postgres --single postgres'
+  echo "${POSTGRES_DB:+CREATE DATABASE $POSTGRES_DB}" | su nobody -pc 'postgres --single postgres'
 fi
-su nobody -pc 'exec postgres -h 0.0.0.0' &
+su nobody -pc 'exec postgres -h 0.0.0.0 $OPTIONS' &
 trap 'kill -INT $!; wait' TERM
 wait
 """
@@ -46,7 +49,9 @@ def add_postgres(name: str) -> None:
         *(each for each in share.iterdir() if each.is_file()),
         *_files(share, "extension", "timezonesets", "tsearch_data"),
     ]
-    import_image("k8s.io", name, ["sh", "-ec", _START_POSTGRES], Content([*programs, *modules], data, _USERS))
+    import_image(
+        "k8s.io", name, ["sh", "-ec", _START_POSTGRES, "postgres"], Content([*programs, *modules], data, _USERS)
+    )
 
 
 def add_mariadb(name: str) -> None:
@@ -59,6 +64,12 @@ def add_mariadb(name: str) -> None:
         library_path=":".join(map(str, root.glob("**/lib/*-linux-gnu"))),
     )
     import_image("k8s.io", name, ["sh", "-ec", _START_MARIADB, str(share)], content)
+
+
+def add_etcd(name: str) -> None:
+    import_image(
+        "k8s.io", name, ["etcd"], Content([(kubernetes_bin() / each).resolve() for each in ("etcd", "etcdctl")])
+    )
 
 
 def add_nginx(name: str) -> None:
