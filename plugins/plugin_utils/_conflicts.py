@@ -12,6 +12,7 @@ from ..module_utils._failure import Failure
 from ..module_utils._jobs.job import Footprint, Job
 from ..module_utils._objects.resources import Ref
 from ..module_utils._run.after import positions_after
+from ..module_utils._task.operation import Params
 from ._preparation import PreparedItem, PreparedRole, refused
 
 _NOTHING = Footprint()
@@ -26,8 +27,14 @@ class _Member(NamedTuple):
     def footprint(self) -> Footprint:
         return self.prepared.footprint or _NOTHING
 
+    @property
+    def params(self) -> Params:
+        """An item with a footprint is validated already, and Ansible would refuse the nulls that this left in it."""
+        item = self.prepared.item
+        return item.params if item.footprint else self.job.operation.validate(item.params)
+
     def wants(self, ref: Ref) -> object:
-        params = self.job.operation.validate(self.prepared.item.params)
+        params = self.params
         return self.job.wants(params, ref) if self.job.wants and params.get("state") != "absent" else None
 
 
@@ -79,7 +86,7 @@ def _bad_orders(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
         if member.prepared.footprint and member.prepared.options.get("after") and not member.prepared.unknown:
             earlier = [each.prepared.item for each in members if each.job is member.job][: member.position]
             try:
-                positions_after(member.job.operation.validate(member.prepared.item.params)["after"], earlier)
+                positions_after(member.params["after"], earlier)
             except Failure as failure:
                 yield member, str(failure)
 

@@ -96,7 +96,8 @@ def _empty_options(spec: Spec, given: Mapping[str, Any], prefix: str) -> Iterato
     """Yield the options that need a value, and are null."""
     for name, option in spec.items():
         value = given.get(name)
-        if name in given and value is None and (option.get("required") or option.get("default") is not None):
+        needs_value = option.get("required") or option.get("default") is not None or "choices" in option
+        if name in given and value is None and needs_value:
             yield prefix + name
         elif value and "options" in option:
             entries = (

@@ -21,8 +21,6 @@ from ..credential import Credential, supplied_credentials, write_once_credential
 from ..job import Job, ReportEntry
 from .declared import declared_fields, secret_of
 from .login.fields import TwoUsers
-from .login.kept_users import KeptUsers
-from .login.kept_users import credentials as users_credentials
 from .login.store import KEEPER
 from .operation import OPERATION, check, wants
 from .record import extend_record, listed_record, record_of, record_traces, rotations_in
@@ -68,6 +66,8 @@ class _Fields(BackupPolicy):
 
 
 def _keeps(item: Params) -> BackupPolicy:
+    from .login.kept_users import KeptUsers
+
     ref, fields = secret_of(item), item["fields"]
     if not fields:
         return BackupPolicy([ref])
@@ -99,7 +99,9 @@ def _keeps(item: Params) -> BackupPolicy:
 
 def _credentials(stored: Stored, item: Params) -> list[Credential]:
     if annotations_of(stored.live).get(KEEPER_ANNOTATION) == KEEPER:
-        return users_credentials(stored)
+        from .login.kept_users import credentials
+
+        return credentials(stored)
     try:
         fields = declared_fields(item)
     except Failure:
