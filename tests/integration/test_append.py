@@ -20,6 +20,18 @@ def appending(*names, name="ours", **more):
     return {"name": name, "patch": True, "append": True, "manifests": [fragment], **more}
 
 
+def appending_to_pods(**spec):
+    return appending(manifests=[manifest("Deployment", "app", "apps/v1", spec={"template": {"spec": spec}})])
+
+
+def policy(port):
+    return manifest("NetworkPolicy", "app", "networking.k8s.io/v1", spec={"ingress": [{"ports": [{"port": port}]}]})
+
+
+def ports(kube):
+    return kube.kubectl("get", "networkpolicy/app", "-ojsonpath={.spec.ingress[*].ports[*].port}")
+
+
 def stored(kube):
     return [each["name"] for each in kube.get("ServiceAccount", "app").get("imagePullSecrets", ())]
 
@@ -102,7 +114,7 @@ def test_lists_in_a_workload_of_which_some_merge_and_some_get_defaults(operate, 
         "tolerations": [{"key": "a", "operator": "Exists"}],
         "volumes": [{"name": "v", "secret": {"secretName": "s"}}],
     }
-    item = appending(manifests=[manifest("Deployment", "app", "apps/v1", spec={"template": {"spec": spec}})])
+    item = appending_to_pods(**spec)
 
     operate.converges(MODULE, **item)
 
@@ -114,19 +126,84 @@ def test_lists_in_a_workload_of_which_some_merge_and_some_get_defaults(operate, 
 
 
 def test_an_entry_that_gets_a_default_is_added_once(operate, kube):
-    def policy(port):
-        return manifest("NetworkPolicy", "app", "networking.k8s.io/v1", spec={"ingress": [{"ports": [{"port": port}]}]})
-
-    def ports():
-        return kube.kubectl("get", "networkpolicy/app", "-ojsonpath={.spec.ingress[*].ports[*].port}")
-
     kube.kubectl_apply(policy(80))
 
     operate.converges(MODULE, **appending(manifests=[policy(443)]))
-    assert ports() == "80 443"
+    assert ports(kube) == "80 443"
 
     operate.converges(MODULE, **appending(manifests=[policy(443)], state="absent"))
-    assert ports() == "80"
+    assert ports(kube) == "80"
+
+
+def test_their_entry_with_a_default_is_not_added_again(operate, kube):
+    kube.kubectl_apply(policy(80))
+
+    for state in "present", "absent":
+        operate.converges(MODULE, **appending(manifests=[policy(80)], state=state))
+        assert ports(kube) == "80"
+
+
+@pytest.mark.parametrize("state", ["absent", "present"])
+def test_their_entry_that_has_all_of_ours_is_not_taken_for_it(operate, kube, state):
+    ours = [{"key": "a", "operator": "Exists"}]
+    theirs = [{**ours[0], "effect": "NoSchedule"}]
+    kube.add(deployment("app"))
+    operate(MODULE, **appending_to_pods(tolerations=ours))
+    kube.patch("Deployment", "app", {"spec": {"template": {"spec": {"tolerations": theirs}}}})
+
+    operate.converges(MODULE, **appending_to_pods(tolerations=ours), state=state)
+
+    assert pod_spec(kube.get("Deployment", "app"))["tolerations"] == theirs + (ours if state == "present" else [])
+
+
+def test_an_entry_that_began_the_list_stays_for_a_second_set(operate, kube):
+    kube.create("ServiceAccount", "app")
+    for name in "one", "two":
+        operate(MODULE, **appending("a", name=name))
+
+    for name, left in ("one", ["a"]), ("two", []):
+        operate.converges(MODULE, **appending("a", name=name, state="absent"))
+        assert stored(kube) == left
+
+
+def test_dropping_append_does_not_drop_their_entries(operate, kube):
+    kube.create("ServiceAccount", "app", imagePullSecrets=pulls("theirs"))
+    operate(MODULE, **appending("a"))
+
+    operate.fails(MODULE, "set append again", **appending("a", append=False))
+
+    assert stored(kube) == ["theirs", "a"]
+
+
+def test_a_list_in_a_map_that_is_replaced_whole_is_refused(operate, kube):
+    def affinity(key):
+        terms = [{"matchExpressions": [{"key": key, "operator": "Exists"}]}]
+        return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+
+    theirs = deployment("app")
+    pod_spec(theirs)["affinity"] = affinity("theirs")
+    kube.add(theirs)
+
+    operate.fails(MODULE, "nothing can be appended inside it", **appending_to_pods(affinity=affinity("ours")))
+
+    assert pod_spec(kube.get("Deployment", "app"))["affinity"] == affinity("theirs")
+
+
+def test_no_option_is_parted_from_its_value(operate, kube):
+    def with_args(*args):
+        return appending_to_pods(containers=[{"name": name, "args": list(args)}])
+
+    name = pod_spec(kube.add(deployment("app", args=["--tls", "true"])))["containers"][0]["name"]
+
+    operate.fails(MODULE, "--NAME=VALUE", **with_args("--metrics", "true"))
+    operate.converges(MODULE, **with_args("--port", "80"))
+
+    assert pod_spec(kube.get("Deployment", "app"))["containers"][0]["args"] == ["--tls", "true", "--port", "80"]
+
+
+def test_a_damaged_annotation_is_named(operate, kube):
+    kube.create("ServiceAccount", "app", metadata={"annotations": {"appended.operatorless.k8s/ours": '{"x":[]}'}})
+    operate.fails(MODULE, "is damaged", **appending("a"))
 
 
 def test_it_needs_patch(operate):

@@ -11,7 +11,7 @@ from typing import Any
 from .._failure import Failure
 from .._input import times
 from .managers import entries_of
-from .metadata import DOMAIN, MANAGER, annotations_of, dig, labels_of, secret_data, with_metadata
+from .metadata import DOMAIN, MANAGER, annotations_of, dig, digest, labels_of, secret_data, with_metadata
 from .resources import SECRET, Object, Ref
 
 # The keys that the last write declared, which is how one that is dropped from the task can be told from a stranger's.
@@ -30,6 +30,8 @@ REWRITTEN = f"{DOMAIN}/rewritten"
 COPIED_FROM = f"{DOMAIN}/copied-from"
 # NAMESPACE/NAME/KEY -> the generation that each write-once value of those Secrets had when the copy last changed.
 COPIED_ROTATIONS = f"{DOMAIN}/copied-rotations"
+# NAMESPACE/NAME/KEY -> a digest of each certificate or store of a CA's that cannot be recognised in the copy.
+COPIED_DIGESTS = f"{DOMAIN}/copied-digests"
 # The module that a Secret is reserved for.
 KEEPER = f"{DOMAIN}/keeper"
 
@@ -70,6 +72,10 @@ class Stored:
     @cached_property
     def adopted_keys(self) -> set[str]:
         return set(read_json_annotation(self.live, ADOPTED, list).get("data", ()))
+
+    @property
+    def copied_digests(self) -> dict[str, str]:
+        return read_json_annotation(self.live, COPIED_DIGESTS, str)
 
     @property
     def sources(self) -> list[Ref]:
@@ -117,6 +123,11 @@ class Stored:
         return moment is not None and times.is_before(self.made_at(key), moment)
 
 
+def digests_of(values: Iterable[tuple[Ref, str, bytes]]) -> dict[str, str]:
+    """Return these values of Secrets' keys as COPIED_DIGESTS has them."""
+    return {f"{ref.namespace}/{ref.name}/{key}": digest(value.hex()) for ref, key, value in values}
+
+
 def keys_written_by_us(live: Object | None) -> set[str]:
     """Return the data keys of a Secret or a ConfigMap that we were the last to write, other than through a set."""
     entries = (entry for entry in entries_of(live) if entry["manager"] == MANAGER)
@@ -149,8 +160,12 @@ def read_json_annotation(obj: Object | None, key: str, value_type: type) -> dict
     except ValueError:
         found = None
     if not isinstance(found, dict) or not all(isinstance(value, value_type) for value in found.values()):
-        raise Failure(f"its annotation {key} is damaged; correct or remove it")
+        raise damaged(key)
     return found
+
+
+def damaged(key: str) -> Failure:
+    return Failure(f"its annotation {key} is damaged; correct or remove it")
 
 
 def json_annotation(value: object) -> str:

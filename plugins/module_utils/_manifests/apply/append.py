@@ -9,33 +9,49 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from ..._failure import Failure
 from ..._objects.compare import contains
-from ..._objects.fieldsets import FieldSet, Path, below, is_atomic, matches, step_for, value_at, with_values
+from ..._objects.fieldsets import FieldSet, Path, below, describe, is_atomic, matches, step_for, value_at, with_values
 from ..._objects.managers import entries_of, fields_of, owned_by_others
 from ..._objects.metadata import annotations_of, dig, labels_of, with_metadata
 from ..._objects.resources import Object
-from ..._objects.stored import json_annotation, read_json_annotation
+from ..._objects.stored import damaged, json_annotation, read_json_annotation
 from ..manifest_set import ManifestSet
 
 _Lists = dict[Path, list[Any]]
+# Each an entry as it is declared, and as the server stores it. Only the server can tell its defaults from an edit.
+Defaults = list[list[Any]]
+
+_DEFAULTS = "defaults"
+_COMMAND_LINES = ("f:args", "f:command")
 
 
 class Appending:
-    def __init__(self, manifest_set: ManifestSet, body: Object, live: Object) -> None:
+    def __init__(self, manifest_set: ManifestSet, body: Object, live: Object, learnt: Defaults | None = None) -> None:
         self._set = manifest_set
         self._live = live
         self._owners = [fields_of(entry) for entry in entries_of(live)]
-        self._recorded = _recorded(live, manifest_set.appended_annotation)
+        self._recorded, self._recorded_defaults = _recorded(live, manifest_set.appended_annotation)
         self._record: _Lists = {}
+        self._defaults: Defaults = []
         # The lists that are patched, as they should be.
         self.lists: _Lists = {}
-        declared = dict(_lists_in(body, self._owners)) if manifest_set.append or self._recorded else {}
+        if not (manifest_set.append or self._recorded):
+            return
+        known = [*self._recorded_defaults, *(learnt or ())]
+        declared = {
+            path: [self._as_stored(entry, known) for entry in entries]
+            for path, entries in _lists_in(body, self._owners)
+            if not self._is_in_atomic_map(path, entries)
+        }
         for path in {**self._recorded, **declared}:
             if self._is_shared(path) and (manifest_set.append or path not in declared):
                 self._edit(path, declared.get(path, []))
             elif manifest_set.append and path in declared:
                 # The apply sets it, and others may add to it later.
                 self._record[path] = declared[path]
+            elif path in self._recorded and self._is_shared(path):
+                self._check_may_replace(path, declared[path])
 
     @property
     def is_done(self) -> bool:
@@ -47,44 +63,87 @@ class Appending:
             body = _without(body, path)
         return body
 
+    def defaults_in(self, rehearsed: Object) -> Defaults:
+        """Return what the server's dry run has added to the entries."""
+        return [
+            [sent, stored]
+            for path, entries in {**self._record, **self.lists}.items()
+            for sent, stored in zip(entries, value_at(rehearsed, path) or ())
+            if sent != stored and contains(stored, sent)
+        ]
+
     def onto(self, obj: Object) -> Object:
         """Return the object with the lists and the annotation. It is the same object if there is nothing to write."""
         key, record = self._set.appended_annotation, {path: each for path, each in self._record.items() if each}
-        if self.is_done and record == self._recorded:
+        if self.is_done and (record, self._defaults) == (self._recorded, self._recorded_defaults):
             return obj
         annotations = {name: text for name, text in annotations_of(obj).items() if name != key}
-        if record:
-            annotations[key] = json_annotation({json_annotation(path): each for path, each in record.items()})
+        marks = {json_annotation(path): each for path, each in record.items()}
+        if self._defaults:
+            marks[_DEFAULTS] = self._defaults
+        if marks:
+            annotations[key] = json_annotation(marks)
         return with_metadata(with_values(obj, self.lists), labels_of(obj), annotations)
+
+    def _as_stored(self, entry: Any, known: Defaults) -> Any:
+        pair = next((each for each in known if each[0] == entry), None)
+        if pair and self._set.append:
+            self._defaults.append(pair)
+        return pair[1] if pair else entry
+
+    def _is_in_atomic_map(self, path: Path, declared: list[Any]) -> bool:
+        """Say whether an apply replaces a map that the list is in. Raise Failure if that would drop others' entries."""
+        above = (path[:length] for length in range(1, len(path)))
+        whole = next((each for each in above if is_atomic(_nodes_at(self._owners, each))), None)
+        loses_entries = any(entry not in declared for entry in value_at(self._live, path) or ())
+        if whole and loses_entries and self._set.append and self._has_other_owners(whole):
+            raise Failure(f"Kubernetes replaces {describe([whole])} whole, so nothing can be appended inside it")
+        return whole is not None
+
+    def _check_may_replace(self, path: Path, declared: list[Any]) -> None:
+        if any(entry not in declared + self._recorded[path] for entry in value_at(self._live, path)):
+            advice = "set append again, or to replace the list, first run with state: absent"
+            raise Failure(f"without append, the others' entries in {describe([path])} would go; {advice}")
+
+    def _has_other_owners(self, path: Path) -> bool:
+        return bool(_nodes_at(owned_by_others(self._live, self._set.manager), path))
 
     def _is_shared(self, path: Path) -> bool:
         nodes = _nodes_at(self._owners, path)
-        is_ours_alone = bool(nodes) and not _nodes_at(owned_by_others(self._live, self._set.manager), path)
+        is_ours_alone = bool(nodes) and not (self._has_other_owners(path) or self._of_other_sets(path))
         return bool(value_at(self._live, path)) and not (any(nodes) or is_ours_alone)
+
+    def _of_other_sets(self, path: Path) -> list[Any]:
+        own = self._set.appended_annotation
+        keys = (key for key in annotations_of(self._live) if key != own and key.split("/")[0] == own.split("/")[0])
+        return [entry for key in keys for entry in _recorded(self._live, key)[0].get(path, [])]
 
     def _edit(self, path: Path, declared: list[Any]) -> None:
         entries, added = list(value_at(self._live, path)), self._recorded.get(path, [])
-        prefix, _, name = self._set.appended_annotation.partition("/")
-        others = (
-            key for key in annotations_of(self._live) if key.startswith(f"{prefix}/") and key != f"{prefix}/{name}"
-        )
-        of_other_sets = [entry for key in others for entry in _recorded(self._live, key).get(path, [])]
+        of_other_sets = self._of_other_sets(path)
         for entry in added:
-            if entry not in declared + of_other_sets and (stored := _as_stored(entry, entries)):
-                entries.remove(stored[0])
-        ours = added + of_other_sets
-        self._record[path] = [entry for entry in declared if entry in ours or entry not in entries]
-        missing = (entry for entry in self._record[path] if not (entry in ours and _as_stored(entry, entries)))
+            if entry in entries and entry not in declared + of_other_sets:
+                entries.remove(entry)
+        self._record[path] = [entry for entry in declared if entry in added + of_other_sets or entry not in entries]
+        missing = [entry for entry in declared if entry not in entries]
+        if path[-1] in _COMMAND_LINES and missing and not _goes_on(entries, declared, missing):
+            raise Failure(f"{describe([path])} has some of these words already; write each option as one, --NAME=VALUE")
         self.lists[path] = [*entries, *missing]
 
 
-def _as_stored(entry: Any, entries: list[Any]) -> list[Any]:
-    """Return those that the entry may have become with the server's defaults, the likeliest first."""
-    return sorted((each for each in entries if contains(each, entry)), key=lambda each: len(json.dumps(each)))
+def _goes_on(present: list[Any], declared: list[Any], missing: list[Any]) -> bool:
+    """Say whether appending only the missing words keeps each value behind its option."""
+    are_whole_options = all(str(word).startswith("-") for word in declared)
+    return are_whole_options or [*present, *missing][-len(declared) :] == declared
 
 
-def _recorded(live: Object, key: str) -> _Lists:
-    return {tuple(json.loads(path)): entries for path, entries in read_json_annotation(live, key, list).items()}
+def _recorded(live: Object, key: str) -> tuple[_Lists, Defaults]:
+    marks = read_json_annotation(live, key, list)
+    try:
+        defaults = [[declared, stored] for declared, stored in marks.pop(_DEFAULTS, [])]
+        return {tuple(json.loads(path)): entries for path, entries in marks.items()}, defaults
+    except (TypeError, ValueError):
+        raise damaged(key) from None
 
 
 def _nodes_at(owners: list[FieldSet], path: Path) -> list[FieldSet]:
@@ -99,7 +158,7 @@ def _lists_in(declared: Any, owners: list[FieldSet], path: Path = ()) -> Iterato
         for item in declared:
             if step := step_for(item, *owners):
                 yield from _lists_in(item, below(owners, step), (*path, step))
-    elif isinstance(declared, dict) and not is_atomic(owners):
+    elif isinstance(declared, dict):
         for key, value in declared.items():
             yield from _lists_in(value, below(owners, f"f:{key}"), (*path, f"f:{key}"))
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from ..._client.errors import Refusal
 from ..._failure import Failure, about
 from ..._input.pointers import Pointer
@@ -116,6 +118,8 @@ class Apply(SetChange):
         return desired
 
     def _update(self, live: Object) -> Object:
+        if self.manifest_set.append:
+            self._learn_defaults(self._plan(live))
         plan = self._plan(live)
         replaced = self._replaced_keys(plan)
         self._check_may_apply(plan, replaced)
@@ -135,6 +139,12 @@ class Apply(SetChange):
         for warning in plan.warnings(after):
             self._warn(warning)
         return after
+
+    def _learn_defaults(self, plan: UpdatePlan) -> None:
+        draft = merge(plan.desired, plan.reassigned, self.manifest_set.manager)
+        # The apply then meets the same refusal, and deals with it.
+        with suppress(Refusal):
+            self._declaration.learn_defaults(plan.live, self.rehearse(plan.live, draft))
 
     def _apply(self, plan: UpdatePlan) -> Object:
         is_reapplied = self._declaration.is_reapplied(plan.live)

@@ -15,7 +15,7 @@ from ..._write.guards import is_irreplaceable
 from ..manifest_set import PART_OF, ManifestSet
 from ..ownership import merged_regions
 from ..targets import Target
-from .append import Appending
+from .append import Appending, Defaults
 from .ignore import leave_to_others, with_present_values, without_ignored
 
 
@@ -27,6 +27,7 @@ class Declaration:
         self._filled = target.filled
         self._set = manifest_set
         self._ref = ref
+        self._defaults: Defaults = []
         self._ignored = manifest_set.ignored_in(ref)
         unfilled = with_metadata(
             {**manifest, "metadata": {**manifest["metadata"], "namespace": ref.namespace}},
@@ -47,7 +48,10 @@ class Declaration:
         return appending.rest_of(body), merged_regions(ignored, from_paths(appending.lists))
 
     def appending(self, live: Object) -> Appending:
-        return Appending(self._set, self.body, live)
+        return Appending(self._set, self.body, live, self._defaults)
+
+    def learn_defaults(self, live: Object, rehearsed: Object) -> None:
+        self._defaults += self.appending(live).defaults_in(rehearsed)
 
     def marked(self, body: Object, live: Object | None, annotations: dict[str, str]) -> Object:
         """Return what to send: `body` with the set's marks and checksums, and these `annotations` too."""
