@@ -216,3 +216,69 @@ def test_renew_before(operate, monkeypatch):
 def test_bad_input(operate, kube, options, message):
     operate.fails(MODULE, message, **options)
     assert kube.secrets() == {}
+
+
+@pytest.mark.java_stores
+def test_their_truststore_in_a_bundle_stays(operate, kube):
+    theirs = encoded({"truststore.p12": "theirs"})
+    operate(MODULE, **web())
+    kube.patch("ConfigMap", "ca-bundle", {"binaryData": theirs})
+
+    operate.fails(MODULE, "someone else's", **web(), truststore=True)
+
+    assert kube.get("ConfigMap", "ca-bundle")["binaryData"] == theirs
+
+
+def test_their_key_is_saved_before_it_gets_another_encoding(operate, kube):
+    operate(MODULE, **web())
+    theirs = openssl("pkey", "-traditional", stdin=kube.secret("web")["tls.key"])
+    kube.patch("Secret", "web", {"data": encoded({"tls.key": theirs})})
+
+    operate.converges(MODULE, **web(key_encoding="pkcs8"))
+
+    assert kube.secret("web-replaced") == {"tls.key": theirs}
+
+
+def test_a_found_password_that_java_would_refuse(operate, kube):
+    operate(MODULE, **web())
+    kube.patch("Secret", "web", {"data": {"keystore.password": base64.b64encode(b"\xff\x01").decode()}})
+    operate.fails(MODULE, "its keystore.password must be", **web(formats=["pkcs12"]))
+
+
+@pytest.mark.java_stores
+def test_a_stores_password_is_neither_shown_nor_given_away_by_masking(run):
+    certificates = [
+        {**WEB, "formats": ["pkcs12"], "keystore_password": "web"},
+        {**CLIENT, "formats": ["pkcs12"], "keystore_password": "the client's own password"},
+    ]
+
+    result = run(MODULE, **task(certificates=certificates))
+
+    assert "web" in [each["name"] for each in result.certificates]
+    assert_no_leak(str(result), ["the client's own password"])
+
+
+@pytest.mark.java_stores
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"ca.crt": {"from": {"name": "web"}, "hidden": True}, "config": {"format": "ca: ${ca.crt:base64}"}},
+        {"truststore.p12": {"from": {"name": "web"}}, "theirs.p12": {"from": {"name": "vendor"}}},
+    ],
+    ids=["hidden", "beside another store"],
+)
+def test_a_stage_waits_for_a_copy_that_cannot_be_looked_into(operate, kube, fields):
+    def stage():
+        return operate(MODULE, **web(formats=["pkcs12"]), rotation=1, rotate_until="sign").stage
+
+    operate(MODULE, **web(formats=["pkcs12"]))
+    kube.create("Secret", "vendor", data={"theirs.p12": kube.get("Secret", "web")["data"]["keystore.p12"]})
+    operate("generated_secret", name="copy", fields=fields)
+
+    assert stage() == "trust"
+    operate("generated_secret", name="copy", fields=fields)
+    assert stage() == "sign"
+
+
+def test_an_encoding_without_a_value_is_named(operate):
+    operate.fails(MODULE, "certificates[0].key_encoding has no value", **web(key_encoding=None))

@@ -86,9 +86,36 @@ def test_hiding_removes_only_what_followed_the_task(operate, kube):
     operate(MODULE, name="app", fields={"made": PASSWORD, "given": {"value": "a"}})
     made = kube.secret("app")["made"]
 
-    operate.converges(MODULE, name="app", fields={"made": HIDDEN, "given": HIDDEN, "other": {"value": "b"}})
+    operate.fails(MODULE, "keeps a generated value", name="app", fields={"made": HIDDEN, "other": {"value": "b"}})
+    operate.converges(MODULE, name="app", fields={"given": HIDDEN, "other": {"value": "b"}})
 
     assert kube.secret("app") == {"made": made, "other": "b"}
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"auth": {"bcrypt_of": "password"}},
+        {"line": {"htpasswd_of": "password", "user": "u", "hidden": True}, "config": {"format": "${line} ${hash}"}},
+        {"hash": {"htpasswd_of": "password", "user": 'CORP\\"bob"', "hidden": True}},
+    ],
+    ids=["beside another", "behind another", "escaped"],
+)
+def test_a_hidden_hash_is_found_again(operate, more):
+    hidden = {"hash": {"bcrypt_of": "password", "hidden": True}, "config": {"format": '"${hash:json}"'}}
+    fields = {"password": PASSWORD, **hidden, **more}
+    operate(MODULE, name="app", fields=fields)
+    operate.only_reads(MODULE, name="app", fields=fields)
+
+
+def test_only_a_stored_pull_secret_sets_the_type(operate, kube):
+    hidden = {".dockerconfigjson": {**PULL, "hidden": True}, "config": {"format": "${.dockerconfigjson:base64}"}}
+    operate.converges(MODULE, name="app", fields={"password": PASSWORD, **hidden})
+    assert kube.get("Secret", "app")["type"] == "Opaque"
+
+    result = operate(MODULE, name="app", fields={"password": PASSWORD, ".dockerconfigjson": PULL})
+
+    assert "no image is pulled with it" in result.warning
 
 
 def test_they_survive_a_backup(operate, kube):

@@ -10,7 +10,7 @@ from .._input import limits, names
 from .._input.text import to_base64
 from .._objects.metadata import NOT_YET_KNOWN, annotations_of, dig, secret_data
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import COPIED_FROM, KEEPER, Stored
+from .._objects.stored import COPIED_DIGESTS, COPIED_FROM, KEEPER, Stored, json_annotation
 from .._task.context import Task
 from .._task.report import Outcome
 from .._write.change import run_all, run_or_stop
@@ -53,6 +53,7 @@ class KeptSecret:
     namespace: str = ""
     # The logins that the `fields` were last worked out from, and for a login's own Secrets its state.
     login_marks: Callable[[], tuple[Logins, str]] = lambda: ({}, "")
+    copied_digests: Callable[[], Mapping[str, str]] = dict
 
 
 @dataclass(frozen=True)
@@ -183,12 +184,14 @@ class _Keep(SecretEdit):
         self, present: Mapping[str, str], stored: Stored, fields: Fields, data: Mapping[str, bytes]
     ) -> dict[str, str]:
         """Return the `present` annotations, with those that say how each value came about brought up to date."""
-        annotations = {key: value for key, value in present.items() if key not in (KEEPER, COPIED_FROM)}
+        annotations = {key: value for key, value in present.items() if key not in (KEEPER, COPIED_FROM, COPIED_DIGESTS)}
         annotations.update(generation_annotations(stored, fields))
         if self._secret.keeper:
             annotations[KEEPER] = self._secret.keeper
         if sources := sorted({f"{ref.namespace}/{ref.name}" for ref in self._secret.copied_from}):
             annotations[COPIED_FROM] = ",".join(sources)
+        if digests := self._secret.copied_digests():
+            annotations[COPIED_DIGESTS] = json_annotation(digests)
         if data != stored.data:
             annotations.update(
                 generated_at_annotation(stored, fields, data), **self._secret.annotations_when_generated()

@@ -25,6 +25,7 @@ from .._objects.metadata import (
 )
 from .._objects.resources import Object, Ref
 from .._objects.stored import (
+    COPIED_DIGESTS,
     COPIED_FROM,
     DECLARED,
     KEEPER,
@@ -38,7 +39,7 @@ from .._task.context import Task
 from .change import Change, refuse_if_being_deleted
 from .guards import Act, Threat, check
 
-_MARKS = (DECLARED, ROTATIONS, KEEPER, COPIED_FROM)
+_MARKS = (DECLARED, ROTATIONS, KEEPER, COPIED_FROM, COPIED_DIGESTS)
 
 
 class Edit(Change):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -10,14 +9,11 @@ from ..._client.api import selector
 from ..._input import pem
 from ..._objects.metadata import MANAGED_BY_US, dig, secret_data
 from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
-from ..._objects.stored import Stored
+from ..._objects.stored import Stored, digests_of
 from ..._rollout.listing import Listing
 from ..._task.context import Task
 from .settings import BUNDLE_KEY, Settings
 from .state import State
-
-# How a PKCS#12 store begins: a sequence, and the version 3.
-_STORE = re.compile(rb"\x30\x82..\x02\x01\x03", re.DOTALL)
 
 
 class Dependants(NamedTuple):
@@ -60,11 +56,11 @@ def stale_copies(task: Task, state: State, dependants: Dependants) -> list[Ref]:
     authorities = [*pem.certificates(state.bundle), *(signer.certificate for signer in state.signers.values())]
 
     def is_stale(copy: Stored) -> bool:
-        sources = [secret_data(stored.get(ref)) for ref in copy.sources]
-        stores = [value for data in sources for key, value in data.items() if key.endswith(".p12")]
-        if stores and any(_STORE.match(value) and value not in stores for value in copy.data.values()):
+        sources = {ref: secret_data(stored.get(ref)) for ref in copy.sources}
+        digests = digests_of((ref, key, value) for ref, data in sources.items() for key, value in data.items())
+        if any(digests.get(place, recorded) != recorded for place, recorded in copy.copied_digests.items()):
             return True
-        present = [value for data in sources for key, value in data.items() if value and key.endswith(".crt")]
+        present = [value for data in sources.values() for key, value in data.items() if value and key.endswith(".crt")]
         return any(
             pem.is_from(authorities, value) and not any(each in value for each in present)
             for value in copy.data.values()

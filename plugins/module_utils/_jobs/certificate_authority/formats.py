@@ -15,7 +15,7 @@ from ..._secrets.private_keys import encoding_of, serialized
 from ..._secrets.values import Given
 from ..._task.context import Task
 from .issuing import Pair
-from .settings import Request
+from .settings import Request, check_store_password
 
 with required("cryptography"):
     from cryptography import x509
@@ -84,6 +84,8 @@ def _holds(
 def _password(task: Task, request: Request, stored: Stored) -> bytes:
     present = stored.data.get(PASSWORD)
     if request.keystore_password is None:
+        if present:
+            check_store_password(present.decode(errors="replace"), f"its {PASSWORD}")
         return present or task.made_up(secrets.token_hex(16).encode())
     given = request.keystore_password.encode()
     if present and present != given and (PASSWORD in stored.generated_at or not stored.is_ours(PASSWORD)):

@@ -57,7 +57,8 @@ _CERTIFICATE = {
     "renew_before": {"type": "int"},
     "key_encoding": {"type": "str", "choices": list(ENCODINGS), "no_log": False},
     "formats": _texts(choices=["pkcs12", "combined"]),
-    "keystore_password": {"type": "str", "no_log": True},
+    # All of `certificates` is withheld from logs. Masking a password such as `kafka` in the results would reveal it.
+    "keystore_password": {"type": "str", "no_log": False},
     **options.RESTART,
 }
 

@@ -78,6 +78,8 @@ class _Bundle(Edit):
         draft["metadata"]["annotations"] = {**annotations_of(draft), SIGNING_ROTATION: str(state.signing_generation)}
         binary = dict(draft.pop("binaryData", None) or {})
         if self._settings.has_truststore:
+            if binary.get(TRUSTSTORE) and TRUSTSTORE not in Stored(live).given_keys and not self.task.take_over:
+                raise Failure(f"its {TRUSTSTORE} is someone else's; leave out truststore, or set take_over")
             binary[TRUSTSTORE] = self._truststore(bundle, binary.get(TRUSTSTORE, ""))
         elif TRUSTSTORE in Stored(live).given_keys:
             binary.pop(TRUSTSTORE, None)
@@ -131,7 +133,8 @@ class _Certificate:
         forms = other_forms(self.task, self.request, stored, encoded, state.bundle)
         self._warn_of_other_forms(stored, forms)
         has_their_key = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
-        is_saved = has_their_key and not stored.is_ours("tls.crt")
+        # Their key would count as ours once we have written it in another encoding.
+        is_saved = has_their_key and (is_same_key or not stored.is_ours("tls.crt"))
         return {
             "tls.crt": Given(pair.certificate, saves_old=is_saved),
             "tls.key": Given(encoded.key, saves_old=is_saved, is_new=True, keeps_age=is_same_key),

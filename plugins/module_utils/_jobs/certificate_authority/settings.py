@@ -224,9 +224,14 @@ def _keystore_password(entry: Mapping[str, Any]) -> str | None:
     password: str | None = entry["keystore_password"]
     if password is not None and "pkcs12" not in entry["formats"]:
         raise Failure("keystore_password needs formats: [pkcs12]")
-    if password is not None and not re.fullmatch("[ -~]{1,1000}", password):
-        raise Failure("keystore_password must be 1 to 1000 printable ASCII characters, since Java takes no others")
+    if password is not None:
+        check_store_password(password, "keystore_password")
     return password
+
+
+def check_store_password(password: str, what: str) -> None:
+    if not re.fullmatch("[ -~]{1,1000}", password):
+        raise Failure(f"{what} must be 1 to 1000 printable ASCII characters, since Java takes no others")
 
 
 def _each(texts: Sequence[str], parse: Callable[[str], Any]) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping
 
 from ..._objects.metadata import NOT_YET_KNOWN, dig, secret_data
-from ..._objects.stored import Stored
+from ..._objects.stored import Stored, digests_of
 from ..._rollout.restart import read_consumers, restart_consumers, workload_refs
 from ..._secrets.discard import SET_DELETE_WITH_OWNER, warn_if_collectable
 from ..._secrets.keep import Kept, KeptSecret, keep
@@ -16,7 +16,7 @@ from ..._task.context import Task
 from ..._task.operation import Params
 from ..._write.read import read
 from .. import options
-from .copies import copied_rotations, copied_values
+from .copies import Copied, copied_rotations, copied_values
 from .declared import declared_fields, login_in, secret_of, sources_of, stored_fields
 from .derived import DockerConfigOf, PublicKeyOf
 from .fields import wanted_values
@@ -26,6 +26,8 @@ from .login.origin import check_user_stays
 from .login.rotation import Rotation, Timing
 from .login.store import Store, record_key
 from .losses import Losses
+
+_PULL_TYPE = "kubernetes.io/dockerconfigjson"
 
 
 class Convergence:
@@ -39,7 +41,7 @@ class Convergence:
         self._workloads = read_consumers(task, workload_refs(params["restart"], task.namespace))
         self._losses = Losses(task, self._ref, self._fields, self._rotate_before, must_fail=params["on_lost"] == "fail")
         self._rotation: Rotation | None = None
-        self._logins: Logins = {}
+        self._copied = Copied({}, {}, ())
 
     def run(self) -> None:
         task, params, login = self._task, self._params, login_in(self._fields)
@@ -69,6 +71,7 @@ class Convergence:
             owned=self._owned,
             copied_from=[*sources, *([login.home] if (login := login_in(self._fields)) else ())],
             login_marks=self._login_marks,
+            copied_digests=self._copied_digests,
         )
         kept = keep(task, secret)
         if self._owned is None:
@@ -86,9 +89,9 @@ class Convergence:
 
     def _worked_out(self, stored: Stored, unnoticed: Container[str]) -> Fields:
         sources = {key: field.source for key, field in self._fields.items() if field.source}
-        copied, self._logins = copied_values(self._task, sources, stored, unnoticed)
+        self._copied = copied_values(self._task, sources, stored, unnoticed)
         login = self._rotation.present_after(stored) if self._rotation else None
-        attempt = Attempt(self._task, stored, self._fields, self._rotate_before, copied, login)
+        attempt = Attempt(self._task, stored, self._fields, self._rotate_before, self._copied.values, login)
         wanted = wanted_values(attempt)
         if login is None:
             check_user_stays(stored, attempt.data)
@@ -96,13 +99,27 @@ class Convergence:
 
     def _type(self) -> str:
         """The kubelet ignores a pull secret of any other type, and a type cannot change later."""
-        if self._params["type"] == "Opaque" and isinstance(self._fields.get(".dockerconfigjson"), DockerConfigOf):
-            return str(dig(read(self._task, self._ref), "type") or "kubernetes.io/dockerconfigjson")
-        return str(self._params["type"])
+        is_pull_secret = isinstance(stored_fields(self._fields).get(".dockerconfigjson"), DockerConfigOf)
+        if not (is_pull_secret and self._params["type"] == "Opaque"):
+            return str(self._params["type"])
+        present = dig(read(self._task, self._ref), "type") or _PULL_TYPE
+        if present != _PULL_TYPE:
+            advice = "give the pull secret a name of its own, and copy the password with from"
+            self._task.report.warn(f"{self._ref} has the type {present}, so no image is pulled with it; {advice}")
+        return str(present)
+
+    def _copied_digests(self) -> dict[str, str]:
+        """A CA's rotation waits for its copies, and cannot look into these. No password can be guessed from one."""
+        return digests_of(
+            (source.secret, source.key, self._copied.values[key])
+            for key in self._copied.of_a_ca
+            if (source := self._fields[key].source)
+            and source.key.endswith((".crt", ".pem", ".p12") if self._fields[key].is_hidden else ".p12")
+        )
 
     def _login_marks(self) -> tuple[Logins, str]:
         own, state = self._rotation.marks() if self._rotation else ({}, "")
-        return {**self._logins, **own}, state
+        return {**self._copied.logins, **own}, state
 
     def _report_new_password(self, key: str) -> None:
         report = self._task.report

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from typing import NamedTuple
 
 from ..._failure import Failure, about
@@ -31,6 +31,8 @@ class Copied(NamedTuple):
     # By the copy's keys.
     values: dict[str, bytes]
     logins: Logins
+    # The keys whose sources a CA keeps.
+    of_a_ca: Collection[str]
 
 
 def copied_values(task: Task, fields: Mapping[str, Source], copy: Stored, unnoticed: Container[str]) -> Copied:
@@ -39,14 +41,17 @@ def copied_values(task: Task, fields: Mapping[str, Source], copy: Stored, unnoti
     That the copy lacks a key in `unnoticed` is no sign that the source has changed.
     """
     values, sources = {}, []
+    of_a_ca: set[str] = set()
     for ref in dict.fromkeys(source.secret for source in fields.values()):
         keys = {key: source.key for key, source in fields.items() if source.secret == ref}
         with about(f"fields.{next(iter(keys))}: its source {ref}"):
             sources.append(stored := _read(task, ref, {key: keys[key] for key in keys if key not in unnoticed}, copy))
+        if CA_LABEL in labels_of(stored.live):
+            of_a_ca.update(keys)
         for key in keys:
             with about(f"fields.{key}: its source {ref}"):
                 values[key] = _value(task, fields[key], stored, copy.data.get(key))
-    return Copied(values, logins_in(each.live for each in sources))
+    return Copied(values, logins_in(each.live for each in sources), of_a_ca)
 
 
 def _read(task: Task, ref: Ref, keys: Mapping[str, str], copy: Stored) -> Stored:

@@ -89,9 +89,10 @@ class BcryptOf(_Derived):
         if _is_unknown(attempt, values[0]):
             return values[0]
         stored = attempt.stored.data
-        present = b"\n".join(stored.values()) if self.is_hidden else stored.get(self.key, b"")
+        holders = [key for key, each in attempt.fields.items() if self in each.hidden_inputs]
+        present = b"\n".join(stored.get(key, b"") for key in (holders if self.is_hidden else [self.key]))
         value = self._hashed(self._user, values[0], present)
-        if value not in present:
+        if value.rpartition(b":")[2] not in present:
             return attempt.task.made_up(value)
         return present if value == present.rstrip() and not self.is_hidden else value
 

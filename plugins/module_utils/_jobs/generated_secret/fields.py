@@ -67,6 +67,8 @@ def wanted_values(attempt: Attempt) -> Fields:
     stored, data, size = attempt.stored, attempt.data, 0
     for key, field in attempt.fields.items():
         with about(f"fields.{key}"):
+            if field.is_hidden and key in stored.write_once_keys:
+                raise Failure("the Secret keeps a generated value under this key; give the hidden field another name")
             value = attempt.wanted[key] = field.wanted(attempt)
             if isinstance(value, Given):
                 data[key] = value.value

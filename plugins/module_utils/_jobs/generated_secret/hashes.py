@@ -29,10 +29,12 @@ def hashed(user: str | None, password: bytes, present: bytes) -> bytes:
     if len(password) > _LONGEST_PASSWORD or b"\0" in password:
         raise Failure(f"bcrypt takes at most {_LONGEST_PASSWORD} bytes, and no NUL; use a shorter password")
     start = encode(f"{user}:") if user else b""
-    for digest in re.findall(re.escape(start) + _CHECKABLE, present):
+    # All three name one algorithm. Apache knows only 2y, and 2a is the one that every library knows.
+    name = b"$2y$" if user else b"$2a$"
+    # A format may have escaped the user's name for JSON.
+    escaped = re.sub(rb'\\\\|"', lambda found: rb"\\*" + found[0], re.escape(start))
+    for digest in sorted(re.findall(escaped + _CHECKABLE, present), key=lambda each: not each.startswith(name)):
         with suppress(ValueError):
             if bcrypt.checkpw(password, digest):
                 return start + bytes(digest)
-    # All three name one algorithm. Apache knows only 2y, and 2a is the one that every library knows.
-    name = b"$2y$" if user else b"$2a$"
     return start + name + bcrypt.hashpw(password, bcrypt.gensalt(_COST)).removeprefix(b"$2b$")
