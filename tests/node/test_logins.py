@@ -117,10 +117,9 @@ def test_no_pull_fails_while_a_registrys_login_rotates(project, node):
     add_registry("local.test/registry:1", "/config/config.yml")
     site(0)
     old = {**json.loads(node.kubectl("get", "secret", "pull", "-ojson")), "metadata": {"name": "old-pull"}}
-    node.kubectl("create", "-f-", stdin=json.dumps(old))
 
     with forwarding(node, 5003, "private", "registry"), ThreadPoolExecutor() as pool:
-        assert node.pull(address, "old-pull") is None
+        assert node.pull(address, "pull") is None
         rotations, errors = pool.submit(lambda: [site(1), site(2)]), []
         while not rotations.done():
             errors.append(node.pull(address, "pull"))
@@ -128,4 +127,6 @@ def test_no_pull_fails_while_a_registrys_login_rotates(project, node):
 
         print(f"{len(errors)} pulls")
         assert (set(errors), node.pull(address, "pull")) == ({None}, None)
+        # Any earlier, it would have held the rotation.
+        node.kubectl("create", "-f-", stdin=json.dumps(old))
         assert "401" in node.pull(address, "old-pull")

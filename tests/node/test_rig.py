@@ -21,7 +21,9 @@ def test_pull_succeeds_only_while_the_ca_file_is_there() -> None:
 
 def test_scheduled_pod_runs_and_has_logs() -> None:
     node = Node.current()
-    node.kubectl("run", "greeter", f"--image={node.busybox_image}", "--restart=Never", "--", "echo", "hello")
+    node.kubectl(
+        "run", "greeter", f"--image={node.busybox_image}", "--restart=Never", "--command", "--", "echo", "hello"
+    )
     node.kubectl("wait", "pod/greeter", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=60s")
     assert node.kubectl("logs", "greeter") == "hello\n"
     node.kubectl("delete", "pod/greeter")
