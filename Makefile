@@ -11,7 +11,7 @@ VALIDATE_MODULES := $(VENV)/lib/python3*/site-packages/ansible_test/_util/contro
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
 
-.PHONY: demo setup lint test test-exhaustive test-node test-events test-ecosystem test-upgrade test-molecule test-core-2.16 test-matrix bench clean
+.PHONY: demo setup lint test test-exhaustive test-reruns test-node test-events test-ecosystem test-upgrade test-molecule test-core-2.16 test-matrix bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m tests.demo
@@ -32,7 +32,11 @@ test: lint
 
 test-exhaustive: setup
 	$(BIN)/python -m tests.cluster install
-	$(BIN)/python -m pytest -m exhaustive $(ON_ALL_CORES) --dist worksteal
+	$(BIN)/python -m pytest -m "exhaustive and not rerun" $(ON_ALL_CORES) --dist worksteal
+
+test-reruns: setup
+	$(BIN)/python -m tests.cluster install
+	$(BIN)/python -m pytest -m rerun $(ON_ALL_CORES) --dist worksteal
 
 test-node: setup
 	$(BIN)/python -m tests.cluster.node $(BIN)/python -m pytest tests/node -p no:cacheprovider

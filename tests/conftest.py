@@ -9,7 +9,7 @@ pytest.register_assert_rewrite("tests.support")
 from tests.cluster.binaries import HELMS  # noqa: E402
 from tests.cluster.control_plane import ControlPlane  # noqa: E402
 from tests.cluster.fault_proxy import FaultProxy  # noqa: E402
-from tests.exhaustive import is_exhaustive  # noqa: E402
+from tests.exhaustive import markers_of  # noqa: E402
 from tests.support.ansible import Project  # noqa: E402
 from tests.support.charts import Charts  # noqa: E402
 from tests.support.kube import Kube  # noqa: E402
@@ -32,8 +32,9 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    for item in filter(is_exhaustive, items):
-        item.add_marker("exhaustive")
+    for item in items:
+        for marker in markers_of(item):
+            item.add_marker(marker)
 
 
 @pytest.fixture(scope="session", autouse=True)

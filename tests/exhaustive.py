@@ -1,4 +1,4 @@
-"""Which tests are left to `make test-exhaustive`, so that `make test` stays quick.
+"""Which tests are left to `make test-exhaustive`, so that `make test` stays quick, and which to `make test-reruns`.
 
 A pattern is the start of a test's ID, without its folder. Every module and playbook keeps tests in `make test`.
 """
@@ -41,7 +41,7 @@ SLOW = (
     "test_requests.py::test_a_thousand_objects",
     "test_site.py::test_a_cluster_that_does_not_answer",
     "test_site.py::test_a_long_wait_and_a_long_retry",
-    "test_targets.py::test_the_two_targets",
+    "test_targets.py",
     "test_wait.py::test_a_custom_resource_that_never_gets_a_status",
     "test_wait.py::test_a_running_job_is_not_ready",
     # Clusters of their own.
@@ -131,10 +131,35 @@ QUICK_AS_A_MODULE_TOO = (
     "test_node_key_secret.py::test_makes_one_immutable_secret",
 )
 
+# CI runs these as an ordinary module too. The others' second way is a rerun.
+SLOW_AS_A_MODULE_TOO = (
+    "test_backing_resources.py::test_the_installer_pair",
+    "test_backup.py::test_a_new_cluster_gets_the_same_keys",
+    "test_certificate_formats.py::test_a_stores_password",
+    "test_certificates.py",
+    "test_exec_plugins.py",
+    "test_leaks.py",
+    "test_logins.py",
+    "test_one_run.py::test_check_mode_follows",
+    "test_playbooks.py",
+    "test_text.py",
+)
+WITH_THE_OLDER_HELM_TOO = ("test_chart_playbooks.py::test_a_charts_whole_life", "test_charts.py")
+# Like RESET_BEFORE, which CI runs, these keep the request from the server.
+SIMILAR_FAULTS = ("-STALL]", "-SERVER_ERROR]", "-TOO_MANY_REQUESTS]", "-UNAVAILABLE]")
 
-def is_exhaustive(item):
+
+def markers_of(item):
     name = f"{item.path.name}::{item.name}"
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     is_a_module = parameters.get("run") == "module" or parameters.get("way") == "-eoperatorless_direct=false"
+    is_a_slow_module = is_a_module and not name.startswith(QUICK_AS_A_MODULE_TOO)
     is_older_helm = parameters.get("charts") == "helm3"
-    return name.startswith(SLOW) or is_older_helm or (is_a_module and not name.startswith(QUICK_AS_A_MODULE_TOO))
+    is_a_rerun = (
+        (is_a_slow_module and not name.startswith(SLOW_AS_A_MODULE_TOO))
+        or (is_older_helm and not name.startswith(WITH_THE_OLDER_HELM_TOO))
+        or (name.startswith("test_faults.py::test_a_fault_at_each_request") and name.endswith(SIMILAR_FAULTS))
+    )
+    if is_a_rerun:
+        return ["exhaustive", "rerun"]
+    return ["exhaustive"] if name.startswith(SLOW) or is_older_helm or is_a_slow_module else []

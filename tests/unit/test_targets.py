@@ -1,4 +1,4 @@
-"""No test falls between `make test` and `make test-exhaustive`."""
+"""No test falls between `make test`, `make test-exhaustive` and `make test-reruns`."""
 
 import shlex
 import subprocess
@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
-from tests.exhaustive import QUICK_AS_A_MODULE_TOO, SLOW
+from tests.exhaustive import QUICK_AS_A_MODULE_TOO, SLOW, SLOW_AS_A_MODULE_TOO, WITH_THE_OLDER_HELM_TOO
 from tests.support.ansible import REPOSITORY
 
-TARGETS = ("test", "test-exhaustive")
+IN_CI = ("test", "test-exhaustive")
+TARGETS = (*IN_CI, "test-reruns")
 
 
 def output_of(*command):
@@ -31,14 +32,14 @@ def every_test():
     return collected("tests/unit", "tests/integration")
 
 
-def test_the_two_targets_run_each_test_once(every_test):
+def test_the_targets_run_each_test_once(every_test):
     assert sorted(test for target in TARGETS for test in collected_by(target)) == sorted(every_test) != []
 
 
-def test_ci_runs_both():
-    assert {f"make {target}" for target in TARGETS} <= set((REPOSITORY / ".ci/run").read_text().splitlines())
+def test_ci_runs_all_but_the_reruns():
+    assert {f"make {target}" for target in IN_CI} <= set((REPOSITORY / ".ci/run").read_text().splitlines())
 
 
 def test_each_pattern_still_names_a_test(every_test):
-    patterns = (*SLOW, *QUICK_AS_A_MODULE_TOO)
+    patterns = (*SLOW, *QUICK_AS_A_MODULE_TOO, *SLOW_AS_A_MODULE_TOO, *WITH_THE_OLDER_HELM_TOO)
     assert [pattern for pattern in patterns if not any(test.startswith(pattern) for test in every_test)] == []
