@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.exhaustive import QUICK_AS_A_MODULE_TOO, SLOW, SLOW_AS_A_MODULE_TOO, WITH_THE_OLDER_HELM_TOO
+from tests.exhaustive import FURTHER_CASES, QUICK_AS_A_MODULE_TOO, SLOW, SLOW_AS_A_MODULE_TOO, WITH_THE_OLDER_HELM_TOO
 from tests.support.ansible import REPOSITORY
 
 IN_CI = ("test", "test-exhaustive")
@@ -41,5 +41,5 @@ def test_ci_runs_all_but_the_reruns():
 
 
 def test_each_pattern_still_names_a_test(every_test):
-    patterns = (*SLOW, *QUICK_AS_A_MODULE_TOO, *SLOW_AS_A_MODULE_TOO, *WITH_THE_OLDER_HELM_TOO)
+    patterns = (*SLOW, *QUICK_AS_A_MODULE_TOO, *SLOW_AS_A_MODULE_TOO, *WITH_THE_OLDER_HELM_TOO, *FURTHER_CASES)
     assert [pattern for pattern in patterns if not any(test.startswith(pattern) for test in every_test)] == []
