@@ -3,10 +3,8 @@
 import json
 
 import bcrypt
-import pytest
 import yaml
 
-from tests.cluster.node import Node
 from tests.cluster.node.handle import FOLDER, REGISTRY_HOST
 from tests.cluster.node.services import serve_registry
 from tests.cluster.node.stand_ins import add_etcd, add_postgres
@@ -14,14 +12,6 @@ from tests.cluster.waiting import wait_until
 from tests.support.node_workloads import secret, workload
 from tests.support.objects import service
 from tests.support.recipes import RECIPES
-
-
-@pytest.fixture
-def node(project):
-    node = Node.current()
-    project.environment["KUBECONFIG"] = str(node.kubeconfig)
-    yield node
-    project.playbook("teardown", "-eoperatorless_teardown_secrets=true")
 
 
 def test_an_etcd_of_three_members(project, node):

@@ -3,9 +3,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
-from tests.cluster.node import Node
 from tests.cluster.node.handle import FOLDER, REGISTRY_HOST
 from tests.cluster.node.stand_ins import add_mariadb, add_registry
 from tests.support.ansible import REPOSITORY
@@ -16,14 +13,6 @@ from tests.support.node_workloads import forwarding, secret, workload
 from tests.support.objects import config_map, service
 
 MARIADB = "docker.io/library/mariadb:10.11"
-
-
-@pytest.fixture
-def node(project):
-    node = Node.current()
-    project.environment["KUBECONFIG"] = str(node.kubeconfig)
-    yield node
-    project.playbook("teardown", "-eoperatorless_teardown_secrets=true")
 
 
 def stored(node, namespace, name):
