@@ -30,7 +30,6 @@ class Appending:
     def __init__(self, manifest_set: ManifestSet, body: Object, live: Object, learnt: Defaults | None = None) -> None:
         self._set = manifest_set
         self._live = live
-        self._owners = [fields_of(entry) for entry in entries_of(live)]
         self._recorded, self._recorded_defaults = _recorded(live, manifest_set.appended_annotation)
         self._record: _Lists = {}
         self._defaults: Defaults = []
@@ -38,6 +37,7 @@ class Appending:
         self.lists: _Lists = {}
         if not (manifest_set.append or self._recorded):
             return
+        self._owners = [fields_of(entry) for entry in entries_of(live)]
         known = [*self._recorded_defaults, *(learnt or ())]
         declared = {
             path: [self._as_stored(entry, known) for entry in entries]
