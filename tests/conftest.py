@@ -12,6 +12,7 @@ from tests.cluster.fault_proxy import FaultProxy  # noqa: E402
 from tests.exhaustive import markers_of  # noqa: E402
 from tests.support.ansible import Project  # noqa: E402
 from tests.support.charts import Charts  # noqa: E402
+from tests.support.fleet import Member  # noqa: E402
 from tests.support.kube import Kube  # noqa: E402
 from tests.support.kubelet import running_pods  # noqa: E402
 from tests.support.objects import install_widgets  # noqa: E402
@@ -53,6 +54,22 @@ def plane(tmp_path_factory):
     with ControlPlane(tmp_path_factory.mktemp("cluster"), extra_flags=ADMISSION_POLICIES if is_old else ()) as running:
         install_widgets(Kube(running))
         yield running
+
+
+@pytest.fixture(scope="session")
+def second_plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("second")) as running:
+        yield running
+
+
+@pytest.fixture
+def hub(kube):
+    return Member(kube.plane, kube.namespace)
+
+
+@pytest.fixture
+def spoke(second_plane, kube):
+    return Member(second_plane, kube.namespace)
 
 
 @pytest.fixture

@@ -3,8 +3,16 @@
 from __future__ import annotations
 
 from ..module_utils._jobs.generated_secret.job import JOB
+from ..module_utils._task.operation import Params
+from ..plugin_utils._action import OperationAction
 from ..plugin_utils._job_action import JobAction
 
 
 class ActionModule(JobAction):
     job = JOB
+
+    @staticmethod
+    def prepare(action: OperationAction, arguments: Params) -> Params:
+        if not isinstance(fields := arguments.get("fields"), dict):
+            return arguments
+        return {**arguments, "fields": {key: action.with_anchored_connection(fields[key], "from") for key in fields}}

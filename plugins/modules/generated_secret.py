@@ -43,6 +43,7 @@ options:
       - C(hidden=true) keeps a C(value), a C(from) or a derived field out of the Secret. Other fields can use it.
       - C(previous_of) names a field, and gives what that held before its last rotation, or until then what it holds.
       - C(from) is a mapping with C(name), and perhaps C(namespace) and C(key). The copy follows that Secret.
+        With C(connection), which takes connection options and no credential of the task's, it is in another cluster.
       - C(rotation), 0 by default, replaces the value once when it is higher than the number recorded on the Secret.
         A field that follows the task also needs it in order to replace a generated value.
       - C(rotatable=true) lets O(rotate_before) replace a generated value. C(max_days) replaces one that is older than
@@ -72,7 +73,9 @@ options:
     default: 600
     version_added: 1.2.0
   wait_timeout:
-    description: With C(users), for how many seconds a stage waits for its Jobs and rollouts before it is held.
+    description:
+      - With C(users), for how many seconds a stage waits for its Jobs and rollouts before it is held.
+      - With C(from), for how many seconds a source in another cluster is awaited.
     type: float
     default: 60
     version_added: 1.2.0

@@ -26,6 +26,7 @@ from ..module_utils._failure import Failure, about
 from ..module_utils._input import times
 from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
+from ..module_utils._objects.metadata import dig
 from ..module_utils._run.execute import Mode, Result, execute, failed
 from ..module_utils._run.items import Batch
 from ..module_utils._run.module import has_its_hooks
@@ -220,6 +221,12 @@ class OperationAction(ActionBase):  # type: ignore[misc]
 
         paths = PATH_OPTIONS if self._is_local else ()
         return {**arguments, **{name: anchor(arguments[name]) for name in paths if name in arguments}}
+
+    def with_anchored_connection(self, options: Params, name: str) -> Params:
+        """Do the same for the other cluster that the option `name` has in its `connection`."""
+        if not isinstance(connection := dig(options, name, "connection"), dict):
+            return options
+        return {**options, name: {**options[name], "connection": self.with_anchored_paths(connection)}}
 
 
 def published(core: Core, host: str, report: Result) -> Result:

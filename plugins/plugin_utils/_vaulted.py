@@ -72,7 +72,7 @@ def vaulted_arguments(core: Core, operation: Operation, arguments: Mapping[str, 
                 yield from search(item, f"{place}[{index}]", option, expects_secrets=expects_secrets)
         elif isinstance(value, Mapping):
             # No message quotes the secrets of such an option, and its other words are needed to say what is wrong.
-            for key, item in () if expects_secrets else value.items():
+            for key, item in _connections_in(value) if expects_secrets else value.items():
                 inner = option.get("options", {})
                 path = f"{place}.{key}" if key in inner else place
                 yield from search(item, path, inner.get(key, {}), expects_secrets=False)
@@ -83,6 +83,12 @@ def vaulted_arguments(core: Core, operation: Operation, arguments: Mapping[str, 
         yield from search(
             arguments[name], name, operation.argument_spec[name], expects_secrets=name in operation.withheld
         )
+
+
+def _connections_in(options: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            yield from [(key, value)] if key == "connection" else _connections_in(value)
 
 
 def _forms(text: str) -> set[str]:

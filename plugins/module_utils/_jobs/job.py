@@ -41,6 +41,8 @@ class Footprint:
     tls_secrets: Sequence[Ref] = ()
     # Whether it takes one stage of a rotation in a turn, which the later roles then have to follow.
     has_stages: bool = False
+    # Whether it may wait for another host, which in turn may wait for the other items of this one.
+    awaits_a_host: bool = False
     # False if it may touch any other object too.
     is_whole: bool = True
 

@@ -15,7 +15,7 @@ from .._failure import Failure, as_failure
 from .._jobs.job import Footprint, Job
 from .._objects.metadata import MANAGED_BY_US
 from .._objects.resources import NAMESPACE, SECRET, Ref
-from .._task.context import Removals, Session
+from .._task.context import TIMEOUTS, Removals, Session
 from .._task.neighbours import Neighbour, Neighbours
 from .._task.operation import Params
 from .._write.read import read_ahead
@@ -24,7 +24,7 @@ from .execute import Mode, Result, check_common, connected, execute_in, failed, 
 from .items import Batch, Item, ReadyItem
 from .waves import sources_first, waves
 
-_CONNECTION_FIELDS = (*CONNECTION_OPTIONS, "request_timeout", "retry_timeout")
+_CONNECTION_FIELDS = (*CONNECTION_OPTIONS, *TIMEOUTS)
 _CYCLE = "its Secret and others are copied from each other in a cycle; let one of them be the source"
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from .items import ReadyItem
 
@@ -25,19 +25,23 @@ def sources_first(entries: Sequence[ReadyItem]) -> tuple[list[ReadyItem], set[in
                 in_cycle.update(path[path.index(unmet) :])
             else:
                 path.append(unmet)
-    return _with_namespaces(entries, [each for each in ordered.values() if each.position not in in_cycle]), in_cycle
+    runnable = [each for each in ordered.values() if each.position not in in_cycle]
+    return _with_namespaces(entries, _waiters_last(runnable, needs)), in_cycle
 
 
 def waves(entries: Sequence[ReadyItem]) -> list[list[ReadyItem]]:
     """Put each entry into the first wave after those that touch one of its objects, or that create its namespace."""
     found: list[list[ReadyItem]] = []
     first_free: dict[Hashable, int] = {}
+    first_of_waiters: int | None = None
     for entry in entries:
+        if first_of_waiters is None and entry.footprint.awaits_a_host:
+            first_of_waiters = len(found)
         url, owner = entry.session.api.url, entry.params.get("owner")
         touched: list[Hashable] = [(url, ref.identity) for ref in (*entry.footprint.declares, *entry.footprint.uses)]
         touched += entry.footprint.shares
         touched += [(url, owner["kind"], owner["name"])] if owner else []
-        wave = max(first_free.get(key, 0) for key in (entry.home, *touched))
+        wave = max(first_of_waiters or 0, *(first_free.get(key, 0) for key in (entry.home, *touched)))
         first_free.update(dict.fromkeys(touched, wave + 1))
         if entry.params.get("create_namespace"):
             first_free.setdefault(entry.home, wave + 1)
@@ -62,6 +66,15 @@ def _needs(entries: Sequence[ReadyItem]) -> dict[int, list[int]]:
         ]
         for entry in entries
     }
+
+
+def _waiters_last(ordered: Sequence[ReadyItem], needs: Mapping[int, Sequence[int]]) -> list[ReadyItem]:
+    """Two hosts that copy from each other must each make their own values first."""
+    late: set[int] = set()
+    for entry in ordered:
+        if entry.footprint.awaits_a_host or late.intersection(needs[entry.position]):
+            late.add(entry.position)
+    return sorted(ordered, key=lambda entry: entry.position in late)
 
 
 def _with_namespaces(given: Sequence[ReadyItem], ordered: list[ReadyItem]) -> list[ReadyItem]:

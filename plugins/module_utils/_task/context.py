@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any, TypeVar, cast
@@ -12,12 +13,17 @@ from .._client.connection import resolve
 from .._client.progress import Progress
 from .._client.transport import Transport
 from .._client.view import Overlay, View
+from .._failure import Failure
 from .._objects.metadata import NOT_YET_KNOWN
 from .._objects.resources import Object, Ref
 from .neighbours import Neighbours
 from .report import Report
 
 Answer = TypeVar("Answer")
+
+TIMEOUTS = ("request_timeout", "retry_timeout")
+# The variables with which AWX, or a pod, logs in to a task's own cluster.
+_LOGIN_VARIABLES = ("K8S_AUTH_", "KUBERNETES_SERVICE_")
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,11 @@ class Session:
     """What the entries of one task share if they have the same connection."""
 
     api: View
-    # The variables that it was opened with.
-    environ: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # The variables and the timeouts that it was opened with.
+    environ: Mapping[str, str] = field(repr=False)
+    timeouts: Mapping[str, float]
+    # Closes the sessions with other clusters along with this one.
+    others: ExitStack
 
     _answers: dict[str, Any] = field(default_factory=dict, repr=False)
     _locks: dict[Hashable, Lock] = field(default_factory=dict, repr=False)
@@ -62,14 +71,31 @@ class Session:
                 self._answers[question] = ask()
             return cast("Answer", self._answers[question])
 
+    def to(self, connection: Mapping[str, Any]) -> Session:
+        """Return the session with another cluster. A login that has failed is not tried again for each entry."""
+
+        def opened() -> Session | str:
+            environ = {name: value for name, value in self.environ.items() if not name.startswith(_LOGIN_VARIABLES)}
+            try:
+                return self.others.enter_context(
+                    open_session({**self.timeouts, **connection}, environ, self.api.progress, self.api.overlay)
+                )
+            except Failure as failure:
+                return str(failure)
+
+        session = self.once(json.dumps(connection, sort_keys=True, default=str), opened)
+        if isinstance(session, str):
+            raise Failure(session)
+        return session
+
 
 @contextmanager
 def open_session(
     params: Mapping[str, Any], environ: Mapping[str, str], progress: Progress, overlay: Overlay
 ) -> Iterator[Session]:
-    context = resolve(params, environ)
-    with closing(Transport(context, params["request_timeout"], params["retry_timeout"], progress)) as transport:
-        yield Session(View(transport, overlay), environ)
+    transport = Transport(resolve(params, environ), params["request_timeout"], params["retry_timeout"], progress)
+    with closing(transport), ExitStack() as others:
+        yield Session(View(transport, overlay), environ, {name: params[name] for name in TIMEOUTS}, others)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ..._task.context import Task
 from ..._task.operation import Params
 from ..._write.read import read
 from .. import options
-from .copies import Copied, copied_rotations, copied_values
+from .copies import Copied, Copying
 from .declared import declared_fields, login_in, secret_of, sources_of, stored_fields
 from .derived import DockerConfigOf, PublicKeyOf
 from .fields import wanted_values
@@ -41,7 +41,7 @@ class Convergence:
         self._workloads = read_consumers(task, workload_refs(params["restart"], task.namespace))
         self._losses = Losses(task, self._ref, self._fields, self._rotate_before, must_fail=params["on_lost"] == "fail")
         self._rotation: Rotation | None = None
-        self._copied = Copied({}, {}, ())
+        self._copied = Copied({}, {}, {}, ())
 
     def run(self) -> None:
         task, params, login = self._task, self._params, login_in(self._fields)
@@ -67,7 +67,7 @@ class Convergence:
             self._ref.name,
             self._wanted,
             self._type(),
-            annotations_when_generated=lambda: copied_rotations(task, sources),
+            annotations_when_generated=lambda: self._copied.rotations,
             owned=self._owned,
             copied_from=[*sources, *([login.home] if (login := login_in(self._fields)) else ())],
             login_marks=self._login_marks,
@@ -89,7 +89,7 @@ class Convergence:
 
     def _worked_out(self, stored: Stored, unnoticed: Container[str]) -> Fields:
         sources = {key: field.source for key, field in self._fields.items() if field.source}
-        self._copied = copied_values(self._task, sources, stored, unnoticed)
+        self._copied = Copying(self._task, self._ref, stored, unnoticed, self._params["wait_timeout"]).copied(sources)
         login = self._rotation.present_after(stored) if self._rotation else None
         attempt = Attempt(self._task, stored, self._fields, self._rotate_before, self._copied.values, login)
         wanted = wanted_values(attempt)

@@ -2,70 +2,135 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Container, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..._failure import Failure, about
 from ..._input.token_file import TOKEN_KEY
 from ..._objects.managers import entries_of
 from ..._objects.metadata import NOT_YET_KNOWN, annotations_of, labels_of
-from ..._objects.resources import Ref
+from ..._objects.resources import Object, Ref
 from ..._objects.stored import COPIED_ROTATIONS, KEEPER, Stored, json_annotation
 from ..._secrets.authority import CA_LABEL, authority_beside, bundle_of, may_be_a_servers
 from ..._secrets.latest import Generation, later_than, traces_in_copy
-from ..._secrets.logins import Logins, login_traces, logins_in
+from ..._secrets.logins import LOGINS, Logins, login_traces, logins_in
 from ..._task.context import Task
+from ..._task.operation import Params
+from ..._task.other_cluster import other_cluster
+from ..._wait.awaiting import IF_ANOTHER_HOST_MAKES_IT, await_secret
 from ..._write.read import is_future_input
 
 _NODE_KEYS = "node_key_secret"
 # A Secret that an operator made is taken over without a write, and so without marks. Its key says whose it is.
 KEEPERS_KEYS = {TOKEN_KEY: "agent_token", "node_key.json": _NODE_KEYS}
+# By the labels of the Secrets that are replaced in stages.
+_RISKS = {
+    CA_LABEL: "to follow the CA's stages, use issuer",
+    LOGINS: "give the login rotate_until: switch, and retire its former password once this cluster has run",
+}
 
 
 class Source(NamedTuple):
     secret: Ref
     key: str
+    # None for the copy's own cluster.
+    connection: Params | None = None
 
 
 class Copied(NamedTuple):
     # By the copy's keys.
     values: dict[str, bytes]
+    # Each under the name by which the copy records it.
+    sources: dict[Ref, Stored]
+    # The last two are for rotations, which see only the copies in their own cluster.
     logins: Logins
     # The keys whose sources a CA keeps.
     of_a_ca: Collection[str]
 
-
-def copied_values(task: Task, fields: Mapping[str, Source], copy: Stored, unnoticed: Container[str]) -> Copied:
-    """Return the value for each of the copy's keys. Those of one source are from one read, so they fit together.
-
-    That the copy lacks a key in `unnoticed` is no sign that the source has changed.
-    """
-    values, sources = {}, []
-    of_a_ca: set[str] = set()
-    for ref in dict.fromkeys(source.secret for source in fields.values()):
-        keys = {key: source.key for key, source in fields.items() if source.secret == ref}
-        with about(f"fields.{next(iter(keys))}: its source {ref}"):
-            sources.append(stored := _read(task, ref, {key: keys[key] for key in keys if key not in unnoticed}, copy))
-        if CA_LABEL in labels_of(stored.live):
-            of_a_ca.update(keys)
-        for key in keys:
-            with about(f"fields.{key}: its source {ref}"):
-                values[key] = _value(task, fields[key], stored, copy.data.get(key))
-    return Copied(values, logins_in(each.live for each in sources), of_a_ca)
+    @property
+    def rotations(self) -> dict[str, str]:
+        """The annotation by which a copy shows how far its sources had come, even when they are lost."""
+        rotations = {
+            f"{ref.namespace}/{ref.name}/{key}": rotation
+            for ref, source in self.sources.items()
+            for key, rotation in source.write_once_generations.items()
+        }
+        return {COPIED_ROTATIONS: json_annotation(rotations)} if rotations else {}
 
 
-def _read(task: Task, ref: Ref, keys: Mapping[str, str], copy: Stored) -> Stored:
-    def has_news(source: Stored) -> bool:
-        has_other_logins = not logins_in([source.live]).items() <= logins_in([copy.live]).items()
-        return has_other_logins or any(source.data.get(there) != copy.data.get(here) for here, there in keys.items())
+@dataclass(frozen=True)
+class Copying:
+    task: Task
+    ref: Ref
+    copy: Stored
+    # That the copy lacks one of these keys is no sign that its source has changed.
+    unnoticed: Container[str]
+    wait_timeout: float
 
-    source = Stored(task.api.get(ref))
-    if has_news(source) and not task.check_mode:
-        # Read after the copy was, so that a slow run cannot put an older value in the place of a newer one.
-        source = Stored(task.api.fresh(ref))
-    if has_news(source) and source.data.keys() >= set(keys.values()):
-        _check_is_latest(ref, source, copy)
-    return source
+    def copied(self, fields: Mapping[str, Source]) -> Copied:
+        """Return the value for each of the copy's keys. Those of one source are from one read, so they fit together."""
+        values: dict[str, bytes] = {}
+        sources: dict[Ref, Stored] = {}
+        near: dict[str, Object | None] = {}
+        for key, source in fields.items():
+            if key in values:
+                continue
+            group = {here: each for here, each in fields.items() if each._replace(key=source.key) == source}
+            with self._cluster_of(key, source) as there:
+                with about(f"fields.{key}: its source {source.secret}"):
+                    stored = (self._read_far if source.connection else self._read_near)(there, source.secret, group)
+                for here, each in group.items():
+                    with about(f"fields.{here}: its source {source.secret}"):
+                        values[here] = _value(there, each, stored, self.copy.data.get(here))
+            sources[_in_cluster(there, source.secret) if source.connection else source.secret] = stored
+            near.update({} if source.connection else dict.fromkeys(group, stored.live))
+        of_a_ca = [key for key, live in near.items() if CA_LABEL in labels_of(live)]
+        return Copied(values, sources, logins_in(near.values()), of_a_ca)
+
+    def _cluster_of(self, key: str, source: Source) -> AbstractContextManager[Task]:
+        if source.connection:
+            return other_cluster(self.task, source.connection, f"fields.{key}.from")
+        return nullcontext(self.task)
+
+    def _read_near(self, task: Task, ref: Ref, fields: Mapping[str, Source]) -> Stored:
+        def has_news(source: Stored) -> bool:
+            has_other_logins = not logins_in([source.live]).items() <= logins_in([self.copy.live]).items()
+            return has_other_logins or self._differs(source, fields)
+
+        source = Stored(task.api.get(ref))
+        if has_news(source) and not task.check_mode:
+            # Read after the copy was, so that a slow run cannot put an older value in the place of a newer one.
+            source = Stored(task.api.fresh(ref))
+        if has_news(source) and self._has_all(source, fields):
+            _check_is_latest(ref, source, self.copy, logins_in([source.live]))
+        return source
+
+    def _read_far(self, task: Task, ref: Ref, fields: Mapping[str, Source]) -> Stored:
+        if (task.api.url, ref) == (self.task.api.url, self.ref):
+            raise Failure("it is this very Secret; leave this item out for that cluster")
+        task.api.remember([ref])
+        source = Stored(task.api.get(ref))
+        if self._differs(source, fields) or not all(each.key in source.data for each in fields.values()):
+            source = Stored(await_secret(task, ref, [each.key for each in fields.values()], self.wait_timeout))
+        if self._differs(source, fields) and self._has_all(source, fields):
+            _check_is_latest(_in_cluster(task, ref), source, self.copy, {})
+            for label in _RISKS.keys() & labels_of(source.live).keys():
+                task.report.warn(f"{ref}: no rotation waits for its copy in another cluster; {_RISKS[label]}")
+        return source
+
+    def _differs(self, source: Stored, fields: Mapping[str, Source]) -> bool:
+        noticed = (here for here in fields if here not in self.unnoticed)
+        return any(source.data.get(fields[here].key) != self.copy.data.get(here) for here in noticed)
+
+    def _has_all(self, source: Stored, fields: Mapping[str, Source]) -> bool:
+        return all(each.key in source.data for here, each in fields.items() if here not in self.unnoticed)
+
+
+def _in_cluster(task: Task, ref: Ref) -> Ref:
+    """Tell the Secret from one of the same name beside the copy."""
+    return ref._replace(namespace=f"{task.api.url} {ref.namespace}")
 
 
 def _value(task: Task, source: Source, stored: Stored, present: bytes | None) -> bytes:
@@ -74,29 +139,20 @@ def _value(task: Task, source: Source, stored: Stored, present: bytes | None) ->
         return stored.data[source.key]
     problem = f"has no key {source.key}" if stored.live else "does not exist"
     if not task.check_mode:
-        raise Failure(f"it {problem}, so nothing was changed; create it, or correct from")
+        advice = f". {IF_ANOTHER_HOST_MAKES_IT}" if source.connection else ""
+        raise Failure(f"it {problem}, so nothing was changed; create it, or correct from{advice}")
     if not is_future_input(task, source.secret, source.secret.namespace):
         task.report.warn(f"{source.secret} {problem}; check mode assumes that it will be there to copy")
     return NOT_YET_KNOWN.encode() if present is None else present
 
 
-def copied_rotations(task: Task, sources: Iterable[Ref]) -> dict[str, str]:
-    """Return the annotation by which a copy shows how far its sources had come, even when they are lost."""
-    rotations = {
-        f"{ref.namespace}/{ref.name}/{key}": rotation
-        for ref in sources
-        for key, rotation in Stored(task.api.get(ref)).write_once_generations.items()
-    }
-    return {COPIED_ROTATIONS: json_annotation(rotations)} if rotations else {}
-
-
-def _check_is_latest(ref: Ref, source: Stored, copy: Stored) -> None:
+def _check_is_latest(ref: Ref, source: Stored, copy: Stored, logins: Logins) -> None:
     """Raise Failure if the source has gone back behind what the copy has of it. One that was generated anew has not."""
     written = max((entry.get("time", "") for entry in entries_of(copy.live)), default="")
     at_hand = {key: Generation(each) for key, each in source.write_once_generations.items()}
     later = later_than(at_hand, traces_in_copy(ref, copy, ref))
     later = [trace for trace in later if source.generated_at.get(trace.key, "") <= written]
-    for name, generation in logins_in([source.live]).items():
+    for name, generation in logins.items():
         later += later_than({name: Generation(generation)}, login_traces(name, {ref: copy.live}))
     if later:
         raise Failure(

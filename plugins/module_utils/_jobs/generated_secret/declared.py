@@ -28,7 +28,9 @@ def login_in(declared: Mapping[str, Field]) -> TwoUsers | None:
 
 
 def sources_of(declared: Mapping[str, Field]) -> list[Ref]:
-    return list(dict.fromkeys(field.source.secret for field in declared.values() if field.source))
+    """Return those in the item's own cluster."""
+    sources = filter(None, (field.source for field in declared.values()))
+    return list(dict.fromkeys(source.secret for source in sources if not source.connection))
 
 
 def stored_fields(declared: Mapping[str, Field]) -> dict[str, Field]:

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..._failure import Failure
+from ..._failure import Failure, about
 from ..._input import names, times
 from ..._input.limits import whole_number
 from ..._input.text import encode
@@ -22,6 +22,7 @@ from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.values import Generated, Given, is_rotated
 from ..._task.context import Task
+from ..._task.other_cluster import connection_in
 from .copies import Source
 from .recipes import RECIPES, maker
 
@@ -215,20 +216,27 @@ class From(_Supplied):
 
     def parse(self, settings: Settings) -> None:
         super().parse(settings)
-        given, parts = settings[self.kind], ("name", "namespace", "key")
+        given, parts = settings[self.kind], ("name", "namespace", "key", "connection")
         if not (isinstance(given, dict) and given.get("name") and given.keys() <= set(parts)):
             advice = first_advice(given.keys() - set(parts), parts) if isinstance(given, dict) else ""
-            raise Failure(f"from must be a mapping with name, and perhaps namespace and key{advice}")
+            raise Failure(f"from must be a mapping with name, and perhaps namespace, key and connection{advice}")
         name = names.NAME.check(given["name"], "from.name")
         namespace = names.NAMESPACE.check(given.get("namespace") or self.secret.namespace, "from.namespace")
-        self.source = Source(SECRET.named(name, namespace), given.get("key") or self.key)
-        if self.source.secret == self.secret:
+        with about("from"):
+            connection = connection_in(given.get("connection"))
+        self.source = Source(SECRET.named(name, namespace), given.get("key") or self.key, connection)
+        if self.source.secret == self.secret and not connection:
             raise Failure("from names this very Secret; give from.namespace, or use format: ${KEY}")
         if not names.DATA_KEY.accepts(self.source.key):
             raise Failure(f"from.key is not valid: use only {names.DATA_KEY.allowed}")
 
     def wanted(self, attempt: Attempt) -> Given:
         return self.given(attempt, attempt.copied[self.key])
+
+    @property
+    def why_it_stays(self) -> str | None:
+        reason = super().why_it_stays
+        return "it is from another cluster; rotate it there" if reason and self.source.connection else reason
 
 
 def switch_in(settings: Settings, name: str, *, default: bool = False) -> bool:

@@ -31,6 +31,7 @@ def check(params: Params) -> Footprint:
         [ref, *records, *([login.home, *login.accepted] if login else ())],
         [*sources, *workload_refs(params["restart"], params["namespace"])],
         has_stages=login is not None,
+        awaits_a_host=any(field.source and field.source.connection for field in declared.values()),
     )
 
 

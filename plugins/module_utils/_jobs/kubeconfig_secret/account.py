@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 from ..._failure import Failure, about
 from ..._input import names, times
-from ..._input.arguments import validated
 from ..._input.limits import whole_number
 from ..._manifests.manifest import RBAC
 from ..._objects.metadata import DOMAIN, annotations_of, dig, digest
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref
 from ..._task.context import Task
-from ..._task.operation import CLIENT_OPTIONS, Params, check_timeouts
+from ..._task.operation import Params
+from ..._task.other_cluster import connection_in
 from ..._write.read import cluster_uid
 from .. import options
 
@@ -129,7 +129,7 @@ def account_of(params: Params, stored_in: Ref) -> Account:
         return Account(
             stored_in,
             SERVICE_ACCOUNT.named(name, namespace),
-            _connection(given["connection"], params),
+            connection_in(given["connection"]),
             _cluster_role(given) if params["state"] == "present" else "",
             sorted({names.NAMESPACE.check(each, "the namespace to bind in") for each in given["namespaces"] or ()}),
             given["cluster_wide"],
@@ -137,20 +137,6 @@ def account_of(params: Params, stored_in: Ref) -> Account:
             whole_number(given["rotation"], "rotation"),
             options.rotate_before(params),
         )
-
-
-def _connection(given: Mapping[str, Any], params: Params) -> Params | None:
-    if not given:
-        return None
-    timeouts = {name: params[name] for name in ("request_timeout", "retry_timeout")}
-    with about("connection"):
-        connection = validated(
-            CLIENT_OPTIONS, {**timeouts, **{key: value for key, value in given.items() if value is not None}}
-        )
-        if not any(connection[name] for name in ("kubeconfig", "context", "host")):
-            raise Failure("it names no cluster; give kubeconfig, context or host, or {} for the task's own")
-        check_timeouts(connection)
-    return connection
 
 
 def _cluster_role(given: Mapping[str, Any]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 
 from ..._client.errors import Refusal
@@ -26,8 +26,8 @@ from ..._objects.metadata import (
 )
 from ..._objects.resources import CONFIG_MAP, Object, Ref
 from ..._secrets.discard import Discard
-from ..._task.context import Removals, Task, open_session
-from ..._task.neighbours import Neighbours
+from ..._task.context import Task
+from ..._task.other_cluster import other_cluster
 from ..._task.report import AlreadyReported, Outcome, Report
 from ..._wait.wait import wait_until
 from ..._write.change import run_all, run_or_stop
@@ -46,34 +46,15 @@ _TOKEN_SECONDS = 60
 
 @contextmanager
 def target_of(task: Task, account: Account) -> Iterator[TargetCluster]:
-    """Connect to the account's cluster. What happens there goes into the task's report under its address."""
-    with ExitStack() as stack:
-        session = task.session
-        if account.connection:
-            with about("service_account.connection"):
-                session = stack.enter_context(
-                    open_session(account.connection, _without_logins(task), task.api.progress, task.api.overlay)
-                )
-        there = replace(task, session=session, report=Report(), namespace=account.ref.namespace or "")
-        there = replace(
-            there, owner=None, former_owner=None, is_teardown=False, removals=Removals(), neighbours=Neighbours()
-        )
-        target = TargetCluster(there, account)
+    """Connect to the account's cluster. A failure there goes into the report, and the task goes on."""
+    with other_cluster(task, account.connection, "service_account") as there:
+        target = TargetCluster(replace(there, namespace=account.ref.namespace or ""), account)
         try:
             yield target
         except Failure as failure:
             there.report.fail(failure)
         finally:
             there.report.absorb(target.grants, "")
-            for warning in session.api.warnings if account.connection else ():
-                there.report.warn(warning)
-            task.report.absorb(there.report, session.api.url if account.connection else "")
-
-
-def _without_logins(task: Task) -> dict[str, str]:
-    """Leave out the variables with which AWX, or a pod, logs in to the first cluster."""
-    environ = task.session.environ
-    return {name: environ[name] for name in environ if not name.startswith(("K8S_AUTH_", "KUBERNETES_SERVICE_"))}
 
 
 class TargetCluster:
