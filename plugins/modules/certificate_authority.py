@@ -159,6 +159,22 @@ options:
     description: The CA is someone else's, perhaps an intermediate, and is only read.
     type: bool
     default: false
+  issuer:
+    description:
+      - Issue from the CA that another task keeps, and follow its rotations. O(name) then names only the bundles.
+      - The task records in the Secret C(NAME-followers) beside the CA which stage has reached all its bundles and pods.
+        The CA's next stage waits for that.
+      - The CA's key is read, and never stored. A CA in another cluster is awaited for O(wait_timeout).
+    type: dict
+    version_added: 1.2.0
+    suboptions:
+      connection:
+        description:
+          - The connection options for the CA's cluster. The default is the task's own.
+          - It takes no credential from the task or from C(K8S_AUTH_*), and is withheld from logs.
+        type: dict
+      name: {description: The name of the CA's Secret. The default is O(name)., type: str}
+      namespace: {description: Its namespace. The default is O(namespace)., type: str}
   fingerprint:
     description:
       - The SHA-256 of the CA's certificate, or of one in its chain. Any other CA is refused.
@@ -167,6 +183,7 @@ options:
   state:
     description:
       - V(absent) deletes the certificates and bundles that the task names, and then the CA, unless it is external.
+      - With O(issuer), it takes the task out of the CA's followers. A CA that has followers stays, and the task fails.
       - A CA that this module has never written to needs O(take_over).
     type: str
     choices: [present, absent]

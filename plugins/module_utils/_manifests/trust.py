@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 
 from .._failure import Failure, about
+from .._input import pem
 from .._input.text import to_base64
 from .._objects.fieldsets import Path
-from .._objects.metadata import DOMAIN, NOT_YET_KNOWN, annotations_of, dig, secret_data
+from .._objects.metadata import DOMAIN, NOT_YET_KNOWN, annotations_of, dig, labels_of, secret_data
 from .._objects.resources import BUILT_IN, CRD, Object, Ref
-from .._secrets.authority import authority_named, trust_bundle
+from .._secrets.authority import CA_LABEL, authority_named, followed_bundle_of, trust_bundle
 from .._task.context import Task
 from .manifest import Fill
 
@@ -33,12 +34,17 @@ class Trust:
         if ref not in self._bundles:
             with about(f"its CA, {ref}"):
                 live = self._task.api.fresh(ref)
-                self._bundles[ref] = trust_bundle(secret_data(live)) if live else self._placeholder(ref)
+                self._bundles[ref] = trust_bundle(secret_data(live)) if live else self._followed(ref)
         return self._bundles[ref]
 
     @property
     def has_placeholder(self) -> bool:
         return NOT_YET_KNOWN in self._bundles.values()
+
+    def _followed(self, ref: Ref) -> str:
+        live = self._task.api.fresh(followed_bundle_of(ref))
+        bundle = secret_data(live).get("ca.crt") if CA_LABEL in labels_of(live) else None
+        return pem.as_pem(pem.certificates(bundle)) if bundle else self._placeholder(ref)
 
     def _placeholder(self, ref: Ref) -> str:
         problem = "does not exist; check its name, and if this is an item of installer, move it to workloads"

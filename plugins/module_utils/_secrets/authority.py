@@ -65,6 +65,11 @@ def bundle_of(authority: Ref, namespace: str | None) -> Ref:
     return CONFIG_MAP.named(f"{names.shorten(authority.name, 246)}-bundle", namespace)
 
 
+def followed_bundle_of(authority: Ref) -> Ref:
+    """Return the Secret that stands for a CA which is kept elsewhere. Anyone may be able to edit a ConfigMap."""
+    return bundle_of(authority, authority.namespace)._replace(resource=SECRET)
+
+
 def authority_beside(data: Mapping[str, bytes], key: str) -> x509.Certificate | None:
     """Return the certificate that goes with this data key, if it says that it is a CA's."""
     try:

@@ -17,12 +17,13 @@ from ..._task.context import Task
 from ..._write.namespace import ensure_further_namespaces, ensure_namespace
 from ..._write.read import read_each
 from .consumers import roll_restarted, spread
-from .dependants import Dependants, find_dependants, stale_copies, stale_followers
+from .dependants import Dependants, find_dependants, stale_borrowers, stale_copies
+from .followers import described
+from .following import store_for
 from .outputs import converge_outputs
 from .results import report_results
 from .settings import Settings
 from .state import State
-from .store import Store
 
 _WHAT_COMES_NEXT = {
     "trust": "when every client outside the cluster trusts the new bundle, set rotate_until: sign",
@@ -34,7 +35,7 @@ class Convergence:
     def __init__(self, task: Task, settings: Settings) -> None:
         self._task = task
         self._settings = settings
-        self._store = Store(task, settings)
+        self._store = store_for(task, settings)
         self._state: State | None = None
         self._next_step: str | None = None
 
@@ -70,12 +71,14 @@ class Convergence:
         """Bring the stage to all that uses the CA. Return whether the next one has started."""
         task, settings, listing = self._task, self._settings, Listing(self._task)
         dependants = find_dependants(task, settings, listing)
-        elsewhere = {**dependants.followers, **dependants.copies}
+        elsewhere = {**dependants.borrowers, **dependants.copies}
         rolled, behind, held_back = spread(task, settings, listing, restarted, elsewhere)
         gate = Gate(task, listing, {settings.ref, *settings.outputs, *elsewhere}, rolled, held_back)
         others = gate.others(dependants.dropped)
         if dependants.dropped:
-            task.report.warn(f"{listed(dependants.dropped)}: no longer listed, so left on the old CA of {settings.ref}")
+            task.report.warn(
+                f"{listed(dependants.dropped)}: no longer listed, so left on the old CA of {settings.authority}"
+            )
         if task.report.error:
             return False
         if reason := _why_not_reached(task, state, listing, dependants, behind):
@@ -91,7 +94,9 @@ class Convergence:
             obstacle = gate.wait_until_rolled(settings.wait_timeout)
         if not (request or obstacle):
             self._state = self._store.advance(state)
-            return True
+            if settings.issuer:
+                self._next_step = "this item has followed it, and the CA's own item takes the next step"
+            return not settings.issuer
         if obstacle:
             self._hold(obstacle)
         self._next_step = request or self._next_step
@@ -103,9 +108,9 @@ class Convergence:
         settings, stage, pin = self._settings, state.stage or "", self._settings.fingerprint
         if stage == "retire":
             return None
-        if settings.rotation < state.rotation:
+        if settings.rotation < state.rotation and not settings.issuer:
             return f"to go on, set rotation: {state.rotation}"
-        if STAGES.index(settings.rotate_until) <= STAGES.index(stage):
+        if STAGES.index(settings.rotate_until) <= STAGES.index(stage) and not settings.issuer:
             return _WHAT_COMES_NEXT[stage]
         if stage == "sign" and pin and not state.signer.is_pinned_by(pin):
             return "to retire the old CA, first set fingerprint to the new one's"
@@ -113,7 +118,7 @@ class Convergence:
 
     def _hold(self, reason: str) -> None:
         self._next_step = f"{reason}; then run again"
-        self._task.report.warn(f"the rotation of {self._settings.ref} is held: {reason}")
+        self._task.report.warn(f"the rotation of {self._settings.authority} is held: {reason}")
 
 
 def _why_not_reached(
@@ -121,12 +126,14 @@ def _why_not_reached(
 ) -> str | None:
     if listing.failures:
         return f"what uses the CA is unknown, because {'; '.join(sorted(listing.failures))}"
-    if followers := stale_followers(state, dependants.followers):
-        return f"{listed(followers)}: another item issues from this CA, and has yet to follow"
+    if borrowers := stale_borrowers(state, dependants.borrowers):
+        return f"{listed(borrowers)}: another item issues from this CA, and has yet to follow"
     if copies := stale_copies(task, state, dependants):
         return f"{listed(copies)}: a copy, which the role generated_secrets has yet to renew"
     if behind:
         return f"{listed(behind)}: its ca-from is from no set of ours; give it the bundle, or remove that annotation"
+    if awaited := {key: each for key, each in dependants.followers.items() if not each.has_followed(state)}:
+        return f"it waits for its followers {listed(described(awaited))}; run their items, or drop those that are gone"
     return None
 
 

@@ -12,17 +12,20 @@ from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._objects.stored import Stored, digests_of
 from ..._rollout.listing import Listing
 from ..._task.context import Task
+from .followers import Entry, entries_in, record_of
 from .settings import BUNDLE_KEY, Settings
 from .state import State
 
 
 class Dependants(NamedTuple):
-    # The certificates and bundles of other items that issue from the CA.
-    followers: dict[Ref, Object]
+    # The certificates and bundles of other items that issue from the CA with `external`.
+    borrowers: dict[Ref, Object]
     # The Secrets that `from` has copied from the CA's, or from those.
     copies: dict[Ref, Object]
     # The certificates and bundles that no item lists any longer.
     dropped: list[Ref]
+    # The items that have it as their `issuer`.
+    followers: dict[str, Entry]
 
 
 def find_dependants(task: Task, settings: Settings, listing: Listing) -> Dependants:
@@ -31,14 +34,16 @@ def find_dependants(task: Task, settings: Settings, listing: Listing) -> Dependa
 
     own = {settings.ref, *settings.outputs}
     others = sorted(listing.everywhere([SECRET, CONFIG_MAP], selector(settings.label)).keys() - own)
-    followers = read(ref for ref in others if ref in task.neighbours.declared)
+    borrowers = read(ref for ref in others if ref in task.neighbours.declared)
     secrets = listing.everywhere([SECRET], MANAGED_BY_US)
-    copies = read(ref for ref, each in secrets.items() if {*own, *followers}.intersection(Stored(each).sources))
-    return Dependants(followers, copies, [ref for ref in others if ref not in followers and ref not in copies])
+    copies = read(ref for ref, each in secrets.items() if {*own, *borrowers}.intersection(Stored(each).sources))
+    dropped = [ref for ref in others if ref not in borrowers and ref not in copies]
+    beside = {} if settings.issuer else listing.within([SECRET], [task.namespace])
+    return Dependants(borrowers, copies, dropped, entries_in(beside.get(record_of(settings.ref))))
 
 
-def stale_followers(state: State, followers: Mapping[Ref, Object]) -> list[Ref]:
-    """Return the followers that lack the present bundle, or a certificate of the CA that signs."""
+def stale_borrowers(state: State, borrowers: Mapping[Ref, Object]) -> list[Ref]:
+    """Return the borrowers that lack the present bundle, or a certificate of the CA that signs."""
 
     def has_followed(ref: Ref, live: Object) -> bool:
         if ref.resource == CONFIG_MAP:
@@ -47,12 +52,12 @@ def stale_followers(state: State, followers: Mapping[Ref, Object]) -> list[Ref]:
         is_issued = pem.is_from([state.signer.certificate], data.get("tls.crt", b""))
         return is_issued and data.get(BUNDLE_KEY) == state.bundle.encode()
 
-    return [ref for ref, live in followers.items() if not has_followed(ref, live)]
+    return [ref for ref, live in borrowers.items() if not has_followed(ref, live)]
 
 
 def stale_copies(task: Task, state: State, dependants: Dependants) -> list[Ref]:
     """Return the copies that have a certificate of this CA in a value which none of their sources has any longer."""
-    stored = {**dependants.followers, **{outcome.ref: outcome.after for outcome in task.report.outcomes}}
+    stored = {**dependants.borrowers, **{outcome.ref: outcome.after for outcome in task.report.outcomes}}
     authorities = [*pem.certificates(state.bundle), *(signer.certificate for signer in state.signers.values())]
 
     def is_stale(copy: Stored) -> bool:

@@ -21,6 +21,9 @@ from .settings import SUBJECT_PARTS, secret_of, settings_of
 
 def check(params: Params) -> Footprint:
     settings = settings_of(params)
+    if issuer := settings.issuer:
+        near = [] if issuer.connection else [issuer.ref]
+        return Footprint(settings.outputs, [*near, *settings.restarted], awaits_a_host=not near)
     if settings.is_external:
         return Footprint(settings.outputs, [settings.ref, *settings.restarted])
     return Footprint([settings.ref, *settings.outputs], list(settings.restarted))
@@ -77,6 +80,10 @@ OPERATION = Operation(
         **options.SETTLE,
         "wait_timeout": options.WAIT["wait_timeout"],
         "external": {"type": "bool", "default": False},
+        "issuer": {
+            "type": "dict",
+            "options": {"connection": {"type": "dict"}, "name": {"type": "str"}, "namespace": {"type": "str"}},
+        },
         "fingerprint": {"type": "str"},
         **options.STATE,
     },
@@ -86,19 +93,19 @@ OPERATION = Operation(
 def _keeps(item: Params) -> BackupPolicy:
     from .kept_authority import KeptAuthority
 
-    return BackupPolicy([]) if item["external"] else KeptAuthority(item)
+    return BackupPolicy([]) if item["external"] or item["issuer"] else KeptAuthority(item)
 
 
 def _wants(item: Params, ref: Ref) -> object:
     settings = settings_of(item)
     requests = [replace(request, restart=()) for request in settings.certificates if request.ref == ref]
-    return [settings.ref, requests or settings.has_truststore, options.metadata_in(item)]
+    return [settings.ref, settings.issuer, requests or settings.has_truststore, options.metadata_in(item)]
 
 
 def _renews(item: Params) -> list[Ref]:
     settings = settings_of(item)
     external = [settings.ref] if settings.is_external else []
-    return [*external, *(ref for ref in settings.outputs if ref.resource == SECRET)]
+    return [*external, *(request.ref for request in settings.certificates)]
 
 
 def _credentials(stored: Stored, item: Params) -> list[Credential]:

@@ -15,6 +15,7 @@ from ..._write.read import read_each
 from ..backup_policy import Backup, BackupPolicy, Readings, backup_name, is_forbidden, live_of
 from ..credential import Credential
 from .issuing import BACKDATING
+from .kept_followers import KeptFollowers
 from .settings import fingerprint_in, secret_of, settings_of
 from .signer import fingerprint_of
 from .state import DATA_KEYS, State
@@ -25,7 +26,9 @@ class KeptAuthority(BackupPolicy):
     def __init__(self, item: Params) -> None:
         ref, self._item, self._pin = secret_of(item), item, fingerprint_in(item)
         pair = (CURRENT.certificate, CURRENT.key)
-        super().__init__([ref], [DATA_KEYS], generated_keys=pair, declared_keys=pair, check=_check)
+        super().__init__(
+            [ref], [DATA_KEYS], generated_keys=pair, declared_keys=pair, check=_check, companions=[KeptFollowers(ref)]
+        )
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
         """Return the newest alone: what an earlier one has besides is a CA that was retired."""

@@ -15,7 +15,7 @@ from ..._input.text import from_base64, to_base64
 from ..._objects.metadata import annotations_of, dig, labels_of
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
-from ..._secrets.authority import CA_LABEL
+from ..._secrets.authority import CA_LABEL, followed_bundle_of
 from ..._secrets.keep import KeptSecret, keep_each
 from ..._secrets.supplied_tls import TLS_TYPE
 from ..._secrets.values import Fields, Given
@@ -56,10 +56,22 @@ def converge_outputs(task: Task, settings: Settings, store: Store, state: State,
         _Bundle(task, settings, ref, readable[ref], state_for(ref)) for ref in settings.bundles if ref in readable
     ]
     task.report.record(run_all(bundles))
+    if (followed := followed_bundle_of(settings.ref)) in readable and settings.issuer:
+        keep_each(task, [(_followed_bundle(task, settings, followed, state_for(followed)), readable[followed])])
     requests = [request for request in settings.certificates if request.ref in readable]
     verifier = Verifier()
     secrets = [_Certificate(task, settings, each, state_for(each.ref), verifier).secret for each in requests]
     keep_each(task, [(secret, readable[request.ref]) for secret, request in zip(secrets, requests)])
+
+
+def _followed_bundle(task: Task, settings: Settings, ref: Ref, state_for: _StateFor) -> KeptSecret:
+    def fields(stored: Stored) -> Fields:
+        if stored.data and not (settings.has_made(stored.live) or task.take_over):
+            raise Failure("it is someone else's; give this item another name, or set take_over")
+        is_theirs = not settings.has_made(stored.live)
+        return {BUNDLE_KEY: Given(state_for(stored.live).bundle.encode(), saves_old=is_theirs)}
+
+    return KeptSecret(ref.name, fields, labels=settings.label, keeper=KEEPER)
 
 
 class _Bundle(Edit):

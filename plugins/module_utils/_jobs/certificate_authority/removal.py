@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from ..._failure import Failure
+from ..._input.wording import listed
 from ..._objects.metadata import MANAGED_BY_US, annotations_of
-from ..._objects.resources import Object, Ref
+from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
 from ..._secrets.authority import SLOTS
@@ -16,6 +18,8 @@ from ..._task.report import Outcome
 from ..._write.change import Removal, run_all
 from ..._write.guards import Threat
 from ..._write.read import read, read_all
+from .followers import described, entries_in, is_record, read_record, record_of
+from .following import Following
 from .outputs import CERTIFICATE_KEYS
 from .settings import BUNDLE_KEY, KEEPER, Settings
 from .state import DATA_KEYS
@@ -34,21 +38,34 @@ def remove(task: Task, settings: Settings) -> None:
         ours = stored.write_once_keys.intersection(DATA_KEYS) - theirs if is_marked else ()
         return DATA_KEYS if task.take_over else ours
 
-    if settings.fingerprint and read(task, settings.ref):
+    if settings.fingerprint and not settings.issuer and read(task, settings.ref):
         Store(task, settings).read()
+    record = read_record(task, settings.ref) if settings.keeps_the_authority else None
+    if followers := entries_in(record):
+        raise Failure(
+            f"{settings.ref} stays, because it has the followers {listed(described(followers))}; "
+            "remove their items first, or drop those that are gone"
+        )
     found = read_all(task, settings.outputs, MANAGED_BY_US)
-    certificates = [
-        Discard(task, each.ref, found[each.ref], KEEPER, certificate_keys) for each in settings.certificates
-    ]
-    for changes in certificates, [_BundleRemoval(task, settings, ref, found[ref]) for ref in settings.bundles]:
+    secrets = [Discard(task, ref, found[ref], KEEPER, certificate_keys) for ref in found if ref.resource == SECRET]
+    for changes in secrets, [_BundleRemoval(task, settings, ref, found[ref]) for ref in settings.bundles]:
         task.report.record(run_all(changes))
         task.report.stop_if_failed()
-    if settings.is_external:
+    if settings.issuer:
+        Following(task, settings, settings.issuer).leave()
+    if not settings.keeps_the_authority:
         return
     if any(outcome.action == "kept" for outcome in task.report.outcomes):
         task.report.record([Outcome(settings.ref, "kept" if read(task, settings.ref) else "unchanged")])
     else:
         discard(task, settings.ref.name, KEEPER, authority_keys)
+    if is_record(record):
+        # As an item's own removal, since a teardown leaves what has values that someone has edited.
+        discard(replace(task, is_teardown=False), record_of(settings.ref).name, KEEPER, _gone_followers)
+
+
+def _gone_followers(record: Stored) -> Collection[str]:
+    return record.data.keys() - entries_in(record.live).keys()
 
 
 class _BundleRemoval(Removal):

@@ -47,21 +47,23 @@ def report_results(task: Task, settings: Settings, store: Store, state: State, n
         task.report.set_condition("Ready", "Pending", f"the rotation is at the stage {state.stage}", status=False)
     if is_expiring:
         task.report.warn(
-            f"the CA in {settings.ref} expires on {state.signer.not_after:%Y-%m-%d}; {_advice(settings, state)}"
+            f"the CA in {settings.authority} expires on {state.signer.not_after:%Y-%m-%d}; {_advice(settings, state)}"
         )
-    if not settings.is_external:
+    if settings.keeps_the_authority:
         warn_if_collectable(task, {settings.ref: store.live}, REMOVE_THE_REFERENCE)
     if state.signer.lacks_key_usage:
         task.report.warn(
-            f"the CA in {settings.ref}, or one above it, has no keyUsage, so strict clients such as Python 3.13 "
-            f"reject its certificates; {'have it issued again' if settings.is_external else 'rotate it'}"
+            f"the CA in {settings.authority}, or one above it, has no keyUsage, so strict clients such as Python 3.13 "
+            f"reject its certificates; {'rotate it' if settings.keeps_the_authority else 'have it issued again'}"
         )
     if not state.signer.has_root:
-        task.report.warn(f"{settings.ref} has no root, and some clients trust no intermediate; add the root as ca.crt")
+        task.report.warn(
+            f"{settings.authority} has no root, and some clients trust no intermediate; add the root as ca.crt"
+        )
 
 
 def _advice(settings: Settings, state: State) -> str:
-    if settings.is_external:
+    if not settings.keeps_the_authority:
         return "have it renewed"
     if state.stage == "trust":
         return "its certificates end with it until the rotation has reached the stage sign"

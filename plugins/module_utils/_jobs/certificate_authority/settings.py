@@ -19,9 +19,10 @@ from ..._objects.metadata import DOMAIN, labels_of
 from ..._objects.resources import SECRET, Object, Ref
 from ..._rollout.restart import workload_refs
 from ..._rollout.stages import check_settle
-from ..._secrets.authority import CA_LABEL, bundle_of
+from ..._secrets.authority import CA_LABEL, bundle_of, followed_bundle_of
 from ..._secrets.private_keys import check_encoding
 from ..._task.operation import Params
+from ..._task.other_cluster import connection_in
 from .. import options
 
 KEEPER = "certificate_authority"
@@ -72,8 +73,19 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Issuer:
+    """The CA of another item."""
+
     ref: Ref
+    # None for the task's own cluster.
+    connection: Params | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Settings:
+    # The CA's Secret. With `issuer` there is none, and this only names the bundles.
+    ref: Ref
+    issuer: Issuer | None
     common_name: str
     days: int
     algorithm: str
@@ -89,6 +101,15 @@ class Settings:
     certificates: Sequence[Request]
 
     @property
+    def keeps_the_authority(self) -> bool:
+        return not (self.is_external or self.issuer)
+
+    @property
+    def authority(self) -> str:
+        """What messages call the CA's Secret."""
+        return f"the issuer {self.issuer.ref}" if self.issuer else str(self.ref)
+
+    @property
     def label(self) -> dict[str, str]:
         return {CA_LABEL: names.shorten(f"{self.ref.namespace}.{self.ref.name}")}
 
@@ -97,7 +118,8 @@ class Settings:
 
     @property
     def outputs(self) -> list[Ref]:
-        return [*self.bundles, *(request.ref for request in self.certificates)]
+        followed = [followed_bundle_of(self.ref)] if self.issuer else []
+        return [*self.bundles, *followed, *(request.ref for request in self.certificates)]
 
     @property
     def namespaces(self) -> list[str]:
@@ -126,8 +148,10 @@ def settings_of(params: Params) -> Settings:
     common_name = _subject_part(params["common_name"] or names.shorten(ref.name), "common_name")
     places = [names.NAMESPACE.check(each, "the bundle's namespace") for each in params["bundle_namespaces"]]
     domain = names.NAME.check(params["cluster_domain"].lower().strip("."), "cluster_domain")
+    requests = _requests(params["certificates"], ref, common_name, domain)
     return Settings(
         ref,
+        _issuer(params, ref, requests) if params["issuer"] else None,
         common_name,
         whole_number(params["days"], "days", 1, _MOST_DAYS),
         params["algorithm"],
@@ -140,8 +164,23 @@ def settings_of(params: Params) -> Settings:
         params["wait_timeout"],
         [bundle_of(ref, namespace) for namespace in dict.fromkeys([params["namespace"], *places])],
         params["truststore"],
-        _requests(params["certificates"], ref, common_name, domain),
+        requests,
     )
+
+
+def _issuer(params: Params, ref: Ref, requests: Sequence[Request]) -> Issuer:
+    given, taken = params["issuer"], [ref, *(request.ref for request in requests)]
+    if params["external"] or params["rotation"]:
+        raise Failure("issuer follows a CA that its own item keeps and rotates; leave out external and rotation")
+    if followed_bundle_of(ref) in taken:
+        raise Failure(f"issuer keeps the bundle in {followed_bundle_of(ref)} too; give that certificate another name")
+    with about("issuer"):
+        namespace = names.NAMESPACE.check(given["namespace"] or ref.namespace, "the namespace")
+        name = names.NAME.check(given["name"] or ref.name, "the name")
+        issuer = Issuer(SECRET.named(name, namespace), connection_in(given["connection"]))
+        if issuer.ref in taken and not issuer.connection:
+            raise Failure("it has the name of this item, or of a certificate; give connection, or another name")
+    return issuer
 
 
 def fingerprint_in(params: Params) -> str | None:

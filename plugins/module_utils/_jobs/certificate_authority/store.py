@@ -22,6 +22,7 @@ from ..._task.context import Task
 from ..._write.change import run_or_stop
 from ..._write.guards import Act, Threat
 from ..._write.read import Reading, is_future_input
+from .followers import entries_in, read_record, record_of
 from .issuing import BACKDATING, Pair, check_subject, new_authority
 from .settings import KEEPER, Settings
 from .state import DATA_KEYS, MARKS, State
@@ -48,10 +49,8 @@ class Store:
         """Read the Secret, after the bundles and certificates, and raise Failure if the task cannot go on with it."""
         with about(self._ref):
             self.live, self._outputs = self._task.api.fresh(self._ref), outputs
-            signer = self._begun(self.live).signer
-        for request in self._settings.certificates:
-            with about(request.ref):
-                check_subject(request, signer)
+            state = self._begun(self.live)
+        self._check_subjects(state)
 
     def begin(self) -> State:
         """Create the CA, or start the rotation that is asked for, and return the state after that."""
@@ -65,6 +64,11 @@ class Store:
 
     def note_reached(self, passed: State) -> None:
         self._step(passed, lambda state: replace(state, reached=times.now()))
+
+    def _check_subjects(self, state: State) -> None:
+        for request in self._settings.certificates:
+            with about(request.ref):
+                check_subject(request, state.signer)
 
     def _step(self, passed: State, step: Callable[[State], State]) -> State:
         def revised(live: Object | None) -> State:
@@ -118,7 +122,7 @@ class Store:
             raise Failure("another module keeps it; set external: true, or to move it to this one, take_over")
 
     def _check_not_lost(self) -> None:
-        """Raise Failure if the pin, a bundle, a certificate or a copy shows that the missing CA was once there.
+        """Raise Failure if the pin, a bundle, a certificate, a copy or a follower shows that the missing CA was there.
 
         A certificate or its copy counts only where there never was a bundle, since deleting those gives a CA up.
         """
@@ -133,6 +137,7 @@ class Store:
             signs += [str(ref)] if settings.has_made(live) else []
         copies = copies_of(self._task, settings.outputs)
         signs += (str(ref) for ref in copies if ref.namespace not in with_bundle)
+        signs += [str(record_of(self._ref))] if entries_in(read_record(self._task, self._ref)) else []
         if signs:
             raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(signs)}")
         if any(isinstance(live, dict) and settings.has_made(live) for live in self._outputs.values()):
@@ -149,7 +154,7 @@ class Store:
         try:
             signers = state.signers.values()
         except Failure as failure:
-            advice = "correct it" if self._settings.is_external else "run restore, or use another name"
+            advice = "run restore, or use another name" if self._settings.keeps_the_authority else "correct it"
             raise Failure(f"{failure}. It stays as it is; {advice}") from None
         pin = self._settings.fingerprint
         if pin and not any(signer.is_pinned_by(pin) for signer in signers):
@@ -161,7 +166,7 @@ class Store:
     def _usable(self, state: State) -> State:
         signer = state.signer
         if signer.has_expired:
-            advice = "renew it" if self._settings.is_external else f"set rotation to {state.rotation + 1}"
+            advice = f"set rotation to {state.rotation + 1}" if self._settings.keeps_the_authority else "renew it"
             raise Failure(f"the CA expired on {signer.not_after:%Y-%m-%d}; {advice}")
         if signer.not_before > times.now() + BACKDATING:
             raise Failure(f"the CA is not valid before {times.to_text(signer.not_before)}; check the clock")

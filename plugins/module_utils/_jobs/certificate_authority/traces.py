@@ -24,6 +24,14 @@ def later_traces(settings: Settings, state: State, outputs: Mapping[Ref, Reading
     return later_than({CURRENT.key: Generation.at(state.generation, state.stage)}, traces)
 
 
+def with_another_authority(settings: Settings, state: State, outputs: Mapping[Ref, Reading]) -> list[Ref]:
+    """Return the outputs that we gave a bundle which has none of the CAs of `state`."""
+    made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and settings.has_made(live)}
+    bundles = {ref: _written_by_us(ref, live).get(BUNDLE_KEY, b"") for ref, live in made.items()}
+    trusted = {ref: pem.certificates_if_any(each) for ref, each in bundles.items() if each != state.bundle.encode()}
+    return [ref for ref, authorities in trusted.items() if authorities and not any(map(state.trusts, authorities))]
+
+
 def _follows(settings: Settings, live: Object) -> bool:
     return settings.has_made(live) or any(source in settings.outputs for source in Stored(live).sources)
 

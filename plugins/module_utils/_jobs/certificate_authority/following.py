@@ -1,0 +1,134 @@
+"""`issuer`: reads another item's CA, and takes a step by saying in its record that this item is ready for the next.
+
+It registers before the read from which it issues. So the CA is never more than one stage ahead of it, which is safe.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from ..._client.connection import cluster_signs
+from ..._client.kubeconfig import Context
+from ..._failure import Failure, about
+from ..._input import names, times
+from ..._input.wording import listed
+from ..._objects.metadata import annotations_of, digest, secret_data
+from ..._objects.resources import Object, Ref
+from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
+from ..._objects.stored import Stored
+from ..._secrets.authority import CURRENT
+from ..._task.context import Task
+from ..._task.other_cluster import other_cluster
+from ..._wait.awaiting import IF_ANOTHER_HOST_MAKES_IT, await_secret
+from ..._write.change import run_or_stop
+from ..._write.read import Reading, cluster_uid
+from .followers import GONE, Entry, EntryEdit, entries_in, record_of, stage_of
+from .settings import KEEPER, Issuer, Settings
+from .state import State
+from .store import Store
+from .traces import with_another_authority
+
+
+class Following(Store):
+    def __init__(self, task: Task, settings: Settings, issuer: Issuer) -> None:
+        super().__init__(task, settings)
+        self._issuer = issuer
+        self._record = record_of(issuer.ref)
+
+    def read(self) -> State:
+        with self._there() as there, about(self._issuer.ref):
+            return self._checked(State.of(Stored(there.api.fresh(self._issuer.ref))))
+
+    def check(self, outputs: Mapping[Ref, Reading]) -> None:
+        if secret_data(self._task.api.get(self._ref)).get(CURRENT.certificate):
+            raise Failure(f"{self._ref} exists, and would be taken for the CA; give this item another name")
+        timeout = self._settings.wait_timeout if self._issuer.connection else 0
+        self._outputs, ref = outputs, self._issuer.ref
+        with self._there() as there, about(ref):
+            self.live = await_secret(there, ref, [CURRENT.certificate], timeout) if timeout else there.api.fresh(ref)
+            state = self._begun(self.live)
+        self._check_subjects(state)
+
+    def begin(self) -> State:
+        if self.live is None:
+            self._task.report.warn(f"{self._settings.authority} does not exist; check mode assumes that it will")
+            return self._begun(None)
+        entry = self._revise_entry(lambda entry: None if entry else Entry(self._task.api.url).encode())
+        with self._there() as there, about(self._issuer.ref):
+            state = self._begun(there.api.fresh(self._issuer.ref))
+        return replace(state, reached=entry.reached(stage_of(state)))
+
+    def advance(self, passed: State) -> State:
+        self._note(passed, is_done=True)
+        return passed
+
+    def note_reached(self, passed: State) -> None:
+        self._note(passed, is_done=False)
+
+    def leave(self) -> None:
+        with self._there() as there, about(self._record):
+            is_registered = self._key in entries_in(there.api.fresh(self._record))
+        if is_registered:
+            self._revise_entry(lambda _entry: GONE)
+
+    def _note(self, passed: State, *, is_done: bool) -> None:
+        stage, since = stage_of(passed), times.to_text(passed.reached or times.now())
+
+        def revised(entry: Entry | None) -> bytes | None:
+            is_noted = entry and (entry.stage, entry.since, entry.done) == (stage, since, is_done)
+            # A slow run must not put an earlier stage in the place of a later one.
+            if is_noted or stage_of(self.read()) != stage:
+                return None
+            return Entry(self._task.api.url, stage, since, is_done).encode()
+
+        self._revise_entry(revised)
+
+    def _revise_entry(self, revised: Callable[[Entry | None], bytes | None]) -> Entry:
+        key = self._key
+        with self._there() as there:
+            with about(self._record):
+                live = there.api.fresh(self._record)
+            after = run_or_stop(there, EntryEdit(there, self._record, live, key, revised)).after
+        return entries_in(after).get(key, Entry())
+
+    def _begun(self, live: Object | None) -> State:
+        if live is None:
+            return self._assumed()
+        state = self._checked(State.of(Stored(live)))
+        if annotations_of(live).get(KEEPER_ANNOTATION) == KEEPER:
+            self._check_not_outdated(state)
+            others = with_another_authority(self._settings, state, self._outputs)
+            if others and not self._task.take_over:
+                raise Failure(
+                    f"it is not the CA in {listed(others)}; if that one was lost, restore it. To follow this one, "
+                    "which breaks connections, set take_over for one run"
+                )
+        return self._usable(state)
+
+    def _assumed(self) -> State:
+        has_issued = any(isinstance(live, dict) and self._settings.has_made(live) for live in self._outputs.values())
+        if has_issued or not self._task.check_mode:
+            advice = f". {IF_ANOTHER_HOST_MAKES_IT}" if self._issuer.connection else ""
+            raise Failure(f"it does not exist, so nothing was changed; create or restore it, or correct issuer{advice}")
+        return State({}, {}, {}).with_authority(CURRENT, self._new, 0)
+
+    @cached_property
+    def _key(self) -> str:
+        """Its key in the record. Pods reach every cluster at the same address, so that alone would not do."""
+        api, item = self._task.api, names.shorten(f"{self._ref.namespace}.{self._ref.name}", 200)
+        if not self._issuer.connection:
+            return item
+        return f"{item}.{(cluster_uid(api) or digest(cluster_signs(Context(api.cluster, {}))))[:8]}"
+
+    @contextmanager
+    def _there(self) -> Iterator[Task]:
+        """The record is shared, so it gets none of this item's labels."""
+        with other_cluster(self._task, self._issuer.connection, "issuer") as there:
+            yield replace(there, labels={}, annotations={}, take_over=False)
+
+
+def store_for(task: Task, settings: Settings) -> Store:
+    return Following(task, settings, settings.issuer) if settings.issuer else Store(task, settings)

@@ -1,0 +1,41 @@
+"""How backup and restore see the record of a CA's followers: who they are, and not how far each has come."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ..._input.text import to_base64
+from ..._objects.metadata import dig
+from ..._objects.resources import Object, Ref
+from ..._task.context import Task
+from ..backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, backup_name, live_of
+from .followers import Entry, entries_in, is_record, read_record, record_of
+
+
+class KeptFollowers(BackupPolicy):
+    def __init__(self, authority: Ref) -> None:
+        self._authority = authority
+        # Entries change with no rotation, and a backup would warn of that if the record had no identity.
+        identity = Identity("follows", "CA", lambda _stored: authority.name)
+        super().__init__([record_of(authority)], generated_keys=(), identity=identity, may_rotate=False)
+
+    def in_cluster(self, task: Task, _records: Readings, listing: Listing, /) -> list[Ref]:
+        (ref,) = self.secrets
+        names = listing(ref.namespace or "")
+        may_exist = names is None or ref.name in names
+        return [ref] if may_exist and is_record(read_record(task, self._authority)) else []
+
+    def to_save(self, live: Object, /) -> Object:
+        entries = {key: to_base64(Entry(each.cluster).encode()) for key, each in entries_in(live).items()}
+        return {**live, "data": {**live["data"], **entries}}
+
+    def in_backup(self, saved: Collection[Ref], /) -> list[Ref]:
+        return [ref for ref in self.secrets if ref in saved]
+
+    def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
+        """An entry that the cluster has is newer, and no conflict."""
+        present = dig(live_of(found[ref]), "data") or {}
+        return [{**each, "data": {**each["data"], **present}} for each in backup.versions(backup_name(ref))[-1:]]
+
+    def is_pinned(self, _ref: Ref, /) -> bool:
+        return True
