@@ -13,6 +13,7 @@ from tests.exhaustive import markers_of  # noqa: E402
 from tests.support.ansible import Project  # noqa: E402
 from tests.support.charts import Charts  # noqa: E402
 from tests.support.fleet import Member  # noqa: E402
+from tests.support.git import Repository  # noqa: E402
 from tests.support.kube import Kube  # noqa: E402
 from tests.support.kubelet import running_pods  # noqa: E402
 from tests.support.objects import install_widgets  # noqa: E402
@@ -113,6 +114,11 @@ def proxy(plane):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository(tmp_path / "backups.git")
 
 
 @pytest.fixture(params=list(HELMS))

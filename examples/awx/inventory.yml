@@ -7,6 +7,10 @@ operatorless:
     ansible_connection: local
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
 
+    # A job's disk does not outlive it. The URL and its login come from a credential of credential-type.json.
+    operatorless_auto_backup: true
+    operatorless_backup_repository: "{{ backup_repository }}"
+
     # The survey's answers are strings, and go in as they are.
     installer_items:
       - name: platform

@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import nullcontext
-from datetime import UTC, datetime
+from itertools import islice
+from typing import NamedTuple
 
 from ..module_utils._backup.backup_secrets import OPERATION
 from ..module_utils._backup.history import extended, overtaken_versions, surprises, with_earlier_versions
-from ..module_utils._backup.origins import Version
+from ..module_utils._backup.origins import History, Version
+from ..module_utils._client.transport import pauses
 from ..module_utils._failure import Failure
+from ..module_utils._input import times
 from ..module_utils._run.execute import Result
 from ..module_utils._task.operation import Params
 from ..module_utils._task.report import SECRETS
 from ..plugin_utils._kept_items import KeptItemsAction
 from ..plugin_utils._vault_file import VaultFile
+
+_MOST_LOST_RACES = 60
+
+
+class _Found(NamedTuple):
+    result: Result
+    # None if the read has failed altogether.
+    secrets: dict[str, Version] | None
+    identities: dict[str, list[str]]
+    # Whether a rotation is about to start.
+    is_due: bool
 
 
 class ActionModule(KeptItemsAction):
@@ -23,36 +38,50 @@ class ActionModule(KeptItemsAction):
 
     def perform_on_items(self, arguments: Params) -> Result:
         params = self.operation.validate(arguments)
-        file = VaultFile(self.project_path(params["path"]), self.vault)
-        if self.step:
-            # A wrong ID must show before the roles make values, even if there is nothing to save yet.
-            file.password(params["vault_id"])
-        earlier = file.read() or {}
-        result, current, identities = self._read_cluster(arguments)
-        if current is None:
-            return {**result, "path": str(file.path)}
-        with nullcontext() if self._task.check_mode else file.locked():
-            history = in_file = file.read() or {}
-            if overtaken := overtaken_versions(earlier, in_file, current):
-                # No other backup can get in between while the lock is held.
-                result, current, identities = self._read_cluster(arguments)
-                current = current or {}
-                history = with_earlier_versions(earlier, in_file, overtaken, current)
-            longer = extended(history, current, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
-            known = self.step.already_saved() if self.step and self.is_check_mode else ()
-            saved = sorted(name for name in longer if longer[name] != in_file.get(name) and name not in known)
-            if saved and not self._task.check_mode:
-                file.write(longer, params["vault_id"])
-        warnings = [*result.get("warnings", ()), *dict.fromkeys(surprises(history, current, identities))]
-        result.update(changed=bool(saved), saved=saved, warnings=warnings, path=str(file.path))
+        self._vault_id: str | None = params["vault_id"]
+        if params["repository"] and self.step and self.step.is_before_the_roles:
+            before = self.rotate_before and times.to_text(self.rotate_before)
+            arguments = {**arguments, "_foresees": True, "_before": before}
+        with self.backup_file(params) as file:
+            file.check_has_password()
+            if self.step:
+                # A wrong ID must show before the roles make values, even if there is nothing to save yet.
+                file.password(params["vault_id"])
+            earlier = file.read() or {}
+            found = self._read_cluster(arguments)
+            if found.secrets is None:
+                return {**found.result, "path": str(file)}
+            for pause in islice(pauses(0.1, 2), _MOST_LOST_RACES):
+                with nullcontext() if self.is_check_mode else file.locked():
+                    if result := self._add(file, earlier, found, arguments):
+                        return {**result, "path": str(file)}
+                time.sleep(pause)
+            raise Failure(f"the backup {file} was not saved, because others keep pushing; run again")
+
+    def _add(self, file: VaultFile, earlier: History, found: _Found, arguments: Params) -> Result | None:
+        """Return None if another backup has won a race for the file."""
+        history = in_file = file.read() or {}
+        if overtaken := overtaken_versions(earlier, in_file, found.secrets or {}):
+            # If another backup gets in between once more, the write fails.
+            found = self._read_cluster(arguments)
+            history = with_earlier_versions(earlier, in_file, overtaken, found.secrets or {})
+        result, current = found.result, found.secrets or {}
+        longer = extended(history, current, times.to_text(times.now()))
+        known = self.step.already_saved() if self.step and self.is_check_mode else ()
+        stored = in_file if file.exists else {}
+        saved = sorted(name for name in longer if longer[name] != stored.get(name) and name not in known)
+        # Only a push shows that the repository would take the values of a rotation.
+        if (saved or found.is_due) and not (self.is_check_mode or file.write(longer, self._vault_id)):
+            return None
+        warnings = [*result.get("warnings", ()), *dict.fromkeys(surprises(history, current, found.identities))]
+        result.update(changed=bool(saved), saved=saved, warnings=warnings)
         if not (longer or result.get("failed") or self.step):
             result.update(failed=True, msg=f"{result['cluster']} has none of the Secrets named, so there is no backup")
         return result
 
-    def _read_cluster(self, arguments: Params) -> tuple[Result, dict[str, Version] | None, dict[str, list[str]]]:
-        """Return the result, the Secrets unless it has failed altogether, and their identities."""
+    def _read_cluster(self, arguments: Params) -> _Found:
         result = super().perform_on_items(arguments)
         if SECRETS not in result and not result.get("failed"):
             raise Failure("the module's result was hidden, so nothing was saved; it is safe without no_log")
-        current, identities = result.pop(SECRETS, (None, {}))
-        return result, current, identities
+        secrets, identities = result.pop(SECRETS, (None, {}))
+        return _Found(result, secrets, identities, result.pop("_is_due", False))

@@ -17,7 +17,6 @@ from ..plugin_utils._credentials_table import Row, older_line, table
 from ..plugin_utils._kept_items import KeptItemsAction
 from ..plugin_utils._preparation import PreparedRole
 from ..plugin_utils._run_state import RunState, Step
-from ..plugin_utils._vault_file import VaultFile
 
 
 class ActionModule(KeptItemsAction):
@@ -70,7 +69,7 @@ class ActionModule(KeptItemsAction):
         if values is None:
             return result
         try:
-            history = self._history(params["path"])
+            history = self._history(params)
         except Failure as failure:
             history = None
             result["warnings"] = [*result.get("warnings", ()), f"what the backup has is unknown: {failure}"]
@@ -82,11 +81,11 @@ class ActionModule(KeptItemsAction):
             "older": [older_line(entry) for entry in entries if entry["older"]],
         }
 
-    def _history(self, path: str | None) -> History | None:
-        if not path:
+    def _history(self, params: Params) -> History | None:
+        if not params["path"]:
             return None
-        file = self.project_path(path)
-        return (VaultFile(file, self.vault).read() if file.exists() else None) or {}
+        with self.backup_file(params) as file:
+            return file.read() or {}
 
 
 def _backup_of(entry: Row, values: Mapping[str, Mapping[str, str]], history: History | None) -> str:

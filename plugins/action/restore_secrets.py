@@ -12,7 +12,6 @@ from ..module_utils._failure import Failure
 from ..module_utils._run.execute import Result
 from ..module_utils._task.operation import Params
 from ..plugin_utils._kept_items import KeptItemsAction
-from ..plugin_utils._vault_file import VaultFile
 
 
 class ActionModule(KeptItemsAction):
@@ -20,19 +19,20 @@ class ActionModule(KeptItemsAction):
 
     def perform_on_items(self, arguments: Params) -> Result:
         params = self.operation.validate({**arguments, "_history": ""})
-        file = VaultFile(self.project_path(params["path"]), self.vault)
-        history = file.read()
+        with self.backup_file(params) as file:
+            file.check_has_password()
+            history = file.read()
         if history is None and self.step:
-            warning = f"the backup {file.path} does not exist, so nothing is restored; that is right for a first run"
-            return {"changed": False, "path": str(file.path), "warnings": [warning]}
+            warning = f"the backup {file} does not exist, so nothing is restored; that is right for a first run"
+            return {"changed": False, "path": str(file), "warnings": [warning]}
         if history is None:
-            raise Failure(f"the backup {file.path} does not exist")
+            raise Failure(f"the backup {file} does not exist")
         if not self.step:
             return self._restore(arguments, history, names_to_restore(params, history))
         opened: set[str] = set()
         while needed := (result := self._restore(arguments, history, opened)).pop("_needs", None):
             opened.update(needed)
-        return {**result, "path": str(file.path)}
+        return {**result, "path": str(file)}
 
     def _restore(self, arguments: Params, history: History, opened: Container[str]) -> Result:
         """Run the operation. As an ordinary module, it gets the values of the `opened` Secrets alone."""

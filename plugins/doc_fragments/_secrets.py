@@ -25,6 +25,22 @@ options:
     default: []
 """
 
+    GIT = r"""
+options:
+  repository:
+    description:
+      - The URL of a Git repository that has the file, at O(path) inside it. A save counts only once it is pushed.
+      - It needs C(git) on the controller, whose own credentials apply. A login in an https URL is never shown.
+      - While the repository has no such file, the one on the controller's disk stands in for it.
+    type: str
+    version_added: 1.2.0
+  branch:
+    description: The branch of O(repository). The first save creates it if it is missing.
+    type: str
+    default: main
+    version_added: 1.2.0
+"""
+
     DELETE_WITH_OWNER = r"""
 options:
   delete_with_owner:

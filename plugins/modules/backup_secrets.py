@@ -28,6 +28,7 @@ extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s.connection
   - operatorless.k8s._secrets
+  - operatorless.k8s._secrets.git
 """
 
 EXAMPLES = r"""

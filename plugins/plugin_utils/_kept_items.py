@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 
-from ..module_utils._backup.items import RELEASED_OPTIONS
+from ..module_utils._backup.items import GIT_OPTIONS, RELEASED_OPTIONS
 from ..module_utils._client.connection import CONNECTION_OPTIONS
+from ..module_utils._client.progress import Progress
 from ..module_utils._failure import Failure
+from ..module_utils._input.plain import plain
 from ..module_utils._jobs.all_jobs import BY_ROLE, JOBS
 from ..module_utils._jobs.job import Job
 from ..module_utils._run.execute import Result, failed
 from ..module_utils._task.operation import Params
 from ._action import OperationAction
 from ._auto_backup import AutoStep
+from ._disk_file import DiskFile
+from ._git_file import GitFile
 from ._preparation import Connection, PreparedItem, PreparedRole
 from ._run_state import RunState, state_of_the_run
+from ._vault_file import VaultFile
 
 _NAMING_OPTIONS = ("name", "namespace", "state", *CONNECTION_OPTIONS)
 
@@ -24,6 +31,7 @@ class KeptItemsAction(OperationAction):
     step: AutoStep | None = None
     # A list has what expires too, and needs no option that a report may fill in.
     only_lists = False
+    _start_of_the_run: float | None = None
 
     def perform(self, arguments: Params) -> Result:
         with state_of_the_run(self.variables) as state:
@@ -35,7 +43,7 @@ class KeptItemsAction(OperationAction):
                             self.vaulted_in(BY_ROLE[role].operation, item) if isinstance(item, Mapping) else {}
                         )
                 return self.perform_on_items(arguments)
-            self.overlay = state.overlay
+            self.overlay, self._start_of_the_run = state.overlay, state.started
             if "_step" in arguments:
                 return self.perform_step(state, arguments)
             result = self.perform_on_roles(state, arguments)
@@ -43,7 +51,19 @@ class KeptItemsAction(OperationAction):
             return result
 
     def perform_on_items(self, arguments: Params) -> Result:
-        return super().perform(arguments)
+        # A module's arguments pass through a file, and the repository's URL may have a login.
+        return super().perform({name: value for name, value in arguments.items() if name not in GIT_OPTIONS})
+
+    @contextmanager
+    def backup_file(self, params: Params) -> Iterator[VaultFile]:
+        on_disk = DiskFile(self.project_path(params["path"]))
+        if not params["repository"]:
+            yield VaultFile(on_disk, self.vault)
+            return
+        since, folder = self._start_of_the_run or time.monotonic(), self.project_path("")
+        with closing(Progress(self.tell)) as progress:
+            place = params["path"], params["repository"], params["branch"]
+            yield VaultFile(GitFile(*place, folder=folder, since=since, progress=progress), self.vault, seed=on_disk)
 
     def further_arguments(self, _roles: Mapping[Job, PreparedRole], /) -> Params:
         return {}
@@ -88,7 +108,13 @@ class KeptItemsAction(OperationAction):
             connection = Connection.of(self)
         self.vaulted.update(connection.vaulted)
         arguments = {**self.with_anchored_paths(connection.options), **arguments, **further}
-        return self.perform_on_items({**arguments, "_items": items})
+        return self.perform_on_items(
+            {**arguments, **(self._git_options() if "path" in arguments else {}), "_items": items}
+        )
+
+    def _git_options(self) -> Params:
+        """Not in the playbooks, where `default` would take a URL whose token is undefined for no URL."""
+        return {name: plain(self.variable(f"operatorless_backup_{name}")) or None for name in GIT_OPTIONS}
 
     def _options_of(self, job: Job, prepared: PreparedItem) -> Params:
         """Return the item's options. Of one that may await a report, only the plain ones say which Secrets it keeps."""

@@ -9,6 +9,7 @@ import mmap
 import os
 import pickle
 import struct
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -78,6 +79,7 @@ class Step:
 @dataclass
 class RunState:
     playbook: str
+    started: float = field(default_factory=time.monotonic)
     # The roles whose kept Secrets are saved, restored, listed or freed from their owners.
     keeping: Sequence[str] = ()
     # A task loads only the items that it needs.

@@ -14,8 +14,9 @@ from ..module_utils._jobs.all_jobs import BY_ROLE, JOBS
 PREFIX = "operatorless_"
 # A test holds this list to the manual.
 SETTINGS = (
-    *("auto_backup", "backup_dir", "backup_vault_id", "connection", "direct", "drift_on_expiry", "project_dir"),
-    *("report", "restore_as_of", "restore_from_cluster", "rotate_before", "teardown_secrets", "watch"),
+    *("auto_backup", "backup_branch", "backup_dir", "backup_repository", "backup_vault_id", "connection", "direct"),
+    *("drift_on_expiry", "project_dir", "report", "restore_as_of", "restore_from_cluster", "rotate_before"),
+    *("teardown_secrets", "watch"),
 )
 _VARIABLES = (*(PREFIX + name for name in SETTINGS), *(job.items_variable for job in JOBS))
 _ALIKE = 0.87

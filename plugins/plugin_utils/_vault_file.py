@@ -1,15 +1,11 @@
-"""Reads and writes a backup on the controller's disk, where it is never in plain text and never half-written."""
+"""Reads and writes a backup, which is never stored in plain text."""
 
 from __future__ import annotations
 
-import fcntl
-import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import VaultLib, match_encrypt_secret
@@ -19,29 +15,42 @@ from ..module_utils._backup.origins import History
 from ..module_utils._failure import Failure, about
 
 
+class Place(Protocol):
+    def read(self) -> bytes | None:
+        """Return None only if there is no file."""
+
+    def write(self, content: bytes) -> bool:
+        """Return False if another backup has got in since the last read, so that nothing was written."""
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Keep out other backups, so that none loses what another has just added."""
+
+
 class VaultFile:
-    def __init__(self, path: Path, vault: VaultLib) -> None:
-        if not vault.secrets:
-            raise Failure("a backup is an Ansible Vault file; give a password with --vault-password-file or -J")
-        # Replacing a link would leave the file that it points to behind.
-        self.path = path.resolve()
+    """`seed` stands in for it until it is first written."""
+
+    def __init__(self, place: Place, vault: VaultLib, seed: Place | None = None) -> None:
+        self._place = place
         self._vault = vault
+        self._seed = seed
         self._opened_with: str | None = None
         # Decrypting takes time, and a backup reads the file twice.
         self._decrypted = lru_cache(maxsize=1)(vault.decrypt_and_get_vault_id)
+        # Whether the last read found the file itself.
+        self.exists = False
+
+    def __str__(self) -> str:
+        return str(self._place)
+
+    def check_has_password(self) -> None:
+        if not self._vault.secrets:
+            raise Failure("a backup is an Ansible Vault file; give a password with --vault-password-file or -J")
 
     def read(self) -> History | None:
         """Return its content, or None only if there is no file."""
-        with self._explained():
-            try:
-                content, self._opened_with, _ = self._decrypted(self.path.read_bytes())
-            except FileNotFoundError:
-                return None
-            except AnsibleError:
-                raise Failure(
-                    "it is not a Vault file that the passwords given can open, and was left as it is"
-                ) from None
-            return load_history(content)
+        history = self._read(self._place)
+        self.exists = history is not None
+        return self._read(self._seed) if self._seed and not self.exists else history
 
     def password(self, vault_id: str | None) -> tuple[str, Any]:
         """Return the Vault ID and the password to write with."""
@@ -51,37 +60,36 @@ class VaultFile:
             raise Failure(f"no password was given for the vault_id {vault_id}") from None
         return identity, secret
 
-    def write(self, history: History, vault_id: str | None) -> None:
-        with self._explained():
+    def write(self, history: History, vault_id: str | None) -> bool:
+        with _explained(self._place):
             identity, secret = self.password(vault_id)
-            content = self._vault.encrypt(dump_history(history), secret, identity)
-            descriptor, draft = tempfile.mkstemp(dir=self.path.parent, prefix=f".{self.path.name}.")
-            try:
-                with os.fdopen(descriptor, "wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(descriptor)
-                Path(draft).replace(self.path)
-            finally:
-                Path(draft).unlink(missing_ok=True)
+            return self._place.write(self._vault.encrypt(dump_history(history), secret, identity))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep out other backups, so that none loses what another has just added."""
-        with self._explained():
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            fcntl.flock(folder, fcntl.LOCK_EX)
+        with ExitStack() as stack:
+            with _explained(self._place):
+                stack.enter_context(self._place.locked())
+            yield
+
+    def _read(self, place: Place) -> History | None:
+        with _explained(place):
+            if (encrypted := place.read()) is None:
+                return None
+            self.check_has_password()
+            try:
+                content, self._opened_with, _ = self._decrypted(encrypted)
+            except AnsibleError:
+                raise Failure(
+                    "it is not a Vault file that the passwords given can open, and was left as it is"
+                ) from None
+            return load_history(content)
+
+
+@contextmanager
+def _explained(place: Place) -> Iterator[None]:
+    with about(f"the backup {place}"):
         try:
             yield
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        with about(f"the backup {self.path}"):
-            try:
-                yield
-            except OSError as error:
-                raise Failure(error.strerror) from None
+        except OSError as error:
+            raise Failure(error.strerror) from None

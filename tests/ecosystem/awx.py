@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from itertools import count
 
 from tests.support.ansible import REPOSITORY
+from tests.support.backups import VAULT_PASSWORD
 
 EXAMPLE = REPOSITORY / "examples/awx"
 SURVEY = json.loads((EXAMPLE / "survey.json").read_text())["spec"]
+CREDENTIAL_TYPE = json.loads((EXAMPLE / "credential-type.json").read_text())
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,9 @@ class Job:
 class JobTemplate:
     """The example project. A Project's root is laid out as ansible-runner's private data folder."""
 
-    def __init__(self, project, plane, token):
-        self.project, self.plane, self.token = project, plane, token
+    def __init__(self, project, plane, token, repository):
+        self.project, self.plane, self.token, self.repository = project, plane, token, repository
+        self.vault_password = project.write("password", VAULT_PASSWORD)
         self._numbers = count(1)
         shutil.copytree(EXAMPLE, project.folder, dirs_exist_ok=True)
         (project.root / "env").mkdir()
@@ -46,7 +49,9 @@ class JobTemplate:
             "K8S_AUTH_API_KEY": self.token,
             "K8S_AUTH_VERIFY_SSL": "True",
             "K8S_AUTH_SSL_CA_CERT": str(self.plane.ca_file),
+            "ANSIBLE_VAULT_PASSWORD_FILE": str(self.vault_password),
         }
+        answers = {**answers, **dict.fromkeys(CREDENTIAL_TYPE["injectors"]["extra_vars"], self.repository)}
         root, number = self.project.root, str(next(self._numbers))
         (root / "env/envvars").write_text(json.dumps(credential))
         # AWX marks answers as unsafe, so that none is taken for a template.

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from tests.ecosystem.awx import SURVEY, JobTemplate, service_account_token
+from tests.support.ansible import Project
 from tests.support.example import issue_certificate, set_up_example
 from tests.support.leaks import assert_no_leak, secret_values
 from tests.support.objects import node_key
@@ -12,8 +13,8 @@ TELL_ALL = "-vvvv", "--cmdline=--diff"
 
 
 @pytest.fixture
-def template(project, empty):
-    return JobTemplate(project, empty.plane, service_account_token(empty))
+def template(project, empty, repository):
+    return JobTemplate(project, empty.plane, service_account_token(empty), str(repository.path))
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def test_site_and_drift_run_on_the_credential_and_the_survey_alone(template, emp
     assert {event["user"]["username"] for event in empty.requests_since(mark)} == {
         f"system:serviceaccount:default:{empty.namespace}"
     }
-    assert site.report.keys() == {"installer", "cosmos_nodes", "scylla_agent", "generated_secrets"}
+    assert site.report.keys() == {"installer", "cosmos_nodes", "scylla_agent", "generated_secrets", "restore", "backup"}
     published = {node["secret"]: node["node_id"] for node in site.report["cosmos_nodes"][0]["nodes"]}
     assert published == empty.get("ConfigMap", "juno-node-ids")["data"]
     assert len(published) == 3
@@ -48,15 +49,46 @@ def test_site_and_drift_run_on_the_credential_and_the_survey_alone(template, emp
 def test_every_playbook_runs_on_the_credential(template, project, empty, answers):
     for name in ("backup", "restore", "teardown"):
         project.write(f"{name}.yml", [{"import_playbook": f"operatorless.k8s.{name}"}])
-    vault = f"--cmdline=--vault-password-file={project.write('password', 'password')}"
     template.launch("site.yml", answers)
     before = empty.secrets()
-    template.launch("backup.yml", answers, vault)
+    template.launch("backup.yml", answers)
     empty.delete("Secret", "juno-node-key-0")
-    template.launch("restore.yml", answers, vault)
+    template.launch("restore.yml", answers)
     assert template.launch("drift.yml", answers).report["drift"]["drifted"] is False
     template.launch("teardown.yml", answers)
     assert (empty.secrets(), empty.get("ConfigMap", "settings")) == (before, None)
+
+
+def test_jobs_in_new_folders_keep_their_backups_in_git(empty, answers, repository, tmp_path):
+    token, logs = service_account_token(empty), []
+
+    def launch(url, *, password=None, fails=False):
+        template = JobTemplate(Project(tmp_path / str(len(logs))), empty.plane, token, url)
+        if password:
+            template.vault_password.write_text(password)
+        job = template.launch("site.yml", answers, *TELL_ALL, fails=fails)
+        logs.append(job.log)
+        return " ".join(error for step in ("restore", "backup") for error in job.report.get(step, {}).get("errors", ()))
+
+    with repository.served() as url:
+        launch(url)
+        before = empty.secrets()
+        empty.delete_namespace(at_once=True)
+        launch(url)
+        assert empty.secrets() == before
+
+        answers["survey_rotation"] = "1"
+        assert "the passwords given" in launch(url, password="wrong", fails=True)
+        repository.hook("echo the branch is protected; exit 1")
+        assert "the branch is protected" in launch(url, fails=True)
+    assert "it cannot be read" in launch(url, fails=True)
+    assert empty.secrets() == before
+
+    repository.hook("true")
+    with repository.served() as url:
+        launch(url)
+    assert repository.saved(f"{empty.namespace}/shop", "production") == [before["shop"], empty.secret("shop")]
+    assert_no_leak("".join([*logs, *repository.commands]), [repository.password, *secret_values(empty)])
 
 
 def test_new_answers_scale_prune_and_rotate_once(template, empty, answers):

@@ -7,12 +7,12 @@ from ansible.parsing.vault import VaultLib, VaultSecret
 
 from tests.cluster.control_plane import ControlPlane
 from tests.support.ansible import finish
+from tests.support.backups import VAULT
+from tests.support.backups import VAULT_PASSWORD as PASSWORD
 from tests.support.kube import Kube, encoded, rule
 from tests.support.leaks import assert_no_leak, secret_values
 from tests.support.runners import Tasks, run_operation
 
-PASSWORD = "a password for the tests"
-VAULT = VaultLib([("default", VaultSecret(PASSWORD.encode()))])
 OPEN = "--vault-password-file=password"
 ITEMS = {
     "cosmos_nodes_items": ("node_key_secret", {"name": "juno", "replicas": 2, "labels": {"team": "chain"}}),

@@ -65,6 +65,7 @@ class Project:
             "PWD": str(self.folder),
             "TMPDIR": str(self.temporary),
             "LANG": "C.UTF-8",
+            "GIT_CONFIG_NOSYSTEM": "1",
             "PYTHONWARNINGS": "ignore:DSA is deprecated",
             "ANSIBLE_CONFIG": str(root / "ansible.cfg"),
             "ANSIBLE_COLLECTIONS_PATH": str(self.collections),

@@ -2,10 +2,14 @@
 
 import json
 
+from ansible.parsing.vault import VaultLib, VaultSecret
+
 from plugins.module_utils._backup.history import extended, surprises
 from plugins.module_utils._task.report import SECRETS
 from tests.support.runners import Result, Tasks, run_operation
 
+VAULT_PASSWORD = "a password for the tests"
+VAULT = VaultLib([("default", VaultSecret(VAULT_PASSWORD.encode()))])
 PASSWORD = {"password": {"generate": "password"}}
 MODULES = {"node_keys": "node_key_secret", "agent_tokens": "agent_token", "generated_secrets": "generated_secret"}
 

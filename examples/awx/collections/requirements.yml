@@ -1,6 +1,6 @@
 ---
 collections:
-  # Set name to your copy of the collection's repository, and version to a tag or a commit in it.
+  # Set name to your copy of the collection's repository, and pin version to a commit in it.
   - name: https://example.org/operatorless/k8s.git
     type: git
-    version: 1.2.0
+    version: main

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from .._failure import Failure
-from .._input import names
+from .._input import names, times
+from .._jobs import options
 from .._jobs.backup_policy import BackupPolicy, backup_name
 from .._libraries import require
 from .._objects.metadata import dig
@@ -15,7 +16,7 @@ from .._secrets.snapshot import check_marks, take_snapshot
 from .._task.context import Task
 from .._task.operation import Params
 from .._task.report import SECRETS, Outcome
-from .items import kept_items, operation_on_items
+from .items import GIT_OPTIONS, KeptItem, kept_items, operation_on_items
 from .origins import Version, origin_of
 from .search import Search
 
@@ -23,7 +24,11 @@ from .search import Search
 require("cryptography")
 
 # `_automatic` says that `site` runs it, whose roles see to what is missing.
-FILE_OPTIONS = {"path": {"type": "str", "required": True}, "_automatic": {"type": "bool", "default": False}}
+FILE_OPTIONS = {
+    "path": {"type": "str", "required": True},
+    **GIT_OPTIONS,
+    "_automatic": {"type": "bool", "default": False},
+}
 
 
 def run(params: Params, task: Task) -> None:
@@ -44,7 +49,18 @@ def run(params: Params, task: Task) -> None:
             identities[backup_name(ref)] = identity.field, identity.noun
         task.report.record([Outcome(ref, "unchanged")])
         _warn_of_flaws(task, () if is_automatic else item.policy.generated_keys, ref, live)
+        if params.get("_foresees") and _is_due(item, live, params):
+            task.report.values["_is_due"] = True
     task.report.values[SECRETS] = [current, identities]
+
+
+def _is_due(item: KeptItem, live: Object | None, params: Params) -> bool:
+    """Say whether the item is about to rotate it. A mistake is left to the item's own turn."""
+    try:
+        moments = filter(None, (options.rotate_before(item.params), times.past_moment(params.get("_before"), "it")))
+        return item.policy.is_due(Stored(live), max(moments, default=None))
+    except Failure:
+        return False
 
 
 def _version(policy: BackupPolicy, live: Object | None) -> Version:
@@ -68,4 +84,6 @@ def _warn_of_flaws(task: Task, generated: Collection[str] | None, ref: Ref, live
             task.report.warn(f"{ref} lacks the generated key {key}, and {advice}")
 
 
-OPERATION = operation_on_items(run, {**FILE_OPTIONS, "vault_id": {"type": "str"}})
+OPERATION = operation_on_items(
+    run, {**FILE_OPTIONS, "vault_id": {"type": "str"}, "_foresees": {"type": "bool"}, "_before": {"type": "str"}}
+)

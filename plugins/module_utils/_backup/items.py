@@ -23,6 +23,8 @@ RELEASED_OPTIONS = {
     "agent_tokens": "scylla_agent",
     "generated_secrets": "generated_secrets",
 }
+# Only the action plugins use these.
+GIT_OPTIONS: Options = {"repository": {"type": "str"}, "branch": {"type": "str", "default": "main"}}
 _ITEM_OPTIONS: Options = {
     **{option: {"type": "list", "elements": "dict", "default": [], "no_log": False} for option in RELEASED_OPTIONS},
     # In our playbooks, the items of each role.

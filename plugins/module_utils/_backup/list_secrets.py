@@ -20,7 +20,7 @@ from .._task.context import Task
 from .._task.operation import Params
 from .._task.report import SECRETS
 from .._write.read import Reading, read_each
-from .items import kept_items, operation_on_items, renewed_secrets, replaced_secrets
+from .items import GIT_OPTIONS, kept_items, operation_on_items, renewed_secrets, replaced_secrets
 from .search import Search
 
 
@@ -112,5 +112,11 @@ def _entry(ref: Ref, listed: _Listed, credential: Credential, consumers: list[st
 
 OPERATION = operation_on_items(
     run,
-    {"path": {"type": "str"}, **options.ROTATE_BEFORE, "_set_secrets": {"type": "raw"}, "_automatic": {"type": "bool"}},
+    {
+        "path": {"type": "str"},
+        **GIT_OPTIONS,
+        **options.ROTATE_BEFORE,
+        "_set_secrets": {"type": "raw"},
+        "_automatic": {"type": "bool"},
+    },
 )

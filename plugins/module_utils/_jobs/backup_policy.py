@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple, Optional, Protocol
 
 from .._client.errors import Refusal
@@ -53,6 +54,8 @@ class BackupPolicy:
     declared_keys: Collection[str] | None = None
     # Raises Failure if the value is corrupt, so that it does not supersede a good one in the backup.
     check: Callable[[Stored], None] = lambda _stored: None
+    # Says whether the item would start a rotation of the Secret, given the moment of `rotate_before`.
+    is_due: Callable[[Stored, datetime | None], bool] = lambda _stored, _before: False
     identity: Identity | None = None
     # Whether a rotation may have left a Secret NAME-replaced beside each.
     may_rotate: bool = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from ..._failure import Failure, about
@@ -174,7 +175,11 @@ OPERATION = Operation(
 
 
 def _keeps(item: Params) -> BackupPolicy:
-    return BackupPolicy([SECRET.named(secret_name(item), item["namespace"])], check=_check_token)
+    def is_due(stored: Stored, rotate_before: datetime | None) -> bool:
+        is_asked = item["rotation"] > stored.rotations.get(TOKEN_KEY, 0) or stored.is_older(TOKEN_KEY, rotate_before)
+        return is_asked and TOKEN_KEY not in stored.given_keys
+
+    return BackupPolicy([SECRET.named(secret_name(item), item["namespace"])], check=_check_token, is_due=is_due)
 
 
 def _check_token(stored: Stored) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from ..._failure import Failure
 from ..._input import pem, times
 from ..._objects.metadata import MANAGED_BY_US
@@ -27,7 +29,13 @@ class KeptAuthority(BackupPolicy):
         ref, self._item, self._pin = secret_of(item), item, fingerprint_in(item)
         pair = (CURRENT.certificate, CURRENT.key)
         super().__init__(
-            [ref], [DATA_KEYS], generated_keys=pair, declared_keys=pair, check=_check, companions=[KeptFollowers(ref)]
+            [ref],
+            [DATA_KEYS],
+            generated_keys=pair,
+            declared_keys=pair,
+            check=_check,
+            is_due=self._is_due,
+            companions=[KeptFollowers(ref)],
         )
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
@@ -54,6 +62,11 @@ class KeptAuthority(BackupPolicy):
 
     def is_pinned(self, _ref: Ref, /) -> bool:
         return self._pin is not None
+
+    def _is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
+        state = State.of(stored)
+        is_asked = self._item["rotation"] > state.rotation or stored.is_older(CURRENT.key, rotate_before)
+        return is_asked and not state.stage
 
     def _candidates(self, backup: Backup, name: str) -> list[Object]:
         if self._pin is None:

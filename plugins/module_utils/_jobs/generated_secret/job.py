@@ -90,6 +90,9 @@ def _keeps(item: Params) -> BackupPolicy:
         together,
         generated,
         declared_keys=[key for key, spec in fields.items() if not boolean(dig(spec, "hidden"), strict=False)],
+        is_due=lambda stored, before: any(
+            each.is_write_once and each.is_due(stored, before) for each in declared_fields(item).values()
+        ),
         records=records,
         companions=[KeptUsers(login)] if login else (),
         defaults=defaults,

@@ -81,6 +81,14 @@ class Field(ABC):
     def wanted(self, attempt: Attempt) -> Generated | Given:
         """Return the value that the key should have."""
 
+    def due_before(self, _rotate_before: datetime | None, /) -> datetime | None:
+        """Return the moment before which its value must not have been made."""
+        return None
+
+    def is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
+        is_raised = self.rotation > stored.rotations.get(self.key, 0)
+        return is_raised or stored.is_older(self.key, self.due_before(rotate_before))
+
     def why_not_from(self, _other: Field) -> str | None:
         """Return what is wrong with one of its inputs."""
         return None
@@ -149,8 +157,7 @@ class Generate(Field):
         if not self.is_rotatable and (days or "users" in settings):
             raise Failure("max_days and users make it rotatable; leave out rotatable")
 
-    def due_before(self, rotate_before: datetime | None) -> datetime | None:
-        """Return the moment before which its value must not have been made."""
+    def due_before(self, rotate_before: datetime | None, /) -> datetime | None:
         moments = [rotate_before, times.now() - self._max_age if self._max_age else None]
         return max(filter(None, moments), default=None) if self.is_rotatable else None
 

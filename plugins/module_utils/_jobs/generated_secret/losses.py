@@ -20,7 +20,7 @@ from ..._secrets.latest import (
 )
 from ..._task.context import Task
 from ..._write.read import read
-from .kinds import Default, Field, Generate
+from .kinds import Default, Field
 from .record import extend_record, listed_record, record_of, record_traces
 
 
@@ -88,13 +88,9 @@ class Losses:
     def _outdated(self, stored: Stored) -> list[Trace]:
         at_hand = {key: each for key, each in generations_of(stored).items() if key in self._irreplaceable}
         # A converged run does not look for copies.
-        would_rotate = any(self._would_rotate(stored, self._irreplaceable[key]) for key in at_hand)
+        would_rotate = any(self._irreplaceable[key].is_due(stored, self._rotate_before) for key in at_hand)
         copied = copy_traces(self._task, self._secret) if would_rotate else []
         return self._not_given_up(later_than(at_hand, [*self._recorded, *copied]))
-
-    def _would_rotate(self, stored: Stored, field: Field) -> bool:
-        due_before = field.due_before(self._rotate_before) if isinstance(field, Generate) else None
-        return field.rotation > stored.rotations.get(field.key, 0) or stored.is_older(field.key, due_before)
 
     def _not_given_up(self, traces: list[Trace]) -> list[Trace]:
         """Return the traces of the values that still count. A rotation above all of a value's traces gives it up."""

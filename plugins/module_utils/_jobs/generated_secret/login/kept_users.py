@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from ...._objects.resources import Object, Ref
 from ...._objects.stored import Stored
 from ...._secrets.latest import Generation, Trace, later_than
@@ -18,7 +20,7 @@ from .store import record_key
 class KeptUsers(BackupPolicy):
     def __init__(self, field: TwoUsers) -> None:
         self._field = field
-        super().__init__([field.home], [DATA_KEYS], generated_keys=[PASSWORD], check=_check)
+        super().__init__([field.home], [DATA_KEYS], generated_keys=[PASSWORD], check=_check, is_due=self._is_due)
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
         live, newest = live_of(found[ref]), backup.versions(backup_name(ref))[-1:]
@@ -35,6 +37,10 @@ class KeptUsers(BackupPolicy):
         )
         traces = (each._replace(key=PASSWORD) for each in (*recorded, *traces_in_cluster(task, login_name(ref))))
         return later_than({PASSWORD: Generation(saved.generations.get(PASSWORD, 0))}, traces)
+
+    def _is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
+        state, field = State.of(stored), self._field
+        return not state.stage and (field.rotation > state.rotation or state.is_older(field.due_before(rotate_before)))
 
 
 def credentials(stored: Stored) -> list[Credential]:

@@ -1,0 +1,104 @@
+"""Runs the controller's `git` on a bare repository of ours, so that no login is in an argument list or a message."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+from subprocess import PIPE, Popen, TimeoutExpired
+from urllib.parse import unquote
+
+from ..module_utils._failure import Failure
+
+SECONDS = 120
+_LOGIN = re.compile(r"(?P<scheme>[a-z+]+://)(?P<login>.*)@(?P<host>[^/]*)(?P<path>.*)", re.IGNORECASE)
+_USER, _PASSWORD = "OPERATORLESS_GIT_USER", "OPERATORLESS_GIT_PASSWORD"
+# These would trace a login, or point git at the repository of a hook that runs Ansible.
+_WITHHELD_VARIABLES = re.compile(
+    r"GIT_(TRACE.*|CURL_VERBOSE|WORK_TREE|COMMON_DIR|NAMESPACE|QUARANTINE_PATH|SHALLOW_FILE|.*OBJECT_DIRECTOR.*)"
+)
+_SETTINGS = ("user.name=operatorless", "user.email=operatorless@localhost", "maintenance.auto=false")
+_MOST_LINES = 8
+
+
+class Remote:
+    """A repository's URL, without its HTTP login: git would pass that on to its helpers as an argument."""
+
+    def __init__(self, given: str) -> None:
+        self.url, self.options = given.strip(), []
+        self.variables: dict[str, str] = {}
+        if not self.url.isprintable() or self.url.startswith("-"):
+            raise Failure("the repository must be a URL or a path")
+        if not (found := _LOGIN.fullmatch(self.url)):
+            return
+        user, has_password, password = found["login"].partition(":")
+        is_http = found["scheme"].lower().startswith("http")
+        if is_http and re.search("[/?#]", found["login"]):
+            raise Failure("the repository's URL is ambiguous; percent-encode /, ? and # in a login, and @ in a path")
+        if has_password and not is_http and "/" not in found["login"]:
+            raise Failure("only an https URL can have a password; for ssh, use a key")
+        if is_http:
+            self.url = found["scheme"] + found["host"] + found["path"]
+            self.variables = {_USER: unquote(user), _PASSWORD: unquote(password)}
+            answer = f'!f() {{ printf "password=%s\\n" "${_PASSWORD}"; }}; f'
+            scope = f"credential.{found['scheme']}{found['host']}"
+            # The user's own helpers would store a password that we give, and may know one that we do not.
+            self.options = [
+                f"--config-env={scope}.username={_USER}",
+                *(["-c", "credential.helper="] if has_password else []),
+                *("-c", f"{scope}.helper={answer}"),
+            ]
+
+    def without_login(self, text: str) -> str:
+        secret = self.variables.get(_PASSWORD) or self.variables.get(_USER)
+        return re.sub(r"(https?://)[^/\s]*@", r"\1", text.replace(secret, "(withheld)") if secret else text)
+
+
+class Git:
+    """`folder` is where a relative path to the remote starts."""
+
+    def __init__(self, repository: Path, remote: Remote, folder: Path) -> None:
+        if not shutil.which("git"):
+            raise Failure("git is not on the PATH; install it")
+        self._remote = remote
+        self._folder = folder
+        self._environment = {
+            **{name: value for name, value in os.environ.items() if not _WITHHELD_VARIABLES.fullmatch(name)},
+            **remote.variables,
+            "GIT_DIR": str(repository),
+            "GIT_INDEX_FILE": str(repository / "index"),
+            "GIT_TERMINAL_PROMPT": "0",
+        }
+
+    def __call__(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        settings = (word for each in _SETTINGS for word in ("-c", each))
+        command = ["git", *settings, *self._remote.options, *arguments]
+        # In a session of its own, ssh finds no terminal to ask at, and ends along with git.
+        with Popen(
+            command,
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+            cwd=self._folder,
+            env=self._environment,
+            start_new_session=True,
+        ) as git:
+            try:
+                output, errors = git.communicate(stdin, SECONDS)
+            except TimeoutExpired:
+                raise Failure(f"git {arguments[0]} did not end within {SECONDS} seconds") from None
+            finally:
+                if git.poll() is None:
+                    os.killpg(git.pid, signal.SIGKILL)
+        if git.returncode:
+            lines = self._remote.without_login(errors.decode(errors="replace")).splitlines()
+            causes = [
+                " ".join(line.split()) for line in lines if line.strip() and not line.startswith(("hint:", "To "))
+            ]
+            raise Failure(f"git {arguments[0]} has failed: {'; '.join(causes[:_MOST_LINES])}")
+        return output
+
+    def text(self, *arguments: str, stdin: bytes = b"") -> str:
+        return self(*arguments, stdin=stdin).decode().strip()

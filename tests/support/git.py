@@ -1,0 +1,103 @@
+"""A bare repository for backups, and git's own HTTP server for it, behind a login."""
+
+import base64
+import json
+import os
+import secrets
+import subprocess
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import quote
+
+from tests.cluster.loopback_server import LOOPBACK
+from tests.support.backups import VAULT
+from tests.support.kube import decoded
+
+_ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+
+
+def git(*arguments, stdin=b"", env=None):
+    command = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", *map(str, arguments)]
+    return subprocess.check_output(command, input=stdin, env={**_ENVIRONMENT, **(env or {})})
+
+
+class Repository:
+    def __init__(self, path):
+        self.path = path
+        # Both need escaping in a URL.
+        self.user, self.password = "robot@example.org", f"{secrets.token_hex()}/@ %$'"
+        # The command lines of this machine's processes while a request was served.
+        self.commands = set()
+        git("init", "--quiet", "--bare", "--template=", "--initial-branch=main", path)
+
+    def __call__(self, *arguments):
+        return git("-C", self.path, *arguments).decode()
+
+    @property
+    def commits(self):
+        return self("rev-list", "--all").split()
+
+    def saved(self, name, host="localhost", branch="main"):
+        """Return the data of each version of NAMESPACE/NAME."""
+        content = self("show", f"{branch}:backups/{host}.vault")
+        return [decoded(each) for each in json.loads(VAULT.decrypt(content))["secrets"][name]]
+
+    def add(self, name, content):
+        """Commit a file, as someone else would."""
+        work = self.path.with_name(secrets.token_hex(4))
+        git("clone", "--quiet", "--no-local", self.path, work)
+        (work / name).parent.mkdir(parents=True, exist_ok=True)
+        (work / name).write_bytes(content)
+        for step in ("add", name), ("commit", "-qm", name), ("push", "-q", "origin", "HEAD:main"):
+            git("-C", work, *step)
+
+    def hook(self, script, name="pre-receive"):
+        file = self.path / "hooks" / name
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(f"#!/bin/sh\n{script}\n")
+        file.chmod(0o755)
+
+    @contextmanager
+    def served(self, address=LOOPBACK):
+        """Give its URL, with the login."""
+        with ThreadingHTTPServer((address, 0), _Backend) as server:
+            server.repository = self
+            threading.Thread(target=server.serve_forever, args=[0.05]).start()
+            login = ":".join(quote(each, safe="") for each in (self.user, self.password))
+            try:
+                yield f"http://{login}@{address}:{server.server_port}/{self.path.name}"
+            finally:
+                server.shutdown()
+
+
+class _Backend(BaseHTTPRequestHandler):
+    def do_GET(self):
+        repository = self.server.repository
+        for file in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                repository.commands.add(file.read_text(errors="replace"))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        login = base64.b64encode(f"{repository.user}:{repository.password}".encode()).decode()
+        if self.headers.get("Authorization") != f"Basic {login}":
+            self.wfile.write(b'HTTP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic realm="git"\r\n\r\n')
+            return
+        path, _, query = self.path.partition("?")
+        request = {
+            "GIT_PROJECT_ROOT": str(repository.path.parent),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+            "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "REMOTE_USER": "robot",
+            "REQUEST_METHOD": self.command,
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+        }
+        answer = git("http-backend", stdin=body, env=request)
+        status = answer[8:11] if answer.startswith(b"Status: ") else b"200"
+        self.wfile.write(b"HTTP/1.0 " + status + b" \r\n" + answer)
+
+    def do_POST(self):
+        self.do_GET()
