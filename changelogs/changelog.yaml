@@ -135,6 +135,12 @@ releases:
           ``workloads`` have them too, and backups have a chart's Secrets.
         - generated_secret - add ``users``, ``accepted_by`` and ``user_of``, with which one ``site`` rotates a password and
           no login fails. examples/application uses them, and its page says how to move from one user.
+        - generated_secret - ``from`` takes a ``connection``, and copies from another cluster.
+        - certificate_authority - add ``issuer``, which issues from another cluster's CA. Each stage of its rotation waits
+          for those followers.
+        - Add ``operatorless_backup_repository`` and ``operatorless_backup_branch``, which keep the backups in Git. The
+          modules have them as ``repository`` and ``branch``.
+        - examples/cronjob runs ``site`` and ``drift`` on a schedule inside the cluster.
         - Add ``rotate_before`` and ``operatorless_rotate_before``, which rotate what is older and name the rest. Fields
           get ``rotatable``, ``max_days`` and ``public``.
         - generated_secret - add ``encoding``, ``bcrypt_of``, ``docker_config_of`` and ``hidden``. A new password has each

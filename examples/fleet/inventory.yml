@@ -11,8 +11,15 @@ operatorless:
       kubeconfig: kubeconfigs/{{ inventory_hostname }}
 
   hosts:
-    # The cluster on which Argo CD and Flux run. It keeps a kubeconfig of each of the others for both.
+    # It keeps the fleet's CA and its shared key, and for Argo CD and Flux a kubeconfig of each other cluster.
     hub:
+      certificates_items:
+        - {name: fleet, namespace: pki, create_namespace: true}
+      generated_secrets_items:
+        - name: sessions
+          namespace: pki
+          fields: {key: {generate: hex}}
+          on_lost: fail
       cluster_access_items: "{{ groups.fleet | map('extract', hostvars, 'on_the_hub') | flatten }}"
 
   children:
@@ -23,6 +30,18 @@ operatorless:
         america:
         asia:
       vars:
+        hub_connection: {kubeconfig: kubeconfigs/hub}
+        certificates_items:
+          - name: fleet
+            namespace: chain
+            create_namespace: true
+            issuer: {connection: "{{ hub_connection }}", namespace: pki}
+            certificates:
+              - {name: gateway-tls, dns_names: ["{{ inventory_hostname }}.example.org"], usages: [server, client]}
+        generated_secrets_items:
+          - name: sessions
+            namespace: chain
+            fields: {key: {from: {connection: "{{ hub_connection }}", name: sessions, namespace: pki}}}
         cosmos_nodes_items:
           - name: juno
             namespace: chain

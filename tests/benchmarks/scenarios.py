@@ -14,6 +14,7 @@ from tests.cluster.binaries import helm_folder
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.fault_proxy import FaultProxy
 from tests.support.charts import LOOKED_UP, SETTINGS, write_chart
+from tests.support.git import Repository
 from tests.support.kube import Kube
 from tests.support.kubelet import running_pods
 from tests.support.objects import certificate_data, config_map, deployment, manifest, service, workload_spec
@@ -335,6 +336,19 @@ def fleet(bench):
         print(f"  each further host: {(hundred - one) / 99 * 1000:.0f} ms")
 
 
+def git(bench):
+    """site with auto backup on 20 hosts, converged"""
+    repository = Repository(bench.folder / "backups.git")
+    hosts = {f"cluster-{number}": as_items(five_jobs(bench, bench.plane)) for number in range(20)}
+    shared = {"ansible_connection": "local", "operatorless_auto_backup": True}
+    inventory = bench.project.write("twenty.yml", {"operatorless": {"hosts": hosts, "vars": shared}})
+    password = f"--vault-password-file={bench.project.write('password', 'password')}"
+    site = bench.playbook("operatorless.k8s.site", "-i", inventory, "--forks=10", password)
+    with repository.served() as url:
+        on_disk, in_git = bench.compare({"on disk": site, "in Git": [*site, f"-eoperatorless_backup_repository={url}"]})
+    ratio("in Git / on disk", in_git / on_disk, 1.25)
+
+
 SCENARIOS = {
     each.__name__: each
     for each in (
@@ -353,5 +367,6 @@ SCENARIOS = {
         keys,
         delay,
         fleet,
+        git,
     )
 }

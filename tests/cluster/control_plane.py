@@ -28,7 +28,7 @@ _PORT_ATTEMPTS = 5
 class ControlPlane:
     """Runs while its `with` block does. `extra_flags` go to the API server, which runs in `folder`."""
 
-    def __init__(self, folder: Path, *, extra_flags: Iterable[str] = ()) -> None:
+    def __init__(self, folder: Path, *, extra_flags: Iterable[str] = (), hosts: Iterable[str] = ()) -> None:
         self.folder = folder.absolute()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.bin = kubernetes_bin()
@@ -44,7 +44,7 @@ class ControlPlane:
         self._daemons: dict[str, Daemon] = {}
 
         self.ca_file.write_text(self.authority.cert_pem)
-        self.authority.issue("kube-apiserver", hosts=[LOOPBACK, "localhost"]).write(self.folder, "server")
+        self.authority.issue("kube-apiserver", hosts=[LOOPBACK, "localhost", *hosts]).write(self.folder, "server")
         self.authority.issue("service-accounts").write(self.folder, "service-accounts")
         self._probe_tls = self.tls_context_for(_UNAUDITED_USER, MASTERS)
 

@@ -10,6 +10,7 @@ import yaml
 from tests.cluster.control_plane import MASTERS, ControlPlane
 from tests.cluster.kubectl import Kubectl, KubectlError
 from tests.support.ansible import REPOSITORY
+from tests.support.certificates import verifies
 from tests.support.kube import Kube
 from tests.support.leaks import assert_no_leak, credentials_in
 
@@ -34,7 +35,8 @@ def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(
         planes = {"europe": plane, "america": second}
         kubeconfigs = {host: each.kubeconfig_for(host, MASTERS) for host, each in planes.items()}
         kubeconfigs["asia"] = plane.kubeconfig_for("asia", MASTERS, f"https://127.0.0.1:{closed.getsockname()[1]}")
-        for host, kubeconfig in {**kubeconfigs, "hub": second.kubeconfig_for("hub", MASTERS)}.items():
+        kubeconfigs["hub"] = second.kubeconfig_for("hub", MASTERS)
+        for host, kubeconfig in kubeconfigs.items():
             project.write(f"kubeconfigs/{host}", kubeconfig)
         project.write(
             "host_vars/asia.yml", {"operatorless_connection": {"kubeconfig": "kubeconfigs/asia", "retry_timeout": 1}}
@@ -43,10 +45,10 @@ def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(
 
         run = project.command("ansible-playbook", "operatorless.k8s.site", "-iinventory.yml", "-vvv", fails=True)
 
-        assert [run.recap(host)["failed"] for host in kubeconfigs] == [0, 0, 1]
+        assert [run.recap(host)["failed"] for host in kubeconfigs] == [0, 0, 1, 1]
         assert [each["name"] for each in run.report["hub"]["cluster_access"] if each["failed"]] == ["asia"] * 2
         assert "AnsiballZ" not in run.output
-        assert "cannot reach" in run.report["asia"]["cosmos_nodes"][0]["errors"][0]
+        assert "cannot reach" in next(iter(run.report["asia"].values()))[0]["errors"][0]
         for host, each in planes.items():
             kube, (report,) = Kube(each, "chain"), run.report[host]["cosmos_nodes"]
             assert {event["user"]["username"] for event in kube.requests_since(marks[host])} - {"hub"} == {host}
@@ -57,12 +59,15 @@ def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(
         assert [len(run.report[host]["cosmos_nodes"][0]["nodes"]) for host in planes] == [5, 2]
         hub = Kube(second)
         for host, each in planes.items():
+            assert Kube(each, "chain").secret("sessions") == hub.secret("sessions", "pki")
+            assert verifies(Kube(each, "chain").secret("gateway-tls")["tls.crt"], hub.secret("fleet", "pki")["tls.crt"])
             argo, flux = (hub.secret(f"{host}-kubeconfig", namespace) for namespace in ("argocd", "flux-system"))
             assert (argo["name"], argo["server"], argo["namespaces"]) == (host, each.url, "chain")
             assert "juno-node-ids" in Kubectl(each.bin, project.write("flux", flux["value"]))("get", "cm", "-nchain")
             assert kinds_it_cannot_list(each, json.loads(argo["config"])["bearerToken"], project) == []
             tokens = [json.loads(argo["config"])["bearerToken"], *credentials_in(yaml.safe_load(flux["value"]))]
             assert_no_leak(run.output, [*(token[-60:] for token in tokens), *credentials_in(kubeconfigs[host])])
+        assert_no_leak(run.output, [*credentials_in(kubeconfigs["hub"]), hub.secret("fleet", "pki")["tls.key"]])
 
 
 def test_a_slice_without_clusters_does_not_fall_back_on_localhost(project):

@@ -21,20 +21,24 @@ def secret(name):
     return {"secret": {"secretName": name}}
 
 
-@contextmanager
 def forwarding(node, port, namespace, service):
     """Pass each connection to a ready pod of the Service, as kube-proxy would."""
+    query = "-ojsonpath={.subsets[0].addresses[0].ip} {.subsets[0].ports[0].port}"
+    return relaying(
+        (LOOPBACK, port), lambda: node.kubectl("get", "endpoints", service, f"-n{namespace}", query).split()
+    )
 
+
+@contextmanager
+def relaying(address, target):
     class Forwarder(BaseRequestHandler):
         def handle(self):
-            query = "-ojsonpath={.subsets[0].addresses[0].ip} {.subsets[0].ports[0].port}"
-            address = node.kubectl("get", "endpoints", service, f"-n{namespace}", query).split()
-            with socket.create_connection(tuple(address)) as pod, suppress(ConnectionError):
+            with socket.create_connection(tuple(target())) as pod, suppress(ConnectionError):
                 other = {pod: self.request, self.request: pod}
                 while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
                     other[ready].sendall(data)
 
-    with ThreadingTCPServer((LOOPBACK, port), Forwarder) as server:
+    with ThreadingTCPServer(address, Forwarder) as server:
         server.daemon_threads = True
         threading.Thread(target=server.serve_forever).start()
         try:

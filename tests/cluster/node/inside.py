@@ -10,7 +10,7 @@ from tests.cluster.control_plane import ControlPlane
 from tests.cluster.node import services
 from tests.cluster.node.debian import containerd_bin, debian_root
 from tests.cluster.node.dns import start_dns
-from tests.cluster.node.handle import CONTROL_PLANE_FOLDER, FOLDER
+from tests.cluster.node.handle import ADDRESS, CONTROL_PLANE_FOLDER, FOLDER
 
 
 def main(command: list[str]) -> int:
@@ -19,7 +19,7 @@ def main(command: list[str]) -> int:
     _replace_environment()
     services.start_containerd()
     services.start_registry()
-    with ControlPlane(CONTROL_PLANE_FOLDER, extra_flags=services.api_server_flags()) as control_plane:
+    with ControlPlane(CONTROL_PLANE_FOLDER, extra_flags=services.api_server_flags(), hosts=[ADDRESS]) as control_plane:
         start_dns(control_plane)
         services.start_kubelet_and_scheduler(control_plane)
         code = subprocess.run(command, check=False).returncode

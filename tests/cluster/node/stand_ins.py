@@ -1,7 +1,14 @@
 """Images with the real programs of public ones, which the node has no network to pull."""
 
 import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from tests.cluster.binaries import conda_tool, kubernetes_bin
 from tests.cluster.node.debian import debian_root, mariadb_root
@@ -82,6 +89,38 @@ def add_nginx(name: str) -> None:
 def add_registry(name: str, config: str) -> None:
     content = Content([debian_root() / "usr/bin/docker-registry"])
     import_image("k8s.io", name, ["docker-registry", "serve", config], content)
+
+
+def add_ansible(name: str, repository: Path) -> None:
+    """It has what examples/cronjob/Containerfile installs: Python, git, ansible-core and the collection."""
+    python, library = Path(sys.executable).resolve(), Path(sysconfig.get_path("stdlib"))
+    unused = {"site-packages", "test", "ansible_test"}
+    wanted = ["ansible-core", *(repository / "requirements.txt").read_text().split()]
+    installed = (Path(str(file.locate())) for each in _distributions(wanted, set()) for file in each.files or ())
+    files = [
+        *(each for each in _files(library, "") if unused.isdisjoint(each.relative_to(library).parts)),
+        *(each for each in installed if each.is_file() and "ansible_test" not in each.parts),
+        *_files(Path("/usr/lib/locale"), "C.utf8"),
+    ]
+    helpers = Path(subprocess.check_output(["git", "--exec-path"], text=True).strip())
+    programs = [python, helpers / "git", helpers / "git-remote-http", *(each for each in files if each.suffix == ".so")]
+    collection = "usr/share/ansible/collections/ansible_collections/operatorless/k8s"
+    sources = _files(repository, "meta", "playbooks", "plugins", "roles")
+    texts = {
+        f"{collection}/{each.relative_to(repository)}": each.read_text() for each in sources if each.suffix != ".pyc"
+    }
+    start = f'LANG=C.UTF-8 PYTHONPATH={sysconfig.get_path("purelib")} exec {python} -m ansible playbook "$@"'
+    import_image(
+        "k8s.io", name, ["sh"], Content(programs, files, {**texts, "bin/ansible-playbook": f"#!/bin/sh\n{start}"})
+    )
+
+
+def _distributions(requirements: Iterable[str], seen: set[str]) -> Iterator[metadata.Distribution]:
+    for each in map(Requirement, requirements):
+        if each.name not in seen and (each.marker is None or each.marker.evaluate({"extra": ""})):
+            seen.add(each.name)
+            yield (distribution := metadata.distribution(each.name))
+            yield from _distributions(distribution.requires or (), seen)
 
 
 def _files(root: Path, *folders: str) -> list[Path]:
