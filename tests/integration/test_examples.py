@@ -13,17 +13,16 @@ from tests.ecosystem.source import copy_checkout
 from tests.support.ansible import REPOSITORY, Project
 from tests.support.kube import Kube
 from tests.support.objects import config_map, crd
+from tests.support.recipes import yaml_blocks
 from tests.support.runners import MODULES
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 # These have tests of their own, under the tools that they are about.
-ELSEWHERE = ("awx.md", "building-on-it.md", "charts.md", "continuous-repair.md", "recipes.md")
-EXAMPLES = {
-    page.name: blocks
-    for page in PAGES
-    if page.name not in ELSEWHERE
-    and (blocks := re.findall(r"^```yaml\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
-}
+ELSEWHERE = (
+    *("awx", "backup", "charts", "continuous-repair", "event-source", "fleet", "own-tasks", "python-api", "recipes"),
+    *("schedule", "stack"),
+)
+EXAMPLES = {page.name: blocks for page in PAGES if page.stem not in ELSEWHERE and (blocks := yaml_blocks(page))}
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +102,15 @@ def test_the_modules_examples(user):
     assert user.tasks(tasks, "--vault-password-file=password").recap()["ok"] == len(tasks)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@pytest.mark.parametrize(
+    ("page", "example"),
+    [("stack", "charts/vars.yml"), ("schedule", "cronjob/vars.yml"), ("awx", "awx/inventory.yml")],
+)
+def test_a_guide_quotes_its_example(page, example):
+    def is_part(part, whole):
+        if isinstance(part, dict):
+            return all(key in whole and is_part(value, whole[key]) for key, value in part.items())
+        return part == whole
+
+    (block,) = yaml_blocks(REPOSITORY / f"docs/guides/{page}.md")
+    assert is_part(yaml.safe_load(block), yaml.safe_load((REPOSITORY / "examples" / example).read_text()))

@@ -1,4 +1,4 @@
-"""The steps of docs/moving.md, on objects laid out as cosmos-operator v0.25 and scylla-operator 1.15 leave them."""
+"""docs/guides/moving.md, on objects laid out as cosmos-operator v0.25 and scylla-operator 1.15 leave them."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Each module runs under the table in docs/permissions.md, and needs all of it."""
+"""Each module runs under the table in docs/reference/permissions.md, and needs all of it."""
 
 import json
 import re
@@ -14,7 +14,9 @@ from tests.support.objects import widget, workload_spec
 from tests.support.runners import MODULES, Tasks, run_operation
 
 ROWS = re.findall(
-    r"^\| `(\w+)` \| (\w+) \| (.+) \| (.+) \|$", (REPOSITORY / "docs/permissions.md").read_text(), re.MULTILINE
+    r"^\| `(\w+)` \| (\w+) \| (.+) \| (.+) \|$",
+    (REPOSITORY / "docs/reference/permissions.md").read_text(),
+    re.MULTILINE,
 )
 
 

@@ -1,4 +1,4 @@
-"""docs/recipes.md. tests/node/test_formats.py has the recipes that need real pods."""
+"""docs/guides/recipes.md. tests/node/test_formats.py has the recipes that need real pods."""
 
 import os
 import subprocess

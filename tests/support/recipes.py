@@ -1,4 +1,4 @@
-"""The variables files of docs/recipes.md, by their headings."""
+"""The variables files in the manual: those of docs/guides/recipes.md by their headings, and any page's."""
 
 import re
 
@@ -6,6 +6,12 @@ from tests.support.ansible import REPOSITORY
 
 RECIPES = dict(
     re.findall(
-        r"^## ([^\n]*).*?^```yaml\n(.*?)^```", (REPOSITORY / "docs/recipes.md").read_text(), re.DOTALL | re.MULTILINE
+        r"^## ([^\n]*).*?^```yaml\n(.*?)^```",
+        (REPOSITORY / "docs/guides/recipes.md").read_text(),
+        re.DOTALL | re.MULTILINE,
     )
 )
+
+
+def yaml_blocks(page):
+    return re.findall(r"^```yaml\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)

@@ -75,16 +75,16 @@ def test_a_jobs_role_calls_its_module_and_the_manual_has_both(job):
     assert task[f"operatorless.k8s.{job.module}"] == {"_role": "converge" if is_first_role else f"{job.role} converge"}
     assert task["register"] == f"__{job.role}_result"
     assert f"| `{job.role}` | `{job.module}` |" in (REPOSITORY / "README.md").read_text()
-    assert f"| `{job.module}` |" in (REPOSITORY / "docs/permissions.md").read_text()
+    assert f"| `{job.module}` |" in (REPOSITORY / "docs/reference/permissions.md").read_text()
 
 
 def test_the_check_of_spelling_knows_every_variable_in_the_manual():
-    text = "".join(page.read_text() for page in (REPOSITORY / "docs").glob("*.md"))
+    text = "".join(page.read_text() for page in (REPOSITORY / "docs").rglob("*.md"))
     assert set(re.findall(r"(?<!\w)operatorless_([a-z_]+)\b(?!\.crt)", text)) == set(SETTINGS)
 
 
 def first_column(page):
-    return re.findall(r"^\| `([^`]+)` \|", (REPOSITORY / "docs" / page).read_text(), re.MULTILINE)
+    return re.findall(r"^\| `([^`]+)` \|", (REPOSITORY / "docs/reference" / page).read_text(), re.MULTILINE)
 
 
 def test_one_table_has_every_variable():
@@ -99,5 +99,7 @@ def test_the_troubleshooting_page_quotes_real_messages():
 
 
 def test_the_manual_lists_the_guards_in_their_order():
-    section = (REPOSITORY / "docs/guarantees.md").read_text().partition("## The guards")[2].partition("\n## ")[0]
+    section = (
+        (REPOSITORY / "docs/reference/guarantees.md").read_text().partition("## The guards")[2].partition("\n## ")[0]
+    )
     assert re.findall(r"^\| `([-\w]+)`", section, re.MULTILINE) == list(dict.fromkeys(each.name for each in GUARDS))
