@@ -11,7 +11,7 @@ VALIDATE_MODULES := $(VENV)/lib/python3*/site-packages/ansible_test/_util/contro
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
 
-.PHONY: demo setup lint test test-exhaustive test-reruns test-node test-events test-ecosystem test-upgrade test-molecule test-core-2.16 test-matrix bench clean
+.PHONY: demo setup lint docs test test-exhaustive test-reruns test-node test-events test-ecosystem test-upgrade test-molecule test-core-2.16 test-matrix bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m tests.demo
@@ -25,6 +25,9 @@ lint: setup
 	$(BIN)/shellcheck .ci/run plugins/plugin_utils/*.sh tests/cluster/node/*.sh
 	$(BIN)/python $(VALIDATE_MODULES) --arg-spec --collection ansible_collections/operatorless/k8s plugins/modules/*.py </dev/null
 	$(BIN)/ansible-lint --offline </dev/null
+
+docs: setup
+	$(BIN)/python -m tests.docsite
 
 test: lint
 	$(BIN)/python -m tests.cluster install

@@ -1,4 +1,4 @@
-"""The public API for other collections' modules. docs/building-on-it.md explains it; everything else is private."""
+"""The public API for other collections' modules. docs/reference/python-api.md explains it; the rest is private."""
 
 from __future__ import annotations
 

@@ -39,6 +39,11 @@ options:
     type: str
     choices: [present, absent]
     default: present
+seealso:
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_agent-token
+    description: The guide C(docs/guides/agent-token.md).
+  - module: operatorless.k8s.generated_secret
+  - module: operatorless.k8s.backup_secrets
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s._each

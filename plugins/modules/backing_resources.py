@@ -209,6 +209,13 @@ options:
     type: str
     choices: [present, absent, withdrawn]
     default: present
+seealso:
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_workloads
+    description: The guide C(docs/guides/workloads.md).
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_charts
+    description: The guide C(docs/guides/charts.md).
+  - module: operatorless.k8s.generated_secret
+  - module: operatorless.k8s.certificate_authority
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s._each

@@ -24,6 +24,11 @@ options:
   vault_id:
     description: Which of several Vault passwords to use. The default is the file's own, else the first.
     type: str
+seealso:
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_backup
+    description: The guide C(docs/guides/backup.md).
+  - module: operatorless.k8s.restore_secrets
+  - module: operatorless.k8s.list_secrets
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s.connection

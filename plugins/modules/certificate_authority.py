@@ -188,6 +188,13 @@ options:
     type: str
     choices: [present, absent]
     default: present
+seealso:
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_certificates
+    description: The guide C(docs/guides/certificates.md).
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_fleet
+    description: The guide C(docs/guides/fleet.md).
+  - module: operatorless.k8s.generated_secret
+  - module: operatorless.k8s.node_ca_daemonset
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s._each

@@ -85,6 +85,13 @@ options:
     type: str
     choices: [present, absent]
     default: present
+seealso:
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_passwords
+    description: The guide C(docs/guides/passwords.md).
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_logins
+    description: The guide C(docs/guides/logins.md).
+  - module: operatorless.k8s.certificate_authority
+  - module: operatorless.k8s.backing_resources
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s._each

@@ -113,6 +113,10 @@ options:
     type: str
     choices: [present, absent]
     default: present
+seealso:
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_kubeconfigs
+    description: The guide C(docs/guides/kubeconfigs.md).
+  - module: operatorless.k8s.certificate_authority
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s._each

@@ -20,6 +20,10 @@ options:
     description: A date or a time. Each value that was made before then, or has no recorded age, is marked as older.
     type: str
     version_added: 1.2.0
+seealso:
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_someone-has-left
+    description: The guide C(docs/guides/someone-has-left.md).
+  - module: operatorless.k8s.backup_secrets
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s.connection

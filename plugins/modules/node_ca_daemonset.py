@@ -77,6 +77,10 @@ options:
     type: str
     choices: [present, absent]
     default: present
+seealso:
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_registry-trust
+    description: The guide C(docs/guides/registry-trust.md).
+  - module: operatorless.k8s.certificate_authority
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s._each

@@ -44,6 +44,11 @@ options:
     description: Each replica's C(HOST:PORT), in which C({name}), C({ordinal}) and C({namespace}) are filled in.
     type: str
     default: "{name}-p2p-{ordinal}.{namespace}.svc.cluster.local:26656"
+seealso:
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_node-keys
+    description: The guide C(docs/guides/node-keys.md).
+  - module: operatorless.k8s.backup_secrets
+  - module: operatorless.k8s.restore_secrets
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s._each

@@ -13,6 +13,10 @@ description:
   - A Secret with a controller other than its item's C(owner) fails the task, unless the item has C(take_over).
   - Every such Secret that exists is reported as V(kept), and so is each record of node IDs.
   - The playbook C(operatorless.k8s.teardown) calls this before it deletes anything.
+seealso:
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_moving
+    description: The guide C(docs/guides/moving.md).
+  - module: operatorless.k8s.backup_secrets
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s.connection

@@ -32,6 +32,10 @@ options:
       - A refusal lists the clusters to choose from.
     type: str
     version_added: 1.1.0
+seealso:
+  - ref: ansible_collections.operatorless.k8s.docsite.guides_backup
+    description: The guide C(docs/guides/backup.md).
+  - module: operatorless.k8s.backup_secrets
 extends_documentation_fragment:
   - operatorless.k8s._attributes
   - operatorless.k8s.connection

@@ -1,4 +1,4 @@
-"""Parses, extends and veils a backup's content: every version ever seen of each Secret. See docs/backup.md."""
+"""Parses, extends and veils a backup's content: every version of each Secret. See docs/reference/backup.md."""
 
 from __future__ import annotations
 

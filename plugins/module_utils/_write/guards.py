@@ -174,7 +174,7 @@ def _listed(names: Iterable[str]) -> str:
 
 
 _DELETIONS = (Act.RECREATE, Act.PRUNE, Act.DELETE, Act.DISCARD, Act.TEAR_DOWN)
-# The first objection decides. docs/guarantees.md explains each.
+# The first objection decides. docs/reference/guarantees.md explains each.
 GUARDS = (
     Guard("keep-annotation", [Act.PRUNE, Act.TEAR_DOWN], _keep_annotation, Remedy.KEEP),
     Guard("not-made-by-us", [Act.TEAR_DOWN], _not_made_by_us, Remedy.KEEP),

@@ -33,7 +33,7 @@ def warn_of_other_keys(task: Task, nodes: NodeSet, done: Mapping[int, Kept], ids
         if theirs not in (None, ids[ordinal]):
             task.report.warn(
                 f"{ref} holds the key of {theirs}, and {done[ordinal].ref} another; cosmos-operator v0.25 and later "
-                "run the node with the ConfigMap's, so keep that until you have imported it: see docs/moving.md"
+                "run the node with the ConfigMap's, so keep that until you have imported it: see docs/guides/moving.md"
             )
 
 
