@@ -13,7 +13,3 @@ action_groups:
     - node_key_secret
     - release_secrets
     - restore_secrets
-plugin_routing:
-  modules:
-    check_items: {private: true}
-    end_run: {private: true}

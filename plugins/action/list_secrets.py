@@ -23,7 +23,7 @@ class ActionModule(KeptItemsAction):
     operation = OPERATION
     _supports_async = False
     only_lists = True
-    _unread: list[str]
+    _remarks: list[str]
 
     def without_items(self, _roles: list[str], /) -> Result:
         return {"changed": False, "credentials": [], "table": [], "older": [], "cluster": None}
@@ -33,7 +33,7 @@ class ActionModule(KeptItemsAction):
         found: list[list[str | None]] = []
         for job, item in ((job, item) for job, role in roles.items() if job.applies_sets for item in role.items):
             if not (item.footprint and item.footprint.is_whole):
-                self._unread.append(item.title)
+                self._remarks.append(f"{item.title} was left out, because its manifests cannot be read yet")
             elif item.options.keys().isdisjoint(CONNECTION_OPTIONS):
                 refs = item.footprint.secrets if self.rotate_before else item.footprint.tls_secrets
                 found += ([job.role, ref.namespace, ref.name] for ref in refs)
@@ -46,19 +46,16 @@ class ActionModule(KeptItemsAction):
         except Failure as failure:
             result = {"msg": str(failure)}
         older = [entry for entry in result.get("credentials", ()) if entry["older"]]
-        unknown = [*self.masked(result).get("msg", "").splitlines(), *result.get("warnings", ()), *self._unread_lines()]
+        unknown = [*self.masked(result).get("msg", "").splitlines(), *result.get("warnings", ()), *self._remarks]
         counts = [f"{len(older)} left"] * bool(older) + ["some unknown"] * bool(unknown)
         lines = [*map(older_line, older), *(f"unknown: {line}" for line in unknown)]
         state.steps["older"] = Step([f"older credentials: {', '.join(counts) or 'none'}", *(f"  {x}" for x in lines)])
         return {"changed": False, **self.published({"older": older})}
 
     def perform(self, arguments: Params) -> Result:
-        self._unread = []
+        self._remarks = []
         result = super().perform(arguments)
-        return {**result, "warnings": [*result.get("warnings", ()), *self._unread_lines()]}
-
-    def _unread_lines(self) -> list[str]:
-        return [f"{title} was left out, because its manifests cannot be read yet" for title in self._unread]
+        return {**result, "warnings": [*result.get("warnings", ()), *self._remarks]}
 
     def perform_on_items(self, arguments: Params) -> Result:
         if self.rotate_before and "_items" in arguments:
@@ -85,7 +82,10 @@ class ActionModule(KeptItemsAction):
         if not params["path"]:
             return None
         with self.backup_file(params) as file:
-            return file.read() or {}
+            history = file.read()
+        if history and not file.exists:
+            self._remarks.append(f"the backup {file} is not there yet, so this goes by {file.source}")
+        return history or {}
 
 
 def _backup_of(entry: Row, values: Mapping[str, Mapping[str, str]], history: History | None) -> str:

@@ -32,7 +32,7 @@ class ActionModule(KeptItemsAction):
         opened: set[str] = set()
         while needed := (result := self._restore(arguments, history, opened)).pop("_needs", None):
             opened.update(needed)
-        return {**result, "path": str(file)}
+        return {**result, "path": file.source}
 
     def _restore(self, arguments: Params, history: History, opened: Container[str]) -> Result:
         """Run the operation. As an ordinary module, it gets the values of the `opened` Secrets alone."""

@@ -13,7 +13,9 @@ from urllib.parse import unquote
 from ..module_utils._failure import Failure
 
 SECONDS = 120
-_LOGIN = re.compile(r"(?P<scheme>[a-z+]+://)(?P<login>.*)@(?P<host>[^/]*)(?P<path>.*)", re.IGNORECASE)
+_HTTP_LOGIN = re.compile(r"(?P<scheme>https?://)(?P<login>.*)@(?P<host>[^/]*)(?P<path>.*)", re.IGNORECASE)
+# Such as in a URL whose scheme is mistyped. It does not match git@HOST:PATH or ssh://git@HOST:PORT.
+_OTHER_PASSWORD = re.compile(r"(\w+:/+|(?!\w+:/))[^/@]*:.*@|https?:.*@", re.IGNORECASE)
 _USER, _PASSWORD = "OPERATORLESS_GIT_USER", "OPERATORLESS_GIT_PASSWORD"
 # These would trace a login, or point git at the repository of a hook that runs Ansible.
 _WITHHELD_VARIABLES = re.compile(
@@ -29,27 +31,24 @@ class Remote:
     def __init__(self, given: str) -> None:
         self.url, self.options = given.strip(), []
         self.variables: dict[str, str] = {}
-        if not self.url.isprintable() or self.url.startswith("-"):
-            raise Failure("the repository must be a URL or a path")
-        if not (found := _LOGIN.fullmatch(self.url)):
+        found = _HTTP_LOGIN.fullmatch(self.url)
+        if not self.url.isprintable() or self.url.startswith("-") or (not found and _OTHER_PASSWORD.match(self.url)):
+            raise Failure("the repository must be a path or a URL, and only one with https:// can have a password")
+        if not found:
             return
-        user, has_password, password = found["login"].partition(":")
-        is_http = found["scheme"].lower().startswith("http")
-        if is_http and re.search("[/?#]", found["login"]):
+        if re.search("[/?#]", found["login"]):
             raise Failure("the repository's URL is ambiguous; percent-encode /, ? and # in a login, and @ in a path")
-        if has_password and not is_http and "/" not in found["login"]:
-            raise Failure("only an https URL can have a password; for ssh, use a key")
-        if is_http:
-            self.url = found["scheme"] + found["host"] + found["path"]
-            self.variables = {_USER: unquote(user), _PASSWORD: unquote(password)}
+        user, has_password, password = found["login"].partition(":")
+        self.url, scope = (
+            found["scheme"] + found["host"] + found["path"],
+            f"credential.{found['scheme']}{found['host']}",
+        )
+        self.variables = {_USER: unquote(user), _PASSWORD: unquote(password)}
+        self.options = [f"--config-env={scope}.username={_USER}"]
+        if has_password:
             answer = f'!f() {{ printf "password=%s\\n" "${_PASSWORD}"; }}; f'
-            scope = f"credential.{found['scheme']}{found['host']}"
-            # The user's own helpers would store a password that we give, and may know one that we do not.
-            self.options = [
-                f"--config-env={scope}.username={_USER}",
-                *(["-c", "credential.helper="] if has_password else []),
-                *("-c", f"{scope}.helper={answer}"),
-            ]
+            # The user's own helpers would store it.
+            self.options += ["-c", "credential.helper=", "-c", f"{scope}.helper={answer}"]
 
     def without_login(self, text: str) -> str:
         secret = self.variables.get(_PASSWORD) or self.variables.get(_USER)

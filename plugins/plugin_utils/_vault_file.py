@@ -42,6 +42,11 @@ class VaultFile:
     def __str__(self) -> str:
         return str(self._place)
 
+    @property
+    def source(self) -> str:
+        """The file that the last read has found."""
+        return str(self._place if self.exists else self._seed)
+
     def check_has_password(self) -> None:
         if not self._vault.secrets:
             raise Failure("a backup is an Ansible Vault file; give a password with --vault-password-file or -J")

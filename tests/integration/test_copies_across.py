@@ -58,6 +58,8 @@ def test_a_source_that_has_gone_back_is_refused(hub, spoke):
     hub.delete("Secret", "signing")
     hub.put_back("Secret", old)
     spoke.run.fails(MODULE, hub.plane.url, "older than rotation 1", **copy(hub.connection))
+    by_another_address = {**hub.connection, "host": f"localhost:{hub.plane.port}"}
+    spoke.run.fails(MODULE, "older than rotation 1", **copy(by_another_address))
     assert spoke.secret("signing") == new
 
 

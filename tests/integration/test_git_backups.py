@@ -1,15 +1,17 @@
 """operatorless_backup_repository. tests/ecosystem/test_awx.py has it under ansible-runner."""
 
 import json
+import re
 
 import pytest
 
 from plugins.module_utils._failure import Failure
 from plugins.plugin_utils._git import Remote
 from tests.integration.test_backup import OPEN
-from tests.support.ansible import BIN, finish
+from tests.support.ansible import BIN, REPOSITORY, finish
 from tests.support.backups import VAULT_PASSWORD, Backups
 from tests.support.leaks import assert_no_leak
+from tests.support.recipes import yaml_blocks
 
 
 def database(kube, rotation=0, name="database"):
@@ -59,9 +61,10 @@ def test_a_file_on_disk_seeds_the_repository(project, empty, repository, write):
         write(rotation, backup_repository="")
         project.playbook("site", OPEN)
     before, on_disk = empty.secret("database"), (project.folder / "backups/localhost.vault").read_bytes()
-    empty.delete_namespace(at_once=True)
     write(1)
-    project.playbook("site", OPEN)
+    assert project.playbook("credentials", OPEN).warns("is not there yet")
+    empty.delete_namespace(at_once=True)
+    assert project.playbook("site", OPEN).report["localhost"]["restore"]["path"].startswith(str(project.folder))
     versions = repository.saved(f"{empty.namespace}/database")
     assert (len(versions), versions[-1], empty.secret("database")) == (2, before, before)
     assert (project.folder / "backups/localhost.vault").read_bytes() == on_disk
@@ -112,7 +115,7 @@ def test_gits_own_credentials_apply(project, empty, repository, write):
     with repository.served() as url:
         (project.home / ".git-credentials").write_text(url.rpartition("/")[0] + "\n")
         (project.home / ".gitconfig").write_text("[credential]\nhelper = store\n[commit]\ngpgSign = true\n")
-        write(backup_repository=f"http://{url.partition('@')[2]}")
+        write(backup_repository=re.sub(r":[^:]*@", "@", url))
         project.playbook("site", OPEN)
     assert repository.saved(f"{empty.namespace}/database") == [empty.secret("database")]
 
@@ -157,6 +160,8 @@ def test_each_kind_of_rotation_is_foreseen(kube):
             return backups.save(_foresees=True, _before=before).get("_is_due", False)
 
         assert [is_due({}), is_due({}, "2020-01-01"), is_due({"rotation": 1})] == [False, False, True], module
+        backups.tasks(module, **item({"rotation": 1}))
+        assert [is_due({"rotation": 1}), is_due({"rotation": 2})] == [False, True], module
 
 
 @pytest.mark.parametrize(
@@ -174,8 +179,26 @@ def test_a_url_loses_its_login(given, shown):
     assert "s3c" not in str(Remote(given).options)
 
 
-@pytest.mark.parametrize("given", ["https://me:s3c/ret@host/keys", "ssh://me:s3cret@host/keys", "--s3cret", "s3c\nret"])
+@pytest.mark.parametrize(
+    "given",
+    [
+        "https://me:s3c/ret@host/keys",
+        "ssh://me:s3cret@host/keys",
+        "--s3cret",
+        "me:s3cret@host/keys",
+        "https:/me:s3cret@host/keys",
+        "s3c\nret",
+    ],
+)
 def test_a_url_that_is_refused_is_not_quoted(given):
     with pytest.raises(Failure) as refusal:
         Remote(given)
     assert "s3c" not in str(refusal.value)
+
+
+def test_the_guides_variables(project, empty, repository):
+    text = "".join(yaml_blocks(REPOSITORY / "docs/guides/backup.md")).replace("shop", empty.namespace)
+    project.write("vars.yml", text.replace("git@git.example.org:platform/backups.git", str(repository.path)))
+    project.write("password", VAULT_PASSWORD)
+    project.playbook("site", OPEN, env={"KUBECONFIG": str(empty.plane.kubeconfig)})
+    assert repository.saved(f"{empty.namespace}/database") == [empty.secret("database")]

@@ -4,12 +4,16 @@ import json
 
 import pytest
 
+from plugins.module_utils._jobs.certificate_authority.job import JOB
+from plugins.module_utils._run.each import execute_each
+from plugins.module_utils._run.execute import Mode
 from tests.support.backups import Backups
-from tests.support.certificates import MODULE, WEB, bundle, count, task, verifies
+from tests.support.certificates import MODULE, WEB, bundle, count, foreign_pair, put_tls, task, verifies
 from tests.support.kube import decoded, encoded, rule
 from tests.support.kubelet import running_pods
 from tests.support.leaks import assert_no_leak, credentials_in
 from tests.support.objects import deployment
+from tests.support.runners import batch_of
 
 TO_THE_END = {"rotation": 1, "rotate_until": "retire"}
 RECORD = "ca-followers"
@@ -162,6 +166,30 @@ def test_a_ca_that_is_lost_or_replaced_changes_nothing_in_the_follower(hub, spok
     hub.run(MODULE, **task())
     spoke.run.fails(MODULE, "restore it", **following)
     assert spoke.secrets() == before
+
+
+def test_a_strangers_ca_in_the_issuers_place_is_refused(hub, spoke, following):
+    hub.delete("Secret", "ca")
+    put_tls(hub, "ca", foreign_pair("stranger"))
+    assert not spoke.run.fails(MODULE, "it is not the CA in", **following).changed
+
+
+def test_an_item_that_has_to_be_renamed_does_not_register(hub, spoke, follower):
+    spoke.create("ConfigMap", "ca-bundle", data={"ca.crt": "theirs"})
+    assert not spoke.run.fails(MODULE, "another name", **follower).changed
+
+
+def test_one_task_removes_a_ca_and_its_follower(hub):
+    items = [{**hub.run.defaults, **each} for each in (task(), {"name": "team", "issuer": {"name": "ca"}})]
+    for state, check_mode in ("present", False), ("absent", True), ("absent", False):
+        batch = batch_of([{**each, "state": state} for each in items])
+        assert execute_each(JOB, batch, Mode(check_mode, environ={})).get("msg") is None
+    assert hub.secrets() == {}
+
+
+def test_absent_says_if_it_may_not_look_for_followers(hub, following):
+    rules = [rule("secrets configmaps", "get delete", resourceNames=["ca", "ca-bundle", "web", "client"])]
+    assert "followers" in hub.run(MODULE, **task(state="absent"), kubeconfig=hub.user_with(rules)).warning
 
 
 def test_a_ca_from_an_earlier_stage_is_refused(hub, spoke, following):

@@ -12,8 +12,8 @@ from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._objects.stored import Stored, digests_of
 from ..._rollout.listing import Listing
 from ..._task.context import Task
-from .followers import Entry, entries_in, record_of
-from .settings import BUNDLE_KEY, Settings
+from .followers import Entry, entries_in
+from .settings import BUNDLE_KEY, Settings, record_of
 from .state import State
 
 

@@ -8,16 +8,16 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ..._failure import Failure
-from ..._input import names, times
+from ..._input import times
 from ..._input.text import to_base64
 from ..._objects.metadata import DOMAIN, annotations_of, labels_of, secret_data
-from ..._objects.resources import SECRET, Object, Ref
+from ..._objects.resources import Object, Ref
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._task.context import Task
 from ..._write.edit import Edit
 from ..._write.read import read_each
 from ..backup_policy import is_forbidden, live_of
-from .settings import KEEPER
+from .settings import KEEPER, record_of
 from .state import State
 
 FOLLOWERS_LABEL = f"{DOMAIN}/followers"
@@ -53,10 +53,6 @@ class Entry(NamedTuple):
 
     def encode(self) -> bytes:
         return json.dumps({name: value for name, value in self._asdict().items() if value}).encode()
-
-
-def record_of(authority: Ref) -> Ref:
-    return SECRET.named(f"{names.shorten(authority.name, 243)}-followers", authority.namespace)
 
 
 def stage_of(state: State) -> str:

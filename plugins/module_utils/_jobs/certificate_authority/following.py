@@ -19,14 +19,16 @@ from ..._objects.metadata import annotations_of, digest, secret_data
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
-from ..._secrets.authority import CURRENT
+from ..._secrets.authority import CURRENT, followed_bundle_of
 from ..._task.context import Task
 from ..._task.other_cluster import other_cluster
 from ..._wait.awaiting import IF_ANOTHER_HOST_MAKES_IT, await_secret
 from ..._write.change import run_or_stop
 from ..._write.read import Reading, cluster_uid
-from .followers import GONE, Entry, EntryEdit, entries_in, record_of, stage_of
-from .settings import KEEPER, Issuer, Settings
+from ..backup_policy import live_of
+from .followers import GONE, Entry, EntryEdit, entries_in, stage_of
+from .outputs import check_bundle_is_free
+from .settings import KEEPER, Issuer, Settings, record_of
 from .state import State
 from .store import Store
 from .traces import with_another_authority
@@ -51,6 +53,10 @@ class Following(Store):
             self.live = await_secret(there, ref, [CURRENT.certificate], timeout) if timeout else there.api.fresh(ref)
             state = self._begun(self.live)
         self._check_subjects(state)
+        # An item that has to be renamed must not leave an entry under this name.
+        for home in self._settings.bundles[0], followed_bundle_of(self._ref):
+            with about(home):
+                check_bundle_is_free(self._task, self._settings, live_of(outputs[home]), state.bundle)
 
     def begin(self) -> State:
         if self.live is None:
@@ -100,12 +106,12 @@ class Following(Store):
         state = self._checked(State.of(Stored(live)))
         if annotations_of(live).get(KEEPER_ANNOTATION) == KEEPER:
             self._check_not_outdated(state)
-            others = with_another_authority(self._settings, state, self._outputs)
-            if others and not self._task.take_over:
-                raise Failure(
-                    f"it is not the CA in {listed(others)}; if that one was lost, restore it. To follow this one, "
-                    "which breaks connections, set take_over for one run"
-                )
+        others = with_another_authority(self._settings, state, self._outputs)
+        if others and not self._task.take_over:
+            raise Failure(
+                f"it is not the CA in {listed(others)}; if that one was lost, restore it. To follow this one, "
+                "which breaks connections, set take_over for one run"
+            )
         return self._usable(state)
 
     def _assumed(self) -> State:

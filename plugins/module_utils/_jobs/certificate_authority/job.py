@@ -16,12 +16,18 @@ from .. import options
 from ..backup_policy import BackupPolicy
 from ..credential import Credential
 from ..job import Footprint, Job, ReportEntry
-from .settings import SUBJECT_PARTS, secret_of, settings_of
+from .settings import SUBJECT_PARTS, record_of, secret_of, settings_of
 
 
 def check(params: Params) -> Footprint:
     settings = settings_of(params)
-    if issuer := settings.issuer:
+    issuer = settings.issuer
+    if params["state"] == "absent" and issuer and not issuer.connection:
+        return Footprint([*settings.outputs, record_of(issuer.ref)])
+    if params["state"] == "absent" and settings.keeps_the_authority:
+        # So it goes after its followers.
+        return Footprint([settings.ref, *settings.outputs], [record_of(settings.ref)])
+    if issuer:
         near = [] if issuer.connection else [issuer.ref]
         return Footprint(settings.outputs, [*near, *settings.restarted], awaits_a_host=not near)
     if settings.is_external:

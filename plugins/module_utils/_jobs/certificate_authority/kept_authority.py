@@ -65,8 +65,7 @@ class KeptAuthority(BackupPolicy):
 
     def _is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
         state = State.of(stored)
-        is_asked = self._item["rotation"] > state.rotation or stored.is_older(CURRENT.key, rotate_before)
-        return is_asked and not state.stage
+        return self._item["rotation"] > state.rotation or stored.is_older(state.newest_slot.key, rotate_before)
 
     def _candidates(self, backup: Backup, name: str) -> list[Object]:
         if self._pin is None:

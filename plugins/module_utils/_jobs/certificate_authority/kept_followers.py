@@ -9,7 +9,8 @@ from ..._objects.metadata import dig
 from ..._objects.resources import Object, Ref
 from ..._task.context import Task
 from ..backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, backup_name, live_of
-from .followers import Entry, entries_in, is_record, read_record, record_of
+from .followers import Entry, entries_in, is_record, read_record
+from .settings import record_of
 
 
 class KeptFollowers(BackupPolicy):

@@ -64,12 +64,18 @@ def converge_outputs(task: Task, settings: Settings, store: Store, state: State,
     keep_each(task, [(secret, readable[request.ref]) for secret, request in zip(secrets, requests)])
 
 
+def check_bundle_is_free(task: Task, settings: Settings, live: Object | None, bundle: str) -> None:
+    """A Secret is free only if it is empty."""
+    is_taken = dig(live, "data") if dig(live, "type") else dig(live, "data", BUNDLE_KEY) not in (None, "", bundle)
+    if (is_taken or CA_LABEL in labels_of(live)) and not (settings.has_made(live) or task.take_over):
+        raise Failure(f"its {BUNDLE_KEY} is someone else's; give the CA another name, or set take_over")
+
+
 def _followed_bundle(task: Task, settings: Settings, ref: Ref, state_for: _StateFor) -> KeptSecret:
     def fields(stored: Stored) -> Fields:
-        if stored.data and not (settings.has_made(stored.live) or task.take_over):
-            raise Failure("it is someone else's; give this item another name, or set take_over")
-        is_theirs = not settings.has_made(stored.live)
-        return {BUNDLE_KEY: Given(state_for(stored.live).bundle.encode(), saves_old=is_theirs)}
+        bundle = state_for(stored.live).bundle
+        check_bundle_is_free(task, settings, stored.live, bundle)
+        return {BUNDLE_KEY: Given(bundle.encode(), saves_old=not settings.has_made(stored.live))}
 
     return KeptSecret(ref.name, fields, labels=settings.label, keeper=KEEPER)
 
@@ -83,9 +89,7 @@ class _Bundle(Edit):
     def revise(self, draft: Object, live: Object | None) -> list[str]:
         state = self._state_for(live)
         bundle = state.bundle
-        is_free = CA_LABEL not in labels_of(live) and dig(live, "data", BUNDLE_KEY) in (None, "", bundle)
-        if not (is_free or self._settings.has_made(live) or self.task.take_over):
-            raise Failure(f"its {BUNDLE_KEY} is someone else's; give the CA another name, or set take_over")
+        check_bundle_is_free(self.task, self._settings, live, bundle)
         draft["data"] = {**(draft.get("data") or {}), BUNDLE_KEY: bundle}
         draft["metadata"]["annotations"] = {**annotations_of(draft), SIGNING_ROTATION: str(state.signing_generation)}
         binary = dict(draft.pop("binaryData", None) or {})

@@ -139,6 +139,11 @@ def secret_of(params: Params) -> Ref:
     return SECRET.named(names.NAME.check(params["name"], "the name"), params["namespace"])
 
 
+def record_of(authority: Ref) -> Ref:
+    """Return the Secret that has the CA's followers."""
+    return SECRET.named(f"{names.shorten(authority.name, 243)}-followers", authority.namespace)
+
+
 def settings_of(params: Params) -> Settings:
     ref = secret_of(params)
     if params["external"] and params["rotation"]:

@@ -79,8 +79,12 @@ class State:
         return self.signers[CURRENT]
 
     @property
+    def newest_slot(self) -> Slot:
+        return NEXT if self.has(NEXT) else CURRENT
+
+    @property
     def newest(self) -> Signer:
-        return self.signers.get(NEXT, self.signer)
+        return self.signers[self.newest_slot]
 
     @cached_property
     def bundle(self) -> str:

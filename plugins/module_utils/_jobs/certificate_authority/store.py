@@ -22,9 +22,9 @@ from ..._task.context import Task
 from ..._write.change import run_or_stop
 from ..._write.guards import Act, Threat
 from ..._write.read import Reading, is_future_input
-from .followers import entries_in, read_record, record_of
+from .followers import entries_in, read_record
 from .issuing import BACKDATING, Pair, check_subject, new_authority
-from .settings import KEEPER, Settings
+from .settings import KEEPER, Settings, record_of
 from .state import DATA_KEYS, MARKS, State
 from .traces import later_traces
 
@@ -92,7 +92,7 @@ class Store:
             self._check_not_lost()
             return state.with_authority(CURRENT, self._new, settings.rotation)
         self._check_not_outdated(self._checked(state))
-        is_due = Stored(live).is_older((NEXT if state.has(NEXT) else CURRENT).key, settings.rotate_before)
+        is_due = Stored(live).is_older(state.newest_slot.key, settings.rotate_before)
         if settings.rotation > state.rotation or is_due:
             while state.stage and state.newest.has_expired:
                 state = state.advanced()

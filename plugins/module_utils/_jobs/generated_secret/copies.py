@@ -84,7 +84,7 @@ class Copying:
                 for here, each in group.items():
                     with about(f"fields.{here}: its source {source.secret}"):
                         values[here] = _value(there, each, stored, self.copy.data.get(here))
-            sources[_in_cluster(there, source.secret) if source.connection else source.secret] = stored
+            sources[_from_afar(source.secret, group) if source.connection else source.secret] = stored
             near.update({} if source.connection else dict.fromkeys(group, stored.live))
         of_a_ca = [key for key, live in near.items() if CA_LABEL in labels_of(live)]
         return Copied(values, sources, logins_in(near.values()), of_a_ca)
@@ -115,7 +115,7 @@ class Copying:
         if self._differs(source, fields) or not all(each.key in source.data for each in fields.values()):
             source = Stored(await_secret(task, ref, [each.key for each in fields.values()], self.wait_timeout))
         if self._differs(source, fields) and self._has_all(source, fields):
-            _check_is_latest(_in_cluster(task, ref), source, self.copy, {})
+            _check_is_latest(_from_afar(ref, fields), source, self.copy, {})
             for label in _RISKS.keys() & labels_of(source.live).keys():
                 task.report.warn(f"{ref}: no rotation waits for its copy in another cluster; {_RISKS[label]}")
         return source
@@ -128,9 +128,9 @@ class Copying:
         return all(each.key in source.data for here, each in fields.items() if here not in self.unnoticed)
 
 
-def _in_cluster(task: Task, ref: Ref) -> Ref:
-    """Tell the Secret from one of the same name beside the copy."""
-    return ref._replace(namespace=f"{task.api.url} {ref.namespace}")
+def _from_afar(ref: Ref, fields: Collection[str]) -> Ref:
+    """Tell the Secret from its namesakes in other clusters by a field that copies it. An address may change."""
+    return ref._replace(namespace=f"{min(fields)}:{ref.namespace}")
 
 
 def _value(task: Task, source: Source, stored: Stored, present: bytes | None) -> bytes:

@@ -40,7 +40,8 @@ class KeptUsers(BackupPolicy):
 
     def _is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
         state, field = State.of(stored), self._field
-        return not state.stage and (field.rotation > state.rotation or state.is_older(field.due_before(rotate_before)))
+        is_older = state.is_older(field.due_before(rotate_before)) and state.stage in (None, "retire")
+        return field.rotation > state.rotation or is_older
 
 
 def credentials(stored: Stored) -> list[Credential]:
