@@ -1,4 +1,4 @@
-"""`make demo`: runs the example twice on a throwaway cluster, and shows what came of it."""
+"""`make demo`: runs the example and a chart twice on a throwaway cluster, and shows what came of it."""
 
 import json
 import signal
@@ -6,12 +6,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.cluster.binaries import helm_folder
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.kubectl import Kubectl
-from tests.support.ansible import Project
+from tests.support.ansible import REPOSITORY, Project
 from tests.support.certificates import openssl
 from tests.support.example import issue_certificate, set_up_example
 from tests.support.kube import Kube
+
+CHART = REPOSITORY / "molecule/shared/files/cache"
 
 
 def main():
@@ -19,7 +22,7 @@ def main():
     heading("Starting etcd, kube-apiserver and kube-controller-manager on loopback (the first time, downloading them)")
     with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder, "cluster")) as plane:
         kube, project = Kube(plane, "demo"), Project(Path(folder, "user"))
-        set_up_example(project, kube)
+        add_chart(project, set_up_example(project, kube))
         issue_certificate(kube)
 
         run_site("First run", project, kube)
@@ -32,9 +35,28 @@ def main():
 
         show_the_application(kube)
 
+        show_the_chart(project, kube)
+
         heading("Calling the API server with the generated kubeconfig")
         generated = Kubectl(plane.bin, project.write("generated", kube.secret("workload-kubeconfig")["kubeConfig"]))
         print("It knows us as:", json.loads(generated("auth", "whoami", "-ojson"))["status"]["userInfo"]["username"])
+
+
+def add_chart(project, variables):
+    ours = {"name": "database", "key": "password", "path": "/databasePassword"}
+    chart = {"ref": str(CHART), "values": {"size": "{{ size | default('64mb') }}"}, "values_from": [ours]}
+    variables["workloads_items"].append({"name": "cache", "namespace": "demo", "chart": {**chart, "on_random": "keep"}})
+    project.write("vars.yml", variables)
+    project.environment["PATH"] = f"{helm_folder()}:{project.environment['PATH']}"
+
+
+def show_the_chart(project, kube):
+    heading("Upgrading the Helm chart cache, which draws a password at each render: -e size=128mb")
+    before = kube.secret("cache")
+    print(*project.playbook("site", "-esize=128mb", "--tags=workloads").summary, sep="\n")
+    if before != kube.secret("cache") or before["database-password"] != kube.secret("database")["password"]:
+        sys.exit("The chart should have kept its own password, and have ours.")
+    print("\nIt has kept its own password, and has the one that was generated for the database.")
 
 
 def show_the_application(kube):

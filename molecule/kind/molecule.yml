@@ -5,6 +5,7 @@ ansible:
     # Every task names this file too. Nothing here reads or writes the caller's own kubeconfig.
     KUBECONFIG: ${MOLECULE_EPHEMERAL_DIRECTORY}/cluster/kubeconfig
     KUBECACHEDIR: ${MOLECULE_EPHEMERAL_DIRECTORY}/cluster/cache
+    PATH: ${MOLECULE_EPHEMERAL_DIRECTORY}/cluster:${PATH}
     ANSIBLE_COLLECTIONS_PATH: ${MOLECULE_PROJECT_DIRECTORY}/.dev/collections
   executor:
     args:

@@ -3,18 +3,19 @@
   hosts: operatorless
   gather_facts: false
   tasks:
-    - name: Install the pinned kubectl
+    - name: Install the pinned kubectl and helm
       ansible.builtin.command:
         argv: ["{{ ansible_playbook_python }}", -m, tests.cluster, install]
         chdir: "{{ checkout }}"
       changed_when: false
       register: programs
 
-    - name: Link it for the later steps
+    - name: Link them for the later steps
       ansible.builtin.file:
-        src: "{{ programs.stdout }}/kubectl"
-        dest: "{{ kubectl[0] }}"
+        src: "{{ item }}"
+        dest: "{{ cluster_folder }}/{{ item | basename }}"
         state: link
+      loop: "{{ programs.stdout_lines }}"
 
     - name: Make a folder for the registry's certificate
       ansible.builtin.file:

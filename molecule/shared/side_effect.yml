@@ -31,6 +31,7 @@
             [patch, daemonset/node-ca, --namespace=node-ca, '--patch={"spec": {"template": {"spec": {"hostPID": true}}}}']
           generated_secrets: [patch, secret/database, '--patch={"stringData": {"username": "edited"}}']
           workloads: [set, image, deployment/web, main=edited]
+          chart: [delete, secret/cache]
 
 - name: See every role notice, in check mode
   hosts: operatorless
@@ -48,10 +49,11 @@
   tasks:
     - name: Each report names what drifted, and nothing else
       ansible.builtin.assert:
-        that: lookup('ansible.builtin.vars', item.key ~ '_report')[0].changes | map(attribute='object') == item.value
+        that: report | map(attribute='changes') | flatten | map(attribute='object') == item.value
         quiet: true
       loop: "{{ drifted | dict2items }}"
       vars:
+        report: "{{ lookup('ansible.builtin.vars', item.key ~ '_report') }}"
         drifted:
           installer: [ServiceAccount demo/installer-sa]
           certificates: [Secret demo/web-tls]
@@ -61,4 +63,4 @@
           registry_trust: [DaemonSet node-ca/node-ca]
           # The edited value is saved first.
           generated_secrets: [Secret demo/database-replaced, Secret demo/database]
-          workloads: [Deployment demo/web]
+          workloads: [Deployment demo/web, Secret demo/cache]

@@ -95,3 +95,11 @@
           - live['Secret/database'].data.username | b64decode == 'shop'
           - live['Secret/database'].data.password | b64decode | length == 40
           - live['Secret/database'].data == before['Secret/database'].data
+
+    - name: The chart has its values, and its Secret is back with the password that it drew first
+      ansible.builtin.assert:
+        that:
+          - live['ConfigMap/cache'].data.size == '64mb'
+          - live['Secret/cache'].data['database-password'] == live['Secret/database'].data.password
+          - live['Secret/cache'].data == before['Secret/cache'].data
+          - live['Secret/cache'].metadata.uid != before['Secret/cache'].metadata.uid

@@ -10,14 +10,13 @@ from tests.cluster.binaries import helm_folder, kubernetes_bin
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tests.cluster", description=__doc__)
     verbs = parser.add_subparsers(dest="verb", required=True)
-    verbs.add_parser("install", help="download the programs, and print kubectl's folder")
+    verbs.add_parser("install", help="download the programs, and print the paths of kubectl and helm")
     for verb, purpose in ("up", "run one for at most an hour, and write DIR/kubeconfig"), ("down", "stop it"):
         verbs.add_parser(verb, help=purpose).add_argument("folder", metavar="DIR", type=Path)
     arguments = parser.parse_args()
 
     if arguments.verb == "install":
-        helm_folder()
-        print(kubernetes_bin())
+        print(kubernetes_bin() / "kubectl", helm_folder() / "helm", sep="\n")
     elif arguments.verb == "up":
         detached.up(arguments.folder.resolve())
         print(arguments.folder.resolve() / "kubeconfig")

@@ -58,3 +58,9 @@ operatorless:
       - name: web
         namespace: demo
         src: ["{{ inventory_dir }}/../files/web.yml"]
+      - name: cache
+        namespace: demo
+        chart:
+          ref: "{{ inventory_dir }}/../files/cache"
+          values: {size: 64mb}
+          values_from: [{name: database, key: password, path: /databasePassword}]
