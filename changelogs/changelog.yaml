@@ -126,15 +126,17 @@ releases:
         - The guide to moving names the ScyllaDBDatacenter as the token's controller from scylla-operator 1.15, and
           warns that the operator's serving certificates expire within 30 days of stopping it.
   1.2.0:
-    release_date: "2026-12-27"
+    release_date: "2026-12-30"
     changes:
-      release_summary: It installs Helm charts, and keeps their passwords. Nothing that is someone else's is destroyed, no
-        older key comes back into use, and a run says where it has not taken effect. Upgrading writes nothing.
+      release_summary: Helm charts, logins that rotate with no outage, and one key and one CA for a fleet, with backups
+        in Git. Upgrading from 1.1.0 writes nothing, and its variables and backups work as they are. Some runs that passed
+        with a wrong result now stop or warn; the bugfixes say which. The manual's pages have moved, and ``docs/index.md``
+        lists them.
       minor_changes:
         - backing_resources - add ``chart``, which needs ``helm``, and ``delete_secrets``. The roles ``installer`` and
           ``workloads`` have them too, and backups have a chart's Secrets.
         - generated_secret - add ``users``, ``accepted_by`` and ``user_of``, with which one ``site`` rotates a password and
-          no login fails. examples/application uses them, and its page says how to move from one user.
+          no login fails. examples/application uses them, and the guide says how to move from one user.
         - generated_secret - ``from`` takes a ``connection``, and copies from another cluster.
         - certificate_authority - add ``issuer``, which issues from another cluster's CA. Each stage of its rotation waits
           for those followers.

@@ -5,6 +5,7 @@ from docutils import nodes
 project = html_title = "operatorless.k8s"
 extensions = ["myst_parser", "sphinx_antsibull_ext"]
 html_theme = "furo"
+html_static_path = html_css_files = ["style.css"]
 html_copy_source = html_show_copyright = html_show_sphinx = html_use_index = smartquotes = False
 highlight_language = "YAML+Jinja"
 myst_heading_anchors = 3

@@ -1,4 +1,4 @@
-"""acme.shop, in consumer/, is another author's collection. docs/building-on-it.md shows its files."""
+"""acme.shop, in consumer/, is another author's collection. docs/reference/python-api.md shows its files."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from tests.support.leaks import assert_no_leak, secret_values
 from tests.support.objects import config_map, manifest
 
 CONSUMER = Path(__file__).parent / "consumer"
-GUIDE = REPOSITORY / "docs/building-on-it.md"
+GUIDE = REPOSITORY / "docs/reference/python-api.md"
 INSTALL = "ansible-galaxy", "collection", "install", "--offline"
 
 

@@ -7,10 +7,12 @@ import pytest
 import yaml
 
 from tests.cluster.binaries import helm_folder
+from tests.integration.test_backup import OPEN
 from tests.support.ansible import REPOSITORY
 from tests.support.charts import SETTINGS, Charts, published, serving, write_chart
 from tests.support.leaks import assert_no_leak
 from tests.support.objects import config_map, deployment, manifest
+from tests.support.recipes import yaml_blocks
 
 
 @pytest.fixture
@@ -26,26 +28,35 @@ def publish(project, kube, tmp_path):
     return files_of
 
 
-def test_the_example_gives_the_chart_our_secrets(project, kube, publish):
+def test_the_example_installs_rotates_and_recovers(project, kube, publish, pods):
+    def site(*flags):
+        return project.playbook("site", f"-egrafana_repo=http://{address}", OPEN, "--diff", *flags)
+
     shutil.copytree(REPOSITORY / "examples/charts", project.folder, dirs_exist_ok=True)
     project.write("vars.yml", (project.folder / "vars.yml").read_text().replace("monitoring", kube.namespace))
+    project.write("password", "a Vault password")
     key = manifest("Secret", "env", stringData={"key": "{{ .Values.envRenderSecret.GF_SECURITY_SECRET_KEY }}"})
-    web = deployment("grafana", envFrom=[{"secretRef": {"name": "{{ .Values.admin.existingSecret }}"}}])
-    with serving(publish("grafana", "10.5.15", key, web)) as (address, _):
-        repo = f"-egrafana_repo=http://{address}"
-        output = "".join(project.playbook("site", repo, "--diff", *flags).output for flags in (["--check"], []))
+    names = "admin.existingSecret", "envValueFrom.GF_DATABASE_USER.secretKeyRef.name"
+    web = deployment("grafana", envFrom=[{"secretRef": {"name": f"{{{{ .Values.{name} }}}}"}} for name in names])
+    with serving(publish("grafana", "12.11.1", key, web)) as (address, _):
+        output = site("--check").output + site().output + site("-elogin_rotation=1").output
+        before = kube.secrets()
+        assert (before["env"]["key"], before["login"]["username"]) == (
+            before["grafana-admin"]["secret-key"],
+            "grafana_b",
+        )
+        assert pods.count("set-users") == 3
+        for name in before:
+            kube.delete("Secret", name)
+        output += site("-elogin_rotation=1").output
 
-    ours = kube.secret("grafana-admin")
-    assert kube.secret("env") == {"key": ours["secret-key"]}
-    assert list(kube.get("Deployment", "grafana")["spec"]["template"]["metadata"]["annotations"]) == [
-        "checksum.operatorless.k8s/grafana-admin"
-    ]
-    assert_no_leak(output, [ours["secret-key"], ours["admin-password"]])
-    assert project.playbook("site", repo).recap()["changed"] == 0
+    kept = "internal", "grafana-admin", "database", "login", "env"
+    assert [kube.secret(name) for name in kept] == [before[name] for name in kept]
+    assert_no_leak(output, [before["env"]["key"], before["login"]["password"]])
 
 
 def test_the_pages_variables(project, kube, publish):
-    blocks = re.findall(r"^```yaml\n(.*?)^```", (REPOSITORY / "docs/charts.md").read_text(), re.DOTALL | re.MULTILINE)
+    blocks = yaml_blocks(REPOSITORY / "docs/guides/charts.md")
     database = manifest("Secret", "db", stringData={"password": "{{ .Values.database.password }}"})
     install = yaml.safe_dump_all([config_map("first"), config_map("second", {"text": "{{ stays }}"})])
     files = {**publish("shop", "1.0.0", SETTINGS, database), "/v1.0.0/install.yaml": ("text/yaml", install.encode())}

@@ -1,6 +1,7 @@
 """One CA on three real clusters: a hub and two followers."""
 
 import random
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -11,11 +12,12 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 
 from tests.cluster.control_plane import ControlPlane
-from tests.support.ansible import BIN
+from tests.support.ansible import BIN, REPOSITORY
 from tests.support.certificates import MODULE, WEB, bundle, verifies
 from tests.support.fleet import Member
 from tests.support.leaks import assert_no_leak, credentials_in
 from tests.support.racing import race
+from tests.support.recipes import yaml_blocks
 
 ITEM = {"name": "ca", "create_namespace": True, "certificates": [WEB]}
 
@@ -162,3 +164,13 @@ def test_with_too_few_forks_it_says_so_and_the_next_run_ends_it(fleet, site):
     )
     site(order, "--forks=1")
     assert_shared(fleet)
+
+
+def test_the_guides_inventory(project, fleet):
+    (inventory,) = yaml_blocks(REPOSITORY / "docs/guides/fleet.md")
+    project.write("inventory.yml", re.sub(r"namespace: \w+", f"namespace: {fleet['hub'].namespace}", inventory))
+    for host, member in zip(("hub", "staging", "production"), fleet.values(), strict=True):
+        project.write(f"kubeconfigs/{host}", member.connection["kubeconfig"])
+    project.command("ansible-playbook", "operatorless.k8s.site", "-iinventory.yml")
+    assert len({each.secret("sessions")["key"] for each in fleet.values()}) == 1
+    assert verifies(fleet["asia"].secret("web-tls")["tls.crt"], fleet["europe"].secret("web-tls")["ca.crt"])
