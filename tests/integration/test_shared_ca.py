@@ -168,7 +168,7 @@ def test_with_too_few_forks_it_says_so_and_the_next_run_ends_it(fleet, site):
 
 def test_the_guides_inventory(project, fleet):
     (inventory,) = yaml_blocks(REPOSITORY / "docs/guides/fleet.md")
-    project.write("inventory.yml", re.sub(r"namespace: \w+", f"namespace: {fleet['hub'].namespace}", inventory))
+    project.write("inventory.yml", re.sub(r"\bnamespace: \w+", f"namespace: {fleet['hub'].namespace}", inventory))
     for host, member in zip(("hub", "staging", "production"), fleet.values(), strict=True):
         project.write(f"kubeconfigs/{host}", member.connection["kubeconfig"])
     project.command("ansible-playbook", "operatorless.k8s.site", "-iinventory.yml")
