@@ -5,11 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import yaml
-
 from tests.support.ansible import REPOSITORY
-
-VERSION = yaml.safe_load((REPOSITORY / "galaxy.yml").read_text())["version"]
 
 
 def copy_checkout(destination):
@@ -22,12 +18,11 @@ def copy_checkout(destination):
 
 
 def git_repository(destination):
-    """Return the URL of a repository that holds the working tree, tagged with the collection's version."""
+    """Return the URL of a repository that holds the working tree, on the branch main."""
     copy_checkout(destination)
-    _git(destination, "init")
+    _git(destination, "init", "--initial-branch=main")
     _git(destination, "add", ".")
     _git(destination, "-c", "user.name=Test", "-c", "user.email=test@example.org", "commit", "--message=Release")
-    _git(destination, "tag", VERSION)
     return f"git+{destination.as_uri()}"
 
 
