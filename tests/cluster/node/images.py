@@ -16,12 +16,13 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 class Content(NamedTuple):
-    """Programs come with their libraries. They and the files have the same paths as on the machine."""
+    """Programs come with their libraries. They and the files have the same paths as on the machine, unless `moved`."""
 
     programs: Sequence[Path] = ()
     files: Sequence[Path] = ()
     texts: Mapping[str, str] = {}
     library_path: str = ""
+    moved: Mapping[str, Path] = {}
 
 
 def write_image(archive: Path, name: str, busybox: Path, command: list[str], content: Content) -> None:
@@ -52,6 +53,8 @@ def _layer(name: str, busybox: Path, content: Content) -> bytes:
             _add(tar, folder, kind=tarfile.DIRTYPE)
         for path in dict.fromkeys([*content.programs, *_libraries(content), *content.files]):
             _add(tar, os.path.normpath(path).lstrip("/"), path.read_bytes())
+        for place, path in content.moved.items():
+            _add(tar, place, path.read_bytes())
         for program in content.programs:
             _add(tar, f"bin/{program.name}", kind=tarfile.SYMTYPE, target=str(program))
         for place, text in content.texts.items():

@@ -94,25 +94,29 @@ def add_registry(name: str, config: str) -> None:
 def add_ansible(name: str, repository: Path) -> None:
     """It has what examples/cronjob/Containerfile installs: Python, git, ansible-core and the collection."""
     python, library = Path(sys.executable).resolve(), Path(sysconfig.get_path("stdlib"))
-    unused = {"site-packages", "test", "ansible_test"}
+    unused = {"site-packages", "test"}
     wanted = ["ansible-core", *(repository / "requirements.txt").read_text().split()]
-    installed = (Path(str(file.locate())) for each in _distributions(wanted, set()) for file in each.files or ())
+    packages = "opt/packages"
+    collection = "usr/share/ansible/collections/ansible_collections/operatorless/k8s"
+    # The checkout and its environment may be under /tmp, which the pod's volume hides.
+    moved = {
+        f"{packages}/{file}": Path(str(file.locate()))
+        for each in _distributions(wanted, set())
+        for file in each.files or ()
+        if {"..", "ansible_test"}.isdisjoint(file.parts) and Path(str(file.locate())).is_file()
+    }
+    for each in _files(repository, "meta", "playbooks", "plugins", "roles"):
+        if each.suffix != ".pyc":
+            moved[f"{collection}/{each.relative_to(repository)}"] = each
     files = [
         *(each for each in _files(library, "") if unused.isdisjoint(each.relative_to(library).parts)),
-        *(each for each in installed if each.is_file() and "ansible_test" not in each.parts),
         *_files(Path("/usr/lib/locale"), "C.utf8"),
     ]
     helpers = Path(subprocess.check_output(["git", "--exec-path"], text=True).strip())
-    programs = [python, helpers / "git", helpers / "git-remote-http", *(each for each in files if each.suffix == ".so")]
-    collection = "usr/share/ansible/collections/ansible_collections/operatorless/k8s"
-    sources = _files(repository, "meta", "playbooks", "plugins", "roles")
-    texts = {
-        f"{collection}/{each.relative_to(repository)}": each.read_text() for each in sources if each.suffix != ".pyc"
-    }
-    start = f'LANG=C.UTF-8 PYTHONPATH={sysconfig.get_path("purelib")} exec {python} -m ansible playbook "$@"'
-    import_image(
-        "k8s.io", name, ["sh"], Content(programs, files, {**texts, "bin/ansible-playbook": f"#!/bin/sh\n{start}"})
-    )
+    extensions = [each for each in (*files, *moved.values()) if each.suffix == ".so"]
+    programs = [python, helpers / "git", helpers / "git-remote-http", *extensions]
+    start = f'#!/bin/sh\nLANG=C.UTF-8 PYTHONPATH=/{packages} exec {python} -m ansible playbook "$@"'
+    import_image("k8s.io", name, ["sh"], Content(programs, files, {"bin/ansible-playbook": start}, moved=moved))
 
 
 def _distributions(requirements: Iterable[str], seen: set[str]) -> Iterator[metadata.Distribution]:
