@@ -126,7 +126,7 @@ releases:
         - The guide to moving names the ScyllaDBDatacenter as the token's controller from scylla-operator 1.15, and
           warns that the operator's serving certificates expire within 30 days of stopping it.
   1.2.0:
-    release_date: "2026-12-30"
+    release_date: "2027-01-01"
     changes:
       release_summary: Helm charts, logins that rotate with no outage, and one key and one CA for a fleet, with backups
         in Git. Upgrading from 1.1.0 writes nothing, and its variables and backups work as they are. Some runs that passed
@@ -171,6 +171,8 @@ releases:
         - Auto backup hands an ordinary module only the values that it has to restore, and no longer the whole backup.
         - A task fails if ansible-core lacks a hook that keeps secrets out of a module's output.
       bugfixes:
+        - site, drift and teardown - where hosts had items for different roles, a host could run its roles and its auto
+          backup out of order.
         - kubeconfig_secret, generated_secret and agent_token - someone else's value is saved in ``NAME-replaced``
           before a kubeconfig, a field that follows the task or a configured token replaces it.
         - backing_resources - a set that first applies another tool's Secret saves the values that it replaces there too.

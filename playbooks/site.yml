@@ -21,6 +21,8 @@
         rolespec_validate: false
       loop: "{{ __operatorless_plan.steps }}"
       loop_control:
+        # Without it, Ansible merges the loops of hosts that have different roles, and so reorders them.
+        extended: true
         loop_var: __operatorless_step
         label: "{{ __operatorless_step.name }}"
 

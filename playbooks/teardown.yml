@@ -23,6 +23,8 @@
         rolespec_validate: false
       loop: "{{ __operatorless_plan.roles }}"
       loop_control:
+        # Without it, Ansible merges the loops of hosts that have different roles, and so reorders them.
+        extended: true
         loop_var: __operatorless_role
 
     - name: Summary

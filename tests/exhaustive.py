@@ -70,6 +70,7 @@ SLOW = (
     "test_service_account.py::test_drift_fails",
     "test_faults.py::test_a_restart_of_the_api_server",
     "test_fleet.py::test_each_host_converges_its_own_cluster",
+    "test_fleet.py::test_hosts_with_different_roles",
     "test_node_ca_daemonset.py::test_a_node_that_does_not_answer",
     "test_oidc.py",
     "test_node_ca_daemonset.py::test_what_nodes_warn_of",

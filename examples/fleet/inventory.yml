@@ -11,8 +11,14 @@ operatorless:
       kubeconfig: kubeconfigs/{{ inventory_hostname }}
 
   hosts:
-    # It keeps the fleet's CA and its shared key, and for Argo CD and Flux a kubeconfig of each other cluster.
+    # The cluster on which Argo CD and Flux run. It keeps a kubeconfig of each of the others for both.
     hub:
+      cluster_access_items: "{{ groups.fleet | map('extract', hostvars, 'on_the_hub') | flatten }}"
+
+    # The fleet's CA and its shared key are on that cluster too. They have a host of their own, because the run of hub
+    # stops when one of the others is down.
+    pki:
+      operatorless_connection: {kubeconfig: kubeconfigs/hub}
       certificates_items:
         - {name: fleet, namespace: pki, create_namespace: true}
       generated_secrets_items:
@@ -20,7 +26,6 @@ operatorless:
           namespace: pki
           fields: {key: {generate: hex}}
           on_lost: fail
-      cluster_access_items: "{{ groups.fleet | map('extract', hostvars, 'on_the_hub') | flatten }}"
 
   children:
     fleet:

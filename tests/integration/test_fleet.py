@@ -13,6 +13,7 @@ from tests.support.ansible import REPOSITORY
 from tests.support.certificates import verifies
 from tests.support.kube import Kube
 from tests.support.leaks import assert_no_leak, credentials_in
+from tests.support.objects import config_map
 
 
 def kinds_it_cannot_list(plane, token, project):
@@ -45,7 +46,7 @@ def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(
 
         run = project.command("ansible-playbook", "operatorless.k8s.site", "-iinventory.yml", "-vvv", fails=True)
 
-        assert [run.recap(host)["failed"] for host in kubeconfigs] == [0, 0, 1, 1]
+        assert [run.recap(host)["failed"] for host in (*kubeconfigs, "pki")] == [0, 0, 1, 1, 0], run.output
         assert [each["name"] for each in run.report["hub"]["cluster_access"] if each["failed"]] == ["asia"] * 2
         assert "AnsiballZ" not in run.output
         assert "cannot reach" in next(iter(run.report["asia"].values()))[0]["errors"][0]
@@ -68,6 +69,35 @@ def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(
             tokens = [json.loads(argo["config"])["bearerToken"], *credentials_in(yaml.safe_load(flux["value"]))]
             assert_no_leak(run.output, [*(token[-60:] for token in tokens), *credentials_in(kubeconfigs[host])])
         assert_no_leak(run.output, [*credentials_in(kubeconfigs["hub"]), hub.secret("fleet", "pki")["tls.key"]])
+
+
+def roles_run_on(host, run):
+    tasks = re.findall(r"^TASK \[operatorless\.k8s\.(\w+) :(.*?)(?=^TASK )", run.output, re.DOTALL | re.MULTILINE)
+    return list(dict.fromkeys(role for role, results in tasks if f"[{host}]" in results))
+
+
+def test_hosts_with_different_roles_each_keep_the_order(project, plane, kube):
+    roles = {"europe": ["installer", "cosmos_nodes", "workloads"], "asia": ["installer", "scylla_agent", "workloads"]}
+    options = {"cosmos_nodes": {"replicas": 1}, "scylla_agent": {}}
+
+    def item(host, role):
+        name = f"{host}-{role}".replace("_", "-")
+        return {"name": name, "namespace": kube.namespace, **options.get(role, {"manifests": [config_map(name)]})}
+
+    hosts = {host: {f"{role}_items": [item(host, role)] for role in listed} for host, listed in roles.items()}
+    project.write("inventory.yml", {"operatorless": {"hosts": hosts, "vars": {"ansible_connection": "local"}}})
+    project.write("vars.yml", {"operatorless_teardown_secrets": True})
+    project.environment["KUBECONFIG"] = str(plane.kubeconfig)
+    # Ansible then finds the includes of both hosts at one look, as it does by chance on a busy machine.
+    (project.root / "ansible.cfg").write_text("[defaults]\ninternal_poll_interval = 0.2\n")
+
+    runs = {name: project.playbook(name, "-iinventory.yml") for name in ("site", "drift", "teardown")}
+
+    assert {name: {host: roles_run_on(host, run) for host in roles} for name, run in runs.items()} == {
+        "site": roles,
+        "drift": roles,
+        "teardown": {host: listed[::-1] for host, listed in roles.items()},
+    }
 
 
 def test_a_slice_without_clusters_does_not_fall_back_on_localhost(project):

@@ -6,6 +6,8 @@
     rolespec_validate: false
   loop: "{{ __operatorless_plan.repeated }}"
   loop_control:
+    # Without it, Ansible merges the loops of hosts that have different roles, and so reorders them.
+    extended: true
     loop_var: __operatorless_role
 
 - name: Look for a further stage
