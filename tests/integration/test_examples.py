@@ -70,7 +70,10 @@ def test_the_example_runs_as_shipped_by_the_readmes_commands(tmp_path, folder, v
         assert kube.writes_since(mark) == []
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=pytest.mark.java_stores) if page == "certificates.md" else page for page in EXAMPLES],
+)
 def test_a_pages_variables(user, page):
     user.write("crds/gadgets.yml", crd("Gadget", "shop.example"))
     user.write("overlays/production/hours.yml", config_map("hours"))

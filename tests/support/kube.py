@@ -139,10 +139,7 @@ class Kube:
         return self.request("POST", f"{self._path('ServiceAccount', name, None)}/token", {})["status"]["token"]
 
     def request(self, method, path, body=None, content_type="application/json", *, absent_is_fine=False):
-        content = None if body is None else json.dumps(body)
-        response = self._pool.request(
-            method, self.plane.url + path, body=content, headers={"Content-Type": content_type}
-        )
+        response = self._send(method, path, body, content_type)
         if absent_is_fine and response.status == HTTPStatus.NOT_FOUND:
             return None
         assert response.status < HTTPStatus.MULTIPLE_CHOICES, response.data
@@ -150,8 +147,11 @@ class Kube:
 
     def accepts(self, method, path, body=None):
         """Say whether the server answers with success."""
-        response = self._pool.request(method, self.plane.url + path, json=body)
-        return response.status < HTTPStatus.MULTIPLE_CHOICES
+        return self._send(method, path, body).status < HTTPStatus.MULTIPLE_CHOICES
+
+    def _send(self, method, path, body, content_type="application/json"):
+        content = None if body is None else json.dumps(body)
+        return self._pool.request(method, self.plane.url + path, body=content, headers={"Content-Type": content_type})
 
     def _is_allowed(self, user, marker):
         attributes = {"verb": "get", "resource": "endpoints", "name": marker, "namespace": self.namespace}
