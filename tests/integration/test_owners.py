@@ -82,7 +82,7 @@ def test_an_owner_that_would_get_the_secret_collected_is_refused(operate, kube):
 def test_a_missing_owner_is_an_error_except_for_removal(operate, kube):
     owner = {"api_version": "test.example/v1", "kind": "Widget", "name": "nobody"}
     operate.fails("agent_token", "the owner Widget nobody", "does not exist", name="app", owner=owner)
-    operate.fails("agent_token", "does not serve", name="app", owner={**owner, "kind": "Gizmo"})
+    operate.fails("agent_token", "does not serve", name="app", owner={**owner, "kind": "Unserved"})
     operate("agent_token", name="app")
     operate.converges("agent_token", name="app", owner=owner, state="absent")
 
