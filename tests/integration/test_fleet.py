@@ -10,6 +10,7 @@ import yaml
 from tests.cluster.control_plane import MASTERS, ControlPlane
 from tests.cluster.kubectl import Kubectl, KubectlError
 from tests.support.ansible import REPOSITORY
+from tests.support.backups import VAULT, VAULT_PASSWORD
 from tests.support.certificates import verifies
 from tests.support.kube import Kube
 from tests.support.leaks import assert_no_leak, credentials_in
@@ -76,6 +77,13 @@ def roles_run_on(host, run):
     return list(dict.fromkeys(role for role, results in tasks if f"[{host}]" in results))
 
 
+def write_hosts_that_end_tasks_together(project, plane, hosts):
+    project.write("inventory.yml", {"operatorless": {"hosts": hosts, "vars": {"ansible_connection": "local"}}})
+    project.environment["KUBECONFIG"] = str(plane.kubeconfig)
+    # Ansible then finds the includes of both hosts at one look, as it does by chance on a busy machine.
+    (project.root / "ansible.cfg").write_text("[defaults]\ninternal_poll_interval = 0.2\n")
+
+
 def test_hosts_with_different_roles_each_keep_the_order(project, plane, kube):
     roles = {"europe": ["installer", "cosmos_nodes", "workloads"], "asia": ["installer", "scylla_agent", "workloads"]}
     options = {"cosmos_nodes": {"replicas": 1}, "scylla_agent": {}}
@@ -85,11 +93,8 @@ def test_hosts_with_different_roles_each_keep_the_order(project, plane, kube):
         return {"name": name, "namespace": kube.namespace, **options.get(role, {"manifests": [config_map(name)]})}
 
     hosts = {host: {f"{role}_items": [item(host, role)] for role in listed} for host, listed in roles.items()}
-    project.write("inventory.yml", {"operatorless": {"hosts": hosts, "vars": {"ansible_connection": "local"}}})
+    write_hosts_that_end_tasks_together(project, plane, hosts)
     project.write("vars.yml", {"operatorless_teardown_secrets": True})
-    project.environment["KUBECONFIG"] = str(plane.kubeconfig)
-    # Ansible then finds the includes of both hosts at one look, as it does by chance on a busy machine.
-    (project.root / "ansible.cfg").write_text("[defaults]\ninternal_poll_interval = 0.2\n")
 
     runs = {name: project.playbook(name, "-iinventory.yml") for name in ("site", "drift", "teardown")}
 
@@ -97,6 +102,27 @@ def test_hosts_with_different_roles_each_keep_the_order(project, plane, kube):
         "site": roles,
         "drift": roles,
         "teardown": {host: listed[::-1] for host, listed in roles.items()},
+    }
+
+
+def test_hosts_with_different_roles_each_back_up_what_the_run_has_made(project, plane, kube):
+    here = {"namespace": kube.namespace}
+    hosts = {
+        "europe": {"cosmos_nodes_items": [{**here, "name": "europe", "replicas": 1}]},
+        "asia": {"scylla_agent_items": [{**here, "name": "asia"}]},
+    }
+    write_hosts_that_end_tasks_together(project, plane, hosts)
+    project.write("vars.yml", {"operatorless_auto_backup": True})
+    project.write("password", VAULT_PASSWORD)
+
+    project.playbook("site", "-iinventory.yml", "--vault-password-file=password")
+
+    backups = {
+        file.stem: json.loads(VAULT.decrypt(file.read_bytes())) for file in project.folder.glob("backups/*.vault")
+    }
+    assert {host: list(backup["secrets"]) for host, backup in backups.items()} == {
+        "europe": [f"{kube.namespace}/europe-node-key-0"],
+        "asia": [f"{kube.namespace}/asia-auth-token"],
     }
 
 
