@@ -70,14 +70,20 @@ def test_the_example_runs_as_shipped_by_the_readmes_commands(tmp_path, folder, v
         assert kube.writes_since(mark) == []
 
 
-@pytest.mark.parametrize(
-    "page",
-    [pytest.param(page, marks=pytest.mark.java_stores) if page == "certificates.md" else page for page in EXAMPLES],
-)
-def test_a_pages_variables(user, page):
+def pages_with_java_stores_apart():
+    """The oldest cryptography cannot make the stores, and still runs the page's other blocks."""
+    for page, blocks in EXAMPLES.items():
+        with_stores = [block for block in blocks if "pkcs12" in block]
+        yield pytest.param([block for block in blocks if block not in with_stores], id=page)
+        if with_stores:
+            yield pytest.param(with_stores, id=f"{page}-stores", marks=pytest.mark.java_stores)
+
+
+@pytest.mark.parametrize("blocks", list(pages_with_java_stores_apart()))
+def test_a_pages_variables(user, blocks):
     user.write("crds/gadgets.yml", crd("Gadget", "shop.example"))
     user.write("overlays/production/hours.yml", config_map("hours"))
-    for block in EXAMPLES[page]:
+    for block in blocks:
         user.write("vars.yml", block)
         report = user.playbook("site").report["localhost"]
         roles = {name.removesuffix("_items") for name in yaml.safe_load(block) if not name.startswith("operatorless_")}
