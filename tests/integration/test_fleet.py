@@ -12,8 +12,9 @@ from tests.cluster.kubectl import Kubectl, KubectlError
 from tests.support.ansible import REPOSITORY
 from tests.support.backups import VAULT, VAULT_PASSWORD
 from tests.support.certificates import verifies
-from tests.support.kube import Kube
+from tests.support.kube import Kube, decoded
 from tests.support.leaks import assert_no_leak, credentials_in
+from tests.support.logins import serving, shop
 from tests.support.objects import config_map
 
 
@@ -105,6 +106,10 @@ def test_hosts_with_different_roles_each_keep_the_order(project, plane, kube):
     }
 
 
+def saved_by(host, project):
+    return json.loads(VAULT.decrypt((project.folder / f"backups/{host}.vault").read_bytes()))["secrets"]
+
+
 def test_hosts_with_different_roles_each_back_up_what_the_run_has_made(project, plane, kube):
     here = {"namespace": kube.namespace}
     hosts = {
@@ -117,13 +122,33 @@ def test_hosts_with_different_roles_each_back_up_what_the_run_has_made(project, 
 
     project.playbook("site", "-iinventory.yml", "--vault-password-file=password")
 
-    backups = {
-        file.stem: json.loads(VAULT.decrypt(file.read_bytes())) for file in project.folder.glob("backups/*.vault")
-    }
-    assert {host: list(backup["secrets"]) for host, backup in backups.items()} == {
+    assert {host: list(saved_by(host, project)) for host in hosts} == {
         "europe": [f"{kube.namespace}/europe-node-key-0"],
         "asia": [f"{kube.namespace}/asia-auth-token"],
     }
+
+
+def test_hosts_with_different_roles_rotate_their_logins_at_once_and_then_back_them_up(project, plane, kube):
+    kubes = {"europe": kube, "asia": Kube(plane, f"{kube.namespace}-asia")}
+    hours = {"name": "hours", "namespace": kube.namespace, "manifests": [config_map("hours")]}
+    project.write("vars.yml", {"operatorless_auto_backup": True})
+    project.write("password", VAULT_PASSWORD)
+
+    def site(rotation):
+        hosts = {host: shop(each.namespace, rotation) for host, each in kubes.items()}
+        hosts["asia"]["installer_items"] = [hours]
+        write_hosts_that_end_tasks_together(project, plane, hosts)
+        project.playbook("site", "-iinventory.yml", "--vault-password-file=password")
+
+    with serving(kubes["europe"]) as europe, serving(kubes["asia"]) as asia:
+        site(rotation=0)
+        former = {*europe.accepts.values(), *asia.accepts.values()}
+        site(rotation=1)
+
+    for (host, each), server in zip(kubes.items(), (europe, asia), strict=True):
+        server.assert_nobody_is_refused()
+        assert former.isdisjoint(server.accepts.values())
+        assert decoded(saved_by(host, project)[f"{each.namespace}/db-users"][-1]) == each.secret("db-users")
 
 
 def test_a_slice_without_clusters_does_not_fall_back_on_localhost(project):
