@@ -126,7 +126,7 @@ releases:
         - The guide to moving names the ScyllaDBDatacenter as the token's controller from scylla-operator 1.15, and
           warns that the operator's serving certificates expire within 30 days of stopping it.
   1.2.0:
-    release_date: "2027-01-01"
+    release_date: "2027-01-02"
     changes:
       release_summary: Helm charts, logins that rotate with no outage, and one key and one CA for a fleet, with backups
         in Git. Upgrading from 1.1.0 writes nothing, and its variables and backups work as they are. Some runs that passed
