@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 from tests.cluster.binaries import conda_tool
 from tests.support.ansible import BIN, REPOSITORY
@@ -31,7 +32,9 @@ def passes(name, pytest_arguments):
         [BIN / "uv", "venv", "-q", "--clear", "--python", conda_tool(f"python={python}") / "python", venv], check=True
     )
     install = [BIN / "uv", "pip", "install", "-q", "--compile-bytecode", "--python", venv]
-    subprocess.run([*install, *packages.split(), *(pin for pin in pins if pin.startswith(TOOLS))], check=True)
+    # Some tests install what they need with the uv beside their Python.
+    tools = [f"uv=={version('uv')}", *(pin for pin in pins if pin.startswith(TOOLS))]
+    subprocess.run([*install, *packages.split(), *tools], check=True)
     tests = [venv / "bin/python", "-m", "pytest", "-q", "--numprocesses=auto", "--maxprocesses=4"]
     # There, a test checks that they are refused.
     without_stores = ["-m", "not java_stores"] if "cryptography==42" in packages else []
