@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.integration.test_backup import OPEN, PASSWORD, VAULT
-from tests.support.backups import Backups
+from tests.support.backups import Backups, secrets_in
 from tests.support.kube import decoded, encoded
 from tests.support.leaks import assert_no_leak, secret_values
 
@@ -42,9 +42,7 @@ def backups(kube):
 
 
 def saved(file, kube, name):
-    return [
-        decoded(each) for each in json.loads(VAULT.decrypt(file.read_bytes()))["secrets"][f"{kube.namespace}/{name}"]
-    ]
+    return [decoded(each) for each in secrets_in(file.read_bytes())[f"{kube.namespace}/{name}"]]
 
 
 def move_to_another_cluster(history):

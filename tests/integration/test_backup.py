@@ -7,7 +7,7 @@ from ansible.parsing.vault import VaultLib, VaultSecret
 
 from tests.cluster.control_plane import ControlPlane
 from tests.support.ansible import finish
-from tests.support.backups import VAULT
+from tests.support.backups import VAULT, secrets_in
 from tests.support.backups import VAULT_PASSWORD as PASSWORD
 from tests.support.kube import Kube, encoded, rule
 from tests.support.leaks import assert_no_leak, secret_values
@@ -93,7 +93,7 @@ def test_check_mode_and_reruns_write_nothing(project, kube, file):
 def test_a_backup_after_a_disaster_keeps_the_good_copy(project, kube, file):
     good, good_ids = kube.secrets(), kube.get("ConfigMap", "juno-node-ids")["data"]
     project.playbook("backup", OPEN)
-    first_time = json.loads(VAULT.decrypt(file.read_bytes()))["secrets"][f"{kube.namespace}/database"][0]["saved_at"]
+    first_time = secrets_in(file.read_bytes())[f"{kube.namespace}/database"][0]["saved_at"]
     start_over(kube)
     assert "was not saved, and any earlier copy stays" in project.playbook("backup", OPEN).words
     converge(kube)
@@ -144,9 +144,7 @@ def test_backups_at_the_same_moment_lose_nothing(project, kube, file):
     command = ("ansible-playbook", "operatorless.k8s.backup", OPEN, "-e@vars.yml", "-e")
     for process in [project.start(*command, item) for item in items]:
         finish(process)
-    assert {f"{kube.namespace}/{name}" for name in names} <= json.loads(VAULT.decrypt(file.read_bytes()))[
-        "secrets"
-    ].keys()
+    assert {f"{kube.namespace}/{name}" for name in names} <= secrets_in(file.read_bytes()).keys()
 
 
 @pytest.mark.parametrize(
@@ -216,7 +214,7 @@ def test_a_backup_saves_what_it_can_read_and_then_fails(project, kube, file):
     user = kube.user_with([rule("secrets", "get", resourceNames=["database"])])
     connection = project.write("user.yml", {"operatorless_connection": {"kubeconfig": user}})
     assert "forbidden" in project.playbook("backup", OPEN, f"-e@{connection}", fails=True).output
-    assert list(json.loads(VAULT.decrypt(file.read_bytes()))["secrets"]) == [f"{kube.namespace}/database"]
+    assert list(secrets_in(file.read_bytes())) == [f"{kube.namespace}/database"]
 
 
 def test_doing_nothing_is_no_success(project, kube, file):
@@ -239,7 +237,7 @@ def test_tags_select_the_roles_and_no_other_item_is_checked(project, kube, file)
     broken = {"installer_items": [{"src": "{{ nobody }}"}], "cosmos_nodes_items": [{"replicas": "many"}]}
     mistakes = f"-e@{project.write('mistakes.yml', broken)}"
     project.playbook("backup", OPEN, mistakes, "--skip-tags=cosmos_nodes")
-    saved = json.loads(VAULT.decrypt(file.read_bytes()))["secrets"]
+    saved = secrets_in(file.read_bytes())
     assert saved.keys() == {f"{kube.namespace}/{name}" for name in ("database", "events-auth-token")}
     start_over(kube)
     project.playbook("restore", OPEN, mistakes, "--tags=scylla_agent")

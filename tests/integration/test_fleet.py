@@ -10,7 +10,7 @@ import yaml
 from tests.cluster.control_plane import MASTERS, ControlPlane
 from tests.cluster.kubectl import Kubectl, KubectlError
 from tests.support.ansible import REPOSITORY
-from tests.support.backups import VAULT, VAULT_PASSWORD
+from tests.support.backups import VAULT_PASSWORD, secrets_in
 from tests.support.certificates import verifies
 from tests.support.kube import Kube, decoded
 from tests.support.leaks import assert_no_leak, credentials_in
@@ -107,7 +107,7 @@ def test_hosts_with_different_roles_each_keep_the_order(project, plane, kube):
 
 
 def saved_by(host, project):
-    return json.loads(VAULT.decrypt((project.folder / f"backups/{host}.vault").read_bytes()))["secrets"]
+    return secrets_in((project.folder / f"backups/{host}.vault").read_bytes())
 
 
 def test_hosts_with_different_roles_each_back_up_what_the_run_has_made(project, plane, kube):

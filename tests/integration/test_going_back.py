@@ -1,14 +1,13 @@
 """Where the cluster shows a later value than the one at hand, nothing puts the older one into use or makes a third."""
 
-import json
 import time
 
 import pytest
 
 from tests.cluster.waiting import wait_until
 from tests.integration.test_auto_backup import AUTOMATIC
-from tests.integration.test_backup import OPEN, PASSWORD, VAULT
-from tests.support.backups import Backups
+from tests.integration.test_backup import OPEN, PASSWORD
+from tests.support.backups import Backups, secrets_in
 from tests.support.certificates import CLIENT, WEB, bundle, count, foreign_pair, put_tls
 from tests.support.certificates import MODULE as CA
 from tests.support.kube import decoded, encoded
@@ -343,7 +342,7 @@ def test_a_slow_backup_does_not_become_the_newest(operate, project, kube, proxy,
     kube.put_secret("db-replaced", {"password": "made by hand"})
     proxy.before = overtake
     project.playbook("backup", OPEN, "-e@slow.yml")
-    saved = json.loads(VAULT.decrypt((project.folder / "backups/localhost.vault").read_bytes()))["secrets"]
+    saved = secrets_in((project.folder / "backups/localhost.vault").read_bytes())
     assert [decoded(each) for each in saved[f"{kube.namespace}/db"]] == values
     assert len(values) == 2
 

@@ -14,6 +14,11 @@ PASSWORD = {"password": {"generate": "password"}}
 MODULES = {"node_keys": "node_key_secret", "agent_tokens": "agent_token", "generated_secrets": "generated_secret"}
 
 
+def secrets_in(backup):
+    """Return the saved versions of each Secret, from the bytes of a Vault file."""
+    return json.loads(VAULT.decrypt(backup))["secrets"]
+
+
 class Backups:
     """One backup file, kept in memory. Each save is a day after the last."""
 

@@ -1,7 +1,6 @@
 """A bare repository for backups, and git's own HTTP server for it, behind a login."""
 
 import base64
-import json
 import os
 import secrets
 import subprocess
@@ -12,7 +11,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from tests.cluster.loopback_server import LOOPBACK
-from tests.support.backups import VAULT
+from tests.support.backups import secrets_in
 from tests.support.kube import decoded
 
 _ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
@@ -42,7 +41,7 @@ class Repository:
     def saved(self, name, host="localhost", branch="main"):
         """Return the data of each version of NAMESPACE/NAME."""
         content = self("show", f"{branch}:backups/{host}.vault")
-        return [decoded(each) for each in json.loads(VAULT.decrypt(content))["secrets"][name]]
+        return [decoded(each) for each in secrets_in(content)[name]]
 
     def add(self, name, content):
         """Commit a file, as someone else would."""
