@@ -41,7 +41,9 @@ class RoleRun:
         except Failure as failure:
             items = [Item(f"{self._job.items_variable}[0]", None, None, {}, error=str(failure))]
         neighbours = state.neighbours.get() if state and state.neighbours and self._job.applies_sets else ()
-        batch = Batch(items, self._is_teardown, neighbours, bool(state and role in state.repeated and not earlier))
+        gets_another_turn = bool(state and role in state.repeated and not earlier)
+        is_drift = bool(state and state.playbook == "drift")
+        batch = Batch(items, self._is_teardown, neighbours, gets_another_turn, is_drift)
         result = execute(batch) if items else {"changed": False, "results": []}
         return self._result(items, self._action.masked(result), earlier.report if earlier else ())
 

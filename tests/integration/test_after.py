@@ -40,22 +40,35 @@ def test_what_comes_after_a_failure_is_not_reached_and_the_rest_is(run, kube):
     for check_mode in True, False:
         result = run.attempt(MODULE, each=entries, check_mode=check_mode)
         reasons = [each.get("not_reached") for each in result.results]
-        assert reasons == [None, "migrate has failed", "web was not reached", None, None]
-        assert [each["changed"] for each in result.results] == [False, False, False, True, True]
+        assert reasons == [None, "migrate has failed", "web was not reached", None, "migrate has failed"]
+        assert [each["changed"] for each in result.results] == [False, False, False, True, False]
         assert result.failed
-    assert kube.versions("ConfigMap").keys() - {"kube-root-ca.crt"} == {"free", "last"}
+    assert kube.versions("ConfigMap").keys() - {"kube-root-ca.crt"} == {"free"}
 
 
 def test_an_item_waits_for_the_wait_of_those_that_it_names_and_of_no_other(operate, kube):
     mark = kube.plane.audit_mark()
-    results = run_each(
-        operate, waiting_for_ever("slow"), item("free", after=[]), item("next", after=["slow"]), item("last")
-    )
+    results = run_each(operate, waiting_for_ever("slow"), item("free", after=[]), item("next", after=["slow"]))
     names = order_of_requests(kube, mark)
     end_of_slow = len(names) - names[::-1].index("slow")
     assert "free" not in names[end_of_slow:]
-    assert "last" not in names[:end_of_slow]
     assert results[2]["not_reached"] == "slow has failed"
+
+
+@pytest.mark.parametrize(
+    "first",
+    [item("first", REFUSED), item("first", misspelt=True), waiting_for_ever("first", after=[])],
+    ids=["refused", "invalid", "not ready"],
+)
+def test_an_item_without_after_is_not_reached_once_any_earlier_one_has_failed(operate, kube, first):
+    results = run_each(operate, item("before"), first, item("free", after=[]), item("web"), item("last"))
+    assert [each.get("not_reached") for each in results] == [None, None, None, "first has failed", "first has failed"]
+    assert kube.versions("ConfigMap").keys() - {"kube-root-ca.crt"} == {"before", "free"}
+
+
+def test_drift_checks_the_items_that_follow_a_failure(project, kube):
+    project.set_items(kube, workloads=[item("migrate", REFUSED), item("web", after=["migrate"]), item("last")])
+    assert "workloads: 2 missing, 1 failed" in project.playbook("drift", fails=True).summary
 
 
 def test_items_that_change_one_object_take_turns(operate, kube):

@@ -170,7 +170,7 @@ def test_dropping_append_does_not_drop_their_entries(operate, kube):
     kube.create("ServiceAccount", "app", imagePullSecrets=pulls("theirs"))
     operate(MODULE, **appending("a"))
 
-    operate.fails(MODULE, "set append again", **appending("a", append=False))
+    operate.fails(MODULE, "Set append: true", **appending("a", append=None))
 
     assert stored(kube) == ["theirs", "a"]
 
@@ -208,3 +208,39 @@ def test_a_damaged_annotation_is_named(operate, kube):
 
 def test_it_needs_patch(operate):
     operate.fails(MODULE, "append needs patch", **appending("a", patch=False))
+
+
+def patching(*names, **more):
+    return {**appending(*names), "append": None, **more}
+
+
+@pytest.mark.parametrize("by_another_set", [False, True])
+def test_a_patch_that_would_drop_others_entries_needs_append_to_say_which_way(operate, kube, by_another_set):
+    kube.create("ServiceAccount", "app")
+    operate(MODULE, **patching("theirs", name="other")) if by_another_set else edit(kube, "theirs")
+    for check_mode in True, False:
+        words = "imagePullSecrets", "append: true", "append: false"
+        assert not operate.fails(MODULE, *words, **patching("ours"), check_mode=check_mode).changed
+    assert stored(kube) == ["theirs"]
+
+    assert operate.converges(MODULE, **patching("ours", append=False)).warning == ""
+    assert stored(kube) == ["ours"]
+
+
+def test_a_patch_needs_no_append_where_nobody_else_loses_an_entry(operate, kube):
+    kube.create("ServiceAccount", "app")
+    for names in ["a", "b"], ["c"]:
+        operate.converges(MODULE, **patching(*names))
+    edit(kube, "c", "theirs")
+    operate.converges(MODULE, **patching("theirs", "c", "d"))
+
+
+@pytest.mark.parametrize("append", [None, True])
+def test_a_patch_does_not_drop_the_keys_of_a_map_that_is_replaced_whole(operate, kube, append):
+    theirs = deployment("app")
+    pod_spec(theirs)["nodeSelector"] = {"disk": "ssd"}
+    kube.add(theirs)
+    task = appending_to_pods(nodeSelector={"zone": "a"})
+    operate.fails(MODULE, "nodeSelector", "append: false", **{**task, "append": append})
+    operate.converges(MODULE, **{**task, "append": False})
+    assert pod_spec(kube.get("Deployment", "app"))["nodeSelector"] == {"zone": "a"}

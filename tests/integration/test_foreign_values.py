@@ -290,3 +290,15 @@ def test_a_roots_address_does_not_make_its_key_a_servers(operate, kube):
     extensions = ["basicConstraints=CA:TRUE", "keyUsage=keyCertSign", "subjectAltName=email:pki@example.org"]
     put_tls(kube, "root", foreign_pair("root", extensions=extensions))
     operate.fails("generated_secret", "a CA's key", name="copy", fields={"tls.key": {"from": {"name": "root"}}})
+
+
+def test_a_value_that_someone_has_edited_into_a_manifests_secret_is_saved_before_the_repair(operate, kube):
+    def applying(password):
+        return {"manifests": [manifest("Secret", "app", stringData={"password": password})]}
+
+    for password in "first", "second":
+        operate.converges("backing_resources", **applying(password))
+    assert kube.secret("app-replaced") is None
+    kube.patch("Secret", "app", {"data": encoded({"password": "set in an emergency"})})
+    operate.converges("backing_resources", **applying("second"))
+    assert kube.secret("app-replaced") == {"password": "set in an emergency"}

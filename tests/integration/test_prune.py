@@ -1,7 +1,9 @@
 import base64
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.objects import config_map, manifest
+from tests.cluster.waiting import wait_until
+from tests.support.objects import config_map, custom, deployment, manifest
 
 MODULE = "backing_resources"
 SET = {"name": "shop", "prune": True}
@@ -66,3 +68,40 @@ def test_another_sets_object_and_another_tools_parent_are_refused(operate, kube)
     operate.fails(MODULE, "another ApplySet", name="other", prune=True, manifests=[config_map("one")])
     kube.create("ConfigMap", "theirs-applyset")
     operate.fails(MODULE, "not an ApplySet of ours", name="theirs", prune=True, manifests=[])
+
+
+def release(settings, image="app:1"):
+    """Return a set whose pod needs the ConfigMap `settings`."""
+    web = deployment("web", image=image, envFrom=[{"configMapRef": {"name": settings}}])
+    web["spec"]["replicas"] = 1
+    return {**SET, "manifests": [config_map(settings), web], "wait": True}
+
+
+def test_what_the_old_pods_need_stays_until_the_new_ones_are_ready(operate, kube, pods):
+    operate(MODULE, **release("v1"))
+    broken = {**release("v2", "hangs"), "wait_timeout": 0.5}
+    assert operate(MODULE, **broken, check_mode=True).actions["ConfigMap v1"] == "deleted"
+    operate.fails(MODULE, "gave up after", f"ConfigMap {kube.namespace}/v1", "one run with wait: false", **broken)
+    assert kube.get("ConfigMap", "v1")
+
+    assert operate(MODULE, **{**broken, "wait": False}).actions["ConfigMap v1"] == "deleted"
+    assert operate.converges(MODULE, **release("v3")).actions["ConfigMap v2"] == "deleted"
+
+
+def test_wait_for_holds_up_pruning_too(operate, kube):
+    operate(MODULE, **SET, manifests=[config_map("old")])
+    waiting = {"wait_for": [{"kind": "Widget", "condition": "Ready"}], "wait_timeout": 0}
+    operate.fails(MODULE, "/old", "no wait_for", **SET, manifests=[custom("w")], **waiting)
+    assert kube.get("ConfigMap", "old")
+
+
+def test_a_run_that_another_has_overtaken_during_its_wait_prunes_nothing(operate, kube, pods):
+    operate(MODULE, **release("v1"))
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(operate.fails, MODULE, "another run has changed", **release("v2", "hangs"))
+        wait_until(lambda: len(kube.list("Pod")) == 2, "the pod that hangs")
+        going_back = release("v1")
+        operate(MODULE, **{**going_back, "manifests": [*going_back["manifests"], config_map("added")]})
+        slow.result()
+    assert kube.get("ConfigMap", "v1")
+    assert kube.get("ConfigMap", "added")

@@ -1,11 +1,14 @@
 """This cluster has controllers and no kubelet, so the tests play the kubelet's part."""
 
+import re
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.cluster.fault_proxy import Fault
 from tests.cluster.waiting import wait_until
+from tests.support.kubelet import running_pods
 from tests.support.objects import config_map, crd, custom, deployment, job, manifest, workload_spec
 
 MODULE = "backing_resources"
@@ -83,7 +86,15 @@ def test_a_custom_resource_is_not_ready_without_a_status_or_with_an_old_one(oper
 
 def test_a_custom_resource_that_never_gets_a_status_is_ready_after_a_grace(operate):
     assert "wait_for" in operate(MODULE, manifests=[custom("w")], wait=True).warning
-    assert "wait_for" in operate.only_reads(MODULE, manifests=[custom("w")], wait=True, wait_timeout=0).warning
+    assert operate.only_reads(MODULE, manifests=[custom("w")], wait=True, wait_timeout=0).warning == ""
+
+
+def test_a_kind_without_a_status_subresource_is_ready_at_once(operate, kube):
+    definition = crd("Monitor", f"{kube.namespace}.example")
+    del definition["spec"]["versions"][0]["subresources"]
+    monitor = manifest("Monitor", "web", f"{kube.namespace}.example/v1")
+    assert operate(MODULE, manifests=[definition, monitor], wait=True, wait_timeout=5).warning == ""
+    assert operate.only_reads(MODULE, manifests=[monitor], wait=True, wait_timeout=0).warning == ""
 
 
 @pytest.mark.parametrize(
@@ -170,6 +181,35 @@ def test_a_job_whose_end_nobody_saw_is_not_run_again(operate, kube, proxy):
     assert "wait" in operate.only_reads(MODULE, **once(ttlSecondsAfterFinished=0), kubeconfig=proxy.kubeconfig).warning
 
 
+def with_forgetful_server(proxy):
+    proxy.inject(Fault.EXPIRED_PAGE, at=lambda request: "watch" in request.query, times=None)
+    return {**once(ttlSecondsAfterFinished=0), "wait": True, "kubeconfig": proxy.kubeconfig}
+
+
+@pytest.mark.parametrize(("choice", "action"), [("run it again", "created"), ("accept it", "unchanged")])
+def test_an_awaited_job_whose_end_nobody_saw_fails_until_the_user_chooses(operate, kube, proxy, choice, action):
+    operate.fails(MODULE, "gave up", **once(ttlSecondsAfterFinished=0), wait=True, wait_timeout=0)
+    finish_job(kube, "Failed")
+    task = with_forgetful_server(proxy)
+    task["manifests"].append(deployment("web"))
+    result = operate.fails(MODULE, "Job", "how it ended", **task)
+    assert not result.changed
+
+    kube.plane.kubectl(*shlex.split(re.search(f"To {choice}[^`]*`kubectl ([^`]*)`", result.msg)[1]))
+    with running_pods(kube.plane, kube.namespace):
+        result = operate(
+            MODULE, **{**task, "kubeconfig": operate.defaults["kubeconfig"]} if action == "created" else task
+        )
+    assert (result.actions["Job once"], result.warning) == (action, "")
+
+
+def test_an_awaited_jobs_end_is_recorded_while_the_server_still_remembers_it(operate, kube, proxy):
+    operate.fails(MODULE, "gave up", **once(ttlSecondsAfterFinished=0), wait=True, wait_timeout=0)
+    finish_job(kube, "Succeeded")
+    operate(MODULE, **once(ttlSecondsAfterFinished=0), wait=True)
+    assert operate.only_reads(MODULE, **with_forgetful_server(proxy)).warning == ""
+
+
 def test_a_finished_job_is_replaced_when_its_manifest_changes_and_a_running_one_is_not(operate, kube):
     operate(MODULE, **once())
     operate.fails(MODULE, "recreate", **once("app:2"))
@@ -184,6 +224,28 @@ def test_a_claim_that_waits_for_its_first_consumer_is_ready(operate, kube, mode)
     claim = manifest("PersistentVolumeClaim", "data", spec={**spec, "storageClassName": kube.namespace})
     result = operate.attempt(MODULE, manifests=[claim], wait=True, wait_timeout=0.2)
     assert ("not bound" in result.get("msg", "")) == (mode == "Immediate")
+
+
+def static_volume(kube, **spec):
+    """Return a claim, and a volume that is reserved for it."""
+    common = {"accessModes": ["ReadWriteOnce"], "storageClassName": "provisions"}
+    claim = manifest("PersistentVolumeClaim", "data", spec={**common, "resources": {"requests": {"storage": "1Gi"}}})
+    reserved = {"claimRef": {"namespace": kube.namespace, "name": "data"}, "hostPath": {"path": "/data"}}
+    volume = manifest(
+        "PersistentVolume", kube.namespace, spec={**common, "capacity": {"storage": "1Gi"}, **reserved, **spec}
+    )
+    return [claim, volume]
+
+
+def test_a_static_volume_is_created_before_its_claim(operate, kube):
+    mark = kube.plane.audit_mark()
+    operate(MODULE, manifests=static_volume(kube))
+    assert ["persistentvolumeclaims" in write for write in kube.writes_since(mark)] == [False, True]
+
+
+def test_a_claim_is_not_created_if_its_volume_was_refused(operate, kube):
+    operate.fails(MODULE, "its volume", manifests=static_volume(kube, accessModes=["Sideways"]))
+    assert kube.list("PersistentVolumeClaim") == []
 
 
 def test_a_crd_that_is_never_established_fails_at_the_tasks_timeout(operate, kube):

@@ -218,3 +218,18 @@ def test_moving_from_the_installer_deletes_nothing(operate, project, kube, write
     assert [write for write in kube.writes_since(mark) if write.startswith("delete")] == []
     assert checksums(kube).keys() == {CONFIG + "settings"}
     operate.only_reads(MODULE, name=name, **application, restart_on_change=True)
+
+
+@pytest.mark.parametrize(
+    "change", [{"other": "2"}, {"auth-token.yaml": "auth_token: abc\nport: 2"}], ids=["another key", "another setting"]
+)
+def test_pods_roll_for_all_that_is_beside_an_agents_token(operate, kube, change):
+    def checksums(data):
+        web = deployment("web", envFrom=[{"secretRef": {"name": "agent"}}])
+        operate(
+            "backing_resources", manifests=[manifest("Secret", "agent", stringData=data), web], restart_on_change=True
+        )
+        return kube.get("Deployment", "web")["spec"]["template"]["metadata"]["annotations"]
+
+    data = {"auth-token.yaml": "auth_token: abc", "other": "1"}
+    assert checksums(data) != checksums({**data, **change})

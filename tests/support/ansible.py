@@ -84,6 +84,11 @@ class Project:
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return path
 
+    def set_items(self, kube, **roles):
+        """Write vars.yml with these roles' items, for the test's cluster and namespace."""
+        items = {f"{role}_items": [{"namespace": kube.namespace, **x} for x in each] for role, each in roles.items()}
+        self.write("vars.yml", {**items, "operatorless_connection": {"kubeconfig": str(kube.plane.kubeconfig)}})
+
     def start(self, program, *arguments, env=None, output=subprocess.PIPE):
         return subprocess.Popen(
             [BIN / program, *map(str, arguments)],

@@ -7,7 +7,8 @@ from itertools import groupby
 
 from .._failure import Failure
 from .._input.wording import listed
-from .._objects.resources import CRD, JOB, Ref
+from .._objects.metadata import dig
+from .._objects.resources import CLAIM, CRD, JOB, PERSISTENT_VOLUME, Ref
 from .._objects.workloads import is_workload
 from .._task.context import Task
 from .._task.report import Outcome
@@ -37,6 +38,7 @@ class Application:
         self._changed_crds: set[str] = set()
         # The workloads and Jobs whose pods need what does not exist, each with what that is.
         self._waiting: dict[Ref, list[Ref]] = {}
+        self._claims_without_volume: set[Ref] = set()
 
     def apply(self, targets: Sequence[Target]) -> list[Outcome]:
         readings = self._read(targets)
@@ -93,6 +95,10 @@ class Application:
             if isinstance(change, Apply):
                 change.warn_of_leftovers(outcome)
 
+        for target, _ in stage:
+            claim = dig(target.manifest.body, "spec", "claimRef")
+            if target.ref.resource == PERSISTENT_VOLUME and claim and self._outcomes[target.ref].error:
+                self._claims_without_volume.add(CLAIM.named(str(dig(claim, "name")), str(dig(claim, "namespace"))))
         written = [outcome for outcome in outcomes if outcome.changed and not outcome.error]
         crds = [outcome for outcome in written if outcome.ref.resource == CRD]
         self._changed_crds.update(outcome.ref.name for outcome in crds)
@@ -103,6 +109,8 @@ class Application:
         task, ref = self._task, target.ref
         if isinstance(live, Failure):
             raise live
+        if live is None and ref in self._claims_without_volume:
+            raise Failure("it was not created, because its volume has failed and a provisioner would make another")
         if target.manifest.change:
             return [target.manifest.change(task, live)]
         if ref.resource == JOB and self._runs.has_run(ref, live, self._inputs.checksums_for(target, ())):

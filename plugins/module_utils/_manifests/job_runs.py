@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from .._failure import Failure, about
-from .._objects.metadata import DOMAIN, dig, digest, is_being_deleted, labels_of
+from .._objects.metadata import DOMAIN, annotations_of, dig, digest, is_being_deleted, labels_of
 from .._objects.resources import CONFIG_MAP, JOB, Object, Ref
 from .._objects.stored import json_annotation
 from .._objects.workloads import checksum_subject, pod_annotations
@@ -21,6 +21,8 @@ from .manifest_set import ManifestSet
 from .targets import Target
 
 _LABEL = f"{DOMAIN}/job-runs"
+# The user puts the annotation PREFIX/UID on the record, to count a Job as done whose end nobody saw.
+_DONE_PREFIX = f"done.{DOMAIN}"
 
 # `manifest` is a hash, `uid` and `version` are the Job's when it was first seen, and `result` is how it ended.
 # One that makes a server accept a login also has `accepted`, the checksums that it ran with.
@@ -45,6 +47,11 @@ class JobRuns:
         for ref, live in self._records.items():
             if live is not None and _LABEL not in labels_of(live):
                 raise Failure(f"{ref} exists, and is not a record of Jobs; give the set another name")
+        # The last state of each Job that went before its end was recorded, or None if the server has forgotten it.
+        self._vanished: dict[Ref, Object | None] = {}
+        for ref in () if is_leaving else filter(manifest_set.awaits, self._manifests):
+            with about(ref):
+                self._check_end_is_known(ref)
 
     def has_run(self, ref: Ref, live: Object | None, checksums: Mapping[str, str]) -> bool:
         """Say whether the Job is gone after running with the manifest, and the checksums, that it has now."""
@@ -57,20 +64,21 @@ class JobRuns:
             return _is_completed_with(run, checksums)
         if run.get("result"):
             return bool(run["result"] == "Complete")
-        with about("cannot find out how its last run ended"):
-            last = live or self._task.api.last_state(ref, run["uid"], run["version"])
+        if self._is_marked_as_done(ref):
+            return True
+        last = live or self._last_state(ref)
         if last is None:
             self._task.report.warn(
                 f"{ref} was started and is gone, so it counts as done; set wait to find out how Jobs end"
             )
         return last is None or job_result(ref, last) == "Complete"
 
-    def record(self, seen: Mapping[Ref, Object | None], awaited: Container[Ref]) -> None:
-        """Record each Job as it was `seen`. That one which is not `awaited` has completed is no reason for a write."""
+    def record(self, seen: Mapping[Ref, Object | None]) -> None:
+        """Record each Job as it was `seen`. That one which is not awaited has completed is no reason for a write."""
         runs: dict[Ref, dict[str, str]] = {record: {} for record in self._records}
         for ref in self._manifests:
-            if job := seen.get(ref):
-                runs[self._record_of(ref)][ref.name] = json_annotation(self._run(ref, job, is_awaited=ref in awaited))
+            if job := seen.get(ref) or (ref in seen and self._vanished.get(ref)):
+                runs[self._record_of(ref)][ref.name] = json_annotation(self._run(ref, job))
         outcomes = run_all([self._edit(ref, entries) for ref, entries in runs.items() if entries or self._records[ref]])
         self._records.update((outcome.ref, outcome.after) for outcome in outcomes if not outcome.error)
         self._task.report.record(outcomes)
@@ -86,14 +94,37 @@ class JobRuns:
                 changes.append(self._edit(record, dict.fromkeys(names)))
         self._task.report.record(outcome for outcome in run_all(changes) if outcome.before or outcome.error)
 
-    def _run(self, ref: Ref, job: Object, *, is_awaited: bool) -> Run:
+    def _check_end_is_known(self, ref: Ref) -> None:
+        """Raise Failure if the Job is gone and nothing says how it ended. One that sets a login simply runs again."""
+        run, record = self._last_run(ref), self._record_of(ref)
+        is_open = run.get("manifest") == self._manifests[ref] and not (run.get("result") or run.get("accepted"))
+        if is_open and not (self._is_marked_as_done(ref) or self._task.api.get(ref) or self._last_state(ref)):
+            place, patch = f"configmap {record.name} -n {record.namespace}", json.dumps({"data": {ref.name: None}})
+            raise Failure(
+                "it was started and is gone, and nothing says how it ended. "
+                f"To run it again, run `kubectl patch {place} -p '{patch}'`. "
+                f"To accept it as done, run `kubectl annotate {place} {_DONE_PREFIX}/{run['uid']}=true`"
+            )
+
+    def _is_marked_as_done(self, ref: Ref) -> bool:
+        return f"{_DONE_PREFIX}/{self._last_run(ref)['uid']}" in annotations_of(self._records[self._record_of(ref)])
+
+    def _last_state(self, ref: Ref) -> Object | None:
+        if ref not in self._vanished:
+            run = self._last_run(ref)
+            with about("cannot find out how its last run ended"):
+                self._vanished[ref] = self._task.api.last_state(ref, run["uid"], run["version"])
+        return self._vanished[ref]
+
+    def _run(self, ref: Ref, job: Object) -> Run:
         last, uid, result = self._last_run(ref), dig(job, "metadata", "uid"), job_result(ref, job)
         accepted = {key: value for key, value in pod_annotations(job).items() if checksum_subject(key)}
         if (last.get("manifest"), last.get("uid")) != (self._manifests[ref], uid):
             version = dig(job, "metadata", "resourceVersion")
             run = {"manifest": self._manifests[ref], "uid": uid, "version": version, "result": result}
             return {**run, "accepted": accepted} if accepted else run
-        return {**last, "result": result} if result == "Failed" or (result and (is_awaited or accepted)) else last
+        is_news = result == "Failed" or (result and (self._set.awaits(ref) or accepted))
+        return {**last, "result": result} if is_news else last
 
     def _last_run(self, ref: Ref) -> Run:
         record = self._record_of(ref)

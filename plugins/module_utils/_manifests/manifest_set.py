@@ -11,7 +11,7 @@ from .._input.pointers import Pointer
 from .._objects.managers import SET_MANAGER_PREFIX, owned_by
 from .._objects.metadata import DOMAIN, annotations_of, dig, labels_of
 from .._objects.resources import Object, Ref
-from .._objects.rules import Ignore
+from .._objects.rules import Ignore, WaitFor
 
 PART_OF = "applyset.kubernetes.io/part-of"
 # A set's labels and annotations are PREFIX/SET.
@@ -26,13 +26,16 @@ class ManifestSet:
     applyset_id: str | None = None
     recreate: bool = False
     patch: bool = False
-    append: bool = False
+    # None refuses a patch that would drop entries which others have put into a list.
+    append: bool | None = None
     run_jobs_once: bool = False
     restart_on_change: bool = False
     # Whether pods are applied even though a Secret or a ConfigMap that they need is missing.
     expects_inputs: bool = False
     take_over_from: Sequence[str] = ()
     ignore: Sequence[Ignore] = ()
+    wait: bool = False
+    wait_for: Sequence[WaitFor] = ()
     # How long one stage may wait for another.
     timeout: float = 300
     # Set where `beside_namesake` has changed the name.
@@ -51,6 +54,9 @@ class ManifestSet:
         sign = hashlib.sha256(self.applyset_id.encode()).hexdigest()[:8]
         renamed = replace(self, name=f"{names.shorten(self.name, 49)}.Also.{sign}", given_name=self.name)
         return renamed if first_id or renamed.hash_annotation in annotations_of(live) else self
+
+    def awaits(self, ref: Ref) -> bool:
+        return self.wait or any(rule.covers(ref) for rule in self.wait_for)
 
     def ignored_in(self, ref: Ref) -> list[Pointer]:
         return [pointer for rule in self.ignore if rule.covers(ref) for pointer in rule.fields]

@@ -12,6 +12,8 @@ _STAGES = (
     (
         *("ClusterRole", "Role", "ServiceAccount", "ConfigMap", "LimitRange", "ResourceQuota"),
         *("IngressClass", "PriorityClass", "RuntimeClass", "StorageClass"),
+        # A claim that finds no volume is handed to the provisioner.
+        "PersistentVolume",
     ),
     # Kubernetes deletes a token Secret whose account does not exist yet.
     ("ClusterRoleBinding", "RoleBinding", "Secret", "Service", "NetworkPolicy", "PersistentVolumeClaim"),

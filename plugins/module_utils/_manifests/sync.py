@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
+from .._failure import Failure
 from .._input import names
-from .._objects.metadata import dig
+from .._input.wording import listed
+from .._objects.metadata import annotations_of, dig
 from .._objects.resources import NAMESPACE, SECRET, Object, Ref
 from .._rollout.pod_inputs import needs_of
 from .._task.context import Task
 from .._task.report import Outcome
 from .._write.guards import Act
 from .._write.namespace import ensure_namespace
-from .._write.read import read_all
+from .._write.read import read_all, read_each
 from .application import Application
 from .job_runs import JobRuns
 from .manifest_set import ManifestSet
@@ -28,33 +31,104 @@ def named_set(task: Task, name: str, *, prune: bool = False) -> ManifestSet:
     return ManifestSet(name, applyset_id(parent_of(name, task.namespace)) if prune else None)
 
 
-def apply_manifests(
-    task: Task, manifest_set: ManifestSet, targets: Sequence[Target], runs: JobRuns | None = None
-) -> list[Outcome]:
-    """Converge the targets, and prune if nothing has failed. Errors are reported, not raised."""
-    runs = runs or JobRuns(task, manifest_set, ())
-    members = [target.ref for target in targets]
-    home = [target for target in targets if target.ref == NAMESPACE.named(task.namespace)]
-    if not (home or manifest_set.patch) and (targets or not task.report.error):
-        ensure_namespace(task)
-    if not manifest_set.applyset_id:
-        return Application(task, manifest_set, runs).apply(targets)
+def apply_manifests(task: Task, manifest_set: ManifestSet, targets: Sequence[Target]) -> list[Outcome]:
+    """Converge the targets, and prune at once if nothing has failed. Errors are reported, not raised."""
+    sync = SetSync(task, manifest_set, targets, JobRuns(task, manifest_set, ()))
+    sync.apply()
+    sync.prune()
+    return sync.outcomes
 
-    # The parent lives in the task's namespace, which may be one of the members.
-    applyset = ApplySetParent(task, manifest_set)
-    early = [] if applyset.exists else home
-    outcomes = Application(task, manifest_set, runs).apply(early)
-    applyset.widen(members)
-    outcomes += Application(task, manifest_set, runs).apply([target for target in targets if target not in early])
-    if not task.report.error:
-        pruned = _prune(task, manifest_set, applyset, targets)
-        # An optional input has gone, and so has to go from the checksums.
-        readers = [
-            each for each in targets if pruned and manifest_set.restart_on_change and each.inputs.keys() & pruned
+
+class SetSync:
+    """Applies a set, and prunes it. These are two steps, so that a caller can wait for the new pods in between."""
+
+    def __init__(self, task: Task, manifest_set: ManifestSet, targets: Sequence[Target], runs: JobRuns) -> None:
+        self._task = task
+        self._set = manifest_set
+        self.targets = targets
+        self.runs = runs
+        self._outcomes: dict[Ref, Outcome] = {}
+        self._applyset: ApplySetParent | None = None
+        # The objects that the set has dropped, and those of them that no other item takes over.
+        self._strays: dict[Ref, Object] = {}
+        self._to_prune: list[Ref] = []
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """What has become of each target so far."""
+        return list(self._outcomes.values())
+
+    def apply(self, *, expects_inputs: bool = False) -> None:
+        """Converge the targets, and find what to prune. What a newer run adds later is then not taken for that."""
+        task, targets = self._task, self.targets
+        home = [target for target in targets if target.ref == NAMESPACE.named(task.namespace)]
+        if not (home or self._set.patch) and (targets or not task.report.error):
+            ensure_namespace(task)
+        early: list[Target] = []
+        if self._set.applyset_id:
+            self._applyset = self._applyset or ApplySetParent(task, self._set)
+            # The parent lives in the task's namespace, which may be one of the members.
+            early = [] if self._applyset.exists else home
+            self._apply(early)
+            self._applyset.widen(self._members)
+        self._apply([target for target in targets if target not in early], expects_inputs=expects_inputs)
+        if self._applyset and not task.report.error:
+            self._strays = self._applyset.strays(self._members)
+            self._to_prune = _unclaimed(task, self._set, self._strays)
+            _refuse_to_delete_inputs(task, self._set, targets, self._to_prune)
+            if not self._to_prune:
+                self._narrow(left=())
+
+    def prune(self) -> list[Outcome]:
+        """Prune if nothing has failed. Return the workloads that then roll, because an optional input has gone."""
+        task = self._task
+        if task.report.error or not self._to_prune:
+            return []
+        outcomes = remove_objects(task, self._set, dict.fromkeys(self._to_prune, Leaver(Act.PRUNE)))
+        self._narrow(left={each.ref for each in outcomes if _has_left(each)})
+        deleted = {each.ref for each in outcomes if each.action == "deleted"}
+        return self._apply(
+            [each for each in self.targets if self._set.restart_on_change and each.inputs.keys() & deleted]
+        )
+
+    def awaiting_pruning(self) -> list[Ref]:
+        """Return the objects that `prune` would change."""
+        found = read_each(self._task.api, self._to_prune, self._set.label)
+        return [
+            ref
+            for ref, live in found.items()
+            if isinstance(live, Failure)
+            or not Departure(self._task, self._set, ref, live, None, Act.PRUNE).is_settled()
         ]
-        later = {each.ref: each for each in Application(task, manifest_set, runs).apply(readers)}
-        outcomes = [each.followed_by(later[each.ref]) if each.ref in later else each for each in outcomes]
-    return outcomes
+
+    def check_not_overtaken(self) -> None:
+        """Raise Failure if another run has applied other manifests since `apply`. Those may need what is to go."""
+        key, applied = self._set.hash_annotation, self._outcomes if self._to_prune else {}
+        self._task.api.forget(applied)
+        found = read_all(self._task, list(applied), self._set.label)
+        if changed := [
+            ref
+            for ref, live in found.items()
+            if live and annotations_of(live).get(key) != annotations_of(applied[ref].after).get(key)
+        ]:
+            raise Failure(f"another run has changed {listed(changed)} meanwhile, so this one has pruned nothing")
+
+    @property
+    def _members(self) -> list[Ref]:
+        return [target.ref for target in self.targets]
+
+    def _apply(self, targets: Sequence[Target], *, expects_inputs: bool = False) -> list[Outcome]:
+        outcomes = Application(self._task, replace(self._set, expects_inputs=expects_inputs), self.runs).apply(targets)
+        for each in outcomes:
+            self._outcomes[each.ref] = (
+                self._outcomes[each.ref].followed_by(each) if each.ref in self._outcomes else each
+            )
+        return outcomes
+
+    def _narrow(self, left: Collection[Ref]) -> None:
+        # A kind that stays listed costs only a request, so narrowing alone is no reason to write.
+        if self._applyset and not self._task.report.error and (left or self._applyset.has_changed):
+            self._applyset.narrow([*self._members, *(self._strays.keys() - left)])
 
 
 def remove_manifests(task: Task, manifest_set: ManifestSet, targets: Sequence[Target], act: Act) -> None:
@@ -70,20 +144,6 @@ def remove_manifests(task: Task, manifest_set: ManifestSet, targets: Sequence[Ta
         JobRuns(task, manifest_set, targets, is_leaving=True).forget()
     if applyset and not task.report.error:
         applyset.delete()
-
-
-def _prune(task: Task, manifest_set: ManifestSet, applyset: ApplySetParent, targets: Sequence[Target]) -> set[Ref]:
-    """Return what was deleted."""
-    members = [target.ref for target in targets]
-    strays = applyset.strays(members)
-    leavers = dict.fromkeys(_unclaimed(task, manifest_set, strays), Leaver(Act.PRUNE))
-    _refuse_to_delete_inputs(task, manifest_set, targets, leavers)
-    outcomes = remove_objects(task, manifest_set, leavers)
-    left = {each.ref for each in outcomes if _has_left(each)}
-    # A kind that stays listed costs only a request, so narrowing alone is no reason to write.
-    if not task.report.error and (left or applyset.has_changed):
-        applyset.narrow([*members, *(strays.keys() - left)])
-    return {each.ref for each in outcomes if each.action == "deleted"}
 
 
 def _refuse_to_delete_inputs(

@@ -98,6 +98,7 @@ _BUILT_IN_GROUPS = {resource.group for resource in BUILT_IN.values()}
 
 WORKLOAD_KINDS = ("DaemonSet", "Deployment", "StatefulSet")
 
+CLAIM = BUILT_IN["v1", "PersistentVolumeClaim"]
 CONFIG_MAP = BUILT_IN["v1", "ConfigMap"]
 CRD = BUILT_IN["apiextensions.k8s.io/v1", "CustomResourceDefinition"]
 DAEMON_SET = BUILT_IN["apps/v1", "DaemonSet"]
@@ -108,3 +109,4 @@ POD = BUILT_IN["v1", "Pod"]
 SECRET = BUILT_IN["v1", "Secret"]
 SERVICE = BUILT_IN["v1", "Service"]
 SERVICE_ACCOUNT = BUILT_IN["v1", "ServiceAccount"]
+PERSISTENT_VOLUME = BUILT_IN["v1", "PersistentVolume"]

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from .._failure import Failure
+from .._input.documents import load_mapping
 from .._input.text import to_base64
 from .._input.token_file import TOKEN_KEY, read_token
 from .._objects.metadata import NOT_YET_KNOWN, annotations_of, digest, secret_data
@@ -40,10 +41,12 @@ def _secret_checksum(secret: Object) -> str:
 
 
 def _consumed(secret: Object) -> Mapping[str, bytes]:
-    """Return what the checksum covers: the token of a token file, however that is spelt, and else all the data."""
+    """Return what the checksum covers: all the data, with a file that has only a token standing for that token."""
     data, marks = secret_data(secret), annotations_of(secret)
     # An operator's Secret is taken over without marks.
     if TOKEN_KEY in data and (KEEPER in marks or DECLARED not in marks):
         with suppress(Failure):
-            return {"auth_token": read_token(data[TOKEN_KEY]).encode()}
+            if load_mapping(data[TOKEN_KEY], verbatim=True).keys() == {"auth_token"} and "auth_token" not in data:
+                data["auth_token"] = read_token(data[TOKEN_KEY]).encode()
+                del data[TOKEN_KEY]
     return data

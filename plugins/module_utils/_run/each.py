@@ -29,11 +29,12 @@ _CYCLE = "its Secret and others are copied from each other in a cycle; let one o
 
 
 def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
-    """Return a result with one for each item, in order. Never raises. A failure stops only what is `after` it."""
+    """Return a result with one for each item, in order. Never raises."""
+    mode = replace(
+        mode, is_teardown=batch.is_teardown, gets_another_turn=batch.gets_another_turn, is_drift=batch.is_drift
+    )
     with ExitStack() as stack:
-        run = _Run(
-            job, batch, replace(mode, is_teardown=batch.is_teardown, gets_another_turn=batch.gets_another_turn), stack
-        )
+        run = _Run(job, batch, mode, stack)
         if not job.applies_sets:
             run.in_waves()
         elif batch.is_teardown:
@@ -73,7 +74,19 @@ class _Run:
             in_parallel(self._run, wave)
 
     def in_order(self) -> None:
-        run_in_order(self._ready, self._after, self._run)
+        failures = set(self.results)
+
+        def run_if_reached(item: ReadyItem) -> None:
+            """An item without `after` needs all earlier ones to have succeeded. `drift` checks every item."""
+            needed = self._after.get(item.position, [at for at in sorted(failures) if at < item.position])
+            if not self._mode.is_drift and (reason := self._why_not_reached(needed)):
+                self.results[item.position] = not_reached(reason, item.session.api.url)
+                return
+            self._run(item)
+            if self.results[item.position].get("failed"):
+                failures.add(item.position)
+
+        run_in_order(self._ready, self._after, run_if_reached)
 
     def backwards(self) -> None:
         by_cluster: dict[str, Removals] = defaultdict(Removals)
@@ -83,16 +96,13 @@ class _Run:
             removals.is_held |= bool(self.results[item.position].get("failed"))
 
     def _run(self, item: ReadyItem, removals: Removals | None = None) -> None:
-        if reason := self._why_not_reached(item):
-            self.results[item.position] = not_reached(reason, item.session.api.url)
-            return
         neighbours = Neighbours(lambda: self._neighbours, self._batch.items[item.position].label)
         self.results[item.position] = execute_in(
             item.session, self._job.operation, item.params, self._mode, removals or Removals(), neighbours
         )
 
-    def _why_not_reached(self, item: ReadyItem) -> str | None:
-        for position in self._after.get(item.position, ()):
+    def _why_not_reached(self, needed: Sequence[int]) -> str | None:
+        for position in needed:
             result, earlier = self.results[position], self._batch.items[position]
             if result.get("failed") or result.get("not_reached"):
                 return f"{earlier.name or earlier.label} {'has failed' if result.get('failed') else 'was not reached'}"

@@ -35,6 +35,7 @@ class Mode:
     progress: Progress = field(default_factory=Progress)
     is_teardown: bool = False
     gets_another_turn: bool = False
+    is_drift: bool = False
     # What check mode has predicted before the task. The task adds its own predictions.
     overlay: Overlay = field(default_factory=Overlay)
 
@@ -66,7 +67,7 @@ def failed(operation: Operation, message: object) -> Result:
 
 
 def not_reached(reason: str, cluster: str) -> Result:
-    """Return the result of an item that was not run, because one that it comes `after` did not succeed."""
+    """Return the result of an item that was not run, because an earlier one did not succeed."""
     report = Report()
     report.set_condition("Ready", "NotReached", reason, status=False)
     return {**report.result(with_diff=False), "cluster": cluster, "not_reached": reason}
@@ -108,6 +109,7 @@ def execute_in(
         create_namespace=bool(params.get("create_namespace")),
         is_teardown=mode.is_teardown,
         gets_another_turn=mode.gets_another_turn,
+        is_drift=mode.is_drift,
         removals=removals,
         neighbours=neighbours,
     )

@@ -32,20 +32,16 @@ class Batch(NamedTuple):
     # For the sets of a playbook, the items of all its roles.
     neighbours: Sequence[Neighbour] = ()
     gets_another_turn: bool = False
+    is_drift: bool = False
 
-    def as_json(self) -> list[Any]:
-        return [
-            [list(item._replace(footprint=None)) for item in self.items],
-            self.is_teardown,
-            list(map(list, self.neighbours)),
-            self.gets_another_turn,
-        ]
+    def as_json(self) -> dict[str, Any]:
+        return self._replace(items=[item._replace(footprint=None) for item in self.items])._asdict()
 
     @classmethod
-    def from_json(cls, content: list[Any]) -> Batch:
-        items, is_teardown, neighbours, gets_another_turn = content
-        return cls(
-            [Item(*each) for each in items], is_teardown, [Neighbour(*each) for each in neighbours], gets_another_turn
+    def from_json(cls, content: dict[str, Any]) -> Batch:
+        batch = cls(**content)
+        return batch._replace(
+            items=[Item(*each) for each in batch.items], neighbours=[Neighbour(*each) for each in batch.neighbours]
         )
 
 

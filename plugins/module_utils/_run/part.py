@@ -21,7 +21,7 @@ class Part(NamedTuple):
 
     key: str | None = None
     # As `Batch.as_json` and `Overlay.as_json` give them. There is an overlay only where a later task needs it.
-    batch: list[Any] | None = None
+    batch: dict[str, Any] | None = None
     overlay: list[Any] | None = None
 
     def opened_overlay(self) -> Overlay:

@@ -117,6 +117,8 @@ class Task:
     is_teardown: bool = False
     # Whether `site` will run it again, after the later roles, if it has a rotation under way.
     gets_another_turn: bool = False
+    # Whether it is run by the playbook `drift`, which also fails on work that an earlier run has left unfinished.
+    is_drift: bool = False
     removals: Removals = field(default_factory=Removals)
     neighbours: Neighbours = field(default_factory=Neighbours)
 

@@ -11,7 +11,11 @@ from .._objects.resources import EVENT, POD, Object, Ref
 _MOST_PODS = 20
 
 
-def explain(api: Api, ref: Ref, live: Object | None) -> list[str]:
+def with_explanation(api: Api, ref: Ref, live: Object | None, problem: str) -> str:
+    return "; ".join([f"{ref}: {problem}", *_explain(api, ref, live)])
+
+
+def _explain(api: Api, ref: Ref, live: Object | None) -> list[str]:
     """Return what can be learned with the permissions at hand, which may be nothing."""
     labels = dig(live, "spec", "selector", "matchLabels") if ref.resource.group in ("apps", "batch") else None
     if live is None or not ref.namespace:

@@ -10,14 +10,13 @@ from datetime import datetime, timezone
 from .._failure import Failure, about
 from .._input import pointers
 from .._objects.metadata import annotations_of, dig
-from .._objects.resources import BUILT_IN, JOB, SECRET, Object, Ref
+from .._objects.resources import BUILT_IN, CLAIM, JOB, SECRET, Object, Ref, Resource
 from .._objects.rules import WaitFor
 from .._task.context import Task
 from . import readiness
 
 # How long a custom resource's controller gets to write a first status.
 _GRACE_SECONDS = 10
-_CLAIM = BUILT_IN["v1", "PersistentVolumeClaim"]
 _STORAGE_CLASS = BUILT_IN["storage.k8s.io/v1", "StorageClass"]
 
 
@@ -40,7 +39,7 @@ class ReadinessJudge:
         if live is not None and ref.resource.is_custom and not live.get("status"):
             return self._why_not_ready_without_status(ref, live)
         problem = readiness.why_not_ready(ref, live)
-        return None if problem and ref.resource == _CLAIM and self._waits_for_consumer(live) else problem
+        return None if problem and ref.resource == CLAIM and self._waits_for_consumer(live) else problem
 
     def _end_of_job(self, ref: Ref) -> Object:
         """Return the last state of a Job that is gone, as when its TTL has deleted it between two polls."""
@@ -54,12 +53,23 @@ class ReadinessJudge:
         return last
 
     def _why_not_ready_without_status(self, ref: Ref, live: Object) -> str | None:
+        if not self._has_status(ref.resource):
+            return None
         created = datetime.strptime(live["metadata"]["creationTimestamp"], "%Y-%m-%dT%H:%M:%S%z")
         age = 0 if ref in self._written else (datetime.now(timezone.utc) - created).total_seconds()
         if max(age, time.monotonic() - self._start) < _GRACE_SECONDS:
             return "it has no status yet"
-        self._task.report.warn(f"{ref} has no status, so it counts as ready; wait_for can say what ready means")
+        if ref in self._written:
+            self._task.report.warn(f"{ref} has no status, so it counts as ready; wait_for can say what ready means")
         return None
+
+    def _has_status(self, resource: Resource) -> bool:
+        """Say whether the kind has a status subresource. Discovery may not know a new kind yet, which then may."""
+        discovery = self._task.api.discovery
+        if not discovery.find(resource.api_version, resource.kind):
+            discovery.forget()
+            return True
+        return discovery.has_status(resource)
 
     def _waits_for_consumer(self, claim: Object | None) -> bool:
         name = dig(claim, "spec", "storageClassName")

@@ -27,7 +27,7 @@ def why_not_observed(ref: Ref, live: Object) -> str | None:
 
 
 def why_lacks_condition(live: Object, kind: str) -> str | None:
-    condition = _condition(live, kind)
+    condition = condition_of(live, kind)
     if _is_outdated(live, condition):
         return _NOT_OBSERVED
     if condition.get("status") == "True":
@@ -46,13 +46,21 @@ def why_no_pod_exists(ref: Ref, live: Object | None) -> str | None:
     return why_not_observed(ref, live) or ("it has no pod" if wanted and not created else None)
 
 
+def has_pods_to_update(ref: Ref, live: Object) -> bool:
+    """Say whether a StatefulSet or a DaemonSet has yet to replace pods of an earlier template."""
+    if ref.resource == DAEMON_SET:
+        return bool(_why_daemons_not_updated(live))
+    has_two_revisions = dig(live, "status", "currentRevision") != dig(live, "status", "updateRevision")
+    return has_two_revisions and bool(_why_replicas_not_updated(live))
+
+
 def job_result(ref: Ref, live: Object) -> str | None:
     """Return `Complete` or `Failed` for a Job that has finished."""
     results = ("Complete", "Failed") if ref.resource == JOB else ()
-    return next((kind for kind in results if _condition(live, kind).get("status") == "True"), None)
+    return next((kind for kind in results if condition_of(live, kind).get("status") == "True"), None)
 
 
-def _condition(live: Object, kind: str) -> dict[str, Any]:
+def condition_of(live: Object, kind: str) -> dict[str, Any]:
     conditions = dig(live, "status", "conditions")
     return next((each for each in conditions if dig(each, "type") == kind), {}) if isinstance(conditions, list) else {}
 
@@ -73,7 +81,7 @@ def _is_outdated(live: Object, condition: dict[str, Any]) -> bool:
 
 
 def _fail_on(live: Object, kind: str, status: str) -> None:
-    condition = _condition(live, kind)
+    condition = condition_of(live, kind)
     if condition.get("status") == status and not _is_outdated(live, condition):
         raise Failure(_describe(condition))
 
@@ -85,15 +93,18 @@ def _count(live: Object, wanted: int, **fields: str) -> str | None:
     return None
 
 
+def _why_daemons_not_updated(live: Object) -> str | None:
+    is_by_hand = dig(live, "spec", "updateStrategy", "type") == "OnDelete"
+    return _count(live, 0 if is_by_hand else live["status"]["desiredNumberScheduled"], updated="updatedNumberScheduled")
+
+
 def _daemon_set(live: Object) -> str | None:
-    updated = {} if dig(live, "spec", "updateStrategy", "type") == "OnDelete" else {"updated": "updatedNumberScheduled"}
-    return _count(
-        live, live["status"]["desiredNumberScheduled"], **updated, ready="numberReady", available="numberAvailable"
-    )
+    wanted = live["status"]["desiredNumberScheduled"]
+    return _why_daemons_not_updated(live) or _count(live, wanted, ready="numberReady", available="numberAvailable")
 
 
 def _deployment(live: Object) -> str | None:
-    if _condition(live, "Progressing").get("reason") == "ProgressDeadlineExceeded":
+    if condition_of(live, "Progressing").get("reason") == "ProgressDeadlineExceeded":
         _fail_on(live, "Progressing", "False")
     wanted = live["spec"]["replicas"]
     problem = _count(live, wanted, updated="updatedReplicas", ready="readyReplicas", available="availableReplicas")
@@ -103,10 +114,14 @@ def _deployment(live: Object) -> str | None:
     return problem or ("old pods are still running" if live["status"].get("replicas", 0) > wanted else None)
 
 
-def _stateful_set(live: Object) -> str | None:
+def _why_replicas_not_updated(live: Object) -> str | None:
     wanted, strategy = live["spec"]["replicas"], live["spec"]["updateStrategy"]
     to_update = 0 if strategy["type"] == "OnDelete" else wanted - (dig(strategy, "rollingUpdate", "partition") or 0)
-    return _count(live, to_update, updated="updatedReplicas") or _count(live, wanted, ready="readyReplicas")
+    return _count(live, to_update, updated="updatedReplicas")
+
+
+def _stateful_set(live: Object) -> str | None:
+    return _why_replicas_not_updated(live) or _count(live, live["spec"]["replicas"], ready="readyReplicas")
 
 
 def _job(live: Object) -> str | None:
@@ -137,7 +152,7 @@ def _service(live: Object) -> str | None:
 
 def _any_kind(live: Object) -> str | None:
     _fail_on(live, "Stalled", "True")
-    return why_lacks_condition(live, "Ready") if _condition(live, "Ready") else None
+    return why_lacks_condition(live, "Ready") if condition_of(live, "Ready") else None
 
 
 _RULES: dict[tuple[str, str], Callable[[Object], str | None]] = {

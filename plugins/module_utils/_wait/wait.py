@@ -14,8 +14,9 @@ from .._objects.rules import WaitFor
 from .._task.context import Task
 from .._task.report import Outcome
 from .._write.read import read_afresh
-from .explain import explain
+from .explain import with_explanation
 from .judge import ReadinessJudge
+from .unfinished import report_unfinished
 
 # Says why an object is not there yet, or returns None if it is. Raises Failure if it never will be.
 Judge = Callable[[Ref, "Object | None"], "str | None"]
@@ -30,6 +31,8 @@ def wait_until_ready(
 ) -> dict[Ref, Object | None]:
     """Return the objects as last seen. What is not ready in time is reported, with the reason."""
     present = [outcome for outcome in outcomes if outcome.after]
+    if task.is_drift:
+        report_unfinished(task, present, timeout)
     seen = {outcome.ref: outcome.after for outcome in present}
     judge = ReadinessJudge(task, wait_for, written={outcome.ref for outcome in present if outcome.changed})
     if wait_until(task, seen, judge.why_not_ready, timeout, label_selector) and not task.check_mode:
@@ -71,7 +74,7 @@ def _poll(task: Task, seen: dict[Ref, Object | None], judge: Judge, label_select
                 if problem := judge(ref, seen[ref]):
                     problems[ref] = problem
             except Failure as failure:
-                _report(task, ref, seen[ref], f"it has failed: {failure}")
+                task.report.fail(with_explanation(task.api, ref, seen[ref], f"it has failed: {failure}"))
                 has_failed = True
         if not problems or time.monotonic() >= deadline:
             break
@@ -81,7 +84,7 @@ def _poll(task: Task, seen: dict[Ref, Object | None], judge: Judge, label_select
         pending = _refresh(task, seen, list(problems), label_selector)
         has_failed |= len(pending) < len(problems)
     for ref, problem in problems.items():
-        _report(task, ref, seen[ref], f"gave up after {timeout:g} s: {problem}")
+        task.report.fail(with_explanation(task.api, ref, seen[ref], f"gave up after {timeout:g} s: {problem}"))
     return not (has_failed or problems)
 
 
@@ -95,7 +98,3 @@ def _refresh(task: Task, seen: dict[Ref, Object | None], refs: list[Ref], label_
             seen[ref] = live
             refreshed.append(ref)
     return refreshed
-
-
-def _report(task: Task, ref: Ref, live: Object | None, problem: str) -> None:
-    task.report.fail("; ".join([f"{ref}: {problem}", *explain(task.api, ref, live)]))

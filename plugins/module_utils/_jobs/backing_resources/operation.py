@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..._failure import Failure, about
 from ..._input import names
+from ..._input.wording import listed
 from ..._manifests.apply.autoscaling import scale_targets
 from ..._manifests.job_runs import JobRuns
 from ..._manifests.manifest import RBAC, Manifest
 from ..._manifests.manifest_set import ManifestSet
 from ..._manifests.remove.prune import applyset_id, parent_of
 from ..._manifests.roles import warn_if_role_is_missing
-from ..._manifests.sync import apply_manifests, named_set, remove_manifests
+from ..._manifests.sync import SetSync, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets, normalized
 from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref, Resource
@@ -61,8 +62,9 @@ def check(params: Params) -> Footprint:
     files = [*(params["src"] or ()), *(dig(params, "chart", "values_files") or ())]
     if any(file.get("awaits_a_report") for file in files):
         return Footprint(is_whole=False)
+    wait_for = _parse_each(params, "wait_for", WaitFor.of)
     # Only its render tells a chart's objects.
-    _wait_for(params, None if params["chart"] else refs)
+    _check_wait_for([] if params["chart"] else wait_for, refs)
     applyset = (params["name"], applyset_id(parent_of(params["name"], namespace))) if params["prune"] else None
     needs = [needed for ref, body in zip(refs, bodies) for needed in needs_of(body, ref.namespace)]
     tls = [ref for ref, body in zip(refs, bodies) if ref.resource == SECRET and body.get("type") == TLS_TYPE]
@@ -111,12 +113,10 @@ def _presumed_ref(body: Object, namespace: str) -> Ref:
     return resource.named(metadata["name"], metadata.get("namespace") or namespace)
 
 
-def _wait_for(params: Params, refs: list[Ref] | None) -> list[WaitFor]:
-    rules = _parse_each(params, "wait_for", WaitFor.of)
+def _check_wait_for(rules: Sequence[WaitFor], refs: Sequence[Ref]) -> None:
     for index, rule in enumerate(rules):
-        if refs is not None and not any(map(rule.covers, refs)):
+        if not any(map(rule.covers, refs)):
             raise Failure(f"wait_for[{index}] names none of the manifests' objects; check its kind and name")
-    return rules
 
 
 def _set(params: Params, task: Task) -> ManifestSet:
@@ -129,32 +129,54 @@ def _set(params: Params, task: Task) -> ManifestSet:
         restart_on_change=params["restart_on_change"],
         take_over_from=params["take_over_from"],
         ignore=_parse_each(params, "ignore", Ignore.of),
+        wait=params["wait"],
+        wait_for=_parse_each(params, "wait_for", WaitFor.of),
         timeout=params["wait_timeout"],
     )
 
 
 def _apply(params: Params, task: Task, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
-    def rules_for(targets: list[Target]) -> list[WaitFor]:
-        return [] if task.report.error else _wait_for(params, [target.ref for target in targets])
+    def check_wait_for(targets: Sequence[Target]) -> None:
+        if not task.report.error:
+            _check_wait_for(manifest_set.wait_for, [target.ref for target in targets])
 
     if params["chart"]:
-        chart = chart_of(params)
-        targets, runs, outcomes = _installation(params, task, manifest_set, manifests).converge(chart, rules_for)
-        wait_for = rules_for(targets)
+        sync = _installation(params, task, manifest_set, manifests).converge(chart_of(params), check_wait_for)
+        check_wait_for(sync.targets)
     else:
         targets = find_targets(task, manifests, must_be_served=True)
-        wait_for, runs = rules_for(targets), JobRuns(task, manifest_set, targets)
-        outcomes = apply_manifests(task, manifest_set, targets, runs)
+        check_wait_for(targets)
+        sync = SetSync(task, manifest_set, targets, JobRuns(task, manifest_set, targets))
+        sync.apply()
     if manifest_set.restart_on_change:
-        report_held_back(task, outcomes)
-    report_supplied_certificates(task, outcomes)
+        report_held_back(task, sync.outcomes)
+    report_supplied_certificates(task, sync.outcomes)
     if params["installer_role"]:
-        warn_if_role_is_missing(task, params["installer_role"], "installer_role", {target.ref for target in targets})
-    awaited = {each.ref: each for each in outcomes if params["wait"] or any(rule.covers(each.ref) for rule in wait_for)}
-    runs.record({outcome.ref: outcome.after for outcome in outcomes}, awaited)
-    if awaited and not (task.report.error or task.check_mode):
-        seen = wait_until_ready(task, awaited.values(), manifest_set.timeout, manifest_set.label, wait_for)
-        runs.record(seen, awaited)
+        warn_if_role_is_missing(task, params["installer_role"], "installer_role", {each.ref for each in sync.targets})
+    _wait_and_prune(task, manifest_set, sync)
+
+
+def _wait_and_prune(task: Task, manifest_set: ManifestSet, sync: SetSync) -> None:
+    """Prune only once the new pods are ready, since the old ones may need what was dropped."""
+
+    def wait(outcomes: Sequence[Outcome]) -> dict[Ref, Object | None]:
+        awaited = [each for each in outcomes if manifest_set.awaits(each.ref)]
+        return wait_until_ready(task, awaited, manifest_set.timeout, manifest_set.label, manifest_set.wait_for)
+
+    sync.runs.record({each.ref: each.after for each in sync.outcomes})
+    if task.report.error:
+        return
+    if (seen := wait(sync.outcomes)) and not task.check_mode:
+        sync.runs.record(seen)
+        if not task.report.error:
+            sync.check_not_overtaken()
+        elif left := sync.awaiting_pruning():
+            task.report.fail(
+                f"{listed(left)}: not pruned until the wait has succeeded. If a new object needs the port or the claim "
+                f"of an old one, one run with wait: false{' and no wait_for' * bool(manifest_set.wait_for)} prunes it"
+            )
+    if rolling := sync.prune():
+        wait(rolling)
 
 
 def _remove(params: Params, task: Task, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
@@ -241,7 +263,7 @@ OPERATION = Operation(
         "prune": {"type": "bool", "default": False},
         "recreate": {"type": "bool", "default": False},
         "patch": {"type": "bool", "default": False},
-        "append": {"type": "bool", "default": False},
+        "append": {"type": "bool"},
         "take_over_from": {"type": "list", "elements": "str", "default": []},
         "ignore": _rules(fields={"type": "list", "elements": "str", "required": True}),
         "wait_for": _rules(condition={"type": "str"}, path={"type": "str"}, value={"type": "raw"}),

@@ -35,14 +35,15 @@ class Appending:
         self._defaults: Defaults = []
         # The lists that are patched, as they should be.
         self.lists: _Lists = {}
+        self._body = body
+        self._owners = [fields_of(entry) for entry in entries_of(live)]
         if not (manifest_set.append or self._recorded):
             return
-        self._owners = [fields_of(entry) for entry in entries_of(live)]
         known = [*self._recorded_defaults, *(learnt or ())]
         declared = {
             path: [self._as_stored(entry, known) for entry in entries]
-            for path, entries in _lists_in(body, self._owners)
-            if not self._is_in_atomic_map(path, entries)
+            for path, entries in _unmerged_in(body, self._owners)
+            if isinstance(entries, list)
         }
         for path in {**self._recorded, **declared}:
             if self._is_shared(path) and (manifest_set.append or path not in declared):
@@ -50,8 +51,6 @@ class Appending:
             elif manifest_set.append and path in declared:
                 # The apply sets it, and others may add to it later.
                 self._record[path] = declared[path]
-            elif path in self._recorded and self._is_shared(path):
-                self._check_may_replace(path, declared[path])
 
     @property
     def is_done(self) -> bool:
@@ -85,25 +84,28 @@ class Appending:
             annotations[key] = json_annotation(marks)
         return with_metadata(with_values(obj, self.lists), labels_of(obj), annotations)
 
+    def check_nothing_is_dropped(self) -> None:
+        """Raise Failure if a patch would drop what others have put into a list or a map that is replaced whole."""
+        if self._set.append is False or not (self._set.patch or self._recorded):
+            return
+        for path, declared in _unmerged_in(self._body, self._owners):
+            present = value_at(self._live, path)
+            if not (self._is_shared(path) and _drops_entries(present, declared, self._recorded.get(path, []))):
+                continue
+            adding = (
+                "Set append: true to add to them"
+                if isinstance(present, list)
+                else "Kubernetes replaces this map whole, so nothing can be appended inside it. Restate their entries"
+            )
+            raise Failure(
+                f"others' entries in {describe([path])} would go. {adding}, or set append: false to replace them"
+            )
+
     def _as_stored(self, entry: Any, known: Defaults) -> Any:
         pair = next((each for each in known if each[0] == entry), None)
         if pair and self._set.append:
             self._defaults.append(pair)
         return pair[1] if pair else entry
-
-    def _is_in_atomic_map(self, path: Path, declared: list[Any]) -> bool:
-        """Say whether an apply replaces a map that the list is in. Raise Failure if that would drop others' entries."""
-        above = (path[:length] for length in range(1, len(path)))
-        whole = next((each for each in above if is_atomic(_nodes_at(self._owners, each))), None)
-        loses_entries = any(entry not in declared for entry in value_at(self._live, path) or ())
-        if whole and loses_entries and self._set.append and self._has_other_owners(whole):
-            raise Failure(f"Kubernetes replaces {describe([whole])} whole, so nothing can be appended inside it")
-        return whole is not None
-
-    def _check_may_replace(self, path: Path, declared: list[Any]) -> None:
-        if any(entry not in declared + self._recorded[path] for entry in value_at(self._live, path)):
-            advice = "set append again, or to replace the list, first run with state: absent"
-            raise Failure(f"without append, the others' entries in {describe([path])} would go; {advice}")
 
     def _has_other_owners(self, path: Path) -> bool:
         return bool(_nodes_at(owned_by_others(self._live, self._set.manager), path))
@@ -150,17 +152,26 @@ def _nodes_at(owners: list[FieldSet], path: Path) -> list[FieldSet]:
     return [node for fields in owners if (node := dig(fields, *path)) is not None]
 
 
-def _lists_in(declared: Any, owners: list[FieldSet], path: Path = ()) -> Iterator[tuple[Path, list[Any]]]:
-    """Yield the lists that Kubernetes is not known to merge."""
-    if isinstance(declared, list) and not any(owners):
+def _unmerged_in(declared: Any, owners: list[FieldSet], path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Yield the lists that Kubernetes is not known to merge, and the maps that it is known to replace whole."""
+    if (isinstance(declared, list) and not any(owners)) or (isinstance(declared, dict) and path and is_atomic(owners)):
         yield path, declared
     elif isinstance(declared, list):
         for item in declared:
             if step := step_for(item, *owners):
-                yield from _lists_in(item, below(owners, step), (*path, step))
+                yield from _unmerged_in(item, below(owners, step), (*path, step))
     elif isinstance(declared, dict):
         for key, value in declared.items():
-            yield from _lists_in(value, below(owners, f"f:{key}"), (*path, f"f:{key}"))
+            yield from _unmerged_in(value, below(owners, f"f:{key}"), (*path, f"f:{key}"))
+
+
+def _drops_entries(present: Any, declared: Any, ours: list[Any]) -> bool:
+    """Say whether `declared` lacks a list's entry or a map's key that is present, and that is not among `ours`."""
+    if isinstance(present, list) and isinstance(declared, list):
+        return not all(entry in ours or any(contains(entry, each) for each in declared) for entry in present)
+    if isinstance(present, dict) and isinstance(declared, dict):
+        return any(key not in declared or _drops_entries(each, declared[key], []) for key, each in present.items())
+    return False
 
 
 def _without(node: Any, path: Path) -> Any:

@@ -8,8 +8,8 @@ from ..._client.errors import Refusal
 from ..._failure import Failure, about
 from ..._input.pointers import Pointer
 from ..._objects.compare import merge
-from ..._objects.fieldsets import describe, fields_in, value_at
-from ..._objects.managers import fields_of, owned_by, sets_on, transfer
+from ..._objects.fieldsets import describe, fields_in, union, value_at
+from ..._objects.managers import entries_of, fields_of, owned_by, set_of, transfer
 from ..._objects.metadata import dig, labels_of, owns_its_claims
 from ..._objects.resources import JOB, SECRET, Object
 from ..._objects.stored import Stored
@@ -25,6 +25,7 @@ from ..manifest_set import PART_OF, ManifestSet
 from ..set_change import SetChange
 from ..targets import Target
 from ..trust import Trust
+from .append import Appending
 from .autoscaling import may_have_autoscaler
 from .declaration import Declaration
 from .inherit import inherit_whole_spec, leftovers
@@ -43,7 +44,7 @@ class Apply(SetChange):
         super().__init__(task, manifest_set, target.ref, live, can_dry_run=can_dry_run)
         self._declare(target)
         self._filled_for = live
-        self.depends_on_reads |= bool(target.filled) or manifest_set.append
+        self.depends_on_reads |= bool(target.filled) or bool(manifest_set.append)
         self.origin = target.manifest.origin
         self.declared = {*labels_of(self._declaration.body), PART_OF, *task.annotations}
 
@@ -174,15 +175,18 @@ class Apply(SetChange):
     def _check_may_apply(self, plan: UpdatePlan, replaced: list[str]) -> None:
         live, desired = plan.live, plan.desired
         check(self.overwrite(live, replaced))
+        Appending(self.manifest_set, plan.body, live).check_nothing_is_dropped()
         if self.ref.resource == SECRET and "ownerReferences" in desired["metadata"]:
             with about("a manifest cannot give it an owner, which could get it deleted"):
                 check(self.deletion(Act.RECREATE, live, desired, is_borrowed=False))
         self._succession.check_may_join(live, desired, plan.inheritance)
 
     def _save_theirs(self, live: Object, replaced: list[str]) -> None:
-        """Save what the set finds in another tool's Secret. Once it has applied that, an edit is drift."""
+        """Save the values that a Secret would lose, and that neither a set nor another module of ours has written."""
         stored = Stored(live)
-        if not sets_on(live) and (values := {key: stored.data[key] for key in replaced if key in stored.foreign_keys}):
+        applied = union(*(fields_of(entry) for entry in entries_of(live) if set_of(entry))).get("f:data", {})
+        theirs = (key for key in replaced if key in stored.foreign_keys and f"f:{key}" not in applied)
+        if values := {key: stored.data[key] for key in theirs}:
             save_replaced(self.task, self.ref, values)
 
     def _repaired(self, plan: UpdatePlan, refusal: Refusal) -> UpdatePlan:

@@ -54,7 +54,7 @@ class UpdatePlan:
     def warnings(self, after: Object) -> Iterator[str]:
         if self.released:
             yield f"the set had overridden {describe(self.released)}; they keep their present values"
-        if lists := self._replaced_lists():
+        if not self.manifest_set.patch and (lists := self._replaced_lists()):
             yield (
                 f"the manifest replaces all of {describe(lists)}, since Kubernetes does not merge such a list; "
                 "to add to it, set patch and append"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from ...._failure import Failure
 from ...._input.wording import listed
@@ -13,7 +12,7 @@ from ...._manifests.application import Application
 from ...._manifests.job_runs import JobRuns
 from ...._manifests.manifest import Manifest
 from ...._manifests.manifest_set import ManifestSet
-from ...._manifests.sync import apply_manifests
+from ...._manifests.sync import SetSync
 from ...._manifests.targets import Target, find_targets
 from ...._objects.resources import Ref
 from ...._task.context import Task
@@ -33,9 +32,6 @@ _MOST_ATTEMPTS = 5
 # But for an image's digest.
 _HASH = re.compile(r"(?<!sha256:)\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
 
-# The set's targets, its record of Jobs, and what became of the targets.
-Applied = tuple[list[Target], JobRuns, list[Outcome]]
-
 
 class Installation:
     """`others` are the set's manifests besides the chart."""
@@ -48,8 +44,8 @@ class Installation:
         task.report.record([Outcome(record, "unchanged")] if self._record.live else [])
         self._hide(self._record.render)
 
-    def converge(self, chart: Chart, check: Callable[[list[Target]], object]) -> Applied:
-        """Return what was applied. `check` may refuse the targets before the first write."""
+    def converge(self, chart: Chart, check: Callable[[list[Target]], object]) -> SetSync:
+        """Return the set, applied and yet to be pruned. `check` may refuse the targets before the first write."""
         rendering = Rendering(self._task, chart, self._record, self._set)
         if rendering.is_due():
             self._render(chart, rendering, check)
@@ -115,7 +111,7 @@ class Installation:
         if release:
             task.report.warn(release.warning(render.parts))
 
-    def _apply(self, render: Render) -> Applied:
+    def _apply(self, render: Render) -> SetSync:
         task, manifest_set = self._task, self._set
         targets = self._targets(render.members)
         runs = JobRuns(task, manifest_set, targets)
@@ -127,17 +123,17 @@ class Installation:
             before.run()
         members = {part.object_key for part in render.members}
         remove_hooks(task, manifest_set, (part for part in render.former if part.object_key in members))
+        sync = SetSync(task, manifest_set, targets, runs)
         # A hook may make what the pods need.
-        outcomes = apply_manifests(task, replace(manifest_set, expects_inputs=after.are_due), targets, runs)
+        sync.apply(expects_inputs=after.are_due)
         if after.are_due and not task.report.error:
             self._check_is_latest(render)
             after.run()
-            again = {each.ref: each for each in apply_manifests(task, manifest_set, targets, runs)}
-            outcomes = [each.followed_by(again[each.ref]) if each.ref in again else each for each in outcomes]
+            sync.apply()
         if any(outcome.changed for outcome in task.report.outcomes) or self._record.render is not render:
             self._check_is_latest(render)
         list_as_kept(task, [part.secret for part in render.former if part.is_secret])
-        return targets, runs, outcomes
+        return sync
 
     def _check_is_latest(self, render: Render) -> None:
         self._record.refresh()
