@@ -46,6 +46,12 @@ options:
     description: Whether to verify the API server's certificate. It is verified unless the kubeconfig says otherwise.
     type: bool
     aliases: [verify_ssl]
+  plain_http:
+    description:
+      - Allows a server with C(http://), to which tokens and Secrets travel in clear.
+      - It is not needed where the server and any proxy are on loopback.
+    type: bool
+    version_added: 2.0.0
   proxy:
     description: The URL of an HTTP proxy. The default is the kubeconfig's C(proxy-url), else E(HTTPS_PROXY).
     type: str

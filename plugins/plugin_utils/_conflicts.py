@@ -42,7 +42,7 @@ def without_conflicts(roles: Mapping[Job, PreparedRole]) -> dict[Job, PreparedRo
     """Return the roles with each such item refused."""
     items = {job: list(role.items) for job, role in roles.items()}
     members = [_Member(job, at, each) for job, role in roles.items() for at, each in enumerate(role.items)]
-    finders = (_contested_objects, _sets_of_one_name, _bad_orders, _late_sources)
+    finders = (_contested_objects, _sets_of_one_name, _shared_accounts, _bad_orders, _late_sources)
     for member, conflict in (found for find in finders for found in find(members)):
         if not items[member.job][member.position].conflict:
             items[member.job][member.position] = refused(member.prepared, conflict)
@@ -79,6 +79,21 @@ def _sets_of_one_name(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
         for other in earlier[member.job.named_apart_from, *place]:
             if not (own and other.cluster_signs) or own.intersection(other.cluster_signs):
                 yield member, f"{other.item.label} has the same name and namespace; rename one, or move all of it here"
+
+
+def _shared_accounts(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
+    """Kubeconfigs whose accounts have one name by default get each other's rights."""
+    first_with: dict[tuple[str, ...], _Member] = {}
+    for member in (each for each in members if each.footprint.rights and not each.prepared.unknown):
+        first = first_with.setdefault(tuple(member.footprint.shares), member)
+        if first.footprint.rights != member.footprint.rights:
+            yield (
+                member,
+                (
+                    f"{first.prepared.item.label} gives the same account other rights, which both would get; "
+                    "set service_account.name, to another name or, to share the account, to the same"
+                ),
+            )
 
 
 def _bad_orders(members: list[_Member]) -> Iterator[tuple[_Member, str]]:

@@ -14,7 +14,7 @@ from ._action import OperationAction
 
 _ONE_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _LOGIN = ("kubeconfig", "context", "host", "api_key", "client_cert", "client_key")
-_TRUST = ("ca_cert", "validate_certs")
+_TRUST = ("ca_cert", "validate_certs", "plain_http")
 
 
 def entries_of(action: OperationAction, value: object, what: str) -> list[Any] | None:

@@ -207,6 +207,72 @@ def test_a_hand_made_ca_is_adopted_unwritten_and_saved_by_its_rotation(operate, 
     assert kube.secret("ca-replaced") == theirs
 
 
+def test_a_ca_stays_and_is_not_made_anew_if_its_followers_cannot_be_read(operate, kube):
+    operate(MODULE, name="ca")
+    rules = [rule("configmaps", "get create delete"), rule("secrets", "create delete")]
+    user = kube.user_with([*rules, rule("secrets", "get", resourceNames=["ca"])])
+    assert not operate.fails(MODULE, "ca-followers", "get", name="ca", state="absent", kubeconfig=user).changed
+    kube.delete("Secret", "ca")
+    kube.delete("ConfigMap", "ca-bundle")
+    assert not operate.fails(MODULE, "ca-followers", name="ca", kubeconfig=user).changed
+
+
+HAND_MADE = {"name": "web", "dns_names": ["a.example", "b.example"], "organizations": ["Shop"]}
+
+
+def made_by_hand(kube, *extensions, subject="/O=Shop/CN=web", key=("ec", "-pkeyopt", "ec_paramgen_curve:P-256")):
+    """Return a pair from the CA `ca`, as openssl makes one."""
+    both = openssl("req", "-new", "-newkey", *key, "-nodes", "-keyout", "-", "-subj", subject)
+    files = {**kube.secret("ca"), "request": both, "extensions": "\n".join(extensions)}
+    signing = ("-CA", "tls.crt", "-CAkey", "tls.key", "-days=365", "-extfile", "extensions")
+    certificate = openssl("x509", "-req", "-in", "request", *signing, files=files)
+    return {"tls.crt": certificate, "tls.key": both[: both.index("-----BEGIN CERTIFICATE")]}
+
+
+NAMES = "subjectAltName=DNS:b.example,DNS:A.example"
+
+
+@pytest.mark.parametrize(
+    ("extensions", "more", "has_root"),
+    [
+        (["keyUsage=critical,digitalSignature", "extendedKeyUsage=serverAuth"], {"subject": "/CN=web/O=Shop"}, False),
+        (["extendedKeyUsage=serverAuth", "basicConstraints=CA:FALSE"], {}, False),
+        (["keyUsage=digitalSignature,keyEncipherment", "nsComment=by hand"], {"key": ["rsa:2048"]}, True),
+    ],
+)
+def test_a_hand_made_certificate_that_does_the_job_stays(operate, kube, extensions, more, has_root):
+    operate(MODULE, name="ca")
+    theirs = made_by_hand(kube, NAMES, *extensions, **more)
+    theirs["tls.crt"] += bundle(kube) * has_root
+    put_tls(kube, "web", theirs)
+    assert issued(operate.converges(MODULE, **task(certificates=[HAND_MADE]))) == []
+    assert theirs.items() <= kube.secret("web").items()
+
+
+@pytest.mark.parametrize(
+    ("extensions", "more", "words"),
+    [
+        (["subjectAltName=DNS:a.example"], {}, "other names or usages"),
+        ([NAMES, "extendedKeyUsage=clientAuth"], {}, "other names or usages"),
+        ([NAMES, "keyUsage=keyAgreement"], {}, "other names or usages"),
+        ([NAMES], {"algorithm": "ed25519"}, "another algorithm"),
+    ],
+)
+def test_the_summary_says_why_a_certificate_is_issued_again(operate, project, kube, extensions, more, words):
+    operate(MODULE, name="ca")
+    put_tls(kube, "web", made_by_hand(kube, *extensions))
+    project.set_items(kube, certificates=[task(certificates=[{**HAND_MADE, **more}])])
+    assert any("/web is issued again" in line and words in line for line in project.playbook("site").summary)
+
+
+def test_a_key_that_someone_has_put_beside_our_certificate_is_saved(operate, kube):
+    operate(MODULE, **task())
+    key = foreign_pair("theirs")["tls.key"]
+    kube.patch("Secret", "web", {"data": encoded({"tls.key": key})})
+    operate.converges(MODULE, **task())
+    assert kube.secret("web-replaced")["tls.key"] == key
+
+
 @pytest.mark.parametrize("root_in", ["ca.crt", "tls.crt"])
 def test_an_external_intermediate_is_only_read_and_its_chain_is_served(operate, kube, root_in):
     root = foreign_pair("root")
@@ -276,7 +342,7 @@ def test_a_bad_request_is_refused_before_any_request(operate, kube, options, cau
     assert kube.requests_since(mark) == []
 
 
-def test_a_ca_is_lost_while_a_bundle_or_its_pin_remains(operate, kube):
+def test_a_ca_is_lost_while_a_bundle_a_certificate_or_its_pin_remains(operate, kube):
     pin = operate(MODULE, **task()).fingerprint
     operate.only_reads(MODULE, **task(fingerprint=fingerprint(kube.secret("ca")["tls.crt"])))
     for state in "present", "absent":
@@ -286,9 +352,12 @@ def test_a_ca_is_lost_while_a_bundle_or_its_pin_remains(operate, kube):
     blind = kube.user_with([rule("secrets", "get create patch")])
     operate.fails(MODULE, "cannot tell whether it is lost", **task(), kubeconfig=blind)
     kube.delete("ConfigMap", "ca-bundle")
+    assert not operate.fails(MODULE, "is lost", "/client", "/web", **task()).changed
+    for name in "web", "client":
+        kube.delete("Secret", name)
     assert not operate.fails(MODULE, "is lost", **task(fingerprint=pin)).changed
     given_up = operate.converges(MODULE, **task())
-    assert (issued(given_up), "gone with its bundles" in given_up.warning) == (["web", "client"], True)
+    assert issued(given_up) == ["web", "client"]
     assert (operate.converges(MODULE, **task(state="absent")).changed, kube.secrets()) == (True, {})
 
 

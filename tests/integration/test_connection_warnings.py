@@ -42,11 +42,13 @@ def deployment(name):
     }
 
 
-def test_a_token_that_leaves_the_machine_in_clear_draws_a_warning(operate, kube, plain_http):
+def test_a_token_that_leaves_the_machine_in_clear_needs_plain_http(operate, kube, plain_http):
     task = {"name": "app", "kubeconfig": None, "api_key": kube.token_of_new_admin("robot")}
-    (warning,) = operate("agent_token", host="http://cluster.invalid", proxy=plain_http, **task).warnings
-    assert "http://cluster.invalid is reached without TLS" in warning
-    assert "in clear" in warning
+    remote = {"host": "http://cluster.invalid", "proxy": plain_http, **task}
+    mark = kube.plane.audit_mark()
+    operate.fails("agent_token", "http://cluster.invalid", "in clear", "plain_http: true", **remote)
+    assert [each for each in kube.requests_since(mark) if "robot" in each["user"]["username"]] == []
+    assert operate("agent_token", **remote, plain_http=True).warning == ""
     for host in plain_http, plain_http.replace(LOOPBACK, "localhost"):
         assert operate("agent_token", host=host, **task).warning == ""
 

@@ -113,9 +113,19 @@ def test_only_a_stored_pull_secret_sets_the_type(operate, kube):
     operate.converges(MODULE, name="app", fields={"password": PASSWORD, **hidden})
     assert kube.get("Secret", "app")["type"] == "Opaque"
 
-    result = operate(MODULE, name="app", fields={"password": PASSWORD, ".dockerconfigjson": PULL})
+    fields = {"password": PASSWORD, ".dockerconfigjson": PULL}
+    assert not operate.fails(MODULE, "no image would be pulled", name="app", fields=fields).changed
+    assert not operate.fails(MODULE, "no image would be pulled", name="new", type="a.example/b", fields=fields).changed
 
-    assert "no image is pulled with it" in result.warning
+
+def test_a_copy_of_a_pull_secret_is_one_unless_it_names_another_type(operate, kube):
+    operate(MODULE, name="pull", fields={"password": PASSWORD, ".dockerconfigjson": PULL})
+    fields = {".dockerconfigjson": {"from": {"name": "pull"}}}
+    operate.converges(MODULE, name="copy", fields=fields)
+    assert kube.get("Secret", "copy")["type"] == "kubernetes.io/dockerconfigjson"
+
+    operate.converges(MODULE, name="mounted", type="Opaque", fields=fields)
+    operate.fails(MODULE, "no image would be pulled", "type: Opaque", name="mounted", fields=fields)
 
 
 def test_they_survive_a_backup(operate, kube):

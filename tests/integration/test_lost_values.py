@@ -1,7 +1,12 @@
-"""`on_lost: fail` of generated_secret, and what a restore brings back."""
+"""`on_lost` of generated_secret, and what a restore brings back."""
+
+import re
+
+import pytest
 
 from tests.cluster.fault_proxy import Fault
 from tests.support.jobs import derived_fields
+from tests.support.logins import login_fields, serving, stages, turn
 from tests.support.racing import race
 from tests.support.runners import Tasks, run_operation
 
@@ -10,7 +15,7 @@ MODULE = "generated_secret"
 
 def task(rotation=0):
     fields = {"a": {"generate": "hex", "rotation": rotation}, "user": {"value": "shop"}}
-    return {"name": "app", "on_lost": "fail", "fields": fields}
+    return {"name": "app", "fields": fields}
 
 
 def record(kube):
@@ -30,6 +35,62 @@ def test_a_lost_value_stops_the_run_until_it_is_given_up(operate, kube):
     kube.patch("Secret", "app", {"data": {"a": None}})
     kube.delete("ConfigMap", "app-generated")
     operate.fails(MODULE, "a is lost", **task(2))
+
+
+def test_a_secret_with_nothing_to_lose_has_no_record(operate, kube):
+    operate.converges(MODULE, name="app", fields={"user": {"value": "shop"}})
+    assert record(kube) is None
+
+
+def test_values_from_before_there_were_records_are_recorded_by_site_and_are_no_drift(project, kube):
+    kube.put_secret("app", {"a": "from earlier", "user": "shop"})
+    before = kube.versions("Secret")
+    project.set_items(kube, generated_secrets=[task()])
+    project.playbook("drift")
+    project.playbook("site")
+    assert (record(kube), kube.versions("Secret")) == ({"a": "0"}, before)
+
+
+def test_a_record_that_is_deleted_is_drift(operate, project, kube):
+    operate(MODULE, **task())
+    kube.delete("ConfigMap", "app-generated")
+    project.set_items(kube, generated_secrets=[task()])
+    assert f"  missing ConfigMap {kube.namespace}/app-generated" in project.playbook("drift", fails=True).summary
+
+
+@pytest.mark.parametrize("survivor", ["record", "copy", "annotation"])
+def test_messages_count_rotations_as_the_user_does_after_a_replacement_by_age(operate, kube, survivor):
+    def item(rotation, **more):
+        return {"name": "app", "fields": {"a": {"generate": "hex", "rotatable": True, "rotation": rotation}}, **more}
+
+    copy = {"name": "copy", "fields": {"a": {"from": {"name": "app"}}}}
+    for _ in range(2):
+        operate(MODULE, **item(0))
+        kube.patch("Secret", "app", {"metadata": {"annotations": {"operatorless.k8s/generated-at": "{}"}}})
+        assert operate(MODULE, **item(0, rotate_before="2021-01-01")).rotated == ["a"]
+    if survivor == "copy":
+        operate(MODULE, **copy)
+    if survivor != "record":
+        kube.delete("ConfigMap", "app-generated")
+    kube.patch("Secret", "app", {"data": {"a": None}}) if survivor == "annotation" else kube.delete("Secret", "app")
+
+    message = operate.fails(MODULE, "is lost", "of rotation 0", "rotation above 0", **item(0)).msg
+    assert not re.search("(rotation|above) [1-9]", message)
+    operate.converges(MODULE, **item(1))
+    operate(MODULE, **copy)
+    assert kube.secret("copy") == kube.secret("app")
+    kube.delete("Secret", "app")
+    operate.fails(MODULE, "of rotation 1", "rotation above 1", **item(1))
+
+
+def test_messages_count_a_logins_rotations_and_not_its_steps(operate, kube):
+    with serving(kube):
+        turn(operate, kube)
+        assert stages(operate, kube, 1, 4)[-1] is None
+    for name in "db", "db-users", "db-accepted":
+        kube.delete("Secret", name)
+    operate.fails(MODULE, "is lost", "of rotation 1", "rotation above 1", name="db", fields=login_fields(1))
+    operate.converges(MODULE, name="db", fields=login_fields(2))
 
 
 def test_a_run_that_got_no_further_than_the_secret_is_finished_by_the_next(operate, kube, proxy):
@@ -58,7 +119,7 @@ def test_absent_deletes_the_record_but_no_one_elses_config_map(operate, kube):
 
 
 def test_restore_brings_back_each_byte_and_the_record(operate, project, kube):
-    item = {"name": "app", "namespace": kube.namespace, "on_lost": "fail", "fields": derived_fields(1)}
+    item = {"name": "app", "namespace": kube.namespace, "fields": derived_fields(1)}
     operate(MODULE, **{**item, "fields": derived_fields()})
     operate(MODULE, **item)
     before = kube.secret("app"), record(kube)

@@ -20,32 +20,31 @@ def leave_secret(kube, ordinal, key):
 
 
 @pytest.mark.parametrize("verbs", ["get list create patch", "get create patch"])
-def test_a_stale_secret_draws_a_warning_until_the_live_key_is_imported(operate, kube, verbs):
+def test_a_stale_secret_stops_the_run_until_the_live_key_is_imported(operate, kube, verbs):
     (stale, _), (live, live_id), (same, _) = node_key(), node_key(), node_key()
     for ordinal, (in_secret, in_config_map) in enumerate([(stale, live), (same, same)]):
         leave_secret(kube, ordinal, in_secret)
         run_node_with(kube, ordinal, in_config_map)
     task = {"name": "juno", "replicas": 2, "kubeconfig": kube.user_with([rule("secrets configmaps", verbs)])}
 
-    for result in operate(MODULE, **task, check_mode=True), operate(MODULE, **task), operate.only_reads(MODULE, **task):
-        (warning,) = result.warnings
-        assert f"ConfigMap {kube.namespace}/juno-0 holds the key of {live_id}" in warning
+    for check_mode in True, False:
+        words = f"ConfigMap {kube.namespace}/juno-0 holds the key of {live_id}"
+        result = operate.fails(MODULE, words, **task, check_mode=check_mode)
+        assert not result.changed
         assert json.loads(live)["priv_key"]["value"] not in json.dumps(result)
 
     operate.fails(MODULE, "never replaced", **task, import_keys={0: live})
     kube.delete("Secret", "juno-node-key-0")
-    kube.patch("ConfigMap", "juno-node-ids", {"data": {"juno-node-key-0": None}})
     result = operate.converges(MODULE, **task, import_keys={0: live})
     assert (result.nodes[0]["node_id"], result.warning) == (live_id, "")
 
 
-def test_generating_a_key_for_a_node_that_has_one_draws_a_warning(operate, kube):
+def test_no_key_is_generated_for_a_node_that_has_one(operate, kube):
     live, live_id = node_key()
     run_node_with(kube, 0, live)
     run_node_with(kube, 1, "not a key")
     for check_mode in True, False:
-        (warning,) = operate(MODULE, name="juno", replicas=2, check_mode=check_mode).warnings
-        assert live_id in warning
+        assert not operate.fails(MODULE, live_id, "import_keys", name="juno", replicas=2, check_mode=check_mode).changed
 
 
 def test_config_maps_that_may_not_be_read_are_passed_over(operate, kube):

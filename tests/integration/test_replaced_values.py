@@ -85,3 +85,25 @@ def test_a_manifest_neither_overwrites_nor_deletes_a_configured_token(operate, k
     operate.fails("backing_resources", "agent_token", manifests=manifests)
     assert operate("backing_resources", manifests=manifests, state="absent").actions == {f"Secret {TOKEN}": "kept"}
     assert token(kube) == "mine"
+
+
+def test_each_rotation_saves_the_value_that_it_replaces(operate, kube):
+    values = []
+    for rotation in range(3):
+        assert operate.converges(MODULE, **password(rotation, old={"previous_of": "password"})).warning == ""
+        values.append(kube.secret("app")["password"])
+    assert kube.secret("app-replaced") == {"password": values[0], "password.2": values[1]}
+
+
+def test_a_generated_value_is_saved_when_a_given_one_takes_its_place(operate, kube):
+    operate(MODULE, **password(0))
+    generated = kube.secret("app")
+    operate.converges(MODULE, name="app", fields={"password": {"value": "chosen", "rotation": 1}})
+    assert kube.secret("app-replaced") == generated
+
+
+def test_a_rotatable_value_is_not_saved(operate, kube):
+    for rotation in range(3):
+        fields = {"key": {"generate": "hex", "rotatable": True, "rotation": rotation}, "old": {"previous_of": "key"}}
+        operate(MODULE, name="app", fields=fields)
+    assert kube.secrets().keys() == {"app"}

@@ -142,7 +142,7 @@ def test_a_lifetime_that_the_server_caps_draws_a_warning_and_no_write(operate, t
 def test_a_rotation_revokes_the_old_token_and_no_other_items(operate, target, change):
     sibling = target.item({"secret_name": "sibling"}, name="edge")
     operate(MODULE, **target.item())
-    assert "has the other's rights too" in operate(MODULE, **sibling).warning
+    assert operate(MODULE, **sibling).warning == ""
     old = target.stored()
     operate.converges(MODULE, **target.item(**change))
     target.soon("ok")

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from .._failure import Failure
+from .._input.addresses import is_loopback
 from .kubeconfig import Context, load_context, material
 from .pool_manager import proxy_for
 
@@ -24,6 +25,7 @@ CONNECTION_OPTIONS: dict[str, dict[str, Any]] = {
     "client_cert": {"type": "path", "aliases": ["cert_file"]},
     "client_key": {"type": "path", "aliases": ["key_file"], "no_log": False},
     "validate_certs": {"type": "bool", "aliases": ["verify_ssl"]},
+    "plain_http": {"type": "bool"},
     "proxy": {"type": "str"},
     "no_proxy": {"type": "str"},
     "impersonate_user": {"type": "str"},
@@ -52,6 +54,12 @@ def _cluster(base: Mapping[str, Any], options: dict[str, Any], environ: Mapping[
     if "validate_certs" in options:
         cluster["insecure-skip-tls-verify"] = not options["validate_certs"]
     cluster["proxy-url"] = proxy_for(cluster, options, environ)
+    is_local = all(map(is_loopback, filter(None, (cluster["server"], cluster["proxy-url"]))))
+    if cluster["server"].lower().startswith("http:") and not (is_local or options.get("plain_http")):
+        raise Failure(
+            f"{cluster['server']} is reached without TLS, so tokens and Secrets would travel in clear; "
+            "use https://, or to allow that, set plain_http: true in the connection"
+        )
     return cluster
 
 

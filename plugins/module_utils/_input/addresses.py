@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ipaddress
 import re
+from urllib.parse import urlsplit
 
 from .._failure import Failure
 
@@ -65,3 +67,11 @@ def check_uri(text: str) -> str:
     if any(map(_LONE_PERCENT.search, (authority, path if path.startswith("/") else "", parts["end"]))):
         raise Failure("one of uris has a lone %, so no Go program could load the certificate; write it as %25")
     return text
+
+
+def is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

@@ -29,6 +29,8 @@ class Footprint:
     uses: Sequence[Ref] = ()
     # Anything else that two items must not work on at once, such as an account in another cluster.
     shares: Sequence[str] = ()
+    # A digest of the rights that it gives the account in `shares`, unless it names that account.
+    rights: str | None = None
     # For a set of manifests: what its pods cannot start without, the workloads that it gives an autoscaler, and with
     # `prune` its name and ApplySet's ID.
     needs: Sequence[Ref] = ()
@@ -50,7 +52,14 @@ class Footprint:
         objects, needs = ([ref.identity for ref in refs] for refs in (self.declares, self.needs))
         unnamed = [identity[:2] for identity in objects if UNKNOWN_NAME in "/".join(identity)]
         return Neighbour(
-            label, cluster_signs, objects, unnamed if self.is_whole else None, needs, self.autoscaled, self.applyset
+            label,
+            cluster_signs,
+            objects,
+            unnamed if self.is_whole else None,
+            needs,
+            self.autoscaled,
+            self.applyset,
+            self.rights,
         )
 
 

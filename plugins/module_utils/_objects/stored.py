@@ -30,6 +30,10 @@ REWRITTEN = f"{DOMAIN}/rewritten"
 COPIED_FROM = f"{DOMAIN}/copied-from"
 # NAMESPACE/NAME/KEY -> the generation that each write-once value of those Secrets had when the copy last changed.
 COPIED_ROTATIONS = f"{DOMAIN}/copied-rotations"
+# NAMESPACE/NAME/KEY -> how much of that generation is not the `rotation`, as REPLACEMENTS has it.
+COPIED_REPLACEMENTS = f"{DOMAIN}/copied-replacements"
+# The option `on_lost`, as it was when the data was last written. Releases before 2.0.0 did not write it.
+ON_LOST = f"{DOMAIN}/on-lost"
 # NAMESPACE/NAME/KEY -> a digest of each certificate or store of a CA's that cannot be recognised in the copy.
 COPIED_DIGESTS = f"{DOMAIN}/copied-digests"
 # The module that a Secret is reserved for.

@@ -37,6 +37,7 @@ class KeptSecret:
     `fields` may be a function of what is stored. It is called once for each read of the Secret, and may raise Failure.
     `owned` is True to be controlled by the task's owner, False to have no owner, and None to leave that alone.
     `keeper` reserves the Secret for one module, so that no other drops the keys that it has declared.
+    `annotations_when_generated` are written along with a change of the data. An empty one is removed.
     `copied_from` has the Secrets that it follows, so that the event source can watch them.
     """
 
@@ -193,9 +194,9 @@ class _Keep(SecretEdit):
         if digests := self._secret.copied_digests():
             annotations[COPIED_DIGESTS] = json_annotation(digests)
         if data != stored.data:
-            annotations.update(
-                generated_at_annotation(stored, fields, data), **self._secret.annotations_when_generated()
-            )
+            annotations.update(generated_at_annotation(stored, fields, data))
+            marks = self._secret.annotations_when_generated()
+            annotations = {key: value for key, value in {**annotations, **marks}.items() if value or key not in marks}
         return annotations
 
 

@@ -11,7 +11,7 @@ from .._failure import about
 from .._input.wording import listed
 from .._objects.metadata import MANAGED_BY_US
 from .._objects.resources import SECRET, Object, Ref, Resource
-from .._objects.stored import COPIED_ROTATIONS, Stored, read_json_annotation
+from .._objects.stored import COPIED_REPLACEMENTS, COPIED_ROTATIONS, Stored, read_json_annotation
 from .._task.context import Task
 
 STAGES = ("trust", "sign", "retire")
@@ -27,10 +27,6 @@ class Generation(NamedTuple):
     def at(cls, number: int, stage: str | None) -> Generation:
         return cls(number, STAGES.index(stage)) if stage else cls(number)
 
-    def __str__(self) -> str:
-        is_under_way = self < Generation(self.number)
-        return f"rotation {self.number}" + (f" at the stage {STAGES[self.stage]}" if is_under_way else "")
-
 
 class Trace(NamedTuple):
     """An object's word that a Secret's value has reached at least this generation."""
@@ -38,6 +34,8 @@ class Trace(NamedTuple):
     witness: Ref
     key: str
     generation: Generation
+    # The number that users see, if the object tells. Replacing a value by its age raises only the generation.
+    rotation: int | None = None
 
 
 def generations_of(stored: Stored) -> dict[str, Generation]:
@@ -48,7 +46,9 @@ def generations_of(stored: Stored) -> dict[str, Generation]:
 def own_traces(ref: Ref, stored: Stored) -> list[Trace]:
     """Return what the Secret's own annotation shows, which outlasts a value that is deleted from it."""
     return [
-        Trace(ref, key, Generation(each)) for key, each in stored.generations.items() if key not in stored.given_keys
+        Trace(ref, key, Generation(each), stored.rotations[key])
+        for key, each in stored.generations.items()
+        if key not in stored.given_keys
     ]
 
 
@@ -57,8 +57,11 @@ def traces_in_copy(ref: Ref, copy: Stored, source: Ref) -> list[Trace]:
     prefix = f"{source.namespace}/{source.name}/"
     with about(ref):
         recorded = read_json_annotation(copy.live, COPIED_ROTATIONS, int).items()
+        replacements = read_json_annotation(copy.live, COPIED_REPLACEMENTS, int)
     return [
-        Trace(ref, name.removeprefix(prefix), Generation(each)) for name, each in recorded if name.startswith(prefix)
+        Trace(ref, name.removeprefix(prefix), Generation(each), each - replacements.get(name, 0))
+        for name, each in recorded
+        if name.startswith(prefix)
     ]
 
 
@@ -74,7 +77,29 @@ def what_they_show(traces: Iterable[Trace]) -> str:
     """Return, for a message, such as `rotation 2, which ConfigMap shop/db-generated shows`."""
     found = list(traces)
     verb = "shows" if len({trace.witness for trace in found}) == 1 else "show"
-    return f"{max(trace.generation for trace in found)}, which {witnesses(found)} {verb}"
+    return f"{latest_in_words(found)}, which {witnesses(found)} {verb}"
+
+
+def latest_in_words(traces: Collection[Trace]) -> str:
+    """Name the latest value by its `rotation`, and never by its generation, which users do not see."""
+    latest, rotation = max(trace.generation for trace in traces), _latest_rotation(traces)
+    stage = f" at the stage {STAGES[latest.stage]}" if latest < Generation(latest.number) else ""
+    if rotation is None:
+        return f"the latest value{stage}"
+    return f"{'the latest value of ' * (rotation < latest.number)}rotation {rotation}{stage}"
+
+
+def highest_rotation(traces: Collection[Trace]) -> int:
+    """Return the number that an item's `rotation` has to exceed, in order to give up the value of these traces."""
+    rotation = _latest_rotation(traces)
+    return max(trace.generation.number for trace in traces) if rotation is None else rotation
+
+
+def _latest_rotation(traces: Collection[Trace]) -> int | None:
+    latest = max(trace.generation for trace in traces)
+    return max(
+        (each.rotation for each in traces if each.generation == latest and each.rotation is not None), default=None
+    )
 
 
 def copies_of(task: Task, sources: Iterable[Ref]) -> dict[Ref, Object]:
@@ -87,7 +112,9 @@ def copy_traces(task: Task, secret: Ref, unnamed_keys: Collection[str] = ()) -> 
     """Return what the copies show. One of release 1.1.0 names no key or rotation, and stands for `unnamed_keys`."""
     traces: list[Trace] = []
     for ref, live in copies_of(task, [secret]).items():
-        traces += traces_in_copy(ref, Stored(live), secret) or [Trace(ref, key, Generation(0)) for key in unnamed_keys]
+        traces += traces_in_copy(ref, Stored(live), secret) or [
+            Trace(ref, key, Generation(0), 0) for key in unnamed_keys
+        ]
     return traces
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping
 
 from .._objects.metadata import DOMAIN, annotations_of, labels_of
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import json_annotation, read_json_annotation
+from .._objects.stored import Stored, json_annotation, read_json_annotation
 from .._task.context import Task
 from .latest import Generation, Trace, select_witnesses
 
@@ -43,9 +44,23 @@ def mark_logins(draft: Object, logins: Logins, state: str = "") -> None:
 
 def login_traces(name: str, holders: Mapping[Ref, Object | None]) -> list[Trace]:
     shown = {ref: logins_in([live]) for ref, live in holders.items()}
-    return [Trace(ref, name, Generation(logins[name])) for ref, logins in shown.items() if name in logins]
+    return [
+        Trace(ref, name, Generation(logins[name]), _rotation_in(holders[ref], name))
+        for ref, logins in shown.items()
+        if name in logins
+    ]
 
 
 def traces_in_cluster(task: Task, name: str) -> list[Trace]:
     """Return what any Secret shows of this login, as far as these credentials may list them."""
     return login_traces(name, select_witnesses(task, SECRET, None, LOGINS) or {})
+
+
+def _rotation_in(holder: Object | None, name: str) -> int | None:
+    """Return the login's `rotation`. Only its own Secrets have that, and not their copies."""
+    if name not in map(login_name, Stored(holder).sources):
+        return None
+    try:
+        return int(json.loads(annotations_of(holder)[LOGIN_STATE])[2])
+    except (LookupError, TypeError, ValueError):
+        return None

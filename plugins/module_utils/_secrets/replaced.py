@@ -1,4 +1,4 @@
-"""The Secret `<name>-replaced`, in which the values that we did not make are saved before they are replaced."""
+"""The Secret `<name>-replaced`, in which values that cannot be made again are saved before they are replaced."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from itertools import count
 from .._failure import Failure
 from .._input import names
 from .._input.text import to_base64
+from .._input.wording import listed
 from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, secret_data, with_metadata
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import ROTATIONS, Stored, as_written_by_us, json_annotation, with_adopted
@@ -22,16 +23,21 @@ def replaced_name(name: str) -> str:
     return f"{names.shorten(name, 244)}-replaced"
 
 
-def save_replaced(task: Task, source: Ref, values: Mapping[str, bytes]) -> None:
-    """Store `values` beside the Secret `source`, and warn. Raise Failure unless every one is stored."""
+def save_replaced(task: Task, source: Ref, stored: Stored, keys: Collection[str]) -> None:
+    """Save these values of the Secret `source`, or raise Failure. Warn of those that we did not generate."""
+    if not keys:
+        return
     ref = SECRET.named(replaced_name(source.name), source.namespace)
-    outcome = _Saving(task, ref, values).run()
+    outcome = _Saving(task, ref, {key: stored.data[key] for key in keys}).run()
     task.report.record([outcome])
-    keys = ", ".join(sorted(values))
     if outcome.error:
         advice = "correct that Secret's error, and run again"
-        raise Failure(f"it was left as it is, because its present {keys} could not be saved in {ref.name}; {advice}")
-    task.report.warn(f"{source}: this collection did not make its old {keys}, so {ref} keeps a copy")
+        raise Failure(
+            f"it was left as it is, because its present {listed(sorted(keys))} could not be saved in {ref.name}; "
+            + advice
+        )
+    if theirs := sorted(key for key in keys if not stored.was_generated(key)):
+        task.report.warn(f"{source}: this collection did not make its old {listed(theirs)}, so {ref} keeps a copy")
 
 
 class _Saving(Change):
@@ -67,10 +73,9 @@ class _Saving(Change):
         saved = secret_data(live)
         additions: dict[str, bytes] = {}
         for key, value in self._values.items():
-            places = (key if number == 1 else f"{key}.{number}" for number in count(1))
-            place = next(each for each in places if {**saved, **additions}.get(each, value) == value)
-            if place not in saved:
-                additions[place] = value
+            if value not in saved.values():
+                places = (key if number == 1 else f"{key}.{number}" for number in count(1))
+                additions[next(each for each in places if each not in saved and each not in additions)] = value
         return additions
 
 
@@ -90,5 +95,5 @@ class SecretEdit(Edit):
 
     def prepare(self, live: Object, draft: Object) -> None:
         stored, data = Stored(live), secret_data(draft)
-        if values := {key: stored.data[key] for key in self.keys_to_save(stored) if data.get(key) != stored.data[key]}:
-            save_replaced(self.task, self.ref, values)
+        keys = [key for key in self.keys_to_save(stored) if data.get(key) != stored.data[key]]
+        save_replaced(self.task, self.ref, stored, keys)

@@ -29,6 +29,10 @@ class Generated:
     rotate_before: datetime | None = None
     # The key whose value it takes over, and with it the age.
     taken_from: str = ""
+    # False where nothing needs the value that we generated once it is replaced, so that it need not be saved.
+    saves_old: bool = True
+    # Above that of a lost value which this one replaces, so that no copy or backup takes the lost one for the later.
+    lowest_generation: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,12 @@ def may_replace(stored: Stored, key: str, wanted: Generated | Given | None) -> b
 
 
 def is_worth_saving(stored: Stored, key: str, wanted: Generated | Given | None) -> bool:
-    """Say whether the stored value may be the only copy of a credential that we did not make."""
+    """Say whether the stored value may be the only copy of a credential that something still needs."""
     if isinstance(wanted, Generated):
-        # That includes one which the task used to supply.
-        return bool(stored.data[key]) and _is_set(stored, key, wanted) and not stored.was_generated(key)
+        is_there = bool(stored.data[key]) and _is_set(stored, key, wanted)
+        return is_there and (wanted.saves_old or not stored.was_generated(key))
+    if wanted and not wanted.overrides and stored.was_generated(key):
+        return True
     return key in stored.foreign_keys and (wanted is None or wanted.saves_old)
 
 
@@ -82,6 +88,10 @@ def generation_annotations(stored: Stored, fields: Fields) -> dict[str, str]:
         for key, wanted in fields.items()
         if wanted and _is_due(stored, key, wanted) and not _is_raised(stored, key, wanted)
     }
+    for key, wanted in fields.items():
+        count = wanted.lowest_generation - raised[key] if isinstance(wanted, Generated) else 0
+        if count > replaced.get(key, stored.replacements.get(key, 0)):
+            replaced[key] = count
     return {
         **({ROTATIONS: json_annotation({**stored.rotations, **raised})} if raised else {}),
         **({REPLACEMENTS: json_annotation({**stored.replacements, **replaced})} if replaced else {}),

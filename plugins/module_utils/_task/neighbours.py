@@ -37,6 +37,7 @@ class Neighbour(NamedTuple):
     autoscaled: Sequence[Identity] = ()
     # With `prune`: the set's name, and its ApplySet's ID.
     applyset: Sequence[str] | None = None
+    rights: str | None = None
 
 
 class Neighbours:
@@ -56,6 +57,10 @@ class Neighbours:
 
     def item_that_needs(self, ref: Ref) -> str | None:
         return next((item.label for item in self._items if ref.identity in map(tuple, item.needs)), None)
+
+    def rights_given_by(self, ref: Ref) -> str | None:
+        """Return the digest of the rights which the item that declares this kubeconfig gives its account."""
+        return next((item.rights for item in self._items if ref.identity in map(tuple, item.objects)), None)
 
     def item_that_may_declare(self, ref: Ref) -> str | None:
         """Return an item that has a mistake, or that has objects of this kind whose names are not known yet."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
 import re
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from ansible.module_utils.basic import missing_required_lib
 
@@ -40,7 +39,7 @@ def load_credentials(context: Context, timeout: float, rejected: Credentials | N
     headers = [*_authorization(user), *_impersonation(user)]
     if any(re.search(r"[\x00-\x1f\x7f]", value) for _, value in headers):
         raise Failure("the token or the name to impersonate holds a line break or another control character; remove it")
-    warnings = list(filter(None, (login.warning, _cleartext_warning(context.cluster))))
+    warnings = [login.warning] if login.warning else []
     return Credentials(headers, tls_context(context.cluster, user), login, warnings)
 
 
@@ -68,21 +67,6 @@ def _impersonation(user: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key, values in (user.get("as-user-extra") or {}).items():
         for value in values:
             yield f"Impersonate-Extra-{quote(key, safe='')}", str(value)
-
-
-def _cleartext_warning(cluster: Mapping[str, Any]) -> str:
-    server = cluster["server"]
-    if urlsplit(server).scheme != "http" or all(map(_is_loopback, filter(None, (server, cluster.get("proxy-url"))))):
-        return ""
-    return f"{server} is reached without TLS, so any token and the data of Secrets travel in clear; use https://"
-
-
-def _is_loopback(url: str) -> bool:
-    try:
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _provided_login(context: Context, timeout: float, rejected: Login | None) -> Login:

@@ -130,7 +130,7 @@ def _generated(task: Task, name: str, stored: Stored, rotation: int) -> Generate
     adopts = has_token and TOKEN_KEY in stored.given_keys and not stored.rotations.get(TOKEN_KEY)
     if adopts and rotation:
         task.report.warn(f"the token from config_secret stays; to replace it, raise rotation above {rotation}")
-    return Generated(_new_token_file, rotation, lambda _: has_token, adopts)
+    return Generated(_new_token_file, rotation, lambda _: has_token, adopts, saves_old=False)
 
 
 def _new_token_file() -> bytes:

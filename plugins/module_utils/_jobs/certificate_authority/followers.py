@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
-from ..._failure import Failure
+from ..._failure import Failure, about
 from ..._input import times
 from ..._input.text import to_base64
 from ..._objects.metadata import DOMAIN, annotations_of, labels_of, secret_data
@@ -15,8 +15,6 @@ from ..._objects.resources import Object, Ref
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._task.context import Task
 from ..._write.edit import Edit
-from ..._write.read import read_each
-from ..backup_policy import is_forbidden, live_of
 from .settings import KEEPER, record_of
 from .state import State
 
@@ -69,9 +67,10 @@ def entries_in(record: Object | None) -> dict[str, Entry]:
 
 
 def read_record(task: Task, authority: Ref) -> Object | None:
-    """Rights that name each Secret may leave this one out. A rotation lists them, and is held if it may not."""
-    reading = read_each(task.api, [ref := record_of(authority)])[ref]
-    return None if is_forbidden(reading) else live_of(reading)
+    """Return the CA's record. A refused read fails, since it does not show that there are no followers."""
+    ref = record_of(authority)
+    with about(f"cannot tell whether it has followers, which takes get on {ref}"):
+        return task.api.get(ref)
 
 
 def described(entries: dict[str, Entry]) -> list[str]:

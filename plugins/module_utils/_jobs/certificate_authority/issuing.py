@@ -82,7 +82,7 @@ def check_subject(request: Request, signer: Signer) -> None:
 def issue(request: Request, signer: Signer) -> Pair:
     key, subject = new_key(request.algorithm), subject_for(request)
     builder = _builder(
-        subject, key, end_of(request, signer, times.now()), extensions_for(request, signer, key.public_key())
+        subject, key, end_of(request, signer, times.now()), _extensions_for(request, signer, key.public_key())
     )
     certificate = _signed(builder.issuer_name(signer.certificate.subject), signer.key)
     return Pair(pem.as_pem([certificate, *signer.intermediates]).encode(), serialized(key))
@@ -104,8 +104,12 @@ def _name(common_name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
 
 
-def extensions_for(request: Request, signer: Signer, public_key: Any) -> _Extensions:
+def purposes_for(request: Request) -> list[x509.ObjectIdentifier]:
     purposes = {"client": ExtendedKeyUsageOID.CLIENT_AUTH, "server": ExtendedKeyUsageOID.SERVER_AUTH}
+    return [purposes[usage] for usage in request.usages]
+
+
+def _extensions_for(request: Request, signer: Signer, public_key: Any) -> _Extensions:
     encrypts = request.algorithm.startswith("rsa") and "server" in request.usages
     alternative_names: list[x509.GeneralName] = [
         *map(x509.DNSName, request.dns_names),
@@ -115,7 +119,7 @@ def extensions_for(request: Request, signer: Signer, public_key: Any) -> _Extens
     return [
         (x509.BasicConstraints(ca=False, path_length=None), True),
         (_key_usage("digital_signature", *(["key_encipherment"] if encrypts else [])), True),
-        (x509.ExtendedKeyUsage([purposes[usage] for usage in request.usages]), False),
+        (x509.ExtendedKeyUsage(purposes_for(request)), False),
         (x509.SubjectKeyIdentifier.from_public_key(public_key), False),
         (signer.key_id, False),
         *([(x509.SubjectAlternativeName(alternative_names), False)] if alternative_names else []),

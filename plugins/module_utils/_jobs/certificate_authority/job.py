@@ -18,6 +18,20 @@ from ..credential import Credential
 from ..job import Footprint, Job, ReportEntry
 from .settings import SUBJECT_PARTS, record_of, secret_of, settings_of
 
+# By the `reason` in the result.
+_WHY_ISSUED_AGAIN = {
+    "damaged": "it was damaged, or did not match its key",
+    "issuer": "it was not from the CA that signs now",
+    "chain": "it had another chain",
+    "subject": "it had another subject",
+    "algorithm": "its key had another algorithm",
+    "names_or_usages": "it had other names or usages",
+    "days": "it had another lifetime",
+    "not_yet_valid": "it was not valid yet",
+    "due": "it was due for renewal",
+    "rotate_before": "its key was older than rotate_before",
+}
+
 
 def check(params: Params) -> Footprint:
     settings = settings_of(params)
@@ -58,6 +72,7 @@ _NAMED: Options = {
 _LISTS = ("services", "headless_services", "dns_names", "ip_addresses", "uris", "organizations")
 _CERTIFICATE = {
     **_NAMED,
+    "algorithm": {"type": "str", "choices": list(ALGORITHMS)},
     "namespace": {"type": "str"},
     **{option: _texts() for option in _LISTS},
     "subject": {"type": "dict", "options": {part: _texts() for part in SUBJECT_PARTS if part not in _LISTS}},
@@ -125,6 +140,9 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
 
 
 def _certificates(entry: ReportEntry) -> Iterator[str]:
+    for each in entry.get("certificates", ()):
+        if each["reason"] in _WHY_ISSUED_AGAIN:
+            yield f"{each['namespace']}/{each['name']} is issued again, because {_WHY_ISSUED_AGAIN[each['reason']]}"
     for each in entry.get("certificates", ()):
         if each["not_after"]:
             name = f"{each['namespace']}/{each['name']}"

@@ -8,14 +8,14 @@ from ..._input.text import to_base64
 from ..._objects.metadata import dig
 from ..._objects.resources import Object, Ref
 from ..._task.context import Task
-from ..backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, backup_name, live_of
-from .followers import Entry, entries_in, is_record, read_record
+from ..._write.read import read_each
+from ..backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, backup_name, is_forbidden, live_of
+from .followers import Entry, entries_in, is_record
 from .settings import record_of
 
 
 class KeptFollowers(BackupPolicy):
     def __init__(self, authority: Ref) -> None:
-        self._authority = authority
         # Entries change with no rotation, and a backup would warn of that if the record had no identity.
         identity = Identity("follows", "CA", lambda _stored: authority.name)
         super().__init__([record_of(authority)], generated_keys=(), identity=identity, may_rotate=False)
@@ -23,8 +23,9 @@ class KeptFollowers(BackupPolicy):
     def in_cluster(self, task: Task, _records: Readings, listing: Listing, /) -> list[Ref]:
         (ref,) = self.secrets
         names = listing(ref.namespace or "")
-        may_exist = names is None or ref.name in names
-        return [ref] if may_exist and is_record(read_record(task, self._authority)) else []
+        # Rights that name each Secret may leave this one out.
+        reading = read_each(task.api, [ref])[ref] if names is None or ref.name in names else None
+        return [ref] if not is_forbidden(reading) and is_record(live_of(reading)) else []
 
     def to_save(self, live: Object, /) -> Object:
         entries = {key: to_base64(Entry(each.cluster).encode()) for key, each in entries_in(live).items()}

@@ -148,9 +148,7 @@ class _Certificate:
         self.task.derived(encoded.key, pair)
         forms = other_forms(self.task, self.request, stored, encoded, state.bundle)
         self._warn_of_other_forms(stored, forms)
-        has_their_key = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
-        # Their key would count as ours once we have written it in another encoding.
-        is_saved = has_their_key and (is_same_key or not stored.is_ours("tls.crt"))
+        is_saved = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
         return {
             "tls.crt": Given(pair.certificate, saves_old=is_saved),
             "tls.key": Given(encoded.key, saves_old=is_saved, is_new=True, keeps_age=is_same_key),

@@ -17,9 +17,8 @@ from ..._task.context import Task
 from ..._task.report import Outcome
 from ..._write.change import Removal, run_all
 from ..._write.guards import Threat
-from ..._write.read import read, read_all, read_each
-from ..backup_policy import is_forbidden, live_of
-from .followers import described, entries_in, is_record
+from ..._write.read import read, read_all
+from .followers import described, entries_in, is_record, read_record
 from .following import Following
 from .outputs import CERTIFICATE_KEYS
 from .settings import BUNDLE_KEY, KEEPER, Settings, record_of
@@ -41,7 +40,7 @@ def remove(task: Task, settings: Settings) -> None:
 
     if settings.fingerprint and not settings.issuer and read(task, settings.ref):
         Store(task, settings).read()
-    record = _record(task, settings.ref) if settings.keeps_the_authority else None
+    record = read_record(task, settings.ref) if settings.keeps_the_authority else None
     if followers := entries_in(record):
         raise Failure(
             f"{settings.ref} stays, because it has the followers {listed(described(followers))}; "
@@ -63,14 +62,6 @@ def remove(task: Task, settings: Settings) -> None:
     if is_record(record):
         # As an item's own removal, since a teardown leaves what has values that someone has edited.
         discard(replace(task, is_teardown=False), record_of(settings.ref).name, KEEPER, _gone_followers)
-
-
-def _record(task: Task, authority: Ref) -> Object | None:
-    reading = read_each(task.api, [ref := record_of(authority)])[ref]
-    if is_forbidden(reading):
-        task.report.warn(f"{ref} may not be read, so {authority} is removed without a look for its followers")
-        return None
-    return live_of(reading)
 
 
 def _gone_followers(record: Stored) -> Collection[str]:

@@ -20,7 +20,7 @@ from ..._objects.resources import SECRET, Object, Ref
 from ..._rollout.restart import workload_refs
 from ..._rollout.stages import check_settle
 from ..._secrets.authority import CA_LABEL, bundle_of, followed_bundle_of
-from ..._secrets.private_keys import check_encoding
+from ..._secrets.private_keys import ALGORITHMS, check_encoding
 from ..._task.operation import Params
 from ..._task.other_cluster import connection_in
 from .. import options
@@ -66,6 +66,8 @@ class Request:
     days: int
     renew_before: int | None
     algorithm: str
+    # Whether the item names the algorithm. If not, a key that someone else made may have any.
+    names_algorithm: bool
     key_encoding: str | None
     formats: Sequence[str]
     keystore_password: str | None = field(repr=False)
@@ -223,7 +225,8 @@ def _request(entry: Mapping[str, Any], default_namespace: str, domain: str) -> R
     if "server" in entry["usages"] and not (dns_names or ip_addresses or uris):
         raise Failure("a server's certificate needs services, dns_names, ip_addresses or uris; or set usages: [client]")
     workload_refs(entry["restart"], namespace)
-    check_encoding(entry["key_encoding"] or "pkcs8", entry["algorithm"])
+    algorithm = entry["algorithm"] or ALGORITHMS[0]
+    check_encoding(entry["key_encoding"] or "pkcs8", algorithm)
     days, renew_before = whole_number(entry["days"], "days", 1, _MOST_DAYS), entry["renew_before"]
     if renew_before is not None and not 0 < renew_before < days:
         raise Failure(f"renew_before must be at least 1, and less than days, which is {days}")
@@ -237,7 +240,8 @@ def _request(entry: Mapping[str, Any], default_namespace: str, domain: str) -> R
         sorted(set(entry["usages"])),
         days,
         renew_before,
-        entry["algorithm"],
+        algorithm,
+        entry["algorithm"] is not None,
         entry["key_encoding"],
         sorted(set(entry["formats"])),
         _keystore_password(entry),

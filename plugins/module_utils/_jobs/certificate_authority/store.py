@@ -11,7 +11,7 @@ from ..._input import times
 from ..._input.text import to_base64
 from ..._input.wording import listed
 from ..._objects.metadata import annotations_of, secret_data
-from ..._objects.resources import SECRET, Object, Ref
+from ..._objects.resources import Object, Ref
 from ..._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._secrets.authority import CURRENT, NEXT
@@ -122,26 +122,17 @@ class Store:
             raise Failure("another module keeps it; set external: true, or to move it to this one, take_over")
 
     def _check_not_lost(self) -> None:
-        """Raise Failure if the pin, a bundle, a certificate, a copy or a follower shows that the missing CA was there.
-
-        A certificate or its copy counts only where there never was a bundle, since deleting those gives a CA up.
-        """
+        """Raise Failure if the pin, a bundle, a certificate, a copy or a follower shows that the CA is lost."""
         settings = self._settings
-        with_bundle = {ref.namespace for ref in settings.bundles}
         signs = ["fingerprint"] if settings.fingerprint else []
         for ref, live in self._outputs.items():
-            if ref.resource == SECRET and ref.namespace in with_bundle:
-                continue
             if isinstance(live, Failure):
                 raise Failure(f"it is missing, and {ref} cannot tell whether it is lost: {live}")
             signs += [str(ref)] if settings.has_made(live) else []
-        copies = copies_of(self._task, settings.outputs)
-        signs += (str(ref) for ref in copies if ref.namespace not in with_bundle)
+        signs += map(str, copies_of(self._task, settings.outputs))
         signs += [str(record_of(self._ref))] if entries_in(read_record(self._task, self._ref)) else []
         if signs:
             raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(signs)}")
-        if any(isinstance(live, dict) and settings.has_made(live) for live in self._outputs.values()):
-            self._task.report.warn(f"{self._ref} was gone with its bundles, so a new CA issues its certificates again")
 
     def _check_not_outdated(self, state: State) -> None:
         if later := later_traces(self._settings, state, self._outputs):

@@ -20,7 +20,12 @@ from .state import State
 def later_traces(settings: Settings, state: State, outputs: Mapping[Ref, Reading]) -> list[Trace]:
     """Return the traces, in outputs and their copies, of a later CA, or of a later stage, than `state` has."""
     made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and _follows(settings, live)}
-    traces = (Trace(ref, CURRENT.key, each) for ref, live in made.items() for each in _shown_by(ref, live, state))
+    traces = (
+        # The outputs record no `rotation`. It equals the generation, unless a CA was replaced by its age.
+        Trace(ref, CURRENT.key, each, each.number if each.number == settings.rotation else None)
+        for ref, live in made.items()
+        for each in _shown_by(ref, live, state)
+    )
     return later_than({CURRENT.key: Generation.at(state.generation, state.stage)}, traces)
 
 

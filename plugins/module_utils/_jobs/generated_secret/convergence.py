@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping
 
+from ..._failure import Failure
 from ..._objects.metadata import NOT_YET_KNOWN, dig, secret_data
 from ..._objects.stored import Stored, digests_of
 from ..._rollout.restart import read_consumers, restart_consumers, workload_refs
@@ -14,10 +15,18 @@ from ..._secrets.supplied_tls import report_supplied_certificates
 from ..._secrets.values import Fields, Given
 from ..._task.context import Task
 from ..._task.operation import Params
-from ..._write.read import read
 from .. import options
 from .copies import Copied, Copying
-from .declared import declared_fields, login_in, secret_of, sources_of, stored_fields
+from .declared import (
+    PULL_TYPE,
+    declared_fields,
+    has_record,
+    login_in,
+    secret_of,
+    secret_type,
+    sources_of,
+    stored_fields,
+)
 from .derived import DockerConfigOf, PublicKeyOf
 from .fields import wanted_values
 from .kinds import Attempt
@@ -26,8 +35,7 @@ from .login.origin import check_user_stays
 from .login.rotation import Rotation, Timing
 from .login.store import Store, record_key
 from .losses import Losses
-
-_PULL_TYPE = "kubernetes.io/dockerconfigjson"
+from .record import Recorded
 
 
 class Convergence:
@@ -39,7 +47,10 @@ class Convergence:
         self._rotate_before = options.rotate_before(params)
         self._owned = options.ownership(params)
         self._workloads = read_consumers(task, workload_refs(params["restart"], task.namespace))
-        self._losses = Losses(task, self._ref, self._fields, self._rotate_before, must_fail=params["on_lost"] == "fail")
+        self._losses = Losses(
+            task, self._ref, self._fields, self._rotate_before, must_fail=has_record(params, self._fields)
+        )
+        self._type = secret_type(params, self._fields)
         self._rotation: Rotation | None = None
         self._copied = Copied({}, {}, {}, ())
 
@@ -52,22 +63,24 @@ class Convergence:
         settle = params["settle"] if login.settle is None else login.settle
         timing = Timing(self._rotate_before, settle, params["wait_timeout"])
         self._rotation = rotation = Rotation(task, login, Store(task, login, user_key, self._losses), timing)
-        rotation.run(lambda: self._keep({record_key(login): rotation.state.generation}))
+        rotation.run(
+            lambda: self._keep({record_key(login): Recorded(rotation.state.generation, rotation.state.rotation)})
+        )
         self._report_new_password(login.key)
         if rotation.state.stage:
             task.report.set_condition(
                 "Ready", "Pending", f"the rotation is at the stage {rotation.state.stage}", status=False
             )
 
-    def _keep(self, also_recorded: Mapping[str, int]) -> None:
+    def _keep(self, also_recorded: Mapping[str, Recorded]) -> None:
         """Converge the Secret, its record and its consumers."""
         task, sources = self._task, sources_of(self._fields)
         task.api.remember(sources)
         secret = KeptSecret(
             self._ref.name,
             self._wanted,
-            self._type(),
-            annotations_when_generated=lambda: self._copied.rotations,
+            self._type,
+            annotations_when_generated=lambda: {**self._copied.rotations, **self._losses.annotations},
             owned=self._owned,
             copied_from=[*sources, *([login.home] if (login := login_in(self._fields)) else ())],
             login_marks=self._login_marks,
@@ -80,6 +93,7 @@ class Convergence:
         self._report(kept, restart_consumers(task, kept, self._workloads))
 
     def _wanted(self, stored: Stored) -> Fields:
+        self._check_type(stored)
         self._losses.check(stored)
         hidden = [key for key, field in self._fields.items() if field.is_hidden and field.source]
         wanted = self._worked_out(stored, hidden)
@@ -91,22 +105,27 @@ class Convergence:
         sources = {key: field.source for key, field in self._fields.items() if field.source}
         self._copied = Copying(self._task, self._ref, stored, unnoticed, self._params["wait_timeout"]).copied(sources)
         login = self._rotation.present_after(stored) if self._rotation else None
-        attempt = Attempt(self._task, stored, self._fields, self._rotate_before, self._copied.values, login)
+        attempt = Attempt(
+            self._task,
+            stored,
+            self._fields,
+            self._rotate_before,
+            self._copied.values,
+            self._losses.lowest_generations,
+            login,
+        )
         wanted = wanted_values(attempt)
         if login is None:
             check_user_stays(stored, attempt.data)
         return wanted
 
-    def _type(self) -> str:
-        """The kubelet ignores a pull secret of any other type, and a type cannot change later."""
-        is_pull_secret = isinstance(stored_fields(self._fields).get(".dockerconfigjson"), DockerConfigOf)
-        if not (is_pull_secret and self._params["type"] == "Opaque"):
-            return str(self._params["type"])
-        present = dig(read(self._task, self._ref), "type") or _PULL_TYPE
-        if present != _PULL_TYPE:
-            advice = "give the pull secret a name of its own, and copy the password with from"
-            self._task.report.warn(f"{self._ref} has the type {present}, so no image is pulled with it; {advice}")
-        return str(present)
+    def _check_type(self, stored: Stored) -> None:
+        if self._type == PULL_TYPE and (present := dig(stored.live, "type") or PULL_TYPE) != PULL_TYPE:
+            is_login = isinstance(self._fields.get(".dockerconfigjson"), DockerConfigOf)
+            raise Failure(
+                f"it has the type {present}, which cannot change, so no image would be pulled with it; give the pull "
+                f"secret a name of its own{'' if is_login else f', or if it is not for pulls, set type: {present}'}"
+            )
 
     def _copied_digests(self) -> dict[str, str]:
         """A CA's rotation waits for its copies, and cannot look into these. No password can be guessed from one."""

@@ -12,9 +12,9 @@ from ..._input.token_file import TOKEN_KEY
 from ..._objects.managers import entries_of
 from ..._objects.metadata import NOT_YET_KNOWN, annotations_of, labels_of
 from ..._objects.resources import Object, Ref
-from ..._objects.stored import COPIED_ROTATIONS, KEEPER, Stored, json_annotation
+from ..._objects.stored import COPIED_REPLACEMENTS, COPIED_ROTATIONS, KEEPER, Stored, json_annotation
 from ..._secrets.authority import CA_LABEL, authority_beside, bundle_of, may_be_a_servers
-from ..._secrets.latest import Generation, later_than, traces_in_copy
+from ..._secrets.latest import Generation, later_than, latest_in_words, traces_in_copy
 from ..._secrets.logins import LOGINS, Logins, login_traces, logins_in
 from ..._task.context import Task
 from ..._task.operation import Params
@@ -51,13 +51,16 @@ class Copied(NamedTuple):
 
     @property
     def rotations(self) -> dict[str, str]:
-        """The annotation by which a copy shows how far its sources had come, even when they are lost."""
-        rotations = {
-            f"{ref.namespace}/{ref.name}/{key}": rotation
+        """The annotations by which a copy shows how far its sources had come, even when they are lost."""
+        values = {
+            f"{ref.namespace}/{ref.name}/{key}": (generation, source.replacements.get(key, 0))
             for ref, source in self.sources.items()
-            for key, rotation in source.write_once_generations.items()
+            for key, generation in source.write_once_generations.items()
         }
-        return {COPIED_ROTATIONS: json_annotation(rotations)} if rotations else {}
+        generations = {name: generation for name, (generation, _) in values.items()}
+        replacements = {name: count for name, (_, count) in values.items() if count}
+        marks = {COPIED_ROTATIONS: generations, COPIED_REPLACEMENTS: replacements} if values else {}
+        return {name: json_annotation(mark) if mark else "" for name, mark in marks.items()}
 
 
 @dataclass(frozen=True)
@@ -156,7 +159,7 @@ def _check_is_latest(ref: Ref, source: Stored, copy: Stored, logins: Logins) -> 
         later += later_than({name: Generation(generation)}, login_traces(name, {ref: copy.live}))
     if later:
         raise Failure(
-            f"it is older than {max(trace.generation for trace in later)}, which this copy has; "
+            f"it is older than {latest_in_words(later)}, which this copy has; "
             "restore a newer one. To go back, delete the copy"
         )
 

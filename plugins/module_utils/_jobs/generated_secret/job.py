@@ -23,7 +23,7 @@ from .declared import declared_fields, secret_of
 from .login.fields import TwoUsers
 from .login.store import KEEPER
 from .operation import OPERATION, check, wants
-from .record import extend_record, listed_record, record_of, record_traces, rotations_in
+from .record import entries_for, entries_of_record, extend_record, listed_record, record_of, record_traces
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class _Fields(BackupPolicy):
         """Bring the record in line with what was put back. It goes back only if the user named a time or a cluster."""
         for secret, snapshot in restored.items() if self.records else ():
             saved = Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
-            entries = {key: saved.generations.get(key, 0) for key in self.generated_keys or () if saved.data.get(key)}
+            entries = entries_for(saved, filter(saved.data.get, self.generated_keys or ()))
             record, live = live_of(found[record_of(secret)]), live_of(found[secret])
-            recorded = rotations_in(record)
+            recorded = entries_of_record(record)
             news = {
-                key: rotation
-                for key, rotation in entries.items()
-                if key not in recorded or (rotation != recorded[key] and not dig(live, "data", key))
+                key: entry
+                for key, entry in entries.items()
+                if key not in recorded or (entry != recorded[key] and not dig(live, "data", key))
             }
             if news:
                 extend_record(task, record_of(secret), record, news, owned=False, may_go_back=True)
@@ -83,7 +83,7 @@ def _keeps(item: Params) -> BackupPolicy:
     )
     login = next(logins, None)
     together = [(key, of) for key, spec in fields.items() if isinstance(of := dig(spec, "previous_of"), str)]
-    records = [record_of(ref)] if item["on_lost"] == "fail" else []
+    records = [record_of(ref)] if item["on_lost"] == "fail" and (generated or login) else []
     defaults = [key for key, spec in fields.items() if dig(spec, "default") is not None]
     return _Fields(
         [ref],

@@ -41,6 +41,8 @@ class Attempt:
     rotate_before: datetime | None
     # The value of each `from` field.
     copied: Mapping[str, bytes]
+    # For each lost value that a higher `rotation` gives up, the generation that its successor must have.
+    lowest_generations: Mapping[str, int]
     # The present user of the field with `users`, and that one's password.
     login: tuple[Given, Given] | None = None
     # The fields so far, among which are the field's inputs.
@@ -172,7 +174,13 @@ class Generate(Field):
             self._made = self._made or attempt.task.made_up(self.make())
             return self._made
 
-        return Generated(make, self.rotation, rotate_before=self.due_before(attempt.rotate_before))
+        return Generated(
+            make,
+            self.rotation,
+            rotate_before=self.due_before(attempt.rotate_before),
+            saves_old=not self.is_rotatable,
+            lowest_generation=attempt.lowest_generations.get(self.key, 0),
+        )
 
 
 class Default(Field):
@@ -182,8 +190,11 @@ class Default(Field):
     def parse(self, settings: Settings) -> None:
         self._text = encode(self.text_in(settings))
 
-    def wanted(self, _attempt: Attempt) -> Generated:
-        return Generated(lambda: self._text, self.rotation, is_set=lambda _value: True, is_random=False)
+    def wanted(self, attempt: Attempt) -> Generated:
+        lowest = attempt.lowest_generations.get(self.key, 0)
+        return Generated(
+            lambda: self._text, self.rotation, is_set=lambda _value: True, is_random=False, lowest_generation=lowest
+        )
 
     @property
     def why_it_stays(self) -> str:
@@ -211,9 +222,12 @@ class PreviousOf(Field):
 
     def wanted(self, attempt: Attempt) -> Generated:
         (of,), stored = self.inputs, attempt.stored
-        if stored.data.get(of) and is_rotated(stored, of, attempt.wanted[of]):
+        current = attempt.wanted[of]
+        if stored.data.get(of) and is_rotated(stored, of, current):
             rotation = stored.rotations.get(self.key, 0) + 1
-            return Generated(lambda: stored.data[of], rotation, is_random=False, taken_from=of)
+            return Generated(
+                lambda: stored.data[of], rotation, is_random=False, taken_from=of, saves_old=current.saves_old
+            )
         return Generated(lambda: attempt.data[of], is_random=False, taken_from=of)
 
 

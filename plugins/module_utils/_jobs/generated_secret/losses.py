@@ -6,13 +6,14 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from ..._failure import Failure
+from ..._objects.metadata import annotations_of
 from ..._objects.resources import Object, Ref
-from ..._objects.stored import Stored
+from ..._objects.stored import ON_LOST, Stored
 from ..._secrets.latest import (
-    Generation,
     Trace,
     copy_traces,
     generations_of,
+    highest_rotation,
     later_than,
     own_traces,
     what_they_show,
@@ -21,7 +22,7 @@ from ..._secrets.latest import (
 from ..._task.context import Task
 from ..._write.read import read
 from .kinds import Default, Field
-from .record import extend_record, listed_record, record_of, record_traces
+from .record import Recorded, entries_for, extend_record, listed_record, record_of, record_traces
 
 
 class Losses:
@@ -38,36 +39,52 @@ class Losses:
         self._record: Object | None = read(task, record_of(secret)) if must_fail else None
         self._recorded = record_traces(secret, self._record)
         self._lost: list[Trace] = []
+        # For each lost value that the item gives up, the generation that its successor must have.
+        self.lowest_generations: dict[str, int] = {}
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return {ON_LOST: "fail" if self.must_fail else ""}
 
     def check(self, stored: Stored) -> None:
         """Raise Failure if the run would make another value in the place of one that is lost, or use an older one."""
         self._lost = self._traces_of_missing(stored)
-        if not (self.must_fail and (self._not_given_up(self._lost) or self._outdated(stored))):
+        if not self.must_fail:
+            return
+        gone = [*self._lost, *self._later_than(stored)]
+        if not self._not_given_up(gone):
+            self.lowest_generations = {
+                each.key: each.generation.number + 1 for each in sorted(gone, key=lambda each: each.generation)
+            }
             return
         # A batch may have read the Secret first, just before another run wrote it and its record.
         stored = Stored(self._task.api.fresh(self._secret))
         if lost := self._not_given_up(self._traces_of_missing(stored)):
             raise Failure(
-                f"the value of {_keys(lost)} is lost, and on_lost is fail; run restore with a backup of "
-                f"{what_they_show(lost)}, or give it up with a rotation above {_highest(lost)}"
+                f"the value of {_keys(lost)} is lost; run restore with a backup of "
+                f"{what_they_show(lost)}, or give it up with a rotation above {highest_rotation(lost)}"
             )
-        if later := self._outdated(stored):
+        if later := self._not_given_up(self._later_than(stored)):
             raise Failure(
                 f"its {_keys(later)} is older than {what_they_show(later)}; delete it and restore a newer backup, or "
-                f"give that up with a rotation above {_highest(later)}. To go back, delete {witnesses(later)}"
+                f"give that up with a rotation above {highest_rotation(later)}. To go back, delete {witnesses(later)}"
             )
 
     def recorded(self, *, at_any_cost: bool = True) -> list[Trace]:
-        """Return what the record shows. Without `on_lost: fail` it is from earlier, and looking for it is a request."""
+        """Return what the record shows. With `on_lost: generate` it is from earlier, and costs a request."""
         if self.must_fail or not at_any_cost:
             return self._recorded
         return record_traces(self._secret, listed_record(self._task, self._secret))
 
-    def conclude(self, stored: Stored, generated: Collection[str], more: Mapping[str, int], *, owned: bool) -> None:
+    def conclude(
+        self, stored: Stored, generated: Collection[str], more: Mapping[str, Recorded], *, owned: bool
+    ) -> None:
         """Record the values that the Secret now has, or without a record warn of those that were made anew."""
         if self.must_fail:
-            entries = {key: stored.generations.get(key, field.rotation) for key, field in self._irreplaceable.items()}
-            extend_record(self._task, record_of(self._secret), self._record, {**entries, **more}, owned=owned)
+            # The record of a value from before 2.0.0, or of someone else's, is left to the next `site`.
+            if ON_LOST in annotations_of(stored.live) or not self._task.is_drift:
+                entries = {**entries_for(stored, self._irreplaceable), **more}
+                extend_record(self._task, record_of(self._secret), self._record, entries, owned=owned)
         elif lost := [trace for trace in self._lost if trace.key in generated]:
             self._task.report.warn(
                 f"{self._secret}: the value of {_keys(lost)} was lost, as {witnesses(lost)} shows, so it has a new one"
@@ -85,22 +102,18 @@ class Losses:
         copied = copy_traces(task, secret, () if stored.live else missing)
         return [trace for trace in (*own_traces(secret, stored), *self.recorded(), *copied) if trace.key in missing]
 
-    def _outdated(self, stored: Stored) -> list[Trace]:
+    def _later_than(self, stored: Stored) -> list[Trace]:
         at_hand = {key: each for key, each in generations_of(stored).items() if key in self._irreplaceable}
         # A converged run does not look for copies.
         would_rotate = any(self._irreplaceable[key].is_due(stored, self._rotate_before) for key in at_hand)
         copied = copy_traces(self._task, self._secret) if would_rotate else []
-        return self._not_given_up(later_than(at_hand, [*self._recorded, *copied]))
+        return later_than(at_hand, [*self._recorded, *copied])
 
     def _not_given_up(self, traces: list[Trace]) -> list[Trace]:
         """Return the traces of the values that still count. A rotation above all of a value's traces gives it up."""
-        keys = {each.key for each in traces if Generation(self._irreplaceable[each.key].rotation) <= each.generation}
-        return [trace for trace in traces if trace.key in keys]
+        by_key = {key: [each for each in traces if each.key == key] for key in {each.key for each in traces}}
+        return [each for each in traces if self._irreplaceable[each.key].rotation <= highest_rotation(by_key[each.key])]
 
 
 def _keys(traces: list[Trace]) -> str:
     return ", ".join(sorted({trace.key for trace in traces}))
-
-
-def _highest(traces: list[Trace]) -> int:
-    return max(trace.generation.number for trace in traces)

@@ -10,7 +10,7 @@ from ..._task.operation import Operation, Params
 from .. import options
 from ..job import Footprint
 from .convergence import Convergence
-from .declared import declared_fields, login_in, secret_of, sources_of, stored_fields
+from .declared import declared_fields, has_record, login_in, secret_of, secret_type, sources_of, stored_fields
 from .fields import SETTINGS
 from .kinds import PreviousOf
 from .record import record_of
@@ -22,7 +22,8 @@ def check(params: Params) -> Footprint:
     declared = declared_fields(params)
     options.ownership(params)
     options.rotate_before(params)
-    records = [record_of(ref)] if params["on_lost"] == "fail" else []
+    secret_type(params, declared)
+    records = [record_of(ref)] if has_record(params, declared) else []
     sources = sources_of(declared) if params["state"] == "present" else []
     login = login_in(declared)
     if login:
@@ -37,13 +38,16 @@ def check(params: Params) -> Footprint:
 
 def wants(params: Params, ref: Ref) -> object:
     """Return what each run puts back. Write-once fields are not part of that, so several items may add some."""
+    declared = declared_fields(params)
     following = {
         key: params["fields"][key]
-        for key, field in declared_fields(params).items()
+        for key, field in declared.items()
         if not field.is_write_once and not isinstance(field, PreviousOf)
     }
     return (
-        [secret_of(params), params["type"], following, options.metadata_in(params)] if ref.resource == SECRET else None
+        [secret_of(params), secret_type(params, declared), following, options.metadata_in(params)]
+        if ref.resource == SECRET
+        else None
     )
 
 
@@ -58,9 +62,9 @@ OPERATION = Operation(
     run,
     {
         "name": {"type": "str", "required": True},
-        "type": {"type": "str", "default": "Opaque"},
+        "type": {"type": "str"},
         "fields": {"type": "dict"},
-        "on_lost": {"type": "str", "choices": ["generate", "fail"], "default": "generate"},
+        "on_lost": {"type": "str", "choices": ["generate", "fail"], "default": "fail"},
         "wait_timeout": {"type": "float", "default": 60},
         **options.SETTLE,
         **options.ROTATE_BEFORE,

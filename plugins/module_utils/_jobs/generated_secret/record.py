@@ -1,44 +1,64 @@
-"""The ConfigMap `<name>-generated`, by which `on_lost: fail` knows that a missing value was once there."""
+"""The ConfigMap `<name>-generated`, by which a run knows that a missing value was once there."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from ..._client.api import selector
 from ..._client.errors import Refusal
 from ..._failure import Failure, about
 from ..._input import names
-from ..._objects.metadata import DOMAIN, dig, labels_of
+from ..._objects.metadata import DOMAIN, annotations_of, dig, labels_of
 from ..._objects.resources import CONFIG_MAP, Object, Ref
+from ..._objects.stored import REPLACEMENTS, Stored, json_annotation
 from ..._secrets.latest import Generation, Trace, select_witnesses
 from ..._task.context import Task
 from ..._write.change import Removal, run_or_stop
-from ..._write.edit import RecordEdit
+from ..._write.edit import Edit
 
 RECORD_LABEL = {f"{DOMAIN}/record": "generated"}
+
+
+class Recorded(NamedTuple):
+    """A key's entry. The data has its generation, and the annotation REPLACEMENTS what that is above its rotation."""
+
+    generation: int
+    rotation: int
 
 
 def record_of(secret: Ref) -> Ref:
     return CONFIG_MAP.named(f"{names.shorten(secret.name, 243)}-generated", secret.namespace)
 
 
-def rotations_in(record: Object | None) -> dict[str, int]:
-    """Return each key that has had a value, with its generation."""
+def entries_of_record(record: Object | None) -> dict[str, Recorded]:
+    """Return each key that has had a value."""
     if record and not _is_record(record):
-        raise Failure("it is someone else's, but on_lost: fail needs its name; rename it or the Secret")
+        raise Failure(
+            "it is someone else's, but the record of generated values needs its name; "
+            "rename it or the Secret, or set on_lost: generate"
+        )
     try:
-        return {key: int(number) for key, number in (dig(record, "data") or {}).items()}
+        generations = {key: int(number) for key, number in (dig(record, "data") or {}).items()}
     except ValueError:
         raise Failure("it is damaged: each key must have a number; correct or delete it") from None
+    replacements = Stored(record).replacements
+    return {key: Recorded(each, each - replacements.get(key, 0)) for key, each in generations.items()}
+
+
+def entries_for(stored: Stored, keys: Iterable[str]) -> dict[str, Recorded]:
+    return {key: Recorded(stored.generations.get(key, 0), stored.rotations.get(key, 0)) for key in keys}
 
 
 def record_traces(secret: Ref, record: Object | None) -> list[Trace]:
-    with about(record_of(secret)):
-        return [Trace(record_of(secret), key, Generation(each)) for key, each in rotations_in(record).items()]
+    ref = record_of(secret)
+    with about(ref):
+        entries = entries_of_record(record)
+    return [Trace(ref, key, Generation(each.generation), each.rotation) for key, each in entries.items()]
 
 
 def listed_record(task: Task, secret: Ref) -> Object | None:
-    """Return the record that an item without `on_lost: fail` may have from earlier. All items share one request."""
+    """Return the record that an item with `on_lost: generate` may have from earlier. All items share one request."""
 
     def by_ref(namespace: str | None) -> dict[Ref, Object] | None:
         return select_witnesses(task, CONFIG_MAP, namespace, selector(RECORD_LABEL))
@@ -50,13 +70,15 @@ def listed_record(task: Task, secret: Ref) -> Object | None:
 
 
 def extend_record(
-    task: Task, ref: Ref, live: Object | None, entries: Mapping[str, int], *, owned: bool, may_go_back: bool = False
+    task: Task,
+    ref: Ref,
+    live: Object | None,
+    entries: Mapping[str, Recorded],
+    *,
+    owned: bool,
+    may_go_back: bool = False,
 ) -> None:
-    def updates(record: Object | None) -> dict[str, str]:
-        recorded = rotations_in(record)
-        return {key: str(max(each, 0 if may_go_back else recorded.get(key, 0))) for key, each in entries.items()}
-
-    run_or_stop(task, RecordEdit(task, ref, live, RECORD_LABEL, updates, owned=owned))
+    run_or_stop(task, _Extension(task, ref, live, entries, owned=owned, may_go_back=may_go_back))
 
 
 def delete_record(task: Task, secret: Ref) -> None:
@@ -74,6 +96,36 @@ def delete_record(task: Task, secret: Ref) -> None:
 
 def _is_record(live: Object) -> bool:
     return RECORD_LABEL.items() <= labels_of(live).items()
+
+
+class _Extension(Edit):
+    def __init__(
+        self,
+        task: Task,
+        ref: Ref,
+        live: Object | None,
+        entries: Mapping[str, Recorded],
+        *,
+        owned: bool,
+        may_go_back: bool,
+    ) -> None:
+        super().__init__(task, ref, live, RECORD_LABEL, owned=owned)
+        self._entries = entries
+        self._may_go_back = may_go_back
+
+    def revise(self, draft: Object, live: Object | None) -> list[str]:
+        entries = entries_of_record(live)
+        for key, new in self._entries.items():
+            old = entries.get(key, new)
+            is_latest = self._may_go_back or new.generation >= old.generation
+            entries[key] = new if is_latest else Recorded(old.generation, max(old.rotation, new.rotation))
+        draft["data"] = {key: str(each.generation) for key, each in entries.items()}
+        replacements = {
+            key: each.generation - each.rotation for key, each in entries.items() if each.generation > each.rotation
+        }
+        if replacements != Stored(live).replacements:
+            draft["metadata"]["annotations"] = {**annotations_of(draft), REPLACEMENTS: json_annotation(replacements)}
+        return []
 
 
 class _Deletion(Removal):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any, NamedTuple
@@ -68,6 +68,8 @@ class Account:
     ref: Ref
     # None for the task's own cluster.
     connection: Params | None = field(repr=False)
+    # Whether the item gives the account's name, and so means to share it with any other item that has it.
+    is_named: bool
     cluster_role: str
     namespaces: Sequence[str]
     is_cluster_wide: bool
@@ -92,6 +94,10 @@ class Account:
         return [{**ref.blank(), **self.grant} for ref in places]
 
     @property
+    def rights(self) -> str:
+        return rights_in(self.bindings)
+
+    @property
     def grant(self) -> Object:
         """What each of its bindings says."""
         return {
@@ -103,6 +109,11 @@ class Account:
         """Return the Secret that the tokens of this generation are bound to, and that revokes them when it goes."""
         sign = digest([self.item, self.seconds is None])[:8]
         return SECRET.named(f"{names.shorten(self.ref.name, 200)}-token-{sign}-{generation}", self.ref.namespace)
+
+
+def rights_in(bindings: Iterable[Object]) -> str:
+    """Return a digest of what the bindings grant, and where."""
+    return digest(sorted({(each["roleRef"]["name"], each["metadata"].get("namespace") or "") for each in bindings}))
 
 
 def at_home(account: Account, task: Task, stored: Object | None) -> Account:
@@ -130,6 +141,7 @@ def account_of(params: Params, stored_in: Ref) -> Account:
             stored_in,
             SERVICE_ACCOUNT.named(name, namespace),
             connection_in(given["connection"]),
+            bool(given["name"]),
             _cluster_role(given) if params["state"] == "present" else "",
             sorted({names.NAMESPACE.check(each, "the namespace to bind in") for each in given["namespaces"] or ()}),
             given["cluster_wide"],

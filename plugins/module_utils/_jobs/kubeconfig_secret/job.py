@@ -41,7 +41,8 @@ def check(params: Params) -> Footprint:
     if params["server_ca"]:
         with about("server_ca"):
             pem.clean_certificates(params["server_ca"])
-    return Footprint([ref], shares=[digest([wanted.connection, wanted.ref.identity])])
+    rights = None if wanted.is_named or params["state"] == "absent" else wanted.rights
+    return Footprint([ref], shares=[digest([wanted.connection, wanted.ref.identity])], rights=rights)
 
 
 def run(params: Params, task: Task) -> None:

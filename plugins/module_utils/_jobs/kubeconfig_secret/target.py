@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,11 +11,13 @@ from ..._client.kubeconfig import material
 from ..._failure import Failure, about
 from ..._input import pem, times
 from ..._manifests.manifest import Manifest
+from ..._manifests.manifest_set import ManifestSet
 from ..._manifests.roles import warn_if_role_is_missing
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets
 from ..._objects.managers import sets_on
 from ..._objects.metadata import (
+    DOMAIN,
     annotations_of,
     dig,
     is_being_deleted,
@@ -24,9 +26,10 @@ from ..._objects.metadata import (
     secret_data,
     with_metadata,
 )
-from ..._objects.resources import CONFIG_MAP, Object, Ref
+from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._secrets.discard import Discard
 from ..._task.context import Task
+from ..._task.neighbours import Neighbours
 from ..._task.other_cluster import other_cluster
 from ..._task.report import AlreadyReported, Outcome, Report
 from ..._wait.wait import wait_until
@@ -35,20 +38,22 @@ from ..._write.edit import Edit
 from ..._write.guards import Act
 from ..._write.namespace import ensure_further_namespaces, ensure_namespace
 from ..._write.read import read
-from .account import ROLE_BINDING, SINCE, Account, TokenGeneration, login_since
+from .account import CLUSTER_ROLE_BINDING, ROLE_BINDING, SINCE, Account, TokenGeneration, login_since, rights_in
 from .members import ITEM_LABEL, PLACE, SET_PREFIX, find_anchors, find_members
 
 _LASTING_TYPE = "kubernetes.io/service-account-token"
 _ACCOUNT_NAME, _ACCOUNT_UID = (f"kubernetes.io/service-account.{field}" for field in ("name", "uid"))
 _LASTING_KEYS = ("token", "ca.crt", "namespace", "service-ca.crt")
 _TOKEN_SECONDS = 60
+# On an account that an item has named in order to share it.
+_SHARED = f"{DOMAIN}/shared"
 
 
 @contextmanager
 def target_of(task: Task, account: Account) -> Iterator[TargetCluster]:
     """Connect to the account's cluster. A failure there goes into the report, and the task goes on."""
     with other_cluster(task, account.connection, "service_account") as there:
-        target = TargetCluster(replace(there, namespace=account.ref.namespace or ""), account)
+        target = TargetCluster(replace(there, namespace=account.ref.namespace or ""), account, task.neighbours)
         try:
             yield target
         except Failure as failure:
@@ -58,9 +63,10 @@ def target_of(task: Task, account: Account) -> Iterator[TargetCluster]:
 
 
 class TargetCluster:
-    def __init__(self, task: Task, account: Account) -> None:
+    def __init__(self, task: Task, account: Account, neighbours: Neighbours) -> None:
         self._task = task
         self._account = account
+        self._neighbours = neighbours
         self._set = named_set(task, SET_PREFIX + account.item)
         self._members: list[Ref] = []
         self._strays: list[Ref] = []
@@ -88,12 +94,16 @@ class TargetCluster:
         is_ours = live is None or bool(items)
         if not (is_ours or task.take_over):
             raise Failure(f"{account.ref}: this module did not create it; use another name, or set take_over")
-        if others := ", ".join(sorted(items - {account.item})):
-            task.report.warn(f"{account.ref} is also that of {others}, so each kubeconfig has the other's rights too")
+        others = items - {account.item}
+        is_shared_on_purpose = _SHARED in annotations_of(live) or bool(account.is_named and others)
+        if not is_shared_on_purpose:
+            self._check_same_rights(others)
         ensure_namespace(task)
         self._members, granting = find_members(task, account), replace(task, report=self.grants)
         ensure_further_namespaces(granting, account.namespaces)
-        manifests = [Manifest(body) for body in [*([account.ref.blank()] if is_ours else []), *account.bindings]]
+        marks = {_SHARED: "true"} if account.is_named and is_shared_on_purpose else {}
+        own = [with_metadata(account.ref.blank(), {}, marks)] if is_ours else []
+        manifests = [Manifest(body) for body in [*own, *account.bindings]]
         outcomes = apply_manifests(granting, self._set, find_targets(granting, manifests, must_be_served=True))
         if any(each.error and not _lacks_its_namespace(each) for each in outcomes):
             raise AlreadyReported
@@ -139,6 +149,27 @@ class TargetCluster:
     def revoke_all(self) -> None:
         members = find_members(self._task, self._account)
         self._revoke(find_anchors(self._task, self._account, members), members)
+
+    def _check_same_rights(self, items: Iterable[str]) -> None:
+        """Raise Failure if one of the account's other items gives it other rights than this one."""
+        account = self._account
+        for item in sorted(items):
+            if (self._rights_in_this_run(item) or self._rights_in_the_target(item)) != account.rights:
+                raise Failure(
+                    f"{account.ref} is also that of {item}, with other rights, and each kubeconfig would get the "
+                    "other's; set service_account.name, to another name or, to share the account, to the same"
+                )
+
+    def _rights_in_this_run(self, item: str) -> str | None:
+        """Return what another item of the same list declares, so that both can change their rights in one run."""
+        namespace, _, rest = item.partition(".")
+        name, _, home = rest.rpartition(".")
+        return self._neighbours.rights_given_by(SECRET.named(name, namespace)) if home == self._account.home else None
+
+    def _rights_in_the_target(self, item: str) -> str:
+        label = ManifestSet(SET_PREFIX + item).label
+        kinds = (ROLE_BINDING, CLUSTER_ROLE_BINDING)
+        return rights_in(each for kind in kinds for each in self._task.api.select(kind, None, label))
 
     def _revoke(self, anchors: dict[Ref, Object], members: Sequence[Ref]) -> bool:
         task = replace(self._task, report=Report())

@@ -22,7 +22,7 @@ from .. import options
 from ..job import Footprint
 from . import node_key
 from .identities import REPLACES, NodeSet, Replica, by_ordinal, extend_record, id_of, shared_identities
-from .operator_keys import warn_of_other_keys
+from .operator_keys import refuse_other_keys
 from .peers import converge_peers, peer_lists, peers_of
 
 _KEEPER = "node_key_secret"
@@ -59,6 +59,7 @@ def _keep_keys(params: Params, task: Task, nodes: NodeSet) -> None:
     may_give_up = params["on_lost"] == "generate"
     replicas = [Replica(i, nodes.pinned.get(i), recorded.get(i), imports.get(i), may_give_up) for i in nodes.ordinals]
     expected = _check_identities(task, nodes, replicas, live, recorded)
+    refuse_other_keys(task, nodes, live, expected)
 
     secrets = [(_secret(nodes, each, expected[each.ordinal], owned=owned), live[each.ordinal]) for each in replicas]
     if owned is False:
@@ -73,7 +74,6 @@ def _keep_keys(params: Params, task: Task, nodes: NodeSet) -> None:
     _report_nodes(task, nodes, ids, peer_addresses)
     options.reveal(params, task, map(str, done), {str(ordinal): content for ordinal, content in contents.items()})
     _record_ids(task, nodes, record, done, ids)
-    warn_of_other_keys(task, nodes, done, ids)
 
 
 def _record_ids(

@@ -9,9 +9,8 @@ from ..._client.errors import Refusal
 from ..._client.view import View
 from ..._failure import Failure
 from ..._objects.metadata import dig
-from ..._objects.resources import CONFIG_MAP, Ref
+from ..._objects.resources import CONFIG_MAP, Object, Ref
 from ..._objects.stored import Stored
-from ..._secrets.keep import Kept
 from ..._task.context import Task
 from ..._write.read import Reading, read_each
 from . import node_key
@@ -20,21 +19,24 @@ from .identities import NodeSet
 _MADE_BY_THE_OPERATOR = "app.kubernetes.io/created-by=cosmos-operator"
 
 
-def warn_of_other_keys(task: Task, nodes: NodeSet, done: Mapping[int, Kept], ids: Mapping[int, str | None]) -> None:
-    """Warn where a node runs with another key than its Secret's. Keys that an earlier run stored cost no request."""
+def refuse_other_keys(
+    task: Task, nodes: NodeSet, live: Mapping[int, Object | None], ids: Mapping[int, str | None]
+) -> None:
+    """End the task if a node runs with another key than its Secret would have. Keys of ours cost no request."""
     ordinals = {
         CONFIG_MAP.named(f"{nodes.name}-{ordinal}", nodes.namespace): ordinal
-        for ordinal, kept in done.items()
-        if kept.generated or not Stored(kept.live).was_generated(node_key.DATA_KEY)
+        for ordinal in ids
+        if not Stored(live[ordinal]).was_generated(node_key.DATA_KEY)
     }
     found = _read(task.api, nodes.namespace, ordinals) if ordinals else {}
     for ref, ordinal in ordinals.items():
         theirs = _node_id(found.get(ref))
         if theirs not in (None, ids[ordinal]):
-            task.report.warn(
-                f"{ref} holds the key of {theirs}, and {done[ordinal].ref} another; cosmos-operator v0.25 and later "
-                "run the node with the ConfigMap's, so keep that until you have imported it: see docs/guides/moving.md"
+            task.report.fail(
+                f"{ref} holds the key of {theirs}, with which cosmos-operator v0.25 and later run the node, and "
+                f"{nodes.secret(ordinal)} would have another; give that key in import_keys: see docs/guides/moving.md"
             )
+    task.report.stop_if_failed()
 
 
 def _read(api: View, namespace: str, refs: Iterable[Ref]) -> Mapping[Ref, Reading]:

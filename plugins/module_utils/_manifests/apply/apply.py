@@ -185,9 +185,8 @@ class Apply(SetChange):
         """Save the values that a Secret would lose, and that neither a set nor another module of ours has written."""
         stored = Stored(live)
         applied = union(*(fields_of(entry) for entry in entries_of(live) if set_of(entry))).get("f:data", {})
-        theirs = (key for key in replaced if key in stored.foreign_keys and f"f:{key}" not in applied)
-        if values := {key: stored.data[key] for key in theirs}:
-            save_replaced(self.task, self.ref, values)
+        theirs = [key for key in replaced if key in stored.foreign_keys and f"f:{key}" not in applied]
+        save_replaced(self.task, self.ref, stored, theirs)
 
     def _repaired(self, plan: UpdatePlan, refusal: Refusal) -> UpdatePlan:
         """Return the plan that also removes what is in its way, or raise `refusal`. No key of a Secret ever is."""

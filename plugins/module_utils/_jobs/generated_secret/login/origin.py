@@ -10,7 +10,7 @@ from ...._failure import Failure
 from ...._objects.metadata import annotations_of
 from ...._objects.resources import Object, Ref
 from ...._objects.stored import Stored, json_annotation
-from ...._secrets.latest import Trace, what_they_show, witnesses
+from ...._secrets.latest import Trace, highest_rotation, what_they_show, witnesses
 from ...._secrets.logins import LOGIN_STATE, login_name, logins_in
 from ...._task.context import Task
 from .fields import HTPASSWD_KEY, TwoUsers
@@ -39,10 +39,10 @@ class Origin(NamedTuple):
                     self.task.report.warn(f"{field.home} was lost, so it is made again from {ref}")
                 return state
         later = [trace for trace in self.traces if trace.generation.number == latest]
-        if later and field.rotation <= latest and (self.must_fail or has_older):
+        if later and field.rotation <= highest_rotation(later) and (self.must_fail or has_older):
             raise Failure(
                 f"it is lost; run restore with a backup of {what_they_show(later)}, or give the passwords up with a "
-                f"rotation above {latest}"
+                f"rotation above {highest_rotation(later)}"
             )
         if later:
             self.task.report.warn(

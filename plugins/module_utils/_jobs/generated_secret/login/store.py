@@ -30,7 +30,7 @@ KEEPER = "generated_secret"
 
 
 def record_key(field: TwoUsers) -> str:
-    """Return its key in the record of `on_lost: fail`."""
+    """Return its key in the record of generated values."""
     return f"{field.key[:247]}.users"
 
 
