@@ -9,6 +9,7 @@ from tests.support.ansible import REPOSITORY
 RELEASES = {
     "1.0.0": "edd62ce132e8b89e4fa8be07df91570e1ad26a10",
     "1.1.0": "557b9faddbc71ef4d5bf5c7a8276520f1789ed02",
+    "1.2.0": "732133755fd095b2a9fc5b44216b04086138b665",
 }
 
 

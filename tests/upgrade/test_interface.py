@@ -51,5 +51,7 @@ def test_the_python_api(release, with_release, with_working_tree, kube):
         "Cluster.report.warn takes message as argument 1",
         "Kept.rotated",
     }
-    guide = (release.source / "docs/building-on-it.md").read_text()
+    # The page moved in release 1.2.0.
+    pages = [release.source / page for page in ("docs/building-on-it.md", "docs/reference/python-api.md")]
+    (guide,) = [page.read_text() for page in pages if page.exists()]
     assert_kept(read_python_api(guide, with_release, kube), read_python_api(guide, with_working_tree, kube), samples)
