@@ -13,6 +13,12 @@ RELEASES = {
 }
 
 
+def since(version):
+    """Return the mark for tests of what the releases before `version` could not store."""
+    versions = list(RELEASES)
+    return pytest.mark.parametrize("release", versions[versions.index(version) :], indirect=True)
+
+
 def in_full(default):
     """Release 1.0.0 gave the same default image by its short name."""
     return "docker.io/library/busybox:1.37.0" if default == "busybox:1.37.0" else default

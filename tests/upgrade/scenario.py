@@ -24,6 +24,21 @@ SHOP = [
 LABEL = manifest("Deployment", "theirs", "apps/v1", metadata={"labels": {"team": "shop"}})
 
 
+def webhook(namespace, **client):
+    hook = {
+        "clientConfig": {"url": "https://a.example", **client},
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    return manifest(
+        "ValidatingWebhookConfiguration",
+        namespace,
+        "admissionregistration.k8s.io/v1",
+        metadata={"annotations": {"operatorless.k8s/ca-from": f"{namespace}/ca"}},
+        webhooks=[{"name": "a.test.example", **hook}],
+    )
+
+
 def prepare_cluster(kube):
     """Make what other people and tools had made before."""
     issue_certificate(kube)

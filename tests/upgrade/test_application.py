@@ -13,15 +13,16 @@ from tests.support.ansible import Project
 from tests.support.certificates import CLIENT, WEB, assert_all_verify, bundle, foreign_pair, put_tls
 from tests.support.jobs import derived_fields
 from tests.support.kube import Kube, encoded
-from tests.support.objects import config_map, deployment, job, manifest, pod_spec
-from tests.upgrade.releases import RELEASES
+from tests.support.objects import config_map, deployment, job, pod_spec
+from tests.upgrade.releases import since
+from tests.upgrade.scenario import webhook
 from tests.upgrade.user import User
 
 # Each is also the namespace of a CA that the release leaves at that stage.
 STAGES = ("trust", "sign", "retire", "done", "by-hand")
 AUTO_BACKUP = "-eoperatorless_auto_backup=true"
 
-pytestmark = pytest.mark.parametrize("release", [each for each in RELEASES if each != "1.0.0"], indirect=True)
+pytestmark = since("1.1.0")
 
 
 def server():
@@ -29,21 +30,6 @@ def server():
     volumes = [{"name": "a", "secret": {"secretName": "web"}}, {"name": "b", "configMap": {"name": "ca-bundle"}}]
     pod_spec(workload)["volumes"] = volumes
     return workload
-
-
-def webhook(namespace, **client):
-    hook = {
-        "clientConfig": {"url": "https://a.example", **client},
-        "sideEffects": "None",
-        "admissionReviewVersions": ["v1"],
-    }
-    return manifest(
-        "ValidatingWebhookConfiguration",
-        namespace,
-        "admissionregistration.k8s.io/v1",
-        metadata={"annotations": {"operatorless.k8s/ca-from": f"{namespace}/ca"}},
-        webhooks=[{"name": "a.test.example", **hook}],
-    )
 
 
 def access(name, **account):
