@@ -2,6 +2,8 @@
 
 import base64
 import threading
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -175,18 +177,62 @@ def test_a_slow_set_does_not_put_back_an_older_bundle(operate, kube, proxy, foll
     assert bundles() == {bundle(kube)}
 
 
-def test_a_pod_that_is_not_ours_to_roll_holds_each_stage_until_it_has_settled(operate, kube):
+def reached(kube, hours_ago):
+    moment = f"{datetime.now(UTC) - timedelta(hours=hours_ago):%FT%TZ}"
+    kube.patch("Secret", "ca", {"metadata": {"annotations": {"operatorless.k8s/stage-reached": moment}}})
+
+
+def test_a_pod_that_is_not_ours_to_roll_holds_each_stage_until_it_is_restarted(operate, kube):
     operate(MODULE, **task())
     run_a_pod(kube, "theirs")
-    held = operate.converges(MODULE, **task(**WHOLE))
-    assert (held.stage, f"Pod {kube.namespace}/theirs" in held.next_step) == ("trust", True)
+    for stage in "trust", "sign", "retire":
+        held = operate.converges(MODULE, **task(**WHOLE))
+        assert (held.stage, f"Pod {kube.namespace}/theirs" in held.next_step) == (stage, True)
+        reached(kube, hours_ago=2)
+        assert operate.only_reads(MODULE, **task(**WHOLE)).stage == stage
+        kube.delete("Pod", "theirs")
+        time.sleep(1)
+        run_a_pod(kube, "theirs")
+    assert not operate.converges(MODULE, **task(**WHOLE)).pending
 
-    kube.patch(
-        "Secret", "ca", {"metadata": {"annotations": {"operatorless.k8s/stage-reached": "2020-01-01T00:00:00Z"}}}
-    )
-    assert operate.converges(MODULE, **task(**WHOLE)).stage == "sign"
-    done = operate.converges(MODULE, **task(**WHOLE, settle=0))
-    assert (done.pending, "may still trust the old CA" in done.warning) == (False, True)
+
+def test_a_pod_that_only_trusts_the_bundle_does_not_hold_the_stage_sign(operate, kube):
+    operate(MODULE, **task())
+    operate(MODULE, **task(rotation=1))
+    time.sleep(1)
+    run_a_pod(kube, "client", "unrelated")
+    assert operate(MODULE, **task(**WHOLE)).stage == "retire"
+
+
+def test_settle_lets_a_stage_pass_under_a_pod_that_reloads_its_files(operate, kube):
+    operate(MODULE, **task())
+    run_a_pod(kube, "theirs")
+    assert operate.converges(MODULE, **task(**WHOLE, settle=600)).stage == "trust"
+    reached(kube, hours_ago=1)
+    assert operate.converges(MODULE, **task(**WHOLE, settle=600)).stage == "sign"
+    assert not operate.converges(MODULE, **task(**WHOLE, settle=0)).pending
+
+
+def test_a_stage_that_a_pod_has_held_for_a_day_fails_drift(operate, project, kube):
+    operate(MODULE, **task())
+    run_a_pod(kube, "theirs")
+    operate(MODULE, **task(**WHOLE))
+    project.set_items(kube, certificates=[task(**WHOLE)])
+    reached(kube, hours_ago=23)
+    project.playbook("drift")
+    reached(kube, hours_ago=25)
+    assert "for more than a day" in "".join(project.playbook("drift", fails=True).summary)
+    project.playbook("site")
+
+
+def test_a_copy_of_a_copy_holds_the_stage_too(operate, kube):
+    copies = [{"name": name, "fields": {"ca.crt": {"from": {"name": of}}}} for name, of in [("a", "web"), ("b", "a")]]
+    operate(MODULE, **task())
+    for copy in copies:
+        operate("generated_secret", **copy)
+    operate(MODULE, **task(**WHOLE))
+    operate("generated_secret", **copies[0])
+    assert operate(MODULE, **task(**WHOLE)).next_step.startswith(f"Secret {kube.namespace}/b: a copy")
 
 
 def test_a_copy_holds_each_stage_until_it_is_renewed_and_its_consumers_roll(operate, kube):

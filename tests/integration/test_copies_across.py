@@ -46,7 +46,7 @@ def test_a_copy_of_the_same_name_follows_its_source_and_stores_no_login(hub, spo
 def test_a_copy_is_no_trace_of_its_namesake_in_its_own_cluster(hub, spoke):
     hub.run(MODULE, **source(3))
     spoke.run(MODULE, **{**copy(hub.connection), "name": "copy"})
-    assert spoke.run(MODULE, **source(), on_lost="fail").generated == ["key"]
+    assert spoke.run(MODULE, **source()).generated == ["key"]
 
 
 def test_a_source_that_has_gone_back_is_refused(hub, spoke):
@@ -111,11 +111,22 @@ def test_the_connection_takes_no_login_of_the_tasks_own(hub, spoke):
     assert "system:anonymous" in result["msg"]
 
 
-def test_a_cas_key_is_never_copied_and_its_certificate_draws_a_warning(hub, spoke):
+def test_a_cas_key_is_never_copied(hub, spoke):
     hub.run("certificate_authority", **authority())
     spoke.run.fails(MODULE, "a CA's key", **copy(hub.connection, "ca", key="tls.key"))
-    assert "use issuer" in spoke.run(MODULE, **copy(hub.connection, "web", key="tls.crt")).warning
-    assert spoke.run(MODULE, **copy(hub.connection, "web", key="tls.crt")).warning == ""
+
+
+def test_a_copy_does_not_follow_a_source_that_was_lost_and_generated_anew(hub, spoke):
+    hub.run(MODULE, **source())
+    spoke.run(MODULE, **copy(hub.connection))
+    only_copy = spoke.secret("signing")
+    hub.delete("Secret", "signing")
+    hub.delete("ConfigMap", "signing-generated")
+    hub.run(MODULE, **source())
+    spoke.run.fails(MODULE, "generated anew", "restore", **copy(hub.connection))
+    assert spoke.secret("signing") == only_copy
+    hub.run(MODULE, **source(1))
+    spoke.run.converges(MODULE, **copy(hub.connection))
 
 
 def test_a_secret_is_not_copied_onto_itself(hub):

@@ -1,16 +1,22 @@
 """A field with `users`: the module's own part of a rotation."""
 
 import time
+from datetime import timedelta
 
 import bcrypt
 import pytest
 
+from plugins.module_utils._input import times
+from plugins.module_utils._jobs.generated_secret.job import JOB
+from plugins.module_utils._run.each import execute_each
+from plugins.module_utils._run.execute import Mode
 from tests.support.backups import Backups
 from tests.support.killing import cut_off_at_each_write
 from tests.support.kube import encoded
 from tests.support.logins import AS_WORKLOADS, MODULE, SET_USERS, login_fields, running, serving, shop, stages, turn
 from tests.support.objects import job, pod_spec
 from tests.support.racing import race
+from tests.support.runners import batch_of
 
 
 @pytest.fixture
@@ -121,7 +127,9 @@ def test_a_copy_that_has_not_followed_holds_the_switch(operate, kube, server):
     server.assert_nobody_is_refused()
 
 
-def test_a_pod_that_is_not_ours_holds_for_settle_unless_it_started_later(operate, kube, server):
+def test_a_pod_that_is_not_ours_holds_until_it_is_gone_unless_it_started_later(
+    operate, project, kube, server, monkeypatch
+):
     def add_pod(name):
         kube.create("Pod", name, spec=pod_spec(running(name, "copy")))
 
@@ -129,6 +137,15 @@ def test_a_pod_that_is_not_ours_holds_for_settle_unless_it_started_later(operate
     add_pod("early")
     assert stages(operate, kube, 1, 3) == ["accept", "switch", "switch"]
     assert "/early: not ours to renew" in turn(operate, kube, 1).warning
+    project.set_items(kube, generated_secrets=shop(kube.namespace, 1)["generated_secrets_items"])
+    project.playbook("drift")
+    with monkeypatch.context() as patch:
+        tomorrow = times.now() + timedelta(hours=25)
+        patch.setattr(times, "now", lambda: tomorrow)
+        entry = {**operate.defaults, "name": "db", "fields": login_fields(1)}
+        assert execute_each(JOB, batch_of([entry]), Mode(environ={}))["results"][0]["stage"] == "switch"
+        in_drift = execute_each(JOB, batch_of([entry], is_drift=True), Mode(check_mode=True, environ={}))
+        assert "for more than a day" in in_drift["msg"]
     settled = operate(MODULE, name="db", fields=login_fields(1), settle=0, check_mode=True)
     assert (settled.stage, "/early: not ours to renew, and left with" in settled.warning) == ("retire", True)
 

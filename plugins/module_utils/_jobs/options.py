@@ -17,7 +17,7 @@ OPTIONAL_NAMESPACE: Options = {"namespace": {"type": "str"}}
 WAIT: Options = {"wait": {"type": "bool", "default": False}, "wait_timeout": {"type": "float", "default": 300}}
 DELETE_WITH_OWNER: Options = {"delete_with_owner": {"type": "bool"}}
 ROTATE_BEFORE: Options = {"rotate_before": {"type": "str"}}
-SETTLE: Options = {"settle": {"type": "int", "default": 600}}
+SETTLE: Options = {"settle": {"type": "int"}}
 REVEAL: Options = {"reveal": {"type": "bool", "default": False}}
 RESTART: Options = {
     "restart": {

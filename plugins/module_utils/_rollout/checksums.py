@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import hmac
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from .._failure import Failure
@@ -24,7 +24,7 @@ def checksum_of(task: Task, ref: Ref, live: Object) -> str:
     """
     live = (task.api.is_predicted(ref) and task.api.get(ref)) or live
     if ref.resource == SECRET:
-        checksum, values = _secret_checksum(live), list(secret_data(live).values())
+        checksum, values = _keyed_hash(live, _consumed(live)), list(secret_data(live).values())
         is_unknown = task.api.is_yet_to_be_made(ref)
     else:
         sections = [live.get(section) or {} for section in ("data", "binaryData")]
@@ -34,9 +34,13 @@ def checksum_of(task: Task, ref: Ref, live: Object) -> str:
     return NOT_YET_KNOWN + checksum if is_unknown or any(map(task.is_made_up, values)) else checksum
 
 
-def _secret_checksum(secret: Object) -> str:
+def checksum_of_keys(secret: Object, keys: Collection[str]) -> str:
+    return _keyed_hash(secret, {key: value for key, value in secret_data(secret).items() if key in keys})
+
+
+def _keyed_hash(secret: Object, data: Mapping[str, bytes]) -> str:
     """Return a hash keyed with the Secret's uid, which no result shows, so a log is no help in guessing a value."""
-    message = json_annotation({key: to_base64(value) for key, value in _consumed(secret).items()})
+    message = json_annotation({key: to_base64(value) for key, value in data.items()})
     return hmac.new(secret["metadata"]["uid"].encode(), message.encode(), hashlib.sha256).hexdigest()
 
 

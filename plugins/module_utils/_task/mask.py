@@ -15,6 +15,10 @@ from .._objects.metadata import DOMAIN
 _SHORTEST, _SHORTEST_LINE = 6, 16
 # A guess could be tested against the hash of a manifest, or of a ConfigMap, that has the value.
 _OUR_HASH = re.compile(rf"(?:hash|config)\.{re.escape(DOMAIN)}/\S+: '?([0-9a-f]{{16,}})")
+_PUBLIC_KEY = re.compile(
+    r"(^|[-_.])(user|username|host|hostname|port|database|db|dbname|namespace|name|server|type|region|bucket|crt|pub)$",
+    re.IGNORECASE,
+)
 _AS_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "&<>"}
 
 
@@ -61,3 +65,8 @@ def forms_of(value: str) -> set[str]:
 
 def _in_quotes(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)[1:-1]
+
+
+def is_credential_key(key: str) -> bool:
+    """Say whether a Secret's value under this key may be a credential. Only some well-known names are not."""
+    return not _PUBLIC_KEY.search(key)

@@ -8,21 +8,21 @@ from ..._input import times
 from ..._input.wording import listed
 from ..._objects.metadata import MANAGED_BY_US
 from ..._objects.resources import Object, Ref
+from ..._rollout.followers import why_followers_hold
 from ..._rollout.gate import Gate
 from ..._rollout.listing import Listing
 from ..._rollout.restart import read_consumers
-from ..._rollout.stages import why_settling
+from ..._rollout.stages import fail_drift_if_held_for_a_day, why_pods_hold
 from ..._secrets.latest import STAGES
 from ..._task.context import Task
 from ..._write.namespace import ensure_further_namespaces, ensure_namespace
 from ..._write.read import read_each
 from .consumers import roll_restarted, spread
 from .dependants import Dependants, find_dependants, stale_borrowers, stale_copies
-from .followers import described
 from .following import store_for
 from .outputs import converge_outputs
 from .results import report_results
-from .settings import Settings
+from .settings import BUNDLE_KEY, Settings
 from .state import State
 
 _WHAT_COMES_NEXT = {
@@ -73,23 +73,26 @@ class Convergence:
         dependants = find_dependants(task, settings, listing)
         elsewhere = {**dependants.borrowers, **dependants.copies}
         rolled, behind, held_back = spread(task, settings, listing, restarted, elsewhere)
-        gate = Gate(task, listing, {settings.ref, *settings.outputs, *elsewhere}, rolled, held_back)
-        others = gate.others(dependants.dropped)
+        objects = {**{each.ref: each.after for each in task.report.outcomes if not each.cluster}, **elsewhere}
+        objects = {ref: objects.get(ref) for ref in (settings.ref, *settings.outputs, *elsewhere)}
+        gate = Gate(task, listing, objects, rolled, held_back)
+        # The bundles stay as they are when the new CA starts to sign.
+        changed = [ref for ref in objects if state.stage != "sign" or not _is_only_a_bundle(objects[ref])]
+        old_pods = gate.old_pods(changed, dependants.dropped)
+        followers = why_followers_hold(task, listing, objects, state.stage_for_followers)
         if dependants.dropped:
             task.report.warn(
                 f"{listed(dependants.dropped)}: no longer listed, so left on the old CA of {settings.authority}"
             )
         if task.report.error:
             return False
-        if reason := _why_not_reached(task, state, listing, dependants, behind):
+        if reason := _why_not_reached(task, state, listing, dependants, behind) or followers:
             self._hold(reason)
             return False
 
         state = replace(state, reached=times.now()) if is_new else state
-        if others and state.stage == "retire":
-            task.report.warn(f"{listed(others)}: not ours to renew, and may still trust the old CA")
         request = self._why_asked_to_stop(state)
-        obstacle = None if state.stage == "retire" else why_settling(others, state.reached, settings.settle)
+        obstacle = why_pods_hold(old_pods, state.reached, settings.settle)
         if not (request or obstacle):
             obstacle = gate.wait_until_rolled(settings.wait_timeout)
         if not (request or obstacle):
@@ -99,6 +102,8 @@ class Convergence:
             return not settings.issuer
         if obstacle:
             self._hold(obstacle)
+        if obstacle and not request:
+            fail_drift_if_held_for_a_day(task, settings.authority, obstacle, state.reached)
         self._next_step = request or self._next_step
         if is_new:
             self._store.note_reached(state)
@@ -132,9 +137,11 @@ def _why_not_reached(
         return f"{listed(copies)}: a copy, which the role generated_secrets has yet to renew"
     if behind:
         return f"{listed(behind)}: its ca-from is from no set of ours; give it the bundle, or remove that annotation"
-    if awaited := {key: each for key, each in dependants.followers.items() if not each.has_followed(state)}:
-        return f"it waits for its followers {listed(described(awaited))}; run their items, or drop those that are gone"
     return None
+
+
+def _is_only_a_bundle(live: Object | None) -> bool:
+    return bool(live and (live.get("data") or {}).keys() <= {BUNDLE_KEY})
 
 
 def _data(reading: object) -> object:

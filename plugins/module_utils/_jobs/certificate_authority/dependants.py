@@ -12,20 +12,17 @@ from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._objects.stored import Stored, digests_of
 from ..._rollout.listing import Listing
 from ..._task.context import Task
-from .followers import Entry, entries_in
-from .settings import BUNDLE_KEY, Settings, record_of
+from .settings import BUNDLE_KEY, Settings
 from .state import State
 
 
 class Dependants(NamedTuple):
     # The certificates and bundles of other items that issue from the CA with `external`.
     borrowers: dict[Ref, Object]
-    # The Secrets that `from` has copied from the CA's, or from those.
+    # The Secrets that `from` has copied from the CA's, from those, or from each other.
     copies: dict[Ref, Object]
     # The certificates and bundles that no item lists any longer.
     dropped: list[Ref]
-    # The items that have it as their `issuer`.
-    followers: dict[str, Entry]
 
 
 def find_dependants(task: Task, settings: Settings, listing: Listing) -> Dependants:
@@ -36,10 +33,13 @@ def find_dependants(task: Task, settings: Settings, listing: Listing) -> Dependa
     others = sorted(listing.everywhere([SECRET, CONFIG_MAP], selector(settings.label)).keys() - own)
     borrowers = read(ref for ref in others if ref in task.neighbours.declared)
     secrets = listing.everywhere([SECRET], MANAGED_BY_US)
-    copies = read(ref for ref, each in secrets.items() if {*own, *borrowers}.intersection(Stored(each).sources))
+    copies: dict[Ref, Object] = {}
+    sources = {*own, *borrowers}
+    while further := {ref for ref in secrets.keys() - sources if sources.intersection(Stored(secrets[ref]).sources)}:
+        sources |= further
+        copies.update(read(sorted(further)))
     dropped = [ref for ref in others if ref not in borrowers and ref not in copies]
-    beside = {} if settings.issuer else listing.within([SECRET], [task.namespace])
-    return Dependants(borrowers, copies, dropped, entries_in(beside.get(record_of(settings.ref))))
+    return Dependants(borrowers, copies, dropped)
 
 
 def stale_borrowers(state: State, borrowers: Mapping[Ref, Object]) -> list[Ref]:
@@ -57,7 +57,11 @@ def stale_borrowers(state: State, borrowers: Mapping[Ref, Object]) -> list[Ref]:
 
 def stale_copies(task: Task, state: State, dependants: Dependants) -> list[Ref]:
     """Return the copies that have a certificate of this CA in a value which none of their sources has any longer."""
-    stored = {**dependants.borrowers, **{outcome.ref: outcome.after for outcome in task.report.outcomes}}
+    stored = {
+        **dependants.borrowers,
+        **dependants.copies,
+        **{outcome.ref: outcome.after for outcome in task.report.outcomes},
+    }
     authorities = [*pem.certificates(state.bundle), *(signer.certificate for signer in state.signers.values())]
 
     def is_stale(copy: Stored) -> bool:

@@ -5,30 +5,26 @@ It registers before the read from which it issues. So the CA is never more than 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cached_property
 
-from ..._client.connection import cluster_signs
-from ..._client.kubeconfig import Context
 from ..._failure import Failure, about
-from ..._input import names, times
+from ..._input import times
 from ..._input.wording import listed
-from ..._objects.metadata import annotations_of, digest, secret_data
+from ..._objects.metadata import annotations_of, secret_data
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
+from ..._rollout.followers import Entry, Registration
 from ..._secrets.authority import CURRENT, followed_bundle_of
 from ..._task.context import Task
 from ..._task.other_cluster import other_cluster
 from ..._wait.awaiting import IF_ANOTHER_HOST_MAKES_IT, await_secret
-from ..._write.change import run_or_stop
-from ..._write.read import Reading, cluster_uid
+from ..._write.read import Reading
 from ..backup_policy import live_of
-from .followers import GONE, Entry, EntryEdit, entries_in, stage_of
 from .outputs import check_bundle_is_free
-from .settings import KEEPER, Issuer, Settings, record_of
+from .settings import KEEPER, Issuer, Settings
 from .state import State
 from .store import Store
 from .traces import with_another_authority
@@ -38,7 +34,8 @@ class Following(Store):
     def __init__(self, task: Task, settings: Settings, issuer: Issuer) -> None:
         super().__init__(task, settings)
         self._issuer = issuer
-        self._record = record_of(issuer.ref)
+        follower = f"{settings.ref.namespace}.{settings.ref.name}"
+        self.registration = Registration(task, issuer.ref, issuer.connection, "issuer", follower)
 
     def read(self) -> State:
         with self._there() as there, about(self._issuer.ref):
@@ -62,10 +59,10 @@ class Following(Store):
         if self.live is None:
             self._task.report.warn(f"{self._settings.authority} does not exist; check mode assumes that it will")
             return self._begun(None)
-        entry = self._revise_entry(lambda entry: None if entry else Entry(self._task.api.url).encode())
+        entry = self.registration.revise(lambda entry: None if entry else Entry(self._task.api.url).encode())
         with self._there() as there, about(self._issuer.ref):
             state = self._begun(there.api.fresh(self._issuer.ref))
-        return replace(state, reached=entry.reached(stage_of(state)))
+        return replace(state, reached=entry.reached(state.stage_for_followers))
 
     def advance(self, passed: State) -> State:
         self._note(passed, is_done=True)
@@ -74,31 +71,17 @@ class Following(Store):
     def note_reached(self, passed: State) -> None:
         self._note(passed, is_done=False)
 
-    def leave(self) -> None:
-        with self._there() as there, about(self._record):
-            is_registered = self._key in entries_in(there.api.fresh(self._record))
-        if is_registered:
-            self._revise_entry(lambda _entry: GONE)
-
     def _note(self, passed: State, *, is_done: bool) -> None:
-        stage, since = stage_of(passed), times.to_text(passed.reached or times.now())
+        stage, since = passed.stage_for_followers, times.to_text(passed.reached or times.now())
 
         def revised(entry: Entry | None) -> bytes | None:
             is_noted = entry and (entry.stage, entry.since, entry.done) == (stage, since, is_done)
             # A slow run must not put an earlier stage in the place of a later one.
-            if is_noted or stage_of(self.read()) != stage:
+            if is_noted or self.read().stage_for_followers != stage:
                 return None
             return Entry(self._task.api.url, stage, since, is_done).encode()
 
-        self._revise_entry(revised)
-
-    def _revise_entry(self, revised: Callable[[Entry | None], bytes | None]) -> Entry:
-        key = self._key
-        with self._there() as there:
-            with about(self._record):
-                live = there.api.fresh(self._record)
-            after = run_or_stop(there, EntryEdit(there, self._record, live, key, revised)).after
-        return entries_in(after).get(key, Entry())
+        self.registration.revise(revised)
 
     def _begun(self, live: Object | None) -> State:
         if live is None:
@@ -121,19 +104,8 @@ class Following(Store):
             raise Failure(f"it does not exist, so nothing was changed; create or restore it, or correct issuer{advice}")
         return State({}, {}, {}).with_authority(CURRENT, self._new, 0)
 
-    @cached_property
-    def _key(self) -> str:
-        """Its key in the record. Pods reach every cluster at the same address, so that alone would not do."""
-        api, item = self._task.api, names.shorten(f"{self._ref.namespace}.{self._ref.name}", 200)
-        if not self._issuer.connection:
-            return item
-        return f"{item}.{(cluster_uid(api) or digest(cluster_signs(Context(api.cluster, {}))))[:8]}"
-
-    @contextmanager
-    def _there(self) -> Iterator[Task]:
-        """The record is shared, so it gets none of this item's labels."""
-        with other_cluster(self._task, self._issuer.connection, "issuer") as there:
-            yield replace(there, labels={}, annotations={}, take_over=False)
+    def _there(self) -> AbstractContextManager[Task]:
+        return other_cluster(self._task, self._issuer.connection, "issuer")
 
 
 def store_for(task: Task, settings: Settings) -> Store:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
+from ..._rollout.followers import followers_of
 from ..._secrets.latest import STAGES
 from ..._secrets.private_keys import ALGORITHMS, ENCODINGS
 from ..._task.context import Task
@@ -16,7 +17,7 @@ from .. import options
 from ..backup_policy import BackupPolicy
 from ..credential import Credential
 from ..job import Footprint, Job, ReportEntry
-from .settings import SUBJECT_PARTS, record_of, secret_of, settings_of
+from .settings import SUBJECT_PARTS, secret_of, settings_of
 
 # By the `reason` in the result.
 _WHY_ISSUED_AGAIN = {
@@ -37,10 +38,10 @@ def check(params: Params) -> Footprint:
     settings = settings_of(params)
     issuer = settings.issuer
     if params["state"] == "absent" and issuer and not issuer.connection:
-        return Footprint([*settings.outputs, record_of(issuer.ref)])
+        return Footprint([*settings.outputs, followers_of(issuer.ref)])
     if params["state"] == "absent" and settings.keeps_the_authority:
         # So it goes after its followers.
-        return Footprint([settings.ref, *settings.outputs], [record_of(settings.ref)])
+        return Footprint([settings.ref, *settings.outputs], [followers_of(settings.ref)])
     if issuer:
         near = [] if issuer.connection else [issuer.ref]
         return Footprint(settings.outputs, [*near, *settings.restarted], awaits_a_host=not near)

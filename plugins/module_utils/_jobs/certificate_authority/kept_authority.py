@@ -7,7 +7,7 @@ from datetime import datetime
 from ..._failure import Failure
 from ..._input import pem, times
 from ..._objects.metadata import MANAGED_BY_US
-from ..._objects.resources import Object, Ref
+from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.authority import CURRENT, SLOTS
 from ..._secrets.latest import Trace, copies_of
@@ -16,8 +16,8 @@ from ..._task.operation import Params
 from ..._write.read import read_each
 from ..backup_policy import Backup, BackupPolicy, Readings, backup_name, is_forbidden, live_of
 from ..credential import Credential
+from ..kept_followers import KeptFollowers
 from .issuing import BACKDATING
-from .kept_followers import KeptFollowers
 from .settings import fingerprint_in, secret_of, settings_of
 from .signer import fingerprint_of
 from .state import DATA_KEYS, State
@@ -35,7 +35,7 @@ class KeptAuthority(BackupPolicy):
             declared_keys=pair,
             check=_check,
             is_due=self._is_due,
-            companions=[KeptFollowers(ref)],
+            companions=[KeptFollowers(each) for each in (ref, *_certificates_of(item))],
         )
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
@@ -94,6 +94,10 @@ def credentials(stored: Stored) -> list[Credential]:
         )
         found.append(credential.at_stage(stage))
     return found
+
+
+def _certificates_of(item: Params) -> list[Ref]:
+    return [SECRET.named(each["name"], each["namespace"] or item["namespace"]) for each in item["certificates"]]
 
 
 def _check(stored: Stored) -> None:

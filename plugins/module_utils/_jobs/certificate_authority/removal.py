@@ -11,6 +11,7 @@ from ..._objects.metadata import MANAGED_BY_US, annotations_of
 from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
+from ..._rollout.followers import described, entries_in, followers_of, is_record, read_record
 from ..._secrets.authority import SLOTS
 from ..._secrets.discard import Discard, discard, discarding
 from ..._task.context import Task
@@ -18,10 +19,9 @@ from ..._task.report import Outcome
 from ..._write.change import Removal, run_all
 from ..._write.guards import Threat
 from ..._write.read import read, read_all
-from .followers import described, entries_in, is_record, read_record
 from .following import Following
 from .outputs import CERTIFICATE_KEYS
-from .settings import BUNDLE_KEY, KEEPER, Settings, record_of
+from .settings import BUNDLE_KEY, KEEPER, Settings
 from .state import DATA_KEYS
 from .store import Store
 
@@ -52,7 +52,7 @@ def remove(task: Task, settings: Settings) -> None:
         task.report.record(run_all(changes))
         task.report.stop_if_failed()
     if settings.issuer:
-        Following(task, settings, settings.issuer).leave()
+        Following(task, settings, settings.issuer).registration.leave()
     if not settings.keeps_the_authority:
         return
     if any(outcome.action == "kept" for outcome in task.report.outcomes):
@@ -61,7 +61,8 @@ def remove(task: Task, settings: Settings) -> None:
         discard(task, settings.ref.name, KEEPER, authority_keys)
     if is_record(record):
         # As an item's own removal, since a teardown leaves what has values that someone has edited.
-        discard(replace(task, is_teardown=False), record_of(settings.ref).name, KEEPER, _gone_followers)
+        keeper = annotations_of(record).get(KEEPER_ANNOTATION, "")
+        discard(replace(task, is_teardown=False), followers_of(settings.ref).name, keeper, _gone_followers)
 
 
 def _gone_followers(record: Stored) -> Collection[str]:

@@ -96,7 +96,7 @@ class Settings:
     rotation: int
     rotate_before: datetime | None
     rotate_until: str
-    settle: int
+    settle: int | None
     wait_timeout: float
     bundles: Sequence[Ref]
     has_truststore: bool
@@ -139,11 +139,6 @@ class Settings:
 
 def secret_of(params: Params) -> Ref:
     return SECRET.named(names.NAME.check(params["name"], "the name"), params["namespace"])
-
-
-def record_of(authority: Ref) -> Ref:
-    """Return the Secret that has the CA's followers."""
-    return SECRET.named(f"{names.shorten(authority.name, 243)}-followers", authority.namespace)
 
 
 def settings_of(params: Params) -> Settings:

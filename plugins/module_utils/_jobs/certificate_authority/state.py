@@ -61,6 +61,11 @@ class State:
         return "retire" if self.is_unfinished else None
 
     @property
+    def stage_for_followers(self) -> str:
+        """Tells this stage from every other, in any rotation."""
+        return f"{self.stage} {self.newest.fingerprint}"
+
+    @property
     def rotation(self) -> int:
         """The number of the rotation that is under way, or else of the last."""
         return max(self.rotations.values(), default=0)

@@ -14,6 +14,7 @@ from ..._objects.metadata import annotations_of, secret_data
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
+from ..._rollout.followers import entries_in, followers_of, read_record
 from ..._secrets.authority import CURRENT, NEXT
 from ..._secrets.latest import copies_of, what_they_show
 from ..._secrets.replaced import SecretEdit
@@ -22,9 +23,8 @@ from ..._task.context import Task
 from ..._write.change import run_or_stop
 from ..._write.guards import Act, Threat
 from ..._write.read import Reading, is_future_input
-from .followers import entries_in, read_record
 from .issuing import BACKDATING, Pair, check_subject, new_authority
-from .settings import KEEPER, Settings, record_of
+from .settings import KEEPER, Settings
 from .state import DATA_KEYS, MARKS, State
 from .traces import later_traces
 
@@ -130,7 +130,7 @@ class Store:
                 raise Failure(f"it is missing, and {ref} cannot tell whether it is lost: {live}")
             signs += [str(ref)] if settings.has_made(live) else []
         signs += map(str, copies_of(self._task, settings.outputs))
-        signs += [str(record_of(self._ref))] if entries_in(read_record(self._task, self._ref)) else []
+        signs += [str(followers_of(self._ref))] if entries_in(read_record(self._task, self._ref)) else []
         if signs:
             raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(signs)}")
 

@@ -29,8 +29,9 @@ from .declared import (
 )
 from .derived import DockerConfigOf, PublicKeyOf
 from .fields import wanted_values
+from .following import Following
 from .kinds import Attempt
-from .login.fields import UserOf
+from .login.fields import TwoUsers, UserOf
 from .login.origin import check_user_stays
 from .login.rotation import Rotation, Timing
 from .login.store import Store, record_key
@@ -52,13 +53,19 @@ class Convergence:
         )
         self._type = secret_type(params, self._fields)
         self._rotation: Rotation | None = None
-        self._copied = Copied({}, {}, {}, ())
+        self._copied = Copied({}, {}, {}, (), {})
+        self._sources = {key: field.source for key, field in self._fields.items() if field.source}
+        self._following = Following(task, self._ref)
 
     def run(self) -> None:
-        task, params, login = self._task, self._params, login_in(self._fields)
-        if login is None:
+        if login := login_in(self._fields):
+            self._rotate(login)
+        else:
             self._keep({})
-            return
+        self._following.conclude(self._params["settle"], self._params["wait_timeout"])
+
+    def _rotate(self, login: TwoUsers) -> None:
+        task, params = self._task, self._params
         user_key = next((key for key, field in self._fields.items() if isinstance(field, UserOf)), None)
         settle = params["settle"] if login.settle is None else login.settle
         timing = Timing(self._rotate_before, settle, params["wait_timeout"])
@@ -98,12 +105,16 @@ class Convergence:
         hidden = [key for key, field in self._fields.items() if field.is_hidden and field.source]
         wanted = self._worked_out(stored, hidden)
         # Only what is made of a hidden copy shows that its source has changed, and so has to be read with care.
-        has_news = any(isinstance(each, Given) and each.value != stored.data.get(key) for key, each in wanted.items())
-        return self._worked_out(stored, ()) if hidden and has_news else wanted
+        if hidden and _has_news(wanted, stored):
+            wanted = self._worked_out(stored, ())
+        while self._following.register(self._sources, self._copied, stored, has_news=_has_news(wanted, stored)):
+            wanted = self._worked_out(stored, ())
+        return wanted
 
     def _worked_out(self, stored: Stored, unnoticed: Container[str]) -> Fields:
-        sources = {key: field.source for key, field in self._fields.items() if field.source}
-        self._copied = Copying(self._task, self._ref, stored, unnoticed, self._params["wait_timeout"]).copied(sources)
+        self._copied = Copying(self._task, self._ref, stored, unnoticed, self._params["wait_timeout"]).copied(
+            self._sources
+        )
         login = self._rotation.present_after(stored) if self._rotation else None
         attempt = Attempt(
             self._task,
@@ -138,7 +149,7 @@ class Convergence:
 
     def _login_marks(self) -> tuple[Logins, str]:
         own, state = self._rotation.marks() if self._rotation else ({}, "")
-        return {**self._copied.logins, **own}, state
+        return {**self._copied.logins, **self._following.marks, **own}, state
 
     def _report_new_password(self, key: str) -> None:
         report = self._task.report
@@ -156,3 +167,7 @@ class Convergence:
             values["public_keys"] = {key: kept.data.get(key, b"").decode() or NOT_YET_KNOWN for key in public}
         report_supplied_certificates(task, task.report.outcomes)
         options.reveal(self._params, task, stored, kept.data)
+
+
+def _has_news(wanted: Fields, stored: Stored) -> bool:
+    return any(isinstance(each, Given) and each.value != stored.data.get(key) for key, each in wanted.items())

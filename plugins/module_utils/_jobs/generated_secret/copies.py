@@ -12,7 +12,7 @@ from ..._input.token_file import TOKEN_KEY
 from ..._objects.managers import entries_of
 from ..._objects.metadata import NOT_YET_KNOWN, annotations_of, labels_of
 from ..._objects.resources import Object, Ref
-from ..._objects.stored import COPIED_REPLACEMENTS, COPIED_ROTATIONS, KEEPER, Stored, json_annotation
+from ..._objects.stored import COPIED_REPLACEMENTS, COPIED_ROTATIONS, KEEPER, ON_LOST, Stored, json_annotation
 from ..._secrets.authority import CA_LABEL, authority_beside, bundle_of, may_be_a_servers
 from ..._secrets.latest import Generation, later_than, latest_in_words, traces_in_copy
 from ..._secrets.logins import LOGINS, Logins, login_traces, logins_in
@@ -22,14 +22,9 @@ from ..._task.other_cluster import other_cluster
 from ..._wait.awaiting import IF_ANOTHER_HOST_MAKES_IT, await_secret
 from ..._write.read import is_future_input
 
-_NODE_KEYS = "node_key_secret"
+_NODE_KEYS, _AUTHORITIES = "node_key_secret", "certificate_authority"
 # A Secret that an operator made is taken over without a write, and so without marks. Its key says whose it is.
 KEEPERS_KEYS = {TOKEN_KEY: "agent_token", "node_key.json": _NODE_KEYS}
-# By the labels of the Secrets that are replaced in stages.
-_RISKS = {
-    CA_LABEL: "to follow the CA's stages, use issuer",
-    LOGINS: "give the login rotate_until: switch, and retire its former password once this cluster has run",
-}
 
 
 class Source(NamedTuple):
@@ -44,10 +39,12 @@ class Copied(NamedTuple):
     values: dict[str, bytes]
     # Each under the name by which the copy records it.
     sources: dict[Ref, Stored]
-    # The last two are for rotations, which see only the copies in their own cluster.
+    # The next two are for the rotations in the copy's own cluster.
     logins: Logins
     # The keys whose sources a CA keeps.
     of_a_ca: Collection[str]
+    # The sources in other clusters that a rotation replaces in stages, each under a key that is copied from it.
+    rotating: Mapping[str, Object]
 
     @property
     def rotations(self) -> dict[str, str]:
@@ -77,6 +74,7 @@ class Copying:
         values: dict[str, bytes] = {}
         sources: dict[Ref, Stored] = {}
         near: dict[str, Object | None] = {}
+        rotating: dict[str, Object] = {}
         for key, source in fields.items():
             if key in values:
                 continue
@@ -89,8 +87,10 @@ class Copying:
                         values[here] = _value(there, each, stored, self.copy.data.get(here))
             sources[_from_afar(source.secret, group) if source.connection else source.secret] = stored
             near.update({} if source.connection else dict.fromkeys(group, stored.live))
+            if source.connection and stored.live and _rotates_in_stages(stored):
+                rotating[key] = stored.live
         of_a_ca = [key for key, live in near.items() if CA_LABEL in labels_of(live)]
-        return Copied(values, sources, logins_in(near.values()), of_a_ca)
+        return Copied(values, sources, logins_in(near.values()), of_a_ca, rotating)
 
     def _cluster_of(self, key: str, source: Source) -> AbstractContextManager[Task]:
         if source.connection:
@@ -119,9 +119,24 @@ class Copying:
             source = Stored(await_secret(task, ref, [each.key for each in fields.values()], self.wait_timeout))
         if self._differs(source, fields) and self._has_all(source, fields):
             _check_is_latest(_from_afar(ref, fields), source, self.copy, {})
-            for label in _RISKS.keys() & labels_of(source.live).keys():
-                task.report.warn(f"{ref}: no rotation waits for its copy in another cluster; {_RISKS[label]}")
+            self._check_not_made_anew(_from_afar(ref, fields), source, fields)
         return source
+
+    def _check_not_made_anew(self, ref: Ref, source: Stored, fields: Mapping[str, Source]) -> None:
+        """Raise Failure if the source was lost with its record. Its own cluster does not see this copy."""
+        copied = {trace.key: trace.generation.number for trace in traces_in_copy(ref, self.copy, ref)}
+        for here, each in fields.items() if ON_LOST in annotations_of(source.live) else ():
+            is_same_generation = source.was_generated(each.key) and source.generations[each.key] <= copied.get(
+                each.key, -1
+            )
+            has_another_value = self.copy.is_ours(here) and self.copy.data[here] != source.data[each.key]
+            if is_same_generation and (
+                has_another_value or source.generated_at.get(each.key, "") > _written_at(self.copy)
+            ):
+                raise Failure(
+                    f"its {each.key} was lost and generated anew, so this copy may have the only one; restore it "
+                    "there. To take the new one, raise its rotation there, or delete the copy"
+                )
 
     def _differs(self, source: Stored, fields: Mapping[str, Source]) -> bool:
         noticed = (here for here in fields if here not in self.unnoticed)
@@ -129,6 +144,18 @@ class Copying:
 
     def _has_all(self, source: Stored, fields: Mapping[str, Source]) -> bool:
         return all(each.key in source.data for here, each in fields.items() if here not in self.unnoticed)
+
+
+def _rotates_in_stages(source: Stored) -> bool:
+    """Say whether it holds a login or what a CA has made. A copy of a certificate has no label that says so."""
+    is_labelled = not labels_of(source.live).keys().isdisjoint((LOGINS, CA_LABEL))
+    is_from_us = bool(source.sources) or annotations_of(source.live).get(KEEPER) == _AUTHORITIES
+    has_certificate = bool(source.copied_digests) or any(b"BEGIN CERTIFICATE" in each for each in source.data.values())
+    return is_labelled or (is_from_us and has_certificate)
+
+
+def _written_at(copy: Stored) -> str:
+    return str(max((entry.get("time", "") for entry in entries_of(copy.live)), default=""))
 
 
 def _from_afar(ref: Ref, fields: Collection[str]) -> Ref:
@@ -151,10 +178,9 @@ def _value(task: Task, source: Source, stored: Stored, present: bytes | None) ->
 
 def _check_is_latest(ref: Ref, source: Stored, copy: Stored, logins: Logins) -> None:
     """Raise Failure if the source has gone back behind what the copy has of it. One that was generated anew has not."""
-    written = max((entry.get("time", "") for entry in entries_of(copy.live)), default="")
     at_hand = {key: Generation(each) for key, each in source.write_once_generations.items()}
     later = later_than(at_hand, traces_in_copy(ref, copy, ref))
-    later = [trace for trace in later if source.generated_at.get(trace.key, "") <= written]
+    later = [trace for trace in later if source.generated_at.get(trace.key, "") <= _written_at(copy)]
     for name, generation in logins.items():
         later += later_than({name: Generation(generation)}, login_traces(name, {ref: copy.live}))
     if later:

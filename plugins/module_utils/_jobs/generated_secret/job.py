@@ -66,6 +66,7 @@ class _Fields(BackupPolicy):
 
 
 def _keeps(item: Params) -> BackupPolicy:
+    from ..kept_followers import KeptFollowers
     from .login.kept_users import KeptUsers
 
     ref, fields = secret_of(item), item["fields"]
@@ -94,7 +95,7 @@ def _keeps(item: Params) -> BackupPolicy:
             each.is_write_once and each.is_due(stored, before) for each in declared_fields(item).values()
         ),
         records=records,
-        companions=[KeptUsers(login)] if login else (),
+        companions=[KeptUsers(login), KeptFollowers(ref)] if login else (),
         defaults=defaults,
         login=login,
     )
@@ -128,7 +129,9 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
 
 
 def _concerns(entry: ReportEntry) -> Iterator[str]:
-    if entry.get("pending"):
+    if entry.get("pending") and not entry["stage"]:
+        yield f"the copy {entry['name']} holds any rotation of its source: {entry['next_step']}"
+    elif entry.get("pending"):
         yield f"the rotation of {entry['name']} is at the stage {entry['stage']}: {entry['next_step']}"
 
 

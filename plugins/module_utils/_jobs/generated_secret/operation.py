@@ -10,7 +10,7 @@ from ..._task.operation import Operation, Params
 from .. import options
 from ..job import Footprint
 from .convergence import Convergence
-from .declared import declared_fields, has_record, login_in, secret_of, secret_type, sources_of, stored_fields
+from .declared import declared_fields, has_record, login_in, secret_of, secret_type, sources_of
 from .fields import SETTINGS
 from .kinds import PreviousOf
 from .record import record_of
@@ -26,13 +26,13 @@ def check(params: Params) -> Footprint:
     records = [record_of(ref)] if has_record(params, declared) else []
     sources = sources_of(declared) if params["state"] == "present" else []
     login = login_in(declared)
-    if login:
-        check_settle(params["settle"])
+    check_settle(params["settle"])
+    copies_from_afar = any(field.source and field.source.connection for field in declared.values())
     return Footprint(
         [ref, *records, *([login.home, *login.accepted] if login else ())],
         [*sources, *workload_refs(params["restart"], params["namespace"])],
-        has_stages=login is not None,
-        awaits_a_host=any(field.source and field.source.connection for field in declared.values()),
+        has_stages=login is not None or copies_from_afar,
+        awaits_a_host=copies_from_afar,
     )
 
 
@@ -53,7 +53,7 @@ def wants(params: Params, ref: Ref) -> object:
 
 def run(params: Params, task: Task) -> None:
     if params["state"] == "absent":
-        remove(task, secret_of(params), stored_fields(declared_fields(params)))
+        remove(task, secret_of(params), declared_fields(params))
     else:
         Convergence(params, task).run()
 

@@ -13,16 +13,19 @@ from ..._secrets.logins import LOGIN_STATE, login_name, logins_in
 from ..._task.context import Task
 from ..._task.report import Outcome
 from ..._write.change import run_or_stop
-from ..._write.read import read_all
+from ..._write.read import read, read_all
 from .copies import KEEPERS_KEYS
-from .declared import login_in
+from .declared import login_in, stored_fields
+from .following import registration_of
 from .kinds import Field
 from .login.fields import TwoUsers
 from .login.store import KEEPER
 from .record import delete_record
 
 
-def remove(task: Task, ref: Ref, declared: Mapping[str, Field]) -> None:
+def remove(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
+    declared = stored_fields(fields)
+
     def own_keys(stored: Stored) -> list[str]:
         """Return the keys that may be deleted. Without fields that is all, except what is plainly another module's."""
         is_marked = DECLARED in annotations_of(stored.live)
@@ -33,6 +36,12 @@ def remove(task: Task, ref: Ref, declared: Mapping[str, Field]) -> None:
             return [*declared, *stored.rotations, *stored.given_keys]
         return [key for key in stored.data if key not in theirs]
 
+    task.api.remember([ref])
+    # First, since only the copy says that it has registered.
+    if login_name(ref) in logins_in([read(task, ref)]):
+        for key, field in fields.items():
+            if field.source and field.source.connection:
+                registration_of(task, ref, key, field.source).leave()
     outcome, login = discard(task, ref.name, "", own_keys), login_in(declared)
     if login:
         _remove_login(task, login, is_kept=outcome.action == "kept")

@@ -16,16 +16,16 @@ from ...._secrets.values import Fields, Given
 from ...._task.context import Task
 from ...._write.namespace import ensure_namespace
 from ..hashes import hashed
+from ..progress import NewValue, Progress
 from .fields import HTPASSWD_KEY, TwoUsers
 from .origin import state_mark
-from .progress import Progress
 from .state import STAGES, State
 from .store import KEEPER, Store
 
 
 class Timing(NamedTuple):
     rotate_before: datetime | None
-    settle: int
+    settle: int | None
     wait_timeout: float
 
 
@@ -58,7 +58,7 @@ class Rotation:
                 return
             if task.gets_another_turn:
                 break
-            if obstacle := Progress(task, self._field, self.state).obstacle(*self._timing[1:]):
+            if obstacle := Progress(task, self._new_value()).obstacle(*self._timing[1:]):
                 task.report.warn(f"the rotation of {self._field.secret} is held: {obstacle}")
                 break
             self._store.advance(self.state)
@@ -93,6 +93,15 @@ class Rotation:
 
         secret = KeptSecret(ref.name, fields, keeper=KEEPER, copied_from=[self._field.home], login_marks=self.marks)
         keep(replace(self._task, namespace=ref.namespace or ""), secret)
+
+    def _new_value(self) -> NewValue:
+        field, state = self._field, self.state
+        present, idle = (each.password.decode(errors="replace") for each in (state.present, state.idle))
+        value = NewValue(field.secret, login_name(field.home), state.generation, [idle], excluded=[field.home])
+        if state.stage == "switch":
+            return value._replace(texts=[present], former=idle, excluded=[field.home, *field.accepted])
+        servers = {server: field.accepted_in(server.namespace) for server in field.servers}
+        return value._replace(servers=servers, waits_for_other_pods=state.stage == "accept")
 
     def _why_asked_to_stop(self) -> str | None:
         state = self.state

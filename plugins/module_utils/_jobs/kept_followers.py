@@ -1,24 +1,23 @@
-"""How backup and restore see the record of a CA's followers: who they are, and not how far each has come."""
+"""How backup and restore see a record of followers: who they are, and not how far each has come."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 
-from ..._input.text import to_base64
-from ..._objects.metadata import dig
-from ..._objects.resources import Object, Ref
-from ..._task.context import Task
-from ..._write.read import read_each
-from ..backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, backup_name, is_forbidden, live_of
-from .followers import Entry, entries_in, is_record
-from .settings import record_of
+from .._input.text import to_base64
+from .._objects.metadata import dig
+from .._objects.resources import Object, Ref
+from .._rollout.followers import Entry, entries_in, followers_of, is_record
+from .._task.context import Task
+from .._write.read import read_each
+from .backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, backup_name, is_forbidden, live_of
 
 
 class KeptFollowers(BackupPolicy):
-    def __init__(self, authority: Ref) -> None:
+    def __init__(self, secret: Ref) -> None:
         # Entries change with no rotation, and a backup would warn of that if the record had no identity.
-        identity = Identity("follows", "CA", lambda _stored: authority.name)
-        super().__init__([record_of(authority)], generated_keys=(), identity=identity, may_rotate=False)
+        identity = Identity("follows", "Secret", lambda _stored: secret.name)
+        super().__init__([followers_of(secret)], generated_keys=(), identity=identity, may_rotate=False)
 
     def in_cluster(self, task: Task, _records: Readings, listing: Listing, /) -> list[Ref]:
         (ref,) = self.secrets
