@@ -113,6 +113,7 @@ SLOW = (
     "test_hand_over.py",
     "test_in_effect.py::test_a_certificate_that_the_user_supplies",
     "test_in_effect.py::test_site_and_drift",
+    "test_interrupts.py",
     "test_kustomize.py::test_a_build_that_fails",
     "test_leaks.py::test_a_template_that_fails",
     "test_leaks.py::test_no_kind_of_failure",
@@ -169,6 +170,7 @@ SLOW_AS_A_MODULE_TOO = (
     "test_certificate_formats.py::test_a_stores_password",
     "test_certificates.py",
     "test_exec_plugins.py",
+    "test_interrupts.py",
     "test_logins.py",
 )
 WITH_THE_OLDER_HELM_TOO = (

@@ -20,6 +20,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._client.connection import PATH_OPTIONS
+from ..module_utils._client.programs import end_with_main_process
 from ..module_utils._client.progress import Progress
 from ..module_utils._client.view import Overlay
 from ..module_utils._failure import Failure, about
@@ -60,6 +61,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
+        end_with_main_process()
         # A full collection would make the worker copy all the memory that it shares with its parent.
         gc.freeze()
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import signal
 from pathlib import Path
-from subprocess import PIPE, Popen, TimeoutExpired
 from urllib.parse import unquote
 
+from ..module_utils._client.programs import runner
 from ..module_utils._failure import Failure
 
 SECONDS = 120
@@ -74,24 +73,11 @@ class Git:
     def __call__(self, *arguments: str, stdin: bytes = b"") -> bytes:
         settings = (word for each in _SETTINGS for word in ("-c", each))
         command = ["git", *settings, *self._remote.options, *arguments]
-        # In a session of its own, ssh finds no terminal to ask at, and ends along with git.
-        with Popen(
-            command,
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=PIPE,
-            cwd=self._folder,
-            env=self._environment,
-            start_new_session=True,
-        ) as git:
-            try:
-                output, errors = git.communicate(stdin, SECONDS)
-            except TimeoutExpired:
-                raise Failure(f"git {arguments[0]} did not end within {SECONDS} seconds") from None
-            finally:
-                if git.poll() is None:
-                    os.killpg(git.pid, signal.SIGKILL)
-        if git.returncode:
+        with runner() as programs:
+            code, output, errors = programs.run(command, SECONDS, self._environment, cwd=self._folder, stdin=stdin)
+        if code is None:
+            raise Failure(f"git {arguments[0]} did not end within {SECONDS} seconds")
+        if code:
             lines = self._remote.without_login(errors.decode(errors="replace")).splitlines()
             causes = [
                 " ".join(line.split()) for line in lines if line.strip() and not line.startswith(("hint:", "To "))

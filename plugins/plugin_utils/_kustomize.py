@@ -6,10 +6,10 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..module_utils._client.programs import runner_with_folder
 from ..module_utils._failure import Failure
 from ..module_utils._input.documents import load_mapping
 from ..module_utils._input.text import decode
@@ -59,14 +59,15 @@ def build(path: Path) -> str:
         raise NoTool("it is a kustomization, and neither kustomize nor kubectl is on the PATH; install one")
     command = [tool, _TOOLS[tool], str(path.parent.absolute())]
     advice = f"run `{shlex.join(command)}` to see why"
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=False)
-    except subprocess.TimeoutExpired:
-        raise Failure(f"the build did not end within {_SECONDS} seconds; {advice}") from None
-    if done.returncode:
-        cause = next((f", as {cause}" for words, cause in _CAUSES.items() if words in done.stderr), "")
+    # It clones remote bases into TMPDIR.
+    with runner_with_folder() as (runner, folder):
+        code, output, errors = runner.run(command, _SECONDS, {**os.environ, "TMPDIR": str(folder)})
+    if code is None:
+        raise Failure(f"the build did not end within {_SECONDS} seconds; {advice}")
+    if code:
+        cause = next((f", as {cause}" for words, cause in _CAUSES.items() if words in errors), "")
         raise Failure(f"the build failed{cause}; {advice}")
-    return decode(done.stdout)
+    return decode(output)
 
 
 def _included_by(path: Path) -> set[Path]:

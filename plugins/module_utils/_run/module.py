@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.warnings import warn
 
+from .._client.programs import end_with_reader_of_output
 from .._input.plain import plain
 from .._jobs.job import Job
 from .._task.operation import Operation, Params
@@ -41,6 +42,7 @@ def has_its_hooks() -> bool:
 
 
 def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, Part, Mode], Result]) -> NoReturn:
+    end_with_reader_of_output()
     # Else the process ends with a collection of all that it has imported.
     gc.freeze()
     private: Params = {}

@@ -7,7 +7,6 @@ import math
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -18,7 +17,7 @@ from ..._input.documents import load_all, load_mapping
 from ..._input.text import one_line, to_base64
 from ..._objects.metadata import dig
 from ..kubeconfig import Context, material
-from ..nameless_file import nameless_file
+from ..programs import runner
 from .login import Login, cached_login
 
 _CLUSTER_FIELDS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
@@ -70,34 +69,23 @@ def _cluster_info(cluster: dict[str, Any]) -> dict[str, Any]:
 
 
 def _run(plugin: _Plugin, timeout: float) -> Login:
-    # Not a pipe, which a browser or an agent that the plugin starts would hold open.
-    with nameless_file() as errors:
+    with runner() as programs:
         try:
-            output = subprocess.run(
-                plugin.command,
-                env=plugin.environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                timeout=timeout,
-                check=True,
-            ).stdout
+            code, output, errors = programs.run(plugin.command, timeout, plugin.environment)
         except OSError as error:
             hint = one_line(plugin.install_hint) if isinstance(error, FileNotFoundError) else ""
             advice = f". {hint}" if hint else "; install it, or correct its path"
             raise plugin.failure(f"cannot be run: {error.strerror}{advice}") from None
-        except subprocess.TimeoutExpired as error:
-            output = error.stdout or b""
-            outcome = f"did not finish within {timeout:g} s; log in by hand first, or raise request_timeout"
-        except subprocess.CalledProcessError as error:
-            output, outcome = error.stdout, f"exited with {error.returncode}"
-        else:
-            try:
-                return _login(output, plugin.api_version)
-            except Failure as failure:
-                outcome = str(failure)
-        errors.seek(0)
-        said = _without_secrets(errors.read().decode(errors="replace"), plugin, output.decode(errors="replace"))
+    if code is None:
+        outcome = f"did not finish within {timeout:g} s; log in by hand first, or raise request_timeout"
+    elif code:
+        outcome = f"exited with {code}"
+    else:
+        try:
+            return _login(output, plugin.api_version)
+        except Failure as failure:
+            outcome = str(failure)
+    said = _without_secrets(errors.decode(errors="replace"), plugin, output.decode(errors="replace"))
     raise plugin.failure(outcome + (f". It said: {said}" if said else _BY_HAND))
 
 

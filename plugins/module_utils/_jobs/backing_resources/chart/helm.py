@@ -6,16 +6,13 @@ import json
 import os
 import re
 import shutil
-import signal
-import subprocess
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from ...._client.nameless_file import nameless_file
+from ...._client.programs import Runner, runner_with_folder
 from ...._failure import Failure
 from ...._input import limits
 from ...._input.text import decode, from_base64
@@ -39,19 +36,20 @@ class File(NamedTuple):
 @contextmanager
 def helm_for(task: Task, chart: Chart, timeout: float) -> Iterator[Helm]:
     """Give the program, with the chart at hand. Raise Failure if either cannot be had."""
-    with TemporaryDirectory(prefix="operatorless-") as folder:
-        yield Helm(task, chart, timeout, Path(folder))
+    with runner_with_folder() as (runner, folder):
+        yield Helm(task, chart, timeout, runner, folder)
 
 
 class Helm:
-    def __init__(self, task: Task, chart: Chart, timeout: float, folder: Path) -> None:
+    def __init__(self, task: Task, chart: Chart, timeout: float, runner: Runner, folder: Path) -> None:
         self._task = task
         self._chart = chart
         self._timeout = timeout
+        self._runner = runner
         self._folder = folder
         environ = task.session.environ
         self._environ = {name: environ[name] for name in environ if not name.startswith(_UNSAFE_VARIABLES)}
-        self._environ.update(KUBECONFIG=os.devnull, KUBECACHEDIR=str(folder / "cache"))
+        self._environ.update(KUBECONFIG=os.devnull, KUBECACHEDIR=str(folder / "cache"), TMPDIR=str(folder))
         self._program = shutil.which("helm", path=environ.get("PATH", os.defpath))
         self._major = task.session.once("helm", self._checked_version)
         self._archive = File(chart.ref, from_base64(chart.archive["content"]) if chart.archive else self._pull())
@@ -111,7 +109,6 @@ class Helm:
     def _run(self, purpose: str, arguments: Sequence[str | File], environ: Mapping[str, str] | None = None) -> str:
         """Return its output."""
         with ExitStack() as stack:
-            output, errors = (stack.enter_context(nameless_file()) for _ in range(2))
             command, files = [self._program or "helm"], {}
             for argument in arguments:
                 if isinstance(argument, File):
@@ -120,48 +117,30 @@ class Helm:
                     file.seek(0)
                     files[file.fileno()] = argument.name
                 command.append(f"/dev/fd/{file.fileno()}" if isinstance(argument, File) else argument)
+            stack.enter_context(self._task.api.progress.waiting(f"waiting for helm to {purpose}", self._timeout))
             try:
-                process = subprocess.Popen(
+                code, output, errors = self._runner.run(
                     command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=errors,
-                    pass_fds=list(files),
-                    env={**self._environ, **(environ or {})},
+                    self._timeout,
+                    {**self._environ, **(environ or {})},
                     cwd=self._folder,
-                    start_new_session=True,
+                    pass_fds=list(files),
+                    most_bytes=limits.MAX_TEXT_BYTES,
                 )
             except OSError as error:
                 raise Failure(f"helm cannot be run: {error.strerror}; {_INSTALL}") from None
-            self._wait_for(process, purpose, output)
-            if process.returncode:
-                words = re.sub(r"/dev/fd/(\d+)", lambda path: files.get(int(path[1]), path[0]), self._words_in(errors))
-                raise Failure(f"helm cannot {purpose}: {words}")
-            output.seek(0)
-            return decode(output.read())
+        if len(output) > limits.MAX_TEXT_BYTES:
+            raise Failure(f"the render is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
+        if code is None:
+            raise Failure(f"helm did not {purpose} within wait_timeout, {self._timeout:g} s, and was ended")
+        if code:
+            words = re.sub(r"/dev/fd/(\d+)", lambda path: files.get(int(path[1]), path[0]), self._words_in(errors))
+            raise Failure(f"helm cannot {purpose}: {words}")
+        return decode(output)
 
-    def _wait_for(self, process: subprocess.Popen[bytes], purpose: str, output: IO[bytes]) -> None:
-        deadline = time.monotonic() + self._timeout
-        try:
-            with self._task.api.progress.waiting(f"waiting for helm to {purpose}", self._timeout):
-                while True:
-                    has_ended = process.poll() is not None
-                    if os.fstat(output.fileno()).st_size > limits.MAX_TEXT_BYTES:
-                        raise Failure(f"the render is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
-                    if has_ended:
-                        return
-                    if time.monotonic() > deadline:
-                        raise Failure(f"helm did not {purpose} within wait_timeout, {self._timeout:g} s, and was ended")
-                    time.sleep(0.01)
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-
-    def _words_in(self, errors: IO[bytes]) -> str:
+    def _words_in(self, errors: bytes) -> str:
         """Return its message on one line. It is masked first, since a value that is cut or folded could not be."""
-        errors.seek(0)
-        text = self._task.report.mask.text(errors.read().decode(errors="replace"))
+        text = self._task.report.mask.text(errors.decode(errors="replace"))
         text = text[max(text.rfind("Error: "), 0) :] if text.count("Error: ") == 1 else text
         words = " ".join(text.replace("Use --debug flag to render out invalid YAML", "").split())
         return words.removeprefix("Error: ")[:_LONGEST_MESSAGE] or "it says nothing"
