@@ -107,6 +107,7 @@ SLOW = (
     "test_git_backups.py::test_gits_own",
     "test_git_backups.py::test_ten_hosts",
     "test_git_backups.py::test_the_other_playbooks",
+    "test_git_file.py::test_an_ssh_banner",
     "test_going_back.py::test_a_slow_backup",
     "test_going_back.py::test_a_stale_backup",
     "test_going_back.py::test_site_stops",

@@ -5,31 +5,37 @@ from __future__ import annotations
 import os
 import re
 import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
+from functools import cached_property
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from ..module_utils._client.programs import runner
-from ..module_utils._failure import Failure
+from ..module_utils._failure import Failure, about
+from ..module_utils._input.text import one_line
 
 SECONDS = 120
 _HTTP_LOGIN = re.compile(r"(?P<scheme>https?://)(?P<login>.*)@(?P<host>[^/]*)(?P<path>.*)", re.IGNORECASE)
 # Such as in a URL whose scheme is mistyped. It does not match git@HOST:PATH or ssh://git@HOST:PORT.
 _OTHER_PASSWORD = re.compile(r"(\w+:/+|(?!\w+:/))[^/@]*:.*@|https?:.*@", re.IGNORECASE)
 _USER, _PASSWORD = "OPERATORLESS_GIT_USER", "OPERATORLESS_GIT_PASSWORD"
-# These would trace a login, or point git at the repository of a hook that runs Ansible.
+_CREDENTIAL_HELPER = f'!f() {{ printf "username=%s\\npassword=%s\\n" "${_USER}" "${_PASSWORD}"; }}; f'
+# These would trace a login, hide the user's settings, or point git at the repository of a hook that runs Ansible.
 _WITHHELD_VARIABLES = re.compile(
-    r"GIT_(TRACE.*|CURL_VERBOSE|WORK_TREE|COMMON_DIR|NAMESPACE|QUARANTINE_PATH|SHALLOW_FILE|.*OBJECT_DIRECTOR.*)"
+    r"GIT_(TRACE.*|CURL_VERBOSE|CONFIG|WORK_TREE|COMMON_DIR|NAMESPACE|QUARANTINE_PATH|SHALLOW_FILE|.*OBJECT_DIRECTOR.*)"
 )
-_SETTINGS = ("user.name=operatorless", "user.email=operatorless@localhost", "maintenance.auto=false")
-_MOST_LINES = 8
+_MOST_CHARACTERS_FROM_SSH = 300
 
 
 class Remote:
-    """A repository's URL, without its HTTP login: git would pass that on to its helpers as an argument."""
+    """A repository's URL. Its HTTP login is kept apart, as git would pass that on to its helpers as an argument."""
 
     def __init__(self, given: str) -> None:
-        self.url, self.options = given.strip(), []
-        self.variables: dict[str, str] = {}
+        self.url = self.url_for_git = given.strip()
+        self.user: str | None = None
+        self.password: str | None = None
+        self.login_settings: list[str] = []
         found = _HTTP_LOGIN.fullmatch(self.url)
         if not self.url.isprintable() or self.url.startswith("-") or (not found and _OTHER_PASSWORD.match(self.url)):
             raise Failure("the repository must be a path or a URL, and only one with https:// can have a password")
@@ -38,19 +44,20 @@ class Remote:
         if re.search("[/?#]", found["login"]):
             raise Failure("the repository's URL is ambiguous; percent-encode /, ? and # in a login, and @ in a path")
         user, has_password, password = found["login"].partition(":")
-        self.url, scope = (
-            found["scheme"] + found["host"] + found["path"],
-            f"credential.{found['scheme']}{found['host']}",
-        )
-        self.variables = {_USER: unquote(user), _PASSWORD: unquote(password)}
-        self.options = [f"--config-env={scope}.username={_USER}"]
-        if has_password:
-            answer = f'!f() {{ printf "password=%s\\n" "${_PASSWORD}"; }}; f'
-            # The user's own helpers would store it.
-            self.options += ["-c", "credential.helper=", "-c", f"{scope}.helper={answer}"]
+        self.user, self.password = unquote(user), unquote(password) if has_password else None
+        self.url = found.expand(r"\g<scheme>\g<host>\g<path>")
+        # With a placeholder for the login, an insteadOf rule for the bare URL does not match, as with plain git.
+        self.url_for_git = found.expand(r"\g<scheme>operatorless@\g<host>\g<path>")
+        self.login_settings = [
+            # git then asks the helper before its first request, so curl sends neither the placeholder nor ~/.netrc's.
+            "http.emptyAuth=true",
+            # The user's own helpers would store the login.
+            "credential.helper=",
+            found.expand(r"credential.\g<scheme>\g<host>.helper=") + _CREDENTIAL_HELPER,
+        ]
 
     def without_login(self, text: str) -> str:
-        secret = self.variables.get(_PASSWORD) or self.variables.get(_USER)
+        secret = self.password or self.user
         return re.sub(r"(https?://)[^/\s]*@", r"\1", text.replace(secret, "(withheld)") if secret else text)
 
 
@@ -64,26 +71,81 @@ class Git:
         self._folder = folder
         self._environment = {
             **{name: value for name, value in os.environ.items() if not _WITHHELD_VARIABLES.fullmatch(name)},
-            **remote.variables,
             "GIT_DIR": str(repository),
             "GIT_INDEX_FILE": str(repository / "index"),
             "GIT_TERMINAL_PROMPT": "0",
         }
 
-    def __call__(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        settings = (word for each in _SETTINGS for word in ("-c", each))
-        command = ["git", *settings, *self._remote.options, *arguments]
+    def __call__(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        settings: Sequence[str] = (),
+        variables: Mapping[str, str] | None = None,
+    ) -> bytes:
+        # With the remote's URL, the user's `includeIf "hasconfig:remote.*.url:..."` applies as in a clone.
+        every_setting = ("maintenance.auto=false", f"remote.operatorless.url={self._remote.url}", *settings)
+        command = ["git", *(word for each in every_setting for word in ("-c", each)), *arguments]
+        environment = {**self._environment, **(variables or {})}
         with runner() as programs:
-            code, output, errors = programs.run(command, SECONDS, self._environment, cwd=self._folder, stdin=stdin)
+            code, output, errors = programs.run(command, SECONDS, environment, cwd=self._folder, stdin=stdin)
         if code is None:
             raise Failure(f"git {arguments[0]} did not end within {SECONDS} seconds")
         if code:
-            lines = self._remote.without_login(errors.decode(errors="replace")).splitlines()
-            causes = [
-                " ".join(line.split()) for line in lines if line.strip() and not line.startswith(("hint:", "To "))
-            ]
-            raise Failure(f"git {arguments[0]} has failed: {'; '.join(causes[:_MOST_LINES])}")
+            cause = _cause_in(self._remote.without_login(errors.decode(errors="replace")))
+            raise Failure(f"git {arguments[0]} has failed: {cause}")
         return output
 
     def text(self, *arguments: str, stdin: bytes = b"") -> str:
-        return self(*arguments, stdin=stdin).decode().strip()
+        return self(*arguments, stdin=stdin).decode(errors="surrogateescape").strip()
+
+    def on_remote(self, *arguments: str, ref: str) -> str:
+        """Run a command that takes the remote and a ref or refspec, with the URL's login if it has one."""
+        remote = self._remote
+        # Under the newest versions of curl, later requests of a command would still get the login in ~/.netrc.
+        login = {} if remote.user is None else {_USER: remote.user, _PASSWORD: self._password, "NETRC": os.devnull}
+        output = self(*arguments, "--", remote.url_for_git, ref, settings=remote.login_settings, variables=login)
+        return output.decode(errors="replace")
+
+    def commit(self, tree: str, parent: str | None, message: str) -> str:
+        """Return a new commit, with the identity and the signature that `git commit` would give it."""
+        name = self.text("config", "--default=", "--get", "user.name") or "operatorless"
+        address = self.text("config", "--default=", "--get", "user.email") or os.environ.get("EMAIL")
+        identity = [f"user.name={name}", f"user.email={address or 'operatorless@localhost'}"]
+        arguments = ["commit-tree", tree, *(("-p", parent) if parent else ()), "-m", message]
+        is_signed = self.text("config", "--type=bool", "--default=false", "--get", "commit.gpgSign") == "true"
+        with about("commit.gpgSign is set") if is_signed else nullcontext():
+            return self(*arguments, *["--gpg-sign"] * is_signed, settings=identity).decode().strip()
+
+    @cached_property
+    def _password(self) -> str:
+        """The URL's, or else its user's from where git would look. A token in place of the user needs none."""
+        url, user = self._remote.url, self._remote.user
+        if self._remote.password is not None:
+            return self._remote.password
+        if password := _password_in_netrc(urlsplit(url).hostname, user):
+            return password
+        with suppress(Failure):
+            answer = self.text("credential", "fill", stdin=f"url={url}\nusername={user}\n".encode())
+            return "".join(re.findall(r"(?m)^password=(.*)", answer))
+        return ""
+
+
+def _password_in_netrc(host: str | None, user: str | None) -> str | None:
+    """Return this user's password. Python's `netrc` keeps only one user for each host."""
+    with suppress(OSError, RuntimeError):
+        file = Path(os.environ.get("NETRC") or "~/.netrc").expanduser()
+        text = re.sub(r"(?m)^\s*#.*", "", file.read_text(errors="replace"))
+        for entry in re.split(r"(?<!\S)(?=machine\s|default\s)", text):
+            fields = dict(re.findall(r'(?<!\S)(machine|login|password)\s+"?((?<=")[^"]*|\S+)', entry))
+            if fields.get("machine", host) == host and fields.get("login") == user:
+                return fields.get("password")
+    return None
+
+
+def _cause_in(errors: str) -> str:
+    """Return git's errors on one line. What comes before them is from ssh: a server's banner, and last the cause."""
+    lines = [line.strip() for line in errors.splitlines() if line.strip() and not line.startswith(("hint:", "To "))]
+    first = next((at for at, line in enumerate(lines) if line.startswith(("remote:", "error:", "fatal:"))), 0)
+    from_ssh = "; ".join(lines[:first])[-_MOST_CHARACTERS_FROM_SSH:]
+    return one_line("; ".join(filter(None, [from_ssh, *lines[first:]])))

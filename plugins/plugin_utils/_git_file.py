@@ -6,7 +6,7 @@ The hosts of a run share one shallow copy of the branch, in Ansible's temporary 
 from __future__ import annotations
 
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePosixPath
 
 from ansible import constants
@@ -16,6 +16,9 @@ from ..module_utils._client.progress import Progress
 from ..module_utils._failure import Failure, about
 from ..module_utils._objects.metadata import digest
 from ._git import SECONDS, Git, Remote
+
+# A repository has one object format, so there is a copy for each. The length of a commit's ID tells which it is in.
+_FORMATS = {40: "sha1", 64: "sha256"}
 
 
 class GitFile:
@@ -29,8 +32,8 @@ class GitFile:
         self._remote, self._branch = Remote(url), branch
         self._ref = f"refs/heads/{branch}"
         self._key = digest([url, branch, str(folder)])
-        self._repository = Path(constants.DEFAULT_LOCAL_TMP, f"operatorless-{self._key}")
-        self._git = Git(self._repository, self._remote, folder)
+        self._copies = Path(constants.DEFAULT_LOCAL_TMP, f"operatorless-{self._key}")
+        self._gits = {name: Git(self._copies / name, self._remote, folder) for name in _FORMATS.values()}
         self._since = since
         self._progress = progress
         # The commit that was read last, and the file in it. There is none while the branch does not exist.
@@ -52,15 +55,17 @@ class GitFile:
 
     def write(self, content: bytes) -> bool:
         """Return False if the branch has moved on since it was read."""
-        git, parent, started = self._git, self._commit, time.monotonic()
+        parent, started = self._commit, time.monotonic()
+        git = self._git_of(parent) if parent else self._git_for_new_branch()
         git("read-tree", parent or "--empty")
         blob = git.text("hash-object", "-w", "--stdin", stdin=content)
         git("update-index", "--add", "--cacheinfo", f"100644,{blob},{self._path}")
-        parents = ("-p", parent) if parent else ()
-        commit = git.text("commit-tree", git.text("write-tree"), *parents, "-m", f"Back up {self._path}")
+        tree = git.text("write-tree")
+        with about("it was not saved"):
+            commit = git.commit(tree, parent, f"Back up {self._path}")
         try:
             with about("it was not saved"), self._waiting():
-                git("push", "--quiet", "--no-verify", "--", self._remote.url, f"{commit}:{self._ref}")
+                git.on_remote("push", "--quiet", "--no-verify", ref=f"{commit}:{self._ref}")
         except Failure as refusal:
             self._since = time.monotonic()
             try:
@@ -90,22 +95,44 @@ class GitFile:
         return str(commit) if commit else None
 
     def _fetch(self) -> str | None:
-        git, url = self._git, self._remote.url
-        if not self._repository.exists():
-            try:
-                git("check-ref-format", self._ref)
-            except Failure:
-                raise Failure("that is no name for a branch") from None
-            git("init", "--quiet", "--bare", "--template=")
+        if not self._copies.exists():
+            self._create_copies()
         with self._waiting():
+            listing = self._gits["sha1"].on_remote("ls-remote", ref=self._ref)
+            tips = {ref: commit for commit, ref in map(str.split, listing.splitlines())}
             # Only an answer can say that there is no such branch.
-            if self._ref not in git.text("ls-remote", "--", url, self._ref).split():
+            if self._ref not in tips:
                 return None
-            git("fetch", "--quiet", "--depth=1", "--no-tags", "--", url, f"+{self._ref}:refs/fetched")
+            git = self._git_of(tips[self._ref])
+            git.on_remote("fetch", "--quiet", "--depth=1", "--no-tags", ref=f"+{self._ref}:refs/fetched")
         return git.text("rev-parse", "refs/fetched")
 
+    def _create_copies(self) -> None:
+        try:
+            self._gits["sha1"]("check-ref-format", self._ref)
+        except Failure:
+            raise Failure("that is no name for a branch") from None
+        self._copies.mkdir()
+        for name, git in self._gits.items():
+            git("init", "--quiet", "--bare", "--template=", f"--object-format={name}")
+
+    def _git_of(self, commit: str) -> Git:
+        return self._gits[_FORMATS[len(commit)]]
+
+    def _git_for_new_branch(self) -> Git:
+        """Find the format by a dry run of a push, since an empty repository has no commit that would show it."""
+        git = self._gits["sha256"]
+        empty_blob = git.text("hash-object", "-w", "--stdin")
+        with suppress(Failure), self._waiting():
+            git.on_remote(
+                "push", "--dry-run", "--no-verify", "--no-signed", ref=f"{empty_blob}:refs/operatorless/trial"
+            )
+            return git
+        return self._gits["sha1"]
+
     def _file_in(self, commit: str) -> bytes | None:
-        header, _, rest = self._git("cat-file", "--batch", stdin=f"{commit}:{self._path}\n".encode()).partition(b"\n")
+        request = f"{commit}:{self._path}\n".encode()
+        header, _, rest = self._git_of(commit)("cat-file", "--batch", stdin=request).partition(b"\n")
         return None if header.endswith(b" missing") else rest[:-1]
 
     def _waiting(self) -> AbstractContextManager[object]:

@@ -16,8 +16,8 @@ _STAND_IN_USER, _STAND_IN_ID = "bastion", 1000
 
 
 @contextmanager
-def sshd(folder):
-    """Yield the host variables of a bastion whose home is `folder`."""
+def sshd(folder, **settings):
+    """Yield the host variables of a bastion whose home is `folder`. `settings` are for its sshd_config."""
     programs, port = conda_tool(OPENSSH), _free_port()
     for key in "host", "user":
         subprocess.run([programs / "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
@@ -33,6 +33,7 @@ def sshd(folder):
         PidFile="none",
         SetEnv=f"HOME={folder}",
         Subsystem=("sftp", "internal-sftp"),
+        **settings,
     )
     _write_settings(
         folder / "ssh_config",

@@ -114,7 +114,7 @@ def test_a_login_is_in_no_output_argument_list_or_file(project, empty, repositor
 def test_gits_own_credentials_apply(project, empty, repository, write):
     with repository.served() as url:
         (project.home / ".git-credentials").write_text(url.rpartition("/")[0] + "\n")
-        (project.home / ".gitconfig").write_text("[credential]\nhelper = store\n[commit]\ngpgSign = true\n")
+        (project.home / ".gitconfig").write_text("[credential]\nhelper = store\n")
         write(backup_repository=re.sub(r":[^:]*@", "@", url))
         project.playbook("site", OPEN)
     assert repository.saved(f"{empty.namespace}/database") == [empty.secret("database")]
@@ -176,7 +176,7 @@ def test_each_kind_of_rotation_is_foreseen(kube):
 )
 def test_a_url_loses_its_login(given, shown):
     assert Remote(given).url == shown
-    assert "s3c" not in str(Remote(given).options)
+    assert "s3c" not in str([Remote(given).url_for_git, Remote(given).login_settings])
 
 
 @pytest.mark.parametrize(

@@ -23,13 +23,17 @@ def git(*arguments, stdin=b"", env=None):
 
 
 class Repository:
-    def __init__(self, path):
+    def __init__(self, path, object_format="sha1"):
         self.path = path
         # Both need escaping in a URL.
         self.user, self.password = "robot@example.org", f"{secrets.token_hex()}/@ %$'"
         # The command lines of this machine's processes while a request was served.
         self.commands = set()
-        git("init", "--quiet", "--bare", "--template=", "--initial-branch=main", path)
+        # The Authorization header of each request, as USER:PASSWORD. One with the password `read-only` cannot push.
+        self.logins = []
+        options = "--template=", "--initial-branch=main", f"--object-format={object_format}"
+        git("init", "--quiet", "--bare", *options, path)
+        self._object_format = object_format
 
     def __call__(self, *arguments):
         return git("-C", self.path, *arguments).decode()
@@ -46,7 +50,7 @@ class Repository:
     def add(self, name, content):
         """Commit a file, as someone else would."""
         work = self.path.with_name(secrets.token_hex(4))
-        git("clone", "--quiet", "--no-local", self.path, work)
+        git("clone", "--quiet", "--no-local", self.path, work, env={"GIT_DEFAULT_HASH": self._object_format})
         (work / name).parent.mkdir(parents=True, exist_ok=True)
         (work / name).write_bytes(content)
         for step in ("add", name), ("commit", "-qm", name), ("push", "-q", "origin", "HEAD:main"):
@@ -78,9 +82,17 @@ class _Backend(BaseHTTPRequestHandler):
             with suppress(OSError):
                 repository.commands.add(file.read_text(errors="replace"))
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        login = base64.b64encode(f"{repository.user}:{repository.password}".encode()).decode()
-        if self.headers.get("Authorization") != f"Basic {login}":
+        login = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
+        repository.logins.append(login)
+        is_reader = login.endswith(":read-only")
+        if login != f"{repository.user}:{repository.password}" and not is_reader:
             self.wfile.write(b'HTTP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic realm="git"\r\n\r\n')
+            return
+        if is_reader and "git-receive-pack" in self.path:
+            self.wfile.write(b"HTTP/1.0 403 Forbidden\r\n\r\n")
+            return
+        if self.path.startswith("/moved/"):
+            self.wfile.write(f"HTTP/1.0 301 Moved\r\nLocation: {self.path.removeprefix('/moved')}\r\n\r\n".encode())
             return
         path, _, query = self.path.partition("?")
         request = {
