@@ -15,7 +15,7 @@ import jinja2
 from ansible import errors, template
 from ansible.template import Templar
 
-from ._templates import TemplateFault, is_encrypted_path, may_have_template
+from ._templates import TemplateFault, is_encrypted_path, may_have_template, texts_in
 
 _HAS_TAGS = hasattr(template, "trust_as_template")
 
@@ -57,6 +57,18 @@ class Core:
     def place_of(self, value: object) -> str:
         return str(Origin.get_tag(value) or "an unknown place")
 
+    def variable_with(self, text: str) -> str | None:
+        """Return the name of the variable in which this very text is written, at any depth."""
+        for name, value in self._variables.items():
+            same = (each for each in texts_in(value) if each == text)
+            if name != "vars" and self.place_of(text) in map(self.place_of, same):
+                return name
+        return None
+
+    @property
+    def has_vault_password(self) -> bool:
+        return bool(self._action._loader._vault.secrets)
+
     def as_stat(self, value: dict[str, Any]) -> Any:
         # Ansible drops a stat whose type differs from the one that it has, and what set_stats publishes is tagged.
         return Origin(description="operatorless.k8s").tag(value)
@@ -73,7 +85,9 @@ class Core:
         except errors.AnsibleValueOmittedError:
             raise
         except errors.AnsibleError as error:
-            source = error.obj if isinstance(error.obj, str) else ""
+            # Where a plugin has failed inside a list or a mapping, only Ansible's marker knows in which template.
+            marked = getattr(getattr(error.__context__, "source", None), "_marker_template_source", None)
+            source = next((each for each in (marked, error.obj) if isinstance(each, str)), "")
             raise TemplateFault(source, error, error.__cause__) from None
 
 
@@ -114,7 +128,8 @@ class _OldCore(Core):
             return templar.template(value, **options)
         except Exception as error:
             # A variable's fault is quoted in that of each template that uses it. `default` may have hidden others.
-            source, first = next((each for each in templar.faults if str(each[1]) in str(error)), ("", error))
+            quoted = (each for each in templar.faults if str(getattr(each[1], "message", each[1])) in str(error))
+            source, first = next(quoted, ("", error))
             raise TemplateFault(source, first, first.__context__ or first) from None
         finally:
             display.verbosity = verbosity
@@ -126,7 +141,7 @@ class _OldCore(Core):
     @cached_property
     def _vaulted_texts(self) -> set[str]:
         loader = self._action._loader
-        if not loader._vault.secrets:
+        if not self.has_vault_password:
             return set()
         files = [content for path, content in loader._FILE_CACHE.items() if is_encrypted_path(path)]
         variables = [dict(self._variables, vars=None), self._action._task.untemplated_args]

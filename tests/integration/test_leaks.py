@@ -226,9 +226,9 @@ def test_a_template_that_fails_on_a_vaulted_value_does_not_show_it(project, kube
         "{% include 'nowhere.txt' %}": "nowhere.txt",
         "\n{{ 1 + }}": "line 2: Syntax error in template: unexpected",
         "\n{{ 1 | nothing }}": (
-            'Could not load "nothing"'
+            "uses the filter or test nothing, which is not installed"
             if IS_BEFORE_2_19
-            else "line 2: Syntax error in template: No filter named 'nothing'"
+            else "line 2 uses the filter nothing, which is not installed"
         ),
     }
     failures = [
