@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.waiting import wait_until
+from tests.ecosystem.sshd import sshd
 from tests.integration.test_backup import OPEN
+from tests.support.ansible import BIN
 from tests.support.backups import VAULT_PASSWORD
 from tests.support.charts import SETTINGS, write_chart
 from tests.support.login_plugin import VERSION, with_user
@@ -38,6 +40,10 @@ class Hanging:
         self._project.environment["PATH"] = f"{program.parent}{os.pathsep}{self._project.environment['PATH']}"
         return program
 
+    def as_login_plugin(self):
+        home = [{"name": "HOME", "value": str(self._project.home)}]
+        return {"apiVersion": VERSION, "command": str(self.install("test-login")), "env": home}
+
     def assert_ends_on(self, ending, *arguments, count=1):
         """End `site` once the script runs `count` times. No process or temporary file of the run may stay."""
         with (self._project.root / "output").open("w+") as output:
@@ -58,8 +64,9 @@ class Hanging:
 
     @property
     def _temporary_files(self):
-        """What is in TMPDIR, but for the folders of Ansible's own."""
-        return [each for each in self._project.temporary.iterdir() if not each.name.startswith(("ansible", "remote"))]
+        """What is in TMPDIR, but for Ansible's own folders. In 2.22, `pymp-` has the socket of its main process."""
+        ansibles = ("ansible", "remote", "pymp-")
+        return [each for each in self._project.temporary.iterdir() if not each.name.startswith(ansibles)]
 
     @property
     def processes(self):
@@ -118,14 +125,22 @@ def test_kustomize_ends(project, kube, hanging):
 
 
 def test_a_login_plugin_ends(project, kube, hanging):
-    kubeconfig = with_user(kube, exec={"apiVersion": VERSION, "command": str(hanging.install("test-login"))})
+    kubeconfig = with_user(kube, exec=hanging.as_login_plugin())
     write_variables(project, kube, kubeconfig, scylla_agent_items=[{"name": "app", "namespace": kube.namespace}])
     hanging.assert_ends_on("SIGTERM", MODULE)
 
 
+def test_a_module_on_a_bastion_ends(project, kube, hanging, tmp_path_factory):
+    plugin = hanging.as_login_plugin()
+    items = [{"name": "app", "namespace": kube.namespace}]
+    write_variables(project, kube, with_user(kube, exec=plugin), scylla_agent_items=items)
+    with sshd(tmp_path_factory.mktemp("bastion")) as host:
+        hosts = {"bastion": {**host, "ansible_python_interpreter": str(BIN / "python")}}
+        hanging.assert_ends_on("Ctrl-C", f"-i{project.write('hosts.yml', {'operatorless': {'hosts': hosts}})}")
+
+
 def test_a_timeout_ends_the_programs_children_too(project, operate, kube, hanging):
-    home = [{"name": "HOME", "value": str(project.home)}]
-    plugin = {"apiVersion": VERSION, "command": str(hanging.install("test-login")), "env": home}
+    plugin = hanging.as_login_plugin()
     limits = {"request_timeout": 0.3, "retry_timeout": 0.3}
     operate.fails("agent_token", "did not finish", name="app", kubeconfig=with_user(kube, exec=plugin), **limits)
     wait_until(lambda: not hanging.processes, "the plugin's child to end", timeout=15)
