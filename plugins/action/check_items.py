@@ -10,16 +10,17 @@ from ..module_utils._failure import Failure
 from ..module_utils._jobs.all_jobs import BY_ROLE, JOBS
 from ..module_utils._jobs.job import Footprint, Job
 from ..module_utils._run.execute import Result
+from ..module_utils._task.mask import Mask
 from ..module_utils._task.neighbours import Neighbour
 from ..module_utils._task.operation import Operation, Params
 from ..plugin_utils._action import OperationAction
 from ..plugin_utils._conflicts import without_conflicts
+from ..plugin_utils._host_order import note_reads, plan_of_later_round
 from ..plugin_utils._preparation import Connection, Listed, Preparation, PreparedItem, PreparedRole
 from ..plugin_utils._reports import report_entry, role_lines
 from ..plugin_utils._run_state import RunState, Slot, Step
 from ..plugin_utils._selection import PREFIX, near_misses, selected_roles
 from ..plugin_utils._site_steps import repeated_roles, site_steps
-from ..plugin_utils._vaulted import VaultMask
 
 Roles = Mapping[Job, PreparedRole]
 
@@ -29,13 +30,22 @@ atexit.register(gc.freeze)
 
 class ActionModule(OperationAction):
     operation = Operation(
-        lambda _params, _task: None, {"playbook": {"type": "str", "required": True}}, common_options={}
+        lambda _params, _task: None,
+        {
+            "playbook": {"type": "str", "required": True},
+            "_round": {"type": "int", "default": 1},
+            "_rounds": {"type": "int", "default": 1},
+        },
+        common_options={},
     )
 
     _supports_async = False
 
     def perform(self, arguments: Params) -> Result:
-        state = RunState(self.operation.validate(arguments)["playbook"])
+        params = self.operation.validate(arguments)
+        if params["_round"] > 1:
+            return plan_of_later_round(self, is_last=params["_round"] == params["_rounds"])
+        state, self._has_later_rounds = RunState(params["playbook"]), params["_rounds"] > 1
         misses = {
             name: f"{name} is not a variable of this collection; did you mean {meant}?"
             for name, meant in near_misses(self.variables)
@@ -48,7 +58,7 @@ class ActionModule(OperationAction):
         except Failure as failure:
             return {**result, "failed": True, "msg": str(failure)}
         state.roles = {job.role: Slot.holding(role) for job, role in roles.items()}
-        return {**result, "roles": [], "steps": [], **plan, "state": Slot.holding(state).start}
+        return {**result, "roles": [], "steps": [], "is_postponed": False, **plan, "state": Slot.holding(state).start}
 
     def _plan(self, state: RunState) -> tuple[Result, Roles]:
         """Return what the playbook needs to know, and the roles that its tasks need."""
@@ -95,7 +105,8 @@ class ActionModule(OperationAction):
         items = [item for role in roles.values() for item in role.items]
         clusters = list(dict.fromkeys(item.cluster_signs[0] for item in items if item.cluster_signs))
         if state.playbook == "site" and any(item.mistakes for item in items):
-            lines, reports = _refusal(roles)
+            self.vaulted.update(each for role in roles.values() for each in role.all_vaulted.items())
+            lines, reports = _refusal(roles, self.mask())
             state.steps["check"] = Step(lines, clusters, has_failed=True)
             return self.published(reports), {}
         jobs = _in_order(roles)
@@ -109,7 +120,10 @@ class ActionModule(OperationAction):
             state.neighbours = Slot.holding(
                 _as_neighbours([item for role in everything.values() for item in role.items])
             )
-        return {"roles": [job.role for job in jobs], "steps": steps, "repeated": state.repeated}, roles
+        if self._has_later_rounds and not self.is_check_mode and note_reads(self, roles):
+            state.postponed_steps, steps = steps, []
+        plan = {"steps": steps, "repeated": state.repeated, "is_postponed": bool(state.postponed_steps)}
+        return {"roles": [job.role for job in jobs], **plan}, roles
 
     def _plan_teardown(self, state: RunState, jobs: list[Job]) -> tuple[Result, Roles]:
         removes_secrets = self.switch(f"{PREFIX}teardown_secrets", is_strict=False)
@@ -126,10 +140,8 @@ class ActionModule(OperationAction):
         return {"roles": [job.role for job in reversed(removed)]}, roles
 
 
-def _refusal(roles: Roles) -> tuple[list[str], Result]:
+def _refusal(roles: Roles, mask: Mask) -> tuple[list[str], Result]:
     """Return the summary's lines, and the report of each role that has a mistake."""
-
-    mask = VaultMask({text: place for role in roles.values() for text, place in role.all_vaulted.items()})
 
     def entry(prepared: PreparedItem, name: str) -> Result:
         result = {"failed": bool(prepared.mistakes), "msg": mask.text("\n".join(prepared.mistakes)), "conditions": []}

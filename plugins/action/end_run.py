@@ -20,6 +20,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         with state_of_the_run(variables) as state:
             if state is None:
                 return {"failed": True, "msg": "this module is for the collection's own playbooks alone"}
+            if state.postponed_steps:
+                return {"changed": False, "skipped": True}
             if step == "publish":
                 return published(core_for(self, variables), host, {"drift": _drift(state)})
             if step == "summary":

@@ -9,13 +9,14 @@ import secrets
 import ssl
 import sys
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ansible import constants
+from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
@@ -32,13 +33,15 @@ from ..module_utils._run.execute import Mode, Result, execute, failed
 from ..module_utils._run.items import Batch
 from ..module_utils._run.module import has_its_hooks
 from ..module_utils._run.part import PART, Part
+from ..module_utils._task.mask import Mask
 from ..module_utils._task.operation import Operation, Params
 from ..module_utils._task.report import SECRETS
 from ._core_versions import Core, core_for
+from ._secret_values import SecretValues, recall, remember
 from ._template_errors import template_problem
 from ._template_uses import Uses
 from ._templates import TemplateFault
-from ._vaulted import VaultMask, vaulted_arguments
+from ._vaulted import DECRYPTED, values_in_plaintext, vaulted_arguments, vaulted_variables
 
 Variables = Mapping[str, Any]
 
@@ -70,7 +73,9 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         self.task_arguments = self.core.arguments()
         # Each text that came from Vault, with its option. Subclasses add those of their items.
         self.vaulted = self.vaulted_in(self.operation, self.task_arguments)
-        own_mask = self.mask()
+        own_mask = self._mask_of_arguments()
+        # The credentials that this task comes across.
+        self.credentials = Mask()
         arguments: Params = {}
         try:
             arguments = plain({name: value for name, value in self.task_arguments.items() if name != "each"})
@@ -80,7 +85,10 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         withheld: Params = {"each": []} if self.task_arguments.get("each") is not None else {}
         invocation = {"invocation": self.operation.invocation({**arguments, **withheld})}
         result.pop(SECRETS, None)
-        return {**self.masked(result), **own_mask.result(invocation)}
+        result = self.masked(result)
+        result = self.mask().with_masked_diffs(result) if result.get("diff") else result
+        self._remember_secret_values()
+        return {**result, **own_mask.result(invocation)}
 
     def perform(self, arguments: Params) -> Result:
         """Run the operation. Subclasses add what only the controller can do, before and after this."""
@@ -92,18 +100,23 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             return execute(self.operation, params, mode)
 
     def run_as_module(self, arguments: Params, batch: Batch | None = None) -> Result:
-        if not self._can_mask_module_output():
+        if not has_its_hooks():
             raise Failure(
                 "with this version of ansible-core, secrets cannot be kept out of its output, so the module was not "
                 "run; upgrade the collection"
             )
         is_async = bool(self._task.async_val) and not self._connection.has_native_async
         overlay = self.overlay.as_json() if self.overlay and self.is_check_mode else None
-        part = Part(base64.urlsafe_b64encode(secrets.token_bytes()).decode(), batch and batch.as_json(), overlay)
+        part = Part(None, batch and batch.as_json(), overlay)
+        if is_async:
+            part = part._replace(hidden=self.mask().found_in(json.dumps([arguments, part.batch])))
+        else:
+            part = part._replace(key=base64.urlsafe_b64encode(secrets.token_bytes()).decode())
+        self._turn_pipelining_on()
         arguments = {**arguments, PART: json.dumps(part._asdict())}
         try:
             result = self._execute_module(module_args=arguments, task_vars=self.variables, wrap_async=is_async)
-            return part.unsealed(dict(result), self.overlay or Overlay())
+            return part.unsealed(dict(result), self.overlay or Overlay(), self.credentials)
         finally:
             if not is_async:
                 self._remove_tmp_path(self._connection._shell.tmpdir)
@@ -118,6 +131,8 @@ class OperationAction(ActionBase):  # type: ignore[misc]
                 self.is_no_log,
                 progress=progress,
                 overlay=self.overlay or Overlay(),
+                mask=self.credentials,
+                is_masked_later=True,
             )
 
     def tell(self, message: str) -> None:
@@ -129,16 +144,41 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     def vaulted_in(self, operation: Operation, options: Mapping[str, Any]) -> dict[str, str]:
         return dict(vaulted_arguments(self.core, operation, options)) if self.vault.secrets else {}
 
-    def mask(self) -> VaultMask:
-        return VaultMask(self.vaulted)
+    def mask(self) -> Mask:
+        """Return a mask for every value from Vault, and for the credentials of this task and of the earlier ones."""
+        known, mask = self._secret_values, self._mask_of_arguments()
+        if self.vault.secrets and not known.has_read_variables:
+            known.credentials.update(vaulted_variables(self.core, self.variables))
+            known.has_read_variables = True
+        mask.add([*known.credentials, *self.credentials.values])
+        mask.add(value for plaintext in {*known.plaintexts, *DECRYPTED} for value in values_in_plaintext(plaintext))
+        return mask
+
+    def _mask_of_arguments(self) -> Mask:
+        mask = Mask()
+        for text, option in self.vaulted.copy().items():
+            mask.add([text], f"(vaulted {option})")
+        return mask
+
+    @cached_property
+    def _secret_values(self) -> SecretValues:
+        return recall(self.variables.get("inventory_hostname", ""))
+
+    def _remember_secret_values(self) -> None:
+        known = self._secret_values
+        before = len(known.credentials), len(known.plaintexts)
+        known.credentials.update(self.credentials.values)
+        known.plaintexts.update(DECRYPTED)
+        if known.has_read_variables or before != (len(known.credentials), len(known.plaintexts)):
+            remember(self.variables.get("inventory_hostname", ""), known)
 
     def awaits(self, uses: Uses) -> bool:
         """Say whether a template uses a report that is yet to come, and so may fail for that reason alone."""
         return not uses.report.isdisjoint(self.reports_to_come)
 
     def masked(self, result: Result) -> Result:
-        has_messages = result.get("failed") or result.get("warnings")
-        return self.mask().result(result) if has_messages else result
+        """Return the result with its messages masked."""
+        return self.mask().result(result) if result.get("failed") or result.get("warnings") else result
 
     @property
     def is_check_mode(self) -> bool:
@@ -181,18 +221,25 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         project = Path(str(self.variable("operatorless_project_dir") or ".")).expanduser()
         return (project / Path(path).expanduser()).absolute()
 
-    def _can_mask_module_output(self) -> bool:
-        """The hooks are private to Ansible. Without them it would print what they hide, and say nothing."""
-        return hasattr(ActionBase, "_parse_returned_data") and has_its_hooks()
+    def _turn_pipelining_on(self) -> None:
+        """Keep a module's arguments out of a temporary file, unless the user has turned pipelining off."""
+        plugin = {"plugin_type": "connection", "plugin_name": self._connection._load_name}
+        # The task's own variables would not do, since Ansible adds its default to them.
+        inventory = self.variables["hostvars"].get(self._task.delegate_to or self.variables["inventory_hostname"]) or {}
+        # A connection that cannot pipeline has no such option.
+        with suppress(AnsibleError):
+            _, origin = constants.config.get_config_value_and_origin("pipelining", variables=inventory, **plugin)
+            if origin == "default":
+                self._connection.set_option("pipelining", True)  # noqa: FBT003
 
-    def _parse_returned_data(self, res: Result, *args: Any, **kwargs: Any) -> Any:
-        """Ansible keeps a module's error and warnings for display as it parses them, so they are masked first."""
-        output = self.mask().module_output(res.get("stdout", ""))
-        return super()._parse_returned_data({**res, "stdout": output}, *args, **kwargs)
+    @property
+    def environment(self) -> str:
+        """What the keyword `environment` sets, as a shell would be given it."""
+        return str(self._compute_environment_string())
 
     def can_run_here(self) -> bool:
-        is_plain = not (self._task.async_val or self._connection.become or self._compute_environment_string())
-        if MISSING or not (is_plain and self._is_local):
+        is_plain = not (self._task.async_val or self._connection.become or self.environment)
+        if MISSING or not (is_plain and self.is_local):
             return False
         if not boolean(self.variable("operatorless_direct", default=True), strict=False):
             return False
@@ -207,7 +254,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         return Path(self._loader.get_basedir()).absolute(), self.project_path("")
 
     @property
-    def _is_local(self) -> bool:
+    def is_local(self) -> bool:
         return bool(self._connection.transport == "local")
 
     def with_anchored_paths(self, arguments: Params) -> Params:
@@ -221,7 +268,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             candidates = (folder / path for folder in self._folders_of_connection_files)
             return next((str(each) for each in candidates if _is_file(each)), path)
 
-        paths = PATH_OPTIONS if self._is_local else ()
+        paths = PATH_OPTIONS if self.is_local else ()
         return {**arguments, **{name: anchor(arguments[name]) for name in paths if name in arguments}}
 
     def with_anchored_connection(self, options: Params, name: str) -> Params:

@@ -54,6 +54,10 @@ class Core:
         is_inline = VaultHelper.get_ciphertext(value, with_tags=False) is not None
         return is_inline or bool(origin and origin.path and is_encrypted_path(origin.path))
 
+    def encrypted_files(self) -> list[object]:
+        """Return the content of each encrypted file of variables that Ansible has read."""
+        return [content for path, content in self._action._loader._FILE_CACHE.items() if is_encrypted_path(path)]
+
     def place_of(self, value: object) -> str:
         return str(Origin.get_tag(value) or "an unknown place")
 
@@ -140,12 +144,10 @@ class _OldCore(Core):
 
     @cached_property
     def _vaulted_texts(self) -> set[str]:
-        loader = self._action._loader
         if not self.has_vault_password:
             return set()
-        files = [content for path, content in loader._FILE_CACHE.items() if is_encrypted_path(path)]
         variables = [dict(self._variables, vars=None), self._action._task.untemplated_args]
-        return {*_vaulted_in(files, is_encrypted=True), *_vaulted_in(variables, is_encrypted=False)}
+        return {*_vaulted_in(self.encrypted_files(), is_encrypted=True), *_vaulted_in(variables, is_encrypted=False)}
 
 
 def _vaulted_in(value: object, *, is_encrypted: bool) -> Iterator[str]:

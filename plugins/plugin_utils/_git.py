@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from ..module_utils._client.programs import runner
 from ..module_utils._failure import Failure, about
+from ..module_utils._input.addresses import is_loopback
 from ..module_utils._input.text import one_line
 
 SECONDS = 120
@@ -43,6 +44,8 @@ class Remote:
             return
         if re.search("[/?#]", found["login"]):
             raise Failure("the repository's URL is ambiguous; percent-encode /, ? and # in a login, and @ in a path")
+        if found["scheme"].lower() == "http://" and not is_loopback(f"http://{found['host']}"):
+            raise Failure("the repository's login would travel in clear; use https://, or leave the login to git")
         user, has_password, password = found["login"].partition(":")
         self.user, self.password = unquote(user), unquote(password) if has_password else None
         self.url = found.expand(r"\g<scheme>\g<host>\g<path>")

@@ -106,6 +106,7 @@ class KeptItemsAction(OperationAction):
         connection = next(iter(roles.values())).connection
         if connection.uses.is_due(has_anything_changed=state.has_changed):
             connection = Connection.of(self)
+        connection.check_is_chosen(connection.options)
         self.vaulted.update(connection.vaulted)
         arguments = {**self.with_anchored_paths(connection.options), **arguments, **further}
         return self.perform_on_items(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -196,6 +197,7 @@ class Preparation:
             footprint, signs = job.check(params), self._signs_of(params)
         except Exception as error:
             return replace(prepared, item=item, uses=uses, mistakes=tuple(str(as_failure(error)).splitlines()))
+        self._action.credentials.add(footprint.credentials)
         # An ordinary module validates for itself, since a path is one of its own machine.
         item = item._replace(params=params, footprint=footprint) if self._is_direct else item
         return replace(prepared, item=item, uses=uses, footprint=footprint, cluster_signs=signs)
@@ -209,6 +211,7 @@ class Preparation:
             else {}
         )
         arguments = {**self._shared, **job.role_defaults(options), **role.connection.options, **options, **removal}
+        role.connection.check_is_chosen(arguments)
         if self._rotate_before and "rotate_before" in job.operation.options:
             own = times.past_moment(str(options.get("rotate_before") or ""), "rotate_before")
             arguments["rotate_before"] = times.to_text(max(self._rotate_before, own or self._rotate_before))
@@ -260,15 +263,35 @@ class Connection:
     options: Params
     uses: Uses
     vaulted: Mapping[str, str]
+    # Whether it is not set on a local host that is one of several, each of which is to be a cluster of its own.
+    is_missing: bool
+
+    def check_is_chosen(self, arguments: Params) -> None:
+        """Raise Failure if a host that was given no connection would get kubectl's current cluster."""
+        if self.is_missing and not any(map(arguments.get, ("kubeconfig", "context", "host"))):
+            raise Failure(
+                "this host is one of several, and has no operatorless_connection, so it would get kubectl's current "
+                "cluster; give it one, or to ask for that cluster, set operatorless_connection: {}"
+            )
 
     @classmethod
     def of(cls, action: OperationAction) -> Connection:
         value = action.variables.get("operatorless_connection")
         with about("operatorless_connection"), noting_uses() as noted:
-            options = action.templated(value) or {}
+            given = action.templated(value)
+            options = given or {}
             if not isinstance(options, dict):
                 raise Failure("it must be a mapping of connection options")
-        return cls(plain(options), noted.uses, action.vaulted_in(action.operation, options))
+        is_missing = given in (None, "") and _shares_the_controllers_cluster(action)
+        return cls(plain(options), noted.uses, action.vaulted_in(action.operation, options), is_missing)
+
+
+def _shares_the_controllers_cluster(action: OperationAction) -> bool:
+    """Say whether other hosts would get the same cluster by default. With --limit, the group still has them."""
+    variables = action.variables
+    group = variables.get("groups", {}).get("operatorless", ())
+    hosts = group if variables.get("inventory_hostname") in group else variables.get("ansible_play_hosts_all", ())
+    return len(hosts) > 1 and action.is_local and not re.search("KUBECONFIG|K8S_AUTH_", action.environment)
 
 
 def refused(prepared: PreparedItem, conflict: str) -> PreparedItem:

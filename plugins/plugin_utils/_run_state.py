@@ -93,6 +93,8 @@ class RunState:
     repeated: Sequence[str] = ()
     is_advancing: bool = False
     turns: int = 0
+    # The steps of `site` that wait for a later round, because the host reads from other hosts' clusters.
+    postponed_steps: Sequence[Mapping[str, str]] = ()
     # Set by the task after which nothing needs the state.
     is_over: bool = False
 

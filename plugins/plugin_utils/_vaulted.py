@@ -1,66 +1,72 @@
-"""Keeps what came from Ansible Vault out of messages, under whichever option it was put."""
+"""Finds the values that came from Ansible Vault, so that no diff or message shows them."""
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
+from ansible.errors import AnsibleError
+from ansible.parsing.vault import VaultLib
+
+from ..module_utils._failure import Failure
+from ..module_utils._input.documents import load_all
+from ..module_utils._input.text import decode
 from ..module_utils._task.operation import Operation
 from ._core_versions import Core
 
-# Masking shorter values would garble ordinary words.
-_SHORTEST = 6
-# Messages cut long values off, but never this early.
-_START = 40
-_MESSAGES = ("msg", "exception", "warnings", "conditions", "invocation")
+# What Ansible has decrypted in this process, or before it was forked: inline values, files, and those of lookups.
+DECRYPTED: list[bytes] = []
+# In an encrypted file, these say what something is, and messages need their words.
+_STRUCTURE = ("apiVersion", "kind", "generate")
+_decrypt = VaultLib.decrypt
 
 
-class VaultMask:
-    """Puts the option's name wherever a message quotes a vaulted argument. `vaulted` has each text, with its option."""
+def _decrypt_and_note(vault: VaultLib, *arguments: Any, **options: Any) -> Any:
+    """Stands in for VaultLib.decrypt, since a text that a template builds does not say what it was built from."""
+    plaintext = _decrypt(vault, *arguments, **options)
+    DECRYPTED.append(plaintext)
+    return plaintext
 
-    def __init__(self, vaulted: Mapping[str, str]) -> None:
-        self._places = {form: place for text, place in vaulted.items() for form in _forms(text)}
-        forms = sorted(self._places, key=len, reverse=True)
-        self._pattern = re.compile(
-            "|".join(re.escape(form) + (r"\S*" if len(form) == _START else "") for form in forms)
-        )
 
-    def result(self, result: dict[str, Any]) -> dict[str, Any]:
-        if not self._places:
-            return result
-        messages = (*_MESSAGES, "cluster") if result.get("failed") else _MESSAGES
-        masked = {key: self._mask(value) if key in messages else value for key, value in result.items()}
-        if "resources" in result:
-            masked["resources"] = [self._mask(each) if "error" in each else each for each in result["resources"]]
-        if "results" in result:
-            masked["results"] = [self.result(each) for each in result["results"]]
-        return masked
+VaultLib.decrypt = _decrypt_and_note
 
-    def text(self, message: str) -> str:
-        return self._pattern.sub(self._placeholder, message) if self._places else message
 
-    def module_output(self, output: str) -> str:
-        """Return `output` with its result masked, and what a login shell printed around it as it was."""
-        start = re.search(r"(?m)^\{", output) if self._places else None
-        if start is None:
-            return output
-        try:
-            result, end = json.JSONDecoder().raw_decode(output, start.start())
-        except ValueError:
-            return output
-        return output[: start.start()] + json.dumps(self.result(result)) + output[end:]
+def values_in_plaintext(plaintext: bytes) -> list[str | bytes]:
+    """Return the text, unless it is of manifests, and if it is YAML or JSON each of its values."""
+    try:
+        documents = [each for each in load_all(decode(plaintext)) if isinstance(each, (dict, list))]
+    except Failure:
+        documents = []
+    is_manifest = any(isinstance(each, dict) and "apiVersion" in each for each in documents)
+    return [*([] if is_manifest else [plaintext]), *map(str, _leaves(documents))]
 
-    def _mask(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._mask(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._mask(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
 
-    def _placeholder(self, found: re.Match[str]) -> str:
-        return f"(vaulted {self._places.get(found[0]) or self._places[found[0][:_START]]})"
+def vaulted_variables(core: Core, variables: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the values of the inline Vault variables, used or not, and of the encrypted files that Ansible has read."""
+    own = {name: value for name, value in variables.items() if name not in ("hostvars", "vars")}
+    for leaf in _leaves([own, core.encrypted_files()]):
+        # Another password's value cannot be opened, and so cannot be shown either.
+        with suppress(AnsibleError):
+            if core.is_vaulted(leaf):
+                yield str.__str__(str(leaf))
+
+
+def _leaves(value: object) -> Iterator[object]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            is_identity = key == "metadata" and "apiVersion" in value and isinstance(item, dict)
+            inner = (
+                {name: each for name, each in item.items() if name not in ("name", "namespace")}
+                if is_identity
+                else item
+            )
+            yield from () if key in _STRUCTURE else _leaves(inner)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item)
+    else:
+        yield value
 
 
 def vaulted_arguments(core: Core, operation: Operation, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -89,9 +95,3 @@ def _connections_in(options: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in options.items():
         if isinstance(value, Mapping):
             yield from [(key, value)] if key == "connection" else _connections_in(value)
-
-
-def _forms(text: str) -> set[str]:
-    # Ansible reads text that ends in base64's padding as KEY=VALUE where it expects a mapping.
-    whole = {text.strip(), repr(text.strip())[1:-1], text.strip().rstrip("=")}
-    return {form for each in whole for form in (each, each[:_START]) if len(form) >= _SHORTEST}

@@ -167,10 +167,10 @@ def test_no_action_says_that_it_was_skipped(project, kube):
 
 def test_a_task_fails_if_ansible_no_longer_has_the_hook_that_masks_its_output(project, kube):
     renaming = """
-from ansible.plugins.action import ActionBase
+from ansible.module_utils.basic import AnsibleModule
 from ansible.plugins.callback import CallbackBase
 
-del ActionBase._parse_returned_data
+del AnsibleModule._log_invocation
 
 class CallbackModule(CallbackBase):
     CALLBACK_VERSION = 2.0

@@ -2,7 +2,10 @@
 
 import json
 import re
+import secrets
 import sys
+
+import pytest
 
 from tests.support.leaks import assert_no_leak, credentials_in
 from tests.support.objects import node_key
@@ -52,3 +55,15 @@ def test_the_syslog_line_withholds_secrets(project, kube):
     )
     assert all(part in log.read_text() for part in ("Invoked with", "name=juno", "import_keys=(withheld)"))
     assert_no_leak(log.read_text(), [json.loads(key)["priv_key"]["value"], *credentials_in(kubeconfig)])
+
+
+@pytest.mark.parametrize(("setting", "is_in_a_file"), [([], False), (["-eansible_pipelining=false"], True)])
+def test_a_modules_arguments_reach_no_file_unless_pipelining_is_turned_off(project, kube, setting, is_in_a_file):
+    secret, seen = secrets.token_hex(16), project.root / "seen"
+    # Stands in for Python, and first looks for the secret in the files that Ansible has made.
+    look = f'grep -rl {secret} "{project.temporary}" "{project.home}" >> "{seen}"'
+    python = project.write("python", f'#!/bin/sh\n{look}\nexec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    project.set_items(kube, generated_secrets=[{"name": "app", "fields": {"password": {"value": secret}}}])
+    project.playbook("site", f"-eansible_python_interpreter={python}", *setting)
+    assert (kube.secret("app"), bool(seen.read_text())) == ({"password": secret}, is_in_a_file)

@@ -103,7 +103,7 @@ class Playbook:
             "register": "result",
         }
         preloads = [{f"operatorless.k8s.{module}": None, "when": False} for module in MODULES]
-        variables = {"operatorless_direct": direct, "ansible_pipelining": True}
+        variables = {"operatorless_direct": direct}
         tasks = [*preloads, *[exchange, task] * _TASKS_IN_A_PLAY, exchange]
         self.project.write(
             "play.yml", [{"hosts": "localhost", "gather_facts": False, "vars": variables, "tasks": tasks}]

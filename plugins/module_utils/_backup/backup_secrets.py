@@ -8,7 +8,6 @@ from .._failure import Failure
 from .._input import names, times
 from .._jobs import options
 from .._jobs.backup_policy import BackupPolicy, backup_name
-from .._libraries import require
 from .._objects.metadata import dig
 from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
@@ -19,9 +18,6 @@ from .._task.report import SECRETS, Outcome
 from .items import GIT_OPTIONS, KeptItem, kept_items, operation_on_items
 from .origins import Version, origin_of
 from .search import Search
-
-# Its secrets leave an ordinary module sealed.
-require("cryptography")
 
 # `_automatic` says that `site` runs it, whose roles see to what is missing.
 FILE_OPTIONS = {

@@ -41,10 +41,12 @@ class Footprint:
     # The Secrets among its manifests, and those of them that hold a certificate.
     secrets: Sequence[Ref] = ()
     tls_secrets: Sequence[Ref] = ()
+    # The values that its options put into Secrets, for the diffs and messages of earlier items to mask.
+    credentials: Sequence[bytes] = field(default=(), repr=False)
     # Whether it takes one stage of a rotation in a turn, which the later roles then have to follow.
     has_stages: bool = False
-    # Whether it may wait for another host, which in turn may wait for the other items of this one.
-    awaits_a_host: bool = False
+    # The Secrets that it reads in other clusters, each with the connection. Another host may have yet to make them.
+    reads_elsewhere: Sequence[tuple[Params, Ref]] = field(default=(), repr=False)
     # False if it may touch any other object too.
     is_whole: bool = True
 

@@ -20,7 +20,7 @@ from .._task.neighbours import Neighbour, Neighbours
 from .._task.operation import Params
 from .._write.read import read_ahead
 from .after import positions_after, run_in_order
-from .execute import Mode, Result, check_common, connected, execute_in, failed, not_reached, with_warnings
+from .execute import Mode, Result, check_common, concluded, connected, execute_in, failed, not_reached
 from .items import Batch, Item, ReadyItem
 from .waves import sources_first, waves
 
@@ -42,7 +42,7 @@ def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
         else:
             run.in_order()
     results = [{"failed": False, **run.results[position]} for position in range(len(batch.items))]
-    return with_warnings(_combined(batch.items, results), run.sessions.values())
+    return concluded(_combined(batch.items, results), run.sessions.values(), mode)
 
 
 class _Run:

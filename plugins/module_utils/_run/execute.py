@@ -16,6 +16,7 @@ from .._failure import Failure, as_failure
 from .._input import names
 from .._libraries import MISSING
 from .._task.context import Removals, Session, Task, open_session
+from .._task.mask import Mask
 from .._task.neighbours import Neighbours
 from .._task.operation import Operation, Params, check_timeouts
 from .._task.report import Report
@@ -38,6 +39,10 @@ class Mode:
     is_drift: bool = False
     # What check mode has predicted before the task. The task adds its own predictions.
     overlay: Overlay = field(default_factory=Overlay)
+    # The values to keep out of the result. The task adds the credentials that it comes across.
+    mask: Mask = field(default_factory=Mask)
+    # Whether the controller masks the result, which also knows the values of Vault and of the earlier tasks.
+    is_masked_later: bool = False
 
 
 def execute(operation: Operation, params: Params, mode: Mode) -> Result:
@@ -47,15 +52,16 @@ def execute(operation: Operation, params: Params, mode: Mode) -> Result:
         if params.get("after"):
             raise Failure("after names earlier entries of each, so it belongs in one of those")
         with connected(params, mode) as session:
-            return with_warnings(execute_in(session, operation, params, mode, Removals(), Neighbours()), [session])
+            return concluded(execute_in(session, operation, params, mode, Removals(), Neighbours()), [session], mode)
     except Exception as error:
         return failed(operation, as_failure(error))
 
 
-def with_warnings(result: Result, sessions: Iterable[Session]) -> Result:
-    """Add the warnings about the connections and from their servers, which belong to no one entry of `each`."""
+def concluded(result: Result, sessions: Iterable[Session], mode: Mode) -> Result:
+    """Mask the result, and add the warnings about the connections, which belong to no one entry of `each`."""
     warnings = {*result.get("warnings", ()), *(warning for each in sessions for warning in each.api.warnings)}
-    return {**result, "warnings": sorted(warnings)} if warnings else result
+    result = {**result, "warnings": sorted(warnings)} if warnings else result
+    return result if mode.is_masked_later else mode.mask.with_masked_diffs(mode.mask.result(result))
 
 
 def failed(operation: Operation, message: object) -> Result:
@@ -121,6 +127,7 @@ def execute_in(
             record_events(task, task.owner)
             if operation.degraded_condition:
                 record_status(task, task.owner)
+    mode.mask.add(task.report.mask.values)
     return {**task.report.result(with_diff=mode.diff), "cluster": session.api.url}
 
 

@@ -66,10 +66,10 @@ def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, 
 
     module = DiscreetModule(argument_spec=spec, supports_check_mode=True)
     part = Part(**json.loads(private.pop(PART, "{}")))
-    mode = Mode(module.check_mode, module._diff, module.no_log, overlay=part.opened_overlay())
-    result = part.sealed(perform(plain({**module.params, **private}), part, mode), mode.overlay)
+    mode = part.mode(check_mode=module.check_mode, diff=module._diff, no_log=module.no_log)
+    result = part.sealed(lambda: perform(plain({**module.params, **private}), part, mode), mode)
     for warning in result.pop("warnings", ()):
-        # Not module.warn, which before ansible-core 2.19 also logs it, where no vaulted value is masked.
+        # Not module.warn, which before ansible-core 2.19 also logs it.
         warn(warning)
     if result.pop("failed", False):
         module.fail_json(**result)

@@ -35,7 +35,7 @@ def waves(entries: Sequence[ReadyItem]) -> list[list[ReadyItem]]:
     first_free: dict[Hashable, int] = {}
     first_of_waiters: int | None = None
     for entry in entries:
-        if first_of_waiters is None and entry.footprint.awaits_a_host:
+        if first_of_waiters is None and entry.footprint.reads_elsewhere:
             first_of_waiters = len(found)
         url, owner = entry.session.api.url, entry.params.get("owner")
         touched: list[Hashable] = [(url, ref.identity) for ref in (*entry.footprint.declares, *entry.footprint.uses)]
@@ -72,7 +72,7 @@ def _waiters_last(ordered: Sequence[ReadyItem], needs: Mapping[int, Sequence[int
     """Two hosts that copy from each other must each make their own values first."""
     late: set[int] = set()
     for entry in ordered:
-        if entry.footprint.awaits_a_host or late.intersection(needs[entry.position]):
+        if entry.footprint.reads_elsewhere or late.intersection(needs[entry.position]):
             late.add(entry.position)
     return sorted(ordered, key=lambda entry: entry.position in late)
 

@@ -75,7 +75,7 @@ class Session:
         """Return the session with another cluster. A login that has failed is not tried again for each entry."""
 
         def opened() -> Session | str:
-            environ = {name: value for name, value in self.environ.items() if not name.startswith(_LOGIN_VARIABLES)}
+            environ = without_login_variables(self.environ)
             try:
                 return self.others.enter_context(
                     open_session({**self.timeouts, **connection}, environ, self.api.progress, self.api.overlay)
@@ -87,6 +87,11 @@ class Session:
         if isinstance(session, str):
             raise Failure(session)
         return session
+
+
+def without_login_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment for a connection to another cluster than the task's own."""
+    return {name: value for name, value in environ.items() if not name.startswith(_LOGIN_VARIABLES)}
 
 
 @contextmanager

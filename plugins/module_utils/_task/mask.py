@@ -1,72 +1,252 @@
-"""Hides the values that a task has read from Secrets or put into them, wherever else they show."""
+"""Hides secret values wherever else they show: in messages, and in the diffs of objects that are not Secrets."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, cast
 from urllib.parse import quote, quote_plus
 
 from .._input.text import to_base64
 from .._objects.diff import HIDDEN
-from .._objects.metadata import DOMAIN
+from .._objects.metadata import DOMAIN, NOT_YET_KNOWN, dig, secret_data
+from .._objects.resources import Object
 
-# Hiding shorter values, or shorter lines of a file, would garble ordinary words.
+# Shorter values, and shorter lines of a file, are part of ordinary words. They are hidden only as a whole field.
 _SHORTEST, _SHORTEST_LINE = 6, 16
-# A guess could be tested against the hash of a manifest, or of a ConfigMap, that has the value.
-_OUR_HASH = re.compile(rf"(?:hash|config)\.{re.escape(DOMAIN)}/\S+: '?([0-9a-f]{{16,}})")
+_NO_SECRETS = frozenset(("", "true", "false", "none", "null", NOT_YET_KNOWN))
+# Messages cut long values off, but never this early.
+_START = 40
+_MESSAGES = ("msg", "exception", "warnings", "conditions", "invocation")
 _PUBLIC_KEY = re.compile(
-    r"(^|[-_.])(user|username|host|hostname|port|database|db|dbname|namespace|name|server|type|region|bucket|crt|pub)$",
+    r"(^|[-_.])(user|username|host|hostname|port|database|db|dbname|namespaces?|name|server|type|region|crt|pub)$",
     re.IGNORECASE,
 )
 _AS_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "&<>"}
+# A guess could be tested against the hash of a manifest, or of a ConfigMap, that has the value.
+_OUR_HASH = re.compile(rf"""((?:hash|config)\.{re.escape(DOMAIN)}/\S+: ['"]?|"manifest":")([0-9a-f]{{16,}})""")
+# It may be wrapped, in a block of YAML or between quotes.
+_BASE64 = re.compile(r"(?:[\w+/-]{40,}(?:\n *|\\n)(?=[\w+/-]+=*(?:$|\\n|\")))*[\w+/-]{4,}=*", re.ASCII | re.MULTILINE)
+_SHORT_FIELD = re.compile(r"""((?:^ *|: |- |= ?)(["']?))([^\n]{1,5}?)(?=\2$)""", re.MULTILINE)
+_SHORT_IN_QUOTES = re.compile(r"""((["']))([^\n"']{1,5})(?=\2)""")
+# What comes before a line's value: its indentation, and any key.
+_LINE_START = re.compile(r"( *(?:- )?)(?:[-\w./\"]+ ?(?::( |$)|= ?))?")
+
+Diff = Mapping[str, str]
 
 
 class Mask:
     def __init__(self) -> None:
-        self._values: set[str] = set()
+        # Each value, with what a message has in its place.
+        self.values: dict[str, str] = {}
+        self._index: _Index | None = None
 
-    def add(self, values: Iterable[str]) -> None:
-        self._values.update(values)
+    def add(self, values: Iterable[str | bytes], placeholder: str = HIDDEN) -> None:
+        for value in map(_as_text, values):
+            if value.strip().lower() not in _NO_SECRETS and self.values.get(value, HIDDEN) == HIDDEN:
+                self.values[value], self._index = placeholder, None
 
-    def text(self, text: str, other: str | None = None, side: str = "") -> str:
-        """In one `side` of a diff, a value that the `other` lacks is marked, so that its change still shows."""
-        forms = {form for value in self._values for form in forms_of(value) if form in text} if text else set()
-        forms.update(_OUR_HASH.findall(text) if self._values else ())
-        if not forms:
-            return text
-        pattern = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
-        return re.sub(pattern, lambda found: f"(hidden, {side})" if other and found[0] not in other else HIDDEN, text)
+    def result(self, result: dict[str, Any]) -> dict[str, Any]:
+        """Return a task's result with its messages masked, and those of each entry."""
+        if not (self.values and has_messages(result)):
+            return result
+        messages = (*_MESSAGES, "cluster") if result.get("failed") else _MESSAGES
+        masked = {key: self._all_texts(value) if key in messages else value for key, value in result.items()}
+        if "resources" in result:
+            masked["resources"] = [self._all_texts(each) if "error" in each else each for each in result["resources"]]
+        if "results" in result:
+            masked["results"] = list(map(self.result, result["results"]))
+        return masked
+
+    def with_masked_diffs(self, result: dict[str, Any]) -> dict[str, Any]:
+        if not (self.values and "diff" in result):
+            return result
+        entries = {"results": list(map(self.with_masked_diffs, result["results"]))} if "results" in result else {}
+        return {**result, **entries, "diff": self._diffs(result["diff"])}
+
+    def text(self, message: str) -> str:
+        if not (message and self.values):
+            return message
+        return self._indexed.masked(message, _SHORT_IN_QUOTES, lambda _found, value: self.values[value])
+
+    def found_in(self, text: str) -> list[str]:
+        return [value for value in self.values if any(form in text for form in (value, *forms_of(value)))]
+
+    @property
+    def _indexed(self) -> _Index:
+        self._index = self._index or _Index(self.values)
+        return self._index
+
+    def _all_texts(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._all_texts(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self._all_texts, value))
+        return self.text(value) if isinstance(value, str) else value
+
+    def _diffs(self, diffs: Sequence[Diff]) -> list[Diff]:
+        """Also hide what a secret value replaces, which is no longer known to be one.
+
+        That may be in an object that is deleted, as where a ConfigMap's name has a hash of its data.
+        """
+        masked = [self._diff(each) for each in diffs]
+        kinds = {diff["after_header"].split()[0] for diff, has_new_secret in masked if has_new_secret}
+        return [
+            {**diff, "before": "(hidden, before)\n"}
+            if not diff["after"] and diff["before_header"].split()[0] in kinds
+            else diff
+            for diff, _ in masked
+        ]
+
+    def _diff(self, diff: Diff) -> tuple[Diff, bool]:
+        """Return it masked, and whether it adds a line that has a secret value."""
+        before = self._side(diff["before"], diff["after"], "before").splitlines()
+        after = self._side(diff["after"], diff["before"], "after").splitlines()
+        added, unmasked = list(Counter(after) - Counter(before)), set(diff["after"].splitlines())
+        secret = [line for line in added if line not in unmasked]
+        if any(line.strip() == "secretKeyRef:" for line in added):
+            secret += [line.replace("valueFrom:", "value: ") for line in added if line.endswith("valueFrom:")]
+        if secret:
+            before = _without_old_values(before, after, secret, added)
+        sides = {
+            "before": _without_hashes(before, diff["after"], "before"),
+            "after": _without_hashes(after, diff["before"], "after"),
+        }
+        return {**diff, **sides}, bool(secret)
+
+    def _side(self, text: str, other: str, side: str) -> str:
+        return self._indexed.masked(text, _SHORT_FIELD, lambda found, _value: _marker(found, other, side))
 
 
-def forms_of(value: str) -> set[str]:
-    """Return the value as YAML, JSON, a URL and base64 spell it. A file's lines may each be indented."""
-    if len(value.strip()) < _SHORTEST:
-        return set()
-    raw = value.encode(errors="replace")
-    escaped = {_in_quotes(value), json.dumps(value)[1:-1], _in_quotes(value).translate(_AS_GO_ESCAPES)}
-    whole = {
-        value.strip(),
-        value.strip().replace("'", "''"),
-        *escaped,
-        *map(_in_quotes, escaped),
-        quote(raw, safe=""),
-        quote_plus(raw),
-        to_base64(raw),
-        # Inside a longer text, such as USER:PASSWORD, its base64 depends on where it starts.
-        *(
-            to_base64(raw[start : start + (len(raw) - start) // 3 * 3])
-            for start in range(3)
-            if len(raw) - start >= _SHORTEST
-        ),
-    }
-    return whole | {line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST_LINE}
+class _Index:
+    """Finds the values in a text, in a time that does not grow with their number."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self._short: dict[str, str] = {}
+        # By its first characters, each form with its value.
+        self._plain: dict[str, dict[str, str]] = defaultdict(dict)
+        self._encoded: dict[str, dict[str, str]] = defaultdict(dict)
+        for value in list(values):
+            if len(value.strip()) < _SHORTEST:
+                self._short.update(dict.fromkeys((value.strip(), to_base64(value.encode(errors="replace"))), value))
+            for index, forms in (self._plain, _plain_forms(value)), (self._encoded, _encoded_forms(value)):
+                for form in forms:
+                    index[form[:_SHORTEST]][form] = value
+
+    def masked(self, text: str, short_field: re.Pattern[str], placeholder: Callable[[str, str], str]) -> str:
+        """Replace each value by what `placeholder` gives for the text found, and for that value."""
+
+        def whole_if_encoded(found: re.Match[str]) -> str:
+            joined = re.sub(r"\s|\\n", "", found[0]).replace("-", "+").replace("_", "/")
+            value = self._short.get(joined) or next(iter(_search(self._encoded, joined).values()), None)
+            return found[0] if value is None or joined == value else placeholder(found[0], value)
+
+        def if_short(found: re.Match[str]) -> str:
+            return found[1] + placeholder(found[0], self._short[found[3]]) if found[3] in self._short else found[0]
+
+        if forms := _search(self._plain, text):
+            longest_first = sorted(forms, key=len, reverse=True)
+            pattern = "|".join(
+                re.escape(form) + (r"\S*" if form == forms[form][:_START] != forms[form] else "")
+                for form in longest_first
+            )
+            text = re.sub(
+                pattern, lambda found: placeholder(found[0], forms.get(found[0]) or forms[found[0][:_START]]), text
+            )
+        text = _BASE64.sub(whole_if_encoded, text)
+        return short_field.sub(if_short, text) if self._short else text
 
 
-def _in_quotes(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1]
+def has_messages(result: Mapping[str, Any]) -> bool:
+    return bool(result.get("failed") or result.get("warnings") or result.get("invocation"))
 
 
 def is_credential_key(key: str) -> bool:
     """Say whether a Secret's value under this key may be a credential. Only some well-known names are not."""
     return not _PUBLIC_KEY.search(key)
+
+
+def credentials_in(secret: Object | None) -> dict[str, bytes]:
+    """Return the values of a Secret that may be credentials. A record of ours has none that is not elsewhere too."""
+    is_record = str(dig(secret, "type")).startswith(DOMAIN)
+    return {} if is_record else {key: value for key, value in secret_data(secret).items() if is_credential_key(key)}
+
+
+def forms_of(value: str) -> set[str]:
+    """Return the value as YAML, JSON, a URL and base64 spell it."""
+    return {*_plain_forms(value), *_encoded_forms(value)}
+
+
+def _plain_forms(value: str) -> set[str]:
+    """A file's lines may each be indented."""
+    if len(value.strip()) < _SHORTEST:
+        return set()
+    raw = value.encode(errors="replace")
+    escaped = {_in_quotes(value), json.dumps(value)[1:-1], _in_quotes(value).translate(_AS_GO_ESCAPES)}
+    # Ansible reads text that ends in base64's padding as KEY=VALUE where it expects a mapping.
+    stripped = {value.strip(), value.strip().rstrip("="), value.strip().replace("'", "''"), repr(value.strip())[1:-1]}
+    lines = [line for line in map(str.strip, value.splitlines()) if not line.startswith("-----")]
+    forms = {*stripped, *escaped, *map(_in_quotes, escaped), quote(raw, safe=""), quote_plus(raw)}
+    forms.update(line for line in lines if len(line) >= _SHORTEST_LINE)
+    forms.update([value[:_START]] if len(lines) == 1 else [])
+    return {form for form in forms if len(form) >= _SHORTEST}
+
+
+def _encoded_forms(value: str) -> set[str]:
+    """Return it in base64, and twice so, as a registry's login is in a pull secret."""
+    once = set(_in_base64(value.strip().encode(errors="replace"))) if len(value.strip()) >= _SHORTEST else set()
+    return {*once, *(twice for each in once for twice in _in_base64(each.encode()))}
+
+
+def _in_base64(raw: bytes) -> Iterator[str]:
+    """Yield the characters that stand for these bytes alone, wherever in a longer text they may start."""
+    for offset in range(3):
+        yield to_base64(bytes(offset) + raw)[(offset * 4 + 2) // 3 : (offset + len(raw)) * 4 // 3]
+
+
+def _search(index: Mapping[str, Mapping[str, str]], text: str) -> dict[str, str]:
+    starts = {text[at : at + _SHORTEST] for at in range(len(text) - _SHORTEST + 1)}
+    return {form: value for start in starts if start in index for form, value in index[start].items() if form in text}
+
+
+def _without_old_values(before: list[str], after: list[str], secret: list[str], added: list[str]) -> list[str]:
+    """Hide the lines that a diff removes, except those whose key only gets a new value that is no secret."""
+
+    def start_of(line: str) -> re.Match[str]:
+        return cast("re.Match[str]", _LINE_START.match(line))
+
+    staying, secret_starts = set(after), {start_of(line)[0] for line in secret}
+    known_starts = {start_of(line)[0] for line in after} | secret_starts
+    plain_starts = {start_of(line)[0] for line in added if start_of(line)[0] != start_of(line)[1]} - secret_starts
+
+    def hidden(line: str) -> str:
+        start = start_of(line)
+        if line in staying or start[0] in plain_starts or line.endswith(":"):
+            return line
+        return f"{start[0] if start[0] in known_starts else start[1]}(hidden, before)"
+
+    return list(map(hidden, before))
+
+
+def _without_hashes(lines: list[str], other: str, side: str) -> str:
+    text = "".join(f"{line}\n" for line in lines)
+    return _OUR_HASH.sub(lambda found: found[1] + _marker(found[2], other, side), text)
+
+
+def _marker(found: str, other: str, side: str) -> str:
+    """In one `side` of a diff, a value that the `other` lacks is marked, so that its change still shows."""
+    return f"(hidden, {side})" if other and found not in other else HIDDEN
+
+
+def _as_text(value: str | bytes) -> str:
+    """Bytes that are no text can show only as base64."""
+    try:
+        return value if isinstance(value, str) else value.decode()
+    except UnicodeDecodeError:
+        return to_base64(cast("bytes", value))
+
+
+def _in_quotes(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]

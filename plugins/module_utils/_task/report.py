@@ -11,8 +11,8 @@ from .._client.errors import Unavailable
 from .._failure import Failure
 from .._input.wording import shortened
 from .._objects import diff
-from .._objects.resources import Object, Ref
-from .mask import Mask
+from .._objects.resources import SECRET, Object, Ref
+from .mask import Mask, credentials_in
 
 Action = Literal["created", "updated", "recreated", "deleted", "unchanged", "kept", "failed"]
 # The return value in which an operation hands secrets to its action plugin. No task's result has it.
@@ -62,7 +62,9 @@ class Report:
         self.conditions: dict[str, dict[str, str]] = {}
         self.generations: list[dict[str, Any]] = []
         self.is_managed = True
+        # It gets the credentials of each Secret that has an outcome, except under these keys.
         self.mask = Mask()
+        self.public_keys: set[tuple[Ref, str]] = set()
         # Dictionaries, to drop repeats and keep the order.
         self._errors: dict[str, None] = {}
         self._warnings: dict[str, None] = {}
@@ -91,6 +93,9 @@ class Report:
         self._warnings.update(dict.fromkeys(place + warning for warning in other._warnings))
 
     def _add(self, outcome: Outcome) -> None:
+        for secret in (outcome.before, outcome.after) if outcome.ref.resource == SECRET else ():
+            values = credentials_in(secret).items()
+            self.mask.add(value for key, value in values if (outcome.ref, key) not in self.public_keys)
         earlier = self._outcomes.get((outcome.cluster, outcome.ref))
         self._outcomes[outcome.cluster, outcome.ref] = earlier.followed_by(outcome) if earlier else outcome
 
@@ -114,6 +119,7 @@ class Report:
         self.conditions[kind] = {"type": kind, "status": str(status), "reason": reason, "message": message}
 
     def result(self, *, with_diff: bool) -> dict[str, Any]:
+        """Return the task's result. Its diff hides a Secret's own data, and is left for the caller to mask."""
         resources = [_entry(outcome, self.mask) for outcome in self.outcomes]
         changes = {
             name: outcome
@@ -132,17 +138,17 @@ class Report:
             **self.values,
         }
         if with_diff and changes:
-            result["diff"] = [self._diff_of(name, each) for name, each in changes.items()]
+            result["diff"] = [_diff_of(name, each) for name, each in changes.items()]
         if self._warnings:
             result["warnings"] = sorted(map(self.mask.text, self._warnings))
         if self._errors:
             result.update(failed=True, msg=self.error)
         return result
 
-    def _diff_of(self, name: str, change: Outcome) -> dict[str, str]:
-        before, after = diff.render(change.ref, change.before, change.after, change.declared)
-        texts = {"before": self.mask.text(before, after, "before"), "after": self.mask.text(after, before, "after")}
-        return {"before_header": name, "after_header": name, **texts}
+
+def _diff_of(name: str, change: Outcome) -> dict[str, str]:
+    before, after = diff.render(change.ref, change.before, change.after, change.declared)
+    return {"before_header": name, "after_header": name, "before": before, "after": after}
 
 
 def object_names(resources: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -11,7 +11,7 @@ from .._objects.metadata import dig
 from .._objects.resources import Object, Ref
 from .._task.context import Task
 
-IF_ANOTHER_HOST_MAKES_IT = "If another host makes it, run again, or give --forks the number of hosts"
+IF_ANOTHER_HOST_MAKES_IT = "If another host makes it, see that host's errors, and run again"
 
 
 def await_secret(task: Task, ref: Ref, keys: Collection[str], timeout: float) -> Object | None:

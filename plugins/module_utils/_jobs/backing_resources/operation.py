@@ -25,6 +25,7 @@ from ..._rollout.held_back import report_held_back
 from ..._rollout.pod_inputs import needs_of
 from ..._secrets.supplied_tls import TLS_TYPE, report_supplied_certificates
 from ..._task.context import Task
+from ..._task.mask import credentials_in
 from ..._task.operation import Operation, Params
 from ..._task.report import Outcome, Report
 from ..._wait.wait import wait_until_gone, wait_until_ready
@@ -71,6 +72,10 @@ def check(params: Params) -> Footprint:
     secrets = [ref for ref, body in zip(refs, bodies) if ref.resource == SECRET and body.get("data")]
     autoscaled = list(scale_targets(bodies, namespace))
     footprint = Footprint(refs, needs=needs, autoscaled=autoscaled, applyset=applyset, secrets=secrets, tls_secrets=tls)
+    credentials = [
+        value for ref, body in zip(refs, bodies) if ref.resource == SECRET for value in credentials_in(body).values()
+    ]
+    footprint = replace(footprint, credentials=credentials)
     if not params["chart"]:
         return footprint
     # Without its ApplySet, no other item takes the chart's objects for ones that the set has dropped.

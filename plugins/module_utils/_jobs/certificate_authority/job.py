@@ -42,9 +42,10 @@ def check(params: Params) -> Footprint:
     if params["state"] == "absent" and settings.keeps_the_authority:
         # So it goes after its followers.
         return Footprint([settings.ref, *settings.outputs], [followers_of(settings.ref)])
+    if issuer and issuer.connection:
+        return Footprint(settings.outputs, list(settings.restarted), reads_elsewhere=[(issuer.connection, issuer.ref)])
     if issuer:
-        near = [] if issuer.connection else [issuer.ref]
-        return Footprint(settings.outputs, [*near, *settings.restarted], awaits_a_host=not near)
+        return Footprint(settings.outputs, [issuer.ref, *settings.restarted])
     if settings.is_external:
         return Footprint(settings.outputs, [settings.ref, *settings.restarted])
     return Footprint([settings.ref, *settings.outputs], list(settings.restarted))

@@ -56,6 +56,9 @@ class Convergence:
         self._copied = Copied({}, {}, {}, (), {})
         self._sources = {key: field.source for key, field in self._fields.items() if field.source}
         self._following = Following(task, self._ref)
+        task.report.public_keys.update(
+            (self._ref, key) for key, field in self._fields.items() if not field.is_credential
+        )
 
     def run(self) -> None:
         if login := login_in(self._fields):
@@ -126,6 +129,7 @@ class Convergence:
             login,
         )
         wanted = wanted_values(attempt)
+        self._task.report.mask.add(attempt.data[key] for key, field in self._fields.items() if field.is_credential)
         if login is None:
             check_user_stays(stored, attempt.data)
         return wanted

@@ -63,6 +63,10 @@ class PublicKeyOf(_Derived):
     kind = "public_key_of"
     why_it_stays = None
 
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        self.is_credential = False
+
     def why_not_from(self, other: Field) -> str | None:
         if isinstance(other, Generate) and other.recipe not in DEFAULT_ALGORITHMS:
             return f"public_key_of must name a key, but {other.key} is generated as {other.recipe}"

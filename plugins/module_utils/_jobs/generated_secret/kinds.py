@@ -22,6 +22,7 @@ from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.values import Generated, Given, is_rotated
 from ..._task.context import Task
+from ..._task.mask import is_credential_key
 from ..._task.other_cluster import connection_in
 from .copies import Source
 from .recipes import RECIPES, maker
@@ -68,6 +69,8 @@ class Field(ABC):
         self.key = key
         self.rotation = whole_number(settings.get("rotation", 0), "rotation")
         self.is_hidden = switch_in(settings, "hidden")
+        # Whether its value is masked wherever else it shows.
+        self.is_credential = not switch_in(settings, "public", default=not is_credential_key(key))
         self.parse(settings)
 
     @classmethod
@@ -151,6 +154,7 @@ class Generate(Field):
 
     def parse(self, settings: Settings) -> None:
         self.recipe: str = settings[self.kind]
+        self.is_credential = True
         self.make = maker(self.recipe, settings)
         self._made = b""
         days = settings.get("max_days")

@@ -12,7 +12,7 @@ from ..job import Footprint
 from .convergence import Convergence
 from .declared import declared_fields, has_record, login_in, secret_of, secret_type, sources_of
 from .fields import SETTINGS
-from .kinds import PreviousOf
+from .kinds import PreviousOf, Value
 from .record import record_of
 from .removal import remove
 
@@ -27,12 +27,14 @@ def check(params: Params) -> Footprint:
     sources = sources_of(declared) if params["state"] == "present" else []
     login = login_in(declared)
     check_settle(params["settle"])
-    copies_from_afar = any(field.source and field.source.connection for field in declared.values())
+    all_sources = filter(None, (field.source for field in declared.values()))
+    elsewhere = [(source.connection, source.secret) for source in all_sources if source.connection]
     return Footprint(
         [ref, *records, *([login.home, *login.accepted] if login else ())],
         [*sources, *workload_refs(params["restart"], params["namespace"])],
-        has_stages=login is not None or copies_from_afar,
-        awaits_a_host=copies_from_afar,
+        has_stages=bool(login or elsewhere),
+        reads_elsewhere=elsewhere,
+        credentials=[field.text for field in declared.values() if isinstance(field, Value) and field.is_credential],
     )
 
 

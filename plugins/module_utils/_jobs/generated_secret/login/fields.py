@@ -78,7 +78,7 @@ class UserOf(Field):
     settings = ("hidden",)
 
     def parse(self, settings: Settings) -> None:
-        self.inputs = [self.text_in(settings)]
+        self.inputs, self.is_credential = [self.text_in(settings)], False
 
     def why_not_from(self, other: Field) -> str | None:
         return None if isinstance(other, TwoUsers) else "user_of must name a field with users"

@@ -1,0 +1,14 @@
+---
+# `site` for several hosts. plugins/plugin_utils/_host_order.py decides which of them run in which round.
+- name: Round 1
+  ansible.builtin.import_playbook: _site_round.yml
+  vars: {__operatorless_round: 1, __operatorless_rounds: 4}
+- name: Round 2
+  ansible.builtin.import_playbook: _site_round.yml
+  vars: {__operatorless_round: 2, __operatorless_rounds: 4}
+- name: Round 3
+  ansible.builtin.import_playbook: _site_round.yml
+  vars: {__operatorless_round: 3, __operatorless_rounds: 4}
+- name: Round 4
+  ansible.builtin.import_playbook: _site_round.yml
+  vars: {__operatorless_round: 4, __operatorless_rounds: 4}
