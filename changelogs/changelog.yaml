@@ -214,3 +214,84 @@ releases:
         - site and the roles - items that cannot both have their way with one object are refused before the first write.
         - certificate_authority - a stage of a rotation is held until the other items that issue from the CA have followed.
         - examples/application - the application no longer rolls when the Job that sets its password has failed.
+  2.0.0:
+    changes:
+      release_summary: The defaults keep data, secrets and logins, with no option to set. Upgrading changes no value and
+        runs no Job. Each breaking change below has its upgrade step.
+      breaking_changes:
+        - generated_secret - ``on_lost`` defaults to ``fail``, so a deleted value stops the run. The first run records
+          the existing values in the ConfigMap ``NAME-generated``, and until then a missing record is no drift. Give the
+          run ``get``, ``create``, ``patch`` and ``delete`` on ConfigMaps, or set ``on_lost=generate``. To get a new value,
+          raise ``rotation`` and do not delete the Secret.
+        - generated_secret and ``reconcile.Generated`` - a rotation first saves the old value in the Secret
+          ``NAME-replaced``, which nothing deletes. Rights that name each Secret need that name too. For a value that
+          nothing needs afterwards, set ``rotatable=true``.
+        - generated_secret - a Secret with the key ``.dockerconfigjson`` has the type of a pull secret, and one of another
+          type fails. Give the pull secret a name of its own, and leave out ``type``. If it is a ``value``, a ``format`` or
+          a copy that is not for pulls, set ``type=Opaque``.
+        - generated_secret - a copy of a login or of a certificate from another cluster registers in the Secret
+          ``SOURCE-followers`` there, and holds each stage that changes it. Give its ``connection`` ``get``, ``create``
+          and ``patch`` on that Secret. In its own cluster it needs the rights of a login's rotation. Run ``site`` for
+          every cluster once before the next rotation, and then drop any ``rotate_until=switch`` that was only for copies.
+        - generated_secret - a copy from another cluster no longer follows a source that was lost and generated anew.
+          Restore the source, or raise its ``rotation``.
+        - generated_secret and certificate_authority - ``settle`` has no default. A running pod that started with the old
+          value, and that is not ours to roll, holds the stage until it is gone, a CA's ``retire`` included. After a day,
+          ``drift`` fails. Restart such pods, or for those that reload their files, set ``settle=600``.
+        - certificate_authority - a missing CA is lost while any of its certificates remains, and not only a bundle. To
+          give it up, delete the objects that the message names.
+        - certificate_authority - removing a CA, or making one, fails if its followers cannot be read. Give the run
+          ``get`` on the Secret ``NAME-followers``.
+        - certificate_authority - a certificate's ``algorithm`` has no default for a key that someone else has made, which
+          stays until it is due. Set it to have such a key replaced at once.
+        - backing_resources - an item without ``after`` is not reached once an earlier one has failed. Give independent
+          items an empty list as ``after``. ``drift`` checks every item.
+        - backing_resources - with ``wait`` or ``wait_for``, ``prune`` deletes only after the wait has succeeded. Where a
+          new object needs the port or the claim of an old one, run once with ``wait=false``.
+        - backing_resources - a Job whose end nobody saw fails an item that waits for it, also if an earlier release
+          started it. The message has the commands that run it again or accept it.
+        - backing_resources - a ``patch`` that would drop others' entries from a list or a map that Kubernetes does not
+          merge fails. Set ``append=true`` to add to a list, or ``append=false`` to replace it.
+        - backing_resources - a value that someone has edited into a manifest's Secret is saved in ``NAME-replaced``
+          before the repair. Rights that name each Secret need that name too.
+        - backing_resources and agent_token - a checksum covers all of a Secret that has more than the token in or beside
+          ``auth-token.yaml``. Its pods roll once at the upgrade, since they may have missed a change.
+        - drift - with ``wait``, it fails on a rollout that has not finished, and on a Job that has failed. Mend those, and
+          give it ``list`` on pods for StatefulSets and DaemonSets.
+        - kubeconfig_secret - two items whose accounts have one name by default are refused, unless they grant the same.
+          Set ``service_account.name`` on one of them, to another name or, to go on sharing, to the same.
+        - node_key_secret - it fails, and no longer only warns, where a ConfigMap of cosmos-operator holds another key than
+          the Secret. Import that key as the guide to moving says, or delete the ConfigMap if no node uses it.
+        - A server with ``http://`` that is not on loopback is refused. Use ``https://``, or set ``plain_http=true`` in the
+          connection, or ``K8S_AUTH_PLAIN_HTTP`` for the event source.
+        - A backup repository's URL with ``http://`` and a login is refused, unless it is on loopback. Use ``https://``, or
+          leave the login to a credential helper of git.
+        - Where there are several hosts, a local one without ``operatorless_connection`` is refused. Set it, to ``{}`` for
+          kubectl's current cluster or that of an AWX credential.
+        - site - a fleet runs in up to four plays, so that hosts which others read from go first. ``--forks`` is no longer
+          needed. A program that reads the output finds a host's summary in any of them.
+        - Diffs and messages mask every value from Vault and every credential of an item, in any object. To see a field's
+          value, set ``public=true``, and keep values that are no secret out of Vault.
+        - An ordinary module is pipelined, so its arguments reach no file, and it needs the library cryptography where it
+          runs. Install ``requirements.txt`` there. If that host's ``sudo`` has ``requiretty``, set
+          ``ansible_pipelining=false`` in the inventory.
+        - Commits to a backup repository use your git name, address and ``commit.gpgSign``. If signing is on, make the key
+          available to the run, or turn it off.
+        - An exec plugin cannot open ``/dev/tty``, and a timeout ends its children too. Log in by hand first.
+      security_fixes:
+        - A lookup whose name is in a variable no longer prints that variable's value when it is not installed.
+      bugfixes:
+        - backing_resources - a static volume is created before its claim, and the claim is not created if the volume
+          has failed.
+        - backing_resources - a custom resource whose kind has no status subresource is ready at once. One that has no
+          status draws a warning only in the run that changes it.
+        - certificate_authority - a certificate that someone else has issued from the CA stays until it is due, whatever
+          the order of its subject and its other extensions. The summary says why one is issued again.
+        - certificate_authority - a key that someone has put beside a certificate of ours is saved, and a copy of a copy
+          holds a stage.
+        - Messages about a lost or an older value give the ``rotation`` that ``credentials`` shows, and the next higher one
+          gives that value up.
+        - A filter, a test or a lookup that is not installed is named, with the variable that uses it.
+        - "``helm``, ``git``, ``kustomize``, exec plugins and their temporary folders end with the run."
+        - backup - a login in the repository's URL wins over ``~/.netrc`` and ``insteadOf``. SHA-256 repositories work,
+          whatever ``GIT_DEFAULT_HASH`` says, and an SSH banner no longer hides git's error.

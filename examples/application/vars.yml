@@ -6,7 +6,7 @@
 
 operatorless_auto_backup: true
 
-# Raise one of these to replace that value. Let a run succeed before you raise the last again.
+# Raise one of these to replace that value.
 database_password_rotation: 0
 signing_key_rotation: 0
 superuser_password_rotation: 0
@@ -50,7 +50,7 @@ generated_secrets_items:
       password: {generate: password}
       htpasswd: {htpasswd_of: password, user: admin}
 
-# With `after`, an item starts when the one that it names is ready, and not at all if that has failed.
+# An item starts when those before it are ready, and not at all if one has failed.
 workloads_items:
   - name: database
     namespace: shop-db
@@ -59,19 +59,16 @@ workloads_items:
 
   - name: database-password
     namespace: shop-db
-    after: [database]
     prune: true
     src: [set-password.yml.j2]
     template_vars: {rotation: "{{ superuser_password_rotation }}"}
 
   - name: database-users
     namespace: shop-db
-    after: [database-password]
     prune: true
     src: [set-users.yml]
 
   - name: web
     namespace: shop
-    after: [database-users]
     prune: true
     src: [web/]

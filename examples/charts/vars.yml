@@ -42,7 +42,6 @@ workloads_items:
     src: [database.yml, set-users.yml]
   - name: grafana
     namespace: monitoring
-    after: [database]
     chart:
       ref: grafana
       repo: "{{ grafana_repo }}"

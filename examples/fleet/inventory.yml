@@ -1,6 +1,6 @@
 ---
 # One host for each cluster:
-#   ansible-playbook operatorless.k8s.site -i inventory.yml --forks 20
+#   ansible-playbook operatorless.k8s.site -i inventory.yml
 operatorless:
   vars:
     # These two keep the modules inside Ansible's own processes.
@@ -25,7 +25,6 @@ operatorless:
         - name: sessions
           namespace: pki
           fields: {key: {generate: hex}}
-          on_lost: fail
 
   children:
     fleet:

@@ -11,8 +11,8 @@ options:
       - Runs the module once for each of these mappings of options, and returns their results, in order, as C(results).
         This is much faster than a loop.
       - An entry replaces whole options of the task. One that names O(host) or O(kubeconfig) inherits no credential.
-      - A failed entry stops no other. Entries that touch the same object run in order, and so do sets of manifests,
-        unless they have C(after).
+      - Entries that touch the same object run in order, and a failed one stops no other. Sets of manifests run in
+        order and stop at a failure, unless they have C(after).
     type: list
     elements: dict
     version_added: 1.1.0

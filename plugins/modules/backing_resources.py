@@ -94,6 +94,7 @@ options:
   prune:
     description:
       - Withdraw from the objects that the set once declared and no longer does, if nothing has failed. See O(state).
+      - With O(wait) or O(wait_for), that happens only after the wait has succeeded.
       - Needs O(name) and O(namespace). The set becomes an ApplySet, whose parent is the ConfigMap C(NAME-applyset).
       - With O(chart), the default is V(true).
     type: bool
@@ -114,10 +115,10 @@ options:
     version_added: 1.1.0
   append:
     description:
-      - With O(patch), add the manifests' entries to a list that Kubernetes does not merge, such as an account's
-        C(imagePullSecrets), and do not replace it. Only those entries are withdrawn.
+      - With O(patch), what to do with a list that Kubernetes does not merge, such as an account's C(imagePullSecrets).
+      - V(true) adds the manifests' entries to it, and only those are withdrawn. V(false) replaces the list.
+      - Without this option, a patch that would drop others' entries fails.
     type: bool
-    default: false
     version_added: 1.2.0
   after:
     description:
@@ -125,7 +126,7 @@ options:
         is ambiguous.
       - It starts when those have succeeded, their waits included, and is not reached if one has not.
       - It waits for no other, unless both declare one object. So an empty list starts at once.
-      - Without this option, it starts when all before it have ended, whether or not they have failed.
+      - Without this option, it starts when all before it have succeeded, and is not reached if one has not.
     type: list
     elements: str
     version_added: 1.2.0

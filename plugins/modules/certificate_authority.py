@@ -11,10 +11,11 @@ author: The operatorless.k8s contributors (!UNKNOWN)
 description:
   - Keeps the CA in the Secret O(name), the CAs to trust in the ConfigMaps C(NAME-bundle), and each certificate in a
     Secret with C(tls.crt), C(tls.key) and C(ca.crt).
-  - A certificate is issued again, with a new key, when a third of its life is left, when it differs from its request,
-    or when it does not verify. Nothing is renewed between runs.
+  - A certificate is issued again, with a new key, when a third of its life is left, when its names, usages or
+    lifetime differ from its request, or when it does not verify.
+    Nothing is renewed between runs.
   - A Secret that holds another issuer's certificate needs O(take_over). Its pair is first saved in C(NAME-replaced).
-  - A CA that is gone is lost if O(fingerprint), a bundle, or a certificate in a namespace without one remains. The task
+  - A CA that is gone is lost if O(fingerprint), a bundle, a certificate, a copy or a follower remains. The task
     then fails until it is restored. It also fails for a CA that is older than those objects show.
   - A certificate that the CA's chain forbids is not issued.
   - O(create_namespace) covers the namespaces of the bundles and the certificates too.
@@ -93,10 +94,9 @@ options:
         default: [server]
       days: {description: How long it lasts. It never outlasts its CA., type: int, default: 365}
       algorithm:
-        description: Its key.
+        description: Its key. The default is V(ecdsa-p256), and any for a key that someone else has made.
         type: str
         choices: [ecdsa-p256, ecdsa-p384, rsa-2048, rsa-3072, rsa-4096, ed25519]
-        default: ecdsa-p256
       renew_before:
         description: How many days before its end it is renewed. The default is a third of its life.
         type: int
@@ -147,10 +147,10 @@ options:
     default: trust
   settle:
     description:
-      - The seconds that a stage lasts at least, if a running pod uses the CA's objects and is not ours to roll.
+      - A running pod that started with the old certificate or bundle, and that is not ours to roll, holds the stage
+        until it is gone. With this option it does so only for that many seconds, for pods that reload their files.
       - The task does not sleep. It names the pods, and a later run goes on.
     type: int
-    default: 600
   wait_timeout:
     description: The seconds to wait for a stage's workloads to roll. After that, the stage is held.
     type: float

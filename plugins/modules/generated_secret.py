@@ -18,9 +18,10 @@ options:
       - Required, here or in the entries of O(each).
     type: str
   type:
-    description: The Secret's type, which cannot change later. A new pull secret gets its own without this.
+    description:
+      - The Secret's type, which cannot change later.
+      - The default is V(Opaque), or with the key C(.dockerconfigjson) that of a pull secret.
     type: str
-    default: Opaque
   fields:
     description:
       - Maps each data key to a mapping with one of the kinds below. Required unless O(state=absent).
@@ -45,10 +46,11 @@ options:
       - C(from) is a mapping with C(name), and perhaps C(namespace) and C(key). The copy follows that Secret.
         With C(connection), which takes connection options and no credential of the task's, it is in another cluster.
       - C(rotation), 0 by default, replaces the value once when it is higher than the number recorded on the Secret.
-        A field that follows the task also needs it in order to replace a generated value.
+        A field that follows the task also needs it in order to replace a generated value. Unless the field is
+        C(rotatable) or has C(users), the old value is first saved in the Secret C(NAME-replaced).
       - C(rotatable=true) lets O(rotate_before) replace a generated value. C(max_days) replaces one that is older than
         that, and implies it. C(public=true) says that a C(value) is no secret, as one under C(user) or C(username) is
-        taken to be, so that it is never listed as an older credential.
+        taken to be, so that it is not masked in diffs, and never listed as an older credential.
       - C(users), on a generated password, names two users who take turns, so that no login fails in a rotation.
         C(accepted_by) then lists the C(kind), C(name) and perhaps C(namespace) of each Job or workload that makes a
         server accept what the Secret C(NAME-accepted) says. C(htpasswd=true) adds that key there.
@@ -63,14 +65,17 @@ options:
       - What to do when a value that was once generated is missing.
       - V(fail) stops until it is restored, or given up with a higher C(rotation). It keeps the names of the keys in the
         ConfigMap C(NAME-generated), which dies with its namespace.
+      - V(generate) makes another value, and keeps no such record.
     type: str
     choices: [generate, fail]
-    default: generate
+    default: fail
     version_added: 1.1.0
   settle:
-    description: With C(users), for how many seconds a stage is held by a running pod that is not ours to roll.
+    description:
+      - A running pod that started with the old value, and that is not ours to roll, holds a rotation until it is gone.
+        With this option it does so only for that many seconds, which suits pods that reload their files.
+      - It applies with C(users), and to a copy of a login or a certificate from another cluster.
     type: int
-    default: 600
     version_added: 1.2.0
   wait_timeout:
     description:

@@ -51,7 +51,11 @@ options:
           - It takes no credential from the task or from C(K8S_AUTH_*), and is withheld from logs.
         type: dict
         required: true
-      name: {description: The account's name. The default is O(secret_name) or else O(name)., type: str}
+      name:
+        description:
+          - The account's name. The default is O(secret_name) or else O(name).
+          - Items that share an account get each other's rights. So they must grant the same, or give this name.
+        type: str
       namespace: {description: The account's namespace in the target. The default is O(namespace)., type: str}
       cluster_role: {description: The ClusterRole to bind to it., type: str}
       namespaces:
