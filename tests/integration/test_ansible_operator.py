@@ -82,7 +82,7 @@ def test_lists_from_the_cache_end_and_need_not_be_tables(operate, operator):
 
 
 def test_an_operator_that_may_not_list_reads_by_name(operate, kube, owner):
-    kube.user_with([rule("secrets", "get create")])
+    kube.user_with([rule("secrets configmaps", "get create")])
     with OperatorProxy(kube.plane, user=f"{kube.namespace}-0", groups=()) as proxy:
         kubeconfig = proxy.kubeconfig_for(kube.get("Widget", "owner"))
         operate.converges("generated_secret", name="app", fields=PASSWORD, kubeconfig=kubeconfig)

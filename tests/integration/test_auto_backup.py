@@ -85,7 +85,8 @@ def test_it_saves_before_a_rotation_and_after_a_failure(project, kube, write, fi
     run = project.playbook("site", OPEN, fails=True)
     assert saved(file, kube, "database") == [old, kube.secret("database")]
     assert "backup before the roles: 2 saved" in run.output
-    assert "backup: 1 saved" in run.output
+    assert "backup: 2 saved" in run.output
+    assert saved(file, kube, "database-replaced") == [kube.secret("database-replaced")]
 
 
 def test_it_stops_before_any_write_without_a_password_or_with_another_clusters_file(

@@ -36,7 +36,9 @@ def converge(kube):
 def start_over(kube):
     for name in kube.secrets():
         kube.delete("Secret", name)
-    kube.delete("ConfigMap", "juno-node-ids")
+    for name in "juno-node-ids", "database-generated":
+        if kube.get("ConfigMap", name):
+            kube.delete("ConfigMap", name)
 
 
 @pytest.fixture

@@ -21,7 +21,9 @@ def backups(kube):
 def lose_everything(kube):
     for name in kube.secrets():
         kube.delete("Secret", name)
-    kube.delete("ConfigMap", "juno-node-ids")
+    for name in "juno-node-ids", "database-generated":
+        if kube.get("ConfigMap", name):
+            kube.delete("ConfigMap", name)
 
 
 def damage(kube, name, annotation):
@@ -151,6 +153,7 @@ def test_a_value_that_changed_with_no_rotation_is_pointed_out(backups, kube):
     good, values = kube.secrets(), secret_values(kube)
     backups.save()
     kube.delete("Secret", "database")
+    kube.delete("ConfigMap", "database-generated")
     backups.converge()
     saving = backups.save()
     assert f"password, salt of Secret {kube.namespace}/database changed with no rotation" in saving.warning
@@ -221,7 +224,8 @@ def test_scaled_down_keys_are_released_without_their_record(backups, kube, verbs
     user = kube.user_with([rule("secrets configmaps", verbs)])
     result = backups.tasks.converges("release_secrets", namespace=None, kubeconfig=user, **backups.items)
     assert "ownerReferences" not in kube.get("Secret", "juno-node-key-3")["metadata"]
-    assert result.actions == {f"Secret {name}": "kept" for name in kube.secrets()}
+    kept = ["ConfigMap database-generated", *(f"Secret {name}" for name in kube.secrets())]
+    assert result.actions == dict.fromkeys(kept, "kept")
 
 
 def test_an_item_that_is_being_removed_is_not_checked(backups, kube):

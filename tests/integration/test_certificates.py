@@ -112,11 +112,12 @@ def test_edits_are_repaired_and_a_foreign_key_is_saved(operate, kube):
     assert issued(operate.converges(MODULE, **task())) == []
     assert kube.get("ConfigMap", "ca-bundle")["data"] == {"ca.crt": kube.secret("ca")["tls.crt"], "theirs": "stays"}
 
-    for damage in {"tls.crt": "junk"}, {"tls.key": kube.secret("client")["tls.key"]}, {"tls.key": ""}, stranger:
-        assert kube.secret("web-replaced") is None
+    swapped = {"tls.key": kube.secret("client")["tls.key"]}
+    for damage, is_saved in ({"tls.crt": "junk"}, False), ({"tls.key": ""}, False), (swapped, True), (stranger, True):
         kube.patch("Secret", "web", {"data": encoded(damage)})
         assert issued(operate.converges(MODULE, **task())) == ["web"]
-    assert kube.secret("web-replaced") == stranger
+        saved = kube.secret("web-replaced") or {}
+        assert (bool(saved), set(damage.values()) <= set(saved.values())) == (is_saved, is_saved)
     kube.delete("Secret", "web")
     assert issued(operate.converges(MODULE, **task())) == ["web"]
     assert_all_verify(kube)

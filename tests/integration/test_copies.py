@@ -33,7 +33,10 @@ def test_a_source_runs_before_its_copies_whatever_their_order(run, empty):
         ]
         each.append(source(rotation))
         predicted, real = run(MODULE, each=each, check_mode=True), run(MODULE, each=each)
-        assert (actions(predicted), actions(real), predicted.warning) == ([[action]] * 3, [[action]] * 3, "")
+        # The source also has its record, and then the Secret that saves what the rotation replaces.
+        expected = [[action], [action], sorted({"created", action})]
+        assert ([sorted(set(each)) for each in actions(real)], predicted.warning) == (expected, "")
+        assert actions(predicted) == actions(real)
         password = empty.secret("source")["password"]
         assert empty.secret("last", elsewhere["namespace"]) == {"password": password, "url": f"db://{password}"}
     assert not run(MODULE, each=each).changed
@@ -45,7 +48,7 @@ def test_many_converged_copies_take_a_few_requests(run, kube, proxy):
     each = [*(copy(f"copy-{number}", "theirs" if number % 2 else "source") for number in range(30)), source()]
     run(MODULE, each=each)
     assert not run(MODULE, each=each, kubeconfig=proxy.kubeconfig).changed
-    assert len(proxy.requests) == 2
+    assert len(proxy.requests) == 3
 
 
 @pytest.mark.parametrize("run", ["direct"], indirect=True)
@@ -104,7 +107,7 @@ def test_a_rotation_that_is_cut_off_at_each_write_leaves_no_consumer_on_an_old_v
     def steps(rotation):
         restart = [{"kind": "Deployment", "name": "listed"}]
         return [
-            (MODULE, {"name": "source", "fields": derived_fields(rotation), "restart": restart, "on_lost": "fail"}),
+            (MODULE, {"name": "source", "fields": derived_fields(rotation), "restart": restart}),
             (MODULE, copy()),
             ("backing_resources", {"manifests": manifests, "restart_on_change": True}),
         ]
@@ -116,8 +119,8 @@ def test_a_rotation_that_is_cut_off_at_each_write_leaves_no_consumer_on_an_old_v
         operate(module, **task)
     first = kube.secret("source")
     seen = [kube.secret("source") for _ in cut_off_at_each_write(proxy, site)]
-    assert seen == [seen[0]] * 5
-    assert seen[0]["old"] == first["password"] != seen[0]["password"] == kube.secret("copy")["password"]
+    assert seen == [first, *[seen[1]] * 5]
+    assert seen[1]["old"] == first["password"] != seen[1]["password"] == kube.secret("copy")["password"]
     for module, task in steps(1):
         operate.only_reads(module, **task)
 

@@ -84,7 +84,7 @@ def test_a_missing_source_is_awaited(hub, spoke):
 
 
 def test_after_one_wait_in_vain_the_next_item_only_looks(hub, spoke):
-    spoke.run.fails(MODULE, "does not exist", "--forks", **copy(hub.connection), wait_timeout=2)
+    spoke.run.fails(MODULE, "does not exist", "another host", **copy(hub.connection), wait_timeout=2)
     mark = hub.plane.audit_mark()
     spoke.run.fails(MODULE, "does not exist", **copy(hub.connection, "other"))
     assert len([each for each in hub.requests_since(mark) if each["requestURI"].endswith("/other")]) == 2

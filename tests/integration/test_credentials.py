@@ -62,6 +62,7 @@ def test_it_lists_each_value_and_shows_none(project, kube, operate, way):
         ("events-auth-token", "auth-token.yaml"): ("yes", 0, True),
         ("database", "password"): ("yes", 0, True),
         ("database", "salt"): ("another value", 2, True),
+        ("database-replaced", "salt"): ("no", 0, False),
         ("database", "extra"): ("no", 0, False),
         ("edge-kubeconfig", "kubeConfig"): ("not needed", None, True),
     }

@@ -109,7 +109,7 @@ def test_a_rotation_renews_what_is_derived_and_keeps_the_previous_value(operate,
         assert_consistent(after)
         assert (result.rotated, after["old"]) == (["key", "password"], before["password"])
         assert [key for key in after if after[key] == before[key]] in ([], ["old"])
-    assert kube.secrets().keys() == {"app"}
+        assert before["key"] in kube.secret("app-replaced").values()
 
 
 def test_an_edit_of_a_derived_value_is_repaired_and_one_of_its_input_is_followed(operate, kube):

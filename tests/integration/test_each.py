@@ -44,10 +44,8 @@ def test_an_entry_replaces_whole_options(run, kube):
     result = run(MODULE, **PASSWORD, labels={"a": "1"}, each=each)
     assert {name: list(data) for name, data in kube.secrets().items()} == {"one": ["password"], "two": ["user"]}
     assert {"a", "b"} & kube.get("Secret", "two")["metadata"]["labels"].keys() == {"b"}
-    assert ([diff["after_header"].split("/")[1] for diff in result.diff], run(MODULE, each=[]).results) == (
-        ["one", "two"],
-        [],
-    )
+    assert [diff["after_header"].split("/")[1] for diff in result.diff] == ["one", "one-generated", "two"]
+    assert run(MODULE, each=[]).results == []
 
 
 def test_an_entry_for_another_host_inherits_no_credential(run, kube, proxy):
@@ -118,11 +116,11 @@ def test_entries_are_templated_one_by_one_and_withheld_from_logs(project, kube, 
 
 
 @pytest.mark.parametrize("namespaces", [1, 30])
-def test_converged_entries_take_one_list(run, kube, proxy, namespaces):
+def test_converged_entries_take_one_list_of_secrets_and_one_of_records(run, kube, proxy, namespaces):
     each = [{"name": f"app-{n}", "namespace": f"{kube.namespace}-{n % namespaces}"} for n in range(60)]
     run(MODULE, **PASSWORD, each=each, create_namespace=True)
     assert not run(MODULE, **PASSWORD, each=each, kubeconfig=proxy.kubeconfig).changed
-    assert len(proxy.requests) == 1
+    assert len(proxy.requests) == 2
 
 
 def test_a_pruned_set_across_many_namespaces_takes_a_few_requests(operate, kube, proxy):

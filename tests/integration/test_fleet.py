@@ -79,8 +79,8 @@ def roles_run_on(host, run):
 
 
 def write_hosts_that_end_tasks_together(project, plane, hosts):
-    project.write("inventory.yml", {"operatorless": {"hosts": hosts, "vars": {"ansible_connection": "local"}}})
-    project.environment["KUBECONFIG"] = str(plane.kubeconfig)
+    shared = {"ansible_connection": "local", "operatorless_connection": {"kubeconfig": str(plane.kubeconfig)}}
+    project.write("inventory.yml", {"operatorless": {"hosts": hosts, "vars": shared}})
     # Ansible then finds the includes of both hosts at one look, as it does by chance on a busy machine.
     (project.root / "ansible.cfg").write_text("[defaults]\ninternal_poll_interval = 0.2\n")
 

@@ -78,7 +78,8 @@ def test_a_pod_that_is_not_ours_holds_the_stage_until_it_has_settled(hub, spoke,
     spec = {"nodeName": "any", "serviceAccountName": "theirs", "containers": [{"name": "app", "image": "app"}]}
     spoke.create("Pod", "theirs", spec={**spec, "volumes": volumes})
     hub.run(MODULE, **task(**TO_THE_END))
-    assert "the stage lasts until" in spoke.run(MODULE, **following).next_step
+    assert "theirs: not ours to renew" in spoke.run(MODULE, **following).next_step
+    assert "the stage lasts until" in spoke.run(MODULE, **following, settle=600).next_step
     spoke.run.only_reads(MODULE, **following)
     assert hub.run(MODULE, **task(**TO_THE_END)).stage == "trust"
     spoke.run(MODULE, **following, settle=0)
@@ -162,7 +163,8 @@ def test_a_ca_that_is_lost_or_replaced_changes_nothing_in_the_follower(hub, spok
     hub.run.fails(MODULE, "is lost", RECORD, **task())
     for check_mode in True, False:
         spoke.run.fails(MODULE, "does not exist", **following, wait_timeout=0.1, check_mode=check_mode)
-    hub.delete("Secret", RECORD)
+    for name in RECORD, "web", "client":
+        hub.delete("Secret", name)
     hub.run(MODULE, **task())
     spoke.run.fails(MODULE, "restore it", **following)
     assert spoke.secrets() == before
@@ -187,9 +189,11 @@ def test_one_task_removes_a_ca_and_its_follower(hub):
     assert hub.secrets() == {}
 
 
-def test_absent_says_if_it_may_not_look_for_followers(hub, following):
+def test_absent_fails_if_it_may_not_look_for_followers(hub, following):
     rules = [rule("secrets configmaps", "get delete", resourceNames=["ca", "ca-bundle", "web", "client"])]
-    assert "followers" in hub.run(MODULE, **task(state="absent"), kubeconfig=hub.user_with(rules)).warning
+    before = hub.secrets()
+    hub.run.fails(MODULE, "whether it has followers", **task(state="absent"), kubeconfig=hub.user_with(rules))
+    assert hub.secrets() == before
 
 
 def test_a_ca_from_an_earlier_stage_is_refused(hub, spoke, following):

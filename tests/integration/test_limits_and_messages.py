@@ -114,7 +114,8 @@ def test_a_lookup_that_fails_is_named_with_its_item_and_its_message_is_not_shown
     summary = project.playbook("site", fails=True).summary
     for index, name in enumerate(lookups):
         (line,) = (line for line in summary if f"generated_secrets_items[{index}]" in line)
-        assert all(words in line for words in (f"the lookup {name} ", "ansible.builtin.debug", "may hold a secret"))
+        advice = ["is not installed"] if name == "no.such.thing" else ["ansible.builtin.debug", "may hold a secret"]
+        assert all(words in line for words in (f"the lookup {name}", *advice))
         assert not any(words in line for words in ("Hidden", "ansible.builtin.template"))
 
 

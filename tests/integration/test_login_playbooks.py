@@ -52,8 +52,7 @@ def test_drift_and_check_mode_say_what_holds_it(project, kube, server):
 
     assert "is at the stage accept" in project.playbook("site", fails=True).words
 
-    assert "is at the stage accept: Job " in project.playbook("drift").words
-    project.playbook("drift", "-eoperatorless_drift_on_expiry=true", fails=True)
+    assert "is at the stage accept: Job " in project.playbook("drift", fails=True).words
     write(project, kube, shop(kube.namespace, 1))
     assert project.playbook("site").report["localhost"]["generated_secrets"][0]["stage"] is None
     server.assert_nobody_is_refused()

@@ -276,7 +276,7 @@ def test_users_that_another_tool_has_put_back_are_refused(operate, kube, server)
     kube.delete("Secret", "db-users")
     kube.put_back("Secret", saved)
 
-    assert "it is older than rotation 3" in turn(operate, kube, 1).msg
+    assert "it is older than the latest value of rotation 1" in turn(operate, kube, 1).msg
     server.assert_nobody_is_refused()
 
 

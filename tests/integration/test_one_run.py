@@ -13,10 +13,10 @@ from tests.support.objects import config_map, deployment, manifest
 WAYS = pytest.mark.parametrize("way", ["-eoperatorless_direct=true", "-eoperatorless_direct=false"])
 GENERATE = {"generate": "password"}
 NODE_ID = "cosmos_nodes_report[0].nodes[0].node_id"
-# How many bytes that are not zero each nameless file has. Without memfd_create, Python has them in TMPDIR.
+# How often each nameless file names the item `both`. Without memfd_create, Python has them in TMPDIR.
 IN_MEMORY = (
     "for f in /proc/$PPID/fd/*; do case $(readlink $f) in "
-    "/memfd:operatorless* | $TMPDIR/*'(deleted)') tr -d '\\0' <$f | wc -c;; esac; done"
+    "/memfd:operatorless* | $TMPDIR/*'(deleted)') grep -ao both $f | wc -l;; esac; done"
 )
 
 
@@ -275,7 +275,8 @@ def test_two_uses_of_site_share_nothing_and_each_frees_its_state(project, kube, 
     left = show("'left: ' ~ query('pipe', command)[0].split() | unique | join(' ')")
     project.write("play.yml", [site("first", "both"), site("both"), left])
     run = project.command("ansible-playbook", "play.yml", "-e@vars.yml", "--check")
-    assert run.summary[1:] == ["generated_secrets: 1 created", f"  created Secret {kube.namespace}/both"]
+    created = [f"  created Secret {kube.namespace}/both", f"  created ConfigMap {kube.namespace}/both-generated"]
+    assert run.summary[1:] == ["generated_secrets: 2 created", *created]
     assert re.findall('left: [^"]*', run.output) == ["left: 0"]
 
 

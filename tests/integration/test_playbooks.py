@@ -150,7 +150,8 @@ def test_teardown_keeps_namespaces_and_write_once_values(project, empty, converg
     keys = {f"juno-node-key-{ordinal}" for ordinal in range(3)} | {"workload-app-operator-api"}
     run = project.playbook("teardown")
     assert empty.secrets().keys() == keys | {"events-auth-token", "database", "internal", "shop-tls"}
-    assert empty.versions("ConfigMap").keys() == {"juno-node-ids", "internal-bundle", "kube-root-ca.crt"}
+    records = {"juno-node-ids", "database-generated"}
+    assert empty.versions("ConfigMap").keys() == records | {"internal-bundle", "kube-root-ca.crt"}
     assert empty.versions("ServiceAccount").keys() == {"default"}
     assert empty.list("DaemonSet", f"{empty.namespace}-ca") == []
     for kept in "Secret {}/juno-node-key-2", "Secret {}/database", "ConfigMap {}/juno-node-ids":

@@ -41,7 +41,8 @@ def test_first_runs_and_new_fields_agree_on_each_value(operate, module):
         truth = task(name, 3)
         assert not truth.changed
         assert all(result.revealed.items() <= truth.revealed.items() for result in results)
-        assert sum("created" in result.actions.values() for result in results) == 1
+        creations = [key for result in results for key, action in result.actions.items() if action == "created"]
+        assert len(creations) == len(set(creations)) == len(truth.actions)
 
 
 @pytest.mark.parametrize("module", ["agent_token", "generated_secret"])

@@ -1,6 +1,7 @@
 """Random losses, rotations and restores from any earlier backup, among other tools' Secrets.
 
-OPERATORLESS_DAYS sets how many days of 25 steps. The judge goes by what the cluster held before each step.
+No item has a safety option. OPERATORLESS_DAYS sets how many days of 25 steps.
+The judge goes by what the cluster held before each step.
 """
 
 import os
@@ -55,14 +56,15 @@ class World:
         self.rotations, self.stage = Counter(), "retire"
         # Each CA and password ever seen: the CAs in order, and the passwords with their rotations.
         self.authorities, self.passwords = [], {}
+        self.values, self.is_a_disaster = set(), False
         self.theirs, self.counts = {}, Counter()
         self.seen, self.node_key = Seen({}, {}), None
         self.site()
         self.judge()
 
     def items(self):
-        def generated(name, **more):
-            return {"name": name, "fields": {"password": {"generate": "hex", "rotation": self.rotations[name]}}, **more}
+        def generated(name):
+            return {"name": name, "fields": {"password": {"generate": "hex", "rotation": self.rotations[name]}}}
 
         here, away = self.home.namespace, self.away.namespace
         rotation = {"rotation": self.rotations["ca"], "rotate_until": self.stage}
@@ -73,7 +75,7 @@ class World:
             "scylla_agent": [{"name": "events", "rotation": self.rotations["events"]}],
             "cluster_access": [{"name": "edge", "server": "api.example"}],
             "generated_secrets": [
-                generated("db", on_lost="fail"),
+                generated("db"),
                 generated("cache"),
                 {"name": "copy", "namespace": away, "fields": copy},
             ],
@@ -167,9 +169,22 @@ class World:
         stored = {value for data in after.secrets.values() for value in data.values()}
         assert self.theirs.keys() <= stored, "a value of another tool is gone"
         self.counts["foreign values checked"] += len(self.theirs)
+        self._judge_nothing_is_lost_or_made_anew(before, after, stored)
         self._judge_password(before, after)
         self._judge_node_key(before, after)
         self._judge_authority(before, after)
+
+    def _judge_nothing_is_lost_or_made_anew(self, before, after, stored):
+        for name in "db", "cache":
+            old, new = before.value(name, "password"), after.value(name, "password")
+            assert self.is_a_disaster or not old or old in stored, "a run has discarded a password"
+            self.counts["replaced passwords found saved"] += bool(old and new and old != new and not self.is_a_disaster)
+            recorded = before.maps.get(f"{name}-generated", {}).get("password")
+            if recorded and not old and new not in self.theirs:
+                is_given_up = self.rotations[name] > int(recorded)
+                assert not new or new in self.values or is_given_up, "a new password, where the record showed one"
+                self.counts["lost passwords checked"] += 1
+        self.values |= stored
 
     def _judge_password(self, before, after):
         shown = [self.passwords[each] for name in ("db", "copy") if (each := before.value(name, "password"))]
@@ -189,8 +204,7 @@ class World:
         trusted = list(filter(None, (after.value("ca", key) for key in ("previous.crt", "tls.crt", "next.crt"))))
         signer, is_lost = after.value("ca", "tls.crt"), "ca" not in before.secrets
         if is_lost and trusted and not set(trusted) & set(self.authorities):
-            assert "client" not in before.secrets, "a new CA, where a certificate showed that one was lost"
-            assert "ca-bundle" not in before.maps, "a new CA, where a bundle showed that one was lost"
+            assert not before.outputs, "a new CA, where a certificate or a bundle showed that one was lost"
         self.authorities += (each for each in trusted if each not in self.authorities)
         age = self.authorities.index
         for output in before.outputs if trusted else ():
@@ -238,6 +252,7 @@ def test_nothing_foreign_goes_nothing_retired_returns_and_nothing_lost_is_made_a
     world.backup()
     for step in world.random.choices(list(weights), list(weights.values()), k=STEPS):
         print(step.__name__)
+        world.is_a_disaster = step.__name__.startswith(("lose", "let_another", "teardown"))
         step()
         world.judge()
         world.counts[step.__name__] += 1

@@ -22,11 +22,16 @@ def token(kube):
 def test_a_hand_made_value_is_saved_before_it_is_rotated(run, kube):
     kube.put_secret("app", {"password": "made by hand", "other": "x"})
     result = run.converges(MODULE, **password(1))
-    assert result.actions == {"Secret app-replaced": "created", "Secret app": "updated"}
+    assert result.actions == {
+        "Secret app-replaced": "created",
+        "Secret app": "updated",
+        "ConfigMap app-generated": "created",
+    }
     assert ("app-replaced" in result.warning, "made by hand" in str(result)) == (True, False)
     assert kube.secret("app")["password"] != "made by hand"
+    generated = kube.secret("app")["password"]
     assert not run.converges(MODULE, **password(2)).warning
-    assert kube.secret("app-replaced") == {"password": "made by hand"}
+    assert set(kube.secret("app-replaced").values()) == {"made by hand", generated}
 
 
 def test_what_is_saved_is_never_overwritten(operate, kube):

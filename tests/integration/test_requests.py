@@ -15,7 +15,7 @@ def requests(operate, proxy, module, **task):
     return proxy.requests
 
 
-@pytest.mark.parametrize(("module", "count"), list(zip(JOBS, (2, 1, 3, 1, 2, 3, 5), strict=True)))
+@pytest.mark.parametrize(("module", "count"), list(zip(JOBS, (2, 1, 3, 2, 2, 3, 5), strict=True)))
 def test_a_converged_job_reads_each_object_once(operate, kube, proxy, module, count):
     prepare_jobs(kube)
     operate(module, **JOBS[module].first)

@@ -78,7 +78,7 @@ def test_a_secret_whose_writers_are_not_recorded_rotates_once(operate, kube):
 
 
 def test_backups_and_records_go_by_generations(operate, kube):
-    item = {"name": "app", "fields": {"token": ROTATABLE}, "on_lost": "fail", "namespace": kube.namespace}
+    item = {"name": "app", "fields": {"token": ROTATABLE}, "namespace": kube.namespace}
     backups = Backups(kube)
     backups.items = {"generated_secrets": [item]}
     backups.converge()
@@ -90,7 +90,7 @@ def test_backups_and_records_go_by_generations(operate, kube):
     latest, backups.history = backups.history, earlier
     kube.delete("Secret", "app")
 
-    assert "the backup is older than rotation 1" in backups.restore(fails=True).msg
+    assert "the backup is older than the latest value of rotation 0" in backups.restore(fails=True).msg
 
     backups.history = latest
     backups.restore()
@@ -124,7 +124,7 @@ def test_a_ca_stops_at_rotate_until_and_its_certificates_are_issued_again(operat
     assert run(rotate_before=moment, rotate_until="retire", rotation=1).fingerprint != retired.fingerprint
     kube.delete("Secret", "ca")
     kube.put_back("Secret", saved)
-    operate.fails(certificates.MODULE, "older than rotation 2", **certificates.task())
+    operate.fails(certificates.MODULE, "older than the latest value", **certificates.task())
 
 
 @pytest.mark.parametrize("expires", [True, False])

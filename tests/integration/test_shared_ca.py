@@ -153,16 +153,8 @@ def test_the_first_site_over_an_empty_fleet_takes_one_run(fleet, site, order, wa
     assert_no_leak(check.output + first.output, credentials_in(fleet["hub"].connection["kubeconfig"]))
 
 
-def test_with_too_few_forks_it_says_so_and_the_next_run_ends_it(fleet, site):
-    order = ["europe", "asia", "hub"]
-    first = site(order, "--forks=1", wait_timeout=2, fails=True)
-    errors = [error for host in order for each in first.report[host]["certificates"] for error in each["errors"]]
-    assert (first.recap("hub")["failed"], all("give --forks" in each for each in errors), bool(errors)) == (
-        0,
-        True,
-        True,
-    )
-    site(order, "--forks=1")
+def test_one_fork_is_enough_whatever_the_order(fleet, site):
+    site(["europe", "asia", "hub"], "--forks=1", wait_timeout=2)
     assert_shared(fleet)
 
 

@@ -141,7 +141,7 @@ def test_check_mode_counts_a_namespace_once_for_all_roles_and_items(project, kub
     write(installer=[place], generated_secrets=[{**place, **PASSWORD, "name": name} for name in ("one", "two")])
     for flags in ["--check"], []:
         output = project.playbook("site", *flags).output
-        assert ('"installer: 1 created"' in output, '"generated_secrets: 2 created"' in output) == (True, True)
+        assert ('"installer: 1 created"' in output, '"generated_secrets: 4 created"' in output) == (True, True)
         assert "WARNING" not in output
 
 

@@ -35,9 +35,9 @@ def test_only_a_plain_local_task_runs_in_the_worker(project, kube):
         tasks, "-iinventory.yml", "-vvv", play={"hosts": "cluster"}, env={"KUBECONFIG": str(kube.plane.kubeconfig)}
     )
     sections = re.split(r"^TASK \[(.*)\]", run.output, flags=re.MULTILINE)[1:]
-    assert [name for name, text in zip(sections[::2], sections[1::2], strict=True) if "AnsiballZ" in text] == list(
-        as_module
-    )
+    assert [
+        name for name, text in zip(sections[::2], sections[1::2], strict=True) if "Using module file" in text
+    ] == list(as_module)
 
 
 def test_the_syslog_line_withholds_secrets(project, kube):

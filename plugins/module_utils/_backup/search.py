@@ -11,6 +11,7 @@ from .._client.api import selector
 from .._client.parallel import in_parallel
 from .._failure import Failure
 from .._jobs.backup_policy import BackupPolicy, Readings, is_forbidden
+from .._objects.metadata import MANAGED_BY_US
 from .._objects.resources import SECRET, Ref
 from .._objects.stored import Stored
 from .._task.context import Task
@@ -78,7 +79,7 @@ class Search:
 
 def read_records(task: Task, policies: Iterable[BackupPolicy]) -> Readings:
     """Read the records, and report each that cannot be read."""
-    records = read_each(task.api, [ref for policy in policies for ref in policy.records])
+    records = read_each(task.api, [ref for policy in policies for ref in policy.records], MANAGED_BY_US)
     for ref, reading in records.items():
         if isinstance(reading, Failure):
             task.report.fail_object(ref, reading)

@@ -223,7 +223,8 @@ def _without_old_values(before: list[str], after: list[str], secret: list[str], 
 
     def hidden(line: str) -> str:
         start = start_of(line)
-        if line in staying or start[0] in plain_starts or line.endswith(":"):
+        is_shown_after = line.replace("(hidden, before)", "(hidden, after)") in staying
+        if is_shown_after or start[0] in plain_starts or line.endswith(":"):
             return line
         return f"{start[0] if start[0] in known_starts else start[1]}(hidden, before)"
 

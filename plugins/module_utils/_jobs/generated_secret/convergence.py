@@ -99,7 +99,7 @@ class Convergence:
         kept = keep(task, secret)
         if self._owned is None:
             warn_if_collectable(task, {self._ref: kept.live}, SET_DELETE_WITH_OWNER)
-        self._losses.conclude(Stored(kept.live), kept.generated, also_recorded, owned=bool(self._owned))
+        self._losses.conclude(Stored(kept.live), kept.generated, also_recorded, owned=self._owned)
         self._report(kept, restart_consumers(task, kept, self._workloads))
 
     def _wanted(self, stored: Stored) -> Fields:

@@ -62,7 +62,7 @@ class _Fields(BackupPolicy):
                 if key not in recorded or (entry != recorded[key] and not dig(live, "data", key))
             }
             if news:
-                extend_record(task, record_of(secret), record, news, owned=False, may_go_back=True)
+                extend_record(task, record_of(secret), record, news, owned=None, may_go_back=True)
 
 
 def _keeps(item: Params) -> BackupPolicy:

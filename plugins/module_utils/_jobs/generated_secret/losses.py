@@ -77,7 +77,7 @@ class Losses:
         return record_traces(self._secret, listed_record(self._task, self._secret))
 
     def conclude(
-        self, stored: Stored, generated: Collection[str], more: Mapping[str, Recorded], *, owned: bool
+        self, stored: Stored, generated: Collection[str], more: Mapping[str, Recorded], *, owned: bool | None
     ) -> None:
         """Record the values that the Secret now has, or without a record warn of those that were made anew."""
         if self.must_fail:

@@ -30,8 +30,8 @@ def check(params: Params) -> Footprint:
     all_sources = filter(None, (field.source for field in declared.values()))
     elsewhere = [(source.connection, source.secret) for source in all_sources if source.connection]
     return Footprint(
-        [ref, *records, *([login.home, *login.accepted] if login else ())],
-        [*sources, *workload_refs(params["restart"], params["namespace"])],
+        [ref, *([login.home, *login.accepted] if login else ())],
+        [*records, *sources, *workload_refs(params["restart"], params["namespace"])],
         has_stages=bool(login or elsewhere),
         reads_elsewhere=elsewhere,
         credentials=[field.text for field in declared.values() if isinstance(field, Value) and field.is_credential],

@@ -75,7 +75,7 @@ def extend_record(
     live: Object | None,
     entries: Mapping[str, Recorded],
     *,
-    owned: bool,
+    owned: bool | None,
     may_go_back: bool = False,
 ) -> None:
     run_or_stop(task, _Extension(task, ref, live, entries, owned=owned, may_go_back=may_go_back))
@@ -106,7 +106,7 @@ class _Extension(Edit):
         live: Object | None,
         entries: Mapping[str, Recorded],
         *,
-        owned: bool,
+        owned: bool | None,
         may_go_back: bool,
     ) -> None:
         super().__init__(task, ref, live, RECORD_LABEL, owned=owned)
