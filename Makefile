@@ -58,7 +58,7 @@ test-molecule: setup
 	$(BIN)/molecule test </dev/null
 
 test-core-2.16: setup
-	$(BIN)/python -m tests.matrix 2.16 $(addprefix tests/integration/test_,playbooks.py leaks.py source_files.py text.py one_run.py interrupts.py missing_plugins.py) \
+	$(BIN)/python -m tests.matrix 2.16 $(addprefix tests/integration/test_,playbooks.py leaks.py source_files.py text.py one_run.py interrupts.py missing_plugins.py masking.py) \
 	  tests/ecosystem/test_awx.py::test_every_playbook_runs_on_the_credential
 
 test-matrix: setup

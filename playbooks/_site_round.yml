@@ -3,7 +3,8 @@
 - name: Converge the clusters{{ '' if __operatorless_round | default(1) == 1 else ' that read from others' }}
   hosts: >-
     {{ ('operatorless' if 'operatorless' in groups else 'localhost') if __operatorless_round | default(1) == 1 else
-       groups.operatorless | select('in', hostvars | default({})) | map('extract', hostvars | default({}))
+       groups.operatorless | default([]) | select('in', hostvars | default({}))
+       | map('extract', hostvars | default({}))
        | selectattr('__operatorless_plan.is_postponed', 'defined') | selectattr('__operatorless_plan.is_postponed')
        | map(attribute='inventory_hostname') | list or 'operatorless:!operatorless' }}
   gather_facts: false

@@ -39,6 +39,7 @@ SLOW = (
     "test_chart_hooks.py::test_post_hooks",
     "test_chart_passwords.py::test_runs_that_race",
     "test_documents.py::test_past_a_limit",
+    "test_drift_of_rollouts.py",
     "test_each.py::test_a_pruned_set_across_many_namespaces",
     "test_limits_and_messages.py::test_the_limit_on_objects",
     "test_logins.py::test_a_chart_that_takes",
@@ -76,6 +77,8 @@ SLOW = (
     "test_node_examples.py",
     "test_rig.py",
     "test_copies_across.py",
+    "test_copies_that_follow.py",
+    "test_fleet_order.py",
     "test_issuer.py",
     "test_shared_ca.py",
     # Many runs of ansible-playbook.

@@ -74,7 +74,7 @@ def test_a_cache_that_lags_hides_no_edit_and_no_deletion(operate, kube, operator
     kube.delete("Secret", "app")
     changes = {name for name, action in operate("backing_resources", **task).actions.items() if action != "unchanged"}
     assert changes == {"ConfigMap map-0"}
-    assert operate("generated_secret", name="app", fields=PASSWORD).actions == {"Secret app": "created"}
+    operate.fails("generated_secret", "is lost", name="app", fields=PASSWORD)
 
 
 def test_lists_from_the_cache_end_and_need_not_be_tables(operate, operator):

@@ -127,6 +127,7 @@ def test_a_mistake_stops_site_before_any_write(project, empty, repository, write
         "which ../localhost.vault is not": {"backup_dir": ".."},
         "no name for a branch": {"backup_branch": "*"},
         "does not appear to be a git repository": {"backup_repository": str(tmp_path / "missing")},
+        "would travel in clear": {"backup_repository": "http://robot:word@git.invalid/backups"},
         "cannot be templated": {"backup_repository": "{{ no_such_token }}"},
     }
     for words, settings in mistakes.items():

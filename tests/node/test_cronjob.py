@@ -21,6 +21,7 @@ from tests.support.node_workloads import relaying
 from tests.support.runners import run_operation
 
 API_PORT = 6443
+ANY_CERTIFICATE = {"GIT_SSL_NO_VERIFY": "true"}
 
 
 def test_the_schedules_alert_renew_and_roll(project, node, repository, monkeypatch):
@@ -30,9 +31,10 @@ def test_the_schedules_alert_renew_and_roll(project, node, repository, monkeypat
     def run(playbook, name):
         """Start the CronJob now. The node has no kube-proxy, so the pod gets another address for the API server."""
         arguments = "create", "job", name, f"--from=cronjob/{playbook}", "-noperatorless", "--dry-run=client", "-ojson"
-        job, service = json.loads(node.kubectl(*arguments)), {"HOST": ADDRESS, "PORT": str(API_PORT)}
+        job = json.loads(node.kubectl(*arguments))
+        added = {"KUBERNETES_SERVICE_HOST": ADDRESS, "KUBERNETES_SERVICE_PORT": str(API_PORT), **ANY_CERTIFICATE}
         job["spec"]["template"]["spec"]["containers"][0]["env"] += [
-            {"name": f"KUBERNETES_SERVICE_{part}", "value": value} for part, value in service.items()
+            {"name": variable, "value": value} for variable, value in added.items()
         ]
         node.kubectl("create", "-f-", stdin=json.dumps(job))
         wait_until(lambda: get("job", name, "-noperatorless")["status"].get("conditions"), "the Job's end", timeout=240)
@@ -64,7 +66,7 @@ def test_the_schedules_alert_renew_and_roll(project, node, repository, monkeypat
     with repository.served(ADDRESS) as url, relaying((ADDRESS, API_PORT), lambda: (server.hostname, server.port)):
         vaulted = "!vault |\n" + textwrap.indent(VAULT.encrypt(url).decode(), "  ")
         project.write("vars.yml", text.replace(example["operatorless_backup_repository"], vaulted))
-        project.playbook("site", "--skip-tags=certificates")
+        project.playbook("site", "--skip-tags=certificates", env=ANY_CERTIFICATE)
         old, (pod,) = mounted(), get("pods", "-nportal")["items"]
 
         has_passed, log = run("drift", "alert")

@@ -3,6 +3,7 @@
 import base64
 import os
 import secrets
+import ssl
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from urllib.parse import quote
 
 from tests.cluster.loopback_server import LOOPBACK
 from tests.support.backups import secrets_in
+from tests.support.certificates import foreign_pair
 from tests.support.kube import decoded
 
 _ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
@@ -64,13 +66,19 @@ class Repository:
 
     @contextmanager
     def served(self, address=LOOPBACK):
-        """Give its URL, with the login."""
+        """Give its URL, with the login. Off loopback it has TLS, with a certificate that nobody trusts."""
         with ThreadingHTTPServer((address, 0), _Backend) as server:
+            scheme = "http" if address == LOOPBACK else "https"
+            if scheme == "https":
+                pair, context = self.path.with_suffix(".pem"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+                pair.write_text("".join(foreign_pair("git").values()))
+                context.load_cert_chain(pair)
+                server.socket = context.wrap_socket(server.socket, server_side=True)
             server.repository = self
             threading.Thread(target=server.serve_forever, args=[0.05]).start()
             login = ":".join(quote(each, safe="") for each in (self.user, self.password))
             try:
-                yield f"http://{login}@{address}:{server.server_port}/{self.path.name}"
+                yield f"{scheme}://{login}@{address}:{server.server_port}/{self.path.name}"
             finally:
                 server.shutdown()
 
@@ -86,7 +94,8 @@ class _Backend(BaseHTTPRequestHandler):
         repository.logins.append(login)
         is_reader = login.endswith(":read-only")
         if login != f"{repository.user}:{repository.password}" and not is_reader:
-            self.wfile.write(b'HTTP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic realm="git"\r\n\r\n')
+            self.wfile.write(b'HTTP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic realm="git"\r\n')
+            self.wfile.write(b"Content-Length: 0\r\n\r\n")
             return
         if is_reader and "git-receive-pack" in self.path:
             self.wfile.write(b"HTTP/1.0 403 Forbidden\r\n\r\n")
@@ -108,7 +117,8 @@ class _Backend(BaseHTTPRequestHandler):
         }
         answer = git("http-backend", stdin=body, env=request)
         status = answer[8:11] if answer.startswith(b"Status: ") else b"200"
-        self.wfile.write(b"HTTP/1.0 " + status + b" \r\n" + answer)
+        length = len(answer.partition(b"\r\n\r\n")[2])
+        self.wfile.write(b"HTTP/1.0 %s \r\nContent-Length: %d\r\n%s" % (status, length, answer))
 
     def do_POST(self):
         self.do_GET()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from tests.upgrade.releases import in_full
+from tests.upgrade.releases import CHANGED_DEFAULTS, in_full
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Interface:
     demands: set[tuple[str, str]] = field(default_factory=set)
 
     def broken_by(self, later):
-        lost = [f"no longer true: {offer}" for offer in self.offers - later.offers]
+        lost = [f"no longer true: {offer}" for offer in self.offers - later.offers - CHANGED_DEFAULTS]
         added = [f"newly required: {of} > {name}" for of, name in later.demands - self.demands if of in self.offers]
         return sorted(lost + added)
 

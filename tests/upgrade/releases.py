@@ -12,6 +12,16 @@ RELEASES = {
     "1.2.0": "732133755fd095b2a9fc5b44216b04086138b665",
 }
 
+# Release 2.0.0 changed these, and its changelog has the step for each.
+CHANGED_DEFAULTS = {
+    "module operatorless.k8s.backing_resources > append defaults to False",
+    "module operatorless.k8s.certificate_authority > certificates > algorithm defaults to 'ecdsa-p256'",
+    "module operatorless.k8s.certificate_authority > settle defaults to 600",
+    "module operatorless.k8s.generated_secret > on_lost defaults to 'generate'",
+    "module operatorless.k8s.generated_secret > settle defaults to 600",
+    "module operatorless.k8s.generated_secret > type defaults to 'Opaque'",
+}
+
 
 def since(version):
     """Return the mark for tests of what the releases before `version` could not store."""

@@ -35,7 +35,12 @@ ROTATED = {"rotated": ["rotated-auth-token"], "session": ["session"]}
 def observe(user, name, *arguments):
     mark = user.kube.plane.audit_mark()
     run = user.playbook(name, *arguments)
-    return Observed(run, user.kube.writes_since(mark), user.kube.get(*NODE_CA), user.kube.secrets())
+    return Observed(run, writes_since(user.kube, mark), user.kube.get(*NODE_CA), user.kube.secrets())
+
+
+def writes_since(kube, mark):
+    events = [each for each in kube.requests_since(mark) if each["verb"] not in ("get", "list", "watch")]
+    return [f"{each['verb']} {each['objectRef']['resource']}/{each['objectRef'].get('name')}" for each in events]
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class Observed:
 @dataclass(frozen=True)
 class Upgrade:
     last_site: Observed
+    drift_before: Observed
     first_site: Observed
     drift: Observed
     second_site: Observed
@@ -82,9 +88,10 @@ def upgrade(user_of_release, working_tree):
     last_site = observe(user, "site")
     assert last_site.writes == []
     working_tree.install(user.project)
+    drift_before = observe(user, "drift", "--skip-tags=registry_trust")
     first_site = observe(user, "site")
     drift = observe(user, "drift")
-    return Upgrade(last_site, first_site, drift, observe(user, "site", "-eoperatorless_direct=false"))
+    return Upgrade(last_site, drift_before, first_site, drift, observe(user, "site", "-eoperatorless_direct=false"))
 
 
 @pytest.fixture
@@ -117,21 +124,22 @@ def leaves(value, path=""):
         yield path, value
 
 
-def test_the_first_site_writes_nothing_but_a_new_script_for_the_nodes(upgrade):
+def test_the_first_site_writes_nothing_but_records_and_a_new_script_for_the_nodes(upgrade):
     before, after, writes = upgrade.last_site.node_ca, upgrade.first_site.node_ca, upgrade.first_site.writes
     assert without_script(after) == without_script(before)
     rolls = int(after["spec"] != before["spec"])
-    roll = "patch /apis/apps/v1/namespaces/node-ca/daemonsets/node-ca"
-    assert [write.partition("?")[0] for write in writes] == [roll] * rolls
-    assert upgrade.first_site.run.recap()["changed"] == rolls
+    records = [f"create configmaps/{name}-generated" for name in ("by-hand", "database", "session")]
+    assert sorted(writes) == records + ["patch daemonsets/node-ca"] * rolls
+    assert upgrade.first_site.run.recap()["changed"] == 1 + rolls
 
 
 def test_the_second_site_only_reads_as_a_module_too(upgrade):
     assert (upgrade.second_site.writes, upgrade.second_site.run.recap()["changed"]) == ([], 0)
 
 
-def test_drift_passes(upgrade):
-    assert (upgrade.drift.writes, upgrade.drift.run.report["localhost"]["drift"]["drifted"]) == ([], False)
+def test_drift_passes_before_and_after_the_first_site(upgrade):
+    for drift in upgrade.drift_before, upgrade.drift:
+        assert (drift.writes, drift.run.report["localhost"]["drift"]["drifted"]) == ([], False)
 
 
 def test_the_report_says_what_it_said(upgrade):
@@ -187,7 +195,7 @@ def test_a_higher_rotation_replaces_each_value_and_restarts_its_consumer(user):
     user.playbook("site", variables=only(scenario.with_rotation(user.variables, 2), ROTATED))
     assert {name for name, value in state().items() if value != before.get(name)} == {
         *("rotated-auth-token", "checksum.operatorless.k8s/rotated-auth-token"),
-        *("session", "checksum.operatorless.k8s/session"),
+        *("session", "session-replaced", "checksum.operatorless.k8s/session"),
     }
 
 
@@ -228,8 +236,9 @@ def test_only_the_label_goes_from_what_the_release_borrowed(user):
 
 def test_the_consumer_collection_finds_its_objects_converged(user):
     mark = user.kube.plane.audit_mark()
-    run = user.project.tasks(scenario.consumer_tasks("old-cache"))
-    assert (user.kube.writes_since(mark), run.recap()["changed"]) == ([], 0)
+    runs = [user.project.tasks(scenario.consumer_tasks("old-cache")) for _ in range(2)]
+    assert writes_since(user.kube, mark) == ["create configmaps/storefront-generated"]
+    assert [run.recap()["changed"] for run in runs] == [1, 0]
 
 
 def test_the_consumer_collection_creates_and_removes(user):
