@@ -65,7 +65,8 @@ def plan_of_later_round(action: OperationAction, *, is_last: bool) -> Result:
     sources = _sources_among(action.variables["ansible_play_hosts_all"])
     awaited = _reachable(sources, host)
     with state_of_the_run(action.variables) as state:
-        assert state is not None
+        if state is None:
+            raise AssertionError
         steps, has_begun = list(state.postponed_steps), state.turns > 0
         if is_last or has_begun or not awaited:
             state.postponed_steps, state.is_advancing = (), has_begun

@@ -125,7 +125,7 @@ def test_no_job_event_holds_a_secret(template, project, empty, direct):
     nodes["import_keys"], fields["literal"] = {"0": node_key()[0]}, {"value": literal}
     success = launch("site.yml")
     assert f"+++ after: Secret {empty.namespace}/workload-kubeconfig" in success.stdout
-    assert ("AnsiballZ" in success.log) == (direct == "false")
+    assert ("Using module file" in success.log) == (direct == "false")
 
     # Inputs that hold secrets are refused: a key that is not the node's, and a value for a generated field.
     stranger, refused = node_key()[0], secrets.token_hex()

@@ -66,7 +66,7 @@ def test_every_module_works_from_a_bastion(project, empty, over_ssh):
     assert empty.get("ConfigMap", "settings") is None
 
     output = "".join(run.output for run in runs)
-    sent = set(re.findall(r"<127\.0\.0\.1> SSH: EXEC .*AnsiballZ_(\w+)\.py", output))
+    sent = set(re.findall(r"Using module file \S*/(\w+)\.py\n(?:Pipelining .*\n)?<127\.0\.0\.1> ESTABLISH SSH", output))
     assert sent == set(MODULES)
     assert_no_leak(output, values)
 

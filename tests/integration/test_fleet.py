@@ -50,7 +50,7 @@ def test_each_host_converges_its_own_cluster_and_an_unreachable_one_fails_alone(
 
         assert [run.recap(host)["failed"] for host in (*kubeconfigs, "pki")] == [0, 0, 1, 1, 0], run.output
         assert [each["name"] for each in run.report["hub"]["cluster_access"] if each["failed"]] == ["asia"] * 2
-        assert "AnsiballZ" not in run.output
+        assert "Using module file" not in run.output
         assert "cannot reach" in next(iter(run.report["asia"].values()))[0]["errors"][0]
         for host, each in planes.items():
             kube, (report,) = Kube(each, "chain"), run.report[host]["cosmos_nodes"]

@@ -40,7 +40,7 @@ def changed_objects(report):
 def test_site_does_every_job_and_then_only_reads(project, empty, variables, way):
     issue_certificate(empty)
     first = project.playbook("site", way, "-vvv")
-    assert ("AnsiballZ" in first.output) == way.endswith("false")
+    assert ("Using module file" in first.output) == way.endswith("false")
     assert "WARNING" not in first.output.replace("[WARNING]: DaemonSet", "")
     report = first.report["localhost"]
     assert report.keys() == ROLES

@@ -88,6 +88,29 @@ def test_what_the_old_pods_need_stays_until_the_new_ones_are_ready(operate, kube
     assert operate.converges(MODULE, **release("v3")).actions["ConfigMap v2"] == "deleted"
 
 
+def test_what_another_items_pod_needs_stays_until_that_pod_has_gone(operate, kube, pods):
+    def both(settings):
+        config, web = release(settings)["manifests"]
+        pruned = operate("backing_resources", name="config", prune=True, manifests=[config])
+        operate("backing_resources", name="web", wait=True, manifests=[web])
+        return pruned
+
+    both("v1")
+    assert "ConfigMap" in both("v2").warning
+    assert kube.get("ConfigMap", "v1")
+    wait_until(lambda: len(kube.list("Pod")) == 1, "the old pod's end")
+    assert both("v2").actions["ConfigMap v1"] == "deleted"
+
+
+def test_what_a_held_back_pod_needs_stays(operate, kube, pods):
+    for settings in "v1", "v2":
+        config, web = release(settings)["manifests"]
+        web = {**web, "kind": "StatefulSet", "spec": {**web["spec"], "updateStrategy": {"type": "OnDelete"}}}
+        result = operate("backing_resources", name="app", prune=True, wait=True, manifests=[config, web])
+    assert f"because Pod {kube.namespace}/web-0 still needs it" in result.warning
+    assert kube.get("ConfigMap", "v1")
+
+
 def test_wait_for_holds_up_pruning_too(operate, kube):
     operate(MODULE, **SET, manifests=[config_map("old")])
     waiting = {"wait_for": [{"kind": "Widget", "condition": "Ready"}], "wait_timeout": 0}

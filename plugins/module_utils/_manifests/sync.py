@@ -21,6 +21,7 @@ from .job_runs import JobRuns
 from .manifest_set import ManifestSet
 from .ownership import co_owners
 from .remove.departure import Departure
+from .remove.in_use import pods_that_need
 from .remove.prune import ApplySetParent, applyset_id, parent_of
 from .remove.remove import Leaver, remove_objects
 from .targets import Target
@@ -84,7 +85,11 @@ class SetSync:
         task = self._task
         if task.report.error or not self._to_prune:
             return []
-        outcomes = remove_objects(task, self._set, dict.fromkeys(self._to_prune, Leaver(Act.PRUNE)))
+        in_use = pods_that_need(task, self._to_prune, self.outcomes)
+        for ref, pod in in_use.items():
+            task.report.warn(f"{ref} was not pruned, because {pod} still needs it; a later run prunes it")
+        leavers = {ref: Leaver(Act.PRUNE) for ref in self._to_prune if ref not in in_use}
+        outcomes = remove_objects(task, self._set, leavers)
         self._narrow(left={each.ref for each in outcomes if _has_left(each)})
         deleted = {each.ref for each in outcomes if each.action == "deleted"}
         return self._apply(

@@ -14,7 +14,7 @@ from .._objects.workloads import checksum_subject, is_workload, pod_annotations,
 from .._task.context import Task
 from .._task.report import Outcome
 
-_NOT_FINISHED = "status.phase!=Failed,status.phase!=Succeeded"
+NOT_FINISHED = "status.phase!=Failed,status.phase!=Succeeded"
 
 
 class HeldBack(NamedTuple):
@@ -36,12 +36,12 @@ def report_held_back(task: Task, outcomes: Iterable[Outcome], keys: Collection[s
     """
     holding: dict[str, dict[Ref, Object]] = defaultdict(dict)
     for each in outcomes:
-        if each.after and is_workload(each.ref) and _cause(each.after) and _checksums(each.after, keys):
+        if each.after and is_workload(each.ref) and why_pods_stay(each.after) and _checksums(each.after, keys):
             holding[each.ref.namespace or ""][each.ref] = each.after
     found: list[HeldBack] = []
     for namespace, workloads in holding.items():
         try:
-            pods = task.api.select(POD, namespace, fields=_NOT_FINISHED, metadata_only=True)
+            pods = task.api.select(POD, namespace, fields=NOT_FINISHED, metadata_only=True)
         except Failure as failure:
             task.report.warn(f"{listed(workloads)}: cannot tell whether its pods keep an old value: {failure}")
             continue
@@ -62,7 +62,7 @@ def _held_back(ref: Ref, workload: Object, pods: Iterable[Object], keys: Collect
         if (differing := [key for key, checksum in checksums.items() if annotations_of(pod).get(key) != checksum])
     }
     values = sorted({str(checksum_subject(key)) for differing in old.values() for key in differing})
-    return HeldBack(ref, _cause(workload) or "", sorted(old), values) if old else None
+    return HeldBack(ref, why_pods_stay(workload) or "", sorted(old), values) if old else None
 
 
 def _checksums(workload: Object, keys: Collection[str] | None) -> dict[str, str]:
@@ -70,7 +70,7 @@ def _checksums(workload: Object, keys: Collection[str] | None) -> dict[str, str]
     return {key: value for key, value in annotations if checksum_subject(key) and (keys is None or key in keys)}
 
 
-def _cause(workload: Object) -> str | None:
+def why_pods_stay(workload: Object) -> str | None:
     if dig(workload, "spec", "paused"):
         return "it is paused; resume it"
     if dig(workload, "spec", "updateStrategy", "type") == "OnDelete":

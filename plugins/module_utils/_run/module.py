@@ -7,12 +7,13 @@ import json
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.basic import AnsibleModule, missing_required_lib
 from ansible.module_utils.common.warnings import warn
 
 from .._client.programs import end_with_reader_of_output
 from .._input.plain import plain
 from .._jobs.job import Job
+from .._libraries import MISSING
 from .._task.operation import Operation, Params
 from .each import execute_each
 from .execute import Mode, Result, execute
@@ -65,6 +66,8 @@ def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, 
             super().fail_json(msg, **{**result, "invocation": operation.invocation(self.params)})
 
     module = DiscreetModule(argument_spec=spec, supports_check_mode=True)
+    if MISSING:
+        module.fail_json(missing_required_lib(", ".join(sorted(MISSING))))
     part = Part(**json.loads(private.pop(PART, "{}")))
     mode = part.mode(check_mode=module.check_mode, diff=module._diff, no_log=module.no_log)
     result = part.sealed(lambda: perform(plain({**module.params, **private}), part, mode), mode)
