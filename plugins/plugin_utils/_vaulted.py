@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -19,6 +20,7 @@ from ._core_versions import Core
 DECRYPTED: list[bytes] = []
 # In an encrypted file, these say what something is, and messages need their words.
 _STRUCTURE = ("apiVersion", "kind", "generate")
+_ASSIGNMENT = re.compile(rb"""^[ \t]*(?:export )?[\w.-]+ ?= ?(["']?)([^=\s].*?)\1[ \t\r]*$""", re.MULTILINE)
 _decrypt = VaultLib.decrypt
 
 
@@ -33,13 +35,14 @@ VaultLib.decrypt = _decrypt_and_note
 
 
 def values_in_plaintext(plaintext: bytes) -> list[str | bytes]:
-    """Return the text, unless it is of manifests, and if it is YAML or JSON each of its values."""
+    """Return the text, unless it is of manifests, and each value that it has as YAML, JSON or KEY=VALUE."""
     try:
         documents = [each for each in load_all(decode(plaintext)) if isinstance(each, (dict, list))]
     except Failure:
         documents = []
     is_manifest = any(isinstance(each, dict) and "apiVersion" in each for each in documents)
-    return [*([] if is_manifest else [plaintext]), *map(str, _leaves(documents))]
+    assigned = [value for _quote, value in _ASSIGNMENT.findall(plaintext)]
+    return [*([] if is_manifest else [plaintext, *assigned]), *map(str, _leaves(documents))]
 
 
 def vaulted_variables(core: Core, variables: Mapping[str, Any]) -> Iterator[str]:

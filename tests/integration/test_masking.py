@@ -86,6 +86,22 @@ def test_what_any_item_puts_into_a_secret_is_masked_in_the_other_items(project, 
     assert data["wrapped"][:20] not in output
 
 
+def test_a_line_of_a_vaulted_file_and_the_literal_fields_of_a_later_item_are_masked(project, kube, site):
+    data = {name: secrets.token_hex(16) for name in ("assigned", "default", "format", "in_url")}
+    project.write("app.env", encrypted(f"USER=shop\nexport TOKEN='{data['assigned']}'\n"))
+    fields = {kind: {kind: data[kind]} for kind in ("default", "format")}
+    fields["database"] = {"value": f"postgres://shop:{data['in_url']}@database"}
+    looked_up = f"{{{{ lookup('file', '{project.folder}/app.env') }}}}"
+    project.set_items(
+        kube,
+        installer=[{"name": "early", "manifests": [config_map("early", {**data, "app.env": looked_up})]}],
+        generated_secrets=[{"name": "app", "fields": fields}],
+    )
+    output = site()
+    assert_no_leak(output, data.values())
+    assert "USER=shop" not in output
+
+
 def test_a_generated_value_is_masked_in_a_later_task(project, kube, way):
     here = {"namespace": kube.namespace, "kubeconfig": str(kube.plane.kubeconfig)}
     generating = {"name": "app", "fields": {"password": {"generate": "password"}}, "reveal": True, **here}

@@ -31,6 +31,10 @@ _OUR_HASH = re.compile(rf"""((?:hash|config)\.{re.escape(DOMAIN)}/\S+: ['"]?|"ma
 _BASE64 = re.compile(r"(?:[\w+/-]{40,}(?:\n *|\\n)(?=[\w+/-]+=*(?:$|\\n|\")))*[\w+/-]{4,}=*", re.ASCII | re.MULTILINE)
 _SHORT_FIELD = re.compile(r"""((?:^ *|: |- |= ?)(["']?))([^\n]{1,5}?)(?=\2$)""", re.MULTILINE)
 _SHORT_IN_QUOTES = re.compile(r"""((["']))([^\n"']{1,5})(?=\2)""")
+_SHORT_BEFORE_COMMA = re.compile(r"""(([:=] ?))([^\s,"']{1,5})(?=[,}])""")
+_SHORT_IN_DIFFS = (_SHORT_FIELD, _SHORT_IN_QUOTES, _SHORT_BEFORE_COMMA)
+_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
+_LINE_BREAK = re.compile(r"\n\s*")
 # What comes before a line's value: its indentation, and any key.
 _LINE_START = re.compile(r"( *(?:- )?)(?:[-\w./\"]+ ?(?::( |$)|= ?))?")
 
@@ -44,7 +48,7 @@ class Mask:
         self._index: _Index | None = None
 
     def add(self, values: Iterable[str | bytes], placeholder: str = HIDDEN) -> None:
-        for value in map(_as_text, values):
+        for value in (each for text in map(_as_text, values) for each in (text, *_URL_PASSWORD.findall(text))):
             if value.strip().lower() not in _NO_SECRETS and self.values.get(value, HIDDEN) == HIDDEN:
                 self.values[value], self._index = placeholder, None
 
@@ -69,7 +73,7 @@ class Mask:
     def text(self, message: str) -> str:
         if not (message and self.values):
             return message
-        return self._indexed.masked(message, _SHORT_IN_QUOTES, lambda _found, value: self.values[value])
+        return self._indexed.masked(message, [_SHORT_IN_QUOTES], lambda _found, value: self.values[value])
 
     def found_in(self, text: str) -> list[str]:
         return [value for value in self.values if any(form in text for form in (value, *forms_of(value)))]
@@ -92,11 +96,9 @@ class Mask:
         That may be in an object that is deleted, as where a ConfigMap's name has a hash of its data.
         """
         masked = [self._diff(each) for each in diffs]
-        kinds = {diff["after_header"].split()[0] for diff, has_new_secret in masked if has_new_secret}
+        has_new_secret = any(adds_one for _, adds_one in masked)
         return [
-            {**diff, "before": "(hidden, before)\n"}
-            if not diff["after"] and diff["before_header"].split()[0] in kinds
-            else diff
+            {**diff, "before": "(hidden, before)\n"} if has_new_secret and not diff["after"] else diff
             for diff, _ in masked
         ]
 
@@ -117,7 +119,7 @@ class Mask:
         return {**diff, **sides}, bool(secret)
 
     def _side(self, text: str, other: str, side: str) -> str:
-        return self._indexed.masked(text, _SHORT_FIELD, lambda found, _value: _marker(found, other, side))
+        return self._indexed.masked(text, _SHORT_IN_DIFFS, lambda found, _value: _marker(found, other, side))
 
 
 class _Index:
@@ -132,10 +134,10 @@ class _Index:
             if len(value.strip()) < _SHORTEST:
                 self._short.update(dict.fromkeys((value.strip(), to_base64(value.encode(errors="replace"))), value))
             for index, forms in (self._plain, _plain_forms(value)), (self._encoded, _encoded_forms(value)):
-                for form in forms:
+                for form in map(_unindented, forms):
                     index[form[:_SHORTEST]][form] = value
 
-    def masked(self, text: str, short_field: re.Pattern[str], placeholder: Callable[[str, str], str]) -> str:
+    def masked(self, text: str, short_fields: Iterable[re.Pattern[str]], placeholder: Callable[[str, str], str]) -> str:
         """Replace each value by what `placeholder` gives for the text found, and for that value."""
 
         def whole_if_encoded(found: re.Match[str]) -> str:
@@ -146,32 +148,36 @@ class _Index:
         def if_short(found: re.Match[str]) -> str:
             return found[1] + placeholder(found[0], self._short[found[3]]) if found[3] in self._short else found[0]
 
-        if forms := _search(self._plain, text):
+        def whole(found: re.Match[str]) -> str:
+            return placeholder(found[0], forms.get(_unindented(found[0])) or forms[found[0][:_START]])
+
+        if forms := _search(self._plain, _unindented(text)):
             longest_first = sorted(forms, key=len, reverse=True)
             pattern = "|".join(
-                re.escape(form) + (r"\S*" if form == forms[form][:_START] != forms[form] else "")
+                _LINE_BREAK.pattern.join(map(re.escape, form.split("\n")))
+                + (r"\S*" if form == forms[form][:_START] != forms[form] else "")
                 for form in longest_first
             )
-            text = re.sub(
-                pattern, lambda found: placeholder(found[0], forms.get(found[0]) or forms[found[0][:_START]]), text
-            )
+            text = re.sub(pattern, whole, text)
         text = _BASE64.sub(whole_if_encoded, text)
-        return short_field.sub(if_short, text) if self._short else text
+        for short_field in short_fields if self._short else ():
+            text = short_field.sub(if_short, text)
+        return text
 
 
 def has_messages(result: Mapping[str, Any]) -> bool:
     return bool(result.get("failed") or result.get("warnings") or result.get("invocation"))
 
 
-def is_credential_key(key: str) -> bool:
-    """Say whether a Secret's value under this key may be a credential. Only some well-known names are not."""
-    return not _PUBLIC_KEY.search(key)
+def is_credential(key: str, value: str | bytes) -> bool:
+    """Say whether a Secret's value may be a credential. Under some well-known keys, only a URL with a password is."""
+    return not _PUBLIC_KEY.search(key) or bool(_URL_PASSWORD.search(_as_text(value)))
 
 
 def credentials_in(secret: Object | None) -> dict[str, bytes]:
     """Return the values of a Secret that may be credentials. A record of ours has none that is not elsewhere too."""
     is_record = str(dig(secret, "type")).startswith(DOMAIN)
-    return {} if is_record else {key: value for key, value in secret_data(secret).items() if is_credential_key(key)}
+    return {} if is_record else {key: value for key, value in secret_data(secret).items() if is_credential(key, value)}
 
 
 def forms_of(value: str) -> set[str]:
@@ -180,15 +186,16 @@ def forms_of(value: str) -> set[str]:
 
 
 def _plain_forms(value: str) -> set[str]:
-    """A file's lines may each be indented."""
+    """A value may be quoted twice, as in JSON that is in YAML. A file's long lines may also show alone."""
     if len(value.strip()) < _SHORTEST:
         return set()
     raw = value.encode(errors="replace")
     escaped = {_in_quotes(value), json.dumps(value)[1:-1], _in_quotes(value).translate(_AS_GO_ESCAPES)}
     # Ansible reads text that ends in base64's padding as KEY=VALUE where it expects a mapping.
-    stripped = {value.strip(), value.strip().rstrip("="), value.strip().replace("'", "''"), repr(value.strip())[1:-1]}
+    stripped = {value.strip(), value.strip().rstrip("="), repr(value.strip())[1:-1]}
     lines = [line for line in map(str.strip, value.splitlines()) if not line.startswith("-----")]
-    forms = {*stripped, *escaped, *map(_in_quotes, escaped), quote(raw, safe=""), quote_plus(raw)}
+    forms = {*stripped, *escaped, *map(_in_quotes, escaped), quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    forms.update(form.replace("'", "''") for form in (value.strip(), *escaped))
     forms.update(line for line in lines if len(line) >= _SHORTEST_LINE)
     forms.update([value[:_START]] if len(lines) == 1 else [])
     return {form for form in forms if len(form) >= _SHORTEST}
@@ -247,6 +254,10 @@ def _as_text(value: str | bytes) -> str:
         return value if isinstance(value, str) else value.decode()
     except UnicodeDecodeError:
         return to_base64(cast("bytes", value))
+
+
+def _unindented(text: str) -> str:
+    return _LINE_BREAK.sub("\n", text)
 
 
 def _in_quotes(text: str) -> str:

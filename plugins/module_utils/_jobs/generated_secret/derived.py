@@ -51,6 +51,7 @@ class Formatted(_Derived):
     def parse(self, settings: Settings) -> None:
         self._format = Format(self.text_in(settings))
         self.inputs = self._format.keys
+        self.text = b"" if self.inputs else self._format.filled({})
 
     def holds_as_it_is(self, key: str) -> bool:
         return key not in self._format.encoded_keys

@@ -13,7 +13,7 @@ from ..._rollout.followers import Entry, Registration
 from ..._secrets.logins import Logins, login_name, logins_in
 from ..._secrets.values import SHORTEST_TELLING_VALUE
 from ..._task.context import Task
-from ..._task.mask import is_credential_key
+from ..._task.mask import is_credential
 from .copies import Copied, Source
 from .progress import NewValue, Progress
 
@@ -51,7 +51,7 @@ class Following:
             # From the clock, so that it still rises after the copy was lost.
             generation = max(generation + 1, int(times.now().timestamp()))
         self.marks = {name: generation} if copied.rotating else {}
-        texts = (value.decode(errors="replace") for key, value in copied.values.items() if is_credential_key(key))
+        texts = (value.decode(errors="replace") for key, value in copied.values.items() if is_credential(key, value))
         self._passwords = [text for text in texts if len(text) >= SHORTEST_TELLING_VALUE and "\n" not in text]
         return has_written
 

@@ -22,7 +22,7 @@ from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.values import Generated, Given, is_rotated
 from ..._task.context import Task
-from ..._task.mask import is_credential_key
+from ..._task.mask import is_credential
 from ..._task.other_cluster import connection_in
 from .copies import Source
 from .recipes import RECIPES, maker
@@ -63,6 +63,8 @@ class Field(ABC):
     inputs: Sequence[str] = ()
     hidden_inputs: Sequence[Field] = ()
     source: Source | None = None
+    # Its value, if the settings alone give that.
+    text = b""
 
     def __init__(self, secret: Ref, key: str, settings: Settings) -> None:
         self.secret = secret
@@ -70,7 +72,8 @@ class Field(ABC):
         self.rotation = whole_number(settings.get("rotation", 0), "rotation")
         self.is_hidden = switch_in(settings, "hidden")
         # Whether its value is masked wherever else it shows.
-        self.is_credential = not switch_in(settings, "public", default=not is_credential_key(key))
+        seems_public = not is_credential(key, str(settings.get(self.kind)))
+        self.is_credential = not switch_in(settings, "public", default=seems_public)
         self.parse(settings)
 
     @classmethod
@@ -192,12 +195,12 @@ class Default(Field):
     is_write_once = True
 
     def parse(self, settings: Settings) -> None:
-        self._text = encode(self.text_in(settings))
+        self.text = encode(self.text_in(settings))
 
     def wanted(self, attempt: Attempt) -> Generated:
         lowest = attempt.lowest_generations.get(self.key, 0)
         return Generated(
-            lambda: self._text, self.rotation, is_set=lambda _value: True, is_random=False, lowest_generation=lowest
+            lambda: self.text, self.rotation, is_set=lambda _value: True, is_random=False, lowest_generation=lowest
         )
 
     @property

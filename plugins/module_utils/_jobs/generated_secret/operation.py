@@ -12,7 +12,7 @@ from ..job import Footprint
 from .convergence import Convergence
 from .declared import declared_fields, has_record, login_in, secret_of, secret_type, sources_of
 from .fields import SETTINGS
-from .kinds import PreviousOf, Value
+from .kinds import PreviousOf
 from .record import record_of
 from .removal import remove
 
@@ -34,7 +34,7 @@ def check(params: Params) -> Footprint:
         [*records, *sources, *workload_refs(params["restart"], params["namespace"])],
         has_stages=bool(login or elsewhere),
         reads_elsewhere=elsewhere,
-        credentials=[field.text for field in declared.values() if isinstance(field, Value) and field.is_credential],
+        credentials=[field.text for field in declared.values() if field.text and field.is_credential],
     )
 
 
