@@ -244,3 +244,16 @@ def test_a_patch_does_not_drop_the_keys_of_a_map_that_is_replaced_whole(operate,
     operate.fails(MODULE, "nodeSelector", "append: false", **{**task, "append": append})
     operate.converges(MODULE, **{**task, "append": False})
     assert pod_spec(kube.get("Deployment", "app"))["nodeSelector"] == {"zone": "a"}
+
+
+@pytest.mark.parametrize("check_mode", [False, True])
+def test_a_patch_may_leave_only_the_servers_defaults_out_of_an_entry(operate, kube, check_mode):
+    def with_rules(*rules):
+        return manifest("NetworkPolicy", "app", "networking.k8s.io/v1", spec={"ingress": list(rules)})
+
+    theirs = {"from": [{"podSelector": {"matchLabels": {"a": "b"}}}], "ports": [{"port": 80}]}
+    kube.kubectl_apply(with_rules(theirs))
+    task = {"name": "ours", "patch": True, "check_mode": check_mode}
+    part = with_rules({"ports": theirs["ports"]})
+    assert not operate.fails(MODULE, "spec.ingress", "append: false", manifests=[part], **task).changed
+    assert operate(MODULE, manifests=[with_rules(theirs, {"ports": [{"port": 81}]})], **task).changed

@@ -6,7 +6,8 @@ An apply would replace such a list, so it is kept out of that, and patched. An a
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..._failure import Failure
@@ -84,14 +85,21 @@ class Appending:
             annotations[key] = json_annotation(marks)
         return with_metadata(with_values(obj, self.lists), labels_of(obj), annotations)
 
-    def check_nothing_is_dropped(self) -> None:
-        """Raise Failure if a patch would drop what others have put into a list or a map that is replaced whole."""
+    def check_nothing_is_dropped(self, rehearse: Callable[[], Object | None]) -> None:
+        """Raise Failure if a patch would drop what others have put into a list or a map that is replaced whole.
+
+        An entry may leave out only what the server puts back. `rehearse` shows that, or gives None if it cannot ask.
+        """
         if self._set.append is False or not (self._set.patch or self._recorded):
             return
         for path, declared in _unmerged_in(self._body, self._owners):
-            present = value_at(self._live, path)
-            if not (self._is_shared(path) and _drops_entries(present, declared, self._recorded.get(path, []))):
+            present, ours = value_at(self._live, path), self._recorded.get(path, [])
+            if not (self._is_shared(path) and _drops_entries(present, declared, ours, operator.eq)):
                 continue
+            if not _drops_entries(present, declared, ours, contains):
+                rehearsed = rehearse()
+                if not (rehearsed and _drops_entries(present, value_at(rehearsed, path), ours, operator.eq)):
+                    continue
             adding = (
                 "Set append: true to add to them"
                 if isinstance(present, list)
@@ -165,12 +173,14 @@ def _unmerged_in(declared: Any, owners: list[FieldSet], path: Path = ()) -> Iter
             yield from _unmerged_in(value, below(owners, f"f:{key}"), (*path, f"f:{key}"))
 
 
-def _drops_entries(present: Any, declared: Any, ours: list[Any]) -> bool:
+def _drops_entries(present: Any, declared: Any, ours: list[Any], is_same: Callable[[Any, Any], bool]) -> bool:
     """Say whether `declared` lacks a list's entry or a map's key that is present, and that is not among `ours`."""
     if isinstance(present, list) and isinstance(declared, list):
-        return not all(entry in ours or any(contains(entry, each) for each in declared) for entry in present)
+        return not all(entry in ours or any(is_same(entry, each) for each in declared) for entry in present)
     if isinstance(present, dict) and isinstance(declared, dict):
-        return any(key not in declared or _drops_entries(each, declared[key], []) for key, each in present.items())
+        return any(
+            key not in declared or _drops_entries(each, declared[key], [], is_same) for key, each in present.items()
+        )
     return False
 
 

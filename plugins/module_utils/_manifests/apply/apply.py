@@ -147,6 +147,15 @@ class Apply(SetChange):
         with suppress(Refusal):
             self._declaration.learn_defaults(plan.live, self.rehearse(plan.live, draft))
 
+    def _with_defaults(self, plan: UpdatePlan) -> Object | None:
+        """Return the object as the server would store it. None in check mode, if the server cannot try that."""
+        draft = merge(plan.desired, plan.reassigned, self.manifest_set.manager)
+        try:
+            rehearsed = self.rehearse(plan.live, draft)
+        except Refusal:
+            return draft
+        return None if rehearsed is draft else rehearsed
+
     def _apply(self, plan: UpdatePlan) -> Object:
         is_reapplied = self._declaration.is_reapplied(plan.live)
         return self.apply(plan.live, plan.reassigned, plan.desired, is_reapplied=is_reapplied)
@@ -175,7 +184,7 @@ class Apply(SetChange):
     def _check_may_apply(self, plan: UpdatePlan, replaced: list[str]) -> None:
         live, desired = plan.live, plan.desired
         check(self.overwrite(live, replaced))
-        Appending(self.manifest_set, plan.body, live).check_nothing_is_dropped()
+        Appending(self.manifest_set, plan.body, live).check_nothing_is_dropped(lambda: self._with_defaults(plan))
         if self.ref.resource == SECRET and "ownerReferences" in desired["metadata"]:
             with about("a manifest cannot give it an owner, which could get it deleted"):
                 check(self.deletion(Act.RECREATE, live, desired, is_borrowed=False))
