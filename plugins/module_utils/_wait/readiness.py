@@ -47,11 +47,13 @@ def why_no_pod_exists(ref: Ref, live: Object | None) -> str | None:
 
 
 def has_pods_to_update(ref: Ref, live: Object) -> bool:
-    """Say whether a StatefulSet or a DaemonSet has yet to replace pods of an earlier template."""
+    """Say whether a StatefulSet or a DaemonSet has yet to end the change from an earlier template."""
     if ref.resource == DAEMON_SET:
         return bool(_why_daemons_not_updated(live))
     has_two_revisions = dig(live, "status", "currentRevision") != dig(live, "status", "updateRevision")
-    return has_two_revisions and bool(_why_replicas_not_updated(live))
+    # The two become one when all pods are updated and ready, which a partition or OnDelete may never bring about.
+    updates_all = _replicas_to_update(live) == live["spec"]["replicas"]
+    return has_two_revisions and (updates_all or bool(_why_replicas_not_updated(live)))
 
 
 def job_result(ref: Ref, live: Object) -> str | None:
@@ -114,10 +116,13 @@ def _deployment(live: Object) -> str | None:
     return problem or ("old pods are still running" if live["status"].get("replicas", 0) > wanted else None)
 
 
-def _why_replicas_not_updated(live: Object) -> str | None:
+def _replicas_to_update(live: Object) -> int:
     wanted, strategy = live["spec"]["replicas"], live["spec"]["updateStrategy"]
-    to_update = 0 if strategy["type"] == "OnDelete" else wanted - (dig(strategy, "rollingUpdate", "partition") or 0)
-    return _count(live, to_update, updated="updatedReplicas")
+    return 0 if strategy["type"] == "OnDelete" else int(wanted - (dig(strategy, "rollingUpdate", "partition") or 0))
+
+
+def _why_replicas_not_updated(live: Object) -> str | None:
+    return _count(live, _replicas_to_update(live), updated="updatedReplicas")
 
 
 def _stateful_set(live: Object) -> str | None:

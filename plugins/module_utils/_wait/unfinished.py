@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from datetime import timedelta
 
 from .._client.api import selector
 from .._failure import Failure, about
@@ -15,24 +14,36 @@ from .._task.context import Task
 from .._task.report import Outcome
 from . import readiness
 from .explain import with_explanation
+from .judge import ReadinessJudge
 
 # The kubelet first reports a pod as not ready when it starts the pod, or a moment later.
-_FIRST_REPORT = timedelta(seconds=2)
+_FIRST_REPORT_SECONDS = 2
 
 
-def report_unfinished(task: Task, outcomes: Iterable[Outcome], timeout: float) -> None:
-    """Fail for each unchanged workload whose rollout has not finished, and for each Job or Pod that has failed."""
+def report_unfinished(task: Task, outcomes: Iterable[Outcome], judge: ReadinessJudge, timeout: float) -> None:
+    """Fail for each unchanged object that a wait would not accept, unless the reason is a temporary one."""
     for each in outcomes:
         ref, live = each.ref, each.after
-        if live is None or each.changed or not (is_workload(ref) or ref.resource in (JOB, POD)):
+        if live is None or each.changed:
             continue
         try:
-            problem = readiness.why_not_ready(ref, live)
+            problem = judge.why_not_ready(ref, live)
         except Failure as failure:
             task.report.fail(with_explanation(task.api, ref, live, f"it has failed: {failure}"))
             continue
-        if problem and is_workload(ref) and not _has_rolled_out(task, ref, live, timeout):
-            task.report.fail(with_explanation(task.api, ref, live, f"its rollout has not finished: {problem}"))
+        if problem and not _is_temporary(task, ref, live, timeout):
+            verdict = "its rollout has not finished: " if is_workload(ref) else ""
+            task.report.fail(with_explanation(task.api, ref, live, f"{verdict}{problem}"))
+
+
+def _is_temporary(task: Task, ref: Ref, live: Object, timeout: float) -> bool:
+    """Say whether the object is not ready only because a pod restarts, or because a Job still has time."""
+    if ref.resource == JOB:
+        return _age(live) < timeout
+    # One that is ready by the usual rule lacks what `wait_for` asks.
+    if not (is_workload(ref) or ref.resource == POD) or not readiness.why_not_ready(ref, live):
+        return False
+    return not _is_stuck(live, timeout) if ref.resource == POD else _has_rolled_out(task, ref, live, timeout)
 
 
 def _has_rolled_out(task: Task, ref: Ref, live: Object, timeout: float) -> bool:
@@ -45,15 +56,23 @@ def _has_rolled_out(task: Task, ref: Ref, live: Object, timeout: float) -> bool:
         return has_finished and status.get("replicas") == status.get("updatedReplicas")
     with about(f"{ref}: cannot tell whether its rollout has finished"):
         pods = task.api.select(POD, ref.namespace, selector(dig(live, "spec", "selector", "matchLabels") or {}))
-    is_stuck = any(workload_of(pod) == ref and _was_never_ready(pod, timeout) for pod in pods)
+    is_stuck = any(workload_of(pod) == ref and _is_stuck(pod, timeout) for pod in pods)
     return not (is_stuck or readiness.has_pods_to_update(ref, live))
 
 
-def _was_never_ready(pod: Object, timeout: float) -> bool:
-    """Say whether the pod has had `timeout` seconds to become ready, and has not been ready once."""
+def _is_stuck(pod: Object, timeout: float) -> bool:
+    """Say whether the pod keeps crashing, or has not been ready since the first `timeout` seconds after its start."""
     ready = readiness.condition_of(pod, "Ready")
-    created = times.from_text(pod["metadata"]["creationTimestamp"])
-    if ready.get("status") == "True" or (times.now() - created).total_seconds() < timeout:
+    if ready.get("status") == "True" or _age(pod) < timeout:
         return False
+    containers = dig(pod, "status", "containerStatuses") or ()
+    if any(dig(each, "state", "waiting", "reason") == "CrashLoopBackOff" for each in containers):
+        return True
     since, started = ready.get("lastTransitionTime"), dig(pod, "status", "startTime")
-    return not since or bool(started and times.from_text(since) - times.from_text(started) <= _FIRST_REPORT)
+    if not (since and started):
+        return not since
+    return (times.from_text(since) - times.from_text(started)).total_seconds() <= max(timeout, _FIRST_REPORT_SECONDS)
+
+
+def _age(live: Object) -> float:
+    return (times.now() - times.from_text(live["metadata"]["creationTimestamp"])).total_seconds()

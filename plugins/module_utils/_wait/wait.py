@@ -31,10 +31,10 @@ def wait_until_ready(
 ) -> dict[Ref, Object | None]:
     """Return the objects as last seen. What is not ready in time is reported, with the reason."""
     present = [outcome for outcome in outcomes if outcome.after]
-    if task.is_drift:
-        report_unfinished(task, present, timeout)
     seen = {outcome.ref: outcome.after for outcome in present}
     judge = ReadinessJudge(task, wait_for, written={outcome.ref for outcome in present if outcome.changed})
+    if task.is_drift:
+        report_unfinished(task, present, judge, timeout)
     if wait_until(task, seen, judge.why_not_ready, timeout, label_selector) and not task.check_mode:
         for ref, live in seen.items():
             if ref.resource == DAEMON_SET and not dig(live, "status", "desiredNumberScheduled"):
