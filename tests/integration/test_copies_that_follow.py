@@ -108,8 +108,12 @@ def test_a_copy_of_a_plain_secret_needs_no_right_to_register(hub, spoke):
     spoke.run.converges(MODULE, **copy(reader, "plain", ["key"], state="absent"))
 
 
-def test_a_copy_that_is_removed_holds_nothing(hub, spoke, server):
+@pytest.mark.parametrize("is_deleted_first", [False, True])
+def test_a_copy_that_is_removed_holds_nothing(hub, spoke, server, is_deleted_first):
     spoke.run(MODULE, **copy(hub.connection))
+    assert not spoke.run.fails(MODULE, "give its fields", name="far", state="absent").changed
+    if is_deleted_first:
+        spoke.delete("Secret", "far")
     spoke.run.converges(MODULE, **copy(hub.connection, state="absent"))
     assert stages(hub.run, hub, 1, 4) == ["accept", "switch", "retire", None]
 

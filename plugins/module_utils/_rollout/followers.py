@@ -135,10 +135,16 @@ class Registration:
         self.has_written |= outcome.changed
         return entries_in(outcome.after).get(key, Entry())
 
-    def leave(self) -> None:
+    def leave(self, *, is_known: bool = True) -> None:
+        """Unless it `is_known` to have registered, a login that may not read the record shows that it has not."""
         key = self._key
         with self._there() as there:
-            is_registered = key in entries_in(there.api.fresh(self._record))
+            try:
+                is_registered = key in entries_in(there.api.fresh(self._record))
+            except Refusal as refusal:
+                if is_known or not refusal.lacks_permission:
+                    raise
+                return
         if is_registered:
             self.revise(lambda _entry: GONE)
 

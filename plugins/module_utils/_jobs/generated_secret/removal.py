@@ -38,10 +38,7 @@ def remove(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
 
     task.api.remember([ref])
     # First, since only the copy says that it has registered.
-    if login_name(ref) in logins_in([read(task, ref)]):
-        for key, field in fields.items():
-            if field.source and field.source.connection:
-                registration_of(task, ref, key, field.source).leave()
+    _leave_sources(task, ref, fields)
     outcome, login = discard(task, ref.name, "", own_keys), login_in(declared)
     if login:
         _remove_login(task, login, is_kept=outcome.action == "kept")
@@ -49,6 +46,23 @@ def remove(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
         task.report.warn(f"the Secrets of the users of {ref} stay; to delete them too, give its fields")
     if outcome.action != "kept":
         delete_record(task, ref)
+
+
+def _leave_sources(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
+    """Take the copy out of the records in other clusters. One that someone has deleted may still be in them."""
+    live = read(task, ref)
+    # The users' own Secret has such a mark too, but it has a keeper.
+    is_known = login_name(ref) in logins_in([live]) and KEEPER not in annotations_of(live).values()
+    if is_known and not fields:
+        raise Failure(f"{ref} would go on holding the rotations of its source in another cluster; give its fields")
+    for key, field in fields.items() if is_known or not live else ():
+        if field.source and field.source.connection:
+            try:
+                registration_of(task, ref, key, field.source).leave(is_known=is_known)
+            except Failure as failure:
+                if is_known:
+                    raise
+                task.report.warn(f"{ref} is gone, but may still hold the rotations of its source: {failure}")
 
 
 def _remove_login(task: Task, login: TwoUsers, *, is_kept: bool) -> None:
