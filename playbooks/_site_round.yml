@@ -1,11 +1,13 @@
 ---
 # One round of `site`. Later rounds have the hosts that read from other hosts' clusters, and have not run yet.
+# Those that read the most start first, so that a hub which also reads its members gets a fork before they wait for it.
 - name: Converge the clusters{{ '' if __operatorless_round | default(1) == 1 else ' that read from others' }}
   hosts: >-
     {{ ('operatorless' if 'operatorless' in groups else 'localhost') if __operatorless_round | default(1) == 1 else
        groups.operatorless | default([]) | select('in', hostvars | default({}))
        | map('extract', hostvars | default({}))
        | selectattr('__operatorless_plan.is_postponed', 'defined') | selectattr('__operatorless_plan.is_postponed')
+       | sort(attribute='__operatorless_plan.reads', reverse=true)
        | map(attribute='inventory_hostname') | list or 'operatorless:!operatorless' }}
   gather_facts: false
   # One cluster must not hold up the others. The first task applies the tags, which are the roles' names.

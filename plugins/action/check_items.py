@@ -120,9 +120,10 @@ class ActionModule(OperationAction):
             state.neighbours = Slot.holding(
                 _as_neighbours([item for role in everything.values() for item in role.items])
             )
-        if self._has_later_rounds and not self.is_check_mode and note_reads(self, roles):
+        reads = note_reads(self, roles) if self._has_later_rounds and not self.is_check_mode else 0
+        if reads:
             state.postponed_steps, steps = steps, []
-        plan = {"steps": steps, "repeated": state.repeated, "is_postponed": bool(state.postponed_steps)}
+        plan = {"steps": steps, "repeated": state.repeated, "reads": reads, "is_postponed": bool(state.postponed_steps)}
         return {"roles": [job.role for job in jobs], **plan}, roles
 
     def _plan_teardown(self, state: RunState, jobs: list[Job]) -> tuple[Result, Roles]:

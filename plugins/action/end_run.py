@@ -6,6 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._input.wording import listed
 from ..module_utils._run.execute import Result
 from ..plugin_utils._action import published
 from ..plugin_utils._core_versions import core_for
@@ -53,6 +54,9 @@ def _drift(state: RunState) -> Result:
 
 
 def _failure(state: RunState) -> str | None:
+    late = state.read_meanwhile & {name for step in state.steps.values() for name in step.objects}
+    if late and not state.has_failed:
+        return f"has changed {listed(sorted(late))} too late for the hosts that read it, so run again; see the summary"
     if state.playbook != "drift":
         is_refused = state.has_failed and not state.roles
         return f"has failed{' before any write' * is_refused}; see the summary" if state.has_failed else None

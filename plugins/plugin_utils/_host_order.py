@@ -1,7 +1,8 @@
 """Lets the hosts that others read from go first.
 
-In a fleet, `site` is several plays, or rounds. A host that reads from another cluster is only checked in the first. It
-runs in the first later round before which all hosts that it reads from have ended. So no waiting host takes a fork.
+In a fleet, `site` is several plays, or rounds. A host that reads a Secret which it does not keep is only checked in the
+first. It runs in the first later round before which all hosts that it reads from have ended. So no waiting host takes a
+fork. Where a reader has to run beside its source, the source fails if it changes what is read.
 """
 
 from __future__ import annotations
@@ -27,11 +28,14 @@ from ._run_state import state_of_the_run
 from ._site_steps import in_two_parts
 
 
-def note_reads(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> bool:
-    """Tell the other hosts which Secrets this one reads elsewhere, and which it keeps. Return whether it reads any."""
+def note_reads(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> int:
+    """Tell the other hosts which Secrets of others this one reads, and which it keeps. Return how many it reads."""
     footprints = [item.footprint for role in roles.values() for item in role.items if item.footprint]
-    if not any(footprint.reads_elsewhere for footprint in footprints):
-        return False
+    kept = {ref for footprint in footprints for ref in footprint.declares if ref.resource == SECRET}
+    near = {ref for each in footprints for ref in (*each.uses, *each.reads) if ref.resource == SECRET} - kept
+    far = [source for footprint in footprints for source in footprint.reads_elsewhere]
+    if not (near or far):
+        return 0
 
     @cache
     def signs_of(options: str, *, is_own: bool) -> Sequence[str]:
@@ -41,19 +45,16 @@ def note_reads(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> bo
             return cluster_signs(resolve(json.loads(options), environ)) if action.is_local else [options]
         return [options]
 
-    def places(connection: Params, refs: Iterable[Ref], *, is_own: bool) -> list[str]:
+    def places(connection: Params, refs: Iterable[Ref], *, is_own: bool) -> dict[str, str]:
         options = {name: connection[name] for name in CONNECTION_OPTIONS if connection.get(name) is not None}
         signs = signs_of(json.dumps(options, sort_keys=True), is_own=is_own)
-        return [f"{sign} {ref}" for ref in refs if ref.resource == SECRET for sign in signs]
+        return {digest(f"{sign} {ref}"): str(ref) for ref in refs for sign in signs}
 
     own = action.with_anchored_paths(next(iter(roles.values())).connection.options)
-    keeps = places(own, (ref for footprint in footprints for ref in footprint.declares), is_own=True)
-    sources = (source for footprint in footprints for source in footprint.reads_elsewhere)
-    reads = [place for connection, ref in sources for place in places(connection, [ref], is_own=False)]
-    shared_memory.put(
-        ("reads", action.variables["inventory_hostname"]), [list(map(digest, each)) for each in (keeps, reads)]
-    )
-    return True
+    reads = [place for connection, ref in far for place in places(connection, [ref], is_own=False)]
+    reads += places(own, near, is_own=True)
+    shared_memory.put(("reads", action.variables["inventory_hostname"]), [places(own, kept, is_own=True), reads])
+    return len(near) + len(far)
 
 
 def plan_of_later_round(action: OperationAction, *, is_last: bool) -> Result:
@@ -74,7 +75,10 @@ def plan_of_later_round(action: OperationAction, *, is_last: bool) -> Result:
             steps, state.postponed_steps = in_two_parts(steps)
         else:
             steps = []
-        kept = {name: plan[name] for name in ("state", "roles", "repeated")}
+        if not state.postponed_steps:
+            changed = {name for step in state.steps.values() for name in step.objects}
+            state.read_meanwhile = _read_by(set(sources) if is_last else awaited, host) - changed
+        kept = {name: plan[name] for name in ("state", "roles", "repeated", "reads")}
         return {"changed": False, **kept, "steps": steps, "is_postponed": bool(state.postponed_steps)}
 
 
@@ -85,6 +89,13 @@ def _sources_among(hosts: Sequence[str]) -> dict[str, set[str]]:
         host: {other for other, (keeps, _) in noted.items() if other != host and not keeps.isdisjoint(reads)}
         for host, (_, reads) in noted.items()
     }
+
+
+def _read_by(hosts: set[str], keeper: str) -> set[str]:
+    """Return the names of the Secrets of `keeper` that these hosts read."""
+    keeps, _ = shared_memory.get(("reads", keeper))
+    reads = (place for host in hosts - {keeper} for place in shared_memory.get(("reads", host))[1])
+    return {keeps[place] for place in reads if place in keeps}
 
 
 def _reachable(sources: Mapping[str, set[str]], host: str) -> set[str]:

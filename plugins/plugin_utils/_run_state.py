@@ -95,6 +95,8 @@ class RunState:
     turns: int = 0
     # The steps of `site` that wait for a later round, because the host reads from other hosts' clusters.
     postponed_steps: Sequence[Mapping[str, str]] = ()
+    # Its Secrets that other hosts read in the same round, and for the last time.
+    read_meanwhile: set[str] = field(default_factory=set)
     # Set by the task after which nothing needs the state.
     is_over: bool = False
 

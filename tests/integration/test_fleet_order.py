@@ -60,6 +60,30 @@ def test_hosts_that_copy_from_each_other_are_both_up_to_date(fleet, kube):
     assert (keys(kube, "a", "theirs"), keys(kube, "b", "theirs")) == (keys(kube, "b"), keys(kube, "a"))
 
 
+def test_a_hub_that_also_reads_its_members_gets_a_fork(fleet, kube):
+    members = {f"m{n}": [KEY, {**copy(kube, "hub", "theirs"), "wait_timeout": 20}] for n in range(4)}
+    hub = [KEY, *({**copy(kube, host, host), "wait_timeout": 20} for host in members)]
+    fleet({**members, "hub": hub}, "--forks=3")
+    assert keys(kube, members, "theirs") == keys(kube, ["hub"])
+
+
+def test_a_second_host_of_a_cluster_follows_the_first(fleet, kube):
+    near = {"name": "key", "fields": {"key": {"from": {"namespace": f"{kube.namespace}-middle", "name": "key"}}}}
+    hosts = {"near": [near], "middle": [copy(kube, "hub")], "hub": [KEY]}
+    for rotation in 0, 1:
+        fleet(hosts, f"-erotation={rotation}")
+        assert len(keys(kube, hosts)) == 1
+
+
+def test_a_chain_that_is_too_long_for_one_run_says_so(fleet, kube):
+    hosts = {"h0": [KEY], **{f"h{n + 1}": [{**copy(kube, f"h{n}"), "wait_timeout": 20}] for n in range(6)}}
+    run = fleet(hosts, fails=True)
+    assert [host for host in hosts if run.recap(host)["failed"]] == ["h5"]
+    assert "run again" in run.words
+    fleet(hosts)
+    assert len(keys(kube, hosts)) == 1
+
+
 def test_a_host_that_fails_stops_no_later_one(fleet, kube):
     broken = {"name": "broken", "type": "kubernetes.io/tls", "fields": {"a": {"value": "b"}}}
     hosts = {"leaf": [copy(kube, "middle")], "middle": [copy(kube, "hub"), broken], "hub": [KEY, broken]}
