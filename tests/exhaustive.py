@@ -80,6 +80,7 @@ SLOW = (
     "test_copies_that_follow.py",
     "test_fleet_order.py",
     "test_issuer.py",
+    "test_shared_accounts.py::test_accounts_of_one_name",
     "test_shared_ca.py",
     # Many runs of ansible-playbook.
     "test_after.py::test_site_refuses",

@@ -85,7 +85,8 @@ def _shared_accounts(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
     """Kubeconfigs whose accounts have one name by default get each other's rights."""
     first_with: dict[tuple[str, ...], _Member] = {}
     for member in (each for each in members if each.footprint.rights and not each.prepared.unknown):
-        first = first_with.setdefault(tuple(member.footprint.shares), member)
+        account = tuple(member.footprint.shares or [_cluster_of(member.prepared), *map(str, member.footprint.uses)])
+        first = first_with.setdefault(account, member)
         if first.footprint.rights != member.footprint.rights:
             yield (
                 member,

@@ -43,3 +43,10 @@ def test_site_refuses_them_before_any_write_and_changes_both_at_once(project, ku
         project.set_items(kube, cluster_access=[item("a", role), item("b", role)])
         project.playbook("site")
         assert roles(kube) == [role, role]
+
+
+def test_accounts_of_one_name_in_two_clusters_are_not_shared(project, kube, spoke, item):
+    elsewhere = {**item("a", "edit"), "kubeconfig": str(spoke.plane.kubeconfig)}
+    project.set_items(kube, cluster_access=[item("a", "view"), elsewhere])
+    project.playbook("site")
+    assert (roles(kube), roles(spoke)) == (["view"], ["edit"])

@@ -42,6 +42,8 @@ def check(params: Params) -> Footprint:
         with about("server_ca"):
             pem.clean_certificates(params["server_ca"])
     rights = None if wanted.is_named or params["state"] == "absent" else wanted.rights
+    if wanted.connection is None:
+        return Footprint([ref], [wanted.ref], rights=rights)
     return Footprint([ref], shares=[digest([wanted.connection, wanted.ref.identity])], rights=rights)
 
 
