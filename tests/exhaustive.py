@@ -12,6 +12,9 @@ SLOW = (
     "test_chains.py::test_a_uri_is_refused",
     "test_chains.py::test_what_the_chain_forbids",
     "test_chart_changes.py",
+    "test_chart_habits.py",
+    "test_chart_judge.py",
+    "test_chart_releases.py",
     "test_chart_passwords.py::test_a_run_that_is_killed",
     "test_charts.py::test_a_published_chart",
     "test_charts.py::test_bad_input",
@@ -42,7 +45,7 @@ SLOW = (
     "test_drift_of_rollouts.py",
     "test_each.py::test_a_pruned_set_across_many_namespaces",
     "test_limits_and_messages.py::test_the_limit_on_objects",
-    "test_logins.py::test_a_chart_that_takes",
+    "test_logins.py::test_a_chart",
     "test_logins.py::test_a_failed_job",
     "test_logins.py::test_a_job_that_its_ttl",
     "test_logins.py::test_a_pod_that_is_not_ours",
@@ -101,6 +104,8 @@ SLOW = (
     "test_chart_passwords.py::test_a_lost_namespace",
     "test_chart_playbooks.py::test_a_charts_whole_life",
     "test_chart_playbooks.py::test_an_archive",
+    "test_chart_playbooks.py::test_an_object_moves",
+    "test_chart_playbooks.py::test_teardown_can_skip",
     "test_connecting.py::test_a_tasks_environment",
     "test_credentials.py::test_what_cannot_be_read",
     "test_fleet.py::test_hosts_with_different_roles",
@@ -180,6 +185,8 @@ SLOW_AS_A_MODULE_TOO = (
 )
 WITH_THE_OLDER_HELM_TOO = (
     "test_chart_playbooks.py::test_a_charts_whole_life",
+    "test_chart_releases.py::test_helm",
+    "test_chart_releases.py::test_what_helm_has_done",
     "test_charts.py::test_a_published_chart",
 )
 # One keeps the request from the server, and one loses the reply. The other faults are reruns.

@@ -29,12 +29,12 @@ class ActionModule(JobAction):
 
 
 def _chart(files: SourceFiles, params: Params) -> Params:
-    """Return the options with the chart's files. Its removal goes by the stored render, and needs none."""
+    """Return the options with the chart's files. Its removal goes by the stored revision, and needs none."""
     from ..plugin_utils._chart_archive import packed_chart
 
     chart = {name: value for name, value in params["chart"].items() if value is not None}
     if params["state"] != "present":
-        return {"chart": {"ref": chart["ref"]}}
+        return {"chart": {name: chart[name] for name in ("ref", "release", "hooks") if name in chart}}
     found: Params = {"chart": {**chart, "values_files": files.read_values(chart.get("values_files") or [])}}
     if is_local(params["chart"]):
         with about(f"chart: {chart['ref']}"):

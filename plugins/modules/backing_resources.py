@@ -48,10 +48,10 @@ options:
     type: dict
   chart:
     description:
-      - A Helm chart, as one more source of the set. It needs O(name) and O(namespace). There is no Helm release.
+      - A Helm chart, as one more source of the set. It needs O(name) and O(namespace).
+      - Each install or upgrade is a revision of a Helm release, so C(helm history) and C(helm rollback) work.
       - It is rendered only when the chart or its values change. That needs C(helm) 3.17 or newer where the module runs.
-        Other runs apply the render that is stored in the Secret C(NAME-chart).
-      - Its install and upgrade hooks run once for each install or upgrade.
+        Other runs apply the newest revision.
     type: dict
     version_added: 1.2.0
     suboptions:
@@ -61,7 +61,9 @@ options:
         type: str
         required: true
       repo: {description: A repository's URL. Helm's own logins apply., type: str}
-      version: {description: The exact version. It is required with O(chart.repo) or an C(oci://) address., type: str}
+      version:
+        description: The exact version. It is required with O(chart.repo), or an C(oci://) address with no tag.
+        type: str
       plain_http: {description: Reach an OCI registry without TLS., type: bool, default: false}
       values_files:
         description: A list of files, as for C(helm -f). They are found, rendered and decrypted as those of O(src) are.
@@ -77,7 +79,7 @@ options:
           namespace: {description: Its namespace. The default is the task's., type: str}
           key: {description: The key in its data., type: str, required: true}
           path: {description: "A JSON Pointer into the values, such as V(/auth/password).", type: str, required: true}
-      release: {description: What templates see as C(.Release.Name). The default is O(name)., type: str}
+      release: {description: The name of the Helm release. The default is O(name)., type: str}
       on_random:
         description:
           - What an upgrade does if the chart draws a value of an existing Secret anew at each render.
@@ -85,6 +87,53 @@ options:
         type: str
         choices: [fail, keep, renew]
         default: fail
+      on_failure:
+        description:
+          - What happens after a hook, an apply or the wait has failed. The task fails either way.
+          - V(rollback) returns to the last deployed revision, unless that has a password which was since retired.
+        type: str
+        choices: [stop, rollback]
+        default: stop
+        version_added: 2.0.0
+      crds:
+        description:
+          - V(auto) creates the missing CRDs of C(crds/). It upgrades a CRD only if that loses no version and no field.
+          - V(skip) leaves C(crds/) out. V(replace) takes the chart's CRDs, whatever their objects lose by it.
+        type: str
+        choices: [auto, skip, replace]
+        default: auto
+        version_added: 2.0.0
+      hooks:
+        description: Run the chart's hooks. V(false) is as C(helm --no-hooks).
+        type: bool
+        default: true
+        version_added: 2.0.0
+      patches:
+        description:
+          - Changes to what the chart renders. One that matches no object is an error.
+          - They need the Python library C(jsonpatch) where the module runs.
+        type: list
+        elements: dict
+        default: []
+        version_added: 2.0.0
+        suboptions:
+          target:
+            description: The objects to change.
+            type: dict
+            required: true
+            suboptions:
+              kind: {description: Their kind., type: str, required: true}
+              name: {description: The name of one. The default is all of that kind., type: str}
+          patch:
+            description: "The operations of a JSON Patch, such as C({op: remove, path: /spec/replicas})."
+            type: list
+            elements: dict
+            required: true
+  delete_hooks:
+    description: When a set with O(chart) is removed, run the chart's delete hooks. They may delete anything.
+    type: bool
+    default: true
+    version_added: 2.0.0
   delete_secrets:
     description:
       - When a set with O(chart) is removed, delete the chart's Secrets too. They may hold the only copy of a password.
@@ -250,6 +299,11 @@ management_state:
   description: The state that the task acted on.
   returned: success
   type: str
+revision:
+  description: The number of the Helm release's newest revision.
+  returned: with O(chart), when it is applied
+  type: int
+  version_added: 2.0.0
 not_reached:
   description: Which entry of those in O(after) did not succeed.
   returned: if the entry was not run for that reason

@@ -196,9 +196,10 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         with about(name):
             return self.templated(self.variables.get(name, default))
 
-    def switch(self, name: str, *, is_strict: bool = True) -> bool:
+    def switch(self, name: str, *, is_strict: bool = True, default: bool = False) -> bool:
+        value = self.variable(name)
         try:
-            return bool(boolean(self.variable(name) or False, strict=is_strict))
+            return bool(boolean(default if value in (None, "") else value or False, strict=is_strict))
         except TypeError:
             raise Failure(f"{name} must be true or false") from None
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import glob
 import gzip
 import hashlib
 import io
 import os
+import re
 import tarfile
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -16,6 +18,8 @@ from ..module_utils._input import limits
 from ..module_utils._input.text import decode, to_base64
 
 _ALWAYS_IGNORED = ("templates/.?*", ".git/")
+# Where Go's patterns differ from Python's: a negated class, a class that begins with `!`, and an escaped character.
+_GO_ONLY = re.compile(r"\[\^|\[!([^]]*)\]|\\(.)")
 
 
 def packed_chart(path: Path) -> dict[str, str]:
@@ -49,6 +53,12 @@ def _files_in(root: Path) -> Iterator[tuple[str, Path]]:
     for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         here = PurePosixPath(Path(folder).relative_to(root))
         folders[:] = [name for name in folders if not _is_ignored(here / name, rules, is_folder=True)]
+        around = [(root / each).resolve() for each in (here, *here.parents)]
+        for name in folders:
+            if any(each.is_relative_to(Path(folder, name).resolve()) for each in around):
+                raise Failure(
+                    f"{here / name} is a link to a folder that holds it; remove it, or list it in .helmignore"
+                )
         kept = (name for name in names if not _is_ignored(here / name, rules, is_folder=False))
         yield from ((str(here / name), Path(folder, name)) for name in kept)
 
@@ -57,9 +67,15 @@ def _is_ignored(path: PurePosixPath, rules: Sequence[str], *, is_folder: bool) -
     """As in Helm, a rule with `!` ignores all that it does not match."""
 
     def matches(rule: str) -> bool:
-        pattern = rule.rstrip("/")
+        pattern = _GO_ONLY.sub(_as_in_python, rule.rstrip("/"))
         parts, wanted = (path.parts if "/" in pattern else path.parts[-1:]), pattern.lstrip("/").split("/")
         is_alike = len(parts) == len(wanted) and all(map(fnmatchcase, parts, wanted))
         return is_alike and (is_folder or not rule.endswith("/"))
 
     return any(matches(rule.removeprefix("!")) != rule.startswith("!") for rule in rules)
+
+
+def _as_in_python(found: re.Match[str]) -> str:
+    if found[2]:
+        return glob.escape(found[2])
+    return "[!" if found[1] is None else f"[{found[1]}!]"

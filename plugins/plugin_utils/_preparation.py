@@ -79,6 +79,7 @@ class Preparation:
         self._checks = checks
         self._is_teardown = is_teardown
         self._removes_secrets = is_teardown and action.switch("operatorless_teardown_secrets", is_strict=False)
+        self._skips_hooks = is_teardown and not action.switch("operatorless_teardown_hooks", default=True)
         self._is_direct = action.can_run_here()
         self._rotate_before = None if is_teardown else action.rotate_before
         self._signs: dict[str, tuple[str, ...]] = {}
@@ -210,6 +211,7 @@ class Preparation:
             if self._is_teardown
             else {}
         )
+        removal.update(job.teardown_without_hooks if self._skips_hooks else {})
         arguments = {**self._shared, **job.role_defaults(options), **role.connection.options, **options, **removal}
         role.connection.check_is_chosen(arguments)
         if self._rotate_before and "rotate_before" in job.operation.options:

@@ -16,7 +16,7 @@ PREFIX = "operatorless_"
 SETTINGS = (
     *("auto_backup", "backup_branch", "backup_dir", "backup_repository", "backup_vault_id", "connection", "direct"),
     *("drift_on_expiry", "project_dir", "report", "restore_as_of", "restore_from_cluster", "rotate_before"),
-    *("teardown_secrets", "watch"),
+    *("teardown_hooks", "teardown_secrets", "watch"),
 )
 _VARIABLES = (*(PREFIX + name for name in SETTINGS), *(job.items_variable for job in JOBS))
 _ALIKE = 0.87

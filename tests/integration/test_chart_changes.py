@@ -9,7 +9,7 @@ import pytest
 from tests.integration.test_chart_passwords import passwords, upgrade
 from tests.support.charts import DRAWN, LOOKED_UP, MODULE, SETTINGS, hook, hook_pod
 from tests.support.leaks import assert_no_leak
-from tests.support.objects import config_map, crd, deployment, manifest, pod_spec
+from tests.support.objects import config_map, deployment, manifest, pod_spec
 from tests.support.runners import Tasks, run_operation
 
 FAILING = {"values": {"migrate": "fails"}, "on_random": "renew"}
@@ -85,7 +85,8 @@ def test_what_goes_with_a_password_outlives_the_record(charts, kube):
     charts(MODULE)
     installed = passwords(kube)
     kube.delete("Secret", "app-chart")
-    charts.converges(MODULE)
+    charts(MODULE)
+    charts.converges(MODULE, chart=upgrade(on_random="keep"))
     assert passwords(kube) == installed
 
 
@@ -139,21 +140,6 @@ def test_a_secret_that_the_chart_has_dropped_is_remembered_through_teardowns(cha
         assert charts(MODULE, state="withdrawn").actions["Secret db"] == "kept"
     charts(MODULE, state="withdrawn", delete_secrets=True)
     assert kube.secrets() == {}
-
-
-def test_a_crd_that_two_charts_bring_is_left_to_the_first(charts, kube):
-    definition = crd("Gadget", f"{kube.namespace}.example")
-
-    def write(short_name):
-        definition["spec"]["names"]["shortNames"] = [short_name]
-        charts.write(SETTINGS, files={"crds/a.yaml": definition})
-
-    write("one")
-    charts(MODULE, name="one")
-    write("two")
-    assert "is left to operatorless/one" in charts.converges(MODULE, name="two").warning
-    write("one")
-    charts.only_reads(MODULE, name="one")
 
 
 def test_a_member_may_become_a_hook_and_a_member_again(charts, kube):

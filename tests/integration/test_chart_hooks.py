@@ -17,7 +17,7 @@ def created_since(kube, mark):
         if each["verb"] in ("create", "patch") and "dryRun" not in each["requestURI"]
     )
     names = (each["objectRef"].get("name") for each in writes if each["user"]["username"] == "admin")
-    return [name for name in names if name and not name.startswith("app-")]
+    return [name for name in names if name and not name.startswith(("app-", "sh.helm."))]
 
 
 def test_they_run_by_event_weight_and_name_around_the_objects_and_never_drift(charts, kube, pods):
@@ -29,7 +29,7 @@ def test_they_run_by_event_weight_and_name_around_the_objects_and_never_drift(ch
         hook_pod("c", "pre-install,pre-upgrade", weight=-10),
         hook_pod("after", "post-install,post-upgrade"),
         hook_pod("upgrade", "pre-upgrade"),
-        hook_pod("never", "test,pre-delete,post-rollback"),
+        hook_pod("never", "test,post-rollback"),
         files={"crds/a.yaml": crd("Gadget", group)},
     )
     mark = kube.plane.audit_mark()
@@ -96,4 +96,10 @@ def test_post_hooks_run_before_the_wait_and_may_make_what_the_pods_need(charts, 
     charts.write(web, hook(config_map("late"), "post-install"), hook_pod("after", "post-install"))
     charts.fails(MODULE, "Deployment", "gave up after", restart_on_change=True, wait=True, wait_timeout=3)
     assert pods == ["after"]
-    charts.only_reads(MODULE, restart_on_change=True)
+    assert charts.history() == {1: "failed"}
+    changed = {
+        name
+        for name, action in charts.converges(MODULE, restart_on_change=True).actions.items()
+        if action != "unchanged"
+    }
+    assert (changed, pods, charts.history()) == ({"Secret sh.helm.release.v1.app.v1"}, ["after"], {1: "deployed"})

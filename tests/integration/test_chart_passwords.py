@@ -61,6 +61,7 @@ def test_renew_takes_the_new(charts, kube, installed):
     key, password = passwords(kube)
     assert key != installed[0]
     assert password == installed[1]
+    assert kube.secret("signing-replaced") == {"key": installed[0]}
 
 
 def test_secrets_that_are_lost_as_an_upgrade_comes_keep_their_passwords(charts, kube, installed):
@@ -71,14 +72,14 @@ def test_secrets_that_are_lost_as_an_upgrade_comes_keep_their_passwords(charts, 
     assert passwords(kube) == installed
 
 
-def test_an_edit_and_a_dropped_key_are_saved_and_a_placeholder_is_left_to_its_controller(charts, kube):
+def test_an_edit_is_saved_a_dropped_key_stays_and_a_placeholder_is_left_to_its_controller(charts, kube):
     charts.write(manifest("Secret", "db", stringData={"password": "the-charts", "old": "dropped", "token": ""}))
     charts(MODULE)
     kube.patch("Secret", "db", {"data": encoded({"password": "edited", "token": "filled", "more": "added"})})
     charts.write(manifest("Secret", "db", stringData={"password": "the-charts", "token": ""}))
     charts.converges(MODULE)
-    assert kube.secret("db") == {"password": "the-charts", "token": "filled", "more": "added"}
-    assert kube.secret("db-replaced") == {"password": "edited", "old": "dropped"}
+    assert kube.secret("db") == {"password": "the-charts", "old": "dropped", "token": "filled", "more": "added"}
+    assert kube.secret("db-replaced") == {"password": "edited"}
     kube.patch("Secret", "db", {"data": encoded({"password": "theirs now"})})
     charts.only_reads(MODULE, ignore=[{"kind": "Secret", "fields": ["/data/password"]}])
 
@@ -112,10 +113,10 @@ def test_a_lost_namespace_gets_all_that_was_random_back(charts, kube, installed,
     assert passwords(kube) == installed
 
 
-def test_a_secret_of_ours_is_an_upgrade_only_if_the_render_holds_its_data(charts, kube):
+def test_a_secret_of_ours_is_an_upgrade_only_if_the_chart_has_looked_it_up(charts, kube):
     web = deployment("web", envFrom=[{"secretRef": {"name": "ours"}}])
     keep_ours(charts, 0)
-    charts.write(web, config_map("app", {"is-set": f"{{{{ if {EXISTING[3:-3]} }}}}yes{{{{ end }}}}"}))
+    charts.write(web)
     charts(MODULE, restart_on_change=True)
     keep_ours(charts, 1)
     changed = {
@@ -156,6 +157,7 @@ def test_runs_that_race_agree_on_one_render_and_run_each_hook_once(charts, kube,
         assert passwords(kube)
         assert pods == ["migrate"] * number
         charts.only_reads(MODULE, chart=chart)
+    assert charts.history() == {1: "superseded", 2: "deployed"}
 
 
 def test_a_run_that_is_killed_at_each_write_ends_with_one_set_of_passwords(charts, kube, proxy, pods):
@@ -177,6 +179,7 @@ def test_a_run_that_is_killed_at_each_write_ends_with_one_set_of_passwords(chart
     assert passwords(kube)
     assert pods == ["before", "after"] * 2
     assert kube.list("Pod") == []
+    assert charts.history() == {1: "superseded", 2: "deployed"}
 
 
 def test_a_slow_run_does_not_put_back_an_earlier_render(charts, kube, proxy, installed):
@@ -189,6 +192,6 @@ def test_a_slow_run_does_not_put_back_an_earlier_render(charts, kube, proxy, ins
             charts(MODULE, chart=upgrade(on_random="renew"))
 
     proxy.before = overtake
-    charts(MODULE, kubeconfig=proxy.kubeconfig)
+    charts.fails(MODULE, "overtaken", kubeconfig=proxy.kubeconfig)
     assert passwords(kube)[0] != installed[0]
     charts.only_reads(MODULE, chart=upgrade(on_random="renew"))

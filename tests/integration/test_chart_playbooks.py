@@ -105,3 +105,26 @@ def test_a_value_from_a_later_role_is_refused_before_the_first_write(project, ku
     mark = kube.plane.audit_mark()
     assert "move this item to workloads" in project.playbook("site", fails=True).output
     assert kube.requests_since(mark) == []
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["manifests first", "chart first"])
+def test_an_object_moves_between_a_pruned_item_and_a_chart_and_is_never_deleted(project, kube, write, order):
+    uids = []
+    for is_in_chart in False, True, False:
+        moving = [config_map("moving")]
+        write_chart(project.folder / "shop", SETTINGS, *(moving if is_in_chart else ()))
+        plain = {"name": "plain", "prune": True, "manifests": [config_map("stays"), *(() if is_in_chart else moving)]}
+        write(installer=[plain, {"name": "app", "chart": {"ref": "shop"}}][::order])
+        project.playbook("site")
+        uids.append(kube.get("ConfigMap", "moving")["metadata"]["uid"])
+    assert len(set(uids)) == 1
+    project.playbook("drift")
+
+
+def test_teardown_can_skip_the_delete_hooks(project, kube, write, pods):
+    write_chart(project.folder / "shop", SETTINGS, hook_pod("clean", "pre-delete"))
+    write(installer=[{"name": "app", "chart": {"ref": "shop"}}])
+    for flags in ["-eoperatorless_teardown_hooks=false"], []:
+        project.playbook("site")
+        project.playbook("teardown", *flags)
+    assert pods == ["clean"]

@@ -65,6 +65,8 @@ def test_crds_come_first_and_are_upgraded_and_check_mode_predicts_their_objects(
     definition["spec"]["names"]["shortNames"] = [kube.namespace]
     charts.write(has_kind, files={"crds/gadget.yaml": definition})
     assert charts.converges(MODULE).actions[f"CustomResourceDefinition gadgets.{group}"] == "updated"
+    kube.kubectl("delete", "crd", f"gadgets.{group}")
+    assert charts.converges(MODULE).actions[f"CustomResourceDefinition gadgets.{group}"] == "created"
 
 
 def test_a_disabled_subcharts_crds_are_left_out(charts, kube):
@@ -101,14 +103,14 @@ def test_values_go_in_order_and_a_secrets_value_stays_text(charts, kube):
 
 
 def test_what_helm_would_not_read_is_no_upgrade(charts):
-    charts.write(SETTINGS, files={".helmignore": "*.bak\nnotes/\n"})
+    charts.write(SETTINGS, files={".helmignore": "*.bak\nnotes/\nextra/[^k]*\n"})
     charts(MODULE, chart={"values_files": [{"path": "a.yml", "text": "greeting: hi"}]})
-    ignored = dict.fromkeys(("templates/old.bak", "templates/.0.yaml.swp", "notes/today"), "{{ broken")
+    ignored = dict.fromkeys(("templates/old.bak", "templates/.0.yaml.swp", "notes/today", "extra/other"), "{{ broken")
     charts.write(SETTINGS, files=ignored)
     charts.only_reads(MODULE, chart={"values_files": [{"path": "a.yml", "text": "# Why\r\ngreeting: 'hi'\r\n"}]})
 
 
-@pytest.mark.parametrize("source", ["repository", "address", "registry", "plain registry"])
+@pytest.mark.parametrize("source", ["repository", "address", "registry", "plain registry", "tag", "short version"])
 def test_a_published_chart_is_fetched_once(charts, kube, source):
     charts.write(SETTINGS)
     authority = kube.plane.authority
@@ -120,6 +122,8 @@ def test_a_published_chart_is_fetched_once(charts, kube, source):
             "address": {"ref": f"https://{address}/shop-1.0.0.tgz"},
             "registry": {"ref": f"oci://{address}/shop", "version": "1.0.0"},
             "plain registry": {"ref": f"oci://{address}/shop", "version": "1.0.0", "plain_http": True},
+            "tag": {"ref": f"oci://{address}/shop:1.0.0"},
+            "short version": {"ref": "shop", "repo": f"https://{address}", "version": "1.0"},
         }[source]
         charts(MODULE, chart=chart)
     assert settings(kube)["greeting"] == "hello"
@@ -167,6 +171,18 @@ BAD_INPUT = {
         {},
         "limit of 1 MiB",
     ),
+    "a template that loops": (
+        lambda charts: charts.write('{{ $a := "a" }}{{ range until 40 }}{{ $a = print $a $a }}{{ end }}'),
+        {},
+        "MiB of memory",
+    ),
+    "an unknown field": (lambda charts: charts.write(SETTINGS, deployment("web", nothing=1)), {}, "option patches"),
+    "a patch for nothing": (None, {"patches": [{"target": {"kind": "Pod"}, "patch": []}]}, "the chart has no Pod"),
+    "a patch that does not apply": (
+        None,
+        {"patches": [{"target": {"kind": "ConfigMap"}, "patch": [{"op": "remove", "path": "/data/none"}]}]},
+        "patches[0].patch[0] does not apply to ConfigMap app",
+    ),
     "no helm": (lambda charts: charts.environ.update(PATH="/no/such/folder"), {}, "install Helm 3.17 or newer"),
     "an old helm": (lambda charts: fake_helm(charts, "echo v3.16.4+gabc"), {}, "helm is v3.16; install Helm"),
     "a helm that hangs": (lambda charts: fake_helm(charts, "sleep 100"), {}, "within wait_timeout"),
@@ -190,7 +206,7 @@ def test_bad_input_leaves_the_application_and_its_render_as_they_were(charts, ku
     chart = {"values_from": [{"name": "source", "key": "word", "path": "/greeting"}], **chart}
     result = charts.fails(MODULE, words, chart=chart, wait_timeout=1 if "wait_timeout" in words else 60)
     assert "a-word-from-a-secret" not in json.dumps(result)
-    assert kube.writes_since(mark) == []
+    assert [each for each in kube.writes_since(mark) if "dryRun=All" not in each] == []
 
 
 def test_a_version_that_the_repository_lacks_is_named(charts):
@@ -221,8 +237,8 @@ def test_helm_gets_no_credential_and_no_value_on_its_command_line_and_reaches_no
         )
     assert asked == []
     assert {each["user"]["username"].rpartition(":")[2] for each in kube.requests_since(mark)} == {"deployer"}
-    seen = (tmp_path / "seen").read_text()
-    assert "template app" in seen
+    seen = (tmp_path / "seen").read_text(errors="replace")
+    assert "install app" in seen
     assert [each for each in (token, "a-word-from-a-secret", "an-inline-value") if each in seen] == []
 
 
@@ -232,25 +248,3 @@ def test_someone_elses_secret_under_the_records_name_stays(charts, kube):
     for state in "present", "absent":
         charts.fails(MODULE, "someone else's", state=state, delete_secrets=True)
     assert kube.secret("app-chart") == {"render": "theirs"}
-
-
-def test_a_helm_release_is_refused_until_it_is_taken_over_and_can_be_handed_back(charts, kube):
-    charts.write(SETTINGS, LOOKED_UP, DRAWN, deployment("web"), config_map("only-in-helm"))
-    charts.helm("install", "app", charts.folder)
-    before = kube.secrets(), kube.get("Deployment", "web")["metadata"]
-    charts.write(SETTINGS, LOOKED_UP, DRAWN, deployment("web"))
-    charts.fails(MODULE, "take_over_from: [helm]")
-    charts.fails(MODULE, "signing: key", take_over_from=["helm"])
-
-    taken = charts.converges(MODULE, take_over_from=["helm"], chart={"on_random": "keep"})
-    assert all(words in taken.warning for words in ("ConfigMap only-in-helm", "-l owner=helm,name=app"))
-    assert before[0].items() <= kube.secrets().items()
-    assert kube.get("Deployment", "web")["metadata"]["uid"] == before[1]["uid"]
-    assert kube.get("ConfigMap", "only-in-helm")
-    assert settings(kube)["upgrade"] == "true"
-
-    kube.kubectl("delete", "secret", "-l", "owner=helm,name=app")
-    kube.delete("Secret", "app-chart")
-    conflicts = ["--force-conflicts"] if "4." in charts.helm("version", "--short")[:3] else []
-    charts.helm("install", "app", charts.folder, "--take-ownership", *conflicts)
-    assert kube.secret("db") == before[0]["db"]

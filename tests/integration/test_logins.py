@@ -11,10 +11,23 @@ from plugins.module_utils._jobs.generated_secret.job import JOB
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.support.backups import Backups
+from tests.support.charts import hook, hook_job
 from tests.support.killing import cut_off_at_each_write
 from tests.support.kube import encoded
-from tests.support.logins import AS_WORKLOADS, MODULE, SET_USERS, login_fields, running, serving, shop, stages, turn
-from tests.support.objects import job, pod_spec
+from tests.support.kubelet import running_pods
+from tests.support.logins import (
+    AS_WORKLOADS,
+    MODULE,
+    SET_USERS,
+    login_fields,
+    reading,
+    running,
+    serving,
+    shop,
+    stages,
+    turn,
+)
+from tests.support.objects import config_map, deployment, job, pod_spec
 from tests.support.racing import race
 from tests.support.runners import batch_of
 
@@ -189,6 +202,53 @@ def test_a_chart_that_takes_the_password_holds_the_switch_until_it_has_it(operat
     assert turn(operate, kube, 1).stage == "retire"
     assert kube.secret("charted")["username"] == "b"
     server.assert_nobody_is_refused()
+
+
+def test_a_charts_pods_in_another_namespace_hold_the_switch(operate, charts, kube, server):
+    def chart(image):
+        values_from = [{"name": "db", "key": "password", "path": "/password"}]
+        charts(
+            "backing_resources", chart={"values_from": values_from, "values": {"image": image}}, restart_on_change=True
+        )
+
+    away = kube.create("Namespace", f"{kube.namespace}-away")["metadata"]["name"]
+    web = deployment("web", image="{{ .Values.image }}", env=[{"name": "WORD", "value": "{{ .Values.password }}"}])
+    web["metadata"]["namespace"], web["spec"]["replicas"] = away, 1
+    charts.write(web)
+    with running_pods(kube.plane, away):
+        turn(operate, kube)
+        chart("works")
+        turn(operate, kube, 1)
+        chart("works")
+        assert turn(operate, kube, 1).stage == "switch"
+        chart("hangs")
+        held = operate(MODULE, name="db", fields=login_fields(1), wait_timeout=1)
+    assert (held.stage, f"{away}/web" in held.next_step) == ("switch", True)
+
+
+def test_a_charts_hook_may_be_the_job_that_sets_the_users(operate, charts, kube, server):
+    def both(rotation):
+        stage = operate(MODULE, name="db", fields=login_fields(rotation)).stage
+        charts("backing_resources", **AS_WORKLOADS)
+        return stage
+
+    sets_users = reading(job("set-users"), "db-accepted")
+    charts.write(hook(sets_users, "pre-install,pre-upgrade", policy="hook-succeeded"), running("web", "db"))
+    both(0)
+    assert [both(1) for _ in range(4)] == ["accept", "switch", "retire", None]
+    server.assert_nobody_is_refused()
+
+
+def test_a_chart_is_rolled_back_to_a_password_that_is_still_accepted(operate, charts, kube, server):
+    chart = {"values_from": [{"name": "db", "key": "password", "path": "/word"}], "on_failure": "rollback"}
+    charts.write(config_map("app", {"word": "{{ .Values.word }}"}), reading(hook_job("check", "post-upgrade"), "db"))
+    turn(operate, kube)
+    charts("backing_resources", chart=chart)
+    turn(operate, kube, 1)
+    charts("backing_resources", chart=chart)
+    assert turn(operate, kube, 1).stage == "switch"
+    charts.fails("backing_resources", "rolled back to", chart={**chart, "values": {"check": "fails"}})
+    assert stages(operate, kube, 1, 2) == ["switch", "switch"]
 
 
 def test_a_run_that_is_killed_at_each_write(operate, kube, server, proxy):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import ssl
 import subprocess
 import threading
@@ -14,10 +15,15 @@ import yaml
 from plugins.plugin_utils._chart_archive import packed_chart
 from tests.cluster.binaries import helm_folder
 from tests.cluster.loopback_server import LOOPBACK
+from tests.cluster.waiting import wait_until
 from tests.support.objects import job, manifest
 from tests.support.runners import Tasks, run_operation
 
 MODULE = "backing_resources"
+_INCIDENTAL = re.compile(
+    r"operatorless|applyset|controller-uid|deployment.kubernetes.io|daemonset.template.generation"
+    r"|^(status|uid|resourceVersion|generation|creationTimestamp|managedFields|clusterIPs?|nodePort)$"
+)
 
 SETTINGS = """
 apiVersion: v1
@@ -96,13 +102,29 @@ class Charts(Tasks):
     def write(self, *templates, **more):
         return write_chart(self.folder, *templates, **more)
 
-    def helm(self, *arguments, stdin=None):
+    def history(self):
+        """Return each revision's number and status, as Helm has them."""
+        return {each["revision"]: each["status"] for each in json.loads(self.helm("history", "app", "-ojson"))}
+
+    def helm(self, *arguments, stdin=None, fails=False):
         """Run Helm itself against the test's cluster."""
-        connection = ["--kubeconfig", self._kube.plane.kubeconfig, "--namespace", self._kube.namespace]
-        command = [f"{self.environ['PATH']}/helm", *map(str, [*arguments, *connection])]
+        command = self._command(arguments)
         done = subprocess.run(command, env=self.environ, input=stdin, capture_output=True, text=True, check=False)
-        assert not done.returncode, done.stderr
+        assert bool(done.returncode) == fails, done.stderr
         return done.stdout
+
+    @contextmanager
+    def killed_helm(self, *arguments):
+        """Start Helm, give a function that waits for an object, and kill Helm afterwards."""
+        with subprocess.Popen(self._command(arguments), env=self.environ) as process:
+            try:
+                yield lambda kind, name: wait_until(lambda: self._kube.get(kind, name), name)
+            finally:
+                process.kill()
+
+    def _command(self, arguments):
+        connection = ["--kubeconfig", self._kube.plane.kubeconfig, "--namespace", self._kube.namespace]
+        return [f"{self.environ['PATH']}/helm", *map(str, [*arguments, *connection])]
 
     def package(self, folder=None):
         return (
@@ -116,6 +138,18 @@ class Charts(Tasks):
         elif module != MODULE:
             arguments = {name: value for name, value in arguments.items() if name not in ("prune", "chart")}
         return run_operation(module, arguments, environ=self.environ, **mode)
+
+
+def comparable(value):
+    """Return a live object without what the server makes up, and without our marks."""
+    if isinstance(value, list):
+        return list(map(comparable, value))
+    if not isinstance(value, dict):
+        return value
+    kept = {key: comparable(item) for key, item in value.items() if not _INCIDENTAL.search(key)}
+    return {
+        key: item for key, item in kept.items() if item != {} or key not in ("annotations", "labels", "matchLabels")
+    }
 
 
 def published(name, version, archive):

@@ -11,11 +11,11 @@ import pytest
 from tests.cluster.binaries import helm_folder
 from tests.cluster.control_plane import ControlPlane
 from tests.support.ansible import Project
-from tests.support.charts import DRAWN, LOOKED_UP, SETTINGS, hook_job, write_chart
+from tests.support.charts import DRAWN, LOOKED_UP, SETTINGS, Charts, hook_job, write_chart
 from tests.support.kube import Kube
 from tests.support.kubelet import running_pods
 from tests.support.logins import running
-from tests.support.objects import config_map, deployment, manifest, pod_spec
+from tests.support.objects import config_map, crd, deployment, manifest, pod_spec
 from tests.upgrade.git_backup import FROM_THE_RELEASE, RELEASED, set_up_backup
 from tests.upgrade.releases import since
 from tests.upgrade.state import of_kinds, state_of, states_of, values_in
@@ -24,7 +24,7 @@ from tests.upgrade.user import User
 pytestmark = since("1.2.0")
 
 # Namespaces, each with the chart. The release has only installed these,
-INSTALLED = ("installed", "guarded")
+INSTALLED = ("installed", "guarded", "returned")
 # has upgraded these,
 UPGRADED = ("upgraded", "removed")
 # and has failed to upgrade these, each at the hook that it names.
@@ -65,7 +65,8 @@ def write_shop(project):
         hook_job("migrate", "pre-upgrade"),
         hook_job("announce", "post-upgrade", policy="before-hook-creation,hook-succeeded"),
     ]
-    write_chart(project.folder / "shop", SETTINGS, LOOKED_UP, DRAWN, CERTIFICATE, ADDED, instance, web, *hooks)
+    templates = SETTINGS, LOOKED_UP, DRAWN, CERTIFICATE, ADDED, instance, web, *hooks
+    write_chart(project.folder / "shop", *templates, files={"crds/gadgets.yaml": crd("Gadget", "shop.example")})
 
 
 def item(namespace, **options):
@@ -156,7 +157,7 @@ def site_of_release(release, tmp_path_factory):
         repository, variables = set_up_backup(project)
         site = Site(User(project, Kube(plane), variables), started)
 
-        site.playbook("site", [shop(namespace) for namespace in (*INSTALLED, *UPGRADED, *FAILED)])
+        site.playbook("site", [shop(namespace) for namespace in (*INSTALLED, *UPGRADED, *FAILED, "waiting")])
         site.playbook("site", [*steady_items(), *failing_shops()], fails=True)
         greetings = {name: state[SETTINGS_KEY]["greeting"] for name, state in site.states([*UPGRADED, *FAILED]).items()}
         assert greetings == {**dict.fromkeys([*UPGRADED, "failed-after"], "second"), "failed-before": "hello"}
@@ -183,6 +184,9 @@ def apart_from_settings(state):
     """Return what an upgrade of the chart has no reason to change."""
     kept = of_kinds(state, "Secret", "ConfigMap", "Deployment")
     del kept[SETTINGS_KEY]
+    # The chart draws an annotation of its pods, in order to restart them.
+    if deployment := kept.pop(("Deployment", "web"), None):
+        kept["Deployment", "web"] = deployment[0], deployment[1]["spec"]
     return kept
 
 
@@ -197,10 +201,34 @@ def test_site_starts_no_pod(upgrade):
     assert upgrade.started == []
 
 
+def test_each_chart_has_become_a_release_that_helm_can_return_to(site, tmp_path):
+    kube, values = site.kube("returned"), values_in(site.kube("returned"))
+    charts = Charts(kube, tmp_path, "helm3")
+    assert charts.history() == {1: "deployed"}
+    site.playbook("site", [shop("returned", greeting="second")])
+    charts.helm("rollback", "app", 1)
+    assert values_in(kube).items() >= values.items()
+
+
+def test_without_helm_the_stored_render_is_no_drift_and_a_first_upgrade_has_a_way_back(site, tmp_path):
+    kube, path = site.kube("waiting"), site.user.project.environment["PATH"]
+    values = values_in(kube)
+    site.playbook("drift", [shop("waiting")])
+    kube.delete(*SETTINGS_KEY)
+    site.playbook("site", [shop("waiting")], env={"PATH": path.partition(os.pathsep)[2]})
+    assert (values_in(kube), kube.get("Secret", "sh.helm.release.v1.app.v1")) == (values, None)
+
+    failing = shop("waiting", greeting="second", announce="fails")
+    failing["chart"]["on_failure"] = "rollback"
+    site.playbook("site", [failing], fails=True)
+    assert values_in(kube).items() >= values.items()
+    assert Charts(kube, tmp_path, "helm4").history() == {1: "superseded", 2: "failed", 3: "deployed"}
+
+
 def test_the_next_upgrade_of_a_chart_runs_its_hooks_once_and_keeps_what_is_random(site, upgrade):
     namespaces = "installed", "upgraded"
     started = site.playbook("site", [shop(namespace, greeting="third") for namespace in namespaces])
-    assert sorted(started) == ["announce", "announce", "migrate", "migrate"]
+    assert sorted(started) == ["announce", "announce", "migrate", "migrate", "web", "web"]
     for namespace, state in site.states(namespaces).items():
         assert state[SETTINGS_KEY] == {"greeting": "third", "upgrade": "true"}
         assert apart_from_settings(state).items() >= apart_from_settings(upgrade.before[namespace]).items()
@@ -219,7 +247,7 @@ def test_a_failed_upgrade_is_tried_again_and_ends_with_the_same_values(site, upg
         assert of_kinds(state, *kinds) == of_kinds(upgrade.before[namespace], *kinds)
 
     started = site.playbook("site", [shop(namespace, greeting="second") for namespace in FAILED])
-    assert (set(started), started.count("announce")) == ({"migrate", "announce"}, len(FAILED))
+    assert (set(started), started.count("announce")) == ({"migrate", "announce", "web"}, len(FAILED))
     for namespace, state in site.states(FAILED).items():
         assert state[SETTINGS_KEY] == {"greeting": "second", "upgrade": "true"}
         assert apart_from_settings(state).items() >= apart_from_settings(upgrade.before[namespace]).items()

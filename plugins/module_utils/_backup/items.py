@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from .._client.connection import CONNECTION_OPTIONS
@@ -70,9 +70,9 @@ def renewed_secrets(params: Params, report: Report) -> dict[Ref, tuple[Job, Para
     return secrets
 
 
-def replaced_secrets(policy: BackupPolicy) -> dict[Ref, Ref]:
-    """Return, for each Secret, the one in which a rotation saves values that were not generated. Few of those exist."""
-    return {ref: SECRET.named(replaced_name(ref.name), ref.namespace) for ref in policy.secrets if policy.may_rotate}
+def replaced_secrets(policy: BackupPolicy, secrets: Iterable[Ref]) -> list[Ref]:
+    """Return, for each Secret, the one in which the values that it has lost are saved. Few of those exist."""
+    return [SECRET.named(replaced_name(ref.name), ref.namespace) for ref in secrets if policy.may_rotate]
 
 
 def _given(params: Params) -> Iterator[tuple[str, Job, Params]]:

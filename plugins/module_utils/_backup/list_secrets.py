@@ -59,12 +59,9 @@ def run(params: Params, task: Task) -> None:
 
 
 def _read(params: Params, task: Task) -> dict[Ref, _Listed]:
-    items = kept_items(params)
-    replaced = {ref for item in items for ref in replaced_secrets(item.policy).values()}
-    kept = {
-        ref: _Listed(item.job, item.params, live, item.policy, ref in replaced)
-        for item, ref, live in Search(task, items).with_replaced()
-    }
+    found = Search(task, kept_items(params)).with_replaced()
+    replaced = {ref for each in found for ref in replaced_secrets(each.item.policy, [each.ref])}
+    kept = {ref: _Listed(item.job, item.params, live, item.policy, ref in replaced) for item, ref, live in found}
     renewed = renewed_secrets(params, task.report)
     readings = read_each(task.api, renewed, MANAGED_BY_US)
     return {

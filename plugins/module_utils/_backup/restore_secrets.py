@@ -110,7 +110,7 @@ def _wanted(policies: Sequence[BackupPolicy], history: History) -> dict[Ref, _Wa
     """Return each Secret once, however many items share it."""
     saved = {SECRET.named(name, namespace) for namespace, _, name in (each.partition("/") for each in history)}
     declared = {ref: policy for policy in policies for ref in policy.secrets}
-    replaced = {ref: BackupPolicy([ref]) for policy in policies for ref in replaced_secrets(policy).values()}
+    replaced = {ref: BackupPolicy([ref]) for policy in policies for ref in replaced_secrets(policy, policy.secrets)}
     policy_of = {ref: policy for ref, policy in replaced.items() if ref in saved}
     groups: dict[Ref, list[Collection[str]]] = defaultdict(list)
     for policy in policies:

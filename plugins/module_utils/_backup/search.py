@@ -43,13 +43,15 @@ class Search:
 
     def with_replaced(self) -> list[Found]:
         """Return the Secrets, and after them each NAME-replaced that exists."""
+        in_parallel(
+            self._names_in, sorted({ref.namespace or "" for item in self._items for ref in item.policy.secrets})
+        )
+        found = self.secrets()
         sources = {
             replaced: (item, source)
-            for item in self._items
-            for source, replaced in replaced_secrets(item.policy).items()
+            for item, source, _ in found
+            for replaced in replaced_secrets(item.policy, [source])
         }
-        in_parallel(self._names_in, sorted({ref.namespace or "" for ref in sources}))
-        found = self.secrets()
         live_of = {each.ref: each.live for each in found}
         possible = [ref for ref in sources if self._may_exist(ref)]
         for each in self._read([(sources[ref][0]._replace(policy=BackupPolicy([ref])), ref) for ref in possible]):

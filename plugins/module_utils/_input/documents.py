@@ -37,17 +37,19 @@ _VALUE_BYTES = 32
 _CHUNK_BYTES = 2**20
 
 
-def load_all(content: bytes | str, *, verbatim: bool = False, last_key_wins: bool = False) -> list[Any]:
+def load_all(content: bytes | str, *, verbatim: bool = False, as_helm_does: bool = False) -> list[Any]:
     """Return the documents that are not empty. With `verbatim`, every scalar but null keeps its text.
 
-    A key that is given twice, with two values, is a mistake. `last_key_wins` is for text that the user cannot mend.
+    A key that is given twice, with two values, is a mistake. `as_helm_does` is for a chart's text, which the user
+    cannot mend: the last key wins, and `y` and `n` are booleans.
     """
     if len(content) > limits.MAX_TEXT_BYTES:
         raise Failure(f"it is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
     text = decode(content)
     documents = _load_json(text, verbatim=verbatim) if text.lstrip().startswith(("{", "[")) else None
     if documents is None:
-        documents = _load_yaml(text, _null_or_text if verbatim else _typed, last_key_wins=last_key_wins)
+        resolve = _null_or_text if verbatim else _typed_as_by_helm if as_helm_does else _typed
+        documents = _load_yaml(text, resolve, last_key_wins=as_helm_does)
     return [document for document in documents if document is not None]
 
 
@@ -82,6 +84,10 @@ def _style(text: str) -> str | None:
 
 def _null_or_text(text: str) -> str | None:
     return None if text in _NULLS else text
+
+
+def _typed_as_by_helm(text: str) -> Any:
+    return text in "yY" if text in ("y", "Y", "n", "N") else _typed(text)
 
 
 def _typed(text: str) -> Any:

@@ -36,6 +36,8 @@ class Footprint:
     needs: Sequence[Ref] = ()
     autoscaled: Sequence[Identity] = ()
     applyset: tuple[str, str] | None = None
+    # For a chart, as `Neighbour` has it.
+    chart: Sequence[str] | None = None
     # The Secrets that have to be up to date at its turn.
     reads: Sequence[Ref] = ()
     # The Secrets among its manifests, and those of them that hold a certificate.
@@ -62,6 +64,7 @@ class Footprint:
             self.autoscaled,
             self.applyset,
             self.rights,
+            self.chart,
         )
 
 
@@ -91,6 +94,8 @@ class Job:
     teardown: Params = field(default_factory=lambda: {"state": "absent"})
     # Those that `operatorless_teardown_secrets` adds.
     teardown_with_secrets: Params = field(default_factory=dict)
+    # Those that `operatorless_teardown_hooks: false` adds.
+    teardown_without_hooks: Params = field(default_factory=dict)
     # Whether teardown leaves the role out, unless `operatorless_teardown_secrets` is set.
     outlasts_teardown: bool = False
     # Whether items apply sets of manifests, which may depend on each other in any way, and so run in order.

@@ -8,8 +8,8 @@ from itertools import groupby
 from .._failure import Failure
 from .._input.wording import listed
 from .._objects.metadata import dig
-from .._objects.resources import CLAIM, CRD, JOB, PERSISTENT_VOLUME, Ref
-from .._objects.workloads import is_workload
+from .._objects.resources import CLAIM, CRD, JOB, PERSISTENT_VOLUME, Object, Ref
+from .._objects.workloads import checksum_subject, is_workload, pod_annotations
 from .._task.context import Task
 from .._task.report import Outcome
 from .._wait.wait import wait_until_ready
@@ -35,7 +35,6 @@ class Application:
         self._inputs = WorkloadInputs(task, is_wanted=manifest_set.restart_on_change)
         self._trust = Trust(task)
         self._outcomes: dict[Ref, Outcome] = {}
-        self._changed_crds: set[str] = set()
         # The workloads and Jobs whose pods need what does not exist, each with what that is.
         self._waiting: dict[Ref, list[Ref]] = {}
         self._claims_without_volume: set[Ref] = set()
@@ -101,7 +100,6 @@ class Application:
                 self._claims_without_volume.add(CLAIM.named(str(dig(claim, "name")), str(dig(claim, "namespace"))))
         written = [outcome for outcome in outcomes if outcome.changed and not outcome.error]
         crds = [outcome for outcome in written if outcome.ref.resource == CRD]
-        self._changed_crds.update(outcome.ref.name for outcome in crds)
         wait_until_ready(self._task, crds, self._set.timeout, self._set.label)
 
     def _change_for(self, target: Target, live: Reading) -> list[Change]:
@@ -125,9 +123,9 @@ class Application:
                 return []
         if not target.is_served:
             task.report.warn(f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will")
-        has_changed_crd = f"{ref.resource.plural}.{ref.resource.group}" in self._changed_crds
+        has_changed_crd = task.api.is_predicted(CRD.named(f"{ref.resource.plural}.{ref.resource.group}"))
         filled = target.manifest.fill(self._trust) if target.manifest.fill else {}
-        checksums = self._inputs.checksums_for(target, expected=missing if task.check_mode else ())
+        checksums = self._checksums(target, live, expected=missing if task.check_mode else ())
         target = target._replace(checksums=checksums, filled=filled)
         # The server would refuse check mode's placeholder in the place of a CRD's real bundle.
         is_made_up = bool(filled and live and self._trust.has_placeholder)
@@ -139,6 +137,11 @@ class Application:
         if ref.resource.kind in WEBHOOK_KINDS and not change.is_settled():
             wait_for_servers(task, target.manifest.body, self._outcomes, self._set.timeout)
         return [change]
+
+    def _checksums(self, target: Target, live: Object | None, expected: Sequence[Ref]) -> dict[str, str]:
+        checksums = self._inputs.checksums_for(target, expected)
+        is_as_adopted = checksums == self._set.adopted_checksums.get(str(target.ref))
+        return {} if is_as_adopted and not any(map(checksum_subject, pod_annotations(live))) else checksums
 
 
 def _stage(target: Target) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._failure import Failure, about
@@ -38,6 +38,9 @@ class Manifest:
     fill: Fill | None = None
     # Writes the object, as it was read, in the place of an apply. It is then no member of the set.
     change: Callable[[Task, Object | None], Change] | None = None
+    # They go on the object, and are no reason to run a Job again.
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
 
 
 def is_bookkeeping(key: str) -> bool:
@@ -48,13 +51,13 @@ def is_bookkeeping(key: str) -> bool:
 def normalize(manifest: object) -> Object:
     if not isinstance(manifest, dict):
         raise Failure("a document is not a Kubernetes object")
-    for field, value in (
+    for path, value in (
         *((key, manifest.get(key)) for key in ("apiVersion", "kind")),
         ("metadata.name", dig(manifest, "metadata", "name")),
     ):
         if value is None:
             raise Failure(
-                f"{manifest['kind'] if names.KIND.accepts(manifest.get('kind')) else 'a document'} has no {field}"
+                f"{manifest['kind'] if names.KIND.accepts(manifest.get('kind')) else 'a document'} has no {path}"
             )
     api_version = names.API_VERSION.check(manifest["apiVersion"], "the apiVersion")
     kind = names.KIND.check(manifest["kind"], "the kind")

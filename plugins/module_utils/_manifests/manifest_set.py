@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from .._input import names
 from .._input.pointers import Pointer
@@ -32,6 +32,8 @@ class ManifestSet:
     restart_on_change: bool = False
     # Whether pods are applied even though a Secret or a ConfigMap that they need is missing.
     expects_inputs: bool = False
+    # For a workload that has no checksums of ours yet, those for which it gets none, so that its pods stay.
+    adopted_checksums: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     take_over_from: Sequence[str] = ()
     ignore: Sequence[Ignore] = ()
     wait: bool = False

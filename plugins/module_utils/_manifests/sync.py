@@ -43,12 +43,20 @@ def apply_manifests(task: Task, manifest_set: ManifestSet, targets: Sequence[Tar
 class SetSync:
     """Applies a set, and prunes it. These are two steps, so that a caller can wait for the new pods in between."""
 
-    def __init__(self, task: Task, manifest_set: ManifestSet, targets: Sequence[Target], runs: JobRuns) -> None:
+    def __init__(
+        self,
+        task: Task,
+        manifest_set: ManifestSet,
+        targets: Sequence[Target],
+        runs: JobRuns,
+        earlier: Sequence[Outcome] = (),
+    ) -> None:
+        """`earlier` is what this run has done to the targets before."""
         self._task = task
         self._set = manifest_set
         self.targets = targets
         self.runs = runs
-        self._outcomes: dict[Ref, Outcome] = {}
+        self._outcomes = {each.ref: each for each in earlier}
         self._applyset: ApplySetParent | None = None
         # The objects that the set has dropped, and those of them that no other item takes over.
         self._strays: dict[Ref, Object] = {}
@@ -58,6 +66,10 @@ class SetSync:
     def outcomes(self) -> list[Outcome]:
         """What has become of each target so far."""
         return list(self._outcomes.values())
+
+    @property
+    def has_something_to_prune(self) -> bool:
+        return bool(self._to_prune) and not self._task.report.error
 
     def apply(self, *, expects_inputs: bool = False) -> None:
         """Converge the targets, and find what to prune. What a newer run adds later is then not taken for that."""
@@ -83,7 +95,7 @@ class SetSync:
     def prune(self) -> list[Outcome]:
         """Prune if nothing has failed. Return the workloads that then roll, because an optional input has gone."""
         task = self._task
-        if task.report.error or not self._to_prune:
+        if not self.has_something_to_prune:
             return []
         in_use = pods_that_need(task, self._to_prune, self.outcomes)
         for ref, pod in in_use.items():

@@ -100,8 +100,11 @@ def _without_repeats(targets: list[Target], report: Report) -> list[Target]:
 def _find_resources(
     task: Task, bodies: list[Object], *, is_patient: bool
 ) -> dict[tuple[str, str], Resource | Failure | None]:
+    predicted = [after for ref, after in task.api.predictions().items() if after and ref.resource == CRD]
     found: dict[tuple[str, str], Resource | Failure | None] = {
-        (resource.api_version, resource.kind): resource for body in bodies for resource in _defined_by(body)
+        (resource.api_version, resource.kind): resource
+        for body in (*predicted, *bodies)
+        for resource in _defined_by(body)
     }
     kinds = {(body["apiVersion"], body["kind"]) for body in bodies}
 

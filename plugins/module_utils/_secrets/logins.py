@@ -15,6 +15,8 @@ from .latest import Generation, Trace, select_witnesses
 LOGINS = f"{DOMAIN}/logins"
 # On the clients' and the servers' Secrets: the present user, the stage and the rotation.
 LOGIN_STATE = f"{DOMAIN}/login-state"
+# On a holder whose pods may be in other namespaces than its own: those, with commas between them.
+POD_NAMESPACES = f"{DOMAIN}/pod-namespaces"
 ACCEPTED_SUFFIX = "-accepted"
 
 Logins = Mapping[str, int]

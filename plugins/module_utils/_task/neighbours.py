@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from .._objects.resources import Ref
@@ -38,6 +38,8 @@ class Neighbour(NamedTuple):
     # With `prune`: the set's name, and its ApplySet's ID.
     applyset: Sequence[str] | None = None
     rights: str | None = None
+    # For a chart, whose objects only its record tells: its namespace, name, record's name, and a hash of its variables.
+    chart: Sequence[str] | None = None
 
 
 class Neighbours:
@@ -46,6 +48,10 @@ class Neighbours:
     def __init__(self, all_items: Callable[[], Sequence[Neighbour]] = tuple, label: str = "") -> None:
         self._all = all_items
         self._label = label
+
+    def completed_by(self, complete: Callable[[Neighbour], Neighbour]) -> Neighbours:
+        """Return these items with what `complete` adds to each, once one is asked about."""
+        return Neighbours(cache(lambda: list(map(complete, self._items))))
 
     @cached_property
     def declared(self) -> Identities:

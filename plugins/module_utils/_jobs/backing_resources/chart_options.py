@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -12,7 +13,7 @@ from ..._failure import Failure, about
 from ..._input import names, pointers
 from ..._input.documents import load_all
 from ..._input.pointers import Pointer
-from ..._objects.metadata import DOMAIN, annotations_of
+from ..._objects.metadata import DOMAIN, annotations_of, digest
 from ..._objects.resources import SECRET, Object, Ref
 from ..._secrets.logins import mark_logins
 from ..._task.context import Task
@@ -22,8 +23,8 @@ from ..backup_policy import BackupPolicy, Listing, Readings, backup_name
 # The type of the Secret `<name>-chart`, and on it the chart's own Secrets, as NAMESPACE/NAME with commas between them.
 RECORD_TYPE = f"{DOMAIN}/chart"
 CHART_SECRETS = f"{DOMAIN}/chart-secrets"
-# Its data: all that was rendered, the hooks that have run, and the values that the chart drew at random.
-RENDER, PROGRESS, DRAWN = "render", "progress", "drawn"
+# The key of its data that has the values which the chart drew at random.
+DRAWN = "drawn"
 # On each object that a chart has put into a set.
 FROM_CHART = f"{DOMAIN}/from-chart"
 
@@ -32,6 +33,14 @@ _VALUE_FROM = {
     "namespace": {"type": "str"},
     "key": {"type": "str", "required": True, "no_log": False},
     "path": {"type": "str", "required": True},
+}
+_PATCH = {
+    "target": {
+        "type": "dict",
+        "required": True,
+        "options": {"kind": {"type": "str", "required": True}, "name": {"type": "str"}},
+    },
+    "patch": {"type": "list", "elements": "dict", "required": True},
 }
 OPTIONS: Options = {
     "ref": {"type": "str", "required": True},
@@ -43,11 +52,24 @@ OPTIONS: Options = {
     "values_from": {"type": "list", "elements": "dict", "default": [], "options": _VALUE_FROM},
     "release": {"type": "str"},
     "on_random": {"type": "str", "choices": ["fail", "keep", "renew"], "default": "fail"},
+    "on_failure": {"type": "str", "choices": ["stop", "rollback"], "default": "stop"},
+    "crds": {"type": "str", "choices": ["auto", "skip", "replace"], "default": "auto"},
+    "hooks": {"type": "bool", "default": True},
+    "patches": {"type": "list", "elements": "dict", "default": [], "options": _PATCH},
 }
 
-_EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+(-[-\w.]+)?(\+[-\w.]+)?", re.ASCII)
+_EXACT_VERSION = re.compile(r"v?\d+(\.\d+){0,2}(-[-\w.]+)?(\+[-\w.]+)?", re.ASCII)
 _NAME_IN_REPO = re.compile(r"\w[-\w.]*", re.ASCII)
 _LONGEST_RELEASE = 53
+_TAG_OR_DIGEST = re.compile(r"oci://[^/]+/.*[:@][^/]+")
+_PATCH_OPERATIONS = {
+    "add": "value",
+    "remove": "path",
+    "replace": "value",
+    "move": "from",
+    "copy": "from",
+    "test": "value",
+}
 
 
 class ValueFrom(NamedTuple):
@@ -76,6 +98,24 @@ class Chart:
     values_from: Sequence[ValueFrom]
     release: str
     on_random: str
+    on_failure: str
+    crds: str
+    hooks: bool
+    patches: Sequence[Object]
+
+    @property
+    def source(self) -> object:
+        return self.archive["digest"] if self.archive else [self.ref, self.repo, self.version]
+
+    @cached_property
+    def all_values(self) -> Object:
+        """Those of the files and of `values`."""
+        return dict(reduce(merged_values, [*(each for file in self.files for each in file.documents), self.values], {}))
+
+    @cached_property
+    def variables(self) -> str:
+        """A hash of all that the user can change to get an upgrade. A rotation changes none of it."""
+        return digest([self.source, self.release, self.all_values, self.values_from, self.patches, self.crds])
 
 
 def is_local(options: Mapping[str, Any]) -> bool:
@@ -98,6 +138,10 @@ def chart_of(params: Params) -> Chart:
         for index, entry in enumerate(given["values_from"]):
             with about(f"values_from[{index}]"):
                 values_from.append(_value_from(entry, params["namespace"]))
+        for index, entry in enumerate(given["patches"]):
+            for position, operation in enumerate(entry["patch"]):
+                with about(f"patches[{index}].patch[{position}]"):
+                    _check_operation(operation)
         return Chart(
             given["ref"],
             given["repo"],
@@ -109,7 +153,18 @@ def chart_of(params: Params) -> Chart:
             values_from,
             release,
             given["on_random"],
+            given["on_failure"],
+            given["crds"],
+            given["hooks"],
+            given["patches"],
         )
+
+
+def merged_values(earlier: Any, later: Any) -> Any:
+    """Merge values as Helm merges its files."""
+    if not (isinstance(earlier, dict) and isinstance(later, dict)):
+        return later
+    return {**earlier, **{key: merged_values(earlier.get(key), value) for key, value in later.items()}}
 
 
 def secrets_named_in(annotations: Mapping[str, str]) -> list[Ref]:
@@ -154,10 +209,19 @@ def _check_source(given: Mapping[str, Any]) -> None:
     if repo and not _NAME_IN_REPO.fullmatch(ref):
         raise Failure("with repo, ref must be a chart's name, with no repository's name before it")
     needs_version = repo or ref.startswith("oci://")
-    if needs_version and not _EXACT_VERSION.fullmatch(version or ""):
+    if needs_version and (version or not _TAG_OR_DIGEST.fullmatch(ref)) and not _EXACT_VERSION.fullmatch(version or ""):
         raise Failure("version must be exact, such as 1.2.3; with a range, or with none, a run could upgrade unasked")
     if version and not needs_version:
         raise Failure("version goes with repo or an oci:// address; a folder or an archive has its own")
+
+
+def _check_operation(operation: Object) -> None:
+    if not (argument := _PATCH_OPERATIONS.get(str(operation.get("op")))):
+        raise Failure(f"op must be one of {', '.join(_PATCH_OPERATIONS)}, as in JSON Patch")
+    if missing := [key for key in ("path", argument) if key not in operation]:
+        raise Failure(f"{operation['op']} needs {missing[0]}")
+    with about("path"):
+        pointers.parse(str(operation["path"]))
 
 
 def _value_from(entry: Mapping[str, Any], default_namespace: str) -> ValueFrom:

@@ -44,18 +44,25 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
     ]
 
 
+def _keeps(item: Params) -> KeptChart:
+    # Only a render tells whether an upgrade is due, so with `renew` any run may replace a password.
+    may_renew = item["chart"]["on_random"] == "renew"
+    return KeptChart([record_of(item)], records=[record_of(item)], is_due=lambda _stored, _before: may_renew)
+
+
 JOB = Job(
     role="installer",
     module="backing_resources",
     operation=OPERATION,
     check=check,
     parse=with_parsed_sources,
-    keeps=lambda item: KeptChart([record_of(item)], records=[record_of(item)]),
+    keeps=_keeps,
     keeps_only_with="chart",
     credentials=_credentials,
     role_defaults=lambda item: {"create_namespace": bool(item.get("namespace"))},
     teardown={"state": "withdrawn"},
     teardown_with_secrets={"delete_secrets": True},
+    teardown_without_hooks={"delete_hooks": False},
     applies_sets=True,
     published=("management_state",),
 )

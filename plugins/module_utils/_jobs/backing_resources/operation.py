@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from ..._failure import Failure, about
 from ..._input import names
@@ -26,6 +27,7 @@ from ..._rollout.pod_inputs import needs_of
 from ..._secrets.supplied_tls import TLS_TYPE, report_supplied_certificates
 from ..._task.context import Task
 from ..._task.mask import credentials_in
+from ..._task.neighbours import Neighbour
 from ..._task.operation import Operation, Params
 from ..._task.report import Outcome, Report
 from ..._wait.wait import wait_until_gone, wait_until_ready
@@ -35,9 +37,6 @@ from ..job import Footprint
 from .chart_options import FROM_CHART, chart_of, record_of
 from .chart_options import OPTIONS as CHART_OPTIONS
 from .sources import load_manifests
-
-if TYPE_CHECKING:
-    from .chart.installation import Installation
 
 # The capital keeps it apart from every set that a user can name.
 _UNNAMED = "Unnamed"
@@ -78,9 +77,13 @@ def check(params: Params) -> Footprint:
     footprint = replace(footprint, credentials=credentials)
     if not params["chart"]:
         return footprint
+    chart, record = chart_of(params), record_of(params)
+    reads, sought = (
+        [each.secret for each in chart.values_from],
+        [namespace, params["name"], record.name, chart.variables],
+    )
     # Without its ApplySet, no other item takes the chart's objects for ones that the set has dropped.
-    reads = [each.secret for each in chart_of(params).values_from]
-    return replace(footprint, declares=[*refs, record_of(params)], reads=reads, applyset=None)
+    return replace(footprint, declares=[*refs, record], reads=reads, applyset=None, chart=sought)
 
 
 def run(params: Params, task: Task) -> None:
@@ -93,12 +96,26 @@ def run(params: Params, task: Task) -> None:
         return
 
     manifest_set = _set(params, task)
+    if not params["chart"]:
+        task = replace(task, neighbours=task.neighbours.completed_by(partial(_with_objects_of_chart, task)))
     try:
         (_apply if params["state"] == "present" else _remove)(params, task, manifest_set, _manifests(params, report))
     finally:
         if not params["chart"] and any(_is_from_its_chart(each, manifest_set) for each in report.outcomes):
+            from .chart.release import Release
+            from .chart.removal import warn_of_leftovers
+
             # Its record also says which passwords to hide in the diff.
-            _installation(params, task, manifest_set, []).warn_of_leftovers()
+            warn_of_leftovers(Release(task, manifest_set, record_of(params)))
+
+
+def _with_objects_of_chart(task: Task, item: Neighbour) -> Neighbour:
+    if not item.chart:
+        return item
+    # Only those who have a chart pay for these imports.
+    from .chart.as_neighbour import with_its_objects
+
+    return with_its_objects(task, item)
 
 
 def _is_from_its_chart(outcome: Outcome, manifest_set: ManifestSet) -> bool:
@@ -145,23 +162,28 @@ def _apply(params: Params, task: Task, manifest_set: ManifestSet, manifests: lis
         if not task.report.error:
             _check_wait_for(manifest_set.wait_for, [target.ref for target in targets])
 
-    if params["chart"]:
-        sync = _installation(params, task, manifest_set, manifests).converge(chart_of(params), check_wait_for)
+    def complete(task: Task, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]) -> None:
         check_wait_for(sync.targets)
-    else:
-        targets = find_targets(task, manifests, must_be_served=True)
-        check_wait_for(targets)
-        sync = SetSync(task, manifest_set, targets, JobRuns(task, manifest_set, targets))
-        sync.apply()
-    if manifest_set.restart_on_change:
-        report_held_back(task, sync.outcomes)
-    report_supplied_certificates(task, sync.outcomes)
-    if params["installer_role"]:
-        warn_if_role_is_missing(task, params["installer_role"], "installer_role", {each.ref for each in sync.targets})
-    _wait_and_prune(task, manifest_set, sync)
+        if manifest_set.restart_on_change:
+            report_held_back(task, sync.outcomes)
+        report_supplied_certificates(task, sync.outcomes)
+        if role := params["installer_role"]:
+            warn_if_role_is_missing(task, role, "installer_role", {each.ref for each in sync.targets})
+        _wait_and_prune(task, manifest_set, sync, before_pruning)
+
+    if params["chart"]:
+        from .chart.installation import converge
+
+        converge(task, manifest_set, record_of(params), chart_of(params), manifests, check_wait_for, complete)
+        return
+    targets = find_targets(task, manifests, must_be_served=True)
+    check_wait_for(targets)
+    sync = SetSync(task, manifest_set, targets, JobRuns(task, manifest_set, targets))
+    sync.apply()
+    complete(task, manifest_set, sync, lambda: None)
 
 
-def _wait_and_prune(task: Task, manifest_set: ManifestSet, sync: SetSync) -> None:
+def _wait_and_prune(task: Task, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]) -> None:
     """Prune only once the new pods are ready, since the old ones may need what was dropped."""
 
     def wait(outcomes: Sequence[Outcome]) -> dict[Ref, Object | None]:
@@ -180,6 +202,8 @@ def _wait_and_prune(task: Task, manifest_set: ManifestSet, sync: SetSync) -> Non
                 f"{listed(left)}: not pruned until the wait has succeeded. If a new object needs the port or the claim "
                 f"of an old one, one run with wait: false{' and no wait_for' * bool(manifest_set.wait_for)} prunes it"
             )
+    if sync.has_something_to_prune:
+        before_pruning()
     if rolling := sync.prune():
         wait(rolling)
 
@@ -190,18 +214,18 @@ def _remove(params: Params, task: Task, manifest_set: ManifestSet, manifests: li
         remove_manifests(task, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
 
     if params["chart"]:
-        _installation(params, task, manifest_set, manifests).remove(remove, with_secrets=params["delete_secrets"])
+        from .chart import removal
+        from .chart.release import Release
+
+        release, chart = Release(task, manifest_set, record_of(params)), params["chart"]
+        if not release.attempt and chart["release"]:
+            release = Release(task, manifest_set, record_of(params), chart["release"])
+        runs_hooks = params["delete_hooks"] and chart["hooks"]
+        removal.remove(release, manifests, remove, with_secrets=params["delete_secrets"], runs_hooks=runs_hooks)
     else:
         remove(find_targets(task, manifests, must_be_served=False))
     if params["wait"] and not task.report.error:
         task.removals.is_held = not wait_until_gone(task, task.removals.terminating, manifest_set.timeout)
-
-
-def _installation(params: Params, task: Task, manifest_set: ManifestSet, manifests: list[Manifest]) -> Installation:
-    # Only those who have a chart pay for this import.
-    from .chart.installation import Installation
-
-    return Installation(task, manifest_set, record_of(params), manifests)
 
 
 def _parse_each(params: Params, option: str, parse: Callable[[Mapping[str, Any]], Parsed]) -> list[Parsed]:
@@ -264,6 +288,7 @@ OPERATION = Operation(
         "template_vars": {"type": "dict"},
         "chart": {"type": "dict", "options": CHART_OPTIONS},
         "delete_secrets": {"type": "bool", "default": False},
+        "delete_hooks": {"type": "bool", "default": True},
         "_archive": {"type": "raw"},
         "prune": {"type": "bool", "default": False},
         "recreate": {"type": "bool", "default": False},

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..._input.wording import listed
 from ..._manifests.job_runs import has_completed_with
-from ..._objects.metadata import dig, secret_data
+from ..._objects.metadata import annotations_of, dig, secret_data
 from ..._objects.resources import CONFIG_MAP, JOB, SECRET, Object, Ref
 from ..._objects.workloads import checksum_key, pod_annotations
 from ..._rollout.checksums import checksum_of
@@ -20,12 +20,14 @@ from ..._rollout.pod_inputs import inputs_of
 from ..._rollout.restart import roll
 from ..._rollout.stages import fail_drift_if_held_for_a_day, why_pods_hold
 from ..._secrets.latest import copies_of
-from ..._secrets.logins import LOGINS, login_traces
+from ..._secrets.logins import LOGINS, POD_NAMESPACES, login_traces
 from ..._secrets.values import SHORTEST_TELLING_VALUE
 from ..._task.context import Task
 from ..._task.mask import forms_of
 from ..._task.report import Outcome
 from ..._write.read import read_all
+
+_HOW_A_JOB_RUNS = "apply it with workloads. A chart's hook has to mount that Secret, and to run at upgrades too"
 
 
 class NewValue(NamedTuple):
@@ -58,12 +60,14 @@ class Progress:
     def obstacle(self, settle: int | None, timeout: float) -> str | None:
         """Roll what has yet to roll, and wait for it. Return what still stands in the way of the next stage."""
         task, value = self._task, self._value
-        traces = login_traces(value.name, self._listing.everywhere([SECRET], LOGINS))
+        marked = self._listing.everywhere([SECRET], LOGINS)
+        traces = login_traces(value.name, marked)
         holders = {each.witness for each in traces}
         behind = [each.witness for each in traces if each.generation.number < value.generation]
         if behind := sorted({*behind, *(copies_of(task, [value.secret]).keys() - holders)}):
             return f"{listed(behind)}: it takes the password, and has yet to follow; run its item, or delete it"
-        namespaces = sorted({ref.namespace or "" for ref in holders})
+        elsewhere = (name for ref in holders for name in annotations_of(marked[ref]).get(POD_NAMESPACES, "").split(","))
+        namespaces = sorted({*(ref.namespace or "" for ref in holders), *filter(None, elsewhere)})
         found = self._listing.within([SECRET, CONFIG_MAP], namespaces)
         inputs = self._inputs(holders, found)
         workloads = self._listing.within(WORKLOADS, namespaces)
@@ -140,9 +144,9 @@ class Progress:
         checksums = {checksum_key(accepted): checksum_of(self._task, accepted, inputs[accepted])}
         if live is None:
             has_completed = has_completed_with(self._task, ref, checksums)
-            return None if has_completed else f"{ref} has yet to complete with {accepted}; apply it with workloads"
+            return None if has_completed else f"{ref} has yet to complete with {accepted}; {_HOW_A_JOB_RUNS}"
         is_current = checksums.items() <= pod_annotations(live).items()
-        return None if is_current else f"{ref} has yet to run with what {accepted} says now; apply it with workloads"
+        return None if is_current else f"{ref} has yet to run with what {accepted} says now; {_HOW_A_JOB_RUNS}"
 
 
 def _text_of(ref: Ref, live: Object) -> str:

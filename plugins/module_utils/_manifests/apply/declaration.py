@@ -31,8 +31,8 @@ class Declaration:
         self._ignored = manifest_set.ignored_in(ref)
         unfilled = with_metadata(
             {**manifest, "metadata": {**manifest["metadata"], "namespace": ref.namespace}},
-            {**labels_of(manifest), **task.labels},
-            {**annotations_of(manifest), **task.annotations},
+            {**labels_of(manifest), **task.labels, **target.manifest.labels},
+            {**annotations_of(manifest), **task.annotations, **target.manifest.annotations},
         )
         self._digest = self._hash(unfilled)
         self.body: Object = with_values(unfilled, self._filled)

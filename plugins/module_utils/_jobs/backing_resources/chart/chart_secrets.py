@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ...._failure import Failure
@@ -19,20 +19,10 @@ from ...._task.report import Outcome
 from ...._write.change import run_all
 from ...._write.guards import Act, Threat
 from ...._write.read import read_all
-from .drawn import Place
-from .record import MODULE, Record, Superseded
-from .render import Part
-
-
-def manifest_of(part: Part, record: Record, manifest_set: ManifestSet) -> Manifest:
-    """Return the part as the set's engine takes it."""
-    if not part.is_secret:
-        return part.manifest
-
-    def change(task: Task, live: Object | None) -> _Write:
-        return _Write(task, part, live, record, manifest_set)
-
-    return replace(part.manifest, change=change)
+from .drawn import Place, known_value
+from .ownership import MODULE
+from .parts import Part
+from .record import Record
 
 
 def list_as_kept(task: Task, refs: Sequence[Ref]) -> None:
@@ -47,18 +37,27 @@ def discard_all(task: Task, refs: Iterable[Ref]) -> None:
     )
 
 
-class _Write(SecretEdit):
-    def __init__(self, task: Task, part: Part, live: Object | None, record: Record, manifest_set: ManifestSet) -> None:
+class SecretWrite(SecretEdit):
+    def __init__(
+        self,
+        task: Task,
+        part: Part,
+        marked: Manifest,
+        live: Object | None,
+        record: Record,
+        manifest_set: ManifestSet,
+        is_overtaken: Callable[[], bool],
+    ) -> None:
         body = part.body
-        as_declared = replace(task, annotations={**annotations_of(body), **task.annotations})
-        super().__init__(as_declared, part.secret, live, labels_of(body), owned=None)
+        as_declared = replace(task, annotations={**annotations_of(body), **task.annotations, **marked.annotations})
+        super().__init__(as_declared, part.secret, live, {**labels_of(body), **marked.labels}, owned=None)
         self.origin = part.origin
         # A chart may put a hash of the data there.
         self.declared = {*task.labels, *task.annotations}
         self._body = body
         self._key = part.key
         self._record = record
-        self._render = record.render
+        self._is_overtaken = is_overtaken
         self._label = manifest_set.label
         self._ignored: Collection[Pointer] = manifest_set.ignored_in(part.secret)
 
@@ -66,20 +65,17 @@ class _Write(SecretEdit):
         present, rendered = dig(live, "data") or {}, self._body.get("data") or {}
         # An empty value is a place for a controller to fill.
         ours = {key: value for key, value in rendered.items() if value and not self._is_left_to_others(key, present)}
-        dropped = set(Stored(live).given_keys) - rendered.keys()
-        data = {**rendered, **{key: value for key, value in present.items() if key not in dropped}, **ours}
+        data = {**rendered, **present, **ours}
         draft.update({"data": data} if data or "data" in draft else {}, type=self._body.get("type") or "Opaque")
         draft.update({"immutable": True} if self._body.get("immutable") else {})
         draft["metadata"]["annotations"] = {**annotations_of(draft), KEEPER: MODULE}
-        return [key for key, value in rendered.items() if value]
+        # A key that this version has dropped stays, since an earlier one may come back.
+        dropped = (key for key in Stored(live).given_keys if key in present and key not in rendered)
+        return [*(key for key, value in rendered.items() if value), *dropped]
 
     def carry_out(self, live: Object | None) -> Object | None:  # type: ignore[override]
-        try:
-            # After the Secret was read, so that a slow run cannot put back the values of an earlier render.
-            self._record.refresh()
-        except Superseded:
-            return live
-        if self._record.render is not self._render:
+        # After the Secret was read, so that a slow run cannot put back the values of an earlier revision.
+        if self._is_overtaken():
             return live
         after = super().carry_out(live)
         for key, value in secret_data(after).items():
@@ -101,8 +97,9 @@ class _Write(SecretEdit):
             place, is_unchanged = Place(self._key, ("f:data", f"f:{key}")), value == dig(live, "data", key)
             if is_unchanged and (place in newest or key in known or not Stored(live).given_keys):
                 ages[key] = known.get(key, "")
-            elif self._render and newest.get(place) == value:
-                ages[key] = "" if earlier.get(place) == value else self._render.made_at
+            elif (attempt := self._record.attempt) and newest.get(place) == value:
+                is_new = earlier.get(place) != value and attempt.event != "rollback"
+                ages[key] = attempt.made_at if is_new else ""
         return ages
 
     def must_recreate(self, live: Object, draft: Object) -> bool:
@@ -119,15 +116,13 @@ class _Write(SecretEdit):
         return Threat(Act.OVERWRITE, self.task, self.ref, live, replaced_keys=replaced, keeper=MODULE)
 
     def keys_to_save(self, stored: Stored) -> Collection[str]:
-        dropped = {key for key in stored.given_keys if stored.data.get(key)} - set(self._body.get("data") or ())
-        newest, earlier = self._record.draws
-        # The chart drew these, and now has a fixed value or one that it is given.
-        no_longer_drawn = {
+        earlier = self._record.draws.earlier
+        drawn = {
             key
             for key, value in (dig(stored.live, "data") or {}).items()
-            if earlier.get(place := Place(self._key, ("f:data", f"f:{key}"))) == value and place not in newest
+            if known_value(earlier, Place(self._key, ("f:data", f"f:{key}"))) == value
         }
-        return stored.foreign_keys | dropped | no_longer_drawn
+        return stored.foreign_keys | drawn
 
     def _is_left_to_others(self, key: str, present: Collection[str]) -> bool:
         return key in present and any(pointer in (("data",), ("data", key)) for pointer in self._ignored)

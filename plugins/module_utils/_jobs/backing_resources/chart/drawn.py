@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...._objects.fieldsets import Path, describe, value_at, with_values
 from ...._objects.metadata import dig
 from ...._objects.resources import Object
-from .render import Part
+from .parts import Part
 
 
 class Place(NamedTuple):
@@ -22,14 +22,33 @@ Values = Mapping[Place, Any]
 
 
 class Draws(NamedTuple):
-    """A render is stored before it is applied, and may never be. So the cluster has either of these."""
+    """A revision is stored before it is applied, and may never be. So the cluster has either of these.
+
+    Of a revision that Helm has made, nothing says what is random. So these have each of its objects, at the empty path.
+    """
 
     newest: Values
     # What was in use when the newest were drawn.
     earlier: Values
 
-    def in_use(self, in_secrets: Values) -> Values:
-        return max(self, key=lambda values: sum(in_secrets.get(place) == value for place, value in values.items()))
+    def in_use(self, live: Sequence[Part], *, may_be_applied: bool) -> Values:
+        """Return those that the cluster's Secrets agree with most, or else its other objects."""
+        found = values_in(live, [*self.newest, *self.earlier])
+
+        def agreement(values: Values) -> tuple[int, int]:
+            same = [place for place, value in values.items() if found.get(place) == value]
+            return sum(1 for place in same if data_key_at(place)), len(same)
+
+        return max(self if may_be_applied else reversed(self), key=agreement)
+
+
+def known_value(values: Values, place: Place) -> Any:
+    return values[place] if place in values else value_at(values.get(Place(place.part, ())), place.path)
+
+
+def as_drawn(parts: Iterable[Part]) -> dict[Place, Any]:
+    """Return all that may be random in a revision that Helm has made."""
+    return {Place(part.key, ()): part.body for part in parts if not part.is_crd}
 
 
 def random_places(first: Sequence[Part], second: Sequence[Part]) -> list[Place]:
@@ -50,9 +69,7 @@ def values_in(parts: Iterable[Part], places: Iterable[Place]) -> dict[Place, Any
 
 def with_drawn(parts: Iterable[Part], values: Values) -> list[Part]:
     return [
-        part._replace(
-            body=with_values(part.body, {at.path: value for at, value in values.items() if at.part == part.key})
-        )
+        part.with_body(with_values(part.body, {at.path: value for at, value in values.items() if at.part == part.key}))
         for part in parts
     ]
 
@@ -79,14 +96,14 @@ def _differences(one: Any, other: Any, path: Path) -> Iterator[Path]:
     if isinstance(one, dict) and isinstance(other, dict):
         for key in one:
             yield from _differences(one[key], other.get(key), (*path, f"f:{key}"))
-    elif (names := _names_in(one)) and names == _names_in(other):
+    elif (names := names_in(one)) and names == names_in(other):
         for name, item, other_item in zip(names, one, other):
             yield from _differences(item, other_item, (*path, f"k:{json.dumps({'name': name})}"))
     else:
         yield path
 
 
-def _names_in(value: Any) -> list[str]:
+def names_in(value: Any) -> list[str]:
     """Return the names of a list's items, if each has its own. Positions may be others in the chart's next version."""
     names = [dig(item, "name") for item in value] if isinstance(value, list) else []
     return names if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else []

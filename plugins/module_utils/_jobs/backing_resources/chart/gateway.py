@@ -9,7 +9,7 @@ import json
 import re
 import secrets
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -33,25 +33,32 @@ class Answer(NamedTuple):
     body: bytes
 
 
-class Gateway:
-    """`stand_ins` answer for Secrets that are missing. Each path is read once, so that two renders see one cluster."""
+class Pretence(NamedTuple):
+    """Where Helm is to see something other than the cluster has. Objects are named by their paths."""
 
-    def __init__(self, api: View, stand_ins: Mapping[Ref, Object]) -> None:
+    # Helm's records of the release.
+    revisions: Sequence[Object] = ()
+    # They answer for objects that are missing.
+    stand_ins: Mapping[str, Object] = {}
+    hidden: Container[str] = ()
+
+
+class Gateway:
+    """Each path is read once, so that two renders see one cluster."""
+
+    def __init__(self, api: View) -> None:
         self._api = api
         self._predicted = {ref.path: each for ref, each in api.predictions().items()}
-        self._stand_ins = {ref.path: each for ref, each in stand_ins.items()}
         self._crds = [each for ref, each in api.predictions().items() if each and ref.resource == CRD]
         self._answers: dict[tuple[str, str], Answer] = {}
-        self._served_kinds: set[tuple[str, str, str]] = set()
+        self.pretence = Pretence()
         # The Secrets that were asked for by name. None for one that is missing.
         self.secrets: dict[Ref, Object | None] = {}
         self.url = ""
 
-    def add_kinds(self, crds: Iterable[Object]) -> bool:
-        """Serve their kinds from now on, as Helm's install would have it. Return whether any is new."""
-        new = [each for each in crds if not self._served_kinds.issuperset(_kinds_of(each))]
-        self._crds += new
-        return bool(new)
+    def add_kinds(self, crds: Iterable[Object]) -> None:
+        """Serve their kinds from now on, as the cluster would after Helm's install had applied `crds/`."""
+        self._crds += (each for each in crds if each["kind"] == CRD.kind)
 
     @contextmanager
     def serving(self) -> Iterator[None]:
@@ -86,7 +93,12 @@ class Gateway:
                 server.shutdown()
 
     def _answer(self, target: str, accept: str) -> Answer:
-        path = target.partition("?")[0]
+        path, _, query = target.partition("?")
+        # A chart's `lookup` has no selector.
+        if path.endswith("/secrets") and "labelSelector" in query:
+            return _list_of("v1", SECRET.kind, self.pretence.revisions)
+        if path in self.pretence.hidden:
+            return _NOT_FOUND
         secret = _SECRET_PATH.fullmatch(path)
         accept = _JSON if secret else accept
         if (target, accept) not in self._answers:
@@ -95,36 +107,38 @@ class Gateway:
         if secret and answer.code in (HTTPStatus.OK, HTTPStatus.NOT_FOUND):
             ref = SECRET.named(unquote(secret[2]), unquote(secret[1]))
             self.secrets[ref] = json.loads(answer.body) if answer.code == HTTPStatus.OK else None
-        return self._with_kinds(answer) if path == "/apis" and answer.code == HTTPStatus.OK else answer
+        if answer.code == HTTPStatus.NOT_FOUND and path in self.pretence.stand_ins:
+            return _as_json(self.pretence.stand_ins[path])
+        return self._with_kinds(path, answer) if path.startswith("/apis") and self._crds else answer
 
     def _read(self, path: str, target: str, accept: str) -> Answer:
         if path in self._predicted:
             found = self._predicted[path]
-            answer = _as_json(found) if found else _refusal(HTTPStatus.NOT_FOUND, "NotFound", "not found")
-        else:
-            try:
-                answer = Answer(HTTPStatus.OK, *self._api.relay(target, accept))
-            except Refusal as refusal:
-                answer = _refusal(refusal.code, refusal.reason, str(refusal))
-            except Failure as failure:
-                answer = _refusal(HTTPStatus.BAD_GATEWAY, "", str(failure))
-        is_missing = answer.code == HTTPStatus.NOT_FOUND
-        return _as_json(self._stand_ins[path]) if is_missing and path in self._stand_ins else answer
+            return _as_json(found) if found else _NOT_FOUND
+        try:
+            return Answer(HTTPStatus.OK, *self._api.relay(target, accept))
+        except Refusal as refusal:
+            return _refusal(refusal.code, refusal.reason, str(refusal))
+        except Failure as failure:
+            return _refusal(HTTPStatus.BAD_GATEWAY, "", str(failure))
 
-    def _with_kinds(self, answer: Answer) -> Answer:
-        """Return the server's list of groups and kinds, with those of the CRDs that are yet to be applied."""
-        document = json.loads(answer.body)
-        if "items" not in document:
-            return answer
-        for group in document["items"]:
-            for version in group.get("versions") or ():
-                kinds = (dig(each, "responseKind", "kind") for each in version.get("resources") or ())
-                self._served_kinds.update(
-                    (group["metadata"].get("name", ""), version["version"], each) for each in kinds
-                )
-        for crd in self._crds:
-            _add_kinds(document["items"], crd)
-        return answer._replace(body=json.dumps(document).encode())
+    def _with_kinds(self, path: str, answer: Answer) -> Answer:
+        """Return the answer as it would be with the CRDs that are yet to be applied, and that have no objects."""
+        is_there = answer.code == HTTPStatus.OK
+        if path == "/apis" and is_there and "items" in (document := json.loads(answer.body)):
+            for crd in self._crds:
+                _add_kinds(document["items"], crd)
+            return answer._replace(body=json.dumps(document).encode())
+        version, *rest = ["/".join(path.split("/")[2:4]), *path.split("/")[4:]]
+        crds = [crd for crd in self._crds if version in (f"{group}/{name}" for group, name, _ in _kinds_of(crd))]
+        if crds and not rest:
+            served = json.loads(answer.body)["resources"] if is_there else []
+            coming = [
+                _resource_of(crd) for crd in crds if _resource_of(crd)["name"] not in (each["name"] for each in served)
+            ]
+            return _as_json({"kind": "APIResourceList", "groupVersion": version, "resources": [*served, *coming]})
+        listed = next((each for each in map(_resource_of, crds) if each["name"] == rest[-1]), None)
+        return _list_of(version, listed["kind"], ()) if listed and answer.code == HTTPStatus.NOT_FOUND else answer
 
 
 class _Server(ThreadingTCPServer):
@@ -137,6 +151,16 @@ class _Server(ThreadingTCPServer):
 def _kinds_of(crd: Object) -> list[tuple[str, str, str]]:
     group, kind = dig(crd, "spec", "group"), dig(crd, "spec", "names", "kind")
     return [(group, each["name"], kind) for each in dig(crd, "spec", "versions") or () if dig(each, "served")]
+
+
+def _resource_of(crd: Object) -> Object:
+    names, is_namespaced = dig(crd, "spec", "names") or {}, dig(crd, "spec", "scope") == "Namespaced"
+    return {
+        "name": names.get("plural"),
+        "kind": names.get("kind"),
+        "namespaced": is_namespaced,
+        "verbs": ["get", "list"],
+    }
 
 
 def _add_kinds(groups: list[Object], crd: Object) -> None:
@@ -162,6 +186,13 @@ def _as_json(content: Object, code: int = HTTPStatus.OK) -> Answer:
     return Answer(code, _JSON, json.dumps(content).encode())
 
 
+def _list_of(api_version: str, kind: str, items: Sequence[Object]) -> Answer:
+    return _as_json({"apiVersion": api_version, "kind": f"{kind}List", "metadata": {}, "items": list(items)})
+
+
 def _refusal(code: int, reason: str, message: str) -> Answer:
     status = {"status": "Failure", "code": code, "reason": reason, "message": message}
     return _as_json({"apiVersion": "v1", "kind": "Status", **status}, code)
+
+
+_NOT_FOUND = _refusal(HTTPStatus.NOT_FOUND, "NotFound", "not found")

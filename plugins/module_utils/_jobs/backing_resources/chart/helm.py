@@ -15,7 +15,8 @@ from ...._client.nameless_file import nameless_file
 from ...._client.programs import Runner, runner_with_folder
 from ...._failure import Failure
 from ...._input import limits
-from ...._input.text import decode, from_base64
+from ...._input.text import decode
+from ...._objects.resources import Object
 from ...._task.context import Task
 from ..chart_options import Chart
 
@@ -23,7 +24,12 @@ _OLDEST = (3, 17)
 _INSTALL = "install Helm 3.17 or newer, or Helm 4, where the module runs"
 # Each could lead it to another cluster, or make it print values.
 _UNSAFE_VARIABLES = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG", "HELM_DRIVER", "KUBE", "K8S_AUTH_")
+# Helm runs in a folder of its own, so these are made absolute.
+_PATH_VARIABLES = re.compile(r"(HELM|XDG|DOCKER)_\w*(HOME|CONFIG|CACHE|PLUGINS)|SSL_CERT_FILE")
 _LONGEST_MESSAGE = 4000
+# The largest published charts take a third of it. A template that loops takes all that it can get.
+_MOST_MEMORY_MIB = 1024
+_WITH_LIMIT = ("/bin/sh", "-c", f'ulimit -d {_MOST_MEMORY_MIB * 1024} 2>/dev/null; exec "$@"', "sh")
 
 
 class File(NamedTuple):
@@ -35,7 +41,7 @@ class File(NamedTuple):
 
 @contextmanager
 def helm_for(task: Task, chart: Chart, timeout: float) -> Iterator[Helm]:
-    """Give the program, with the chart at hand. Raise Failure if either cannot be had."""
+    """Give the program, or raise Failure."""
     with runner_with_folder() as (runner, folder):
         yield Helm(task, chart, timeout, runner, folder)
 
@@ -49,33 +55,31 @@ class Helm:
         self._folder = folder
         environ = task.session.environ
         self._environ = {name: environ[name] for name in environ if not name.startswith(_UNSAFE_VARIABLES)}
+        paths = filter(_PATH_VARIABLES.fullmatch, list(self._environ))
+        self._environ.update({name: str(Path(environ[name]).absolute()) for name in paths if environ[name]})
         self._environ.update(KUBECONFIG=os.devnull, KUBECACHEDIR=str(folder / "cache"), TMPDIR=str(folder))
         self._program = shutil.which("helm", path=environ.get("PATH", os.defpath))
-        self._major = task.session.once("helm", self._checked_version)
-        self._archive = File(chart.ref, from_base64(chart.archive["content"]) if chart.archive else self._pull())
+        task.session.once("helm", self._checked_version)
 
-    def template(self, values: Sequence[File], server: str, *, is_upgrade: bool) -> str:
-        """Return what the chart renders, with its hooks and `crds/`. `values` are as for `-f`, in order."""
+    def dry_run(self, archive: bytes, values: Sequence[File], server: str, *, is_upgrade: bool) -> Object:
+        """Return Helm's record of the revision that it would make. `values` are as for `-f`, in order."""
         cluster = {"name": "item", "cluster": {"server": server}}
         context = {"name": "item", "context": {"cluster": "item"}}
         kubeconfig = {"current-context": "item", "clusters": [cluster], "contexts": [context]}
+        # Helm opens these two more than once, and on macOS each /dev/fd/N can be read only once.
+        (self._folder / "chart.tgz").write_bytes(archive)
+        (self._folder / "kubeconfig").write_text(json.dumps(kubeconfig))
         # Discovery that was cached would lack the kinds that the gateway has added since.
         shutil.rmtree(self._folder / "cache", ignore_errors=True)
         arguments: list[str | File] = [
-            *("template", self._chart.release, self._archive, "--namespace", self._task.namespace),
-            *("--kubeconfig", File("kubeconfig", json.dumps(kubeconfig).encode()), "--qps=1000", "--burst-limit=1000"),
-            *("--dry-run=server", "--include-crds", "--take-ownership", "--disable-openapi-validation"),
-            # Else Helm 3 makes up the cluster's version and kinds.
-            *(["--validate"] if self._major == _OLDEST[0] else []),
-            *(["--is-upgrade"] if is_upgrade else []),
+            *("upgrade" if is_upgrade else "install", self._chart.release, "./chart.tgz", "--skip-crds"),
+            *("--namespace", self._task.namespace, "--kubeconfig=kubeconfig", "--qps=1000", "--burst-limit=1000"),
+            *("--dry-run=server", "--output=json", "--take-ownership", "--disable-openapi-validation"),
             *(part for file in values for part in ("--values", file)),
         ]
         # Should it ever find the kubeconfig empty, it must not go to its default address.
-        return self._run("render the chart", arguments, {"HELM_KUBEAPISERVER": server})
-
-    def crds(self) -> str:
-        """Return the files in `crds/`, those of all subcharts too."""
-        return self._run("read the chart", ["show", "crds", self._archive])
+        output = self._run("render the chart", arguments, {"HELM_KUBEAPISERVER": server})
+        return dict(json.loads(output[output.index('{"name":') :]))
 
     def _checked_version(self) -> int:
         if self._program is None:
@@ -85,7 +89,7 @@ class Helm:
             raise Failure(f"the chart has to be rendered, and helm is {found[0] if found else 'too old'}; {_INSTALL}")
         return int(found[1])
 
-    def _pull(self) -> bytes:
+    def pull(self) -> bytes:
         chart, destination = self._chart, self._folder / "pulled"
         destination.mkdir()
         source = [chart.ref, *(["--repo", chart.repo] if chart.repo else [])]
@@ -109,7 +113,7 @@ class Helm:
     def _run(self, purpose: str, arguments: Sequence[str | File], environ: Mapping[str, str] | None = None) -> str:
         """Return its output."""
         with ExitStack() as stack:
-            command, files = [self._program or "helm"], {}
+            command, files = [*_WITH_LIMIT, self._program or "helm"], {}
             for argument in arguments:
                 if isinstance(argument, File):
                     file = stack.enter_context(nameless_file())
@@ -133,6 +137,9 @@ class Helm:
             raise Failure(f"the render is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
         if code is None:
             raise Failure(f"helm did not {purpose} within wait_timeout, {self._timeout:g} s, and was ended")
+        if code and re.search(rb"out of memory|cannot allocate memory", errors):
+            limit = f"more than the limit of {_MOST_MEMORY_MIB} MiB of memory"
+            raise Failure(f"helm cannot {purpose}: it takes {limit}; look for a template that loops")
         if code:
             words = re.sub(r"/dev/fd/(\d+)", lambda path: files.get(int(path[1]), path[0]), self._words_in(errors))
             raise Failure(f"helm cannot {purpose}: {words}")
@@ -143,4 +150,4 @@ class Helm:
         text = self._task.report.mask.text(errors.decode(errors="replace"))
         text = text[max(text.rfind("Error: "), 0) :] if text.count("Error: ") == 1 else text
         words = " ".join(text.replace("Use --debug flag to render out invalid YAML", "").split())
-        return words.removeprefix("Error: ")[:_LONGEST_MESSAGE] or "it says nothing"
+        return re.sub(r"^Error: (\w+ FAILED: )?", "", words)[:_LONGEST_MESSAGE] or "it says nothing"

@@ -1,4 +1,4 @@
-"""Runs a chart's hooks as Helm does: one at a time, and once for each install or upgrade."""
+"""Runs a chart's hooks as Helm does: one at a time, and once for each revision."""
 
 from __future__ import annotations
 
@@ -6,13 +6,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ...._failure import Failure
+from ...._manifests.job_runs import JobRuns
 from ...._manifests.manifest_set import ManifestSet
 from ...._manifests.ownership import is_own
 from ...._manifests.targets import Target, find_targets
+from ...._manifests.workload_inputs import WorkloadInputs
 from ...._objects.compare import merge
 from ...._objects.managers import sets_on
 from ...._objects.metadata import DOMAIN, MANAGER, annotations_of, dig, is_being_deleted, labels_of, with_metadata
 from ...._objects.resources import JOB, POD, Object, Ref
+from ...._objects.workloads import with_pod_annotations
 from ...._task.context import Task
 from ...._task.report import Outcome, Report
 from ...._wait.judge import ReadinessJudge
@@ -22,24 +25,25 @@ from ...._write.change import Change, Removal, run_or_stop
 from ...._write.guards import Act, Threat, first_objection
 from ...._write.read import read_all
 from ..sources import hooks_of
-from .chart_secrets import manifest_of
-from .record import Record
-from .render import Part, Render
+from .parts import Part, hooks_for
+from .record import Attempt, Overtaken
+from .release import Release
 
-# On a hook's object: the set, the render and the event that it was made for, as SET/RENDER/WHEN.
+# On a hook's object: the set, the attempt and the step that it was made for, as SET/ATTEMPT/WHEN.
 _HOOK = f"{DOMAIN}/hook"
 
 
 class Hooks:
-    """The `pre` or the `post` hooks of one render. The record says which have succeeded, so no run repeats one."""
+    """The hooks of one event, which the record knows as `when`. It says which have succeeded, so no run repeats one."""
 
-    def __init__(self, task: Task, manifest_set: ManifestSet, record: Record, render: Render, when: str) -> None:
-        self._task = task
-        self._set = manifest_set
-        self._record = record
+    def __init__(self, release: Release, attempt: Attempt, when: str, event: str) -> None:
+        self._task = release.task
+        self._set = release.set
+        self._release = release
+        self._record = release.record
         self._when = when
-        self._parts = render.hooks(when)
-        self._mark = f"{manifest_set.name}/{render.id}/{when}"
+        self._parts = hooks_for(release.parts, event)
+        self._mark = f"{release.set.name}/{attempt.id}/{when}"
 
     @property
     def are_due(self) -> bool:
@@ -47,31 +51,41 @@ class Hooks:
 
     def run(self) -> None:
         """End the task if one fails."""
-        task = self._task
-        manifests = [manifest_of(part, self._record, self._set) for part in self._parts]
-        targets = find_targets(task, manifests, must_be_served=True)
-        task.report.stop_if_failed()
-        for position, target in enumerate(targets):
+        # One by one, since a hook may make the CRD of the next, and two may have one name.
+        ran: list[tuple[Part, Ref]] = []
+        for part in self._parts:
+            (target,) = self._release.targets([part])
             try:
                 self._run_one(target)
-            except Failure:
-                self._clean_up([target], "hook-failed")
-                self._clean_up(targets[:position], "hook-succeeded")
+            except Overtaken:
                 raise
-        self._clean_up(targets, "hook-succeeded")
-        self._record.note(self._when)
+            except Failure:
+                self._clean_up([(part, target.ref)], "hook-failed")
+                self._clean_up(ran, "hook-succeeded")
+                raise
+            ran.append((part, target.ref))
+        self._clean_up(ran, "hook-succeeded")
 
     def _run_one(self, target: Target) -> None:
         task, ref = self._task, target.ref
         live = task.api.fresh(ref)
+        self._release.check_is_newest()
         if self._has_succeeded(ref):
             return
         if target.manifest.change:
             run_or_stop(task, target.manifest.change(task, live))
             return
+        # A Job that makes a server accept a login says which passwords it has run with.
+        inputs = WorkloadInputs(task, is_wanted=False)
+        inputs.read_inputs([target], {})
+        target = target._replace(checksums=inputs.checksums_for(target, ()))
         outcome = run_or_stop(task, _Creation(task, self._set, target, live, self._mark))
         if ref.resource in (JOB, POD):
-            self._await(outcome)
+            ended = self._await(outcome)
+            if target.checksums:
+                JobRuns(task, replace(self._set, run_jobs_once=True, wait=False, wait_for=()), [target]).record(
+                    {ref: ended}
+                )
             self._record.note(self._step(ref))
 
     def _has_succeeded(self, ref: Ref) -> bool:
@@ -82,7 +96,8 @@ class Hooks:
     def _step(self, ref: Ref) -> str:
         return f"{self._when} {ref}"
 
-    def _await(self, started: Outcome) -> None:
+    def _await(self, started: Outcome) -> Object | None:
+        """Return the Job or the Pod as it has ended."""
         waiter, ref = replace(self._task, report=Report()), started.ref
         judge = ReadinessJudge(waiter, (), written=[ref])
 
@@ -93,12 +108,14 @@ class Hooks:
             is_running = ref.resource == POD and dig(live, "status", "phase") != "Succeeded"
             return problem or ("it is still running" if is_running else None)
 
-        if not (wait_until(waiter, {ref: started.after}, why_not_over, self._set.timeout) or self._has_succeeded(ref)):
+        seen = {ref: started.after}
+        if not (wait_until(waiter, seen, why_not_over, self._set.timeout) or self._has_succeeded(ref)):
             raise Failure(f"the hook {waiter.report.error}. The next run tries it again")
+        return judge.jobs.get(ref) or seen[ref]
 
-    def _clean_up(self, targets: Sequence[Target], policy: str) -> None:
+    def _clean_up(self, hooks: Sequence[tuple[Part, Ref]], policy: str) -> None:
         """The report keeps saying that they were made, which is what tells that they have run."""
-        due = [each.ref for each in reversed(targets) if policy in _policies(each.manifest.body)]
+        due = [ref for part, ref in reversed(hooks) if policy in (dig(part.hook, "delete_policies") or ())]
         for ref in due:
             live = self._task.api.fresh(ref)
             # Another run may be waiting for one that has not ended, and Helm deletes no CRD.
@@ -108,14 +125,17 @@ class Hooks:
                 self._task.report.warn(f"the hook {ref} was not deleted: {error}")
 
 
-def remove_hooks(task: Task, manifest_set: ManifestSet, parts: Iterable[Part]) -> None:
-    """Delete what the set's hooks have left."""
+def remove_hooks(release: Release, parts: Iterable[Part]) -> None:
+    """Delete what the set's hooks have left. The report keeps saying of one that has just run that it was made."""
+    task, manifest_set = release.task, release.set
+    just_made = {each.ref for each in task.report.outcomes if each.changed}
     hooks = (part.manifest for part in parts if part.events and not part.is_secret)
     # One by one, since two events may have a hook of one name.
     refs = {each.ref for hook in hooks for each in find_targets(task, [hook], must_be_served=False) if each.is_served}
     for ref, live in read_all(task, sorted(refs)).items():
         if annotations_of(live).get(_HOOK, "").startswith(f"{manifest_set.name}/"):
-            task.report.record([_Deletion(task, ref, live).run()])
+            outcome = _Deletion(task, ref, live).run()
+            task.report.record([outcome] if outcome.error or ref not in just_made else [])
 
 
 class _Creation(Change):
@@ -131,7 +151,9 @@ class _Creation(Change):
             "metadata": {**target.manifest.body["metadata"], **target.ref.blank()["metadata"]},
         }
         annotations = {**annotations_of(body), **task.annotations, _HOOK: mark}
-        self._body = with_metadata(body, {**labels_of(body), **task.labels}, annotations)
+        self._body = with_pod_annotations(
+            with_metadata(body, {**labels_of(body), **task.labels}, annotations), target.checksums
+        )
         self._failed_uid = dig(live, "metadata", "uid") if _result_of(target.ref, live) == "Failed" else None
 
     def is_needed(self, live: Object | None) -> bool:
@@ -139,7 +161,7 @@ class _Creation(Change):
             return True
         mark = annotations_of(live).get(_HOOK)
         was_a_member = sets_on(live) == {self._set.name} and is_own(self._set, live)
-        if not (hooks_of(live) or was_a_member) or (mark and mark.partition("/")[0] != self._set.name):
+        if not (mark or hooks_of(live) or was_a_member) or (mark and mark.partition("/")[0] != self._set.name):
             raise Failure("it is there already, and is no hook of this chart; delete it, or give the hook another name")
         if first_objection(self._threat(live)):
             return False
@@ -172,10 +194,6 @@ class _Deletion(Removal):
         if live is None or live["metadata"]["uid"] != self._uid or first_objection(self.threat(live)):
             return False
         return super().is_needed(live)
-
-
-def _policies(body: Object) -> list[str]:
-    return [each.strip().lower() for each in annotations_of(body).get("helm.sh/hook-delete-policy", "").split(",")]
 
 
 def _result_of(ref: Ref, live: Object | None) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 
 from ...._failure import Failure
@@ -10,51 +11,75 @@ from ...._manifests.targets import find_targets
 from ...._objects.metadata import secret_data
 from ...._objects.resources import Object
 from ...._task.context import Task
-from ...._write.read import read, read_all
-from .drawn import Draws, Values, data_key_at, name_of, random_places, values_in, with_drawn
+from ...._write.read import read_all
+from .drawn import Draws, Place, Values, data_key_at, known_value, name_of, random_places, values_in, with_drawn
 from .keeping import Keeping
-from .record import Record
-from .render import Part
+from .parts import Part
 
 _MOST_NAMES = 20
+_POD_ANNOTATIONS = ("f:template", "f:metadata", "f:annotations")
 
 
 class Passwords:
     """`first` and `second` are two renders of the same inputs."""
 
-    def __init__(self, task: Task, record: Record, first: Sequence[Part], second: Sequence[Part]) -> None:
+    def __init__(self, task: Task, first: Sequence[Part], second: Sequence[Part]) -> None:
         self._task = task
-        self._stored = record.render
         self._first = first
         self._second = second
         self._places = random_places(first, second)
-        live = read_all(task, [part.secret for part in first if part.is_secret]).values()
-        task.report.mask.add(texts_of(live))
-        self._secrets = [Part("", each) for each in live if each]
-        draws = record.draws
-        self._drawn = draws.in_use(values_in(self._secrets, [*draws.newest, *draws.earlier]))
+        self._live = self._read({place.part for place in self._places})
+        task.report.mask.add(texts_of(part.body for part in self._live if part.is_secret))
+        self.drawn: Values = {}
+        self._in_use: Values = {}
 
-    def settle(self, on_random: str, helms: Sequence[Part], *, is_upgrade: bool) -> tuple[list[Part], Draws]:
-        """Return the render to store, or raise Failure if the user has to choose. `helms` is what Helm installed."""
-        parts, in_use = list(self._first), self._in_use()
-        if any(map(data_key_at, in_use)) and not (is_upgrade and on_random == "renew"):
-            if is_upgrade and on_random == "fail":
-                self._refuse_to_change(in_use)
-            parts = self._keeping({**self._in_other_objects(in_use), **values_in(helms, self._places), **in_use})
-        # What a chart has drawn once, and since then finds with `lookup`, is still a drawn value.
-        found_again = {at: value for at, value in values_in(parts, self._drawn).items() if value == self._drawn[at]}
-        return parts, Draws({**found_again, **values_in(parts, self._places)}, {**self._drawn, **in_use})
+    def find_in_use(self, draws: Draws, applied: Sequence[Part], *, is_ours: bool, may_be_applied: bool) -> None:
+        """Work out what the cluster has in each random place, or had before it lost that object.
 
-    def _in_use(self) -> Values:
-        """Beside a stored render, another value in a Secret is drift."""
-        in_secrets = values_in(self._secrets, self._places)
-        drawn = {place: self._drawn[place] for place in self._places if place in self._drawn}
-        if self._stored:
-            return {**in_secrets, **values_in(self._stored.parts, self._places), **drawn}
-        return {**drawn, **in_secrets} if in_secrets else {}
+        Beside a revision that `is_ours`, another value in the cluster is drift. Otherwise the cluster is right.
+        """
+        self.drawn = draws.in_use(self._live, may_be_applied=may_be_applied)
+        known = {place: value for place in self._places if (value := known_value(self.drawn, place))}
+        sources = [known, values_in(applied, self._places), values_in(self._live, self._places)]
+        self._in_use = {
+            place: value for each in (sources[::-1] if is_ours else sources) for place, value in each.items()
+        }
+
+    def settle(self, on_random: str, *, is_upgrade: bool) -> tuple[list[Part], Draws]:
+        """Return the parts to store and what is random in them, or raise Failure if the user has to choose."""
+        kept = {
+            place: value
+            for place, value in self._in_use.items()
+            if not self._is_meant_to_change(place, is_upgrade=is_upgrade)
+        }
+        if is_upgrade and on_random == "fail":
+            self._refuse_to_change(kept)
+        parts = self._keeping(kept) if kept and not (is_upgrade and on_random == "renew") else list(self._first)
+        # What was drawn stays on record if the chart finds it again with `lookup`, or no longer has a place for it.
+        earlier = {**self._from_helm(), **{place: value for place, value in self.drawn.items() if place.path}}
+        present = values_in(parts, earlier)
+        staying = {place: value for place, value in earlier.items() if present.get(place, value) == value}
+        return parts, Draws({**staying, **values_in(parts, self._places)}, {**earlier, **self._in_use})
+
+    def _from_helm(self) -> Values:
+        """Return the values in the Secrets of an adopted revision, any of which may be random."""
+        keys = (
+            Place(place.part, ("f:data", f"f:{key}"))
+            for place, body in self.drawn.items()
+            if not place.path
+            for key in body.get("data") or ()
+        )
+        return {place: known_value(self.drawn, place) for place in keys if data_key_at(place)}
+
+    def _is_meant_to_change(self, place: Place, *, is_upgrade: bool) -> bool:
+        """A chart draws a name to get a new object, and an annotation of its pods to restart them."""
+        if is_upgrade and place.path[-4:-1] == _POD_ANNOTATIONS:
+            return True
+        others, text = {part.key for part in self._second}, json.dumps(values_in(self._first, [place]).get(place))
+        return any(part.body["metadata"]["name"] in text for part in self._first if part.key not in others)
 
     def _refuse_to_change(self, in_use: Values) -> None:
-        written = {part.key for part in self._first if not part.events or part.events & {"pre-upgrade", "post-upgrade"}}
+        written = {part.key for part in self._first if not part.hook or part.events & {"pre-upgrade", "post-upgrade"}}
         if at_stake := sorted(filter(None, (data_key_at(place) for place in in_use if place.part in written))):
             raise Failure(
                 "the chart draws these at each render, so this upgrade would change them: "
@@ -62,17 +87,23 @@ class Passwords:
                 "on_random: keep, or renew to take new ones as Helm does"
             )
 
-    def _in_other_objects(self, known: Values) -> Values:
-        """Return what the cluster has where the record says nothing, as after its loss."""
-        keys = {place.part for place in self._places if place not in known}
-        found = [
-            Part("", {**live, "metadata": {**live["metadata"], "namespace": part.body["metadata"].get("namespace")}})
-            for part in self._first
-            if part.key in keys and not (part.is_secret or part.events)
+    def _read(self, random_keys: set[str]) -> list[Part]:
+        """Return the Secrets, and the members that have something random, as the cluster has them."""
+        parts = [part for part in self._first if part.is_secret or (part.key in random_keys and not part.hook)]
+        served = [
+            (part, target.ref)
+            for part in parts
             for target in find_targets(self._task, [part.manifest], must_be_served=False)
-            if target.is_served and (live := read(self._task, target.ref))
+            if target.is_served
         ]
-        return values_in(found, self._places)
+        found = read_all(self._task, [ref for _, ref in served])
+        return [
+            part.with_body(
+                {**live, "metadata": {**live["metadata"], "namespace": part.body["metadata"].get("namespace")}}
+            )
+            for part, ref in served
+            if (live := found[ref])
+        ]
 
     def _keeping(self, in_use: Values) -> list[Part]:
         keeping = Keeping(values_in(self._first, self._places), values_in(self._second, self._places), in_use)

@@ -1,55 +1,115 @@
-"""The Secret `<name>-chart`, which has a chart's render. Each write is a compare-and-swap, so all runs agree on one."""
+"""The Secret `<name>-chart`, which has what Helm's records cannot: the random values, and our last attempt.
+
+Each write is a compare-and-swap, so all runs agree on it.
+"""
 
 from __future__ import annotations
 
-import gzip
-import json
-import zlib
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ...._failure import Failure, about
-from ...._input import limits
-from ...._input.text import to_base64
-from ...._objects.metadata import annotations_of, dig, secret_data
+from ...._objects.metadata import annotations_of, dig
 from ...._objects.resources import Object, Ref
 from ...._objects.stored import KEEPER
-from ...._secrets.logins import Logins, logins_in, mark_logins
+from ...._secrets.logins import POD_NAMESPACES, Logins, logins_in, mark_logins
 from ...._task.context import Task
 from ...._write.change import run_or_stop
 from ...._write.edit import Edit
 from ...._write.guards import Act, Threat
 from ...._write.read import read
-from ..chart_options import CHART_SECRETS, DRAWN, PROGRESS, RECORD_TYPE, RENDER, secrets_named_in
+from ..chart_options import CHART_SECRETS, DRAWN, RECORD_TYPE, secrets_named_in
+from ..sources import hooks_of
 from .drawn import Draws, Place
-from .render import Render
+from .history import packed, unpacked
+from .left_alone import LeftAlone
+from .ownership import MODULE
+from .parts import Part
 
-MODULE = "backing_resources"
-_FORMAT = 1
-_KEYS = (DRAWN, PROGRESS, RENDER)
+# The step after which the cluster has all the members of a revision. The other steps are hooks.
+APPLIED = "applied"
+
+_ATTEMPT, _PROGRESS, _LEFT_ALONE = "attempt", "progress", "left-alone"
+# Release 1.2.0 stored the whole render, and no revision.
+_RENDER = "render"
+_KEYS = (DRAWN, _ATTEMPT, _PROGRESS, _LEFT_ALONE, _RENDER)
+_IN_CRDS = re.compile(r"(?!.*/templates/)([^/]+/charts/)*([^/]+/)?crds/.*")
+_IF_DAMAGED = "delete it, and the next run keeps the passwords that are in the cluster"
 
 # Given the record's data, in base64, returns what it is to be.
 _Revision = Callable[[Mapping[str, str]], Mapping[str, str]]
 
 
-class Superseded(Exception):
-    """Another run has stored another render."""
+class Overtaken(Failure):
+    def __init__(self) -> None:
+        super().__init__("a newer run or Helm has overtaken this run, so it has stopped and deleted nothing")
+
+
+class Attempt(NamedTuple):
+    """The revision that we have made or adopted last, and what it was made from."""
+
+    # Tells it from any other, even one of the same inputs. `serial` is one more than that of the attempt before.
+    id: str
+    serial: int
+    release: str
+    # As Helm's hooks call it: install, upgrade or rollback.
+    event: str
+    revision: int = 0
+    made_at: str = ""
+    installed_at: str = ""
+    # Hashes: of the option `chart`; of the chart with all values; and of those two, and the manifest, in the revision.
+    variables: str = ""
+    inputs: str = ""
+    chart_digest: str = ""
+    manifest_digest: str = ""
+    # For each Secret of another item that the chart has looked up, as NAMESPACE/NAME, a hash of its data.
+    followed: Mapping[str, str] = {}
+    # The credentials that it has from other Secrets, as namespace, name, key and value, and those of the revision
+    # that was deployed before it.
+    taken: Sequence[Sequence[str]] = ()
+    taken_before: Sequence[Sequence[str]] = ()
+    # The secret texts of this render, and of the last few, which objects that were not applied may still have.
+    hidden: Sequence[Sequence[str]] = ()
+    # The group, kind, namespace and name of each member, and the names of the CRDs in `crds/`.
+    objects: Sequence[Sequence[str]] = ()
+    crds: Sequence[str] = ()
+    # The hooks that only earlier revisions had, without their content.
+    former: Sequence[Part] = ()
+    # The name that the release had before, until that one's records are deleted.
+    former_release: str = ""
+    # Whether Helm itself has applied a revision.
+    succeeds_helm: bool = False
+    # For each workload that was adopted, the checksums of what its pods read then.
+    checksums: Mapping[str, Mapping[str, str]] = {}
+
+
+class StoredRender(NamedTuple):
+    """What release 1.2.0 has stored."""
+
+    parts: Sequence[Part]
+    crds: Sequence[Part]
 
 
 class Record:
-    """After a teardown or a restore it has no render, and only what was drawn."""
+    """After a teardown or a restore it has no attempt, and only what was drawn."""
 
     def __init__(self, task: Task, ref: Ref) -> None:
         self._task = task
         self.ref = ref
         self.live: Object | None = None
-        self.render: Render | None = None
+        self.attempt: Attempt | None = None
+        self.stored_render: StoredRender | None = None
         self._take_in(read(task, ref))
 
     @property
     def progress(self) -> list[str]:
-        """The hooks, and the whole events, that have succeeded for this render."""
-        return list(self._unpacked(PROGRESS) or ())
+        """The steps of the attempt that have succeeded."""
+        return list(self._unpacked(_PROGRESS) or ())
+
+    @property
+    def left_alone(self) -> list[LeftAlone]:
+        return [LeftAlone(kind, name, tuple(pointer)) for kind, name, pointer in self._unpacked(_LEFT_ALONE) or ()]
 
     @property
     def draws(self) -> Draws:
@@ -58,89 +118,113 @@ class Record:
 
     @property
     def secrets(self) -> list[Ref]:
-        return secrets_named_in(annotations_of(self.live))
+        """All that the chart has ever made."""
+        former = (part.secret for part in (self.attempt.former if self.attempt else ()) if part.is_secret)
+        return sorted({*secrets_named_in(annotations_of(self.live)), *former})
+
+    def read_again(self) -> None:
+        self._take_in(self._task.api.fresh(self.ref))
 
     def refresh(self) -> None:
-        """Read it again. Raise Superseded if it has another render now."""
+        """Read it again. Raise Overtaken if it has another attempt now."""
         self._expect(self._task.api.fresh(self.ref))
 
-    def store(self, render: Render, draws: Draws, logins: Logins) -> None:
-        """Replace the render that was read. If another run has been quicker, take in that one's instead."""
-        earlier = dig(self.live, "data", RENDER)
-        data = {
-            RENDER: _packed({"format": _FORMAT, **render._asdict()}),
-            DRAWN: _packed([[[*place, value] for place, value in each.items()] for each in draws]),
-            PROGRESS: _packed([]),
-        }
-        if sum(map(len, data.values())) * 3 // 4 > limits.MAX_SECRET_BYTES:
-            raise Failure(
-                "the render is larger than the limit of 1 MiB when compressed; apply its CRDs in another item"
-            )
-        # Until it has been applied, a login that it takes for the first time counts as not followed.
-        marks = {**dict.fromkeys(logins, -1), **logins_in([self.live])}
-        self._take_in(
-            self._write(lambda present: data if present.get(RENDER) == earlier else present, render.secrets, marks)
-        )
+    def begin(self, content: Object) -> None:
+        """Store what `content_for` has returned, unless the record has that or a later attempt."""
+        serial = _attempt_in(content["data"]).serial
 
-    def note_logins(self, logins: Logins) -> None:
-        """Say at which generations the render that was applied has its logins. A rotation waits for that."""
-        if logins != logins_in([self.live]):
-            mark = _LoginMark(self._task, self.ref, self.live, logins)
-            self._expect(run_or_stop(self._task, mark).after)
+        def begun(present: Mapping[str, str]) -> Mapping[str, str]:
+            return present if _ATTEMPT in present and _attempt_in(present).serial >= serial else content["data"]
 
-    def note(self, step: str) -> None:
-        """Add to the progress. Raise Superseded if the record has another render now."""
-        own = dig(self.live, "data", RENDER)
+        # Until it is deployed, a login that it takes for the first time counts as not followed.
+        logins = {**dict.fromkeys(content["logins"], -1), **logins_in([self.live])}
+        self._take_in(self._write(begun, content["annotations"], logins))
+
+    def note(self, step: str, left_alone: Sequence[LeftAlone] = ()) -> None:
+        """Add to the progress. Raise Overtaken if the record has another attempt now."""
 
         def noted(present: Mapping[str, str]) -> Mapping[str, str]:
-            steps = _unpacked(present.get(PROGRESS)) or []
-            is_news = present.get(RENDER) == own and step not in steps
-            return {**present, PROGRESS: _packed([*steps, step])} if is_news else present
+            steps, fields = (unpacked(present.get(key), _IF_DAMAGED) or [] for key in (_PROGRESS, _LEFT_ALONE))
+            more = {_LEFT_ALONE: packed([*fields, *left_alone])} if left_alone else {}
+            return present if step in steps else {**present, _PROGRESS: packed([*steps, step]), **more}
 
-        self._expect(self._write(noted))
+        self._revise_own(noted)
 
-    def drop_render(self, secrets: Iterable[Ref]) -> None:
+    def forget_steps(self, start: str) -> None:
+        if len(kept := [step for step in self.progress if not step.startswith(start)]) < len(self.progress):
+            self._revise_own(lambda present: {**present, _PROGRESS: packed(kept)})
+
+    def note_logins(self, logins: Logins) -> None:
+        """Say at which generations the cluster has the chart's logins. A rotation waits for that."""
+        if logins != logins_in([self.live]):
+            self._expect(run_or_stop(self._task, _LoginMark(self._task, self.ref, self.live, logins)).after)
+
+    def drop_attempt(self, secrets: Iterable[Ref]) -> None:
         """`secrets` are those that stay."""
-        self._take_in(self._write(lambda present: {key: present[key] for key in present if key == DRAWN}, secrets, {}))
+        annotations = {CHART_SECRETS: _names_of(secrets)}
+        self._take_in(self._write(lambda present: {DRAWN: present.get(DRAWN, "")}, annotations, {}))
+
+    def _revise_own(self, revision: _Revision) -> None:
+        own = _identity(dig(self.live, "data"))
+        self._expect(self._write(lambda present: revision(present) if _identity(present) == own else present))
 
     def _write(
-        self, revision: _Revision, secrets: Iterable[Ref] | None = None, logins: Logins | None = None
+        self, revision: _Revision, annotations: Mapping[str, str] | None = None, logins: Logins | None = None
     ) -> Object | None:
-        names = None if secrets is None else ",".join(sorted({f"{ref.namespace}/{ref.name}" for ref in secrets}))
-        change = _Write(self._task, self.ref, self.live, revision, names)
+        change = _Write(self._task, self.ref, self.live, revision, annotations or {})
         change.logins = logins
         return run_or_stop(self._task, change).after
 
     def _expect(self, live: Object | None) -> None:
-        is_same = dig(live, "data", RENDER) == dig(self.live, "data", RENDER)
-        self._take_in(live)
-        if not is_same:
-            raise Superseded
+        if _identity(dig(live, "data")) != _identity(dig(self.live, "data")):
+            raise Overtaken
+        self.live = live
 
     def _take_in(self, live: Object | None) -> None:
+        self.live, self.attempt, self.stored_render = live, None, None
         with about(self.ref):
             _check_is_record(live)
-        has_news = dig(live, "data", RENDER) != dig(self.live, "data", RENDER)
-        self.live = live
-        if has_news:
-            content = self._unpacked(RENDER)
-            if content and content.get("format") != _FORMAT:
-                raise Failure(f"{self.ref}: its format is not {_FORMAT}; upgrade the collection")
-            self.render = content and Render.from_json(content)
+            if dig(live, "data", _ATTEMPT):
+                self.attempt = _attempt_in(dig(live, "data"))
+            elif render := unpacked(dig(live, "data", _RENDER), _IF_DAMAGED):
+                self.attempt, self.stored_render = _from_stored_render(render)
 
     def _unpacked(self, key: str) -> Any:
         with about(self.ref):
-            return _unpacked(dig(self.live, "data", key))
+            return unpacked(dig(self.live, "data", key), _IF_DAMAGED)
+
+
+def content_for(
+    attempt: Attempt,
+    draws: Draws,
+    secrets: Iterable[Ref],
+    logins: Logins,
+    *,
+    left_alone: Sequence[LeftAlone] = (),
+    progress: Sequence[str] = (),
+) -> Object:
+    """Return, as JSON, what the record is to have at the start of an attempt."""
+    data = {
+        _ATTEMPT: packed(attempt._asdict()),
+        DRAWN: packed([[[*place, value] for place, value in each.items()] for each in draws]),
+        _PROGRESS: packed(progress),
+        _LEFT_ALONE: packed(left_alone),
+    }
+    namespaces = ",".join(sorted({namespace for _, _, namespace, _ in attempt.objects if namespace}))
+    annotations = {CHART_SECRETS: _names_of(secrets), POD_NAMESPACES: namespaces}
+    return {"data": data, "annotations": annotations, "logins": list(logins)}
 
 
 class _Write(Edit):
     # None leaves those marks as they are.
     logins: Logins | None = None
 
-    def __init__(self, task: Task, ref: Ref, live: Object | None, revision: _Revision, secrets: str | None) -> None:
+    def __init__(
+        self, task: Task, ref: Ref, live: Object | None, revision: _Revision, annotations: Mapping[str, str]
+    ) -> None:
         super().__init__(task, ref, live, {}, owned=None)
         self._revision = revision
-        self._secrets = secrets
+        self._annotations = annotations
 
     def is_needed(self, live: Object | None) -> bool:
         _check_is_record(live)
@@ -148,8 +232,7 @@ class _Write(Edit):
         return self._revision(present) != present and super().is_needed(live)
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
-        marks = {KEEPER: MODULE, **({} if self._secrets is None else {CHART_SECRETS: self._secrets})}
-        draft["metadata"]["annotations"] = {**annotations_of(draft), **marks}
+        draft["metadata"]["annotations"] = {**annotations_of(draft), KEEPER: MODULE, **self._annotations}
         if self.logins is not None:
             mark_logins(draft, self.logins)
         draft.update(type=RECORD_TYPE, data=dict(self._revision(dig(live, "data") or {})))
@@ -161,26 +244,51 @@ class _Write(Edit):
 
 class _LoginMark(_Write):
     def __init__(self, task: Task, ref: Ref, live: Object | None, logins: Logins) -> None:
-        super().__init__(task, ref, live, lambda present: present, None)
-        self._render = dig(live, "data", RENDER)
+        super().__init__(task, ref, live, lambda present: present, {})
+        self._own = _identity(dig(live, "data"))
         self.logins = logins
 
     def is_needed(self, live: Object | None) -> bool:
-        return bool(dig(live, "data", RENDER) == self._render and logins_in([live]) != self.logins)
+        return _identity(dig(live, "data")) == self._own and logins_in([live]) != self.logins
+
+
+def _identity(data: Mapping[str, str] | None) -> str | None:
+    return (data or {}).get(_ATTEMPT) or (data or {}).get(_RENDER)
+
+
+def _names_of(secrets: Iterable[Ref]) -> str:
+    return ",".join(sorted({f"{ref.namespace}/{ref.name}" for ref in secrets}))
 
 
 def _check_is_record(live: Object | None) -> None:
     if live and live["type"] != RECORD_TYPE:
-        raise Failure("it is someone else's, but a chart's render needs its name; give the item another")
+        raise Failure("it is someone else's, but a chart's record needs its name; give the item another")
 
 
-def _packed(value: object) -> str:
-    """The same value gives the same text, or a backup would take it for another."""
-    return to_base64(gzip.compress(json.dumps(value, separators=(",", ":")).encode(), compresslevel=6, mtime=0))
+def _attempt_in(data: Mapping[str, str]) -> Attempt:
+    fields = unpacked(data[_ATTEMPT], _IF_DAMAGED)
+    if not fields.keys() <= set(Attempt._fields):
+        raise Failure("a later release of the collection has written it; upgrade the collection")
+    return Attempt(**{**fields, "former": [Part(*each) for each in fields["former"]]})
 
 
-def _unpacked(text: str | None) -> Any:
-    try:
-        return json.loads(gzip.decompress(secret_data({"data": {"it": text}})["it"])) if text else None
-    except (OSError, EOFError, ValueError, zlib.error):
-        raise Failure("it is damaged; delete it, and the next run installs the chart over what is there") from None
+def _from_stored_render(render: Object) -> tuple[Attempt, StoredRender]:
+    parts, former = ([_stored_part(*each) for each in render[key]] for key in ("parts", "former"))
+    crds = [part for part in parts if _IN_CRDS.fullmatch(part.origin)]
+    same = {key: render[key] for key in ("id", "release", "made_at", "inputs", "followed", "hidden")}
+    attempt = Attempt(**same, serial=0, event="upgrade" if render["is_upgrade"] else "install", former=former)
+    return attempt, StoredRender([part for part in parts if not _IN_CRDS.fullmatch(part.origin)], crds)
+
+
+def _stored_part(origin: str, body: Object) -> Part:
+    """Return it with the entry that Helm would have for it as a hook."""
+    if not (events := hooks_of(body)):
+        return Part(origin, body)
+    weight = annotations_of(body).get("helm.sh/hook-weight", "")
+    policies = annotations_of(body).get("helm.sh/hook-delete-policy", "").lower().replace(",", " ").split()
+    hook = {"name": body["metadata"]["name"], "kind": body["kind"], "path": origin, "events": sorted(events)}
+    return Part(
+        origin,
+        body,
+        {**hook, "weight": int(weight) if re.fullmatch(r"[-+]?\d+", weight) else 0, "delete_policies": policies},
+    )

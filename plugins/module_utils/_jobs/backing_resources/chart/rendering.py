@@ -1,241 +1,208 @@
-"""Decides whether a chart has to be rendered, and renders it."""
+"""Renders a chart with Helm's dry run, and makes of that what a revision is to hold."""
 
 from __future__ import annotations
 
-import json
-import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from copy import deepcopy
-from functools import reduce
-from typing import Any
-from urllib.parse import quote
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
-from ...._client.api import encode_as_yaml
-from ...._failure import Failure, about
-from ...._input import times
-from ...._input.pointers import Pointer
-from ...._input.text import to_base64
-from ...._input.wording import listed
-from ...._manifests.manifest_set import ManifestSet
-from ...._objects.managers import SET_MANAGER_PREFIX, sets_on
-from ...._objects.metadata import NOT_YET_KNOWN, annotations_of, digest, secret_data
-from ...._objects.resources import CRD, SECRET, Object, Ref
+from ...._failure import Failure
+from ...._objects.managers import sets_on
+from ...._objects.metadata import annotations_of, dig, labels_of, with_metadata
+from ...._objects.resources import CLAIM, JOB, SECRET, Object, Ref
 from ...._objects.stored import DECLARED
-from ...._secrets.logins import Logins, logins_in
-from ...._task.context import Task
+from ...._rollout.pod_inputs import inputs_of
+from ...._secrets.logins import ACCEPTED_SUFFIX
 from ...._write.read import read_all
-from ..chart_options import Chart, ValueFrom
-from .drawn import Draws
-from .gateway import Gateway
-from .helm import File, Helm, helm_for
+from .corrections import Patches
+from .crds import Crds
+from .drawn import Draws, Values, with_drawn
+from .gateway import Gateway, Pretence
+from .helm import Helm, helm_for
+from .inputs import Inputs
+from .left_alone import LeftAlone, only_in
+from .ownership import release_of
+from .parts import KEPT, TO_PRUNE, Part, members_of, parts_in, parts_of, secrets_of
 from .passwords import Passwords, texts_of
-from .record import Record
-from .render import Part, Render, parts_in
+from .release import Release, secret_texts
 
-# A shorter value is in many a render by chance.
-_SHORTEST_HELD = 8
 _HIDDEN_RENDERS = 5
+_HELM_KEEPS = {"helm.sh/resource-policy": "keep"}
+
+
+class Render(NamedTuple):
+    # Helm's record of the revision, whose manifest and hooks are yet to be replaced by `parts`.
+    content: Object
+    parts: Sequence[Part]
+    crds: Crds
+    draws: Draws
+    left_alone: Sequence[LeftAlone]
+    hidden: Sequence[Sequence[str]]
+
+
+@contextmanager
+def rendering(release: Release, inputs: Inputs) -> Iterator[Rendering]:
+    task = release.task
+    gateway = Gateway(task.api)
+    try:
+        with helm_for(task, inputs.chart, release.set.timeout) as helm, gateway.serving():
+            yield Rendering(release, inputs, helm, gateway)
+    except Failure as failure:
+        task.report.mask.add(texts_of(gateway.secrets.values()))
+        failure.args = (task.report.mask.text(str(failure)),)
+        raise
 
 
 class Rendering:
-    """Make one after reading the record, so that a slow run cannot put older values in the place of newer ones."""
+    def __init__(self, release: Release, inputs: Inputs, helm: Helm, gateway: Gateway) -> None:
+        self._task = release.task
+        self._release = release
+        self._inputs = inputs
+        self._helm = helm
+        self._gateway = gateway
+        self._patches = Patches(inputs.chart.patches)
 
-    def __init__(self, task: Task, chart: Chart, record: Record, manifest_set: ManifestSet) -> None:
-        self._task = task
-        self._chart = chart
-        self._record = record
-        self._set = manifest_set
-        sources = read_all(task, [each.secret for each in chart.values_from])
-        self._given = [(each.path, _text_of(task, each, sources[each.secret])) for each in chart.values_from]
-        # The Secrets that the render is made from, as they were when it was found to be right.
-        self._sources = list(sources.values())
-        encrypted = (text for file in chart.files if file.is_encrypted for text in _texts_in(file.documents))
-        self._hidden = [*(text for _, text in self._given), *encrypted]
-        task.report.mask.add(self._hidden)
-        source = chart.archive["digest"] if chart.archive else [chart.ref, chart.repo, chart.version]
-        documents = [*(each for file in chart.files for each in file.documents), chart.values]
-        self._values: Object = reduce(_merged, documents, {})
-        self._inputs = digest([source, chart.release, self._values, self._given])
+    def render(self, after: int) -> Render:
+        """Return an upgrade that comes `after` this revision, or for 0 an install. Nothing is written."""
+        release, chart = self._release, self._inputs.chart
+        crds = Crds(self._task, release.set, self._files_in_crds(), chart.crds)
+        self._gateway.add_kinds(target.manifest.body for target in crds.due)
+        applied = release.applied_parts
+        pretence = self._pretence(after, [part for part in members_of(applied) if part.is_secret] if after else ())
+        content = self._dry_run(pretence)
+        first, second = parts_of(content, self._patches), parts_of(self._dry_run(pretence), self._patches)
+        self._patches.check_all_have_matched()
+        looked_up = dict(self._gateway.secrets)
 
-    def is_due(self) -> bool:
-        render = self._record.render
-        if render is None or render.inputs != self._inputs:
-            return True
-        followed = {SECRET.named(*reversed(name.split("/"))): each for name, each in render.followed.items()}
-        found = read_all(self._task, list(followed))
-        is_due = any(_digest_of(live) != followed[ref] for ref, live in found.items())
-        self._sources += () if is_due else found.values()
-        return is_due
-
-    @property
-    def logins(self) -> Logins:
-        return logins_in(self._sources)
-
-    def render(self, earlier: Sequence[Part], *, is_upgrade: bool) -> tuple[Render, Draws]:
-        """Return the new render, and what is random in it. `earlier` is what Helm has installed, if anything."""
-        task, stored = self._task, self._record.render
-        gateway = Gateway(task.api, stored.secrets if stored else {})
-        try:
-            with helm_for(task, self._chart, self._set.timeout) as helm, gateway.serving():
-                first = self._with_its_kinds(helm, gateway, is_upgrade=is_upgrade)
-                second = self._template(helm, gateway, is_upgrade=is_upgrade)
-        except Failure as failure:
-            task.report.mask.add(texts_of(gateway.secrets.values()))
-            raise Failure(task.report.mask.text(str(failure))) from None
-        parts, draws = Passwords(task, self._record, first, second).settle(
-            self._chart.on_random, earlier, is_upgrade=is_upgrade
+        passwords = Passwords(self._task, first, second)
+        may_be_applied = release.is_applied or not release.is_ours
+        passwords.find_in_use(release.record.draws, applied, is_ours=release.is_ours, may_be_applied=may_be_applied)
+        parts, draws = passwords.settle(chart.on_random, is_upgrade=bool(after))
+        made_once = self._secrets_made_once(parts, draws.newest)
+        left_alone = [LeftAlone.of(part.body) for part in made_once] + (
+            [] if after else self._only_for_an_install(parts)
         )
-        parts = self._without_others_crds(parts)
-        own = {part.secret for part in parts if part.is_secret}
-        if self._record.ref in own:
+        parts = crds.fitted(crds.without_losses([*made_once, *parts]))
+        parts += self._dropped(parts)
+
+        own = {*secrets_of(parts), *release.record.secrets}
+        if release.record.ref in own:
             raise Failure(
-                f"the chart has a {self._record.ref} of its own, but its render needs that name; rename the item"
+                f"the chart has a {release.record.ref} of its own, but its record needs that name; rename the item"
             )
-        looked_up = {ref: live for ref, live in gateway.secrets.items() if ref not in own}
-        held = {ref: looked_up[ref] for ref in self._followed(parts, looked_up)}
-        followed = {f"{ref.namespace}/{ref.name}": _digest_of(live) for ref, live in held.items()}
-        self._sources += held.values()
-        hidden, former = self._secret_texts(parts, looked_up), _former(self._record, parts)
-        render = Render(
-            secrets.token_hex(8),
-            self._inputs,
-            self._chart.release,
-            is_upgrade,
-            parts,
-            followed,
-            hidden,
-            former,
-            times.to_text(times.now()),
+        others = {ref: live for ref, live in looked_up.items() if ref not in own}
+        self._inputs.looked_up = {**self._kept_among(others), **self._accepted_by_hooks(parts)}
+        return Render(content, parts, crds, draws, left_alone, self._secret_texts(parts, others))
+
+    def describe(self, after: int) -> Object:
+        """Return Helm's record of a revision, for a render that is stored already."""
+        return self._dry_run(self._pretence(after, [part for part in self._release.parts if part.is_secret]))
+
+    def _files_in_crds(self) -> list[Part]:
+        archive = self._inputs.archive
+        folders = list(archive.crd_files) if self._inputs.chart.crds != "skip" else []
+        if any(folders):
+            markers = self._dry_run(Pretence(), archive.with_markers()).get("hooks") or ()
+            folders = [folder for at, folder in enumerate(folders) if str(at) in (each["name"] for each in markers)]
+        return crds_in(self._inputs, self._task.namespace, folders, self._patches)
+
+    def _secrets_made_once(self, parts: Sequence[Part], drawn: Values) -> list[Part]:
+        """Return the Secrets that the chart renders only while they are missing, or only for an install.
+
+        Helm would delete them at the next upgrade. Here they stay in the manifest, with the values that they have.
+        """
+        lacking = set(self._release.record.secrets) - set(secrets_of(parts))
+        if not (lacking and self._inputs.archive.mentions(b"lookup", b".Release.Is", b".Release.Revision")):
+            return []
+        anew = self._trial(Pretence(hidden={ref.path for ref in lacking})) or ()
+        secrets = [part for part in members_of(anew) if part.is_secret and part.secret in lacking]
+        applied = {part.secret: part.body for part in self._release.applied_parts if part.is_secret}
+        found = read_all(self._task, [part.secret for part in secrets])
+
+        def with_its_values(part: Part) -> Part:
+            on_record = with_drawn([part], {place: value for place, value in drawn.items() if place.path})[0].body
+            known = {
+                key: value
+                for each in (on_record, applied.get(part.secret), found[part.secret])
+                for key, value in (dig(each, "data") or {}).items()
+            }
+            return part.with_body({**part.body, "data": {key: known[key] for key in part.body.get("data") or ()}})
+
+        return list(map(with_its_values, secrets))
+
+    def _dropped(self, parts: Sequence[Part]) -> list[Part]:
+        """Return the members of earlier revisions that the chart no longer has, and the cluster still does."""
+        task, release, present = self._task, self._release, {part.object_key for part in parts}
+        earlier = {part.key: part for part in (*release.parts, *release.applied_parts) if not part.hook}
+        dropped = {key: part for key, part in earlier.items() if key not in present}
+        kept = {
+            ref: dropped.pop(key)
+            for key, part in list(dropped.items())
+            if (ref := part.built_in_ref(task.namespace)) and ref.resource in (SECRET, CLAIM)
+        }
+        found = read_all(task, list(kept))
+        return [
+            *(part._replace(origin=TO_PRUNE) for part in dropped.values()),
+            *(
+                Part(KEPT, with_metadata(part.body, labels_of(part.body), {**annotations_of(part.body), **_HELM_KEEPS}))
+                for ref, part in kept.items()
+                if release_of(found[ref]) == f"{task.namespace}/{release.name}"
+            ),
+        ]
+
+    def _only_for_an_install(self, parts: Sequence[Part]) -> list[LeftAlone]:
+        if not self._inputs.archive.mentions(b"lookup", b".Release.Is"):
+            return []
+        upgrade = self._trial(self._pretence(1, members_of(parts)))
+        return [] if upgrade is None else only_in(parts, upgrade)
+
+    def _trial(self, pretence: Pretence) -> list[Part] | None:
+        """Return what the chart would render at another time. None if it would refuse."""
+        with suppress(Failure):
+            return parts_of(self._dry_run(pretence), self._patches)
+        return None
+
+    def _pretence(self, after: int, stand_ins: Sequence[Part]) -> Pretence:
+        refs = (part.built_in_ref(self._task.namespace) for part in stand_ins)
+        return Pretence(
+            revisions=self._release.history.as_helm_is_to_see_it(after) if after else (),
+            stand_ins={ref.path: part.body for ref, part in zip(refs, stand_ins) if ref},
         )
-        return render, draws
+
+    def _dry_run(self, pretence: Pretence, archive: bytes | None = None) -> Object:
+        self._gateway.pretence = pretence
+        chart, is_upgrade = archive or self._inputs.archive.content, bool(pretence.revisions)
+        return self._helm.dry_run(chart, self._inputs.files, self._gateway.url, is_upgrade=is_upgrade)
+
+    def _kept_among(self, secrets: Mapping[Ref, Object | None]) -> dict[Ref, Object | None]:
+        """Return those that another item keeps."""
+        declared = self._task.neighbours.declared
+        return {
+            ref: live
+            for ref, live in secrets.items()
+            if DECLARED in annotations_of(live) or sets_on(live) or ref in declared
+        }
+
+    def _accepted_by_hooks(self, parts: Sequence[Part]) -> dict[Ref, Object | None]:
+        """Return the Secrets from which a hook's Job sets a login, so that it runs at each stage of a rotation."""
+        jobs = (part.body for part in parts if part.hook and part.body["kind"] == JOB.kind)
+        inputs = (
+            ref for job in jobs for ref in inputs_of(job, job["metadata"].get("namespace") or self._task.namespace)
+        )
+        refs = [ref for ref in inputs if ref.resource == SECRET and ref.name.endswith(ACCEPTED_SUFFIX)]
+        return self._kept_among(read_all(self._task, refs))
 
     def _secret_texts(self, parts: Sequence[Part], looked_up: Mapping[Ref, Object | None]) -> list[list[str]]:
-        names = " ".join(part.body["metadata"]["name"] for part in parts)
-        # A user's name such as `postgres` would garble every message.
-        own = (text for text in texts_of(part.body for part in parts if part.is_secret) if text not in names)
-        now, stored = [*self._hidden, *texts_of(looked_up.values()), *own], self._record.render
-        before = ([text for text in texts if text not in now] for texts in (stored.hidden if stored else ()))
+        now, last = (
+            [*self._inputs.hidden, *texts_of(looked_up.values()), *secret_texts(parts)],
+            self._release.record.attempt,
+        )
+        before = ([text for text in texts if text not in now] for texts in (last.hidden if last else ()))
         return [now, *filter(None, before)][:_HIDDEN_RENDERS]
 
-    def _without_others_crds(self, parts: Sequence[Part]) -> list[Part]:
-        """Leave a CRD in `crds/` to the set that has it already, or each run would put back its own copy."""
-        refs = {part.key: CRD.ref_of(part.body) for part in parts if part.is_in_crds and part.body["kind"] == CRD.kind}
-        found, left = read_all(self._task, list(refs.values())), set()
-        for key, ref in refs.items():
-            managers = {f"{SET_MANAGER_PREFIX}{name}" for name in sets_on(found[ref])}
-            if managers and managers.isdisjoint({self._set.manager, *self._set.take_over_from}):
-                left.add(key)
-                self._task.report.warn(
-                    f"{ref} is left to {listed(sorted(managers))}; if that is gone, name it in take_over_from"
-                )
-        return [part for part in parts if part.key not in left]
 
-    def _with_its_kinds(self, helm: Helm, gateway: Gateway, *, is_upgrade: bool) -> list[Part]:
-        """Render as Helm would after it had applied `crds/`, but without a write."""
-        try:
-            parts = self._template(helm, gateway, is_upgrade=is_upgrade)
-        except Failure as failure:
-            if "helm cannot render" not in str(failure) or not gateway.add_kinds(_crds(self._parts(helm.crds()))):
-                raise
-        else:
-            if not gateway.add_kinds(_crds(part for part in parts if part.is_in_crds)):
-                return parts
-        return self._template(helm, gateway, is_upgrade=is_upgrade)
-
-    def _template(self, helm: Helm, gateway: Gateway, *, is_upgrade: bool) -> list[Part]:
-        given: Object = {}
-        for path, text in self._given:
-            _put(given, self._values, path, text)
-        values = [
-            *(File(file.path, file.text.encode()) for file in self._chart.files),
-            File("values", encode_as_yaml(self._chart.values)),
-            File("values_from", encode_as_yaml(given)),
-        ]
-        return self._parts(helm.template(values, gateway.url, is_upgrade=is_upgrade))
-
-    def _parts(self, output: str) -> list[Part]:
-        return parts_in(output, self._task.namespace)
-
-    def _followed(self, parts: Sequence[Part], looked_up: Mapping[Ref, Object | None]) -> Iterator[Ref]:
-        """Yield the Secrets that another item keeps, and whose data the render holds or has found missing."""
-        decoded = b"\n".join(value for part in parts if part.is_secret for value in secret_data(part.body).values())
-        text = json.dumps([part.body for part in parts], ensure_ascii=False).encode(errors="replace") + decoded
-        for ref, live in looked_up.items():
-            is_kept = DECLARED in annotations_of(live) or sets_on(live) or ref in self._task.neighbours.declared
-            values = (
-                value
-                for value in secret_data(live).values()
-                if len(value) >= _SHORTEST_HELD or value in decoded.split(b"\n")
-            )
-            if is_kept and (live is None or any(form in text for value in values if value for form in _forms(value))):
-                yield ref
-
-
-def _text_of(task: Task, source: ValueFrom, live: Object | None) -> str:
-    value = secret_data(live).get(source.key)
-    problem = f"has no key {source.key}" if live else "does not exist"
-    if value is None and task.check_mode:
-        task.report.warn(f"{source.secret} {problem}; check mode assumes that it will be there for values_from")
-        return NOT_YET_KNOWN
-    with about(f"values_from: {source.secret}"):
-        if value is None:
-            raise Failure(f"it {problem}, so nothing was changed; create it first")
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            raise Failure(f"its {source.key} is not text, and a chart's values have to be") from None
-
-
-def _texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, (dict, list)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(item)
-    elif not isinstance(value, (bool, type(None))):
-        yield str(value)
-
-
-def _merged(earlier: Any, later: Any) -> Any:
-    """Merge values as Helm merges its files."""
-    if not (isinstance(earlier, dict) and isinstance(later, dict)):
-        return later
-    return {**earlier, **{key: _merged(earlier.get(key), value) for key, value in later.items()}}
-
-
-def _put(target: Any, values: Any, path: Pointer, text: str) -> None:
-    """Set `text` at `path` of the last values file. Helm merges no lists, so one of `values` on the way is copied."""
-    token, rest = path[0], path[1:]
-    if isinstance(target, list) and not (token.isdecimal() and int(token) < len(target)):
-        raise Failure("a path of values_from leads into a list of the values that has no such item")
-    key: Any = int(token) if isinstance(target, list) else token
-    below = values[key] if isinstance(values, list) else values.get(key) if isinstance(values, dict) else None
-    if not rest:
-        target[key] = text
-        return
-    if not isinstance(target[key] if isinstance(target, list) else target.get(key), (dict, list)):
-        target[key] = deepcopy(below) if isinstance(below, list) else {}
-    _put(target[key], below, rest, text)
-
-
-def _forms(value: bytes) -> list[bytes]:
-    inside_json = json.dumps(value.decode(errors="replace"), ensure_ascii=False)[1:-1]
-    return [value, *(each.encode() for each in (inside_json, to_base64(value), quote(value, safe="")))]
-
-
-def _digest_of(secret: Object | None) -> str:
-    return digest(secret and secret.get("data"))
-
-
-def _crds(parts: Iterable[Part]) -> list[Object]:
-    return [part.body for part in parts if part.body["kind"] == CRD.kind]
-
-
-def _former(record: Record, parts: Sequence[Part]) -> list[Part]:
-    """Return the Secrets and the hooks that the chart has dropped, which no prune finds."""
-    present, earlier = {part.key for part in parts}, [Part("", ref.blank()) for ref in record.secrets]
-    if stored := record.render:
-        earlier += [*stored.former, *(part for part in stored.parts if part.events)]
-    dropped = {part.key: part for part in earlier if part.key not in present}
-    return [
-        part._replace(body={key: part.body[key] for key in ("apiVersion", "kind", "metadata")})
-        for part in dropped.values()
-    ]
+def crds_in(inputs: Inputs, namespace: str, folders: Collection[str], patches: Patches) -> list[Part]:
+    """Return what the charts in these folders of the archive have in `crds/`."""
+    archive = inputs.archive
+    paths = (path for folder in folders for path in archive.crd_files[folder])
+    return [part for path in paths for part in parts_in(path, archive.files[path], namespace, patches)]

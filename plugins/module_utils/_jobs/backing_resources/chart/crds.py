@@ -1,0 +1,171 @@
+"""A chart's CRDs. None is replaced by one that lacks a version or a field, which its objects would lose for good."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from ...._failure import Failure
+from ...._input.wording import listed
+from ...._manifests.application import Application
+from ...._manifests.job_runs import JobRuns
+from ...._manifests.manifest import Manifest
+from ...._manifests.manifest_set import ManifestSet
+from ...._manifests.targets import Target, find_targets
+from ...._objects.managers import SET_MANAGER_PREFIX, sets_on
+from ...._objects.metadata import dig
+from ...._objects.resources import CRD, Object
+from ...._task.context import Task
+from ...._write.read import read_all, read_each
+from .corrections import fitted
+from .ownership import release_of
+from .parts import Part
+
+# The set of all that any chart has in `crds/`. The capitals keep it apart from every set that a user can name.
+_SET = "CRDs"
+_ANY_FIELD = "*"
+
+_Path = tuple[str, ...]
+
+
+class Crds:
+    """`parts` are from `crds/`, and `policy` is the option `crds`."""
+
+    def __init__(self, task: Task, manifest_set: ManifestSet, parts: Sequence[Part], policy: str) -> None:
+        self._task = task
+        self._policy = policy
+        # Release 1.2.0 had them in the chart's own set.
+        self._set = ManifestSet(
+            _SET, take_over_from=[manifest_set.manager, *manifest_set.take_over_from], timeout=manifest_set.timeout
+        )
+        # Subcharts may bring one CRD each.
+        self.parts = [] if policy == "skip" else list({part.key: part for part in parts}.values())
+        targets = find_targets(task, [Manifest(part.body, part.origin) for part in self.parts], must_be_served=True)
+        task.report.stop_if_failed()
+        found = read_all(task, [target.ref for target in targets])
+        self.due = [target for target in targets if self._is_due(target, found[target.ref])]
+
+    @property
+    def names(self) -> list[str]:
+        return [part.body["metadata"]["name"] for part in self.parts if part.is_crd]
+
+    def apply(self) -> None:
+        if self.due:
+            Application(self._task, self._set, JobRuns(self._task, self._set, ())).apply(self.due)
+            self._task.report.stop_if_failed()
+            self._task.api.discovery.forget()
+
+    def without_losses(self, parts: Sequence[Part]) -> list[Part]:
+        """Return a revision's parts. A CRD among its templates that would lose something has the cluster's versions."""
+        refs = {part.key: CRD.ref_of(part.body) for part in parts if part.is_crd and not part.hook}
+        found = read_all(self._task, list(refs.values()))
+
+        def safe(part: Part) -> Part:
+            live = found[refs[part.key]] if part.key in refs else None
+            if not (live and self._would_lose(live, part.body)):
+                return part
+            return part.with_body({**part.body, "spec": {**part.body["spec"], "versions": live["spec"]["versions"]}})
+
+        return list(map(safe, parts))
+
+    def fitted(self, parts: Sequence[Part]) -> list[Part]:
+        """Return the parts without the fields that their CRDs do not know, which the server drops for Helm."""
+        coming = [*(target.manifest.body for target in self.due), *(part.body for part in parts)]
+        kinds = {(part.body["apiVersion"], part.body["kind"]) for part in parts if not part.built_in_ref("")}
+        schemas = {**_schemas_in(self._live_crds(kinds - _schemas_in(coming).keys())), **_schemas_in(coming)}
+
+        def fit(part: Part) -> Part:
+            schema, dropped = schemas.get((part.body["apiVersion"], part.body["kind"])), list[str]()
+            part = part.with_body(fitted(part.body, schema, dropped)) if schema else part
+            if dropped:
+                subject = f"{part.origin}: {part.body['kind']} {part.body['metadata']['name']}"
+                self._task.report.warn(f"{subject}: its CRD has no place for {listed(dropped)}, which is left out")
+            return part
+
+        return list(map(fit, parts))
+
+    def _live_crds(self, kinds: Iterable[tuple[str, str]]) -> list[Object]:
+        """Return those that may be read."""
+        resources = filter(None, (self._task.api.discovery.find(*kind) for kind in sorted(kinds)))
+        refs = [CRD.named(f"{each.plural}.{each.group}") for each in resources if each.is_custom]
+        return [live for live in read_each(self._task.api, refs).values() if isinstance(live, dict)]
+
+    def _is_due(self, target: Target, live: Object | None) -> bool:
+        if live is None:
+            return True
+        body, managers = target.manifest.body, {f"{SET_MANAGER_PREFIX}{name}" for name in sets_on(live)}
+        others = sorted(managers - {self._set.manager, *self._set.take_over_from})
+        others += (f"the release {each}" for each in [release_of(live)] if each)
+        has_news = bool(_shape_of(body) - _shape_of(live))
+        if others and (has_news or self._policy == "replace"):
+            self._task.report.warn(
+                f"{target.ref} is left to {listed(others)}; if that is gone, name it in take_over_from"
+            )
+        if others or self._would_lose(live, body):
+            return False
+        # Someone else's may be the newer one, with the same fields.
+        return bool(has_news or managers or self._policy == "replace")
+
+    def _would_lose(self, live: Object, body: Object) -> bool:
+        """Say so, and warn if so."""
+        new, stored = _shape_of(body), {(name,) for name in dig(live, "status", "storedVersions") or ()}
+        declared = {(each.get("name"),) for each in dig(body, "spec", "versions") or ()}
+        lost = {path for path in _shape_of(live) - new if not _is_allowed(path, new)} | (stored - declared)
+        if not lost or self._policy == "replace":
+            return False
+        outermost = sorted(".".join(path) for path in lost if path[:-1] not in lost)
+        self._task.report.warn(
+            f"{CRD.ref_of(live)} stays as it is, because the chart's lacks {listed(outermost, 3)}, which its objects "
+            "would lose; to take the chart's anyway, set crds: replace"
+        )
+        return True
+
+
+def missing_crds(task: Task, names: Sequence[str]) -> set[str]:
+    """All charts share one request for the names, since the CRDs themselves are large."""
+
+    def served() -> set[str] | None:
+        try:
+            return task.api.names(CRD, None)
+        except Failure:
+            return None
+
+    present = task.session.once("names of CRDs", served) if names else None
+    doubtful = [] if present is None else [CRD.named(name) for name in names if name not in present]
+    return {ref.name for ref, live in read_all(task, doubtful).items() if live is None}
+
+
+def _schemas_in(bodies: Iterable[Object]) -> dict[tuple[str, str], Object]:
+    return {
+        (f"{dig(crd, 'spec', 'group')}/{version.get('name')}", dig(crd, "spec", "names", "kind")): schema
+        for crd in bodies
+        if crd["kind"] == CRD.kind
+        for version in dig(crd, "spec", "versions") or ()
+        if (schema := dig(version, "schema", "openAPIV3Schema"))
+    }
+
+
+def _shape_of(crd: Object) -> set[_Path]:
+    """Return each served version, and each of its fields."""
+    versions = (each for each in dig(crd, "spec", "versions") or () if dig(each, "served"))
+    return {path for each in versions for path in _paths(dig(each, "schema", "openAPIV3Schema"), (each["name"],))}
+
+
+def _paths(schema: object, path: _Path) -> Iterator[_Path]:
+    yield path
+    if not isinstance(schema, dict):
+        return
+    if schema.get("x-kubernetes-preserve-unknown-fields"):
+        yield (*path, _ANY_FIELD)
+    for name, inner in (schema.get("properties") or {}).items():
+        if path[1:] or name not in ("apiVersion", "kind", "metadata"):
+            yield from _paths(inner, (*path, name))
+    if schema.get("items"):
+        yield from _paths(schema["items"], path)
+    if schema.get("additionalProperties"):
+        yield from _paths(schema["additionalProperties"], (*path, "<key>"))
+
+
+def _is_allowed(path: _Path, shape: set[_Path]) -> bool:
+    """Say whether the nearest field around it that the shape has takes any field."""
+    around = next((path[:length] for length in range(len(path) - 1, 0, -1) if path[:length] in shape), None)
+    return around is not None and (*around, _ANY_FIELD) in shape

@@ -1,0 +1,132 @@
+"""What differs from a revision's manifest and is no drift, until the next revision.
+
+That is what the chart's hooks have changed, what it renders only for an install, and what differed at its adoption.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ...._input.pointers import Pointer
+from ...._manifests.manifest_set import ManifestSet
+from ...._manifests.targets import Target
+from ...._objects.fieldsets import FieldSet, below, step_for, union, value_at
+from ...._objects.managers import entries_of, fields_of
+from ...._objects.metadata import DOMAIN, dig
+from ...._objects.resources import SECRET, Object
+from ...._objects.rules import Ignore
+from ...._task.context import Task
+from ...._write.change import Change
+from ...._write.read import read_all
+from .drawn import names_in
+from .parts import Part, members_of
+
+HELM = "helm"
+# On an object that has such fields. Its set's hash leaves those out, so only this shows that the next revision differs.
+_HAS_FIELDS = f"{DOMAIN}/left-alone"
+
+
+class LeftAlone(NamedTuple):
+    kind: str
+    name: str
+    # Empty for the whole object, which is then not even created again.
+    pointer: Pointer
+
+    @classmethod
+    def of(cls, body: Object, pointer: Pointer = ()) -> LeftAlone:
+        """A Secret is always created again."""
+        return cls(
+            body["kind"], body["metadata"]["name"], pointer or (("data",) if body["kind"] == SECRET.kind else ())
+        )
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}" + (f": {'.'.join(self.pointer)}" if self.pointer else ", which is missing")
+
+
+def changed_by_others(task: Task, manifest_set: ManifestSet, targets: Sequence[Target]) -> list[LeftAlone]:
+    """Return what the cluster has otherwise than the targets, because someone other than we or Helm has changed it."""
+    refs = [target.ref for target in targets]
+    task.api.forget(refs)
+    found, changed = read_all(task, refs, manifest_set.label), []
+    for target in targets:
+        body, live = target.manifest.body, found[target.ref]
+        if live is None:
+            changed += [] if target.ref.resource == SECRET else [LeftAlone.of(body)]
+            continue
+        owners = [fields_of(each) for each in entries_of(live)]
+        ours = union(*(fields_of(each) for each in entries_of(live) if each["manager"] in (manifest_set.manager, HELM)))
+        declared = {"data": body.get("data")} if target.ref.resource == SECRET else _content(body)
+        changed += (LeftAlone.of(body, pointer) for pointer in _changed(declared, live, [ours] if ours else [], owners))
+    return changed
+
+
+def only_in(install: Iterable[Part], upgrade: Iterable[Part]) -> list[LeftAlone]:
+    """Return the objects and the fields that the render of an install has, and that of an upgrade lacks."""
+    later = {part.key: part.body for part in upgrade}
+    return [
+        LeftAlone.of(part.body, pointer)
+        for part in members_of(install)
+        for pointer in (_lacking(_content(part.body), later[part.key]) if part.key in later else [()])
+    ]
+
+
+def ignoring(manifest_set: ManifestSet, left_alone: Iterable[LeftAlone]) -> ManifestSet:
+    rules = (Ignore(each.kind, each.name, (each.pointer,)) for each in left_alone if each.pointer)
+    return replace(manifest_set, ignore=[*manifest_set.ignore, *rules])
+
+
+def marked(target: Target, left_alone: Sequence[LeftAlone], *, is_applied: bool) -> Target:
+    """Return the target as it is to be applied. One that is left alone as a whole stays a member, unwritten."""
+    ref, manifest = target.ref, target.manifest
+    pointers = [each.pointer for each in left_alone if each[:2] == (ref.resource.kind, ref.name)]
+    if any(pointers):
+        return target._replace(manifest=replace(manifest, annotations={**manifest.annotations, _HAS_FIELDS: "true"}))
+    if not (pointers and is_applied):
+        return target
+    return target._replace(manifest=replace(manifest, change=lambda task, live: _NoChange(task, ref, live)))
+
+
+class _NoChange(Change):
+    def is_needed(self, _live: Object | None) -> bool:
+        return False
+
+    def carry_out(self, live: Object | None) -> Object | None:
+        return live
+
+
+def _content(body: Object) -> Object:
+    metadata = {key: body["metadata"].get(key) or {} for key in ("labels", "annotations")}
+    return {**{key: value for key, value in body.items() if key not in ("apiVersion", "kind")}, "metadata": metadata}
+
+
+def _changed(declared: Any, live: Any, ours: list[FieldSet], owners: list[FieldSet]) -> Iterator[Pointer]:
+    """A write takes a field from its owner. So one that is still ours differs only by the server's spelling."""
+    if ours == [{}] or declared == live:
+        return
+    if isinstance(declared, dict) and (isinstance(live, dict) or not declared):
+        children = [(key, f"f:{key}", value) for key, value in declared.items()]
+    elif isinstance(declared, list) and any(owners):
+        children = [(str(at), step_for(item, *owners) or "", item) for at, item in enumerate(declared)]
+    else:
+        yield from [()] if declared or live else []
+        return
+    for token, step, value in children:
+        present = value_at(live, (step,)) if step else value if value in (live or ()) else None
+        yield from ((token, *rest) for rest in _changed(value, present, below(ours, step), below(owners, step)))
+
+
+def _lacking(one: Any, other: Any) -> Iterator[Pointer]:
+    if isinstance(one, dict) and (isinstance(other, dict) or other is None):
+        children = [(key, value, dig(other, key)) for key, value in one.items()]
+    elif (names := names_in(one)) and (others := names_in(other)):
+        by_name = dict(zip(others, other))
+        children = [(str(at), item, by_name.get(name)) for at, (name, item) in enumerate(zip(names, one))]
+    else:
+        return
+    for token, value, counterpart in children:
+        if counterpart is None and value not in (None, {}):
+            yield (token,)
+        else:
+            yield from ((token, *rest) for rest in _lacking(value, counterpart))

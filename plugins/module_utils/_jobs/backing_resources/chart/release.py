@@ -1,0 +1,182 @@
+"""An item's release as the cluster has it: Helm's revisions, and our record beside them."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ...._manifests.manifest import Manifest
+from ...._manifests.manifest_set import ManifestSet
+from ...._manifests.targets import Target, find_targets
+from ...._objects.metadata import digest
+from ...._objects.resources import Object, Ref
+from ...._task.context import Task
+from ...._task.report import Outcome
+from .chart_secrets import SecretWrite
+from .history import History, Revision
+from .ownership import HELMS_LABELS, helms_annotations
+from .parts import Part, hooks_for, members_of
+from .passwords import texts_of
+from .record import APPLIED, Attempt, Overtaken, Record
+
+# But for an image's digest.
+_HASH = re.compile(r"(?<!sha256:)\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
+
+
+class Release:
+    """`name` is that of the release. Without one, it is that of the last attempt, or else of the set."""
+
+    def __init__(self, task: Task, manifest_set: ManifestSet, record: Ref, name: str | None = None) -> None:
+        self.task = task
+        self.set = manifest_set
+        self.record = Record(task, record)
+        task.report.record([Outcome(record, "unchanged")] if self.record.live else [])
+        self.name = name or (self.record.attempt.release if self.record.attempt else manifest_set.name)
+        self.history = History(task, self.name)
+        if (newest := self.history.newest) and not self.is_last_attempt(newest):
+            # Another run has made it since the record was read, or was killed before it could write that.
+            if newest.for_record and self.history.item == manifest_set.name:
+                self.record.begin(newest.for_record)
+            else:
+                self.record.read_again()
+        self.hide(self.parts)
+
+    @property
+    def attempt(self) -> Attempt | None:
+        """Our last attempt, unless that was under another name."""
+        attempt = self.record.attempt
+        return attempt if attempt and attempt.release == self.name else None
+
+    @property
+    def names(self) -> list[str]:
+        """The releases whose objects are ours."""
+        attempt = self.record.attempt
+        return [self.name, *((attempt.release, attempt.former_release) if attempt else ())]
+
+    @property
+    def newest(self) -> Revision | None:
+        """The newest revision, unless the release has been uninstalled."""
+        newest = self.history.newest
+        return newest if newest and newest.status != "uninstalled" else None
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        """Those of the newest revision, or of the render that release 1.2.0 has stored."""
+        if stored := self.record.stored_render:
+            return stored.parts
+        return self.newest.parts if self.newest else ()
+
+    @property
+    def was_ever_ours(self) -> bool:
+        attempt, newest = self.attempt, self.newest
+        if attempt and (self.record.stored_render or (newest and newest.installed_at == attempt.installed_at)):
+            return True
+        return self.history.item == self.set.name
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether `parts` are those of our last attempt."""
+        return bool(self.attempt and self.record.stored_render) or self.is_last_attempt(self.newest)
+
+    @property
+    def is_finished(self) -> bool:
+        if self.record.stored_render:
+            return not self.has_hooks_to_run
+        return bool(self.newest and self.newest.status == "deployed")
+
+    @property
+    def is_applied(self) -> bool:
+        return self.is_finished or (self.is_ours and APPLIED in self.record.progress)
+
+    @property
+    def has_hooks_to_run(self) -> bool:
+        event = self.record.attempt.event if self.record.attempt else ""
+        return any(
+            hooks_for(self.parts, f"{when}-{event}") and when not in self.record.progress for when in ("pre", "post")
+        )
+
+    @property
+    def applied_parts(self) -> Sequence[Part]:
+        """Those of the last revision that is known to have been applied. A failed one may never have been."""
+        if self.is_applied or self.record.stored_render:
+            return self.parts
+        return self.history.deployed.parts if self.newest and self.history.deployed else ()
+
+    def is_last_attempt(self, revision: Revision | None) -> bool:
+        attempt = self.attempt
+        return bool(revision and attempt and (revision.number, revision.made_at) == (attempt.revision, attempt.made_at))
+
+    def check_is_newest(self) -> None:
+        """Raise Overtaken if another run, or Helm, has made a revision since."""
+        if self.history.has_grown():
+            raise Overtaken
+
+    def next_attempt(self, revision: Revision, parts: Sequence[Part], event: str) -> Attempt:
+        """Return the attempt for this revision, with all else as the last attempt has it."""
+        last = self.record.attempt or Attempt("", 0, self.name, event)
+        objects = (part.object_key.split("/") for part in members_of(parts))
+        return last._replace(
+            id=secrets.token_hex(8),
+            serial=last.serial + 1,
+            release=self.name,
+            former_release=last.release
+            if last.release != self.name
+            else ""
+            if self.is_finished
+            else last.former_release,
+            event=event,
+            revision=revision.number,
+            made_at=revision.made_at,
+            installed_at=revision.installed_at,
+            chart_digest=revision.chart_digest,
+            manifest_digest=manifest_digest(parts),
+            objects=[[group, kind, namespace or self.task.namespace, name] for group, kind, namespace, name in objects],
+            succeeds_helm=last.succeeds_helm or bool(self.newest and not self.is_ours),
+            checksums={},
+        )
+
+    def targets(
+        self, parts: Iterable[Part], others: Sequence[Manifest] = (), manifest_set: ManifestSet | None = None
+    ) -> list[Target]:
+        """Return what the set's engine takes for the `others` and the parts, or end the task."""
+        manifests = [*others, *(self._manifest_of(part, manifest_set or self.set) for part in parts)]
+        targets = find_targets(self.task, manifests, must_be_served=True)
+        self.task.report.stop_if_failed()
+        return targets
+
+    def hide(self, parts: Sequence[Part], hidden: Sequence[Sequence[str]] | None = None) -> None:
+        """Mask the secret texts of these parts, which are by default those that the last attempt knows."""
+        if hidden is None:
+            hidden = [*(self.record.attempt.hidden if self.record.attempt else ()), secret_texts(parts)]
+        if values := [text for texts in hidden for text in texts]:
+            # Charts put plain hashes of their passwords into pod templates, by which a guess could be tested.
+            hashes = _HASH.findall(json.dumps([part.body for part in parts if not part.is_crd]))
+            self.task.report.mask.add([*values, *hashes])
+
+    def _manifest_of(self, part: Part, manifest_set: ManifestSet) -> Manifest:
+        manifest = part.manifest
+        # Until it is a release, a chart that release 1.2.0 has installed stays as it is.
+        if (part.is_secret or not part.hook) and not self.record.stored_render:
+            manifest = replace(
+                manifest, labels=HELMS_LABELS, annotations=helms_annotations(self.task.namespace, self.name)
+            )
+        if not part.is_secret:
+            return manifest
+
+        def change(task: Task, live: Object | None) -> SecretWrite:
+            return SecretWrite(task, part, manifest, live, self.record, manifest_set, self.history.has_grown)
+
+        return replace(manifest, change=change)
+
+
+def manifest_digest(parts: Sequence[Part]) -> str:
+    return digest([part.body for part in members_of(parts)])
+
+
+def secret_texts(parts: Sequence[Part]) -> list[str]:
+    """Return the values of their Secrets, except a name such as `postgres`, which would garble each message."""
+    names = " ".join(part.body["metadata"]["name"] for part in parts)
+    return [text for text in texts_of(part.body for part in parts if part.is_secret) if text not in names]
