@@ -268,7 +268,7 @@ releases:
           leave the login to a credential helper of git.
         - Where there are several hosts, a local one without ``operatorless_connection`` is refused. Set it, to ``{}`` for
           kubectl's current cluster or that of an AWX credential.
-        - site - a fleet runs in up to four plays, so that hosts which others read from go first. ``--forks`` is no longer
+        - site - a fleet runs in up to six plays, so that hosts which others read from go first. ``--forks`` is no longer
           needed. A program that reads the output finds a host's summary in any of them.
         - Diffs and messages mask every value from Vault and every credential of an item, in any object. To see a field's
           value, set ``public=true``, and keep values that are no secret out of Vault.
@@ -278,9 +278,41 @@ releases:
         - Commits to a backup repository use your git name, address and ``commit.gpgSign``. If signing is on, make the key
           available to the run, or turn it off.
         - An exec plugin cannot open ``/dev/tty``, and a timeout ends its children too. Log in by hand first.
+        - drift fails on any awaited object that is not ready, except a pod that restarts and a Job within its
+          ``wait_timeout``. Leave an object out of the wait if it is not meant to be ready.
+        - generated_secret - ``state=absent`` on a copy that has registered in another cluster needs its ``fields``. Keep
+          them in the item.
+        - backing_resources - ``prune`` leaves a ConfigMap or a Secret to a later run while another item's pod, or a
+          held-back pod, needs it. Give the run ``list`` on pods, or it cannot see them.
+        - A chart is a Helm release. One that 1.2.0 installed becomes one in the first run that has ``helm`` and the
+          chart, with no restart and no hook. Give every run, ``drift`` too, ``list`` on Secrets. After that, do not run
+          1.2.0 on it.
+        - teardown runs a chart's delete hooks, which may delete anything. To skip them as before, set
+          ``operatorless_teardown_hooks=false``, or the module's ``delete_hooks=false``.
+        - A chart's CRD is no longer replaced by one that lacks a served version or a field, and those in ``crds/`` are
+          not repaired between upgrades. To replace one anyway, set ``crds=replace``.
+        - A chart fails if one of its objects is another release's, or one of its Secrets another item's. Give one of the
+          two another name, or turn it off in the chart's values.
+        - An upgrade of a chart keeps the random values outside Secrets, and draws the annotations of pod templates anew,
+          with ``on_random=keep`` too. For new values everywhere, set ``on_random=renew``.
+        - A key that a chart drops stays in its Secret. Remove it with ``kubectl`` once no version needs it.
+        - Any change of another item's Secret that a chart has looked up is an upgrade, and runs its hooks. If that is not
+          wanted, have the pods mount the Secret instead.
+        - An unquoted ``y`` or ``n`` in a chart's render is a boolean, as it is for Helm. Quote it in the template.
+      major_changes:
+        - Each install or upgrade of a chart is a revision of a Helm release, so ``helm list``, ``history``, ``rollback``
+          and the others work. A run does not undo ``helm rollback``, and adopts a release of Helm's with no upgrade.
+      minor_changes:
+        - backing_resources - ``chart`` has the options ``on_failure``, ``crds``, ``hooks`` and ``patches``, and the module
+          returns ``revision``. An ``oci://`` address may have a tag or a digest in the place of ``version``.
       security_fixes:
         - A lookup whose name is in a variable no longer prints that variable's value when it is not installed.
       bugfixes:
+        - A chart's Secret that is rendered only once, and its random values outside Secrets, are backed up and restored.
+          So is the ``NAME-replaced`` of a chart's Secret.
+        - What a chart's hooks change, and what it renders only for an install, is no longer undone.
+        - A login's rotation waits for a chart's pods in other namespaces, and a hook's Job may be in ``accepted_by``.
+        - An object moves between a pruned item and a chart, and is not deleted on the way.
         - backing_resources - a static volume is created before its claim, and the claim is not created if the volume
           has failed.
         - backing_resources - a custom resource whose kind has no status subresource is ready at once. One that has no

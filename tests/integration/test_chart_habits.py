@@ -51,10 +51,10 @@ def test_a_crd_loses_no_field_unless_the_user_says_so(charts, kube, folder):
         return charts.converges(MODULE, chart=chart).warning
 
     kube.add(gadgets(kube, "a", "b"))
-    assert "lacks v1.spec.b" in run("a")
-    assert fields_of_gadgets(kube) == {"a", "b"}
-    run("a", "b", "c")
-    assert fields_of_gadgets(kube) == {"a", "b", "c"}
+    assert "v1.spec.b" in run("a", "c")
+    assert fields_of_gadgets(kube) == ({"a", "b"} if folder == "crds" else {"a", "b", "c"})
+    run("a", "b", "c", "d")
+    assert fields_of_gadgets(kube) == {"a", "b", "c", "d"}
     run("a", crds="replace")
     assert fields_of_gadgets(kube) == {"a"}
 
@@ -65,6 +65,16 @@ def test_a_rollback_keeps_a_crds_new_field(charts, kube, pods):
     charts.write(gadgets(kube, "a", "b"), hook_pod("check", "post-upgrade"))
     charts.fails(MODULE, "rolled back", chart={"values": {"check": "fails"}, "on_failure": "rollback"})
     assert fields_of_gadgets(kube) == {"a", "b"}
+
+
+def test_a_crd_among_the_templates_keeps_a_version_that_the_chart_drops(charts, kube):
+    definition = gadgets(kube, "a")
+    for version in "v1", "v2":
+        definition["spec"]["versions"][0]["name"] = version
+        charts.write(definition)
+        charts.converges(MODULE)
+    versions = kube.get("CustomResourceDefinition", definition["metadata"]["name"])["spec"]["versions"]
+    assert [(each["name"], each["storage"]) for each in versions] == [("v2", True), ("v1", False)]
 
 
 def test_crds_are_files_of_any_form_that_lookup_knows_and_that_can_be_skipped(charts, kube):

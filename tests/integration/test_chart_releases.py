@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.integration.test_chart_hooks import CLAIM
-from tests.integration.test_chart_passwords import keep_ours, passwords, upgrade
+from tests.integration.test_chart_passwords import EXISTING, keep_ours, passwords, upgrade
 from tests.support.charts import DRAWN, LOOKED_UP, MODULE, SETTINGS, hook, hook_pod
 from tests.support.killing import cut_off_at_each_write
 from tests.support.kube import encoded
@@ -150,6 +150,56 @@ def test_a_takeover_that_is_an_upgrade_keeps_what_is_in_use_and_deletes_what_the
     assert greeting(kube) == "hello"
 
 
+@pytest.mark.parametrize("before", ["a takeover", "a failed hook", "a rollback by hand"])
+def test_after_helm_uninstall_the_password_that_was_in_use_comes_back(charts, kube, pods, before):
+    charts.write(SETTINGS, LOOKED_UP, DRAWN, hook_pod("check", "pre-upgrade"))
+    charts.helm("install", "app", charts.folder) if before == "a takeover" else charts(MODULE)
+    in_use, renewing = passwords(kube), upgrade(on_random="renew")
+    if before == "a takeover":
+        charts(MODULE, chart=upgrade(on_random="keep"), **FROM_HELM)
+    elif before == "a failed hook":
+        charts.fails(MODULE, "the hook", chart=failing(on_random="renew", on_failure="stop"))
+    else:
+        charts(MODULE, chart=renewing)
+        charts.helm("rollback", "app", 1)
+        charts.fails(MODULE, "Helm has made", chart=renewing)
+    charts.helm("uninstall", "app")
+    charts(MODULE)
+    assert passwords(kube) == in_use
+
+
+def test_an_adopted_release_follows_what_it_looks_up_and_keeps_an_edited_password(charts, kube):
+    keep_ours(charts, 0)
+    charts.write(DRAWN, f"kind: ConfigMap\napiVersion: v1\nmetadata: {{name: app}}\ndata:\n  word: x{EXISTING}")
+    charts.helm("install", "app", charts.folder)
+    kube.patch("Secret", "signing", {"data": encoded({"key": "changed by hand"})})
+    charts(MODULE, chart={"on_random": "keep"}, **FROM_HELM)
+    keep_ours(charts, 1)
+    charts(MODULE, chart={"on_random": "keep"})
+    assert kube.get("ConfigMap", "app")["data"]["word"] == f"x{kube.secret('ours')['password']}"
+    assert kube.secret("signing")["key"] == "changed by hand"
+
+
+def test_a_rollback_to_other_patches_is_neither_taken_for_ours_nor_undone_after_a_failed_teardown(charts, kube, pods):
+    patch = [{"op": "replace", "path": "/data/greeting", "value": "patched"}]
+    chart = {"values": {"clean": "fails"}}
+    charts.write(SETTINGS, hook_pod("clean", "pre-delete"))
+    charts(MODULE, chart={**chart, "patches": [{"target": {"kind": "ConfigMap"}, "patch": patch}]})
+    charts(MODULE, chart=chart)
+    charts.helm("rollback", "app", 1)
+    charts.fails(MODULE, "the hook", state="withdrawn")
+    charts.fails(MODULE, "Helm has made revision 3", chart=chart)
+    assert greeting(kube) == "patched"
+
+
+def test_what_is_deleted_after_a_post_hook_has_failed_comes_back(charts, kube, pods):
+    charts.write(SETTINGS, hook_pod("check", "post-install"))
+    for _ in range(2):
+        charts.fails(MODULE, "the hook", chart=failing())
+        assert greeting(kube) == "broken"
+        kube.delete("ConfigMap", "app")
+
+
 def test_a_failed_upgrade_is_rolled_back_with_its_hooks_and_tried_again(charts, kube, pods):
     added = "{{ if .Values.check }}" + json.dumps(config_map("added")) + "{{ end }}"
     charts.write(SETTINGS, LOOKED_UP, DRAWN, added, hook_pod("check", "post-upgrade"), hook_pod("undo", "pre-rollback"))
@@ -242,6 +292,15 @@ def test_a_new_name_for_the_release_keeps_its_objects_and_passwords(charts, kube
         ["other"],
         before,
     )
+
+
+def test_a_stranger_may_take_the_former_name(charts, kube):
+    charts.write(config_map("{{ .Release.Name }}"))
+    charts(MODULE)
+    charts(MODULE, chart={"release": "other"})
+    charts.helm("install", "app", charts.folder)
+    charts(MODULE, state="withdrawn")
+    assert (charts.history(), bool(kube.get("ConfigMap", "app"))) == ({1: "deployed"}, True)
 
 
 def test_teardown_runs_the_delete_hooks_and_stops_at_one_that_fails(charts, kube, pods):

@@ -107,7 +107,10 @@ class View(Api):
     def predict(self, ref: Ref, after: Object | None, before: Object | None) -> None:
         """Take in what check mode says of the object. `before` is None for a new one, whose uid is not known."""
         if after is not None:
-            known = before["metadata"] if before else dict.fromkeys(("uid", "resourceVersion"), NOT_YET_KNOWN)
+            exists = before and not self.is_yet_to_be_made(ref)
+            known = (
+                before["metadata"] if before and exists else dict.fromkeys(("uid", "resourceVersion"), NOT_YET_KNOWN)
+            )
             metadata = {**{key: known[key] for key in _SERVER_SET if key in known}, **after["metadata"]}
             defaults = {"type": "Opaque"} if ref.resource == SECRET else {}
             after = {**defaults, **after, "metadata": {**metadata, "uid": known["uid"]}}

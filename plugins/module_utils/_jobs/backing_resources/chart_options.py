@@ -107,6 +107,10 @@ class Chart:
     def source(self) -> object:
         return self.archive["digest"] if self.archive else [self.ref, self.repo, self.version]
 
+    @property
+    def source_digest(self) -> str:
+        return digest([self.source, self.patches])
+
     @cached_property
     def all_values(self) -> Object:
         """Those of the files and of `values`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from ...._failure import Failure
 from ...._input.wording import listed
@@ -23,6 +24,8 @@ from .parts import Part
 # The set of all that any chart has in `crds/`. The capitals keep it apart from every set that a user can name.
 _SET = "CRDs"
 _ANY_FIELD = "*"
+_KEEP_FIELDS = ("items", "additionalProperties", "x-kubernetes-preserve-unknown-fields")
+_OR_REPLACE = "to take the chart's, and let the objects lose that, set crds: replace"
 
 _Path = tuple[str, ...]
 
@@ -55,15 +58,17 @@ class Crds:
             self._task.api.discovery.forget()
 
     def without_losses(self, parts: Sequence[Part]) -> list[Part]:
-        """Return a revision's parts. A CRD among its templates that would lose something has the cluster's versions."""
+        """Return a revision's parts. A CRD among its templates keeps the versions and fields that it would lose."""
         refs = {part.key: CRD.ref_of(part.body) for part in parts if part.is_crd and not part.hook}
         found = read_all(self._task, list(refs.values()))
 
         def safe(part: Part) -> Part:
             live = found[refs[part.key]] if part.key in refs else None
-            if not (live and self._would_lose(live, part.body)):
+            if not (live and (lost := self._losses(live, part.body))):
                 return part
-            return part.with_body({**part.body, "spec": {**part.body["spec"], "versions": live["spec"]["versions"]}})
+            self._task.report.warn(f"{refs[part.key]} keeps {lost}, which the chart's lacks; {_OR_REPLACE}")
+            versions = _with_versions_of(live, part.body["spec"]["versions"])
+            return part.with_body({**part.body, "spec": {**part.body["spec"], "versions": versions}})
 
         return list(map(safe, parts))
 
@@ -100,24 +105,21 @@ class Crds:
             self._task.report.warn(
                 f"{target.ref} is left to {listed(others)}; if that is gone, name it in take_over_from"
             )
-        if others or self._would_lose(live, body):
+        if others:
+            return False
+        if lost := self._losses(live, body):
+            self._task.report.warn(f"{target.ref} stays as it is, because the chart's lacks {lost}; {_OR_REPLACE}")
             return False
         # Someone else's may be the newer one, with the same fields.
         return bool(has_news or managers or self._policy == "replace")
 
-    def _would_lose(self, live: Object, body: Object) -> bool:
-        """Say so, and warn if so."""
+    def _losses(self, live: Object, body: Object) -> str:
+        """Name the versions and fields that objects would lose if `body` took the place of `live`."""
         new, stored = _shape_of(body), {(name,) for name in dig(live, "status", "storedVersions") or ()}
         declared = {(each.get("name"),) for each in dig(body, "spec", "versions") or ()}
         lost = {path for path in _shape_of(live) - new if not _is_allowed(path, new)} | (stored - declared)
-        if not lost or self._policy == "replace":
-            return False
         outermost = sorted(".".join(path) for path in lost if path[:-1] not in lost)
-        self._task.report.warn(
-            f"{CRD.ref_of(live)} stays as it is, because the chart's lacks {listed(outermost, 3)}, which its objects "
-            "would lose; to take the chart's anyway, set crds: replace"
-        )
-        return True
+        return "" if self._policy == "replace" else listed(outermost, 3)
 
 
 def missing_crds(task: Task, names: Sequence[str]) -> set[str]:
@@ -132,6 +134,35 @@ def missing_crds(task: Task, names: Sequence[str]) -> set[str]:
     present = task.session.once("names of CRDs", served) if names else None
     doubtful = [] if present is None else [CRD.named(name) for name in names if name not in present]
     return {ref.name for ref, live in read_all(task, doubtful).items() if live is None}
+
+
+def _with_versions_of(live: Object, versions: Sequence[Object]) -> list[Object]:
+    """Return a chart's versions of a CRD, with all that the cluster's has besides."""
+    old = {each["name"]: each for each in live["spec"]["versions"]}
+
+    def widened(version: Object) -> Object:
+        if not (earlier := old.get(version["name"])):
+            return version
+        schemas = (dig(each, "schema", "openAPIV3Schema") for each in (earlier, version))
+        served = bool(version.get("served") or earlier["served"])
+        return {**version, "served": served, "schema": {"openAPIV3Schema": _with_fields_of(*schemas)}}
+
+    names = {each["name"] for each in versions}
+    return [*map(widened, versions), *({**each, "storage": False} for name, each in old.items() if name not in names)]
+
+
+def _with_fields_of(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)) or old.get("type") != new.get("type"):
+        return old if new is None else new
+    merged = {**new, **{key: _with_fields_of(old[key], new.get(key)) for key in _KEEP_FIELDS if key in old}}
+    if "properties" in old and "additionalProperties" not in new:
+        fields = new.get("properties") or {}
+        merged["properties"] = {
+            **fields,
+            **{name: _with_fields_of(each, fields.get(name)) for name, each in old["properties"].items()},
+        }
+    # A schema cannot have both.
+    return {key: value for key, value in merged.items() if key != "additionalProperties" or "properties" not in merged}
 
 
 def _schemas_in(bodies: Iterable[Object]) -> dict[tuple[str, str], Object]:

@@ -20,8 +20,8 @@ from ...._task.report import Outcome, Report
 from .chart_secrets import list_as_kept
 from .crds import Crds
 from .drawn import Draws, values_in
-from .history import History, Revision
-from .hooks import Hooks, remove_hooks
+from .history import Revision
+from .hooks import HookFailure, Hooks, remove_hooks
 from .inputs import Inputs, retired_among
 from .left_alone import HELM, changed_by_others, ignoring, marked
 from .ownership import check_are_ours
@@ -34,6 +34,8 @@ from .removal import DELETE_STEPS, remove_what_helm_made
 Completion = Callable[[Task, ManifestSet, SetSync, Callable[[], None]], None]
 
 _LONGEST_DESCRIPTION = 200
+# The step which says that the changes of the post hooks so far are on record, so that the members may be applied again.
+_HOOK_HAS_FAILED = "changes noted"
 
 
 def deploy(release: Release, inputs: Inputs, others: Sequence[Manifest], complete: Completion) -> None:
@@ -118,21 +120,32 @@ class _Deployment:
         self._complete(task, release.set, sync, release.check_is_newest)
         if is_new and not task.report.error:
             self._conclude()
+        if not task.report.error and (former := release.former):
+            former.delete()
 
     def _apply_before(self, hooks: Hooks) -> SetSync | None:
         """Apply the members and run the post hooks. A second apply would undo what a hook has changed."""
-        release, sync = self._release, None
+        sync = None
         self._record.refresh()
-        if APPLIED not in self._record.progress:
+        if APPLIED not in self._record.progress or _HOOK_HAS_FAILED in self._record.progress:
             # A hook may make what the pods need.
             sync = self._apply((), expects_inputs=True)
             self._task.report.stop_if_failed()
             self._record.note(APPLIED)
-        hooks.run()
-        # Check mode has run no hook, and its predictions do not say who owns which field.
-        targets = [] if self._task.check_mode else release.targets(members_of(release.parts))
-        self._record.note("post", changed_by_others(self._task, release.set, targets))
+            self._record.forget_steps(_HOOK_HAS_FAILED)
+        try:
+            hooks.run()
+        except HookFailure:
+            self._note_changes(_HOOK_HAS_FAILED)
+            raise
+        self._note_changes("post")
         return sync
+
+    def _note_changes(self, step: str) -> None:
+        # Check mode has run no hook, and its predictions do not say who owns which field.
+        release = self._release
+        targets = [] if self._task.check_mode else release.targets(members_of(release.parts))
+        self._record.note(step, changed_by_others(self._task, release.set, targets))
 
     def _apply(self, earlier: Sequence[Outcome], *, expects_inputs: bool = False) -> SetSync:
         task, release = self._task, self._release
@@ -162,8 +175,6 @@ class _Deployment:
         release.check_is_newest()
         if release.set.applyset_id and attempt.succeeds_helm:
             remove_what_helm_made(release, [part for part in release.parts if part.origin == TO_PRUNE])
-        if attempt.former_release:
-            History(self._task, attempt.former_release).delete()
         if len(parts := after_pruning(release.parts)) < len(release.parts):
             release.history.rewrite(attempt.revision, lambda content: with_parts(content, parts))
         release.history.conclude("" if attempt.event == "rollback" else f"{attempt.event.title()} complete")
@@ -215,7 +226,7 @@ def _roll_back(
         {**newest, **earlier, **values_in(parts, [*newest, *earlier])}, newest if release.is_applied else earlier
     )
     revision.for_record = content_for(attempt, draws, record.secrets, inputs.logins)
-    if not release.history.add(revision, release.set.name):
+    if not release.history.add(revision, release.set.name, release.history.source_of(target)):
         raise Overtaken
     record.begin(revision.for_record)
     deploy(release, inputs, others, complete)

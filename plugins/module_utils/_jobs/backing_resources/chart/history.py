@@ -23,6 +23,8 @@ from .parts import Part, parts_of
 
 # The item that a release is of. Helm passes it on to the revisions that it makes.
 ITEM_LABEL = f"{DOMAIN}/item"
+# A hash of the chart's source and patches, which Helm's record does not tell. A rollback copies it.
+SOURCE_LABEL = f"{DOMAIN}/source"
 _TYPE = "helm.sh/release.v1"
 _RELEASE = "release"
 # Until a revision of ours has ended, it also has what is to go into NAME-chart, so that one write stores both.
@@ -50,6 +52,10 @@ class Revision:
         return self.status.startswith("pending")
 
     @property
+    def is_rollback(self) -> bool:
+        return str(self.content["info"].get("description")).startswith("Rollback to")
+
+    @property
     def values(self) -> Object:
         return self.content.get("config") or {}
 
@@ -57,9 +63,11 @@ class Revision:
     def chart_digest(self) -> str:
         """A hash of the chart and the values, which is the same with each version of Helm."""
         chart = self.content["chart"]
-        templates = sorted((each["name"], each["data"] or "") for each in chart.get("templates") or ())
+        files = sorted(
+            (each["name"], each["data"] or "") for key in ("templates", "files") for each in chart.get(key) or ()
+        )
         name, version = (chart["metadata"].get(key) for key in ("name", "version"))
-        return digest([name, version, templates, chart.get("values") or {}, self.values])
+        return digest([name, version, files, chart.get("values") or {}, self.values])
 
 
 class History:
@@ -89,6 +97,9 @@ class History:
         return next(
             (self._labels[at][ITEM_LABEL] for at in self._latest_first() if ITEM_LABEL in self._labels[at]), None
         )
+
+    def source_of(self, revision: Revision) -> str | None:
+        return self._labels[revision.number].get(SOURCE_LABEL)
 
     def ref_of(self, number: int) -> Ref:
         return SECRET.named(f"sh.helm.release.v1.{self.name}.v{number}", self._task.namespace)
@@ -123,9 +134,9 @@ class History:
                 "turn off its CRDs or other large parts, and apply those in another item"
             )
 
-    def add(self, revision: Revision, item: str) -> bool:
+    def add(self, revision: Revision, item: str, source: str | None) -> bool:
         """Store the next revision, and delete the oldest. Return False if someone else has been quicker."""
-        secret = self._secret(revision, {ITEM_LABEL: item})
+        secret = self._secret(revision, {ITEM_LABEL: item, **({SOURCE_LABEL: source} if source else {})})
         live = self._run(_Addition(self._task, self.ref_of(revision.number), secret))
         if live is None or live["data"] != secret["data"]:
             return False

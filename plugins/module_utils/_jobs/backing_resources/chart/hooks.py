@@ -33,6 +33,10 @@ from .release import Release
 _HOOK = f"{DOMAIN}/hook"
 
 
+class HookFailure(Failure):
+    """A hook's Job or Pod has failed, or has not ended in time."""
+
+
 class Hooks:
     """The hooks of one event, which the record knows as `when`. It says which have succeeded, so no run repeats one."""
 
@@ -110,7 +114,7 @@ class Hooks:
 
         seen = {ref: started.after}
         if not (wait_until(waiter, seen, why_not_over, self._set.timeout) or self._has_succeeded(ref)):
-            raise Failure(f"the hook {waiter.report.error}. The next run tries it again")
+            raise HookFailure(f"the hook {waiter.report.error}. The next run tries it again")
         return judge.jobs.get(ref) or seen[ref]
 
     def _clean_up(self, hooks: Sequence[tuple[Part, Ref]], policy: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
@@ -11,8 +12,10 @@ from ...._client.api import encode_as_yaml
 from ...._failure import Failure, about
 from ...._input.pointers import Pointer
 from ...._input.text import from_base64
-from ...._objects.metadata import NOT_YET_KNOWN, digest, secret_data
+from ...._objects.managers import sets_on
+from ...._objects.metadata import NOT_YET_KNOWN, annotations_of, digest, secret_data
 from ...._objects.resources import SECRET, Object, Ref
+from ...._objects.stored import DECLARED
 from ...._secrets.logins import Logins, logins_in
 from ...._task.context import Task
 from ...._task.mask import credentials_in, is_credential
@@ -21,6 +24,7 @@ from ..chart_options import Chart, ValueFrom, merged_values
 from .archive import Archive
 from .helm import File, helm_for
 from .history import Revision
+from .parts import secrets_of
 from .record import Attempt
 
 
@@ -37,7 +41,7 @@ class Inputs:
         self.looked_up: Mapping[Ref, Object | None] = {}
         encrypted = (text for file in chart.files if file.is_encrypted for text in _texts_in(file.documents))
         self.hidden = [*(text for _, text in self._given), *encrypted]
-        task.report.mask.add(self.hidden)
+        task.report.mask.add([*self.hidden, *([chart.source_digest] if chart.patches else ())])
         self._digest = digest([chart.source, chart.release, chart.all_values, self._given])
 
     @cached_property
@@ -80,6 +84,17 @@ class Inputs:
         values = merged_values(self.chart.all_values, self._values_from())
         return not self.chart.patches and revision.values == values and self.archive.is_chart_of(revision.content)
 
+    def guess_lookups(self, revision: Revision) -> None:
+        """For a revision that is adopted, and so not rendered: take each Secret of another item that it names."""
+        if not self.archive.mentions(b"lookup"):
+            return
+        task, own = self._task, secrets_of(revision.parts)
+        templates = (text.decode(errors="replace") for path, text in self.archive.files.items() if "templates/" in path)
+        text = json.dumps([revision.values, [part.body for part in revision.parts]]) + "".join(templates)
+        found = SECRET.by_ref(task.api.select(SECRET, task.namespace, metadata_only=True))
+        named = [ref for ref, live in found.items() if is_kept(live) and f'"{ref.name}"' in text and ref not in own]
+        self.looked_up = read_all(task, named)
+
     def noted_in(self, attempt: Attempt) -> Attempt:
         given = [(each.secret, each.key, text) for each, (_, text) in zip(self.chart.values_from, self._given)]
         found = [
@@ -103,6 +118,11 @@ class Inputs:
         for path, text in self._given:
             _put(given, self.chart.all_values, path, text)
         return given
+
+
+def is_kept(secret: Object | None) -> bool:
+    """Say whether an item has written the Secret."""
+    return DECLARED in annotations_of(secret) or bool(sets_on(secret))
 
 
 def secret_named(name: str) -> Ref:

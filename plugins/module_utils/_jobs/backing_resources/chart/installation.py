@@ -24,13 +24,12 @@ from ..chart_options import Chart
 from .corrections import USE_PATCHES, Patches
 from .crds import Crds, missing_crds
 from .deployment import Completion, deploy
-from .drawn import Draws, as_drawn
 from .history import Revision
 from .inputs import Inputs
 from .left_alone import HELM, changed_by_others
 from .ownership import check_are_ours
 from .parts import Part, members_of, parts_of, secrets_of, with_parts
-from .record import Attempt, Overtaken, StoredRender, content_for
+from .record import APPLIED, Attempt, Overtaken, StoredRender, content_for
 from .release import Release, manifest_digest
 from .rendering import crds_in, rendering
 
@@ -115,12 +114,17 @@ class Installation:
             # The files of a local chart can change while its version stays.
             return newest.status == "deployed" and not self._chart.archive and self.inputs.are_in(newest)
         is_same = attempt.manifest_digest == manifest_digest(newest.parts)
-        if newest.chart_digest != attempt.chart_digest or (self._chart.patches and not is_same):
+        is_from_elsewhere = newest.is_rollback and release.history.source_of(newest) not in (
+            None,
+            self._chart.source_digest,
+        )
+        if newest.chart_digest != attempt.chart_digest or is_from_elsewhere or (self._chart.patches and not is_same):
             self._refuse_to_undo(newest)
         return newest.status == "deployed" and (is_same or not attempt.followed) and self.inputs.are_those_of(attempt)
 
     def _refuse_to_undo(self, newest: Revision) -> None:
         release, chart = self.release, newest.content["chart"]["metadata"]
+        release.note_helms_values(newest.parts)
         # The cluster may have an earlier password again.
         release.record.note_logins(dict.fromkeys(self.inputs.logins, -1))
         raise Failure(
@@ -146,13 +150,12 @@ class Installation:
         release.history.use_client_side_apply()
         if parts != newest.parts:
             release.history.rewrite(newest.number, lambda content: with_parts(content, parts))
-        attempt = self.inputs.noted_in(release.next_attempt(newest, parts, "upgrade"))
-        drawn = {
-            place: value
-            for place, value in release.record.draws.newest.items()
-            if place.part not in {part.key for part in parts}
-        }
-        draws = Draws(*[{**drawn, **as_drawn(parts)}] * 2)
+        if not (release.attempt and self.inputs.are_those_of(release.attempt)):
+            self.inputs.guess_lookups(newest)
+        attempt, draws = (
+            self.inputs.noted_in(release.next_attempt(newest, parts, "upgrade")),
+            release.draws_of_helms(parts),
+        )
         secrets = [*release.record.secrets, *secrets_of(parts)]
         attempt = attempt._replace(checksums=self._checksums(targets))
         release.record.begin(content_for(attempt, draws, secrets, self.inputs.logins, left_alone=left_alone))
@@ -196,7 +199,7 @@ class Installation:
                 {**render.content, "chart": chart, "config": {}, "info": {}}, stored.parts, number - 1, "deployed"
             )
             earlier.content["info"].update(description=_FROM_1_2_0, first_deployed=revision.installed_at)
-            if not release.history.add(earlier, release.set.name):
+            if not release.history.add(earlier, release.set.name, None):
                 return False
         return self._store(revision)
 
@@ -229,7 +232,10 @@ class Installation:
         crds = Crds(task, release.set, stored.crds, self._chart.crds)
         attempt = self.inputs.noted_in(release.next_attempt(revision, parts, last.event))
         attempt = attempt._replace(id=last.id, crds=crds.names)
-        secrets, progress = [*release.record.secrets, *secrets_of(parts)], release.record.progress
+        secrets, progress = (
+            [*release.record.secrets, *secrets_of(parts)],
+            [*release.record.progress, *[APPLIED] * release.is_finished],
+        )
         revision.for_record = content_for(attempt, release.record.draws, secrets, self.inputs.logins, progress=progress)
         try:
             release.history.check_size(revision)
@@ -246,7 +252,7 @@ class Installation:
 
     def _store(self, revision: Revision) -> bool:
         release = self.release
-        if not (revision.for_record and release.history.add(revision, release.set.name)):
+        if not (revision.for_record and release.history.add(revision, release.set.name, self._chart.source_digest)):
             return False
         release.record.begin(revision.for_record)
         return True

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from ...._failure import Failure, about
 from ...._input import limits
@@ -120,7 +121,7 @@ def parts_of(release: Object, patch: Patch | None = None) -> list[Part]:
 def parts_in(origin: str, text: str | bytes, namespace: str, patch: Patch | None = None) -> Iterator[Part]:
     """Yield the objects in one file or document. Each Secret gets its namespace."""
     with about(origin):
-        documents = load_all(text, as_helm_does=True)
+        documents = _loaded(text)
         for found in objects_in(documents):
             named = with_generated_name(patch(found) if patch else found)
             try:
@@ -138,6 +139,12 @@ def with_parts(release: Object, parts: Sequence[Part]) -> Object:
     members = (f"---\n# Source: {part.origin}\n{_text_of(part)}" for part in parts if not part.hook)
     hooks = [{**part.hook, "manifest": _text_of(part)} for part in parts if part.hook]
     return {**release, "manifest": "".join(members), "hooks": hooks}
+
+
+@lru_cache(maxsize=1024)
+def _loaded(text: str | bytes) -> list[Any]:
+    """Most of a chart is the same in each of its renders, and its CRDs take seconds to parse."""
+    return load_all(text, as_helm_does=True)
 
 
 def _text_of(part: Part) -> str:

@@ -12,7 +12,18 @@ from ...._objects.metadata import secret_data
 from ...._objects.resources import Object
 from ...._task.context import Task
 from ...._write.read import read_all
-from .drawn import Draws, Place, Values, data_key_at, known_value, name_of, random_places, values_in, with_drawn
+from .drawn import (
+    Draws,
+    Place,
+    Values,
+    as_drawn,
+    data_key_at,
+    known_value,
+    name_of,
+    random_places,
+    values_in,
+    with_drawn,
+)
 from .keeping import Keeping
 from .parts import Part
 
@@ -39,6 +50,8 @@ class Passwords:
         Beside a revision that `is_ours`, another value in the cluster is drift. Otherwise the cluster is right.
         """
         self.drawn = draws.in_use(self._live, may_be_applied=may_be_applied)
+        if applied and not is_ours:
+            self.drawn = {**self.drawn, **_in_secrets(as_drawn(self._live))}
         known = {place: value for place in self._places if (value := known_value(self.drawn, place))}
         sources = [known, values_in(applied, self._places), values_in(self._live, self._places)]
         self._in_use = {
@@ -56,20 +69,10 @@ class Passwords:
             self._refuse_to_change(kept)
         parts = self._keeping(kept) if kept and not (is_upgrade and on_random == "renew") else list(self._first)
         # What was drawn stays on record if the chart finds it again with `lookup`, or no longer has a place for it.
-        earlier = {**self._from_helm(), **{place: value for place, value in self.drawn.items() if place.path}}
+        earlier = {**_in_secrets(self.drawn), **{place: value for place, value in self.drawn.items() if place.path}}
         present = values_in(parts, earlier)
         staying = {place: value for place, value in earlier.items() if present.get(place, value) == value}
         return parts, Draws({**staying, **values_in(parts, self._places)}, {**earlier, **self._in_use})
-
-    def _from_helm(self) -> Values:
-        """Return the values in the Secrets of an adopted revision, any of which may be random."""
-        keys = (
-            Place(place.part, ("f:data", f"f:{key}"))
-            for place, body in self.drawn.items()
-            if not place.path
-            for key in body.get("data") or ()
-        )
-        return {place: known_value(self.drawn, place) for place in keys if data_key_at(place)}
 
     def _is_meant_to_change(self, place: Place, *, is_upgrade: bool) -> bool:
         """A chart draws a name to get a new object, and an annotation of its pods to restart them."""
@@ -113,6 +116,17 @@ class Passwords:
                 + listed(sorted(set(map(name_of, keeping.whole))), _MOST_NAMES)
             )
         return with_drawn(self._first, keeping.values)
+
+
+def _in_secrets(drawn: Values) -> Values:
+    """Return each value in the Secrets that Helm has made. Two renders that look one up do not show it as random."""
+    bodies = {place.part: body for place, body in drawn.items() if not place.path}
+    found = {
+        Place(part, ("f:data", f"f:{key}")): value
+        for part, body in bodies.items()
+        for key, value in (body.get("data") or {}).items()
+    }
+    return {place: value for place, value in found.items() if data_key_at(place)}
 
 
 def texts_of(found: Iterable[Object | None]) -> list[str]:

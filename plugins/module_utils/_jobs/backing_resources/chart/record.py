@@ -76,8 +76,8 @@ class Attempt(NamedTuple):
     crds: Sequence[str] = ()
     # The hooks that only earlier revisions had, without their content.
     former: Sequence[Part] = ()
-    # The name that the release had before, until that one's records are deleted.
-    former_release: str = ""
+    # The name that the release had before, and when that one was installed, until its records are deleted.
+    former_release: Sequence[str] = ()
     # Whether Helm itself has applied a revision.
     succeeds_helm: bool = False
     # For each workload that was adopted, the checksums of what its pods read then.
@@ -106,6 +106,11 @@ class Record:
     def progress(self) -> list[str]:
         """The steps of the attempt that have succeeded."""
         return list(self._unpacked(_PROGRESS) or ())
+
+    @property
+    def may_be_applied(self) -> bool:
+        """Whether the cluster may have had the newest draws."""
+        return self.attempt is None or bool(self.stored_render) or APPLIED in self.progress
 
     @property
     def left_alone(self) -> list[LeftAlone]:
@@ -150,6 +155,11 @@ class Record:
 
         self._revise_own(noted)
 
+    def note_draws(self, draws: Draws, secrets: Iterable[Ref]) -> None:
+        self._expect(
+            self._write(lambda present: {**present, DRAWN: _packed_draws(draws)}, {CHART_SECRETS: _names_of(secrets)})
+        )
+
     def forget_steps(self, start: str) -> None:
         if len(kept := [step for step in self.progress if not step.startswith(start)]) < len(self.progress):
             self._revise_own(lambda present: {**present, _PROGRESS: packed(kept)})
@@ -162,7 +172,8 @@ class Record:
     def drop_attempt(self, secrets: Iterable[Ref]) -> None:
         """`secrets` are those that stay."""
         annotations = {CHART_SECRETS: _names_of(secrets)}
-        self._take_in(self._write(lambda present: {DRAWN: present.get(DRAWN, "")}, annotations, {}))
+        drawn = _packed_draws(self.draws if self.may_be_applied else Draws(*reversed(self.draws)))
+        self._take_in(self._write(lambda _present: {DRAWN: drawn}, annotations, {}))
 
     def _revise_own(self, revision: _Revision) -> None:
         own = _identity(dig(self.live, "data"))
@@ -206,7 +217,7 @@ def content_for(
     """Return, as JSON, what the record is to have at the start of an attempt."""
     data = {
         _ATTEMPT: packed(attempt._asdict()),
-        DRAWN: packed([[[*place, value] for place, value in each.items()] for each in draws]),
+        DRAWN: _packed_draws(draws),
         _PROGRESS: packed(progress),
         _LEFT_ALONE: packed(left_alone),
     }
@@ -250,6 +261,10 @@ class _LoginMark(_Write):
 
     def is_needed(self, live: Object | None) -> bool:
         return _identity(dig(live, "data")) == self._own and logins_in([live]) != self.logins
+
+
+def _packed_draws(draws: Draws) -> str:
+    return packed([[[*place, value] for place, value in each.items()] for each in draws])
 
 
 def _identity(data: Mapping[str, str] | None) -> str | None:

@@ -11,14 +11,16 @@ from dataclasses import replace
 from ...._manifests.manifest import Manifest
 from ...._manifests.manifest_set import ManifestSet
 from ...._manifests.targets import Target, find_targets
-from ...._objects.metadata import digest
+from ...._objects.metadata import dig, digest
 from ...._objects.resources import Object, Ref
 from ...._task.context import Task
 from ...._task.report import Outcome
+from ...._write.read import read_all
 from .chart_secrets import SecretWrite
+from .drawn import Draws, as_drawn
 from .history import History, Revision
 from .ownership import HELMS_LABELS, helms_annotations
-from .parts import Part, hooks_for, members_of
+from .parts import Part, hooks_for, members_of, secrets_of
 from .passwords import texts_of
 from .record import APPLIED, Attempt, Overtaken, Record
 
@@ -54,7 +56,16 @@ class Release:
     def names(self) -> list[str]:
         """The releases whose objects are ours."""
         attempt = self.record.attempt
-        return [self.name, *((attempt.release, attempt.former_release) if attempt else ())]
+        return [self.name, *([attempt.release] if attempt else ()), *([self.former.name] if self.former else ())]
+
+    @property
+    def former(self) -> History | None:
+        """The records of the name that the release had before, if they are still there."""
+        if not (self.record.attempt and self.record.attempt.former_release):
+            return None
+        name, installed_at = self.record.attempt.former_release
+        history = History(self.task, name)
+        return history if name != self.name and history.newest and history.newest.installed_at == installed_at else None
 
     @property
     def newest(self) -> Revision | None:
@@ -117,16 +128,19 @@ class Release:
     def next_attempt(self, revision: Revision, parts: Sequence[Part], event: str) -> Attempt:
         """Return the attempt for this revision, with all else as the last attempt has it."""
         last = self.record.attempt or Attempt("", 0, self.name, event)
+        former = (
+            [last.release, last.installed_at]
+            if last.release != self.name
+            else last.former_release
+            if self.former
+            else ()
+        )
         objects = (part.object_key.split("/") for part in members_of(parts))
         return last._replace(
             id=secrets.token_hex(8),
             serial=last.serial + 1,
             release=self.name,
-            former_release=last.release
-            if last.release != self.name
-            else ""
-            if self.is_finished
-            else last.former_release,
+            former_release=former,
             event=event,
             revision=revision.number,
             made_at=revision.made_at,
@@ -137,6 +151,23 @@ class Release:
             succeeds_helm=last.succeeds_helm or bool(self.newest and not self.is_ours),
             checksums={},
         )
+
+    def draws_of_helms(self, parts: Sequence[Part]) -> Draws:
+        """Return the draws with all that may be random in a revision of Helm's, and with the Secrets as they are."""
+        found = read_all(self.task, secrets_of(parts))
+
+        def as_it_is(part: Part) -> Part:
+            data = dig(found.get(part.secret), "data") if part.is_secret else None
+            return part.with_body({**part.body, "data": data}) if data else part
+
+        keys = {part.key for part in parts}
+        drawn = {place: value for place, value in self.record.draws.newest.items() if place.part not in keys}
+        drawn.update(as_drawn(map(as_it_is, parts)))
+        return Draws(drawn, drawn)
+
+    def note_helms_values(self, parts: Sequence[Part]) -> None:
+        """Put the Secrets and the random values of Helm's revision on record, since `helm uninstall` deletes them."""
+        self.record.note_draws(self.draws_of_helms(parts), [*self.record.secrets, *secrets_of(parts)])
 
     def targets(
         self, parts: Iterable[Part], others: Sequence[Manifest] = (), manifest_set: ManifestSet | None = None

@@ -16,11 +16,9 @@ from ...._write.change import Removal, run_all
 from ...._write.guards import Act, Threat, first_objection
 from ...._write.read import read_all
 from .chart_secrets import discard_all, list_as_kept
-from .drawn import Draws, as_drawn
-from .history import History
 from .hooks import Hooks, remove_hooks
 from .ownership import owner_of, release_of
-from .parts import Part, hooks_for, members_of, secrets_of
+from .parts import Part, hooks_for, members_of
 from .record import content_for
 from .release import Release
 
@@ -42,7 +40,8 @@ def remove(
     if newest and not is_ours:
         task.report.record([Outcome(history.ref_of(newest.number), "kept")])
     parts = [*release.parts, *(stored.crds if stored else ())] if is_ours else []
-    if release.newest and is_ours and not (release.is_ours or stored):
+    has_helms_revision = bool(release.newest and is_ours and not release.is_ours)
+    if has_helms_revision:
         _note_helms_revision(release)
     run_hooks = _hook_runner(release, parts if runs_hooks else ())
 
@@ -53,7 +52,7 @@ def remove(
     former = record.attempt.former if record.attempt else ()
     remove_set(find_targets(task, [*others, *(part.manifest for part in members)], must_be_served=False))
     task.report.stop_if_failed()
-    if record.attempt and record.attempt.succeeds_helm:
+    if has_helms_revision or (record.attempt and record.attempt.succeeds_helm):
         remove_what_helm_made(release, [part for part in parts if not part.hook])
     if runs_hooks and hooks_for(parts, "post-delete"):
         wait_until_gone(task, task.removals.terminating, release.set.timeout)
@@ -63,9 +62,10 @@ def remove(
     task.report.stop_if_failed()
     if is_ours:
         history.delete()
-    if record.attempt and record.attempt.former_release:
-        History(task, record.attempt.former_release).delete()
-    _remove_secrets(release, with_secrets=with_secrets)
+    names = release.names
+    if former_release := release.former:
+        former_release.delete()
+    _remove_secrets(release, names, with_secrets=with_secrets)
 
 
 def remove_what_helm_made(release: Release, parts: Iterable[Part]) -> None:
@@ -88,13 +88,14 @@ def warn_of_leftovers(release: Release) -> None:
 
 
 def _note_helms_revision(release: Release) -> None:
-    """Put its Secrets and its random values on record, before Helm's own is deleted."""
-    if newest := release.newest:
-        attempt, parts = release.next_attempt(newest, newest.parts, "upgrade"), newest.parts
-        # With no inputs, a later run does not take it for the revision of its variables.
-        attempt = attempt._replace(inputs="")
-        secrets = [*release.record.secrets, *secrets_of(parts)]
-        release.record.begin(content_for(attempt, Draws(as_drawn(parts), as_drawn(parts)), secrets, {}))
+    """Put its values on record. The delete hooks also need an attempt, for their progress."""
+    if (newest := release.newest) and not release.attempt:
+        release.record.begin(
+            content_for(
+                release.next_attempt(newest, newest.parts, "upgrade"), release.record.draws, release.record.secrets, {}
+            )
+        )
+    release.note_helms_values(release.parts)
 
 
 def _hook_runner(release: Release, parts: Sequence[Part]) -> Callable[[str], None]:
@@ -118,10 +119,10 @@ def _hook_runner(release: Release, parts: Sequence[Part]) -> Callable[[str], Non
     return run
 
 
-def _remove_secrets(release: Release, *, with_secrets: bool) -> None:
+def _remove_secrets(release: Release, names: Sequence[str], *, with_secrets: bool) -> None:
     task, record = release.task, release.record
     found = read_all(task, record.secrets).items()
-    secrets = [ref for ref, live in found if live and not owner_of(task, release.set, release.names, ref, live)]
+    secrets = [ref for ref, live in found if live and not owner_of(task, release.set, names, ref, live)]
     (discard_all if with_secrets else list_as_kept)(task, secrets)
     task.report.stop_if_failed()
     kept = [outcome.ref for outcome in task.report.outcomes if outcome.ref in secrets and outcome.action == "kept"]

@@ -7,10 +7,8 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from ...._failure import Failure
-from ...._objects.managers import sets_on
 from ...._objects.metadata import annotations_of, dig, labels_of, with_metadata
 from ...._objects.resources import CLAIM, JOB, SECRET, Object, Ref
-from ...._objects.stored import DECLARED
 from ...._rollout.pod_inputs import inputs_of
 from ...._secrets.logins import ACCEPTED_SUFFIX
 from ...._write.read import read_all
@@ -19,7 +17,7 @@ from .crds import Crds
 from .drawn import Draws, Values, with_drawn
 from .gateway import Gateway, Pretence
 from .helm import Helm, helm_for
-from .inputs import Inputs
+from .inputs import Inputs, is_kept
 from .left_alone import LeftAlone, only_in
 from .ownership import release_of
 from .parts import KEPT, TO_PRUNE, Part, members_of, parts_in, parts_of, secrets_of
@@ -75,7 +73,7 @@ class Rendering:
         looked_up = dict(self._gateway.secrets)
 
         passwords = Passwords(self._task, first, second)
-        may_be_applied = release.is_applied or not release.is_ours
+        may_be_applied = release.record.may_be_applied or (release.is_ours and release.is_applied)
         passwords.find_in_use(release.record.draws, applied, is_ours=release.is_ours, may_be_applied=may_be_applied)
         parts, draws = passwords.settle(chart.on_random, is_upgrade=bool(after))
         made_once = self._secrets_made_once(parts, draws.newest)
@@ -177,11 +175,7 @@ class Rendering:
     def _kept_among(self, secrets: Mapping[Ref, Object | None]) -> dict[Ref, Object | None]:
         """Return those that another item keeps."""
         declared = self._task.neighbours.declared
-        return {
-            ref: live
-            for ref, live in secrets.items()
-            if DECLARED in annotations_of(live) or sets_on(live) or ref in declared
-        }
+        return {ref: live for ref, live in secrets.items() if is_kept(live) or ref in declared}
 
     def _accepted_by_hooks(self, parts: Sequence[Part]) -> dict[Ref, Object | None]:
         """Return the Secrets from which a hook's Job sets a login, so that it runs at each stage of a rotation."""
