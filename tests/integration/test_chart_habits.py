@@ -175,6 +175,15 @@ def test_a_password_that_a_takeover_has_replaced_is_backed_up(charts, kube):
     assert backups_of(kube).save().saved == {"app-chart", "db", "db-replaced"}
 
 
+def test_a_backup_in_git_is_pushed_before_renew_may_replace_a_password(charts, kube):
+    charts.write(PASSWORD)
+    charts(MODULE)
+    backups = backups_of(kube)
+    assert "_is_due" not in backups.save(_foresees=True)
+    backups.items["_items"]["workloads"][0]["chart"]["on_random"] = "renew"
+    assert backups.save(_foresees=True)["_is_due"]
+
+
 def test_what_a_hook_changes_is_no_drift(charts, kube):
     def do_the_hooks_work(_pod):
         kube.patch("ConfigMap", "app", {"data": {"filled": "by the hook"}})

@@ -48,7 +48,7 @@ class Sequence:
     def __init__(self, generator, ours, helms):
         self.random, self.ours, self.helms = generator, ours, helms
         self.is_installed = self.has_failed = False
-        self.counts = Counter()
+        self.counts, self.left_by_helm = Counter(), set()
 
     def step(self, number):
         steps = [self.upgrade] * 2 + [self.fail, self.fail_and_roll_back, self.roll_back_by_hand, self.remove]
@@ -135,8 +135,12 @@ def assert_alike(sequence, ours, helms):
     in_manifest = sequence.helms.helm("get", "manifest", "app") if sequence.is_installed else ""
     for kind, name in helms.keys() - ours.keys():
         is_left_by_a_hook = name.startswith("hook-")
-        is_left_by_a_failure = sequence.has_failed and name not in in_manifest
+        is_left_by_a_failure = sequence.has_failed and (
+            name not in in_manifest or (kind, name) in sequence.left_by_helm
+        )
         assert is_left_by_a_hook or is_left_by_a_failure, (kind, name)
+    # A later revision may name one again, and fail before it is applied.
+    sequence.left_by_helm = helms.keys() - ours.keys()
     is_not_yet_pruned = sequence.is_installed and list(sequence.helms.history().values())[-1] == "failed"
     assert is_not_yet_pruned or {kind for kind, _ in ours.keys() - helms.keys()} <= {"Secret"}
     for key in ours.keys() & helms.keys():

@@ -110,19 +110,24 @@ def test_what_helm_would_not_read_is_no_upgrade(charts):
     charts.only_reads(MODULE, chart={"values_files": [{"path": "a.yml", "text": "# Why\r\ngreeting: 'hi'\r\n"}]})
 
 
-@pytest.mark.parametrize("source", ["repository", "address", "registry", "plain registry", "tag", "short version"])
+@pytest.mark.parametrize(
+    "source", ["repository", "address", "registry", "plain registry", "tag", "digest", "short version"]
+)
 def test_a_published_chart_is_fetched_once(charts, kube, source):
     charts.write(SETTINGS)
     authority = kube.plane.authority
     identity = None if source == "plain registry" else authority.issue("charts", hosts=[LOOPBACK])
     charts.environ["SSL_CERT_FILE"] = str(kube.plane.ca_file)
-    with serving(published("shop", "1.0.0", charts.package()), identity=identity) as (address, _):
+    files = published("shop", "1.0.0", charts.package())
+    (digest,) = (path.rpartition("/")[2] for path in files if "/manifests/sha256:" in path)
+    with serving(files, identity=identity) as (address, _):
         chart = {
             "repository": {"ref": "shop", "repo": f"https://{address}", "version": "1.0.0"},
             "address": {"ref": f"https://{address}/shop-1.0.0.tgz"},
             "registry": {"ref": f"oci://{address}/shop", "version": "1.0.0"},
             "plain registry": {"ref": f"oci://{address}/shop", "version": "1.0.0", "plain_http": True},
             "tag": {"ref": f"oci://{address}/shop:1.0.0"},
+            "digest": {"ref": f"oci://{address}/shop@{digest}"},
             "short version": {"ref": "shop", "repo": f"https://{address}", "version": "1.0"},
         }[source]
         charts(MODULE, chart=chart)

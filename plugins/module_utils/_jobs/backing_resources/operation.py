@@ -214,14 +214,14 @@ def _remove(params: Params, task: Task, manifest_set: ManifestSet, manifests: li
         remove_manifests(task, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
 
     if params["chart"]:
-        from .chart import removal
         from .chart.release import Release
+        from .chart.removal import remove_release
 
         release, chart = Release(task, manifest_set, record_of(params)), params["chart"]
         if not release.attempt and chart["release"]:
             release = Release(task, manifest_set, record_of(params), chart["release"])
         runs_hooks = params["delete_hooks"] and chart["hooks"]
-        removal.remove(release, manifests, remove, with_secrets=params["delete_secrets"], runs_hooks=runs_hooks)
+        remove_release(release, manifests, remove, with_secrets=params["delete_secrets"], runs_hooks=runs_hooks)
     else:
         remove(find_targets(task, manifests, must_be_served=False))
     if params["wait"] and not task.report.error:

@@ -25,7 +25,7 @@ from .release import Release
 DELETE_STEPS = ("pre-delete", "post-delete")
 
 
-def remove(
+def remove_release(
     release: Release,
     others: Sequence[Manifest],
     remove_set: Callable[[list[Target]], None],
