@@ -75,5 +75,10 @@ def test_it_installs_upgrades_rolls_for_our_password_rolls_back_and_is_torn_down
 
     project.playbook("teardown")
     assert kubectl("get", "deployments,jobs", "-oname") == ""
-    assert kubectl("get", "secrets", "-oname").split() == ["secret/ours", "secret/settings", "secret/shop-chart"]
+    assert kubectl("get", "secrets", "-oname").split() == [
+        "secret/ours",
+        "secret/ours-replaced",
+        "secret/settings",
+        "secret/shop-chart",
+    ]
     node.kubectl("delete", "namespace", NAMESPACE, "--wait=false")

@@ -71,7 +71,7 @@ class Repository:
             scheme = "http" if address == LOOPBACK else "https"
             if scheme == "https":
                 pair, context = self.path.with_suffix(".pem"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-                pair.write_text("".join(foreign_pair("git").values()))
+                pair.write_text("".join(foreign_pair("git", extensions=()).values()))
                 context.load_cert_chain(pair)
                 server.socket = context.wrap_socket(server.socket, server_side=True)
             server.repository = self

@@ -62,11 +62,17 @@ def _fill_gaps(task: Task, policies: Sequence[BackupPolicy], history: History) -
     saved = [(ref, policy) for policy in policies for ref in policy.secrets if backup_name(ref) in history]
     found = read_secrets(task, saved)
     gaps = find_gaps(task, policies, found, history, own)
+    # What a rotation had replaced may still be needed, and was probably lost along with its Secret.
+    lost = (
+        replaced_secrets(each, [ref for ref in each.secrets if ref in gaps and not found[ref]]) for each in policies
+    )
+    replaced = [ref for refs in lost for ref in refs if backup_name(ref) in own]
+    gaps.update(replaced)
     if any(is_veiled(history, backup_name(ref)) for ref in gaps):
         task.report.values["_needs"] = sorted(map(backup_name, gaps))
         return
     policies = [policy for policy in policies if gaps.intersection(policy.secrets)]
-    found = {**found, **read_records(task, policies)}
+    found = {**found, **read_records(task, policies), **read_each(task.api, replaced)}
     task.report.stop_if_failed()
 
     wanted = {ref: each for ref, each in _wanted(policies, own).items() if ref in gaps}
