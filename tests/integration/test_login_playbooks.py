@@ -114,6 +114,7 @@ def test_one_variable_replaces_all_that_may_be_replaced_and_names_the_rest(proje
     kept = {"api cipher", "api theirs", "node-node-key-0 node_key.json", "own password"}
     assert {f"{name} {key}" for name in before for key in before[name]} - differing(before) == {
         *kept,
+        "app-chart left-alone",
         "app-chart progress",
     }
     left = summary[summary.index("older credentials: 4 left") + 1 :]
