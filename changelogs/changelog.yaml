@@ -287,6 +287,8 @@ releases:
         - A chart is a Helm release. One that 1.2.0 installed becomes one in the first run that has ``helm`` and the
           chart, with no restart and no hook. Give every run, ``drift`` too, ``list`` on Secrets. After that, do not run
           1.2.0 on it.
+        - A chart's objects have the label ``app.kubernetes.io/managed-by=Helm``. To select them as ours, use the label
+          ``set.operatorless.k8s/NAME``.
         - teardown runs a chart's delete hooks, which may delete anything. To skip them as before, set
           ``operatorless_teardown_hooks=false``, or the module's ``delete_hooks=false``.
         - A chart's CRD is no longer replaced by one that lacks a served version or a field, and those in ``crds/`` are

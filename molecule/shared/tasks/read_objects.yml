@@ -4,7 +4,7 @@
     argv: "{{ kubectl + ['get', kinds | join(','), '--all-namespaces', '--output=json', '--selector', selector] }}"
   vars:
     kinds: [clusterrolebindings, configmaps, daemonsets, deployments, secrets, serviceaccounts]
-    selector: app.kubernetes.io/managed-by=operatorless
+    selector: app.kubernetes.io/managed-by in (operatorless, Helm)
   changed_when: false
   no_log: true
   register: listing

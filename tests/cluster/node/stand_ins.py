@@ -116,7 +116,8 @@ def add_ansible(name: str, repository: Path) -> None:
     extensions = [each for each in (*files, *moved.values()) if each.suffix == ".so"]
     programs = [python, helpers / "git", helpers / "git-remote-http", *extensions]
     start = f'#!/bin/sh\nLANG=C.UTF-8 PYTHONPATH=/{packages} exec {python} -m ansible playbook "$@"'
-    import_image("k8s.io", name, ["sh"], Content(programs, files, {"bin/ansible-playbook": start}, moved=moved))
+    scripts = {"bin/ansible-playbook": start, "bin/git-remote-https": f'#!/bin/sh\nexec {helpers}/git-remote-http "$@"'}
+    import_image("k8s.io", name, ["sh"], Content(programs, files, scripts, moved=moved))
 
 
 def _distributions(requirements: Iterable[str], seen: set[str]) -> Iterator[metadata.Distribution]:
