@@ -29,6 +29,8 @@ class Hanging:
     """A shell script that never ends by itself. It has a child that only SIGKILL ends."""
 
     def __init__(self, project):
+        # A shell starts a background job with SIGINT ignored, which the run would inherit.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         self._project = project
         self._log = project.root / "started"
         self._log.touch()
