@@ -21,6 +21,7 @@ from ...._task.context import Task
 from ...._task.report import AlreadyReported
 from ...._write.namespace import ensure_namespace
 from ..chart_options import Chart
+from ..sources import APPLIED_HOOKS
 from .corrections import USE_PATCHES, Patches
 from .crds import Crds, missing_crds
 from .deployment import Completion, deploy
@@ -33,7 +34,6 @@ from .record import APPLIED, Attempt, Overtaken, StoredRender, content_for
 from .release import Release, manifest_digest
 from .rendering import crds_in, rendering
 
-_INSTALL_AND_UPGRADE = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
 _FROM_1_2_0 = "Installed by operatorless.k8s 1.2"
 _NO_UID = "00000000-0000-0000-0000-000000000000"
 
@@ -220,9 +220,7 @@ class Installation:
         try:
             with rendering(release, self.inputs) as helm:
                 content = helm.describe(after=int(last.event == "upgrade"))
-                other_hooks = [
-                    part for part in parts_of(content) if part.hook and not part.events & _INSTALL_AND_UPGRADE
-                ]
+                other_hooks = [part for part in parts_of(content) if part.hook and not part.events & APPLIED_HOOKS]
         except AlreadyReported:
             raise
         except Failure:

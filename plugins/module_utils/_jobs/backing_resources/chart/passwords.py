@@ -41,6 +41,9 @@ class Passwords:
         self._places = random_places(first, second)
         self._live = self._read({place.part for place in self._places})
         task.report.mask.add(texts_of(part.body for part in self._live if part.is_secret))
+        in_second = {part.key for part in second}
+        self._random_names = [part.body["metadata"]["name"] for part in first if part.key not in in_second]
+        self._in_first = values_in(first, self._places)
         self.drawn: Values = {}
         self._in_use: Values = {}
 
@@ -78,8 +81,7 @@ class Passwords:
         """A chart draws a name to get a new object, and an annotation of its pods to restart them."""
         if is_upgrade and place.path[-4:-1] == _POD_ANNOTATIONS:
             return True
-        others, text = {part.key for part in self._second}, json.dumps(values_in(self._first, [place]).get(place))
-        return any(part.body["metadata"]["name"] in text for part in self._first if part.key not in others)
+        return any(name in json.dumps(self._in_first.get(place)) for name in self._random_names)
 
     def _refuse_to_change(self, in_use: Values) -> None:
         written = {part.key for part in self._first if not part.hook or part.events & {"pre-upgrade", "post-upgrade"}}
@@ -109,7 +111,7 @@ class Passwords:
         ]
 
     def _keeping(self, in_use: Values) -> list[Part]:
-        keeping = Keeping(values_in(self._first, self._places), values_in(self._second, self._places), in_use)
+        keeping = Keeping(self._in_first, values_in(self._second, self._places), in_use)
         if keeping.whole:
             self._task.report.warn(
                 "the chart draws these at each render, so they stay as they were, whatever the values say: "

@@ -55,8 +55,8 @@ class Release:
     @property
     def names(self) -> list[str]:
         """The releases whose objects are ours."""
-        attempt = self.record.attempt
-        return [self.name, *([attempt.release] if attempt else ()), *([self.former.name] if self.former else ())]
+        attempt, former = self.record.attempt, self.former
+        return [self.name, *([attempt.release] if attempt else ()), *([former.name] if former else ())]
 
     @property
     def former(self) -> History | None:
