@@ -16,13 +16,27 @@ from tests.support.charts import SETTINGS, write_chart
 from tests.support.login_plugin import VERSION, with_user
 
 DIRECT, MODULE = "-eoperatorless_direct=true", "-eoperatorless_direct=false"
+
+
+def signal_a_thread_of_the_worker(main, number):
+    """The kernel does this when a second signal arrives before the worker's main thread has taken the first."""
+    children = Path(f"/proc/{main}/task/{main}/children").read_text().split()
+    threads = [int(each.name) for child in children for each in Path(f"/proc/{child}/task").iterdir()]
+    thread = max(each for each in threads if str(each) not in children)
+    os.kill(thread, number)
+    wait_until(lambda: not Path(f"/proc/{thread}").exists(), "the worker to end", timeout=15)
+    os.kill(main, number)
+
+
 ENDINGS = {
+    "a signal that a thread takes": (signal_a_thread_of_the_worker, signal.SIGINT),
     "Ctrl-C": (os.killpg, signal.SIGINT),
     "SIGINT": (os.kill, signal.SIGINT),
     "SIGTERM": (os.kill, signal.SIGTERM),
     "SIGTERM to the group": (os.killpg, signal.SIGTERM),
     "SIGKILL": (os.kill, signal.SIGKILL),
 }
+ENDINGS_OF_A_MODULE = ("a signal that a thread takes", "Ctrl-C", "SIGTERM")
 
 
 class Hanging:
@@ -97,7 +111,7 @@ def write_variables(project, kube, kubeconfig=None, **variables):
 
 @pytest.mark.parametrize(
     ("ending", "way"),
-    [*((ending, DIRECT) for ending in ENDINGS), *((ending, MODULE) for ending in ("Ctrl-C", "SIGTERM"))],
+    [*((ending, DIRECT) for ending in ENDINGS), *((ending, MODULE) for ending in ENDINGS_OF_A_MODULE)],
 )
 def test_helm_ends_in_each_thread(project, kube, hanging, ending, way):
     hanging.install("helm", '[ "$1" = version ] && exec echo v4.0.0\nmktemp -d')

@@ -125,11 +125,25 @@ def runner_with_folder() -> Iterator[tuple[Runner, Path]]:
 
 @cache
 def end_with_main_process() -> None:
-    """Have Ansible's worker end when its parent does, which passes no signal on before 2.19, and never SIGKILL."""
+    """Have Ansible's worker end when its parent ends, or tells it to.
+
+    The parent passes no signal on before ansible-core 2.19, and never SIGKILL. When it does, the kernel may give the
+    signal to any thread. Python runs the handler only in the main one, which would not notice while it waits.
+    """
     import multiprocessing
 
     if main := multiprocessing.parent_process():
-        _terminate_when(lambda: os.getppid() != main.pid)
+        received, wakeup = os.pipe()
+        os.set_blocking(received, False)
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+
+        def is_told_to_end() -> bool:
+            with suppress(BlockingIOError):
+                return not {signal.SIGINT, signal.SIGTERM}.isdisjoint(os.read(received, _CHUNK_BYTES))
+            return False
+
+        _terminate_when(lambda: os.getppid() != main.pid or is_told_to_end())
 
 
 def end_with_reader_of_output() -> None:
@@ -140,10 +154,12 @@ def end_with_reader_of_output() -> None:
 
 
 def _terminate_when(is_abandoned: Callable[[], bool]) -> None:
+    main_thread = threading.get_ident()
+
     def watch() -> None:
         while not is_abandoned():
             time.sleep(_TICK_SECONDS)
-        os.kill(os.getpid(), signal.SIGTERM)
+        signal.pthread_kill(main_thread, signal.SIGTERM)
 
     threading.Thread(target=watch, daemon=True).start()
 
