@@ -10,6 +10,7 @@ from tests.cluster.binaries import HELMS  # noqa: E402
 from tests.cluster.control_plane import ControlPlane  # noqa: E402
 from tests.cluster.fault_proxy import FaultProxy  # noqa: E402
 from tests.exhaustive import markers_of  # noqa: E402
+from tests.support.actions import run_action  # noqa: E402
 from tests.support.ansible import Project  # noqa: E402
 from tests.support.charts import Charts  # noqa: E402
 from tests.support.fleet import Member  # noqa: E402
@@ -17,7 +18,7 @@ from tests.support.git import Repository  # noqa: E402
 from tests.support.kube import Kube  # noqa: E402
 from tests.support.kubelet import running_pods  # noqa: E402
 from tests.support.objects import install_widgets  # noqa: E402
-from tests.support.runners import Playbook, Tasks, run_operation  # noqa: E402
+from tests.support.runners import Playbook, Tasks  # noqa: E402
 
 ADMISSION_POLICIES = [
     "--feature-gates=ValidatingAdmissionPolicy=true",
@@ -101,8 +102,8 @@ def run(request, playbooks, kube):
 
 @pytest.fixture
 def operate(request, playbooks, kube):
-    """Runs operations in the test's own process, unless --way says otherwise."""
-    return Tasks(playbooks.get(request.config.getoption("way"), run_operation), kube)
+    """Runs action plugins in the test's own process, unless --way says otherwise."""
+    return Tasks(playbooks.get(request.config.getoption("way"), run_action), kube)
 
 
 @pytest.fixture

@@ -1,12 +1,14 @@
-"""Backup and restore without Ansible and the Vault file."""
+"""Backup and restore through their action plugins, with a history that a test can read and change."""
 
 import json
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ansible.parsing.vault import VaultLib, VaultSecret
 
-from plugins.module_utils._backup.history import extended, surprises
-from plugins.module_utils._task.report import SECRETS
-from tests.support.runners import Result, Tasks, run_operation
+from tests.support.actions import run_action
+from tests.support.runners import Result, Tasks
 
 VAULT_PASSWORD = "a password for the tests"
 VAULT = VaultLib([("default", VaultSecret(VAULT_PASSWORD.encode()))])
@@ -20,11 +22,11 @@ def secrets_in(backup):
 
 
 class Backups:
-    """One backup file, kept in memory. Each save is a day after the last."""
+    """One backup file, whose content is `history`. Each save is a day after the last."""
 
     def __init__(self, kube):
         self.history, self._day = {}, 0
-        self.tasks = Tasks(run_operation, kube)
+        self.tasks = Tasks(partial(run_action, vault=VAULT), kube)
         here = {"namespace": kube.namespace}
         self.items = {
             "node_keys": [{"name": "juno", "replicas": 2, **here}],
@@ -39,19 +41,21 @@ class Backups:
 
     def save(self, *, fails=False, **options):
         result = self._attempt("backup_secrets", fails, **options)
-        (current, identities), before = json.loads(json.dumps(result.pop(SECRETS))), self.history
         self._day += 1
-        self.history = extended(before, current, f"2030-01-{self._day:02}T00:00:00Z")
-        saved = {name.partition("/")[2] for name in current if self.history[name] != before.get(name)}
-        return Result(
-            result, saved=saved, warnings=[*result.get("warnings", ()), *surprises(before, current, identities)]
-        )
+        for name in result.get("saved", ()):
+            self.history[name][-1]["saved_at"] = f"2030-01-{self._day:02}T00:00:00Z"
+        return Result(result, saved={name.partition("/")[2] for name in result.get("saved", ())})
 
     def restore(self, *, fails=False, **options):
-        return self._attempt("restore_secrets", fails, _history=json.dumps(self.history), **options)
+        return self._attempt("restore_secrets", fails, **options)
 
     def _attempt(self, module, fails, **options):
-        result = self.tasks.attempt(module, **{"namespace": None, "path": "unused", **self.items, **options})
+        with TemporaryDirectory() as folder:
+            file = Path(folder, "backup.vault")
+            file.write_bytes(VAULT.encrypt(json.dumps({"format": 1, "secrets": self.history})))
+            result = self.tasks.attempt(module, **{"namespace": None, "path": str(file), **self.items, **options})
+            if result.get("saved"):
+                self.history = secrets_in(file.read_bytes())
         assert fails is None or bool(result.get("failed")) == fails, result
         assert "as a bug" not in result.get("msg", "")
         return result
