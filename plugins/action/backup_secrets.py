@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..module_utils._backup.backup_secrets import OPERATION
 from ..module_utils._backup.history import extended, overtaken_versions, surprises, with_earlier_versions
 from ..module_utils._backup.origins import History, Version
-from ..module_utils._client.transport import pauses
+from ..module_utils._client.progress import pauses
 from ..module_utils._failure import Failure
 from ..module_utils._input import times
 from ..module_utils._run.execute import Result

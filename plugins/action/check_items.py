@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from ..module_utils._failure import Failure
 from ..module_utils._jobs.all_jobs import BY_ROLE, JOBS
 from ..module_utils._jobs.job import Footprint, Job
+from ..module_utils._objects.mask import Mask
 from ..module_utils._run.execute import Result
-from ..module_utils._task.mask import Mask
 from ..module_utils._task.neighbours import Neighbour
 from ..module_utils._task.operation import Operation, Params
 from ..plugin_utils._action import OperationAction
@@ -18,7 +18,7 @@ from ..plugin_utils._conflicts import without_conflicts
 from ..plugin_utils._host_order import note_reads, plan_of_later_round
 from ..plugin_utils._preparation import Connection, Listed, Preparation, PreparedItem, PreparedRole
 from ..plugin_utils._reports import report_entry, role_lines
-from ..plugin_utils._run_state import RunState, Slot, Step
+from ..plugin_utils._run_state import RunState, Step
 from ..plugin_utils._selection import PREFIX, near_misses, selected_roles
 from ..plugin_utils._site_steps import repeated_roles, site_steps
 
@@ -57,8 +57,11 @@ class ActionModule(OperationAction):
             plan, roles = self._plan(state)
         except Failure as failure:
             return {**result, "failed": True, "msg": str(failure)}
-        state.roles = {job.role: Slot.holding(role) for job, role in roles.items()}
-        return {**result, "roles": [], "steps": [], "is_postponed": False, **plan, "state": Slot.holding(state).start}
+        state.prepared = [job.role for job in roles]
+        for job, role in roles.items():
+            state.store_role(job.role, role)
+        state.store()
+        return {**result, "roles": [], "steps": [], "is_postponed": False, **plan, "state": state.key}
 
     def _plan(self, state: RunState) -> tuple[Result, Roles]:
         """Return what the playbook needs to know, and the roles that its tasks need."""
@@ -117,9 +120,7 @@ class ActionModule(OperationAction):
         on_expiry = state.playbook == "drift" and self.switch(f"{PREFIX}drift_on_expiry")
         state.steps["check"], state.fails_on_expiry = Step(clusters=clusters), on_expiry
         if any(job.applies_sets for job in jobs):
-            state.neighbours = Slot.holding(
-                _as_neighbours([item for role in everything.values() for item in role.items])
-            )
+            state.store_neighbours(_as_neighbours([item for role in everything.values() for item in role.items]))
         reads = note_reads(self, roles) if self._has_later_rounds and not self.is_check_mode else 0
         if reads:
             state.postponed_steps, steps = steps, []
@@ -137,7 +138,7 @@ class ActionModule(OperationAction):
         state.steps["check"] = Step([f"{job.role}: kept" for job in jobs if job not in removed])
         # What stays is handed over by a set that it has left. A mistake there must not hold up the teardown.
         known = [item for role in staying.values() for item in role.items if item.footprint and item.footprint.is_whole]
-        state.neighbours = Slot.holding(_as_neighbours(known))
+        state.store_neighbours(_as_neighbours(known))
         return {"roles": [job.role for job in reversed(removed)]}, roles
 
 

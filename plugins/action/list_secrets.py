@@ -42,7 +42,7 @@ class ActionModule(KeptItemsAction):
     def perform_step(self, state: RunState, _arguments: Params) -> Result:
         """Name in the summary of `site` what `rotate_before` has not replaced. That never fails the run."""
         try:
-            result = self.perform_on_roles(state, {"_automatic": True}) if state.roles else {}
+            result = self.perform_on_roles(state, {"_automatic": True}) if state.prepared else {}
         except Failure as failure:
             result = {"msg": str(failure)}
         older = [entry for entry in result.get("credentials", ()) if entry["older"]]

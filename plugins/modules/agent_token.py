@@ -127,7 +127,6 @@ cluster:
   type: str
 """
 
-from ..module_utils import _compile_once  # noqa: F401
 from ..module_utils._jobs.agent_token.job import JOB
 from ..module_utils._run.module import run_job
 

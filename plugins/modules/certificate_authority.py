@@ -303,7 +303,6 @@ cluster:
   type: str
 """
 
-from ..module_utils import _compile_once  # noqa: F401
 from ..module_utils._jobs.certificate_authority.job import JOB
 from ..module_utils._run.module import run_job
 

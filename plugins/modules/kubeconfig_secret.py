@@ -218,7 +218,6 @@ cluster:
   type: str
 """
 
-from ..module_utils import _compile_once  # noqa: F401
 from ..module_utils._jobs.kubeconfig_secret.job import JOB
 from ..module_utils._run.module import run_job
 

@@ -68,7 +68,6 @@ cluster:
   type: str
 """
 
-from ..module_utils import _compile_once  # noqa: F401
 from ..module_utils._backup.list_secrets import OPERATION
 from ..module_utils._run.module import run_module
 

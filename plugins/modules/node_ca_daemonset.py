@@ -143,7 +143,6 @@ cluster:
   type: str
 """
 
-from ..module_utils import _compile_once  # noqa: F401
 from ..module_utils._jobs.node_ca_daemonset.job import JOB
 from ..module_utils._run.module import run_job
 

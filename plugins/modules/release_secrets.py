@@ -55,7 +55,6 @@ cluster:
   type: str
 """
 
-from ..module_utils import _compile_once  # noqa: F401
 from ..module_utils._backup.release_secrets import OPERATION
 from ..module_utils._run.module import run_module
 

@@ -20,6 +20,7 @@ from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._client import shared_memory
 from ..module_utils._client.connection import PATH_OPTIONS
 from ..module_utils._client.programs import end_with_main_process
 from ..module_utils._client.progress import Progress
@@ -28,20 +29,19 @@ from ..module_utils._failure import Failure, about
 from ..module_utils._input import times
 from ..module_utils._input.plain import plain
 from ..module_utils._libraries import MISSING
+from ..module_utils._objects.mask import Mask
 from ..module_utils._objects.metadata import dig
 from ..module_utils._run.execute import Mode, Result, execute, failed
 from ..module_utils._run.items import Batch
 from ..module_utils._run.module import has_its_hooks
 from ..module_utils._run.part import PART, Part
-from ..module_utils._task.mask import Mask
 from ..module_utils._task.operation import Operation, Params
 from ..module_utils._task.report import SECRETS
 from ._core_versions import Core, core_for
-from ._secret_values import SecretValues, recall, remember
 from ._template_errors import template_problem
 from ._template_uses import Uses
 from ._templates import TemplateFault
-from ._vaulted import DECRYPTED, values_in_plaintext, vaulted_arguments, vaulted_variables
+from ._vaulted import DECRYPTED, SecretValues, values_in_plaintext, vaulted_arguments, vaulted_variables
 
 Variables = Mapping[str, Any]
 
@@ -162,7 +162,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
 
     @cached_property
     def _secret_values(self) -> SecretValues:
-        return recall(self.variables.get("inventory_hostname", ""))
+        return shared_memory.get(("secret values", self.variables.get("inventory_hostname"))) or SecretValues()
 
     def _remember_secret_values(self) -> None:
         known = self._secret_values
@@ -170,7 +170,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         known.credentials.update(self.credentials.values)
         known.plaintexts.update(DECRYPTED)
         if known.has_read_variables or before != (len(known.credentials), len(known.plaintexts)):
-            remember(self.variables.get("inventory_hostname", ""), known)
+            shared_memory.put(("secret values", self.variables.get("inventory_hostname")), known)
 
     def awaits(self, uses: Uses) -> bool:
         """Say whether a template uses a report that is yet to come, and so may fail for that reason alone."""

@@ -15,6 +15,7 @@ from ..module_utils._client.programs import runner
 from ..module_utils._failure import Failure, about
 from ..module_utils._input.addresses import is_loopback
 from ..module_utils._input.text import one_line
+from ..module_utils._objects.mask import Mask
 
 SECONDS = 120
 _HTTP_LOGIN = re.compile(r"(?P<scheme>https?://)(?P<login>.*)@(?P<host>[^/]*)(?P<path>.*)", re.IGNORECASE)
@@ -60,8 +61,9 @@ class Remote:
         ]
 
     def without_login(self, text: str) -> str:
-        secret = self.password or self.user
-        return re.sub(r"(https?://)[^/\s]*@", r"\1", text.replace(secret, "(withheld)") if secret else text)
+        mask = Mask()
+        mask.add([self.password or self.user or ""], "(withheld)")
+        return re.sub(r"(https?://)[^/\s]*@", r"\1", mask.text(text))
 
 
 class Git:

@@ -94,7 +94,7 @@ class KeptItemsAction(OperationAction):
 
     def perform_on_roles(self, state: RunState, arguments: Params) -> Result:
         jobs = [job for job in JOBS if job.role in state.keeping and (job.keeps or self.only_lists)]
-        roles = {job: state.roles[job.role].get() for job in jobs if job.role in state.roles}
+        roles = {job: state.role(job.role) for job in jobs if job.role in state.prepared}
         items = {
             job.role: [self._options_of(job, each) for each in role.items]
             for job, role in roles.items()

@@ -40,7 +40,7 @@ class RoleRun:
             items = self._items(shared)
         except Failure as failure:
             items = [Item(f"{self._job.items_variable}[0]", None, None, {}, error=str(failure))]
-        neighbours = state.neighbours.get() if state and state.neighbours and self._job.applies_sets else ()
+        neighbours = state.neighbours if state and self._job.applies_sets else ()
         gets_another_turn = bool(state and role in state.repeated and not earlier)
         is_drift = bool(state and state.playbook == "drift")
         batch = Batch(items, self._is_teardown, neighbours, gets_another_turn, is_drift)
@@ -60,13 +60,12 @@ class RoleRun:
         return without_conflicts({job: preparation.prepare(job, Listed.of(action, job), Connection.of(action))})[job]
 
     def _prepared_earlier(self, state: RunState, preparation: Preparation) -> PreparedRole:
-        job, slot = self._job, state.roles[self._job.role]
-        earlier = slot.get()
+        job, earlier = self._job, state.role(self._job.role)
         role = preparation.at_its_turn(job, earlier, has_anything_changed=state.has_changed)
         if role is earlier:
             return role
         role = without_conflicts({job: role})[job]
-        slot.put(role)
+        state.store_role(job.role, role)
         return role
 
     def _result(self, items: list[Item], result: Result, earlier: Sequence[ReportEntry]) -> Result:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -98,3 +99,13 @@ def _connections_in(options: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in options.items():
         if isinstance(value, Mapping):
             yield from [(key, value)] if key == "connection" else _connections_in(value)
+
+
+@dataclass
+class SecretValues:
+    # What items have put into Secrets, or are going to.
+    credentials: set[str] = field(default_factory=set)
+    # What Vault has decrypted. It is taken apart only when something has to be masked.
+    plaintexts: set[bytes] = field(default_factory=set)
+    # Decrypting every variable takes time, so only the first task that has something to mask does that.
+    has_read_variables: bool = False

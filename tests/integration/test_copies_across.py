@@ -20,7 +20,7 @@ MODULE = "generated_secret"
 
 @pytest.fixture(autouse=True)
 def nobody_has_waited(hub):
-    shared_memory.put(("awaited in vain", hub.plane.url), 0)
+    shared_memory.put(("no wait until", hub.plane.url), 0)
 
 
 def source(rotation=0, name="signing"):

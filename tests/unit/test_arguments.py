@@ -98,19 +98,6 @@ def test_entries_share_nothing_that_can_be_changed(more):
     assert validated(spec, options) == expected
 
 
-def test_a_correct_item_needs_no_general_validator(monkeypatch):
-    monkeypatch.delattr(ArgumentSpecValidator, "validate")
-    more = {"restart": [{"kind": "Deployment", "name": "web"}], "verify_ssl": "no", "request_timeout": 5}
-    assert SECRETS.operation.validate({**ITEM, **more})["validate_certs"] is False
-
-
-def test_the_validator_sees_a_no_log_value_since_that_is_how_ansible_learns_to_mask_it(monkeypatch):
-    seen = []
-    monkeypatch.setattr(ArgumentSpecValidator, "validate", lambda _, options: seen.extend(options.values()))
-    SECRETS.operation.validate({**ITEM, "api_key": "hunter2"})
-    assert seen == ["hunter2"]
-
-
 @pytest.mark.parametrize(
     ("mistake", "advice"),
     [

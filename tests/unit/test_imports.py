@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
@@ -42,22 +41,3 @@ params = JOB.operation.validate({{"name": "a", "namespace": "a"}}, is_partial=Tr
 print(execute(JOB.operation, params, Mode(environ={{}}))["msg"])
 """
     assert b"Failed to import the required Python library (cryptography)" in output_of(script)
-
-
-def test_a_module_compiles_each_file_of_its_zip_once(tmp_path):
-    archive = tmp_path / "payload.zip"
-    with zipfile.ZipFile(archive, "w") as payload:
-        for source in (REPOSITORY / "plugins").rglob("*.py"):
-            payload.write(source, source.relative_to(REPOSITORY))
-        # Ansible makes a package of each folder.
-        for folder in {source.parent for source in (REPOSITORY / "plugins/module_utils").rglob("*.py")}:
-            payload.writestr(str(folder.relative_to(REPOSITORY) / "__init__.py"), "")
-        for folder in ("plugins", "plugins/modules"):
-            payload.writestr(f"{folder}/__init__.py", "")
-    script = f"""
-import sys
-sys.path[0] = {str(archive)!r}
-sys.addaudithook(lambda event, details: event == "compile" and print(details[1]))
-import plugins.modules.agent_token
-"""
-    assert output_of(script).decode().split().count(f"{archive}/plugins/module_utils/_run/execute.py") == 1

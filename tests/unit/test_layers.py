@@ -27,7 +27,7 @@ LAYERS = [
     ("_client",),
     ("_objects",),
     ("_input",),
-    ("_compile_once", "_failure", "_libraries"),
+    ("_failure", "_libraries"),
 ]
 ONLY_IN = {"kubernetes": {"_client"}, "urllib3": {"_client"}, "AnsibleModule": {"_run"}}
 SOURCES = sorted(path.relative_to(REPOSITORY) for path in (REPOSITORY / "plugins").rglob("*.py"))

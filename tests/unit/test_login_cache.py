@@ -1,5 +1,7 @@
 """The memory in which workers share their logins."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from plugins.module_utils._client import shared_memory
@@ -7,15 +9,14 @@ from plugins.module_utils._client.logins.login import Login, cached_login
 from plugins.module_utils._failure import Failure
 
 
-def test_the_last_value_counts_and_a_full_memory_starts_anew():
+def test_the_last_value_counts_and_none_is_lost_to_a_large_one():
     shared_memory.put("small", "old")
     shared_memory.put("small", ["line\nbreak", "ż"])
+    shared_memory.put("large", "x" * 40 * 2**20)
     assert (shared_memory.get("small"), shared_memory.get("never put")) == (["line\nbreak", "ż"], None)
-    large = "x" * 12 * 2**20
-    for key in range(3):
-        shared_memory.put(key, large)
-    shared_memory.put("too large", large * 3)
-    assert [shared_memory.get(key) is None for key in ("small", 0, 2, "too large")] == [True, True, False, True]
+    assert len(shared_memory.get("large")) == 40 * 2**20
+    shared_memory.put("large", None)
+    assert shared_memory.get("large") is None
 
 
 def test_whoever_waited_for_a_login_that_failed_shares_its_failure(monkeypatch):
@@ -23,6 +24,8 @@ def test_whoever_waited_for_a_login_that_failed_shares_its_failure(monkeypatch):
         raise Failure("it hung")
 
     def locked_after_another_worker(key):
+        if key[0] != "login":
+            return nullcontext()
         monkeypatch.undo()
         with pytest.raises(Failure):
             cached_login("waited for", hang, None)

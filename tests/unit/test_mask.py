@@ -6,7 +6,7 @@ import pytest
 
 from plugins.module_utils._input.documents import dump
 from plugins.module_utils._input.text import to_base64
-from plugins.module_utils._task.mask import Mask, credentials_in
+from plugins.module_utils._objects.mask import Mask, credentials_in
 from tests.support.objects import manifest
 
 QUOTES = "a'b\"c\\d4711"

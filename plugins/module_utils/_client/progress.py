@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -46,6 +47,15 @@ class Progress:
         finally:
             del self._waits[wait]
 
+    def polls(self, description: str, timeout: float) -> Iterator[Wait]:
+        """Yield at once, and again after each pause, until the time is up. This is the loop behind every wait."""
+        backoff = pauses(0.1, 1.5)
+        with self.waiting(description, timeout) as wait:
+            yield wait
+            while time.monotonic() < wait.start + timeout:
+                time.sleep(next(backoff))
+                yield wait
+
     def _speak(self, show: Callable[[str], None]) -> None:
         quiet_until = 0.0
         while not self._closed.wait(_TICK_SECONDS):
@@ -53,3 +63,10 @@ class Progress:
             if oldest and now >= max(quiet_until, oldest.start + _FIRST_SECONDS):
                 show(f"{oldest.description} ({now - oldest.start:.0f} of {oldest.limit:g} s)")
                 quiet_until = now + _REPEAT_SECONDS
+
+
+def pauses(first: float = 0.05, longest: float = 4.0) -> Iterator[float]:
+    """Yield the seconds to sleep between attempts: doubling up to `longest`, with jitter."""
+    while True:
+        yield random.uniform(first / 2, first)
+        first = min(first * 2, longest)

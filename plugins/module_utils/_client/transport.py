@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-import random
 import threading
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -19,7 +17,7 @@ from .kubeconfig import Context, is_operators_proxy
 from .logins.credentials import Credentials, can_be_renewed, load_credentials
 from .parallel import PARALLEL_REQUESTS
 from .pool_manager import NetworkFault, network_fault, pool_manager
-from .progress import Progress, Wait
+from .progress import Progress, Wait, pauses
 
 with required("urllib3"):
     import urllib3
@@ -47,13 +45,6 @@ class Request:
     @property
     def is_write(self) -> bool:
         return self.method != "GET" and "dryRun" not in self.query
-
-
-def pauses(first: float = 0.05, longest: float = 4.0) -> Iterator[float]:
-    """Yield the seconds to sleep between attempts: doubling up to `longest`, with jitter."""
-    while True:
-        yield random.uniform(first / 2, first)
-        first = min(first * 2, longest)
 
 
 class Transport:

@@ -5,17 +5,17 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from ansible.module_utils import errors
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from .._failure import Failure
 from . import limits, names
-from .conversion import NeedsValidator, Spec, converted, copied
+from .plain import plain
 from .wording import did_you_mean
 
+Spec = Mapping[str, Mapping[str, Any]]
 _WITHHELD = "(withheld)"
 # Such as dns_names, keyStores, pkcs12 and x509_name.
 _WORDS = re.compile(r"[a-z_]+([A-Z][a-z]{2,}){0,3}|[a-z]{1,6}[0-9]{1,3}(_[a-z_]+)?")
@@ -36,19 +36,17 @@ def validated(spec: Spec, given: Mapping[str, Any], homes: Mapping[str, str] | N
 
     `homes` says where the settings belong that the spec does not know.
     """
-    _check_lengths(spec, given)
-    with suppress(NeedsValidator):
-        return converted(spec, given)
+    # The validator parses text where a mapping belongs, and quotes it if that fails.
+    validation = ArgumentSpecValidator(spec).validate(given) if _has_right_shape(spec, given) else None
+    if validation and not validation.errors.errors:
+        # It hands out the spec's own defaults.
+        return cast("dict[str, Any]", plain(validation.validated_parameters))
     for fault in _faults(spec, given, "", homes):
         raise Failure(fault)
-    validation = ArgumentSpecValidator(spec).validate(given)
-    for error in validation.errors:
-        if isinstance(error, _NAME_ONLY_OPTIONS):
-            raise Failure(error.msg)
-        empty = next(_empty_options(spec, given, ""), None)
-        raise Failure(f"{empty} has no value; give it one" if empty else "an option is not valid; see ansible-doc")
-    # The validator hands out the spec's own defaults.
-    return {name: copied(value) for name, value in validation.validated_parameters.items()}
+    if validation and isinstance(validation.errors[0], _NAME_ONLY_OPTIONS):
+        raise Failure(validation.errors[0].msg)
+    empty = next(_empty_options(spec, given, ""), None)
+    raise Failure(f"{empty} has no value; give it one" if empty else "an option is not valid; see ansible-doc")
 
 
 def for_logs(spec: Spec, given: Mapping[str, Any], withheld: Collection[str]) -> dict[str, Any]:
@@ -66,13 +64,19 @@ def for_logs(spec: Spec, given: Mapping[str, Any], withheld: Collection[str]) ->
     return {_shown(name, spec): value if is_harmless(name, value) else _WITHHELD for name, value in given.items()}
 
 
-def _check_lengths(spec: Spec, given: Mapping[str, Any]) -> None:
+def _has_right_shape(spec: Spec, given: object) -> bool:
+    """Say whether there is a mapping wherever the spec has options. Raise Failure for a list that is too long."""
+    if not isinstance(given, dict):
+        return False
     for name, value in given.items():
-        if name in spec and isinstance(value, (list, dict)):
+        option = spec.get(name, {})
+        if option and isinstance(value, (list, dict)):
             limits.check_objects(len(value), name)
-        if name in spec and "options" in spec[name]:
-            for entry in value if isinstance(value, list) else [value]:
-                _check_lengths(spec[name]["options"], entry if isinstance(entry, dict) else {})
+        if "options" in option and value is not None:
+            entries = value if option["type"] == "list" else [value]
+            if not (isinstance(entries, list) and all(_has_right_shape(option["options"], each) for each in entries)):
+                return False
+    return True
 
 
 def _faults(spec: Spec, given: Mapping[str, Any], prefix: str, homes: Mapping[str, str] | None = None) -> Iterator[str]:

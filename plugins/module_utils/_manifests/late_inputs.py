@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Iterable
 
-from .._client.transport import pauses
 from .._failure import Failure
 from .._input.wording import listed
 from .._objects.metadata import dig
@@ -33,16 +32,15 @@ def await_inputs(task: Task, missing: Collection[Ref], applied: Iterable[Outcome
     starting = [each.ref for each in makers if _is_starting(each.ref, each.after)]
     if not (starting or any(each.changed for each in makers)):
         return set()
-    start = last_busy = time.monotonic()
-    backoff = pauses(0.1, 1)
-    with task.api.progress.waiting(f"waiting for the set to make {listed(missing)}", timeout):
-        while time.monotonic() < min(start + timeout, last_busy + _GRACE_SECONDS):
-            time.sleep(next(backoff))
-            found = read_afresh(task.api, [*missing, *starting])
-            if appeared := {ref for ref in missing if isinstance(found[ref], dict)}:
-                return appeared
-            starting = [ref for ref in starting if _is_starting(ref, found[ref])]
-            last_busy = time.monotonic() if starting else last_busy
+    last_busy = time.monotonic()
+    for _ in task.api.progress.polls(f"waiting for the set to make {listed(missing)}", timeout):
+        found = read_afresh(task.api, [*missing, *starting])
+        if appeared := {ref for ref in missing if isinstance(found[ref], dict)}:
+            return appeared
+        starting = [ref for ref in starting if _is_starting(ref, found[ref])]
+        last_busy = time.monotonic() if starting else last_busy
+        if time.monotonic() >= last_busy + _GRACE_SECONDS:
+            break
     return set()
 
 

@@ -15,8 +15,8 @@ from .._client.view import Overlay
 from .._failure import Failure, as_failure
 from .._input import names
 from .._libraries import MISSING
+from .._objects.mask import Mask
 from .._task.context import Removals, Session, Task, open_session
-from .._task.mask import Mask
 from .._task.neighbours import Neighbours
 from .._task.operation import Operation, Params, check_timeouts
 from .._task.report import Report

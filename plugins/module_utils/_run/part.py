@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._client.view import Overlay
 from .._failure import Failure
 from .._libraries import needed
-from .._task.mask import Mask
+from .._objects.mask import Mask
 from .._task.report import SECRETS
 from .execute import Mode, Result
 

@@ -11,8 +11,8 @@ from .._client.errors import Unavailable
 from .._failure import Failure
 from .._input.wording import shortened
 from .._objects import diff
+from .._objects.mask import Mask, credentials_in
 from .._objects.resources import SECRET, Object, Ref
-from .mask import Mask, credentials_in
 
 Action = Literal["created", "updated", "recreated", "deleted", "unchanged", "kept", "failed"]
 # The return value in which an operation hands secrets to its action plugin. No task's result has it.

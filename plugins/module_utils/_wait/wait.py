@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from .._client.progress import Wait
-from .._client.transport import pauses
 from .._failure import Failure
 from .._objects.metadata import dig
 from .._objects.resources import DAEMON_SET, Object, Ref
@@ -59,15 +56,11 @@ def wait_until(
     """Keep `seen` up to date until `judge` finds nothing wrong. Report the objects that do not get there."""
     if task.check_mode:
         return True
-    with task.api.progress.waiting("waiting", timeout) as waiting:
-        return _poll(task, seen, judge, label_selector, waiting)
-
-
-def _poll(task: Task, seen: dict[Ref, Object | None], judge: Judge, label_selector: str, waiting: Wait) -> bool:
-    timeout = waiting.limit
-    deadline, backoff = time.monotonic() + timeout, pauses(0.1, 1.5)
-    pending, has_failed = list(seen), False
-    while True:
+    problems: dict[Ref, str] = {}
+    has_failed = False
+    for wait in task.api.progress.polls("waiting", timeout):
+        pending = _refresh(task, seen, list(problems), label_selector) if problems else list(seen)
+        has_failed |= len(pending) < len(problems)
         problems = {}
         for ref in pending:
             try:
@@ -76,16 +69,13 @@ def _poll(task: Task, seen: dict[Ref, Object | None], judge: Judge, label_select
             except Failure as failure:
                 task.report.fail(with_explanation(task.api, ref, seen[ref], f"it has failed: {failure}"))
                 has_failed = True
-        if not problems or time.monotonic() >= deadline:
-            break
+        if not problems:
+            return not has_failed
         first, problem = next(iter(problems.items()))
-        waiting.description = f"waiting for {len(problems)} of {len(seen)} objects; {first}: {problem}"
-        time.sleep(next(backoff))
-        pending = _refresh(task, seen, list(problems), label_selector)
-        has_failed |= len(pending) < len(problems)
+        wait.description = f"waiting for {len(problems)} of {len(seen)} objects; {first}: {problem}"
     for ref, problem in problems.items():
         task.report.fail(with_explanation(task.api, ref, seen[ref], f"gave up after {timeout:g} s: {problem}"))
-    return not (has_failed or problems)
+    return False
 
 
 def _refresh(task: Task, seen: dict[Ref, Object | None], refs: list[Ref], label_selector: str) -> list[Ref]:

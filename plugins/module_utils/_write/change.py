@@ -9,7 +9,7 @@ from http import HTTPStatus
 
 from .._client.errors import Refusal, RequestFailure
 from .._client.parallel import in_parallel
-from .._client.transport import pauses
+from .._client.progress import pauses
 from .._failure import Failure, as_failure
 from .._objects.metadata import MANAGER, content_of, dig, is_being_deleted, owns_its_claims
 from .._objects.resources import NAMESPACE, Object, Ref
@@ -114,14 +114,10 @@ class Change(ABC):
             self._wait_until_gone(live)
 
     def _wait_until_gone(self, live: Object) -> None:
-        deadline, backoff = time.monotonic() + _DELETION_SECONDS, pauses()
-        with self.api.progress.waiting(f"waiting for {self.ref} to go, in order to recreate it", _DELETION_SECONDS):
-            while _uid(self.api.fresh(self.ref)) == _uid(live):
-                if time.monotonic() > deadline:
-                    raise Failure(
-                        "it was deleted in order to be recreated, but a finalizer holds it; run again when it is gone"
-                    )
-                time.sleep(next(backoff))
+        for _ in self.api.progress.polls(f"waiting for {self.ref} to go, in order to recreate it", _DELETION_SECONDS):
+            if _uid(self.api.fresh(self.ref)) != _uid(live):
+                return
+        raise Failure("it was deleted in order to be recreated, but a finalizer holds it; run again when it is gone")
 
     def _converge(self) -> Object | None:
         """Write until the object is right, reading it again after each refusal that a race can explain."""

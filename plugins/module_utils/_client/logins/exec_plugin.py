@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ..._failure import Failure, about
 from ..._input.documents import load_all, load_mapping
 from ..._input.text import one_line, to_base64
+from ..._objects.mask import Mask
 from ..._objects.metadata import dig
 from ..kubeconfig import Context, material
 from ..programs import runner
@@ -24,8 +25,6 @@ _CLUSTER_FIELDS = ("server", "tls-server-name", "insecure-skip-tls-verify", "pro
 _EXTENSION = "client.authentication.k8s.io/exec"
 _PEM_FIELDS = {"client-certificate-data": "clientCertificateData", "client-key-data": "clientKeyData"}
 _SECRET_NAME = re.compile(r"(?i)(secret|token|password|key)$")
-# Hiding shorter values would garble ordinary words.
-_SHORTEST_SECRET = 6
 _BY_HAND = "; run it by hand to see why"
 
 
@@ -118,9 +117,9 @@ def _seconds(timestamp: str) -> float:
 
 def _without_secrets(errors: str, plugin: _Plugin, output: str) -> str:
     """Return the plugin's errors without the secrets that it was given or has printed, which a trace would repeat."""
-    secrets = {*_given_secrets(plugin), *re.findall(r"""\btoken["']?\s*:\s*["']?([^\s"']+)""", output)}
-    for secret in sorted((each for each in secrets if len(each) >= _SHORTEST_SECRET), key=len, reverse=True):
-        errors = errors.replace(secret, "(hidden)")
+    mask = Mask()
+    mask.add([*_given_secrets(plugin), *re.findall(r"""\btoken["']?\s*:\s*["']?([^\s"']+)""", output)])
+    errors = mask.text(errors)
     return one_line(re.sub(r"(?s)-----BEGIN [A-Z ]*KEY-----.*?(KEY-----|\Z)|\beyJ[-\w]+\.[-\w.]+", "(hidden)", errors))
 
 

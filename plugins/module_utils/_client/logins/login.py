@@ -31,8 +31,7 @@ def cached_login(identity: object, log_in: Callable[[Login | None], Login], reje
     login_key, failure_key = ["login", identity], ["failure", identity]
     failures_before, _ = shared_memory.get(failure_key) or (0, "")
     with shared_memory.locked(login_key):
-        stored = shared_memory.get(login_key)
-        previous = Login(*stored) if stored else None
+        previous: Login | None = shared_memory.get(login_key)
         if previous and previous.is_usable(rejected):
             return previous
         failures, message = shared_memory.get(failure_key) or (0, "")

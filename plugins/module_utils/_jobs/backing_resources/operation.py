@@ -19,6 +19,7 @@ from ..._manifests.remove.prune import applyset_id, parent_of
 from ..._manifests.roles import warn_if_role_is_missing
 from ..._manifests.sync import SetSync, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets, normalized
+from ..._objects.mask import credentials_in
 from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref, Resource
 from ..._objects.rules import Ignore, WaitFor
@@ -26,7 +27,6 @@ from ..._rollout.held_back import report_held_back
 from ..._rollout.pod_inputs import needs_of
 from ..._secrets.supplied_tls import TLS_TYPE, report_supplied_certificates
 from ..._task.context import Task
-from ..._task.mask import credentials_in
 from ..._task.neighbours import Neighbour
 from ..._task.operation import Operation, Params
 from ..._task.report import Outcome, Report

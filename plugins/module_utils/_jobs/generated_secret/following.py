@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from ..._input import times
+from ..._objects.mask import is_credential
 from ..._objects.resources import Ref
 from ..._objects.stored import Stored
 from ..._rollout.checksums import checksum_of_keys
@@ -13,7 +14,6 @@ from ..._rollout.followers import Entry, Registration
 from ..._secrets.logins import Logins, login_name, logins_in
 from ..._secrets.values import SHORTEST_TELLING_VALUE
 from ..._task.context import Task
-from ..._task.mask import is_credential
 from .copies import Copied, Source
 from .progress import NewValue, Progress
 

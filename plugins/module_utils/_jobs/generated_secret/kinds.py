@@ -18,11 +18,11 @@ from ..._input import names, times
 from ..._input.limits import whole_number
 from ..._input.text import encode
 from ..._input.wording import did_you_mean, first_advice
+from ..._objects.mask import is_credential
 from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.values import Generated, Given, is_rotated
 from ..._task.context import Task
-from ..._task.mask import is_credential
 from ..._task.other_cluster import connection_in
 from .copies import Source
 from .recipes import RECIPES, maker

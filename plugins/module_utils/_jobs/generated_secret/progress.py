@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..._input.wording import listed
 from ..._manifests.job_runs import has_completed_with
+from ..._objects.mask import forms_of
 from ..._objects.metadata import annotations_of, dig, secret_data
 from ..._objects.resources import CONFIG_MAP, JOB, SECRET, Object, Ref
 from ..._objects.workloads import checksum_key, pod_annotations
@@ -23,7 +24,6 @@ from ..._secrets.latest import copies_of
 from ..._secrets.logins import LOGINS, POD_NAMESPACES, login_traces
 from ..._secrets.values import SHORTEST_TELLING_VALUE
 from ..._task.context import Task
-from ..._task.mask import forms_of
 from ..._task.report import Outcome
 from ..._write.read import read_all
 

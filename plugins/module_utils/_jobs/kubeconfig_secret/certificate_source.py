@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..._client.api import selector
-from ..._client.transport import pauses
 from ..._client.view import View
 from ..._failure import Failure, about
 from ..._input import names, pem, times
@@ -50,14 +48,12 @@ class CertificateSource:
 
     def wait(self, api: View, timeout: float) -> Certificate | None:
         """Return the checked certificate, or None if it is not issued within `timeout`."""
-        deadline, backoff = time.monotonic() + timeout, pauses(0.1, 1)
-        with about(self), api.progress.waiting(f"waiting for {self}", timeout):
-            while not _is_issued(secret := self._find(api)):
+        with about(self):
+            for _ in api.progress.polls(f"waiting for {self}", timeout):
+                if _is_issued(secret := self._find(api)):
+                    return _certificate(secret_data(secret))._replace(made_at=Stored(secret).made_at("tls.key"))
                 api.forget(self.refs)
-                if time.monotonic() >= deadline:
-                    return None
-                time.sleep(next(backoff))
-            return _certificate(secret_data(secret))._replace(made_at=Stored(secret).made_at("tls.key"))
+        return None
 
     def _find(self, api: View) -> Object | None:
         if not self._selector:
