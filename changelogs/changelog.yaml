@@ -307,9 +307,12 @@ releases:
       minor_changes:
         - backing_resources - ``chart`` has the options ``on_failure``, ``crds``, ``hooks`` and ``patches``, and the module
           returns ``revision``. An ``oci://`` address may have a tag or a digest in the place of ``version``.
+        - backup_secrets, restore_secrets, list_secrets, release_secrets - the option ``items`` takes the items of any
+          role, so they cover CAs and charts too.
       security_fixes:
         - A lookup whose name is in a variable no longer prints that variable's value when it is not installed.
       bugfixes:
+        - After Ctrl-C, a task that ran several things at once could go on to its end.
         - A chart's Secret that is rendered only once, and its random values outside Secrets, are backed up and restored.
           So is the ``NAME-replaced`` of a chart's Secret.
         - What a chart's hooks change, and what it renders only for an install, is no longer undone.

@@ -39,9 +39,7 @@ class ActionModule(KeptItemsAction):
     def perform_on_items(self, arguments: Params) -> Result:
         params = self.operation.validate(arguments)
         self._vault_id: str | None = params["vault_id"]
-        if params["repository"] and self.step and self.step.is_before_the_roles:
-            before = self.rotate_before and times.to_text(self.rotate_before)
-            arguments = {**arguments, "_foresees": True, "_before": before}
+        self._is_in_git = bool(params["repository"])
         with self.backup_file(params) as file:
             file.check_has_password()
             if self.step:
@@ -84,4 +82,4 @@ class ActionModule(KeptItemsAction):
         if SECRETS not in result and not result.get("failed"):
             raise Failure("the module's result was hidden, so nothing was saved; it is safe without no_log")
         secrets, identities = result.pop(SECRETS, (None, {}))
-        return _Found(result, secrets, identities, result.pop("_is_due", False))
+        return _Found(result, secrets, identities, result.pop("_is_due", False) and self._is_in_git)

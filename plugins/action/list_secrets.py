@@ -39,10 +39,10 @@ class ActionModule(KeptItemsAction):
                 found += ([job.role, ref.namespace, ref.name] for ref in refs)
         return {"_set_secrets": found}
 
-    def perform_step(self, state: RunState, _arguments: Params) -> Result:
+    def perform_step(self, state: RunState, arguments: Params) -> Result:
         """Name in the summary of `site` what `rotate_before` has not replaced. That never fails the run."""
         try:
-            result = self.perform_on_roles(state, {"_automatic": True}) if state.prepared else {}
+            result = self.perform_on_roles(state, arguments) if state.prepared else {}
         except Failure as failure:
             result = {"msg": str(failure)}
         older = [entry for entry in result.get("credentials", ()) if entry["older"]]
@@ -58,7 +58,7 @@ class ActionModule(KeptItemsAction):
         return {**result, "warnings": [*result.get("warnings", ()), *self._remarks]}
 
     def perform_on_items(self, arguments: Params) -> Result:
-        if self.rotate_before and "_items" in arguments:
+        if self.rotate_before and self.is_in_a_playbook:
             arguments = {**arguments, "rotate_before": times.to_text(self.rotate_before)}
         params = self.operation.validate(arguments)
         result = super().perform_on_items(arguments)

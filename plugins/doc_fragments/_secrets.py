@@ -6,6 +6,12 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
+  items:
+    description:
+      - For each role, by its name, a list such as the variable C(ROLE_items) has.
+      - This covers all that the playbooks do, such as the CAs of C(certificates) and the charts of C(workloads).
+    type: dict
+    version_added: 2.0.0
   node_keys:
     description:
       - The options of M(operatorless.k8s.node_key_secret) tasks, as in C(cosmos_nodes_items).

@@ -33,10 +33,6 @@ class AutoStep:
         self._steps = state.steps
         self._name = name
 
-    @property
-    def is_before_the_roles(self) -> bool:
-        return self._name != "last"
-
     def is_too_late(self) -> bool:
         """Say whether an earlier step has failed. A backup might then add this cluster to another's file."""
         return any(step.has_failed for name, step in self._steps.items() if name in _TITLES)

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import glob
-import gzip
 import hashlib
-import io
 import os
 import re
-import tarfile
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -16,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from ..module_utils._failure import Failure
 from ..module_utils._input import limits
 from ..module_utils._input.text import decode, to_base64
+from ..module_utils._jobs.backing_resources.chart.archive import archive_of
 
 _ALWAYS_IGNORED = ("templates/.?*", ".git/")
 # Where Go's patterns differ from Python's: a negated class, a class that begins with `!`, and an escaped character.
@@ -27,19 +25,13 @@ def packed_chart(path: Path) -> dict[str, str]:
     if path.is_dir() and not (path / "Chart.yaml").is_file():
         raise Failure("the folder has no Chart.yaml")
     files = dict(_files_in(path)) if path.is_dir() else {path.name: path}
-    if sum(file.stat().st_size for file in files.values()) > limits.MAX_TEXT_BYTES:
-        raise Failure(f"it is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB; see to its .helmignore")
+    limits.check_text_size(sum(file.stat().st_size for file in files.values()), advice="; see to its .helmignore")
     if not path.is_dir():
         content = path.read_bytes()
         return {"content": to_base64(content), "digest": hashlib.sha256(content).hexdigest()}
-    digest, buffer = hashlib.sha256(), io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name, file in sorted(files.items()):
-            content, member = file.read_bytes(), tarfile.TarInfo(f"chart/{name}")
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
-            digest.update(os.fsencode(name) + b"\0" + hashlib.sha256(content).digest())
-    return {"content": to_base64(gzip.compress(buffer.getvalue(), compresslevel=1)), "digest": digest.hexdigest()}
+    contents = {name: file.read_bytes() for name, file in sorted(files.items())}
+    hashes = b"".join(os.fsencode(name) + b"\0" + hashlib.sha256(each).digest() for name, each in contents.items())
+    return {"content": to_base64(archive_of(contents)), "digest": hashlib.sha256(hashes).hexdigest()}
 
 
 def _files_in(root: Path) -> Iterator[tuple[str, Path]]:

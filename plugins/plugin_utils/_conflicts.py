@@ -11,7 +11,7 @@ from ..module_utils._client.connection import CONNECTION_OPTIONS
 from ..module_utils._failure import Failure
 from ..module_utils._jobs.job import Footprint, Job
 from ..module_utils._objects.resources import Ref
-from ..module_utils._run.after import positions_after
+from ..module_utils._run.schedule import positions_after
 from ..module_utils._task.operation import Params
 from ._preparation import PreparedItem, PreparedRole, refused
 

@@ -15,7 +15,8 @@ import jinja2
 from ansible import errors, template
 from ansible.template import Templar
 
-from ._templates import TemplateFault, is_encrypted_path, may_have_template, texts_in
+from ..module_utils._input.plain import leaves_of
+from ._templates import TemplateFault, is_encrypted_path, may_have_template
 
 _HAS_TAGS = hasattr(template, "trust_as_template")
 
@@ -63,8 +64,8 @@ class Core:
 
     def variable_with(self, text: str) -> str | None:
         """Return the name of the variable in which this very text is written, at any depth."""
-        for name, value in self._variables.items():
-            same = (each for each in texts_in(value) if each == text)
+        for name, value in self._variables.items() if text else ():
+            same = (each for each in leaves_of(value) if isinstance(each, str) and each == text)
             if name != "vars" and self.place_of(text) in map(self.place_of, same):
                 return name
         return None

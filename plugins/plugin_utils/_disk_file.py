@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import fcntl
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from ..module_utils._client.nameless_file import replace_file
 
 
 class DiskFile:
@@ -25,15 +26,7 @@ class DiskFile:
             return None
 
     def write(self, content: bytes) -> bool:
-        descriptor, draft = tempfile.mkstemp(dir=self._path.parent, prefix=f".{self._path.name}.")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(descriptor)
-            Path(draft).replace(self._path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        replace_file(self._path, content)
         return True
 
     @contextmanager

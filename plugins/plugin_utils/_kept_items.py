@@ -19,7 +19,7 @@ from ._action import OperationAction
 from ._auto_backup import AutoStep
 from ._disk_file import DiskFile
 from ._git_file import GitFile
-from ._preparation import Connection, PreparedItem, PreparedRole
+from ._preparation import Connection, PreparedItem, PreparedRole, with_rotate_before
 from ._run_state import RunState, state_of_the_run
 from ._vault_file import VaultFile
 
@@ -31,18 +31,15 @@ class KeptItemsAction(OperationAction):
     step: AutoStep | None = None
     # A list has what expires too, and needs no option that a report may fill in.
     only_lists = False
+    is_in_a_playbook = False
     _start_of_the_run: float | None = None
 
     def perform(self, arguments: Params) -> Result:
         with state_of_the_run(self.variables) as state:
             if state is None:
-                for option, role in RELEASED_OPTIONS.items():
-                    items = self.task_arguments.get(option)
-                    for item in items if isinstance(items, list) else ():
-                        self.vaulted.update(
-                            self.vaulted_in(BY_ROLE[role].operation, item) if isinstance(item, Mapping) else {}
-                        )
+                self._note_vaulted_items()
                 return self.perform_on_items(arguments)
+            self.is_in_a_playbook = True
             self.overlay, self._start_of_the_run = state.overlay, state.started
             if "_step" in arguments:
                 return self.perform_step(state, arguments)
@@ -83,8 +80,7 @@ class KeptItemsAction(OperationAction):
         state.is_over = True
 
     def perform_step(self, state: RunState, arguments: Params) -> Result:
-        arguments = {**arguments, "_automatic": True}
-        self.step = AutoStep(self, state, arguments.pop("_step"))
+        self.step = AutoStep(self, state, arguments["_step"])
         if self.step.is_too_late():
             return self.step.not_reached()
         try:
@@ -110,8 +106,15 @@ class KeptItemsAction(OperationAction):
         self.vaulted.update(connection.vaulted)
         arguments = {**self.with_anchored_paths(connection.options), **arguments, **further}
         return self.perform_on_items(
-            {**arguments, **(self._git_options() if "path" in arguments else {}), "_items": items}
+            {**arguments, **(self._git_options() if "path" in arguments else {}), "items": items}
         )
+
+    def _note_vaulted_items(self) -> None:
+        by_role = self.task_arguments.get("items")
+        lists = [(role, self.task_arguments.get(option)) for option, role in RELEASED_OPTIONS.items()]
+        for role, items in (*lists, *(by_role.items() if isinstance(by_role, Mapping) else ())):
+            for item in items if role in BY_ROLE and isinstance(items, list) else ():
+                self.vaulted.update(self.vaulted_in(BY_ROLE[role].operation, item) if isinstance(item, Mapping) else {})
 
     def _git_options(self) -> Params:
         """Not in the playbooks, where `default` would take a URL whose token is undefined for no URL."""
@@ -130,4 +133,4 @@ class KeptItemsAction(OperationAction):
             option = job.operation.argument_spec.get(name, {})
             if not (self.step or self.only_lists) or option.get("type") not in ("dict", "list"):
                 raise Failure(": ".join([prepared.item.label, *([name] if option else []), problem]))
-        return options
+        return with_rotate_before(job, options, self.rotate_before if self.step else None)

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from importlib import import_module
 from typing import Any
 
@@ -214,9 +215,7 @@ class Preparation:
         removal.update(job.teardown_without_hooks if self._skips_hooks else {})
         arguments = {**self._shared, **job.role_defaults(options), **role.connection.options, **options, **removal}
         role.connection.check_is_chosen(arguments)
-        if self._rotate_before and "rotate_before" in job.operation.options:
-            own = times.past_moment(str(options.get("rotate_before") or ""), "rotate_before")
-            arguments["rotate_before"] = times.to_text(max(self._rotate_before, own or self._rotate_before))
+        arguments = with_rotate_before(job, arguments, self._rotate_before)
         module = import_module(f"..action.{job.module}", __package__).ActionModule
         return module.prepare(self._action, self._action.with_anchored_paths(arguments))  # type: ignore[no-any-return]
 
@@ -294,6 +293,14 @@ def _shares_the_controllers_cluster(action: OperationAction) -> bool:
     group = variables.get("groups", {}).get("operatorless", ())
     hosts = group if variables.get("inventory_hostname") in group else variables.get("ansible_play_hosts_all", ())
     return len(hosts) > 1 and action.is_local and not re.search("KUBECONFIG|K8S_AUTH_", action.environment)
+
+
+def with_rotate_before(job: Job, options: Params, moment: datetime | None) -> Params:
+    """Return an item's options with the later of its own `rotate_before` and the run's."""
+    if not (moment and "rotate_before" in job.operation.options):
+        return options
+    own = times.past_moment(str(options.get("rotate_before") or ""), "rotate_before")
+    return {**options, "rotate_before": times.to_text(max(moment, own or moment))}
 
 
 def refused(prepared: PreparedItem, conflict: str) -> PreparedItem:

@@ -90,8 +90,7 @@ class SourceFiles:
         )
 
     def _content_of(self, path: Path, name: Path) -> dict[str, Any]:
-        if path.stat().st_size > limits.MAX_TEXT_BYTES:
-            raise Failure(f"it is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
+        limits.check_text_size(path.stat().st_size)
         content = path.read_bytes()
         if is_secret := is_encrypted(content):
             try:

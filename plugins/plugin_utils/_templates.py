@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -28,14 +27,6 @@ def may_have_template(value: object) -> bool:
     if isinstance(value, str):
         return "{" in value or value.startswith("#jinja2:")
     return not (value is None or isinstance(value, (int, float)))
-
-
-def texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, (dict, list)):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(each)
-    elif isinstance(value, str) and value:
-        yield value
 
 
 @cache

@@ -9,7 +9,7 @@ from tests.support.backups import Backups, secrets_in
 from tests.support.kube import decoded, encoded
 from tests.support.leaks import assert_no_leak, secret_values
 
-AUTOMATIC = {"_automatic": True}
+AUTOMATIC = {"_step": "restore"}
 
 
 def database(rotation=0, **more):
@@ -116,7 +116,7 @@ def test_a_live_value_that_differs_is_no_conflict_and_is_saved(kube, backups):
     kube.patch("Secret", "database", {"data": {**encoded({"password": "edited"}), "salt": None}})
     assert backups.restore(**AUTOMATIC).actions == {"Secret database": "updated"}
     assert kube.secret("database") == {"password": "edited", "salt": salt}
-    assert backups.save(_automatic=True).saved == {"database"}
+    assert backups.save(_step="last").saved == {"database"}
 
 
 def test_only_what_is_declared_comes_back(kube, backups):
@@ -133,7 +133,7 @@ def test_only_what_is_declared_comes_back(kube, backups):
 def test_what_is_yet_to_be_made_draws_no_warning(kube, backups):
     backups.items["generated_secrets"][0]["fields"]["new"] = {"generate": "hex"}
     backups.items["agent_tokens"].append({"name": "new", "namespace": kube.namespace})
-    assert backups.restore(**AUTOMATIC).warning == backups.save(_automatic=True).warning == ""
+    assert backups.restore(**AUTOMATIC).warning == backups.save(_step="last").warning == ""
 
 
 def test_one_value_of_another_cluster_holds_back_the_clusters_own_too(kube, backups):

@@ -41,10 +41,10 @@ def pair(request, kube, monkeypatch):
     job = replace(
         BY_ROLE["generated_secrets"],
         role="signing",
-        keeps=lambda item: BackupPolicy([SECRET.named(item["name"], item["namespace"])], together=[("id.pub", "id")]),
+        keeps=lambda item: [BackupPolicy([SECRET.named(item["name"], item["namespace"])], together=[("id.pub", "id")])],
     )
     monkeypatch.setitem(BY_ROLE, job.role, job)
-    return Pair(kube, ("id.pub", "id"), {"_items": {job.role: items}})
+    return Pair(kube, ("id.pub", "id"), {"items": {job.role: items}})
 
 
 def test_a_lost_half_comes_back_beside_its_own_other_half(pair):

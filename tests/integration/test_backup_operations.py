@@ -233,3 +233,11 @@ def test_an_item_that_is_being_removed_is_not_checked(backups, kube):
     assert backups.save().saved == kube.secrets().keys()
     backups.items["node_keys"][0]["state"] = "absent"
     backups.tasks.fails("release_secrets", "node_keys[0]", "state", namespace=None, **backups.items)
+
+
+@pytest.mark.parametrize(
+    ("items", "words"),
+    [({"certificates_items": []}, "did you mean certificates?"), ({"workloads": {"name": "a"}}, "must be a list")],
+)
+def test_a_mistake_in_the_option_items_is_named(kube, items, words):
+    assert words in Backups(kube).save(items=items, fails=True).msg

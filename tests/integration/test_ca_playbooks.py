@@ -12,7 +12,7 @@ from tests.support.leaks import assert_no_leak
 @pytest.fixture
 def backups(kube):
     made = Backups(kube)
-    made.items = {"_items": {"certificates": [task(namespace=kube.namespace)]}}
+    made.items = {"items": {"certificates": [task(namespace=kube.namespace)]}}
     return made
 
 
@@ -57,7 +57,7 @@ def test_a_deleted_ca_stops_site_and_restore_brings_it_back_in_its_stage(project
 
 @pytest.mark.parametrize("automatic", [False, True])
 def test_no_restore_brings_back_a_retired_ca(operate, kube, backups, automatic):
-    options = {"_automatic": True} if automatic else {}
+    options = {"_step": "restore"} if automatic else {}
     for stage in "trust", "trust", "sign":
         operate(MODULE, **task(rotation=len(backups.history), rotate_until=stage))
         assert not backups.save().warnings
@@ -93,7 +93,7 @@ def test_a_ca_from_before_the_last_rotation_stops_the_run_and_a_pin_chooses_the_
     backups.save()
     second = operate(MODULE, **task(rotation=1, rotate_until="retire")).fingerprint
     backups.save()
-    (item,) = backups.items["_items"]["certificates"]
+    (item,) = backups.items["items"]["certificates"]
     for pin in first, second:
         kube.delete("Secret", "ca")
         item["fingerprint"] = pin

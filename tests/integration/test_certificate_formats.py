@@ -149,7 +149,7 @@ def test_a_copy_of_a_store_holds_the_stage(operate, kube):
 def test_the_stores_come_back_with_a_restored_ca(operate, kube):
     item = {**web(**ALL), "truststore": True, "namespace": kube.namespace}
     backups = Backups(kube)
-    backups.items = {"_items": {"certificates": [item]}}
+    backups.items = {"items": {"certificates": [item]}}
     operate(MODULE, **item)
     backups.save()
     before = bundle(kube)

@@ -40,7 +40,7 @@ def fields_of_gadgets(kube):
 
 def backups_of(kube):
     backups = Backups(kube)
-    backups.items = {"_items": {"workloads": [{"name": "app", "namespace": kube.namespace, "chart": {"ref": "shop"}}]}}
+    backups.items = {"items": {"workloads": [{"name": "app", "namespace": kube.namespace, "chart": {"ref": "shop"}}]}}
     return backups
 
 
@@ -179,9 +179,9 @@ def test_a_backup_in_git_is_pushed_before_renew_may_replace_a_password(charts, k
     charts.write(PASSWORD)
     charts(MODULE)
     backups = backups_of(kube)
-    assert "_is_due" not in backups.save(_foresees=True)
-    backups.items["_items"]["workloads"][0]["chart"]["on_random"] = "renew"
-    assert backups.save(_foresees=True)["_is_due"]
+    assert not backups.foresees_a_rotation()
+    backups.items["items"]["workloads"][0]["chart"]["on_random"] = "renew"
+    assert backups.foresees_a_rotation()
 
 
 def test_what_a_hook_changes_is_no_drift(charts, kube):

@@ -104,7 +104,7 @@ def test_teardown_leaves_the_secrets_and_an_install_keeps_them_whatever_on_rando
 @pytest.mark.parametrize("how", [{}, AUTOMATIC], ids=["restore", "auto backup"])
 def test_a_lost_namespace_gets_all_that_was_random_back(charts, kube, installed, how):
     backups = Backups(kube)
-    backups.items = {"_items": {"workloads": [{"name": "app", "namespace": kube.namespace, "chart": {"ref": "shop"}}]}}
+    backups.items = {"items": {"workloads": [{"name": "app", "namespace": kube.namespace, "chart": {"ref": "shop"}}]}}
     assert backups.save().saved == {"app-chart", "db", "signing"}
     assert backups.history[f"{kube.namespace}/app-chart"][0]["data"].keys() == {"drawn"}
     kube.delete_namespace(at_once=True)

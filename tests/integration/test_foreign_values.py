@@ -245,7 +245,7 @@ def test_a_hand_made_ca_from_a_backup_that_lacks_its_mark_is_not_ours(operate, k
     put_tls(kube, "ca", foreign_pair("theirs"))
     operate(CA, **item)
     backups = Backups(kube)
-    backups.items = {"_items": {"certificates": [item]}}
+    backups.items = {"items": {"certificates": [item]}}
     backups.save()
     # As release 1.1.0 saved it.
     del backups.history[f"{kube.namespace}/ca"][0]["annotations"]["operatorless.k8s/adopted"]

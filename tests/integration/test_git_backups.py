@@ -157,8 +157,8 @@ def test_each_kind_of_rotation_is_foreseen(kube):
         backups.tasks(module, **item({}))
 
         def is_due(more, before=None, role=role, item=item):
-            backups.items = {"_items": {role: [{**item(more), **here}]}}
-            return backups.save(_foresees=True, _before=before).get("_is_due", False)
+            backups.items = {"items": {role: [{**item(more), **here, "rotate_before": before}]}}
+            return backups.foresees_a_rotation()
 
         assert [is_due({}), is_due({}, "2020-01-01"), is_due({"rotation": 1})] == [False, False, True], module
         backups.tasks(module, **item({"rotation": 1}))

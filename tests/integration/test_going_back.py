@@ -35,7 +35,7 @@ def authority(kube, elsewhere):
 
 def backups_of(kube, role, *items):
     backups = Backups(kube)
-    backups.items = {"_items": {role: list(items)}}
+    backups.items = {"items": {role: list(items)}}
     return backups
 
 
@@ -195,7 +195,7 @@ def test_a_stale_backup_gives_neither_the_first_password_nor_a_third(
 @pytest.mark.parametrize("options", [{}, AUTOMATIC], ids=["restore", "automatic"])
 def test_a_copy_in_the_backup_shows_that_its_source_there_is_stale(operate, kube, elsewhere, rotated, options):
     backups, _ = rotated
-    backups.items["_items"]["generated_secrets"].append(copy_in(elsewhere, kube))
+    backups.items["items"]["generated_secrets"].append(copy_in(elsewhere, kube))
     kube.delete("Secret", "db")
     kube.delete("ConfigMap", "db-generated")
     backups.save()

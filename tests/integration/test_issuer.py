@@ -214,7 +214,7 @@ def test_check_mode_assumes_a_ca_that_is_yet_to_be_made(hub, spoke):
 
 def test_the_record_is_backed_up_and_one_that_has_left_does_not_come_back(hub, spoke, following):
     backups, item = Backups(hub), task(namespace=hub.namespace, **TO_THE_END)
-    backups.items = {"_items": {"certificates": [item]}}
+    backups.items = {"items": {"certificates": [item]}}
     assert backups.save().saved == {"ca", RECORD}
     hub.run(MODULE, **item)
     spoke.run(MODULE, **following)
@@ -222,22 +222,22 @@ def test_the_record_is_backed_up_and_one_that_has_left_does_not_come_back(hub, s
     assert (saved.saved, saved.warning, backups.restore().changed) == ({"ca"}, "", False)
 
     hub.delete_namespace(at_once=True)
-    backups.restore(_automatic=True)
+    backups.restore(_step="restore")
     assert spoke.plane.url in hub.run(MODULE, **item).next_step
 
     spoke.run(MODULE, **following, state="absent")
-    backups.restore(_automatic=True)
+    backups.restore(_step="restore")
     assert not hub.run(MODULE, **item).pending
     assert backups.save().warning == ""
 
 
 def test_a_restore_adds_the_followers_that_a_new_record_lacks(hub, spoke, following):
     backups = Backups(hub)
-    backups.items = {"_items": {"certificates": [task(namespace=hub.namespace)]}}
+    backups.items = {"items": {"certificates": [task(namespace=hub.namespace)]}}
     backups.save()
     hub.delete("Secret", RECORD)
     hub.run(MODULE, name="team", issuer={"name": "ca"})
-    backups.restore(_automatic=True)
+    backups.restore(_step="restore")
     assert len(hub.secret(RECORD)) == 2
 
 

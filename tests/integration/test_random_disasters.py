@@ -103,14 +103,14 @@ class World:
         self.backup()
 
     def backup(self):
-        self.backups.save(_items=self.items(), **dict.fromkeys(self.backups.items))
+        self.backups.save(items=self.items(), **dict.fromkeys(self.backups.items))
         self.files.append(self.backups.history)
 
     def check_out_an_earlier_backup(self):
         self.backups.history = self.random.choice(self.files or [{}])
 
     def restore(self, **options):
-        given = {"_items": self.items(), **dict.fromkeys(self.backups.items)}
+        given = {"items": self.items(), **dict.fromkeys(self.backups.items)}
         self._note(self.backups.restore(fails=None, **given, **options))
 
     def rotate_a_password(self):

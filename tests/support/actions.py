@@ -1,11 +1,11 @@
 """Runs a module's real action plugin in the test's own process, which is many times as fast as a playbook's task."""
 
-import gc
 import importlib
 import json
 import sys
 import uuid
 from functools import cache
+from unittest import mock
 
 from ansible.parsing.dataloader import DataLoader
 from ansible.playbook.play_context import PlayContext
@@ -13,8 +13,11 @@ from ansible.playbook.task import Task
 from ansible.plugins.loader import connection_loader, init_plugin_loader
 from ansible.template import Templar
 
+from plugins.plugin_utils import _action
 from plugins.plugin_utils._vaulted import DECRYPTED
 
+# An action all but turns garbage collection off, since it expects its process to end with it.
+_action.gc = mock.Mock()
 _load_plugins = cache(init_plugin_loader)
 
 
@@ -29,8 +32,4 @@ def run_action(module, arguments, *, check_mode=False, no_log=False, vault=None)
     variables = {"inventory_hostname": uuid.uuid4().hex, "ansible_python_interpreter": sys.executable}
     plugin = importlib.import_module(f"plugins.action.{module}").ActionModule
     action = plugin(task, connection_loader.get("local", play), play, loader, Templar(loader, variables), None)
-    try:
-        return json.loads(json.dumps(action.run(task_vars=variables)))
-    finally:
-        # An action expects its process to end with it.
-        gc.unfreeze()
+    return json.loads(json.dumps(action.run(task_vars=variables)))

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from ansible.parsing.vault import VaultLib, VaultSecret
 
 from tests.support.actions import run_action
-from tests.support.runners import Result, Tasks
+from tests.support.runners import Result, Tasks, run_operation
 
 VAULT_PASSWORD = "a password for the tests"
 VAULT = VaultLib([("default", VaultSecret(VAULT_PASSWORD.encode()))])
@@ -45,6 +45,13 @@ class Backups:
         for name in result.get("saved", ()):
             self.history[name][-1]["saved_at"] = f"2030-01-{self._day:02}T00:00:00Z"
         return Result(result, saved={name.partition("/")[2] for name in result.get("saved", ())})
+
+    def foresees_a_rotation(self):
+        """Say what the operation tells its action plugin, which then pushes even an unchanged backup."""
+        arguments = {**self.tasks.defaults, "namespace": None, "path": "unused", "_step": "first", **self.items}
+        result = run_operation("backup_secrets", arguments)
+        assert not result.get("failed"), result
+        return result.get("_is_due", False)
 
     def restore(self, *, fails=False, **options):
         return self._attempt("restore_secrets", fails, **options)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from .._failure import Failure
-from .._input import names, times
+from .._input import names
 from .._jobs import options
-from .._jobs.backup_policy import BackupPolicy, backup_name
+from .._jobs.backup_policy import BackupPolicy
 from .._objects.metadata import dig
 from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
@@ -19,17 +19,12 @@ from .items import GIT_OPTIONS, KeptItem, kept_items, operation_on_items
 from .origins import Version, origin_of
 from .search import Search
 
-# `_automatic` says that `site` runs it, whose roles see to what is missing.
-FILE_OPTIONS = {
-    "path": {"type": "str", "required": True},
-    **GIT_OPTIONS,
-    "_automatic": {"type": "bool", "default": False},
-}
+FILE_OPTIONS = {"path": {"type": "str", "required": True}, **GIT_OPTIONS}
 
 
 def run(params: Params, task: Task) -> None:
     search, here = Search(task, kept_items(params)), origin_of(task.api)
-    current, identities, is_automatic = {}, {}, params.get("_automatic")
+    current, identities, is_automatic = {}, {}, params.get("_step")
     for item, ref, live in search.with_replaced():
         if isinstance(live, Failure):
             task.report.fail_object(ref, live)
@@ -37,24 +32,23 @@ def run(params: Params, task: Task) -> None:
         if is_automatic and not dig(live, "data"):
             continue
         try:
-            current[backup_name(ref)] = {**_version(item.policy, live), **here.fields}
+            current[ref.place] = {**_version(item.policy, live), **here.fields}
         except Failure as failure:
             task.report.warn(f"{ref} was not saved, and any earlier copy stays: {failure}")
             continue
         if identity := item.policy.identity:
-            identities[backup_name(ref)] = identity.field, identity.noun
+            identities[ref.place] = identity.field, identity.noun
         task.report.record([Outcome(ref, "unchanged")])
         _warn_of_flaws(task, () if is_automatic else item.policy.generated_keys, ref, live)
-        if params.get("_foresees") and _is_due(item, live, params):
+        if params.get("_step") == "first" and _is_due(item, live):
             task.report.values["_is_due"] = True
     task.report.values[SECRETS] = [current, identities]
 
 
-def _is_due(item: KeptItem, live: Object | None, params: Params) -> bool:
+def _is_due(item: KeptItem, live: Object | None) -> bool:
     """Say whether the item is about to rotate it. A mistake is left to the item's own turn."""
     try:
-        moments = filter(None, (options.rotate_before(item.params), times.past_moment(params.get("_before"), "it")))
-        return item.policy.is_due(Stored(live), max(moments, default=None))
+        return item.policy.is_due(Stored(live), options.rotate_before(item.params))
     except Failure:
         return False
 
@@ -80,6 +74,4 @@ def _warn_of_flaws(task: Task, generated: Collection[str] | None, ref: Ref, live
             task.report.warn(f"{ref} lacks the generated key {key}, and {advice}")
 
 
-OPERATION = operation_on_items(
-    run, {**FILE_OPTIONS, "vault_id": {"type": "str"}, "_foresees": {"type": "bool"}, "_before": {"type": "str"}}
-)
+OPERATION = operation_on_items(run, {**FILE_OPTIONS, "vault_id": {"type": "str"}})

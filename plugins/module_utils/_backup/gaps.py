@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from .._failure import Failure
 from .._input.wording import listed
-from .._jobs.backup_policy import BackupPolicy, Readings, backup_name, live_of
+from .._jobs.backup_policy import BackupPolicy, Readings, live_of
 from .._objects.metadata import dig
 from .._objects.resources import Ref
 from .._secrets.snapshot import write_once_values
@@ -25,7 +25,7 @@ def find_gaps(
         if isinstance(found[ref], Failure):
             task.report.fail_object(ref, found[ref])
             continue
-        name, live = backup_name(ref), live_of(found[ref])
+        name, live = ref.place, live_of(found[ref])
         missing = {key for key in _saved_keys(history.get(name, ()), policy) if not dig(live, "data", key)}
         if elsewhere := missing - _saved_keys(own.get(name, ()), policy):
             holder = next(each for each in reversed(history[name]) if elsewhere & write_once_values(each).keys())

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .._client.connection import CONNECTION_OPTIONS
 from .._failure import Failure, about
 from .._input import names
+from .._input.wording import did_you_mean
 from .._jobs.all_jobs import BY_ROLE
 from .._jobs.backup_policy import BackupPolicy
 from .._jobs.job import Job
@@ -17,7 +18,7 @@ from .._task.context import Task
 from .._task.operation import Operation, Options, Params
 from .._task.report import Report
 
-# The public options, and the role whose items each takes. A new job needs none: the playbooks use `_items`.
+# The options that each take the items of one role. The option `items` takes those of any role.
 RELEASED_OPTIONS = {
     "node_keys": "cosmos_nodes",
     "agent_tokens": "scylla_agent",
@@ -27,8 +28,9 @@ RELEASED_OPTIONS = {
 GIT_OPTIONS: Options = {"repository": {"type": "str"}, "branch": {"type": "str", "default": "main"}}
 _ITEM_OPTIONS: Options = {
     **{option: {"type": "list", "elements": "dict", "default": [], "no_log": False} for option in RELEASED_OPTIONS},
-    # In our playbooks, the items of each role.
-    "_items": {"type": "raw"},
+    "items": {"type": "dict"},
+    # In `site`, which of the steps around the roles this is. The roles then see to what is missing.
+    "_step": {"type": "str"},
 }
 
 
@@ -40,7 +42,7 @@ class KeptItem(NamedTuple):
 
 def operation_on_items(run: Callable[[Params, Task], None], options: Options) -> Operation:
     """Return an operation that takes the items, which no log shows, and these `options` besides."""
-    return Operation(run, {**_ITEM_OPTIONS, **options}, withheld=tuple(RELEASED_OPTIONS), common_options={})
+    return Operation(run, {**_ITEM_OPTIONS, **options}, withheld=("items", *RELEASED_OPTIONS), common_options={})
 
 
 def kept_items(params: Params) -> list[KeptItem]:
@@ -50,8 +52,7 @@ def kept_items(params: Params) -> list[KeptItem]:
         if job.keeps and (not job.keeps_only_with or given.get(job.keeps_only_with)) and not _is_absent(job, given):
             with about(label):
                 item = _validated(job, given)
-                policy = job.keeps(item)
-                items += (KeptItem(job, item, each) for each in (policy, *policy.companions))
+                items += (KeptItem(job, item, policy) for policy in job.keeps(item))
     return items
 
 
@@ -79,7 +80,12 @@ def _given(params: Params) -> Iterator[tuple[str, Job, Params]]:
     for option, role in RELEASED_OPTIONS.items():
         for index, item in enumerate(params[option] or ()):
             yield f"{option}[{index}]", BY_ROLE[role], item
-    for role, items in (params.get("_items") or {}).items():
+    for role, items in (params["items"] or {}).items():
+        if role not in BY_ROLE:
+            advice = did_you_mean(role.removesuffix("_items"), BY_ROLE)
+            raise Failure(f"each key of items must be one of the roles {', '.join(BY_ROLE)}{advice}")
+        if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
+            raise Failure(f"items.{role} must be a list of mappings, as {role}_items is")
         job = BY_ROLE[role]
         for index, item in enumerate(items):
             yield f"{job.items_variable}[{index}]", job, {**job.role_defaults(item), **item}

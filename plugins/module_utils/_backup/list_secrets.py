@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .._failure import Failure
 from .._input import times
 from .._jobs import options
-from .._jobs.backup_policy import BackupPolicy, backup_name, live_of
+from .._jobs.backup_policy import BackupPolicy, live_of
 from .._jobs.credential import Credential
 from .._jobs.job import Job
 from .._objects.metadata import MANAGED_BY_US, dig, secret_data
@@ -37,7 +37,7 @@ class _Listed(NamedTuple):
 def run(params: Params, task: Task) -> None:
     listed = _read(params, task)
     readable = {ref: each.live for ref, each in listed.items() if not isinstance(each.live, Failure)}
-    consumers = {} if params.get("_automatic") else consumers_of(task, readable)
+    consumers = {} if params.get("_step") else consumers_of(task, readable)
     found, rotate_before = [], options.rotate_before(params)
     for ref, each in listed.items():
         try:
@@ -54,7 +54,7 @@ def run(params: Params, task: Task) -> None:
         if not (is_following and credential.is_literal):
             entries.append({**entry, "older": credential.why_older(moment) if moment and is_judged else None})
     task.report.values["credentials"] = entries
-    kept = {backup_name(ref): dig(live, "data") or {} for ref, live in readable.items() if listed[ref].policy}
+    kept = {ref.place: dig(live, "data") or {} for ref, live in readable.items() if listed[ref].policy}
     task.report.values[SECRETS] = kept
 
 
@@ -114,6 +114,5 @@ OPERATION = operation_on_items(
         **GIT_OPTIONS,
         **options.ROTATE_BEFORE,
         "_set_secrets": {"type": "raw"},
-        "_automatic": {"type": "bool"},
     },
 )

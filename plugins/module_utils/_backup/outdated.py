@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from .._jobs.backup_policy import Backup, BackupPolicy, Readings, backup_name, live_of
+from .._jobs.backup_policy import Backup, BackupPolicy, Readings, live_of
 from .._objects.metadata import dig
 from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
@@ -84,7 +84,7 @@ def traces_in_backup(backup: Backup, secrets: Iterable[Ref]) -> dict[Ref, list[T
     traces: dict[Ref, list[Trace]] = defaultdict(list)
     for ref in secrets:
         with suppress(Ambiguous):
-            for copy in map(stored_in, backup.versions(backup_name(ref))[-1:]):
+            for copy in map(stored_in, backup.versions(ref.place)[-1:]):
                 for source in copy.sources:
                     traces[source] += traces_in_copy(ref, copy, source)
     return traces

@@ -5,13 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._failure import Failure
-from .._objects.metadata import MANAGER, dig
 from .._objects.resources import Object
 from .._task.context import Task
 from .._task.operation import Params
 from .._task.report import Outcome
-from .._write.change import Change, run_all
-from .._write.guards import check_may_change
+from .._write.change import Update, run_all
 from .items import kept_items, operation_on_items
 from .search import Search
 
@@ -22,7 +20,7 @@ def run(params: Params, task: Task) -> None:
         if isinstance(live, Failure):
             task.report.fail_object(ref, live)
         elif live:
-            releases.append(_Release(_as_item(task, item.params), ref, live))
+            releases.append(Update(_as_item(task, item.params), ref, live, _without_owners))
     outcomes = run_all(releases)
     for outcome in outcomes:
         outcome.action = "failed" if outcome.error else "kept"
@@ -35,21 +33,11 @@ def _as_item(task: Task, item: Params) -> Task:
     return replace(task, take_over=item["take_over"], former_owner=owner and (owner["kind"], owner["name"]))
 
 
-class _Release(Change):
-    def is_needed(self, live: Object | None) -> bool:
-        return bool(dig(live, "metadata", "ownerReferences"))
-
-    def carry_out(self, live: Object | None) -> Object | None:
-        if live is None:
-            return None
-        check_may_change(self.task, self.ref, live)
-        patch: Object = {"metadata": {"ownerReferences": None}}
-        after = self.write(
-            lambda dry_run: self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run),
-            lambda: {**live, "metadata": {**live["metadata"], "ownerReferences": []}},
-        )
-        self.changed = True
-        return after
+def _without_owners(live: Object | None) -> Object | None:
+    return live and {
+        **live,
+        "metadata": {key: each for key, each in live["metadata"].items() if key != "ownerReferences"},
+    }
 
 
 OPERATION = operation_on_items(run, {})

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from .._client.errors import RequestFailure
 from .._failure import Failure
 from .._input import times
-from .._jobs.backup_policy import BackupPolicy, Readings, backup_name, live_of
+from .._jobs.backup_policy import BackupPolicy, Readings, live_of
 from .._objects.resources import NAMESPACE, SECRET, Object, Ref
 from .._secrets.snapshot import Groups, Restoration, check_marks, merge_snapshots, write_once_values
 from .._task.context import Task
@@ -41,12 +41,12 @@ class _Wanted(NamedTuple):
 def run(params: Params, task: Task) -> None:
     history, until = json.loads(params["_history"]), _last_moment(params["as_of"])
     policies = [item.policy.with_backup(history) for item in kept_items(params)]
-    if params.get("_automatic"):
+    if params.get("_step"):
         _fill_gaps(task, policies, history)
         return
     wanted = _wanted(policies, history)
     choice = VersionChoice(
-        history, map(backup_name, wanted), origin_of(task.api), until=until, source=params["from_cluster"]
+        history, (ref.place for ref in wanted), origin_of(task.api), until=until, source=params["from_cluster"]
     )
     _restore(task, policies, wanted, choice)
     if not (task.report.error or any(outcome.ref.resource == SECRET for outcome in task.report.outcomes)):
@@ -59,24 +59,24 @@ def _fill_gaps(task: Task, policies: Sequence[BackupPolicy], history: History) -
     """Restore only what is declared and missing, and only from this cluster's own versions."""
     here = origin_of(task.api)
     own = Origins(history, here).own(history)
-    saved = [(ref, policy) for policy in policies for ref in policy.secrets if backup_name(ref) in history]
+    saved = [(ref, policy) for policy in policies for ref in policy.secrets if ref.place in history]
     found = read_secrets(task, saved)
     gaps = find_gaps(task, policies, found, history, own)
     # What a rotation had replaced may still be needed, and was probably lost along with its Secret.
     lost = (
         replaced_secrets(each, [ref for ref in each.secrets if ref in gaps and not found[ref]]) for each in policies
     )
-    replaced = [ref for refs in lost for ref in refs if backup_name(ref) in own]
+    replaced = [ref for refs in lost for ref in refs if ref.place in own]
     gaps.update(replaced)
-    if any(is_veiled(history, backup_name(ref)) for ref in gaps):
-        task.report.values["_needs"] = sorted(map(backup_name, gaps))
+    if any(is_veiled(history, ref.place) for ref in gaps):
+        task.report.values["_needs"] = sorted(ref.place for ref in gaps)
         return
     policies = [policy for policy in policies if gaps.intersection(policy.secrets)]
     found = {**found, **read_records(task, policies), **read_each(task.api, replaced)}
     task.report.stop_if_failed()
 
     wanted = {ref: each for ref, each in _wanted(policies, own).items() if ref in gaps}
-    choice = VersionChoice(own, map(backup_name, wanted), here, until=None, source=None)
+    choice = VersionChoice(own, (ref.place for ref in wanted), here, until=None, source=None)
     restorations, traces = [], traces_in_backup(choice, wanted)
     for ref, each in wanted.items():
         # Its item may import a value or give it up, and otherwise fails in its turn.
@@ -109,12 +109,12 @@ def _last_moment(as_of: str | None) -> str | None:
 
 def names_to_restore(params: Params, history: History) -> set[str]:
     """Return the Secrets of the backup that `restore` compares with the cluster."""
-    return set(map(backup_name, _wanted([item.policy.with_backup(history) for item in kept_items(params)], history)))
+    return {ref.place for ref in _wanted([item.policy.with_backup(history) for item in kept_items(params)], history)}
 
 
 def _wanted(policies: Sequence[BackupPolicy], history: History) -> dict[Ref, _Wanted]:
     """Return each Secret once, however many items share it."""
-    saved = {SECRET.named(name, namespace) for namespace, _, name in (each.partition("/") for each in history)}
+    saved = set(map(SECRET.at, history))
     declared = {ref: policy for policy in policies for ref in policy.secrets}
     replaced = {ref: BackupPolicy([ref]) for policy in policies for ref in replaced_secrets(policy, policy.secrets)}
     policy_of = {ref: policy for ref, policy in replaced.items() if ref in saved}
@@ -134,7 +134,7 @@ def _restore(
     def has_its_records(policy: BackupPolicy) -> bool:
         return not any(isinstance(records[ref], Failure) for ref in policy.records)
 
-    saved = {ref: each.policy for ref, each in wanted.items() if choice.versions_of_any_cluster(backup_name(ref))}
+    saved = {ref: each.policy for ref, each in wanted.items() if choice.versions_of_any_cluster(ref.place)}
     found = {**records, **read_secrets(task, saved.items())}
     traces = traces_in_backup(choice, wanted)
     planned = (
@@ -166,7 +166,7 @@ def _update_records(
 def _plan(comparison: Comparison, wanted: _Wanted, choice: VersionChoice) -> Restoration | None:
     """Return what puts one Secret back, or else report why nothing does."""
     task, ref, found = comparison.task, comparison.ref, comparison.found
-    may_go_back = choice.is_narrowed or wanted.policy.is_pinned(ref)
+    may_go_back = choice.is_narrowed or ref in wanted.policy.pinned
     try:
         choose = comparison.newest if may_go_back else comparison.without_outdated
         latest = choose(choice) if ref in found else Latest([], [])
@@ -193,7 +193,7 @@ def _restoration(
     task: Task, ref: Ref, wanted: _Wanted, choice: VersionChoice, versions: Sequence[Object], live: Object | None
 ) -> Restoration:
     snapshot = merge_snapshots(versions, wanted.together)
-    for remark in () if wanted.policy.is_pinned(ref) else choice.remarks(backup_name(ref), snapshot):
+    for remark in () if ref in wanted.policy.pinned else choice.remarks(ref.place, snapshot):
         task.report.warn(remark)
     if unfit := {key for each in versions for key in write_once_values(each) if not snapshot["data"].get(key)}:
         task.report.warn(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
 
@@ -158,3 +160,13 @@ def server_warnings(url: str, header: str, *, about_secret: bool) -> list[str]:
         # A webhook or a policy can put the Secret's data into any part of a warning.
         return [f"the API server {url} warns about a Secret; its words are withheld, since they may quote the data"]
     return [f"the API server {url} warns: {one_line(text)}" for text in texts]
+
+
+@contextmanager
+def unless_forbidden() -> Iterator[None]:
+    """Skip the rest of the block if these credentials lack the permission for one of its requests."""
+    try:
+        yield
+    except Refusal as refusal:
+        if not refusal.lacks_permission:
+            raise

@@ -43,8 +43,7 @@ def load_all(content: bytes | str, *, verbatim: bool = False, as_helm_does: bool
     A key that is given twice, with two values, is a mistake. `as_helm_does` is for a chart's text, which the user
     cannot mend: the last key wins, and `y` and `n` are booleans.
     """
-    if len(content) > limits.MAX_TEXT_BYTES:
-        raise Failure(f"it is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
+    limits.check_text_size(len(content))
     text = decode(content)
     documents = _load_json(text, verbatim=verbatim) if text.lstrip().startswith(("{", "[")) else None
     if documents is None:

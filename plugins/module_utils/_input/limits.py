@@ -35,3 +35,8 @@ def whole_number(value: object, what: str, lowest: int = 0, highest: int = 2**53
         bounds = f"from {lowest} to {highest:,}" if highest < 2**53 else f"of at least {lowest}"
         raise Failure(f"{what} must be a whole number {bounds}")
     return int(text)
+
+
+def check_text_size(size: int, what: str = "it", advice: str = "") -> None:
+    if size > MAX_TEXT_BYTES:
+        raise Failure(f"{what} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB{advice}")

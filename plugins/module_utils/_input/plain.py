@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .._failure import Failure
@@ -40,3 +40,12 @@ def _plain_other(value: object, depth: int) -> Any:
 
 def _key(key: object) -> str:
     return str(key).lower() if isinstance(key, bool) else str(plain(key))
+
+
+def leaves_of(value: object) -> Iterator[object]:
+    """Yield the values inside nested lists and mappings."""
+    if isinstance(value, (dict, list)):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from leaves_of(each)
+    else:
+        yield value

@@ -6,6 +6,7 @@ import base64
 import json
 import re
 from contextlib import suppress
+from typing import Any
 
 from .._failure import Failure
 
@@ -49,3 +50,10 @@ def from_base64(text: object) -> bytes:
         with suppress(ValueError):
             return base64.b64decode("".join(text.split()), validate=True)
     raise Failure("the value is not base64")
+
+
+def jwt_claims(token: str) -> Any:
+    """Return what a JSON Web Token says of itself, unverified. None if it is no such token."""
+    with suppress(ValueError, IndexError):
+        return json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+    return None

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Optional, Protocol
 
 from .._client.errors import Refusal
 from .._failure import Failure
-from .._objects.metadata import MANAGED_BY, MANAGER
+from .._objects.metadata import MANAGED_BY, MANAGER, dig
 from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
 from .._secrets.latest import Trace, copy_traces, generations_of, later_than, own_traces
@@ -53,7 +54,7 @@ class BackupPolicy:
     # The keys that the item names. Auto backup leaves a Secret that has them all alone. None stands for any key.
     declared_keys: Collection[str] | None = None
     # Raises Failure if the value is corrupt, so that it does not supersede a good one in the backup.
-    check: Callable[[Stored], None] = lambda _stored: None
+    check: Callable[[Stored], object] = lambda _stored: None
     # Says whether the item would start a rotation of the Secret, given the moment of `rotate_before`.
     is_due: Callable[[Stored, datetime | None], bool] = lambda _stored, _before: False
     identity: Identity | None = None
@@ -63,8 +64,11 @@ class BackupPolicy:
     records: Sequence[Ref] = ()
     # A label that most of the Secrets have, which only saves requests.
     label: tuple[str, str] = (MANAGED_BY, MANAGER)
-    # For those of the item's Secrets that go by other rules.
-    companions: Sequence[BackupPolicy] = ()
+    # Those whose version the item names, so that the user needs no warning of other versions.
+    pinned: Collection[Ref] = ()
+    # For a Secret that rotates in stages: the keys whose values move from one key to another. Only its newest version
+    # counts, and a Secret that shares one of these values with that version is at another stage of the same rotation.
+    moving_keys: Collection[str] = ()
 
     def in_cluster(self, _task: Task, _records: Readings, _listing: Listing, /) -> Sequence[Ref]:
         """Return the Secrets to save or release."""
@@ -82,9 +86,23 @@ class BackupPolicy:
         """Return the Secrets to restore, given all that the backup has."""
         return self.secrets
 
-    def versions_to_restore(self, backup: Backup, ref: Ref, _found: Readings, /) -> Sequence[Object]:
+    def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> Sequence[Object]:
         """Return the versions to merge, oldest first, given the Secret and the records as the cluster has them."""
-        return backup.versions(backup_name(ref))
+        versions, live = self.versions_in(backup, ref), live_of(found[ref]) if self.moving_keys else None
+        if versions and live and self.is_whole(Stored(live)):
+            values = {dig(live, "data", key) for key in self.moving_keys}
+            if values.intersection(versions[-1]["data"].values()):
+                return [{**versions[-1], "data": live["data"]}]
+        return versions[-1:] if self.moving_keys else versions
+
+    def versions_in(self, backup: Backup, ref: Ref, /) -> list[Object]:
+        return backup.versions(ref.place)
+
+    def is_whole(self, stored: Stored) -> bool:
+        with suppress(Failure):
+            self.check(stored)
+            return True
+        return False
 
     def later_than(self, task: Task, ref: Ref, saved: Stored, found: Readings, /) -> list[Trace]:
         """Return what the cluster shows of later values than this version has."""
@@ -92,16 +110,8 @@ class BackupPolicy:
             generations_of(saved), [*own_traces(ref, Stored(live_of(found[ref]))), *copy_traces(task, ref)]
         )
 
-    def is_pinned(self, _ref: Ref, /) -> bool:
-        """Say whether the item names the version, so that the user needs no warning of other ones."""
-        return False
-
     def after_restore(self, _task: Task, _restored: Mapping[Ref, Object], _found: Readings, /) -> None:
         """Bring the records up to date with the versions that the cluster now has."""
-
-
-def backup_name(ref: Ref) -> str:
-    return f"{ref.namespace}/{ref.name}"
 
 
 def live_of(reading: Reading) -> Object | None:

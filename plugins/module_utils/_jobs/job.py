@@ -77,7 +77,7 @@ class Job:
     check: Callable[[Params], Footprint]
     # An item's Secrets that backup saves, restore puts back and teardown frees from their owners.
     # None says that `site` can make everything again. There is no default, so that no job is left out unawares.
-    keeps: Callable[[Params], BackupPolicy] | None
+    keeps: Callable[[Params], Sequence[BackupPolicy]] | None
     # The option without which an item keeps nothing. `keeps` then gets only that, and the options that name the item.
     keeps_only_with: str | None = None
     # Returns validated options with their text parsed, so that neither `check` nor the run does that again.

@@ -10,14 +10,15 @@ from .._objects.resources import Object, Ref
 from .._rollout.followers import Entry, entries_in, followers_of, is_record
 from .._task.context import Task
 from .._write.read import read_each
-from .backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, backup_name, is_forbidden, live_of
+from .backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, is_forbidden, live_of
 
 
 class KeptFollowers(BackupPolicy):
     def __init__(self, secret: Ref) -> None:
         # Entries change with no rotation, and a backup would warn of that if the record had no identity.
         identity = Identity("follows", "Secret", lambda _stored: secret.name)
-        super().__init__([followers_of(secret)], generated_keys=(), identity=identity, may_rotate=False)
+        record = [followers_of(secret)]
+        super().__init__(record, generated_keys=(), pinned=record, identity=identity, may_rotate=False)
 
     def in_cluster(self, task: Task, _records: Readings, listing: Listing, /) -> list[Ref]:
         (ref,) = self.secrets
@@ -36,7 +37,4 @@ class KeptFollowers(BackupPolicy):
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
         """An entry that the cluster has is newer, and no conflict."""
         present = dig(live_of(found[ref]), "data") or {}
-        return [{**each, "data": {**each["data"], **present}} for each in backup.versions(backup_name(ref))[-1:]]
-
-    def is_pinned(self, _ref: Ref, /) -> bool:
-        return True
+        return [{**each, "data": {**each["data"], **present}} for each in backup.versions(ref.place)[-1:]]

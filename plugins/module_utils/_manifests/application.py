@@ -28,10 +28,10 @@ from .workload_inputs import WorkloadInputs
 
 
 class Application:
-    def __init__(self, task: Task, manifest_set: ManifestSet, runs: JobRuns) -> None:
+    def __init__(self, task: Task, manifest_set: ManifestSet, runs: JobRuns | None = None) -> None:
         self._task = task
         self._set = manifest_set
-        self._runs = runs
+        self._runs = runs or JobRuns(task, manifest_set, ())
         self._inputs = WorkloadInputs(task, is_wanted=manifest_set.restart_on_change)
         self._trust = Trust(task)
         self._outcomes: dict[Ref, Outcome] = {}

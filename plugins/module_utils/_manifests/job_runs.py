@@ -15,7 +15,7 @@ from .._objects.workloads import checksum_subject, pod_annotations
 from .._task.context import Task
 from .._wait.readiness import job_result
 from .._write.change import Change, Removal, run_all
-from .._write.edit import RecordEdit
+from .._write.edit import Edit, set_entries
 from .._write.read import read_all
 from .manifest_set import ManifestSet
 from .targets import Target
@@ -136,8 +136,10 @@ class JobRuns:
     def _record_of(self, job: Ref) -> Ref:
         return CONFIG_MAP.named(f"{self._set.name.lower()}-job-runs", job.namespace)
 
-    def _edit(self, record: Ref, entries: Mapping[str, str | None]) -> RecordEdit:
-        return RecordEdit(self._task, record, self._records[record], {_LABEL: "true"}, lambda _: entries, owned=None)
+    def _edit(self, record: Ref, entries: Mapping[str, str | None]) -> Edit:
+        return Edit(
+            self._task, record, self._records[record], lambda draft, _: set_entries(draft, entries), {_LABEL: "true"}
+        )
 
 
 def has_completed_with(task: Task, job: Ref, checksums: Mapping[str, str]) -> bool:

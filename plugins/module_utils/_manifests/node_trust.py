@@ -46,7 +46,7 @@ def rolling(daemon_set: Manifest, data: Mapping[str, str], authorities: Mapping[
 def followed_by(daemon_set: Object, authority: Ref) -> dict[str, str]:
     """Return the keys that follow this CA, with its name."""
     authorities = read_json_annotation(daemon_set, REGISTRY_CAS, str)
-    return {key: name for key, name in authorities.items() if name == f"{authority.namespace}/{authority.name}"}
+    return {key: name for key, name in authorities.items() if name == authority.place}
 
 
 def refill_nodes(task: Task, ref: Ref, live: Object, authority: Ref) -> list[Outcome]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from .._objects.fieldsets import Path, extracted, has_values, with_values
-from .._objects.managers import entries_of, fields_of, owned_by, set_of
+from .._objects.fieldsets import Path, has_values, with_values
+from .._objects.managers import applied_by, entries_of, fields_of, set_of
 from .._objects.metadata import dig, is_being_deleted
 from .._objects.resources import Object, Ref
 from .._task.context import Task
@@ -37,14 +37,14 @@ class Refill(Change):
     def is_needed(self, live: Object | None) -> bool:
         if live is None or is_being_deleted(live):
             return False
-        self._values = self._values_for(self._owned_part(live))
+        self._values = self._values_for(applied_by(self._manager, self.ref, live))
         return not has_values(live, self._values)
 
     def carry_out(self, live: Object | None) -> Object | None:
         if live is None:
             return None
         check_may_change(self.task, self.ref, live)
-        owned = with_values(self._owned_part(live), self._values)
+        owned = with_values(applied_by(self._manager, self.ref, live), self._values)
         preconditions = {field: live["metadata"][field] for field in ("uid", "resourceVersion")}
         body = {**owned, "metadata": {**owned["metadata"], **preconditions}}
         after = self.write(
@@ -53,7 +53,3 @@ class Refill(Change):
         )
         self.changed = True
         return after
-
-    def _owned_part(self, live: Object) -> Object:
-        owned, blank = extracted(live, owned_by(live, self._manager) or {".": {}}), self.ref.blank()
-        return {**owned, **blank, "metadata": {**owned.get("metadata", {}), **blank["metadata"]}}

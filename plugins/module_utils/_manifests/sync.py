@@ -34,7 +34,7 @@ def named_set(task: Task, name: str, *, prune: bool = False) -> ManifestSet:
 
 def apply_manifests(task: Task, manifest_set: ManifestSet, targets: Sequence[Target]) -> list[Outcome]:
     """Converge the targets, and prune at once if nothing has failed. Errors are reported, not raised."""
-    sync = SetSync(task, manifest_set, targets, JobRuns(task, manifest_set, ()))
+    sync = SetSync(task, manifest_set, targets)
     sync.apply()
     sync.prune()
     return sync.outcomes
@@ -48,14 +48,13 @@ class SetSync:
         task: Task,
         manifest_set: ManifestSet,
         targets: Sequence[Target],
-        runs: JobRuns,
         earlier: Sequence[Outcome] = (),
     ) -> None:
         """`earlier` is what this run has done to the targets before."""
         self._task = task
         self._set = manifest_set
         self.targets = targets
-        self.runs = runs
+        self.runs = JobRuns(task, manifest_set, targets)
         self._outcomes = {each.ref: each for each in earlier}
         self._applyset: ApplySetParent | None = None
         # The objects that the set has dropped, and those of them that no other item takes over.

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from .._client.parallel import in_parallel
 from .._failure import Failure, about
-from .._input import names
 from .._objects.fieldsets import Path
-from .._objects.metadata import dig
 from .._objects.resources import CRD, Object, Ref, Resource
+from .._objects.schema import resources_defined_by
 from .._rollout.pod_inputs import inputs_of
 from .._task.context import Task
 from .._task.neighbours import Identities
@@ -104,7 +103,7 @@ def _find_resources(
     found: dict[tuple[str, str], Resource | Failure | None] = {
         (resource.api_version, resource.kind): resource
         for body in (*predicted, *bodies)
-        for resource in _defined_by(body)
+        for resource in resources_defined_by(body)
     }
     kinds = {(body["apiVersion"], body["kind"]) for body in bodies}
 
@@ -123,22 +122,3 @@ def _find_resources(
                 task.api.discovery.forget()
             in_parallel(discover, unknown)
     return found
-
-
-def _defined_by(body: Object) -> list[Resource]:
-    if (body["apiVersion"], body["kind"]) != (CRD.api_version, CRD.kind):
-        return []
-    group, kind, plural = (
-        dig(body, "spec", "group"),
-        dig(body, "spec", "names", "kind"),
-        dig(body, "spec", "names", "plural"),
-    )
-    versions = dig(body, "spec", "versions")
-    if not (names.NAMESPACE.accepts(plural) and names.KIND.accepts(kind) and isinstance(versions, list)):
-        return []
-    is_namespaced = dig(body, "spec", "scope") == "Namespaced"
-    return [
-        Resource(f"{group}/{dig(each, 'name')}", kind, plural, is_namespaced)
-        for each in versions
-        if dig(each, "served")
-    ]

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .fieldsets import FieldSet, union, within, without
+from .fieldsets import FieldSet, extracted, union, within, without
 from .metadata import MANAGER, dig
-from .resources import Object
+from .resources import Object, Ref
 
 ManagerEntry = dict[str, Any]
 
@@ -105,3 +105,9 @@ def _entry(obj: Object, manager: str, operation: str, fields: FieldSet) -> Manag
 
 def _with_entries(obj: Object, entries: list[ManagerEntry]) -> Object:
     return {**obj, "metadata": {**obj["metadata"], "managedFields": list(filter(fields_of, entries))}}
+
+
+def applied_by(manager: str, ref: Ref, live: Object) -> Object:
+    """Return the manifest of all that `manager` owns in the object."""
+    owned, blank = extracted(live, owned_by(live, manager) or {".": {}}), ref.blank()
+    return {**owned, **blank, "metadata": {**owned.get("metadata", {}), **blank["metadata"]}}

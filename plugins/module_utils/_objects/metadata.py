@@ -5,8 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
+from .._input import times
 from .._input.text import from_base64
 from .resources import Object
 
@@ -91,6 +93,22 @@ def content_of(obj: Object) -> Object:
     return content
 
 
+def server_set_in(obj: Object | None) -> Object:
+    """Return the metadata that the server has set."""
+    return {key: value for key, value in (dig(obj, "metadata") or {}).items() if key in _SERVER_SET}
+
+
+def annotate(draft: Object, annotations: Mapping[str, str | None]) -> None:
+    """Set these annotations on `draft`, and remove those that are None."""
+    merged = {**annotations_of(draft), **annotations}
+    draft["metadata"]["annotations"] = {key: value for key, value in merged.items() if value is not None}
+
+
+def with_annotations(obj: Object, annotations: Mapping[str, str]) -> Object:
+    """Return a shallow copy with these annotations added."""
+    return with_metadata(obj, labels_of(obj), {**annotations_of(obj), **annotations})
+
+
 def merge_patch(old: Object, new: Object) -> Object:
     """Return the JSON merge patch that turns `old` into `new`."""
     patch: Object = dict.fromkeys(old.keys() - new.keys())
@@ -114,3 +132,8 @@ def place_of(obj: Object) -> str:
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def age_of(live: Object) -> float:
+    """Return the seconds since the object was created."""
+    return (times.now() - times.from_text(live["metadata"]["creationTimestamp"])).total_seconds()

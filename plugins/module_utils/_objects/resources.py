@@ -26,6 +26,15 @@ class Resource(NamedTuple):
     def named(self, name: str, namespace: str | None = None) -> Ref:
         return Ref(self, namespace if self.namespaced else None, name)
 
+    def at(self, place: str) -> Ref:
+        """Return the object NAMESPACE/NAME."""
+        namespace, _, name = place.partition("/")
+        return self.named(name, namespace)
+
+    def listed_in(self, places: str) -> list[Ref]:
+        """Return the objects that `joined_places` has made this text of."""
+        return [self.at(each) for each in places.split(",") if each]
+
     def ref_of(self, obj: Object) -> Ref:
         return self.named(obj["metadata"]["name"], obj["metadata"].get("namespace"))
 
@@ -51,12 +60,21 @@ class Ref(NamedTuple):
         return self.resource.group, self.resource.kind, self.namespace or "", self.name
 
     @property
+    def place(self) -> str:
+        """NAMESPACE/NAME, as annotations and backups have it."""
+        return f"{self.namespace}/{self.name}"
+
+    @property
     def path(self) -> str:
         return f"{self.resource.path(self.namespace)}/{quote(self.name, safe='')}"
 
     def blank(self) -> Object:
         metadata = {"name": self.name, "namespace": self.namespace} if self.namespace else {"name": self.name}
         return {"apiVersion": self.resource.api_version, "kind": self.resource.kind, "metadata": metadata}
+
+
+def joined_places(refs: Iterable[Ref]) -> str:
+    return ",".join(sorted({ref.place for ref in refs}))
 
 
 def version_path(api_version: str) -> str:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from .._failure import Failure
-from .resources import Object
+from .._input import names
+from .metadata import dig
+from .resources import CRD, Object, Resource
 
 _EMPTY_VALUES: Object = {"array": [], "boolean": False, "integer": 0, "number": 0, "object": {}, "string": ""}
 _NARROWING = ("enum", "pattern", "minLength", "minItems", "minProperties", "minimum", "x-kubernetes-validations")
@@ -34,3 +36,19 @@ def _empty_value(schema: Object, path: str) -> Any:
     if schema.get("type") not in _EMPTY_VALUES or has_text_format or any(schema.get(rule) for rule in _NARROWING):
         raise Failure(f"requires a value for {path}")
     return _EMPTY_VALUES[schema["type"]]
+
+
+def resources_defined_by(body: Object) -> list[Resource]:
+    """Return the kind that a CRD defines, in each version that it serves. Any other object defines none."""
+    if (body["apiVersion"], body["kind"]) != (CRD.api_version, CRD.kind):
+        return []
+    group, (kind, plural) = dig(body, "spec", "group"), (dig(body, "spec", "names", key) for key in ("kind", "plural"))
+    versions = dig(body, "spec", "versions")
+    if not (names.NAMESPACE.accepts(plural) and names.KIND.accepts(kind) and isinstance(versions, list)):
+        return []
+    is_namespaced = dig(body, "spec", "scope") == "Namespaced"
+    return [
+        Resource(f"{group}/{dig(each, 'name')}", kind, plural, is_namespaced)
+        for each in versions
+        if dig(each, "served")
+    ]

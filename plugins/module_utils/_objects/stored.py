@@ -84,8 +84,7 @@ class Stored:
     @property
     def sources(self) -> list[Ref]:
         """The Secrets that it has copies from."""
-        places = (each.partition("/") for each in annotations_of(self.live).get(COPIED_FROM, "").split(",") if each)
-        return [SECRET.named(name, namespace) for namespace, _, name in places]
+        return SECRET.listed_in(annotations_of(self.live).get(COPIED_FROM, ""))
 
     @property
     def write_once_keys(self) -> set[str]:
@@ -123,13 +122,17 @@ class Stored:
         recorded = None if is_edited else self.generated_at.get(key)
         return times.from_text(recorded) if recorded else None
 
+    def is_due(self, key: str, rotation: int, rotate_before: datetime | None) -> bool:
+        """Say whether a task with these two options would replace the value."""
+        return rotation > self.rotations.get(key, 0) or self.is_older(key, rotate_before)
+
     def is_older(self, key: str, moment: datetime | None) -> bool:
         return moment is not None and times.is_before(self.made_at(key), moment)
 
 
 def digests_of(values: Iterable[tuple[Ref, str, bytes]]) -> dict[str, str]:
     """Return these values of Secrets' keys as COPIED_DIGESTS has them."""
-    return {f"{ref.namespace}/{ref.name}/{key}": digest(value.hex()) for ref, key, value in values}
+    return {f"{ref.place}/{key}": digest(value.hex()) for ref, key, value in values}
 
 
 def keys_written_by_us(live: Object | None) -> set[str]:

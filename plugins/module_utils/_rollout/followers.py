@@ -8,26 +8,26 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
 from .._client.connection import cluster_signs
-from .._client.errors import Refusal
+from .._client.errors import Refusal, unless_forbidden
 from .._client.kubeconfig import Context
 from .._failure import Failure, about
 from .._input import names, times
 from .._input.text import to_base64
 from .._input.wording import listed
-from .._objects.metadata import DOMAIN, annotations_of, digest, labels_of, secret_data
+from .._objects.metadata import DOMAIN, annotate, annotations_of, digest, labels_of, secret_data
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import KEEPER
 from .._task.context import Task
 from .._task.operation import Params
 from .._task.other_cluster import other_cluster
-from .._write.edit import Edit
+from .._write.edit import Edit, set_entries
 from .._write.read import cluster_uid
 from .checksums import checksum_of_keys
 from .listing import Listing
@@ -127,8 +127,17 @@ class Registration:
     def revise(self, revised: Callable[[Entry | None], bytes | None]) -> Entry:
         """Store what `revised` makes of each read of the entry, unless that is None. Return the entry after that."""
         key = self._key
+
+        def revise(draft: Object, live: Object | None) -> None:
+            if secret_data(live) and not is_record(live):
+                raise Failure("it is someone else's, but the record of the followers needs its name")
+            if value := revised(entries_in(live).get(key)):
+                set_entries(draft, {key: to_base64(value)})
+            # Keeps other modules from writing to it.
+            annotate(draft, {KEEPER: annotations_of(draft).get(KEEPER, "followers")})
+
         with self._there() as there:
-            outcome = _EntryEdit(there, self._record, there.api.fresh(self._record), key, revised).run()
+            outcome = Edit(there, self._record, there.api.fresh(self._record), revise, {FOLLOWERS_LABEL: "true"}).run()
             if outcome.error:
                 raise outcome.error
             there.report.record([outcome])
@@ -137,14 +146,9 @@ class Registration:
 
     def leave(self, *, is_known: bool = True) -> None:
         """Unless it `is_known` to have registered, a login that may not read the record shows that it has not."""
-        key = self._key
-        with self._there() as there:
-            try:
-                is_registered = key in entries_in(there.api.fresh(self._record))
-            except Refusal as refusal:
-                if is_known or not refusal.lacks_permission:
-                    raise
-                return
+        key, is_registered = self._key, False
+        with self._there() as there, nullcontext() if is_known else unless_forbidden():
+            is_registered = key in entries_in(there.api.fresh(self._record))
         if is_registered:
             self.revise(lambda _entry: GONE)
 
@@ -171,21 +175,3 @@ class Registration:
                     f"it has to register, so that rotations wait for it; give {self._option} the rights "
                     f"get, create and patch on {self._record}, which were forbidden"
                 ) from None
-
-
-class _EntryEdit(Edit):
-    def __init__(
-        self, task: Task, ref: Ref, live: Object | None, key: str, revised: Callable[[Entry | None], bytes | None]
-    ) -> None:
-        super().__init__(task, ref, live, {FOLLOWERS_LABEL: "true"}, owned=None)
-        self._key = key
-        self._revised = revised
-
-    def revise(self, draft: Object, live: Object | None) -> list[str]:
-        if secret_data(live) and not is_record(live):
-            raise Failure("it is someone else's, but the record of the followers needs its name")
-        if value := self._revised(entries_in(live).get(self._key)):
-            draft["data"] = {**(draft.get("data") or {}), self._key: to_base64(value)}
-        # Keeps other modules from writing to it.
-        draft["metadata"]["annotations"] = {KEEPER: "followers", **annotations_of(draft)}
-        return []

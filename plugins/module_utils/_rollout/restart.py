@@ -12,7 +12,7 @@ from .._objects.workloads import checksum_key, pod_annotations, with_pod_annotat
 from .._secrets.keep import Kept
 from .._task.context import Task
 from .._task.report import Outcome
-from .._write.change import Change, run_all
+from .._write.change import Update, run_all
 from .._write.guards import check_may_change
 from .._write.read import read_all
 from .checksums import checksum_of
@@ -62,39 +62,25 @@ def roll(
     for ref, live in workloads.items():
         carried = (by_key[ref.namespace, key] for key in pod_annotations(live) if (ref.namespace, key) in by_key)
         if used := {*carried, *listed.get(ref, ())} & inputs.keys():
-            changes.append(_Restart(task, ref, live, {each: inputs[each] for each in used}))
+            changes.append(_restart(task, ref, live, {each: inputs[each] for each in used}))
     outcomes = run_all(changes)
     task.report.record(outcomes)
     return outcomes
 
 
-class _Restart(Change):
-    def __init__(self, task: Task, ref: Ref, live: Object, inputs: Mapping[Ref, Object]) -> None:
-        super().__init__(task, ref, live)
-        self._inputs = inputs
-        self._checksums = {checksum_key(each): checksum_of(task, each, found) for each, found in inputs.items()}
+def _restart(task: Task, ref: Ref, workload: Object, inputs: Mapping[Ref, Object]) -> Update:
+    """Return the change that puts the checksums of `inputs` into the workload's pod template."""
+    checksums = {checksum_key(each): checksum_of(task, each, found) for each, found in inputs.items()}
 
-    def is_needed(self, live: Object | None) -> bool:
-        has_them = self._checksums.items() <= pod_annotations(live).items()
-        return live is not None and not is_being_deleted(live) and not has_them
+    def lacks_them(live: Object | None) -> bool:
+        return bool(live) and not (is_being_deleted(live) or checksums.items() <= pod_annotations(live).items())
 
-    def carry_out(self, live: Object | None) -> Object | None:
-        if not self.task.check_mode:
-            # After each read of the workload, so that no slow run puts back an older checksum.
-            self._checksums = {checksum_key(ref): self._present_checksum(ref) for ref in self._inputs}
-        if live is None or not self.is_needed(live):
-            return live
-        check_may_change(self.task, self.ref, live)
-        patch = {"spec": {"template": {"metadata": {"annotations": self._checksums}}}}
-        after = self.write(
-            lambda dry_run: self.api.patch(self.ref, live, patch, f"{MANAGER}-restart", dry_run=dry_run),
-            lambda: with_pod_annotations(live, self._checksums),
-        )
-        self.changed = True
-        return after
+    def with_them(live: Object | None) -> Object | None:
+        # The inputs are read again after each read of the workload, so that no slow run puts back an older checksum.
+        for each in () if task.check_mode else inputs:
+            if not (present := task.api.fresh(each)) or not present.get("data"):
+                raise Failure(f"{each} lost its value during the run; run again")
+            checksums[checksum_key(each)] = checksum_of(task, each, present)
+        return live and with_pod_annotations(live, checksums)
 
-    def _present_checksum(self, ref: Ref) -> str:
-        live = self.api.fresh(ref)
-        if live is None or not live.get("data"):
-            raise Failure(f"{ref} lost its value during the run; run again")
-        return checksum_of(self.task, ref, live)
+    return Update(task, ref, workload, with_them, only_if=lacks_them, manager=f"{MANAGER}-restart")

@@ -1,21 +1,28 @@
-"""What the rotations that go in stages have in common: their marks, and how pods hold a stage."""
+"""What the rotations that go in stages have in common: their Secret, their stages, and how pods hold one."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
+from typing import Generic, NamedTuple, TypeVar
 
 from .._failure import about
 from .._input import times
 from .._input.limits import whole_number
 from .._input.wording import listed
-from .._objects.metadata import DOMAIN, annotations_of
+from .._objects.metadata import DOMAIN, annotate, annotations_of
 from .._objects.resources import Object, Ref
+from .._objects.stored import KEEPER, Stored
+from .._secrets.replaced import SecretEdit
 from .._task.context import Task
+from .._write.change import once_for_each_read, run_or_stop
 
 STAGE = f"{DOMAIN}/stage"
 # When the stage had reached every object, which is when `settle` starts to count.
 REACHED = f"{DOMAIN}/stage-reached"
+State = TypeVar("State")
+
 _LONGEST_SETTLING = 365 * 86400
 
 
@@ -43,3 +50,66 @@ def why_pods_hold(old_pods: Sequence[Ref], reached: datetime | None, settle: int
 def fail_drift_if_held_for_a_day(task: Task, subject: object, obstacle: str, reached: datetime | None) -> None:
     if task.is_drift and reached and times.now() - reached > timedelta(days=1):
         task.report.fail(f"the rotation of {subject} has been held for more than a day: {obstacle}")
+
+
+class Stages(NamedTuple):
+    """The stages of one kind of rotation."""
+
+    names: Sequence[str]
+    # For each stage at which `rotate_until` can stop a rotation, what the user has to do next.
+    to_go_on: Mapping[str, str]
+
+    def next_step_for_user(self, stage: str, under_way: int, rotation: int, rotate_until: str) -> str | None:
+        """Return what the user has to do before `stage` of the rotation `under_way` may end, if anything."""
+        if stage == self.names[-1]:
+            return None
+        if rotation < under_way:
+            return f"to go on, set rotation: {under_way}"
+        return self.to_go_on[stage] if self.names.index(rotate_until) <= self.names.index(stage) else None
+
+
+def report_pending(task: Task, stage: str | None) -> None:
+    task.report.set_condition("Ready", "Pending", f"the rotation is at the stage {stage}", status=False)
+
+
+class StateStore(ABC, Generic[State]):
+    """The Secret with a rotation's state. Each step is a compare-and-swap, so runs at the same time take it once."""
+
+    def __init__(
+        self, task: Task, ref: Ref, parse: Callable[[Stored], State], keeper: str, data_keys: Collection[str]
+    ) -> None:
+        self._task = task
+        self._ref = ref
+        self._parse = parse
+        self._keeper = keeper
+        self._data_keys = data_keys
+        self.live: Object | None = None
+
+    @abstractmethod
+    def _state_in(self, live: Object | None) -> State:
+        """Return the state, or raise Failure if the task must not go on with it."""
+
+    @abstractmethod
+    def _put(self, state: State, draft: Object, live: Object | None) -> None:
+        """Write the state into the Secret's draft."""
+
+    def read(self) -> State:
+        """Return the state as it is now."""
+        with about(self._ref):
+            return self._state_in(self._task.api.fresh(self._ref))
+
+    def _step(self, passed: State, step: Callable[[State], State]) -> State:
+        """Take a step from the state `passed`, unless another run has left that state already."""
+        return self._write(lambda live: step(state) if (state := self._state_in(live)) == passed else state)
+
+    def _write(self, next_state: Callable[[Object | None], State]) -> State:
+        state_for = once_for_each_read(next_state)
+
+        def revise(draft: Object, live: Object | None) -> None:
+            self._put(state_for(live), draft, live)
+            annotate(draft, {KEEPER: self._keeper})
+
+        edit = SecretEdit(self._task, self._ref, self.live, revise, keeper=self._keeper)
+        edit.own_keys = self._data_keys
+        self.live = run_or_stop(self._task, edit).after
+        return self._parse(Stored(self.live))

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from .._client.connection import CONNECTION_OPTIONS
-from .._client.parallel import in_parallel
+from .._client.parallel import PARALLEL_REQUESTS, in_parallel
 from .._failure import Failure, as_failure
 from .._jobs.job import Footprint, Job
 from .._objects.metadata import MANAGED_BY_US
@@ -19,12 +19,13 @@ from .._task.context import TIMEOUTS, Removals, Session
 from .._task.neighbours import Neighbour, Neighbours
 from .._task.operation import Params
 from .._write.read import read_ahead
-from .after import positions_after, run_in_order
 from .execute import Mode, Result, check_common, concluded, connected, execute_in, failed, not_reached
 from .items import Batch, Item, ReadyItem
-from .waves import sources_first, waves
+from .schedule import positions_after, run_in_order, waits_by_objects, waits_of_sets
 
 _CONNECTION_FIELDS = (*CONNECTION_OPTIONS, *TIMEOUTS)
+# Most of a set's time is spent waiting, and all share the connection's few requests.
+_MOST_SETS_AT_ONCE = 64
 _CYCLE = "its Secret and others are copied from each other in a cycle; let one of them be the source"
 
 
@@ -35,12 +36,7 @@ def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
     )
     with ExitStack() as stack:
         run = _Run(job, batch, mode, stack)
-        if not job.applies_sets:
-            run.in_waves()
-        elif batch.is_teardown:
-            run.backwards()
-        else:
-            run.in_order()
+        run.run_all()
     results = [{"failed": False, **run.results[position]} for position in range(len(batch.items))]
     return concluded(_combined(batch.items, results), run.sessions.values(), mode)
 
@@ -58,52 +54,44 @@ class _Run:
         # By position, the positions that an item's `after` names.
         self._after: dict[int, list[int]] = {}
         self._has_after = not batch.is_teardown and any(item.params.get("after") is not None for item in batch.items)
-        self._ready: list[ReadyItem] = []
+        # For a teardown of sets, by each cluster's URL.
+        self._removals: dict[str, Removals] = defaultdict(Removals)
+        self._ready: dict[int, ReadyItem] = {}
         for position, item in enumerate(batch.items):
             try:
-                self._ready.append(self._made_ready(position, item))
+                self._ready[position] = self._made_ready(position, item)
             except Exception as error:
                 self.results[position] = failed(job.operation, as_failure(error))
 
-    def in_waves(self) -> None:
-        if len(self._ready) > 1:
-            _read_ahead(self._ready)
-        ordered, in_cycle = sources_first(self._ready)
-        self.results.update((position, failed(self._job.operation, _CYCLE)) for position in in_cycle)
-        for wave in waves(ordered):
-            in_parallel(self._run, wave)
+    def run_all(self) -> None:
+        ready = list(self._ready.values())
+        if not self._job.applies_sets:
+            _read_ahead(ready if len(ready) > 1 else [])
+            waits, threads = waits_by_objects(ready), PARALLEL_REQUESTS
+        else:
+            waits = waits_of_sets(ready[::-1] if self._batch.is_teardown else ready, self._after)
+            threads = _MOST_SETS_AT_ONCE if self._after else 1
+        self.results.update((at, failed(self._job.operation, _CYCLE)) for at in self._ready.keys() - waits.keys())
+        run_in_order(waits, self._run, threads)
 
-    def in_order(self) -> None:
-        failures = set(self.results)
+    def _run(self, position: int) -> None:
+        item, batch = self._ready[position], self._batch
+        url, is_set = item.session.api.url, self._job.applies_sets
+        # `drift` checks every item.
+        if is_set and not (batch.is_teardown or batch.is_drift) and (reason := self._why_not_reached(position)):
+            self.results[position] = not_reached(reason, url)
+            return
+        removals = self._removals[url] if is_set and batch.is_teardown else Removals()
+        neighbours = Neighbours(lambda: self._neighbours, batch.items[position].label)
+        result = execute_in(item.session, self._job.operation, item.params, self._mode, removals, neighbours)
+        removals.is_held |= bool(result.get("failed"))
+        self.results[position] = result
 
-        def run_if_reached(item: ReadyItem) -> None:
-            """An item without `after` needs all earlier ones to have succeeded. `drift` checks every item."""
-            needed = self._after.get(item.position, [at for at in sorted(failures) if at < item.position])
-            if not self._mode.is_drift and (reason := self._why_not_reached(needed)):
-                self.results[item.position] = not_reached(reason, item.session.api.url)
-                return
-            self._run(item)
-            if self.results[item.position].get("failed"):
-                failures.add(item.position)
-
-        run_in_order(self._ready, self._after, run_if_reached)
-
-    def backwards(self) -> None:
-        by_cluster: dict[str, Removals] = defaultdict(Removals)
-        for item in reversed(self._ready):
-            removals = by_cluster[item.session.api.url]
-            self._run(item, removals)
-            removals.is_held |= bool(self.results[item.position].get("failed"))
-
-    def _run(self, item: ReadyItem, removals: Removals | None = None) -> None:
-        neighbours = Neighbours(lambda: self._neighbours, self._batch.items[item.position].label)
-        self.results[item.position] = execute_in(
-            item.session, self._job.operation, item.params, self._mode, removals or Removals(), neighbours
-        )
-
-    def _why_not_reached(self, needed: Sequence[int]) -> str | None:
-        for position in needed:
-            result, earlier = self.results[position], self._batch.items[position]
+    def _why_not_reached(self, position: int) -> str | None:
+        """Name an item that this one needs, and that has not succeeded. Without `after`, it needs all earlier ones."""
+        has_failed = (at for at in range(position) if self.results[at].get("failed"))
+        for at in self._after.get(position, has_failed):
+            result, earlier = self.results[at], self._batch.items[at]
             if result.get("failed") or result.get("not_reached"):
                 return f"{earlier.name or earlier.label} {'has failed' if result.get('failed') else 'was not reached'}"
         return None
@@ -114,7 +102,9 @@ class _Run:
         if self._batch.neighbours or (self._job.applies_sets and not self._has_after):
             return self._batch.neighbours
         items = self._batch.items
-        return [each.footprint.as_neighbour(items[each.position].label, [each.session.api.url]) for each in self._ready]
+        return [
+            each.footprint.as_neighbour(items[at].label, [each.session.api.url]) for at, each in self._ready.items()
+        ]
 
     def _made_ready(self, position: int, item: Item) -> ReadyItem:
         if item.error:
@@ -126,7 +116,7 @@ class _Run:
             footprint = self._footprint_of(params)
         if self._has_after and params.get("after") is not None:
             self._after[position] = positions_after(params["after"], self._batch.items[:position])
-        return ReadyItem(position, params, footprint, self._session_for(params), operation.namespace_of(params))
+        return ReadyItem(position, dict(params), footprint, self._session_for(params), operation.namespace_of(params))
 
     def _footprint_of(self, params: Params) -> Footprint:
         if not self._job.applies_sets:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from .._jobs.job import Footprint
+from .._objects.resources import NAMESPACE
 from .._task.context import Session
 from .._task.neighbours import Neighbour
 from .._task.operation import Params
@@ -56,5 +57,12 @@ class ReadyItem(NamedTuple):
     namespace: str
 
     @property
-    def home(self) -> tuple[str, str]:
-        return self.session.api.url, self.namespace
+    def namespace_key(self) -> Hashable:
+        return self.session.api.url, NAMESPACE.named(self.namespace).identity
+
+    @property
+    def objects(self) -> list[Hashable]:
+        """All that no other item may work on at the same time."""
+        url, footprint = self.session.api.url, self.footprint
+        refs = ((url, ref.identity) for ref in (*footprint.declares, *footprint.uses))
+        return [*refs, *footprint.shares, *([(url, footprint.applyset)] if footprint.applyset else ())]

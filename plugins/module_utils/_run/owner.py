@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Mapping
-from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
 from .._client.errors import Refusal
 from .._client.parallel import in_parallel
 from .._failure import Failure, about
-from .._input import names
+from .._input import names, times
 from .._objects.metadata import MANAGER, dig
 from .._objects.resources import EVENT, Object
 from .._objects.schema import fitted
@@ -83,7 +82,12 @@ def _post_event(task: Task, owner: Owner, note: _Note) -> None:
     subject = owner.ref.blank()
     involved = {**subject.pop("metadata"), **subject, "uid": owner.uid}
     event = {**ref.blank(), **note._asdict(), "involvedObject": involved}
-    event.update(source={"component": MANAGER}, count=1, firstTimestamp=_now(), lastTimestamp=_now())
+    event.update(
+        source={"component": MANAGER},
+        count=1,
+        firstTimestamp=times.to_text(times.now()),
+        lastTimestamp=times.to_text(times.now()),
+    )
     try:
         task.api.create(ref, event, MANAGER)
     except Failure as failure:
@@ -153,7 +157,7 @@ class _StatusUpdate(Change):
         since = old.get("lastTransitionTime") if old.get("status") == condition["status"] else None
         return {
             **stamped,
-            "lastTransitionTime": since or _now(),
+            "lastTransitionTime": since or times.to_text(times.now()),
             **({"observedGeneration": generation} if generation else {}),
         }
 
@@ -166,7 +170,3 @@ def _upsert(entries: list[Object], updates: list[Object], key_fields: tuple[str,
     for update in updates:
         merged[key(update)] = {**merged.get(key(update), {}), **update}
     return list(merged.values())
-
-
-def _now() -> str:
-    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -12,7 +12,7 @@ from .._objects.stored import Stored
 from .._task.context import Task
 from .._task.report import Outcome
 from .._write.change import Removal, run_or_stop
-from .._write.guards import Act, Threat
+from .._write.guards import Act
 from .._write.read import read
 
 OwnKeys = Callable[[Stored], Collection[str]]
@@ -23,22 +23,16 @@ REMOVE_THE_REFERENCE = "to prevent that, stop its controller and remove its owne
 def discard(task: Task, name: str, keeper: str, own_keys: OwnKeys) -> Outcome:
     """Delete a Secret that holds nothing but `own_keys`, or end the task."""
     ref = SECRET.named(names.NAME.check(name, "the Secret's name"), task.namespace)
-    return run_or_stop(task, Discard(task, ref, read(task, ref), keeper, own_keys))
+    return run_or_stop(task, secret_removal(task, ref, read(task, ref), keeper, own_keys))
 
 
 def discarding(task: Task) -> Act:
     return Act.TEAR_DOWN if task.is_teardown else Act.DISCARD
 
 
-class Discard(Removal):
-    def __init__(self, task: Task, ref: Ref, live: Object | None, keeper: str, own_keys: OwnKeys) -> None:
-        super().__init__(task, ref, live)
-        self._keeper = keeper
-        self._own_keys = own_keys
-
-    def threat(self, live: Object) -> Threat:
-        own_keys = self._own_keys(Stored(live))
-        return Threat(discarding(self.task), self.task, self.ref, live, own_keys=own_keys, keeper=self._keeper)
+def secret_removal(task: Task, ref: Ref, live: Object | None, keeper: str, own_keys: OwnKeys) -> Removal:
+    """Return the change that deletes a Secret of the module `keeper`, if it holds nothing but `own_keys`."""
+    return Removal(task, ref, live, discarding(task), own_keys=own_keys, keeper=keeper)
 
 
 def warn_if_collectable(task: Task, secrets: Mapping[Ref, Object | None], advice: str) -> None:

@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from .._failure import Failure
 from .._input import limits, names
 from .._input.text import to_base64
-from .._objects.metadata import NOT_YET_KNOWN, annotations_of, dig, secret_data
-from .._objects.resources import SECRET, Object, Ref
+from .._objects.metadata import NOT_YET_KNOWN, annotate, dig, secret_data
+from .._objects.resources import SECRET, Object, Ref, joined_places
 from .._objects.stored import COPIED_DIGESTS, COPIED_FROM, KEEPER, Stored, json_annotation
 from .._task.context import Task
 from .._task.report import Outcome
-from .._write.change import run_all, run_or_stop
-from .._write.guards import Act, Threat
+from .._write.change import once_for_each_read, run_all, run_or_stop
 from .._write.namespace import ensure_namespace
 from .._write.read import read
 from .logins import Logins, mark_logins
@@ -91,20 +90,21 @@ class _Keep(SecretEdit):
 
     def __init__(self, task: Task, secret: KeptSecret, live: Object | None) -> None:
         ref = SECRET.named(secret.name, secret.namespace or task.namespace)
-        super().__init__(task, ref, live, secret.labels, owned=secret.owned)
+        super().__init__(task, ref, live, self.revise, secret.labels, owned=secret.owned, keeper=secret.keeper)
         self._secret = secret
         # Made once for all attempts, so that a write whose reply was lost can be recognised.
         self._made: dict[str, bytes] = {}
-        self._answer: tuple[Object | None, Fields] | None = None
+        fields = secret.fields
+        self._fields = once_for_each_read(lambda found: fields(Stored(found)) if callable(fields) else fields)
         self._has_placeholder = False
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
         stored = Stored(live)
-        fields = self._fields(stored)
+        fields = self._fields(stored.live)
         data = self._data(stored, fields)
         _check_storable(data, stored)
         self._has_placeholder = self.task.check_mode and NOT_YET_KNOWN.encode() in data.values()
-        draft["metadata"]["annotations"] = self._annotations(annotations_of(draft), stored, fields, data)
+        annotate(draft, self._annotations(stored, fields, data))
         mark_logins(draft, *self._secret.login_marks())
         draft.update(type=self._secret.type, data={key: to_base64(value) for key, value in data.items()})
         if self._secret.immutable:
@@ -115,25 +115,16 @@ class _Keep(SecretEdit):
         """Write, or only predict where the Secret's type asks for JSON and so would refuse check mode's placeholder."""
         return predict() if self._has_placeholder and self._secret.type != "Opaque" else super().write(send, predict)
 
-    def threat(self, live: Object, draft: Object) -> Threat:
-        stored, data = Stored(live), secret_data(draft)
-        replaced = {key for key, value in stored.data.items() if data.get(key) != value}
-        allowed = {key for key, wanted in self._fields(stored).items() if may_replace(stored, key, wanted)}
+    def replaced_keys(self, live: Object, draft: Object) -> tuple[Collection[str], Collection[str]]:
+        stored, (replaced, _) = Stored(live), super().replaced_keys(live, draft)
+        allowed = {key for key, wanted in self._fields(stored.live).items() if may_replace(stored, key, wanted)}
         # A new type means a new Secret, which only the keys that the task supplies can be trusted to reach.
         if live["type"] != draft["type"]:
-            allowed |= (replaced - stored.write_once_keys) | set(Stored(draft).given_keys)
-        return Threat(
-            Act.OVERWRITE,
-            self.task,
-            self.ref,
-            live,
-            replaced_keys=replaced,
-            own_keys=allowed,
-            keeper=self._secret.keeper,
-        )
+            allowed |= (set(replaced) - stored.write_once_keys) | set(Stored(draft).given_keys)
+        return replaced, allowed
 
     def keys_to_save(self, stored: Stored) -> Collection[str]:
-        return [key for key in stored.data if is_worth_saving(stored, key, self._fields(stored).get(key))]
+        return [key for key in stored.data if is_worth_saving(stored, key, self._fields(stored.live).get(key))]
 
     def must_recreate(self, live: Object, draft: Object) -> bool:
         if live["type"] == draft["type"]:
@@ -157,13 +148,6 @@ class _Keep(SecretEdit):
             data = {key: value for key, value in data.items() if not self.task.is_made_up(value)}
         return Kept(self.ref, live, data, generated, rotated, outcome.changed)
 
-    def _fields(self, stored: Stored) -> Fields:
-        """Return the fields, which are worked out once for each read of the Secret."""
-        if self._answer is None or self._answer[0] is not stored.live:
-            fields = self._secret.fields
-            self._answer = stored.live, fields(stored) if callable(fields) else fields
-        return self._answer[1]
-
     def _data(self, stored: Stored, fields: Fields) -> dict[str, bytes]:
         """Return the fields' values, and what else is stored, except the keys that the task no longer gives."""
         values = {key: self._value(stored, key, wanted) for key, wanted in fields.items()}
@@ -181,23 +165,16 @@ class _Keep(SecretEdit):
         self._made[key] = self._made.get(key) or self.task.made_up(wanted.make())
         return self._made[key]
 
-    def _annotations(
-        self, present: Mapping[str, str], stored: Stored, fields: Fields, data: Mapping[str, bytes]
-    ) -> dict[str, str]:
-        """Return the `present` annotations, with those that say how each value came about brought up to date."""
-        annotations = {key: value for key, value in present.items() if key not in (KEEPER, COPIED_FROM, COPIED_DIGESTS)}
-        annotations.update(generation_annotations(stored, fields))
-        if self._secret.keeper:
-            annotations[KEEPER] = self._secret.keeper
-        if sources := sorted({f"{ref.namespace}/{ref.name}" for ref in self._secret.copied_from}):
-            annotations[COPIED_FROM] = ",".join(sources)
-        if digests := self._secret.copied_digests():
-            annotations[COPIED_DIGESTS] = json_annotation(digests)
+    def _annotations(self, stored: Stored, fields: Fields, data: Mapping[str, bytes]) -> dict[str, str | None]:
+        """Return the annotations that say how each value came about. None removes one."""
+        digests = self._secret.copied_digests()
+        annotations = {**generation_annotations(stored, fields), KEEPER: self._secret.keeper}
+        annotations[COPIED_FROM] = joined_places(self._secret.copied_from)
+        annotations[COPIED_DIGESTS] = json_annotation(digests) if digests else ""
         if data != stored.data:
             annotations.update(generated_at_annotation(stored, fields, data))
-            marks = self._secret.annotations_when_generated()
-            annotations = {key: value for key, value in {**annotations, **marks}.items() if value or key not in marks}
-        return annotations
+            annotations.update(self._secret.annotations_when_generated())
+        return {key: value or None for key, value in annotations.items()}
 
 
 def _rotated_keys(generated: Iterable[str], before: Stored, after: Stored) -> frozenset[str]:

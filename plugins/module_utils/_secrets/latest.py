@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from .._client.errors import Refusal
+from .._client.errors import unless_forbidden
 from .._failure import about
 from .._input.wording import listed
 from .._objects.metadata import MANAGED_BY_US
@@ -54,7 +54,7 @@ def own_traces(ref: Ref, stored: Stored) -> list[Trace]:
 
 def traces_in_copy(ref: Ref, copy: Stored, source: Ref) -> list[Trace]:
     """Return what a copy has recorded of its source. One that release 1.1.0 wrote has nothing."""
-    prefix = f"{source.namespace}/{source.name}/"
+    prefix = f"{source.place}/"
     with about(ref):
         recorded = read_json_annotation(copy.live, COPIED_ROTATIONS, int).items()
         replacements = read_json_annotation(copy.live, COPIED_REPLACEMENTS, int)
@@ -120,13 +120,9 @@ def copy_traces(task: Task, secret: Ref, unnamed_keys: Collection[str] = ()) -> 
 
 def select_witnesses(task: Task, resource: Resource, namespace: str | None, labels: str) -> dict[Ref, Object] | None:
     """List objects that may show a lost value. Return None if these credentials may not."""
-    try:
-        with about(f"cannot tell whether a value is lost, since {resource.plural} cannot be listed"):
-            return resource.by_ref(task.api.select(resource, namespace, labels, metadata_only=resource == SECRET))
-    except Refusal as refusal:
-        if not refusal.lacks_permission:
-            raise
-        return None
+    with unless_forbidden(), about(f"cannot tell whether a value is lost, since {resource.plural} cannot be listed"):
+        return resource.by_ref(task.api.select(resource, namespace, labels, metadata_only=resource == SECRET))
+    return None
 
 
 def _by_source(task: Task) -> dict[Ref, dict[Ref, Object]]:

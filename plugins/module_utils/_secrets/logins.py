@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 
-from .._objects.metadata import DOMAIN, annotations_of, labels_of
+from .._objects.metadata import DOMAIN, annotate, annotations_of, labels_of
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import Stored, json_annotation, read_json_annotation
 from .._task.context import Task
@@ -22,10 +22,6 @@ ACCEPTED_SUFFIX = "-accepted"
 Logins = Mapping[str, int]
 
 
-def login_name(users: Ref) -> str:
-    return f"{users.namespace}/{users.name}"
-
-
 def logins_in(holders: Iterable[Object | None]) -> dict[str, int]:
     """Return the logins that they hold, each at the earliest generation among them."""
     logins: dict[str, int] = {}
@@ -38,10 +34,8 @@ def logins_in(holders: Iterable[Object | None]) -> dict[str, int]:
 def mark_logins(draft: Object, logins: Logins, state: str = "") -> None:
     """Give `draft` these marks, and no earlier ones."""
     labels = {key: value for key, value in labels_of(draft).items() if key != LOGINS}
-    annotations = {key: value for key, value in annotations_of(draft).items() if key not in (LOGINS, LOGIN_STATE)}
-    if logins:
-        labels[LOGINS], annotations[LOGINS] = "true", json_annotation(logins)
-    draft["metadata"].update(labels=labels, annotations={**annotations, **({LOGIN_STATE: state} if state else {})})
+    draft["metadata"]["labels"] = {**labels, LOGINS: "true"} if logins else labels
+    annotate(draft, {LOGINS: json_annotation(logins) if logins else None, LOGIN_STATE: state or None})
 
 
 def login_traces(name: str, holders: Mapping[Ref, Object | None]) -> list[Trace]:
@@ -60,7 +54,7 @@ def traces_in_cluster(task: Task, name: str) -> list[Trace]:
 
 def _rotation_in(holder: Object | None, name: str) -> int | None:
     """Return the login's `rotation`. Only its own Secrets have that, and not their copies."""
-    if name not in map(login_name, Stored(holder).sources):
+    if name not in (source.place for source in Stored(holder).sources):
         return None
     try:
         return int(json.loads(annotations_of(holder)[LOGIN_STATE])[2])

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from itertools import count
 
 from .._failure import Failure
 from .._input import names
 from .._input.text import to_base64
 from .._input.wording import listed
-from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, secret_data, with_metadata
+from .._objects.metadata import (
+    MANAGED_BY,
+    MANAGER,
+    secret_data,
+    with_annotations,
+    with_metadata,
+)
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import ROTATIONS, Stored, as_written_by_us, json_annotation, with_adopted
+from .._objects.stored import ROTATIONS, Stored, json_annotation, with_adopted
 from .._task.context import Task
-from .._write.change import Change, refuse_if_being_deleted
+from .._write.change import Update, refuse_if_being_deleted
 from .._write.edit import Edit
-from .._write.guards import check_may_change
 from .._write.read import read
 
 
@@ -28,7 +34,9 @@ def save_replaced(task: Task, source: Ref, stored: Stored, keys: Collection[str]
     if not keys:
         return
     ref = SECRET.named(replaced_name(source.name), source.namespace)
-    outcome = _Saving(task, ref, {key: stored.data[key] for key in keys}).run()
+    outcome = Update(
+        task, ref, read(task, ref), partial(_with_saved, ref, {key: stored.data[key] for key in keys})
+    ).run()
     task.report.record([outcome])
     if outcome.error:
         advice = "correct that Secret's error, and run again"
@@ -40,47 +48,31 @@ def save_replaced(task: Task, source: Ref, stored: Stored, keys: Collection[str]
         task.report.warn(f"{source}: this collection did not make its old {listed(theirs)}, so {ref} keeps a copy")
 
 
-class _Saving(Change):
-    def __init__(self, task: Task, ref: Ref, values: Mapping[str, bytes]) -> None:
-        super().__init__(task, ref, read(task, ref))
-        self._values = values
-
-    def is_needed(self, live: Object | None) -> bool:
-        refuse_if_being_deleted(live)
-        return bool(self._additions(live))
-
-    def carry_out(self, live: Object | None) -> Object:
-        data = {key: to_base64(value) for key, value in self._additions(live).items()}
-        # This makes them write-once for every module.
-        annotations = {ROTATIONS: json_annotation({**Stored(live).rotations, **dict.fromkeys(data, 0)})}
-        base = live or with_metadata({**self.ref.blank(), "type": "Opaque"}, {MANAGED_BY: MANAGER}, {})
-        draft = with_metadata(base, labels_of(base), {**annotations_of(base), **annotations})
-        draft["data"] = {**(dig(live, "data") or {}), **data}
-
-        def send(dry_run: bool) -> Object:  # noqa: FBT001
-            if live is None:
-                return self.api.create(self.ref, draft, MANAGER, dry_run=dry_run)
-            check_may_change(self.task, self.ref, live)
-            patch = {"data": data, "metadata": {"annotations": annotations}}
-            return self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run)
-
-        after = self.write(send, lambda: as_written_by_us(draft, live))
-        self.changed = True
-        return after
-
-    def _additions(self, live: Object | None) -> dict[str, bytes]:
-        """Return the values that are not saved yet, each under its key, or if that is taken KEY.2, KEY.3 and so on."""
-        saved = secret_data(live)
-        additions: dict[str, bytes] = {}
-        for key, value in self._values.items():
-            if value not in saved.values():
-                places = (key if number == 1 else f"{key}.{number}" for number in count(1))
-                additions[next(each for each in places if each not in saved and each not in additions)] = value
-        return additions
+def _with_saved(ref: Ref, values: Mapping[str, bytes], live: Object | None) -> Object | None:
+    """Return the Secret with each value that it lacks: under its key, or if that is taken KEY.2, KEY.3 and so on."""
+    refuse_if_being_deleted(live)
+    saved, added = secret_data(live), dict[str, str]()
+    for key, value in values.items():
+        if value not in saved.values():
+            places = (key if number == 1 else f"{key}.{number}" for number in count(1))
+            added[next(each for each in places if each not in saved and each not in added)] = to_base64(value)
+    if not added:
+        return None
+    secret = live or with_metadata({**ref.blank(), "type": "Opaque"}, {MANAGED_BY: MANAGER}, {})
+    # This makes them write-once for every module.
+    rotations = json_annotation({**Stored(live).rotations, **dict.fromkeys(added, 0)})
+    return {**with_annotations(secret, {ROTATIONS: rotations}), "data": {**(secret.get("data") or {}), **added}}
 
 
 class SecretEdit(Edit):
     """Writes a kept Secret. A value that we did not make is saved if it is replaced, and marked if it stays."""
+
+    # The keys whose values it may replace, even if they are write-once.
+    own_keys: Collection[str] = ()
+
+    def replaced_keys(self, live: Object, draft: Object) -> tuple[Collection[str], Collection[str]]:
+        data = secret_data(draft)
+        return [key for key, value in secret_data(live).items() if data.get(key) != value], self.own_keys
 
     def keys_to_save(self, stored: Stored) -> Collection[str]:
         """Return the keys whose values are saved if they are replaced."""

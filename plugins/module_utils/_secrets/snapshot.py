@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from .._failure import Failure
-from .._objects.metadata import LAST_APPLIED, MANAGER, annotations_of, dig, labels_of, with_metadata
+from .._objects.metadata import LAST_APPLIED, annotations_of, dig, labels_of, with_annotations, with_metadata
 from .._objects.resources import Object, Ref
 from .._objects.stored import (
     ADOPTED,
@@ -16,14 +16,12 @@ from .._objects.stored import (
     REPLACEMENTS,
     ROTATIONS,
     Stored,
-    as_written_by_us,
     json_annotation,
     read_json_annotation,
     with_adopted,
 )
 from .._task.context import Task
-from .._write.change import Change, refuse_if_being_deleted
-from .._write.guards import check_may_change
+from .._write.change import Update, refuse_if_being_deleted
 
 # Each group's data keys are one value.
 Groups = Sequence[Collection[str]]
@@ -95,11 +93,11 @@ def check_marks(secret: Object | None) -> None:
     read_json_annotation(secret, REPLACEMENTS, int)
 
 
-class Restoration(Change):
-    """Creates a Secret from a snapshot, or fills its gaps. It replaces no value."""
+class Restoration(Update):
+    """Creates a Secret from a snapshot, or adds the values that it lacks. It replaces no value."""
 
     def __init__(self, task: Task, ref: Ref, live: Object | None, snapshot: Object, together: Groups) -> None:
-        super().__init__(task, ref, live)
+        super().__init__(task, ref, live, self._restored)
         self.snapshot = snapshot
         self._together = together
         self._saved = stored_in(snapshot)
@@ -118,39 +116,18 @@ class Restoration(Change):
         """Return the saved keys that the Secret still lacks, because they belong with another value than it has."""
         return sorted(key for key in write_once_values(self.snapshot) if not dig(live, "data", key))
 
-    def is_needed(self, live: Object | None) -> bool:
+    def _restored(self, live: Object | None) -> Object | None:
         refuse_if_being_deleted(live)
-        return live is None or bool(self._missing(live))
-
-    def carry_out(self, live: Object | None) -> Object:
-        after = self._create() if live is None else self._fill(live)
-        self.changed = True
-        return after
-
-    def _missing(self, live: Object) -> dict[str, str]:
-        return _fillers(live.get("data") or {}, self.snapshot, self._together)
-
-    def _create(self) -> Object:
         snapshot = self.snapshot
-        body = with_metadata(self.ref.blank(), snapshot["labels"], snapshot["annotations"])
-        body.update({key: snapshot[key] for key in ("type", "immutable", "data") if snapshot.get(key)})
-        return self.write(
-            lambda dry_run: self.api.create(self.ref, body, MANAGER, dry_run=dry_run),
-            lambda: as_written_by_us(body, None),
-        )
-
-    def _fill(self, live: Object) -> Object:
-        check_may_change(self.task, self.ref, live)
+        if live is None:
+            content = {key: snapshot[key] for key in ("type", "immutable", "data") if snapshot.get(key)}
+            return {**with_metadata(self.ref.blank(), snapshot["labels"], snapshot["annotations"]), **content}
+        if not (missing := _fillers(live.get("data") or {}, snapshot, self._together)):
+            return None
         if live.get("immutable"):
             raise Failure("it is immutable and lacks a saved value; save what it holds, and delete it")
-        missing = self._missing(live)
-        annotations = _marks_with(Stored(live), self._saved, missing)
-        patch = {"data": missing, "metadata": {"annotations": annotations}}
-        predicted = with_metadata(live, labels_of(live), {**annotations_of(live), **annotations})
-        return self.write(
-            lambda dry_run: self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run),
-            lambda: as_written_by_us({**predicted, "data": {**(live.get("data") or {}), **missing}}, live),
-        )
+        marked = with_annotations(live, _marks_with(Stored(live), self._saved, missing))
+        return {**marked, "data": {**(live.get("data") or {}), **missing}}
 
 
 def _fillers(data: Mapping[str, str], snapshot: Object, together: Groups) -> dict[str, str]:

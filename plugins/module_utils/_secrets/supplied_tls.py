@@ -41,7 +41,7 @@ def report_supplied_certificates(task: Task, outcomes: Iterable[Outcome]) -> Non
     entries = []
     for outcome in outcomes:
         if outcome.ref.resource == SECRET and (found := supplied_certificate(outcome.after)):
-            name, end = f"{outcome.ref.namespace}/{outcome.ref.name}", times.to_text(found.end)
+            name, end = outcome.ref.place, times.to_text(found.end)
             entries.append({"secret": name, "not_after": end, "expiring": found.is_expiring})
             if found.is_expiring:
                 task.report.warn(f"the certificate in {outcome.ref} expires on {found.end:%Y-%m-%d}; renew it")

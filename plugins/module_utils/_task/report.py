@@ -84,6 +84,10 @@ class Report:
             if outcome.error:
                 self.fail(outcome.message)
 
+    def record_or_stop(self, outcomes: Iterable[Outcome]) -> None:
+        self.record(outcomes)
+        self.stop_if_failed()
+
     def absorb(self, other: Report, cluster: str) -> None:
         """Take in what a part of the task has done, perhaps on another cluster."""
         place = f"in the cluster {cluster}: " if cluster else ""

@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Container, Sequence
-from datetime import datetime, timezone
 
 from .._failure import Failure, about
 from .._input import pointers
-from .._objects.metadata import annotations_of, dig
+from .._objects.metadata import age_of, annotations_of, dig
 from .._objects.resources import BUILT_IN, CLAIM, JOB, SECRET, Object, Ref, Resource
 from .._objects.rules import WaitFor
 from .._task.context import Task
@@ -55,8 +54,7 @@ class ReadinessJudge:
     def _why_not_ready_without_status(self, ref: Ref, live: Object) -> str | None:
         if not self._has_status(ref.resource):
             return None
-        created = datetime.strptime(live["metadata"]["creationTimestamp"], "%Y-%m-%dT%H:%M:%S%z")
-        age = 0 if ref in self._written else (datetime.now(timezone.utc) - created).total_seconds()
+        age = 0 if ref in self._written else age_of(live)
         if max(age, time.monotonic() - self._start) < _GRACE_SECONDS:
             return "it has no status yet"
         if ref in self._written:

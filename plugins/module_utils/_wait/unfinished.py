@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from .._client.api import selector
 from .._failure import Failure, about
 from .._input import times
-from .._objects.metadata import dig
+from .._objects.metadata import age_of, dig
 from .._objects.resources import JOB, POD, Object, Ref
 from .._objects.workloads import is_workload, workload_of
 from .._task.context import Task
@@ -39,7 +39,7 @@ def report_unfinished(task: Task, outcomes: Iterable[Outcome], judge: ReadinessJ
 def _is_temporary(task: Task, ref: Ref, live: Object, timeout: float) -> bool:
     """Say whether the object is not ready only because a pod restarts, or because a Job still has time."""
     if ref.resource == JOB:
-        return _age(live) < timeout
+        return age_of(live) < timeout
     # One that is ready by the usual rule lacks what `wait_for` asks.
     if not (is_workload(ref) or ref.resource == POD) or not readiness.why_not_ready(ref, live):
         return False
@@ -63,7 +63,7 @@ def _has_rolled_out(task: Task, ref: Ref, live: Object, timeout: float) -> bool:
 def _is_stuck(pod: Object, timeout: float) -> bool:
     """Say whether the pod keeps crashing, or has not been ready since the first `timeout` seconds after its start."""
     ready = readiness.condition_of(pod, "Ready")
-    if ready.get("status") == "True" or _age(pod) < timeout:
+    if ready.get("status") == "True" or age_of(pod) < timeout:
         return False
     containers = dig(pod, "status", "containerStatuses") or ()
     if any(dig(each, "state", "waiting", "reason") == "CrashLoopBackOff" for each in containers):
@@ -72,7 +72,3 @@ def _is_stuck(pod: Object, timeout: float) -> bool:
     if not (since and started):
         return not since
     return (times.from_text(since) - times.from_text(started)).total_seconds() <= max(timeout, _FIRST_REPORT_SECONDS)
-
-
-def _age(live: Object) -> float:
-    return (times.now() - times.from_text(live["metadata"]["creationTimestamp"])).total_seconds()

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from http import HTTPStatus
+from typing import TypeVar
 
 from .._client.errors import Refusal, RequestFailure
 from .._client.parallel import in_parallel
 from .._client.progress import pauses
 from .._failure import Failure, as_failure
-from .._objects.metadata import MANAGER, content_of, dig, is_being_deleted, owns_its_claims
-from .._objects.resources import NAMESPACE, Object, Ref
+from .._objects.metadata import MANAGER, content_of, dig, is_being_deleted, merge_patch, owns_its_claims, server_set_in
+from .._objects.resources import NAMESPACE, SECRET, Object, Ref
+from .._objects.stored import Stored, as_written_by_us
 from .._task.context import Task
 from .._task.report import Action, Outcome
-from .guards import Act, Remedy, Threat, check, first_objection
+from .guards import Act, Remedy, Threat, check, check_may_change, first_objection
+
+Answer = TypeVar("Answer")
 
 _MOST_LOST_RACES = 40
 # How long a CRD, a role or a service account that was just made may take to come into effect.
@@ -38,6 +42,7 @@ class Change(ABC):
         self.is_gone = False
         self._deleted = False
         self._may_have_written = False
+        self._sent_data: Mapping[str, str] = {}
 
     @abstractmethod
     def is_needed(self, live: Object | None) -> bool:
@@ -47,9 +52,9 @@ class Change(ABC):
     def carry_out(self, live: Object | None) -> Object | None:
         """Write, set `changed`, and return the object as it is afterwards."""
 
-    def is_own_work(self, _live: Object | None) -> bool:
+    def is_own_work(self, live: Object | None) -> bool:
         """Say whether the desired state, found after a lost reply, can have come from our write."""
-        return True
+        return self._sent_data.items() <= (dig(live, "data") or {}).items()
 
     def as_stored(self, predicted: Object) -> Object:
         """Return check mode's prediction with what the server would add, as far as later items depend on that."""
@@ -91,6 +96,25 @@ class Change(ABC):
             return predict()
         # The server's verdict holds, but its answer lacks what earlier items would have changed.
         return predict() if is_predicted else answer
+
+    def create_or_patch(self, live: Object | None, draft: Object, manager: str = MANAGER) -> Object:
+        """Create `draft`, or patch `live` into it, and return the object as it is afterwards."""
+
+        def send(dry_run: bool) -> Object:  # noqa: FBT001
+            if live is None:
+                return self.api.create(self.ref, draft, manager, dry_run=dry_run)
+            return self.api.patch(self.ref, live, merge_patch(content_of(live), draft), manager, dry_run=dry_run)
+
+        def predict() -> Object:
+            status = {"status": live["status"]} if live and "status" in live else {}
+            metadata = {**server_set_in(live), **draft["metadata"]}
+            return as_written_by_us({**draft, **status, "metadata": metadata}, live)
+
+        data = (draft.get("data") or {}) if self.ref.resource == SECRET else {}
+        self._sent_data = {key: value for key, value in data.items() if value != dig(live, "data", key)}
+        after = self.write(send, predict)
+        self.changed |= live is None or self.task.check_mode or content_of(after) != content_of(live)
+        return after
 
     def delete(self, threat: Threat, *, orphan: bool = False) -> None:
         """Delete the object, unless a guard objects. Nothing else in the collection deletes."""
@@ -182,29 +206,96 @@ class Change(ABC):
         return "updated" if self.before else "created"
 
 
+class Update(Change):
+    """Creates an object, or patches it by compare-and-swap, to what `revise` returns for each read of it.
+
+    `revise` gets None for a missing object, and returns None to leave things as they are. It may raise Failure.
+    If it makes requests, give `only_if`, which says without a request whether there may be something to do.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        ref: Ref,
+        live: Object | None,
+        revise: Callable[[Object | None], Object | None],
+        *,
+        only_if: Callable[[Object | None], bool] | None = None,
+        manager: str = MANAGER,
+    ) -> None:
+        super().__init__(task, ref, live)
+        self._revise = once_for_each_read(revise)
+        self._only_if = only_if
+        self._manager = manager
+
+    def is_needed(self, live: Object | None) -> bool:
+        return self._only_if(live) if self._only_if else self._revise(live) not in (None, live)
+
+    def carry_out(self, live: Object | None) -> Object | None:
+        draft = self._revise(live)
+        if draft is None or draft == live:
+            return live
+        if live:
+            check_may_change(self.task, self.ref, live)
+        return self.create_or_patch(live, content_of(draft), self._manager)
+
+
 class Removal(Change):
-    """Deletes an object. If a guard objects it fails, or in a teardown leaves the object as kept."""
+    """Deletes an object if `only_if` holds for it. `own_keys` gives the keys of a Secret that may be lost.
 
-    _is_spared = False
+    If a guard objects, it fails. In a teardown the object is reported as kept, and with `is_optional` as unchanged.
+    """
 
-    def threat(self, live: Object) -> Threat:
-        return Threat(Act.DELETE, self.task, self.ref, live)
+    def __init__(
+        self,
+        task: Task,
+        ref: Ref,
+        live: Object | None,
+        act: Act = Act.DELETE,
+        *,
+        only_if: Callable[[Object], bool] = bool,
+        own_keys: Callable[[Stored], Collection[str]] = lambda _stored: (),
+        keeper: str | None = None,
+        is_optional: bool = False,
+    ) -> None:
+        super().__init__(task, ref, live)
+        self._act = act
+        self._own_keys = own_keys
+        self._keeper = keeper
+        self._only_if = only_if
+        self._is_optional = is_optional
+        self._is_spared = False
 
     def is_needed(self, live: Object | None) -> bool:
         if live is None or is_being_deleted(live):
             return False
-        threat = self.threat(live)
-        objection = first_objection(threat) if threat.act is Act.TEAR_DOWN else None
-        self._is_spared = objection is not None and objection.remedy is Remedy.KEEP
-        return not self._is_spared
+        threat = self._threat(live)
+        objection = first_objection(threat) if threat.act is Act.TEAR_DOWN or self._is_optional else None
+        self._is_spared = objection is not None and objection.remedy is Remedy.KEEP and not self._is_optional
+        return not (self._is_spared or (objection and self._is_optional)) and self._only_if(live)
+
+    def _threat(self, live: Object) -> Threat:
+        return Threat(self._act, self.task, self.ref, live, own_keys=self._own_keys(Stored(live)), keeper=self._keeper)
 
     def _action(self, after: Object | None) -> Action:
         return "kept" if self._is_spared else super()._action(after)
 
     def carry_out(self, live: Object | None) -> Object | None:
         if live is not None:
-            self.delete(self.threat(live))
+            self.delete(self._threat(live))
         return None
+
+
+def once_for_each_read(work_out: Callable[[Object | None], Answer]) -> Callable[[Object | None], Answer]:
+    """Return `work_out` with its last answer kept, since a change asks several times about each read of its object."""
+    last: list[tuple[Object | None, Answer]] = []
+
+    def answer(live: Object | None) -> Answer:
+        if not last or last[0][0] is not live:
+            last[:] = [(live, work_out(live))]
+        return last[0][1]
+
+    return answer
 
 
 def run_all(changes: Sequence[Change]) -> list[Outcome]:

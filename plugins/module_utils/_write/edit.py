@@ -5,10 +5,9 @@ Server-side apply overwrites a value that a racer has just stored, and deletes a
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Optional
 
 from .._failure import Failure
 from .._objects.managers import sets_on
@@ -20,7 +19,6 @@ from .._objects.metadata import (
     controller_of,
     is_being_deleted,
     labels_of,
-    merge_patch,
     with_metadata,
 )
 from .._objects.resources import Object, Ref
@@ -31,7 +29,6 @@ from .._objects.stored import (
     KEEPER,
     REWRITTEN,
     ROTATIONS,
-    as_written_by_us,
     json_annotation,
     read_json_annotation,
 )
@@ -42,29 +39,44 @@ from .guards import Act, Threat, check
 _MARKS = (DECLARED, ROTATIONS, KEEPER, COPIED_FROM, COPIED_DIGESTS)
 
 
+# Gives a draft its data, from each read of the object. It replaces nested values, and does not change them in place.
+# It returns the data keys that the task declares, if there are any.
+Revise = Callable[[Object, Optional[Object]], Optional[Collection[str]]]
+
+
 class Edit(Change):
-    """Looks after labels, annotations and owners. A subclass supplies the data.
+    """Writes an object with the data from `revise`, and with the task's labels, annotations and owner.
 
     `owned` is True to be controlled by the task's owner, False to have no owner, and None to leave that alone.
+    `keeper` is the module that acts, for the guards. Nothing is written unless `only_if` holds.
     """
 
     def __init__(
-        self, task: Task, ref: Ref, live: Object | None, labels: Mapping[str, str], *, owned: bool | None
+        self,
+        task: Task,
+        ref: Ref,
+        live: Object | None,
+        revise: Revise,
+        labels: Mapping[str, str] | None = None,
+        *,
+        owned: bool | None = None,
+        keeper: str | None = None,
+        only_if: Callable[[Object | None], bool] = lambda _live: True,
     ) -> None:
         super().__init__(task, ref, live)
-        self._labels = {**labels, **task.labels}
+        self._revise = revise
+        self._labels = {**(labels or {}), **task.labels}
         self._owned = owned
+        self._keeper = keeper
+        self._only_if = only_if
         self.declared = {*self._labels, *task.annotations}
-
-    @abstractmethod
-    def revise(self, draft: Object, live: Object | None) -> list[str]:
-        """Give `draft` its data, replacing its nested values, not changing them. Return the declared data keys."""
 
     def must_recreate(self, _live: Object, _draft: Object) -> bool:
         return False
 
-    def threat(self, live: Object, _draft: Object) -> Threat:
-        return Threat(Act.OVERWRITE, self.task, self.ref, live)
+    def replaced_keys(self, _live: Object, _draft: Object) -> tuple[Collection[str], Collection[str]]:
+        """Return, for the guards, the keys of a Secret whose values the write replaces, and those that it may."""
+        return (), ()
 
     def finish(self, draft: Object, _live: Object | None) -> Object:
         """Return `draft` with the marks that go along with a write, and are never the reason for one."""
@@ -74,6 +86,8 @@ class Edit(Change):
         """Do what has to be done once the guards have agreed, and before `live` changes."""
 
     def is_needed(self, live: Object | None) -> bool:
+        if not self._only_if(live):
+            return False
         refuse_if_being_deleted(live)
         if live is None:
             return True
@@ -88,26 +102,16 @@ class Edit(Change):
         if live is None:
             return self._store(draft, None)
         must_recreate = self.must_recreate(live, draft)
-        check(self.threat(live, draft))
+        threat = Threat(Act.OVERWRITE, self.task, self.ref, live, *self.replaced_keys(live, draft), self._keeper)
+        check(threat)
         self.prepare(live, draft)
         if not must_recreate:
             return self._store(draft, live)
-        self.clear_the_way(replace(self.threat(live, draft), act=Act.RECREATE), draft)
+        self.clear_the_way(replace(threat, act=Act.RECREATE), draft)
         return draft if self.task.check_mode else self._store(draft, None)
 
     def _store(self, draft: Object, live: Object | None) -> Object:
-        """Create `draft`, or patch `live` into it, and return the object as it is afterwards."""
-
-        def send(dry_run: bool) -> Object:  # noqa: FBT001
-            if live is None:
-                return self.api.create(self.ref, draft, MANAGER, dry_run=dry_run)
-            return self.api.patch(self.ref, live, merge_patch(content_of(live), draft), MANAGER, dry_run=dry_run)
-
-        def predict() -> Object:
-            return as_written_by_us({**draft, "metadata": {**(live or draft)["metadata"], **draft["metadata"]}}, live)
-
-        after = self.write(send, predict)
-        self.changed |= live is None or self.task.check_mode or content_of(after) != content_of(live)
+        after = self.create_or_patch(live, draft)
         return after if self.task.check_mode else self._note_rewritten_labels(draft, after)
 
     def _note_rewritten_labels(self, sent: Object, stored: Object) -> Object:
@@ -131,14 +135,14 @@ class Edit(Change):
         """Return the object as it should be: `live` without what the last write declared, and with what we do."""
         previous = read_json_annotation(live, DECLARED, list)
         draft = content_of(live) if live else with_metadata(self.ref.blank(), {MANAGED_BY: MANAGER}, {})
-        data_keys = self.revise(draft, live)
+        data_keys = self._revise(draft, live) or ()
         draft["metadata"]["ownerReferences"] = self._owner_references(draft)
         labels = {**_without(labels_of(draft), previous.get("labels", ())), **self._labels_as_stored(live)}
         annotations = _without(annotations_of(draft), previous.get("annotations", ()))
         annotations[DECLARED] = self._declaration(data_keys)
         return with_metadata(draft, labels, {**annotations, **self.task.annotations})
 
-    def _declaration(self, data_keys: list[str]) -> str:
+    def _declaration(self, data_keys: Collection[str]) -> str:
         sections = {"data": data_keys, "labels": self._labels, "annotations": self.task.annotations}
         return json_annotation({section: sorted(keys) for section, keys in sections.items() if keys})
 
@@ -169,24 +173,8 @@ def _without(mapping: Mapping[str, str], keys: Container[str]) -> dict[str, str]
     return {key: value for key, value in mapping.items() if key not in keys}
 
 
-class RecordEdit(Edit):
-    """Writes a ConfigMap that is a record. `updates` gives the entries to set, from each read of it; None drops one."""
-
-    def __init__(
-        self,
-        task: Task,
-        ref: Ref,
-        live: Object | None,
-        labels: Mapping[str, str],
-        updates: Callable[[Object | None], Mapping[str, str | None]],
-        *,
-        owned: bool | None,
-    ) -> None:
-        super().__init__(task, ref, live, labels, owned=owned)
-        self._updates = updates
-
-    def revise(self, draft: Object, live: Object | None) -> list[str]:
-        if updates := self._updates(live):
-            entries = {**(draft.get("data") or {}), **updates}
-            draft["data"] = {key: value for key, value in entries.items() if value is not None}
-        return []
+def set_entries(draft: Object, entries: Mapping[str, str | None]) -> None:
+    """Set these keys of the draft's data, and drop those that are None."""
+    if entries:
+        merged = {**(draft.get("data") or {}), **entries}
+        draft["data"] = {key: value for key, value in merged.items() if value is not None}

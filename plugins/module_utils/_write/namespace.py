@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .._objects.metadata import MANAGED_BY, MANAGER, with_metadata
-from .._objects.resources import NAMESPACE, Object, Ref
+from .._objects.resources import NAMESPACE, Object
 from .._task.context import Task
 from .._task.report import AlreadyReported
-from .change import Change, refuse_if_being_deleted, run_or_stop
+from .change import Update, refuse_if_being_deleted, run_or_stop
 from .read import read
 
 
@@ -19,9 +19,14 @@ def ensure_namespace(task: Task, labels: Mapping[str, str] | None = None) -> Non
     if not task.create_namespace:
         return
     ref = NAMESPACE.named(task.namespace)
+
+    def created(live: Object | None) -> Object:
+        refuse_if_being_deleted(live)
+        return live or with_metadata(ref.blank(), {MANAGED_BY: MANAGER, **(labels or {})}, {})
+
     task.api.remember([ref])
     with task.session.lock_for(ref):
-        run_or_stop(task, _Creation(task, ref, labels or {}))
+        run_or_stop(task, Update(task, ref, read(task, ref), created))
 
 
 def ensure_further_namespaces(task: Task, namespaces: Iterable[str]) -> None:
@@ -29,19 +34,3 @@ def ensure_further_namespaces(task: Task, namespaces: Iterable[str]) -> None:
     for namespace in namespaces:
         with suppress(AlreadyReported):
             ensure_namespace(replace(task, namespace=namespace))
-
-
-class _Creation(Change):
-    def __init__(self, task: Task, ref: Ref, labels: Mapping[str, str]) -> None:
-        super().__init__(task, ref, read(task, ref))
-        self._labels = {MANAGED_BY: MANAGER, **labels}
-
-    def is_needed(self, live: Object | None) -> bool:
-        refuse_if_being_deleted(live)
-        return live is None
-
-    def carry_out(self, _live: Object | None) -> Object:
-        body = with_metadata(self.ref.blank(), self._labels, {})
-        created = self.write(lambda dry_run: self.api.create(self.ref, body, MANAGER, dry_run=dry_run), lambda: body)
-        self.changed = True
-        return created

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from http import HTTPStatus
+from contextlib import nullcontext
 from typing import Union
 
-from .._client.errors import Refusal
+from .._client.errors import Refusal, unless_forbidden
 from .._client.parallel import in_parallel
 from .._client.view import View
 from .._failure import Failure, about
@@ -47,12 +47,9 @@ def read_ahead(api: View, refs: Iterable[Ref], label_selector: str) -> None:
 def select_in(api: View, resource: Resource, namespaces: Collection[str], label_selector: str) -> list[Object]:
     """List the metadata of labelled objects: across all namespaces at once if they are many and that is allowed."""
     if len(namespaces) > _FEW or not resource.namespaced:
-        try:
+        with unless_forbidden() if resource.namespaced else nullcontext():
             found = api.select(resource, None, label_selector, metadata_only=True)
             return [live for live in found if not resource.namespaced or live["metadata"]["namespace"] in namespaces]
-        except Refusal as refusal:
-            if not (refusal.lacks_permission and resource.namespaced):
-                raise
     lists = in_parallel(lambda each: api.select(resource, each, label_selector, metadata_only=True), sorted(namespaces))
     return [live for found in lists for live in found]
 
@@ -74,14 +71,10 @@ def read(task: Task, ref: Ref) -> Object | None:
 def cluster_uid(api: View) -> str | None:
     """Return the uid of kube-system, by which a cluster is known, if these credentials may read it."""
     ref = NAMESPACE.named("kube-system")
-    with about(ref):
-        try:
-            live = api.get(ref)
-        except Refusal as refusal:
-            if refusal.code != HTTPStatus.FORBIDDEN:
-                raise
-            return None
-    return str(live["metadata"]["uid"]) if live else None
+    with about(ref), unless_forbidden():
+        live = api.get(ref)
+        return str(live["metadata"]["uid"]) if live else None
+    return None
 
 
 def is_future_input(task: Task, what: object, namespace: str | None) -> bool:

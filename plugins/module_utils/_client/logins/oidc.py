@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import math
 import os
@@ -14,7 +13,7 @@ from typing import Any
 from urllib.parse import quote_plus, urlencode
 
 from ..._failure import Failure, about
-from ..._input.text import to_base64
+from ..._input.text import jwt_claims, to_base64
 from ..._libraries import required
 from ..kubeconfig import Origin
 from ..pool_manager import network_fault, pool_manager, proxy_for
@@ -60,8 +59,8 @@ def _refresh(config: dict[str, Any], unsaved: str, save: Callable[[dict[str, str
 def _login(config: dict[str, Any]) -> Login:
     token = str(config.get("id-token") or "")
     try:
-        expires = float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")).get("exp", math.inf))
-    except (AttributeError, IndexError, TypeError, ValueError):
+        expires = float(jwt_claims(token).get("exp", math.inf))
+    except (AttributeError, TypeError, ValueError):
         expires = 0
     return Login({"token": token}, expires)
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
-import stat
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,6 +15,7 @@ from ..._failure import Failure
 from ..._input.documents import dump, load_mapping
 from ..._objects.metadata import dig
 from ..kubeconfig import Origin, user_in
+from ..nameless_file import replace_file
 
 # kubectl holds its lock for an instant, so one that lasts this long was left behind.
 _LOCK_ATTEMPTS, _LOCK_PAUSE_SECONDS = 20, 0.05
@@ -94,24 +93,9 @@ def _kubectls_lock(path: Path) -> Iterator[None]:
 def _write(path: Path, content: bytes) -> None:
     with path.open("r+b") as file:
         try:
-            _replace(path, content)
+            replace_file(path, content, like=path.stat())
         except OSError as error:
             if error.errno not in _CANNOT_REPLACE:
                 raise
             file.write(content)
             file.truncate()
-
-
-def _replace(path: Path, content: bytes) -> None:
-    old = path.stat()
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            os.fchown(descriptor, old.st_uid, old.st_gid)
-            os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)

@@ -174,12 +174,11 @@ OPERATION = Operation(
 )
 
 
-def _keeps(item: Params) -> BackupPolicy:
+def _keeps(item: Params) -> list[BackupPolicy]:
     def is_due(stored: Stored, rotate_before: datetime | None) -> bool:
-        is_asked = item["rotation"] > stored.rotations.get(TOKEN_KEY, 0) or stored.is_older(TOKEN_KEY, rotate_before)
-        return is_asked and TOKEN_KEY not in stored.given_keys
+        return stored.is_due(TOKEN_KEY, item["rotation"], rotate_before) and TOKEN_KEY not in stored.given_keys
 
-    return BackupPolicy([SECRET.named(secret_name(item), item["namespace"])], check=_check_token, is_due=is_due)
+    return [BackupPolicy([SECRET.named(secret_name(item), item["namespace"])], check=_check_token, is_due=is_due)]
 
 
 def _check_token(stored: Stored) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
@@ -13,12 +13,12 @@ from ..._failure import Failure, about
 from ..._input import names, pointers
 from ..._input.documents import load_all
 from ..._input.pointers import Pointer
-from ..._objects.metadata import DOMAIN, annotations_of, digest
+from ..._objects.metadata import DOMAIN, dig, digest
 from ..._objects.resources import SECRET, Object, Ref
 from ..._secrets.logins import mark_logins
 from ..._task.context import Task
 from ..._task.operation import Options, Params
-from ..backup_policy import BackupPolicy, Listing, Readings, backup_name
+from ..backup_policy import BackupPolicy, Listing, Readings
 
 # The type of the Secret `<name>-chart`, and on it the chart's own Secrets, as NAMESPACE/NAME with commas between them.
 RECORD_TYPE = f"{DOMAIN}/chart"
@@ -171,18 +171,12 @@ def merged_values(earlier: Any, later: Any) -> Any:
     return {**earlier, **{key: merged_values(earlier.get(key), value) for key, value in later.items()}}
 
 
-def secrets_named_in(annotations: Mapping[str, str]) -> list[Ref]:
-    places = (each.partition("/") for each in annotations.get(CHART_SECRETS, "").split(",") if each)
-    return [SECRET.named(name, namespace) for namespace, _, name in places]
-
-
 class KeptChart(BackupPolicy):
     """A backup has the chart's Secrets, which its record names, and of that record only what was drawn at random."""
 
     def in_cluster(self, _task: Task, records: Readings, _listing: Listing, /) -> list[Ref]:
         (record,) = self.secrets
-        live = records[record]
-        return [record, *(secrets_named_in(annotations_of(live)) if isinstance(live, dict) else ())]
+        return [record, *SECRET.listed_in(dig(records[record], "metadata", "annotations", CHART_SECRETS) or "")]
 
     def to_save(self, live: Object, /) -> Object:
         if live["type"] != RECORD_TYPE:
@@ -193,12 +187,8 @@ class KeptChart(BackupPolicy):
 
     def with_backup(self, history: Mapping[str, Sequence[Object]], /) -> BackupPolicy:
         (record,) = self.secrets
-        newest = history.get(backup_name(record), ())[-1:]
-        return replace(self, secrets=[record, *_all_named_in(newest)])
-
-
-def _all_named_in(versions: Iterable[Object]) -> list[Ref]:
-    return [ref for version in versions for ref in secrets_named_in(version["annotations"])]
+        newest = history.get(record.place, [{}])[-1]
+        return replace(self, secrets=[record, *SECRET.listed_in(dig(newest, "annotations", CHART_SECRETS) or "")])
 
 
 def _check_source(given: Mapping[str, Any]) -> None:

@@ -10,6 +10,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ..._objects.metadata import dig
 from ..._objects.stored import Stored
 from ..._task.operation import Params
+from ..backup_policy import BackupPolicy
 from ..credential import Credential, supplied_credentials
 from ..job import Job
 from .chart_options import RECORD_TYPE, KeptChart, record_of
@@ -44,10 +45,10 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
     ]
 
 
-def _keeps(item: Params) -> KeptChart:
+def _keeps(item: Params) -> list[BackupPolicy]:
     # Only a render tells whether an upgrade is due, so with `renew` any run may replace a password.
     may_renew = item["chart"]["on_random"] == "renew"
-    return KeptChart([record_of(item)], records=[record_of(item)], is_due=lambda _stored, _before: may_renew)
+    return [KeptChart([record_of(item)], records=[record_of(item)], is_due=lambda _stored, _before: may_renew)]
 
 
 JOB = Job(

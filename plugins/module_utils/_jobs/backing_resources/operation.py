@@ -12,7 +12,6 @@ from ..._failure import Failure, about
 from ..._input import names
 from ..._input.wording import listed
 from ..._manifests.apply.autoscaling import scale_targets
-from ..._manifests.job_runs import JobRuns
 from ..._manifests.manifest import RBAC, Manifest
 from ..._manifests.manifest_set import ManifestSet
 from ..._manifests.remove.prune import applyset_id, parent_of
@@ -178,7 +177,7 @@ def _apply(params: Params, task: Task, manifest_set: ManifestSet, manifests: lis
         return
     targets = find_targets(task, manifests, must_be_served=True)
     check_wait_for(targets)
-    sync = SetSync(task, manifest_set, targets, JobRuns(task, manifest_set, targets))
+    sync = SetSync(task, manifest_set, targets)
     sync.apply()
     complete(task, manifest_set, sync, lambda: None)
 

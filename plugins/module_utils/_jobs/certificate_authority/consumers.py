@@ -66,7 +66,7 @@ def _refill_ca_bundles(task: Task, authority: Ref, listing: Listing) -> list[Ref
 
     changes, behind = [], []
     for ref, found in listing.everywhere(WITH_CA_BUNDLE).items():
-        follows = annotations_of(found).get(CA_FROM, "").strip() == f"{authority.namespace}/{authority.name}"
+        follows = annotations_of(found).get(CA_FROM, "").strip() == authority.place
         if follows and (live := task.api.get(ref)):
             if manager := set_that_declares(live, CA_FROM):
                 changes.append(Refill(task, ref, live, manager, values_for))

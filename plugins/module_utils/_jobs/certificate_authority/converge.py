@@ -12,7 +12,7 @@ from ..._rollout.followers import why_followers_hold
 from ..._rollout.gate import Gate
 from ..._rollout.listing import Listing
 from ..._rollout.restart import read_consumers
-from ..._rollout.stages import fail_drift_if_held_for_a_day, why_pods_hold
+from ..._rollout.stages import Stages, fail_drift_if_held_for_a_day, why_pods_hold
 from ..._secrets.latest import STAGES
 from ..._task.context import Task
 from ..._write.namespace import ensure_further_namespaces, ensure_namespace
@@ -25,10 +25,13 @@ from .results import report_results
 from .settings import BUNDLE_KEY, Settings
 from .state import State
 
-_WHAT_COMES_NEXT = {
-    "trust": "when every client outside the cluster trusts the new bundle, set rotate_until: sign",
-    "sign": "when nothing outside the cluster uses a certificate of the old CA, set rotate_until: retire",
-}
+_STAGES = Stages(
+    STAGES,
+    {
+        "trust": "when every client outside the cluster trusts the new bundle, set rotate_until: sign",
+        "sign": "when nothing outside the cluster uses a certificate of the old CA, set rotate_until: retire",
+    },
+)
 
 
 class Convergence:
@@ -111,12 +114,9 @@ class Convergence:
 
     def _why_asked_to_stop(self, state: State) -> str | None:
         settings, stage, pin = self._settings, state.stage or "", self._settings.fingerprint
-        if stage == "retire":
-            return None
-        if settings.rotation < state.rotation and not settings.issuer:
-            return f"to go on, set rotation: {state.rotation}"
-        if STAGES.index(settings.rotate_until) <= STAGES.index(stage) and not settings.issuer:
-            return _WHAT_COMES_NEXT[stage]
+        request = _STAGES.next_step_for_user(stage, state.rotation, settings.rotation, settings.rotate_until)
+        if request and not settings.issuer:
+            return request
         if stage == "sign" and pin and not state.signer.is_pinned_by(pin):
             return "to retire the old CA, first set fingerprint to the new one's"
         return None

@@ -15,7 +15,6 @@ from ..._input.wording import listed
 from ..._objects.metadata import annotations_of, secret_data
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
-from ..._objects.stored import Stored
 from ..._rollout.followers import Entry, Registration
 from ..._secrets.authority import CURRENT, followed_bundle_of
 from ..._task.context import Task
@@ -39,7 +38,7 @@ class Following(Store):
 
     def read(self) -> State:
         with self._there() as there, about(self._issuer.ref):
-            return self._checked(State.of(Stored(there.api.fresh(self._issuer.ref))))
+            return self._state_in(there.api.fresh(self._issuer.ref))
 
     def check(self, outputs: Mapping[Ref, Reading]) -> None:
         if secret_data(self._task.api.get(self._ref)).get(CURRENT.certificate):
@@ -86,7 +85,7 @@ class Following(Store):
     def _begun(self, live: Object | None) -> State:
         if live is None:
             return self._assumed()
-        state = self._checked(State.of(Stored(live)))
+        state = self._state_in(live)
         if annotations_of(live).get(KEEPER_ANNOTATION) == KEEPER:
             self._check_not_outdated(state)
         others = with_another_authority(self._settings, state, self._outputs)

@@ -113,10 +113,14 @@ OPERATION = Operation(
 )
 
 
-def _keeps(item: Params) -> BackupPolicy:
+def _keeps(item: Params) -> list[BackupPolicy]:
+    from ..kept_followers import KeptFollowers
     from .kept_authority import KeptAuthority
 
-    return BackupPolicy([]) if item["external"] or item["issuer"] else KeptAuthority(item)
+    if item["external"] or item["issuer"]:
+        return []
+    certificates = (SECRET.named(each["name"], each["namespace"] or item["namespace"]) for each in item["certificates"])
+    return [KeptAuthority(item), *map(KeptFollowers, (secret_of(item), *certificates))]
 
 
 def _wants(item: Params, ref: Ref) -> object:

@@ -7,16 +7,15 @@ from datetime import datetime
 from ..._failure import Failure
 from ..._input import pem, times
 from ..._objects.metadata import MANAGED_BY_US
-from ..._objects.resources import SECRET, Object, Ref
+from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.authority import CURRENT, SLOTS
 from ..._secrets.latest import Trace, copies_of
 from ..._task.context import Task
 from ..._task.operation import Params
 from ..._write.read import read_each
-from ..backup_policy import Backup, BackupPolicy, Readings, backup_name, is_forbidden, live_of
+from ..backup_policy import Backup, BackupPolicy, Readings, is_forbidden, live_of
 from ..credential import Credential
-from ..kept_followers import KeptFollowers
 from .issuing import BACKDATING
 from .settings import fingerprint_in, secret_of, settings_of
 from .signer import fingerprint_of
@@ -33,23 +32,15 @@ class KeptAuthority(BackupPolicy):
             [DATA_KEYS],
             generated_keys=pair,
             declared_keys=pair,
-            check=_check,
+            check=lambda stored: State.of(stored).signers,
             is_due=self._is_due,
-            companions=[KeptFollowers(each) for each in (ref, *_certificates_of(item))],
+            pinned=[ref] if self._pin else (),
+            moving_keys=[slot.key for slot in SLOTS],
         )
-
-    def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
-        """Return the newest alone: what an earlier one has besides is a CA that was retired."""
-        live, newest = live_of(found[ref]), self._candidates(backup, backup_name(ref))[-1:]
-        if not (live and newest and _is_whole(Stored(live))):
-            return newest
-        keys = {live["data"].get(slot.key) for slot in SLOTS} - {None}
-        # Another stage of the same rotation is no conflict, and nothing is missing from it.
-        return [{**newest[0], "data": live["data"]}] if keys.intersection(newest[0]["data"].values()) else newest
 
     def later_than(self, task: Task, _ref: Ref, saved: Stored, _found: Readings, /) -> list[Trace]:
         """Return the traces of a later CA. What cannot be read is left to `site`, which compares again before use."""
-        if not _is_whole(saved):
+        if not self.is_whole(saved):
             return []
         try:
             settings = settings_of(self._item)
@@ -60,18 +51,19 @@ class KeptAuthority(BackupPolicy):
         readable = {ref: live_of(reading) for ref, reading in outputs.items() if not is_forbidden(reading)}
         return later_traces(settings, State.of(saved), readable)
 
-    def is_pinned(self, _ref: Ref, /) -> bool:
-        return self._pin is not None
-
     def _is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
         state = State.of(stored)
         return self._item["rotation"] > state.rotation or stored.is_older(state.newest_slot.key, rotate_before)
 
-    def _candidates(self, backup: Backup, name: str) -> list[Object]:
+    def _has_pin(self, stored: Stored, pin: str) -> bool:
+        return self.is_whole(stored) and any(signer.is_pinned_by(pin) for signer in State.of(stored).signers.values())
+
+    def versions_in(self, backup: Backup, ref: Ref, /) -> list[Object]:
+        name = ref.place
         if self._pin is None:
             return backup.versions(name)
         saved = backup.versions_of_any_cluster(name)
-        pinned = [version for version in saved if _has_pin(Stored({"data": version["data"]}), self._pin)]
+        pinned = [version for version in saved if self._has_pin(Stored({"data": version["data"]}), self._pin)]
         if saved and not pinned:
             raise Failure(f"its fingerprint is pinned as {self._pin}, and the backup has no such CA")
         return pinned
@@ -94,23 +86,3 @@ def credentials(stored: Stored) -> list[Credential]:
         )
         found.append(credential.at_stage(stage))
     return found
-
-
-def _certificates_of(item: Params) -> list[Ref]:
-    return [SECRET.named(each["name"], each["namespace"] or item["namespace"]) for each in item["certificates"]]
-
-
-def _check(stored: Stored) -> None:
-    _ = State.of(stored).signers
-
-
-def _has_pin(stored: Stored, pin: str) -> bool:
-    return _is_whole(stored) and any(signer.is_pinned_by(pin) for signer in State.of(stored).signers.values())
-
-
-def _is_whole(stored: Stored) -> bool:
-    try:
-        _check(stored)
-    except Failure:
-        return False
-    return True

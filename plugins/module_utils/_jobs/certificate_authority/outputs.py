@@ -8,11 +8,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ..._failure import Failure
 from ..._input import pem
 from ..._input.text import from_base64, to_base64
-from ..._objects.metadata import annotations_of, dig, labels_of
+from ..._objects.metadata import annotate, dig, labels_of
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.authority import CA_LABEL, followed_bundle_of
@@ -21,7 +22,7 @@ from ..._secrets.supplied_tls import TLS_TYPE
 from ..._secrets.values import Fields, Given
 from ..._task.context import Task
 from ..._write.change import run_all
-from ..._write.edit import Edit
+from ..._write.edit import Edit, set_entries
 from ..._write.read import Reading
 from .formats import BUNDLES_PASSWORD, TRUSTSTORE, in_its_encoding, other_forms, truststore
 from .issuing import Pair, issue, throwaway_pair
@@ -53,7 +54,9 @@ def converge_outputs(task: Task, settings: Settings, store: Store, state: State,
         return lambda live: state if live is readable[ref] else store.read()
 
     bundles = [
-        _Bundle(task, settings, ref, readable[ref], state_for(ref)) for ref in settings.bundles if ref in readable
+        Edit(task, ref, readable[ref], partial(_revise_bundle, task, settings, state_for(ref)), settings.label)
+        for ref in settings.bundles
+        if ref in readable
     ]
     task.report.record(run_all(bundles))
     if (followed := followed_bundle_of(settings.ref)) in readable and settings.issuer:
@@ -80,32 +83,25 @@ def _followed_bundle(task: Task, settings: Settings, ref: Ref, state_for: _State
     return KeptSecret(ref.name, fields, labels=settings.label, keeper=KEEPER)
 
 
-class _Bundle(Edit):
-    def __init__(self, task: Task, settings: Settings, ref: Ref, live: Object | None, state_for: _StateFor) -> None:
-        super().__init__(task, ref, live, settings.label, owned=None)
-        self._settings = settings
-        self._state_for = state_for
-
-    def revise(self, draft: Object, live: Object | None) -> list[str]:
-        state = self._state_for(live)
-        bundle = state.bundle
-        check_bundle_is_free(self.task, self._settings, live, bundle)
-        draft["data"] = {**(draft.get("data") or {}), BUNDLE_KEY: bundle}
-        draft["metadata"]["annotations"] = {**annotations_of(draft), SIGNING_ROTATION: str(state.signing_generation)}
-        binary = dict(draft.pop("binaryData", None) or {})
-        if self._settings.has_truststore:
-            if binary.get(TRUSTSTORE) and TRUSTSTORE not in Stored(live).given_keys and not self.task.take_over:
-                raise Failure(f"its {TRUSTSTORE} is someone else's; leave out truststore, or set take_over")
-            binary[TRUSTSTORE] = self._truststore(bundle, binary.get(TRUSTSTORE, ""))
-        elif TRUSTSTORE in Stored(live).given_keys:
-            binary.pop(TRUSTSTORE, None)
-        if binary:
-            draft["binaryData"] = binary
-        return [BUNDLE_KEY, TRUSTSTORE] if self._settings.has_truststore else [BUNDLE_KEY]
-
-    def _truststore(self, bundle: str, present: str) -> str:
-        text = to_base64(truststore(bundle, BUNDLES_PASSWORD, from_base64(present)))
-        return text if text == present else self.task.made_up(text.encode()).decode()
+def _revise_bundle(
+    task: Task, settings: Settings, state_for: _StateFor, draft: Object, live: Object | None
+) -> list[str]:
+    state = state_for(live)
+    check_bundle_is_free(task, settings, live, state.bundle)
+    set_entries(draft, {BUNDLE_KEY: state.bundle})
+    annotate(draft, {SIGNING_ROTATION: str(state.signing_generation)})
+    binary = dict(draft.pop("binaryData", None) or {})
+    present = binary.get(TRUSTSTORE, "")
+    if settings.has_truststore:
+        if present and TRUSTSTORE not in Stored(live).given_keys and not task.take_over:
+            raise Failure(f"its {TRUSTSTORE} is someone else's; leave out truststore, or set take_over")
+        text = to_base64(truststore(state.bundle, BUNDLES_PASSWORD, from_base64(present)))
+        binary[TRUSTSTORE] = text if text == present else task.made_up(text.encode()).decode()
+    elif TRUSTSTORE in Stored(live).given_keys:
+        binary.pop(TRUSTSTORE, None)
+    if binary:
+        draft["binaryData"] = binary
+    return [BUNDLE_KEY, TRUSTSTORE] if settings.has_truststore else [BUNDLE_KEY]
 
 
 @dataclass

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 from ..._failure import Failure
 from ..._input.wording import listed
 from ..._objects.metadata import MANAGED_BY_US, annotations_of
-from ..._objects.resources import SECRET, Object, Ref
+from ..._objects.resources import SECRET, Object
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
 from ..._rollout.followers import described, entries_in, followers_of, is_record, read_record
 from ..._secrets.authority import SLOTS
-from ..._secrets.discard import Discard, discard, discarding
+from ..._secrets.discard import discard, discarding, secret_removal
 from ..._task.context import Task
 from ..._task.report import Outcome
 from ..._write.change import Removal, run_all
-from ..._write.guards import Threat
 from ..._write.read import read, read_all
 from .following import Following
 from .outputs import CERTIFICATE_KEYS
@@ -47,10 +47,16 @@ def remove(task: Task, settings: Settings) -> None:
             "remove their items first, or drop those that are gone"
         )
     found = read_all(task, settings.outputs, MANAGED_BY_US)
-    secrets = [Discard(task, ref, found[ref], KEEPER, certificate_keys) for ref in found if ref.resource == SECRET]
-    for changes in secrets, [_BundleRemoval(task, settings, ref, found[ref]) for ref in settings.bundles]:
-        task.report.record(run_all(changes))
-        task.report.stop_if_failed()
+    secrets = [
+        secret_removal(task, ref, found[ref], KEEPER, certificate_keys) for ref in found if ref.resource == SECRET
+    ]
+    ours = {ref: found[ref] if settings.has_made(found[ref]) else None for ref in settings.bundles}
+    bundles = [
+        Removal(task, ref, live, discarding(task), only_if=partial(_may_delete_bundle, settings))
+        for ref, live in ours.items()
+    ]
+    for changes in secrets, bundles:
+        task.report.record_or_stop(run_all(changes))
     if settings.issuer:
         Following(task, settings, settings.issuer).registration.leave()
     if not settings.keeps_the_authority:
@@ -69,19 +75,8 @@ def _gone_followers(record: Stored) -> Collection[str]:
     return record.data.keys() - entries_in(record.live).keys()
 
 
-class _BundleRemoval(Removal):
-    def __init__(self, task: Task, settings: Settings, ref: Ref, live: Object | None) -> None:
-        super().__init__(task, ref, live)
-        self._settings = settings
-
-    def threat(self, live: Object) -> Threat:
-        return Threat(discarding(self.task), self.task, self.ref, live)
-
-    def is_needed(self, live: Object | None) -> bool:
-        if live is None or not (self._settings.has_made(live) and super().is_needed(live)):
-            return False
-        if others := sorted(
-            {*live.get("data", ()), *live.get("binaryData", ())} - {BUNDLE_KEY, *Stored(live).given_keys}
-        ):
-            raise Failure(f"it stays, because it also holds {', '.join(others)}; delete it by hand if those can go")
-        return True
+def _may_delete_bundle(settings: Settings, live: Object) -> bool:
+    others = {*live.get("data", ()), *live.get("binaryData", ())} - {BUNDLE_KEY, *Stored(live).given_keys}
+    if others and settings.has_made(live):
+        raise Failure(f"it stays, because it also holds {', '.join(sorted(others))}; delete it by hand if those can go")
+    return settings.has_made(live)

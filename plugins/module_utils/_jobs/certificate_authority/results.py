@@ -8,6 +8,7 @@ from ..._input import pem, times
 from ..._objects.metadata import NOT_YET_KNOWN, dig, secret_data
 from ..._objects.resources import Object
 from ..._objects.stored import Stored
+from ..._rollout.stages import report_pending
 from ..._secrets.authority import CURRENT, NEXT, Slot
 from ..._secrets.discard import REMOVE_THE_REFERENCE, warn_if_collectable
 from ..._task.context import Task
@@ -44,7 +45,7 @@ def report_results(task: Task, settings: Settings, store: Store, state: State, n
         ],
     )
     if next_step and not task.report.error:
-        task.report.set_condition("Ready", "Pending", f"the rotation is at the stage {state.stage}", status=False)
+        report_pending(task, state.stage)
     if is_expiring:
         task.report.warn(
             f"the CA in {settings.authority} expires on {state.signer.not_after:%Y-%m-%d}; {_advice(settings, state)}"

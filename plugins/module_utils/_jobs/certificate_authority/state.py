@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ..._input import pem, times
 from ..._objects.metadata import annotations_of
-from ..._objects.stored import GENERATED_AT, REPLACEMENTS, ROTATIONS, Stored, json_annotation
+from ..._objects.stored import GENERATED_AT, REPLACEMENTS, Stored, json_annotation
 from ..._rollout.stages import REACHED, STAGE, reached_in
 from ..._secrets.authority import CURRENT, NEXT, PREVIOUS, SLOTS, Slot, trust_bundle
 from .issuing import Pair
@@ -19,7 +19,6 @@ from .signer import Signer
 if TYPE_CHECKING:
     from cryptography import x509
 
-MARKS = (STAGE, REACHED, ROTATIONS, REPLACEMENTS, GENERATED_AT)
 DATA_KEYS = tuple(key for slot in SLOTS for key in slot)
 
 Value = TypeVar("Value")
@@ -43,14 +42,13 @@ class State:
         return cls(data, rotations, stored.generated_at, stored.replacements, is_unfinished, reached_in(stored.live))
 
     @property
-    def annotations(self) -> dict[str, str]:
-        marks = {
+    def annotations(self) -> dict[str, str | None]:
+        return {
             STAGE: self.stage,
-            REACHED: self.reached and times.to_text(self.reached),
+            REACHED: times.to_text(self.reached) if self.reached else None,
             REPLACEMENTS: json_annotation(self.replacements) if self.replacements else None,
             GENERATED_AT: json_annotation(self.generated_at) if self.generated_at else None,
         }
-        return {key: value for key, value in marks.items() if value}
 
     @property
     def stage(self) -> str | None:

@@ -1,8 +1,8 @@
-"""Reads and writes the CA's Secret. Every step is a compare-and-swap, so runs at the same moment take it once."""
+"""Reads and writes the CA's Secret."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,40 +10,31 @@ from ..._failure import Failure, about
 from ..._input import times
 from ..._input.text import to_base64
 from ..._input.wording import listed
-from ..._objects.metadata import annotations_of, secret_data
+from ..._objects.metadata import annotate, annotations_of, secret_data
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._rollout.followers import entries_in, followers_of, read_record
+from ..._rollout.stages import StateStore
 from ..._secrets.authority import CURRENT, NEXT
 from ..._secrets.latest import copies_of, what_they_show
-from ..._secrets.replaced import SecretEdit
 from ..._secrets.supplied_tls import TLS_TYPE
 from ..._task.context import Task
-from ..._write.change import run_or_stop
-from ..._write.guards import Act, Threat
 from ..._write.read import Reading, is_future_input
 from .issuing import BACKDATING, Pair, check_subject, new_authority
 from .settings import KEEPER, Settings
-from .state import DATA_KEYS, MARKS, State
+from .state import DATA_KEYS, State
 from .traces import later_traces
 
 # Check mode throws its keys away, so it takes the quickest kind.
 QUICK_ALGORITHM = "ecdsa-p256"
 
 
-class Store:
+class Store(StateStore[State]):
     def __init__(self, task: Task, settings: Settings) -> None:
-        self._task = task
+        super().__init__(task, settings.ref, State.of, KEEPER, DATA_KEYS)
         self._settings = settings
-        self._ref = settings.ref
-        self.live: Object | None = None
         self._outputs: Mapping[Ref, Reading] = {}
-
-    def read(self) -> State:
-        """Return the state as it is now. Raise Failure if it is damaged, or is not the pinned CA."""
-        with about(self._ref):
-            return self._checked(State.of(Stored(self._task.api.fresh(self._ref))))
 
     def check(self, outputs: Mapping[Ref, Reading]) -> None:
         """Read the Secret, after the bundles and certificates, and raise Failure if the task cannot go on with it."""
@@ -65,21 +56,20 @@ class Store:
     def note_reached(self, passed: State) -> None:
         self._step(passed, lambda state: replace(state, reached=times.now()))
 
+    def _state_in(self, live: Object | None) -> State:
+        return self._checked(State.of(Stored(live)))
+
+    def _put(self, state: State, draft: Object, live: Object | None) -> None:
+        others = {key: value for key, value in secret_data(live).items() if key not in DATA_KEYS or not value}
+        rotations = {key: number for key, number in Stored(live).rotations.items() if key in others}
+        annotate(draft, {**state.annotations, ROTATIONS: json_annotation({**rotations, **state.rotations})})
+        draft["data"] = {key: to_base64(value) for key, value in {**others, **state.data}.items()}
+        draft.setdefault("type", TLS_TYPE)
+
     def _check_subjects(self, state: State) -> None:
         for request in self._settings.certificates:
             with about(request.ref):
                 check_subject(request, state.signer)
-
-    def _step(self, passed: State, step: Callable[[State], State]) -> State:
-        def revised(live: Object | None) -> State:
-            state = self._checked(State.of(Stored(live)))
-            return step(state) if state.data == passed.data and state.stage == passed.stage else state
-
-        return self._write(revised)
-
-    def _write(self, revised: Callable[[Object | None], State]) -> State:
-        self.live = run_or_stop(self._task, _Write(self._task, self._ref, self.live, revised)).after
-        return State.of(Stored(self.live))
 
     def _begun(self, live: Object | None) -> State:
         settings, state = self._settings, State.of(Stored(live))
@@ -162,32 +152,3 @@ class Store:
         if signer.not_before > times.now() + BACKDATING:
             raise Failure(f"the CA is not valid before {times.to_text(signer.not_before)}; check the clock")
         return state
-
-
-class _Write(SecretEdit):
-    def __init__(self, task: Task, ref: Ref, live: Object | None, revised: Callable[[Object | None], State]) -> None:
-        super().__init__(task, ref, live, {}, owned=None)
-        self._revised = revised
-        self._sent: Mapping[str, bytes] = {}
-
-    def revise(self, draft: Object, live: Object | None) -> list[str]:
-        state = self._revised(live)
-        others = {key: value for key, value in secret_data(live).items() if key not in DATA_KEYS or not value}
-        annotations = {key: value for key, value in annotations_of(draft).items() if key not in MARKS}
-        rotations = {key: number for key, number in Stored(live).rotations.items() if key in others}
-        marks = {ROTATIONS: json_annotation({**rotations, **state.rotations}), KEEPER_ANNOTATION: KEEPER}
-        draft["metadata"]["annotations"] = {**annotations, **state.annotations, **marks}
-        draft["data"] = {key: to_base64(value) for key, value in {**others, **state.data}.items()}
-        draft.setdefault("type", TLS_TYPE)
-        return []
-
-    def carry_out(self, live: Object | None) -> Object:
-        self._sent = self._revised(live).data
-        return super().carry_out(live)
-
-    def is_own_work(self, live: Object | None) -> bool:
-        return State.of(Stored(live)).data == self._sent
-
-    def threat(self, live: Object, draft: Object) -> Threat:
-        replaced = {key for key, value in secret_data(live).items() if secret_data(draft).get(key) != value}
-        return Threat(Act.OVERWRITE, self.task, self.ref, live, replaced, own_keys=DATA_KEYS, keeper=KEEPER)

@@ -8,6 +8,7 @@ from ..._failure import Failure
 from ..._objects.metadata import NOT_YET_KNOWN, dig, secret_data
 from ..._objects.stored import Stored, digests_of
 from ..._rollout.restart import read_consumers, restart_consumers, workload_refs
+from ..._rollout.stages import report_pending
 from ..._secrets.discard import SET_DELETE_WITH_OWNER, warn_if_collectable
 from ..._secrets.keep import Kept, KeptSecret, keep
 from ..._secrets.logins import Logins
@@ -78,9 +79,7 @@ class Convergence:
         )
         self._report_new_password(login.key)
         if rotation.state.stage:
-            task.report.set_condition(
-                "Ready", "Pending", f"the rotation is at the stage {rotation.state.stage}", status=False
-            )
+            report_pending(task, rotation.state.stage)
 
     def _keep(self, also_recorded: Mapping[str, Recorded]) -> None:
         """Converge the Secret, its record and its consumers."""

@@ -50,7 +50,7 @@ class Copied(NamedTuple):
     def rotations(self) -> dict[str, str]:
         """The annotations by which a copy shows how far its sources had come, even when they are lost."""
         values = {
-            f"{ref.namespace}/{ref.name}/{key}": (generation, source.replacements.get(key, 0))
+            f"{ref.place}/{key}": (generation, source.replacements.get(key, 0))
             for ref, source in self.sources.items()
             for key, generation in source.write_once_generations.items()
         }

@@ -11,7 +11,7 @@ from ..._objects.resources import Ref
 from ..._objects.stored import Stored
 from ..._rollout.checksums import checksum_of_keys
 from ..._rollout.followers import Entry, Registration
-from ..._secrets.logins import Logins, login_name, logins_in
+from ..._secrets.logins import Logins, logins_in
 from ..._secrets.values import SHORTEST_TELLING_VALUE
 from ..._task.context import Task
 from .copies import Copied, Source
@@ -45,7 +45,7 @@ class Following:
                 self._task.session.to(source.connection or {}).api.forget([source.secret])
                 has_written = True
             self._entries[field] = registration, entry
-        name = login_name(self._copy)
+        name = self._copy.place
         generation = logins_in([stored.live]).get(name, 0)
         if has_news or not generation:
             # From the clock, so that it still rises after the copy was lost.
@@ -57,7 +57,7 @@ class Following:
 
     def conclude(self, settle: int | None, timeout: float) -> None:
         """Say beside the sources that the pods have the new values, or else report why they do not yet."""
-        task, name = self._task, login_name(self._copy)
+        task, name = self._task, self._copy.place
         unfinished = [(registration, entry) for registration, entry in self._entries.values() if not entry.done]
         if not unfinished:
             return

@@ -13,10 +13,10 @@ from ..._objects.resources import Object, Ref
 from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
 from ..._secrets.latest import Trace, generations_of, later_than
-from ..._secrets.logins import login_name, traces_in_cluster
+from ..._secrets.logins import traces_in_cluster
 from ..._task.context import Task
 from ..._task.operation import Params
-from ..backup_policy import Backup, BackupPolicy, Readings, backup_name, live_of
+from ..backup_policy import Backup, BackupPolicy, Readings, live_of
 from ..credential import Credential, supplied_credentials, write_once_credential
 from ..job import Job, ReportEntry
 from .declared import declared_fields, secret_of
@@ -33,7 +33,7 @@ class _Fields(BackupPolicy):
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> Sequence[Object]:
         """Return the versions with each `default` at its last value, even an empty one: it is left to its editors."""
-        versions = backup.versions(backup_name(ref))
+        versions = backup.versions(ref.place)
         in_turn = [dig(each, "data") or {} for each in (*versions, live_of(found[ref]))]
         last = {key: data[key] for data in in_turn for key in self.defaults if key in data}
         return [
@@ -45,7 +45,7 @@ class _Fields(BackupPolicy):
         traces, login = record_traces(ref, record), self.login
         if login:
             # The password from before it had users.
-            traces += (each._replace(key=login.key) for each in traces_in_cluster(task, login_name(login.home)))
+            traces += (each._replace(key=login.key) for each in traces_in_cluster(task, login.home.place))
         elsewhere = later_than(generations_of(saved), traces)
         return [*super().later_than(task, ref, saved, found), *elsewhere]
 
@@ -65,13 +65,13 @@ class _Fields(BackupPolicy):
                 extend_record(task, record_of(secret), record, news, owned=None, may_go_back=True)
 
 
-def _keeps(item: Params) -> BackupPolicy:
+def _keeps(item: Params) -> list[BackupPolicy]:
     from ..kept_followers import KeptFollowers
     from .login.kept_users import KeptUsers
 
     ref, fields = secret_of(item), item["fields"]
     if not fields:
-        return BackupPolicy([ref])
+        return [BackupPolicy([ref])]
     generated = [
         key
         for key, spec in fields.items()
@@ -86,7 +86,7 @@ def _keeps(item: Params) -> BackupPolicy:
     together = [(key, of) for key, spec in fields.items() if isinstance(of := dig(spec, "previous_of"), str)]
     records = [record_of(ref)] if item["on_lost"] == "fail" and (generated or login) else []
     defaults = [key for key, spec in fields.items() if dig(spec, "default") is not None]
-    return _Fields(
+    policy = _Fields(
         [ref],
         together,
         generated,
@@ -95,10 +95,10 @@ def _keeps(item: Params) -> BackupPolicy:
             each.is_write_once and each.is_due(stored, before) for each in declared_fields(item).values()
         ),
         records=records,
-        companions=[KeptUsers(login), KeptFollowers(ref)] if login else (),
         defaults=defaults,
         login=login,
     )
+    return [policy, KeptUsers(login), KeptFollowers(ref)] if login else [policy]
 
 
 def _credentials(stored: Stored, item: Params) -> list[Credential]:

@@ -94,8 +94,7 @@ class Field(ABC):
         return None
 
     def is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
-        is_raised = self.rotation > stored.rotations.get(self.key, 0)
-        return is_raised or stored.is_older(self.key, self.due_before(rotate_before))
+        return stored.is_due(self.key, self.rotation, self.due_before(rotate_before))
 
     def why_not_from(self, _other: Field) -> str | None:
         """Return what is wrong with one of its inputs."""

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..._client.api import selector
-from ..._client.errors import Refusal
+from ..._client.errors import unless_forbidden
 from ..._failure import Failure, about
 from ..._input import names
-from ..._objects.metadata import DOMAIN, annotations_of, dig, labels_of
+from ..._objects.metadata import DOMAIN, annotate, dig, labels_of
 from ..._objects.resources import CONFIG_MAP, Object, Ref
 from ..._objects.stored import REPLACEMENTS, Stored, json_annotation
 from ..._secrets.latest import Generation, Trace, select_witnesses
@@ -78,56 +78,33 @@ def extend_record(
     owned: bool | None,
     may_go_back: bool = False,
 ) -> None:
-    run_or_stop(task, _Extension(task, ref, live, entries, owned=owned, may_go_back=may_go_back))
+    """Add `entries` to the record. Unless it `may_go_back`, no generation in it is lowered."""
+
+    def revise(draft: Object, record: Object | None) -> None:
+        merged = entries_of_record(record)
+        for key, new in entries.items():
+            old = merged.get(key, new)
+            is_latest = may_go_back or new.generation >= old.generation
+            merged[key] = new if is_latest else Recorded(old.generation, max(old.rotation, new.rotation))
+        draft["data"] = {key: str(each.generation) for key, each in merged.items()}
+        replacements = {
+            key: generation - rotation for key, (generation, rotation) in merged.items() if generation > rotation
+        }
+        if replacements != Stored(record).replacements:
+            annotate(draft, {REPLACEMENTS: json_annotation(replacements)})
+
+    run_or_stop(task, Edit(task, ref, live, revise, RECORD_LABEL, owned=owned))
 
 
 def delete_record(task: Task, secret: Ref) -> None:
     """Delete the Secret's record, if it has one. Whoever may not read ConfigMaps has never kept one."""
     ref = record_of(secret)
-    try:
+    live = None
+    with unless_forbidden():
         live = task.api.get(ref)
-    except Refusal as refusal:
-        if not refusal.lacks_permission:
-            raise
-        return
     if live and _is_record(live):
-        run_or_stop(task, _Deletion(task, ref, live))
+        run_or_stop(task, Removal(task, ref, live, only_if=_is_record))
 
 
 def _is_record(live: Object) -> bool:
     return RECORD_LABEL.items() <= labels_of(live).items()
-
-
-class _Extension(Edit):
-    def __init__(
-        self,
-        task: Task,
-        ref: Ref,
-        live: Object | None,
-        entries: Mapping[str, Recorded],
-        *,
-        owned: bool | None,
-        may_go_back: bool,
-    ) -> None:
-        super().__init__(task, ref, live, RECORD_LABEL, owned=owned)
-        self._entries = entries
-        self._may_go_back = may_go_back
-
-    def revise(self, draft: Object, live: Object | None) -> list[str]:
-        entries = entries_of_record(live)
-        for key, new in self._entries.items():
-            old = entries.get(key, new)
-            is_latest = self._may_go_back or new.generation >= old.generation
-            entries[key] = new if is_latest else Recorded(old.generation, max(old.rotation, new.rotation))
-        draft["data"] = {key: str(each.generation) for key, each in entries.items()}
-        replacements = {
-            key: each.generation - each.rotation for key, each in entries.items() if each.generation > each.rotation
-        }
-        if replacements != Stored(live).replacements:
-            draft["metadata"]["annotations"] = {**annotations_of(draft), REPLACEMENTS: json_annotation(replacements)}
-        return []
-
-
-class _Deletion(Removal):
-    def is_needed(self, live: Object | None) -> bool:
-        return super().is_needed(live) and live is not None and _is_record(live)

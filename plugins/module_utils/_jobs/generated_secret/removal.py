@@ -8,8 +8,8 @@ from ..._failure import Failure
 from ..._objects.metadata import annotations_of
 from ..._objects.resources import Ref
 from ..._objects.stored import DECLARED, Stored
-from ..._secrets.discard import Discard, discard
-from ..._secrets.logins import LOGIN_STATE, login_name, logins_in
+from ..._secrets.discard import discard, secret_removal
+from ..._secrets.logins import LOGIN_STATE, logins_in
 from ..._task.context import Task
 from ..._task.report import Outcome
 from ..._write.change import run_or_stop
@@ -52,7 +52,7 @@ def _leave_sources(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
     """Take the copy out of the records in other clusters. One that someone has deleted may still be in them."""
     live = read(task, ref)
     # The users' own Secret has such a mark too, but it has a keeper.
-    is_known = login_name(ref) in logins_in([live]) and KEEPER not in annotations_of(live).values()
+    is_known = ref.place in logins_in([live]) and KEEPER not in annotations_of(live).values()
     if is_known and not fields:
         raise Failure(f"{ref} would go on holding the rotations of its source in another cluster; give its fields")
     for key, field in fields.items() if is_known or not live else ():
@@ -68,7 +68,7 @@ def _leave_sources(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
 def _remove_login(task: Task, login: TwoUsers, *, is_kept: bool) -> None:
     """Delete the users' own Secret last. All stay where the clients' does, and one of that name that is not ours."""
     for ref, live in read_all(task, [*login.accepted, login.home]).items():
-        if live and (is_kept or login_name(login.home) not in logins_in([live])):
+        if live and (is_kept or login.home.place not in logins_in([live])):
             task.report.record([Outcome(ref, "kept")])
         else:
-            run_or_stop(task, Discard(task, ref, live, KEEPER, lambda stored: stored.marked_keys))
+            run_or_stop(task, secret_removal(task, ref, live, KEEPER, lambda stored: stored.marked_keys))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +11,7 @@ from typing import Any, NamedTuple
 from ..._failure import Failure, about
 from ..._input import names, times
 from ..._input.limits import whole_number
+from ..._input.text import jwt_claims
 from ..._manifests.manifest import RBAC
 from ..._objects.metadata import DOMAIN, annotations_of, dig, digest
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref
@@ -185,7 +184,7 @@ class Claims(NamedTuple):
 def claims_of(token: str) -> Claims:
     """Return no claims for anything but a Kubernetes token."""
     try:
-        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        claims = jwt_claims(token)
         if "exp" not in claims:
             prefix = "kubernetes.io/serviceaccount"
             return Claims(claims[f"{prefix}/service-account.uid"], str(claims[f"{prefix}/secret.name"]))

@@ -12,8 +12,7 @@ from ..._manifests.manifest import Manifest, normalize
 from ..._manifests.manifest_set import ManifestSet
 from ..._manifests.ownership import is_copy
 from ..._manifests.targets import Target
-from ..._objects.fieldsets import extracted
-from ..._objects.managers import owned_by
+from ..._objects.managers import applied_by
 from ..._objects.metadata import DOMAIN, annotations_of, place_of
 from ..._objects.resources import SECRET, SERVICE_ACCOUNT, Object, Ref
 from ..._task.context import Task
@@ -57,10 +56,9 @@ def find_anchors(task: Task, account: Account, members: Iterable[Ref]) -> dict[R
 
 def _fits_its_hash(task: Task, manifest_set: ManifestSet, account: Account, ref: Ref, live: Object) -> bool:
     """Judge what release 1.1.0 applied. Its mark names no place, but its hash covers the namespace."""
-    owned, blank = extracted(live, owned_by(live, manifest_set.manager) or {".": {}}), ref.blank()
     # Whoever has edited a field owns it now.
     unedited = account.grant if ref.resource == ROLE_BINDING else {}
-    body = normalize({**unedited, **owned, **blank, "metadata": {**owned.get("metadata", {}), **blank["metadata"]}})
+    body = normalize({**unedited, **applied_by(manifest_set.manager, ref, live)})
     as_applied = replace(task, labels={}, annotations={})
     return Declaration(as_applied, manifest_set, Target(ref, Manifest(body))).is_reapplied(live)
 

@@ -18,16 +18,16 @@ from ..._manifests.targets import Target, find_targets
 from ..._objects.managers import sets_on
 from ..._objects.metadata import (
     DOMAIN,
+    annotate,
     annotations_of,
     dig,
     is_being_deleted,
-    labels_of,
     place_of,
     secret_data,
     with_metadata,
 )
 from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
-from ..._secrets.discard import Discard
+from ..._secrets.discard import secret_removal
 from ..._task.context import Task
 from ..._task.neighbours import Neighbours
 from ..._task.other_cluster import other_cluster
@@ -127,7 +127,9 @@ class TargetCluster:
             # Its token died with the account of that uid.
             self._discard({ref: live or {}})
             live = None
-        seen = {ref: run_or_stop(task, _Anchor(task, self._account, ref, live)).after}
+        seen = {
+            ref: run_or_stop(task, Edit(task, ref, live, self._revise_anchor, {ITEM_LABEL: self._account.item})).after
+        }
         if self._account.seconds is None:
             wait_until(task, seen, _why_no_token, _TOKEN_SECONDS)
             task.report.stop_if_failed()
@@ -149,6 +151,13 @@ class TargetCluster:
     def revoke_all(self) -> None:
         members = find_members(self._task, self._account)
         self._revoke(find_anchors(self._task, self._account, members), members)
+
+    def _revise_anchor(self, draft: Object, live: Object | None) -> None:
+        if self._account.seconds is None:
+            draft["type"] = _LASTING_TYPE
+            annotate(draft, {_ACCOUNT_NAME: self._account.ref.name})
+        if live is None:
+            annotate(draft, {PLACE: place_of(draft), SINCE: times.to_text(times.now())})
 
     def _check_same_rights(self, items: Iterable[str]) -> None:
         """Raise Failure if one of the account's other items gives it other rights than this one."""
@@ -182,9 +191,8 @@ class TargetCluster:
         return has_removed_member or not all(map(is_being_deleted, anchors.values()))
 
     def _discard(self, anchors: dict[Ref, Object]) -> None:
-        changes = [Discard(self._task, ref, live, "", lambda _: _LASTING_KEYS) for ref, live in anchors.items()]
-        self._task.report.record(run_all(changes))
-        self._task.report.stop_if_failed()
+        changes = [secret_removal(self._task, ref, live, "", lambda _: _LASTING_KEYS) for ref, live in anchors.items()]
+        self._task.report.record_or_stop(run_all(changes))
 
 
 def lasting_token(anchor: Object | None) -> str:
@@ -200,19 +208,3 @@ def _lacks_its_namespace(outcome: Outcome) -> bool:
 
 def _why_no_token(_ref: Ref, anchor: Object | None) -> str | None:
     return None if lasting_token(anchor) else "the cluster's token controller has not filled it"
-
-
-class _Anchor(Edit):
-    def __init__(self, task: Task, account: Account, ref: Ref, live: Object | None) -> None:
-        super().__init__(task, ref, live, {ITEM_LABEL: account.item}, owned=None)
-        self._account = account
-
-    def revise(self, draft: Object, _live: Object | None) -> list[str]:
-        if self._account.seconds is None:
-            draft["type"] = _LASTING_TYPE
-            draft["metadata"]["annotations"] = {**annotations_of(draft), _ACCOUNT_NAME: self._account.ref.name}
-        return []
-
-    def finish(self, draft: Object, live: Object | None) -> Object:
-        marks = {PLACE: place_of(draft), **({} if live else {SINCE: times.to_text(times.now())})}
-        return with_metadata(draft, labels_of(draft), {**annotations_of(draft), **marks})

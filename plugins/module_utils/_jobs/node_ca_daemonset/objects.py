@@ -33,7 +33,7 @@ def config_map_data(registries: Mapping[str, object]) -> tuple[dict[str, str], d
                 data[key] = pem.clean_certificates(given)
             elif isinstance(given, dict) and given.keys() == {"ca_from"}:
                 ref = authority_named(given["ca_from"], "ca_from")
-                data[key] = authorities[key] = f"{ref.namespace}/{ref.name}"
+                data[key] = authorities[key] = ref.place
             else:
                 raise Failure("it must be PEM text, or {ca_from: NAMESPACE/NAME}")
     return data, authorities

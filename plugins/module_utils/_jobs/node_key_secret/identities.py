@@ -17,7 +17,7 @@ from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._objects.stored import Stored
 from ..._task.context import Task
 from ..._write.change import run_or_stop
-from ..._write.edit import RecordEdit
+from ..._write.edit import Edit, set_entries
 from . import node_key
 
 # The lost ID that a key was generated in place of, in case the run dies before it has corrected the record.
@@ -147,12 +147,12 @@ def extend_record(
 ) -> None:
     """Add `entries` to the record of IDs. One is replaced only if it still has the value in `superseded`."""
 
-    def updates(record: Object | None) -> Mapping[str, str]:
+    def revise(draft: Object, record: Object | None) -> None:
         recorded = dig(record, "data") or {}
         for key, value in entries.items():
             if recorded.get(key, value) not in (value, superseded.get(key)):
                 raise Failure(f"it records {recorded[key]} for {key}, not {value}; find out which is right")
-        return entries
+        set_entries(draft, entries)
 
     if live or entries:
-        run_or_stop(task, RecordEdit(task, ref, live, {}, updates, owned=False))
+        run_or_stop(task, Edit(task, ref, live, revise, owned=False))

@@ -13,11 +13,11 @@ from .identities import stored_id
 from .operation import OPERATION, check
 
 
-def _keeps(item: Params) -> BackupPolicy:
+def _keeps(item: Params) -> list[BackupPolicy]:
     # Only backup, restore and teardown pay for this import.
     from .kept_keys import KeptKeys
 
-    return KeptKeys(item)
+    return [KeptKeys(item)]
 
 
 def _credentials(stored: Stored, _item: Params) -> list[Credential]:

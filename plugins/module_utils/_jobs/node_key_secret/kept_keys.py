@@ -14,7 +14,7 @@ from ..._objects.stored import Stored
 from ..._task.context import Task
 from ..._task.operation import Params
 from ..._write.read import read_each
-from ..backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, backup_name, is_forbidden, live_of
+from ..backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, is_forbidden, live_of
 from .identities import NodeSet, extend_record, stored_id
 
 _NODE_ID = Identity("node_id", "node ID", stored_id)
@@ -25,8 +25,10 @@ class KeptKeys(BackupPolicy):
         self._item = item
         self._nodes = nodes = NodeSet.of(item)
         (label,) = nodes.shared_labels.items()
-        keys = self._keys(nodes.ordinals)
-        super().__init__(keys, check=_check, identity=_NODE_ID, may_rotate=False, records=[nodes.record], label=label)
+        keys, pinned = self._keys(nodes.ordinals), self._keys(nodes.pinned)
+        super().__init__(
+            keys, pinned=pinned, check=_check, identity=_NODE_ID, may_rotate=False, records=[nodes.record], label=label
+        )
 
     def in_cluster(self, task: Task, records: Readings, listing: Listing, /) -> list[Ref]:
         nodes = self._nodes
@@ -49,7 +51,7 @@ class KeptKeys(BackupPolicy):
         live = live_of(found[ref])
         live_id = stored_id(Stored(live))
         recorded = None if live_id else self._nodes.recorded(live_of(found[self._nodes.record])).get(ordinal)
-        version = version_with_id(backup, backup_name(ref), self._nodes.pinned.get(ordinal) or recorded)
+        version = version_with_id(backup, ref.place, self._nodes.pinned.get(ordinal) or recorded)
         if not (version and live and live_id):
             return [version] if version else []
         if live_id != version[_NODE_ID.field]:
@@ -58,9 +60,6 @@ class KeptKeys(BackupPolicy):
             )
         # One key can be spelt in several ways, and that is no conflict.
         return [{**version, "data": live["data"]}]
-
-    def is_pinned(self, ref: Ref, /) -> bool:
-        return self._nodes.ordinal_of(ref.name) in self._nodes.pinned
 
     def after_restore(self, task: Task, restored: Mapping[Ref, Object], found: Readings, /) -> None:
         labels, annotations = self._item["labels"], self._item["annotations"]

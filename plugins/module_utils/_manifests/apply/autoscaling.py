@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ..._client.api import Api
-from ..._client.errors import Refusal
+from ..._client.errors import unless_forbidden
 from ..._objects.metadata import dig
 from ..._objects.resources import BUILT_IN, Object, Ref
 from ..._task.neighbours import Identities, Identity
@@ -27,9 +27,6 @@ def may_have_autoscaler(api: Api, ref: Ref) -> bool:
     """Say whether the cluster has an autoscaler for the workload. If we may not list those, there may be one."""
     if not ref.namespace:
         return False
-    try:
+    with unless_forbidden():
         return ref in Identities(scale_targets(api.select(_AUTOSCALER, ref.namespace), ref.namespace))
-    except Refusal as refusal:
-        if not refusal.lacks_permission:
-            raise
-        return True
+    return True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from ..._client.errors import Refusal
+from ..._client.errors import unless_forbidden
 from ..._objects.metadata import controller_of, is_being_deleted
 from ..._objects.resources import CONFIG_MAP, JOB, POD, SECRET, Object, Ref
 from ..._objects.workloads import is_workload, workload_of
@@ -33,12 +33,9 @@ def pods_that_need(task: Task, leavers: Collection[Ref], members: Iterable[Outco
 
 
 def _pods_in(task: Task, namespace: str) -> list[Object]:
-    try:
+    with unless_forbidden():
         return task.api.select(POD, namespace, fields=NOT_FINISHED)
-    except Refusal as refusal:
-        if refusal.lacks_permission:
-            return []
-        raise
+    return []
 
 
 def _job_of(pod: Object) -> Ref | None:

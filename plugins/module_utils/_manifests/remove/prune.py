@@ -5,11 +5,11 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ..._client.parallel import in_parallel
 from ..._failure import Failure, about
-from ..._objects.metadata import MANAGER, annotations_of, controller_of, labels_of
+from ..._objects.metadata import MANAGER, annotate, annotations_of, controller_of, labels_of
 from ..._objects.resources import CONFIG_MAP, Object, Ref, Resource
 from ..._task.context import Task
 from ..._write.change import Removal, run_or_stop
@@ -53,7 +53,7 @@ class ApplySetParent:
     def exists(self) -> bool:
         return self._live is not None
 
-    def widen(self, members: Iterable[Ref]) -> None:
+    def widen(self, members: Collection[Ref]) -> None:
         self._write(members, keeps_listed=True)
 
     def narrow(self, members: Iterable[Ref]) -> None:
@@ -97,27 +97,19 @@ class ApplySetParent:
             warn_of_remade(self._task, ref)
         return strays
 
-    def _write(self, members: Iterable[Ref], *, keeps_listed: bool) -> None:
-        edit = _ParentEdit(self._task, self._ref, self._live, list(members), keeps_listed=keeps_listed)
+    def _write(self, members: Collection[Ref], *, keeps_listed: bool) -> None:
+        kinds = {f"{ref.resource.kind}.{ref.resource.group}".rstrip(".") for ref in members}
+        namespaces = {ref.namespace for ref in members if ref.namespace and ref.namespace != self._ref.namespace}
+
+        def revise(draft: Object, live: Object | None) -> None:
+            _check_is_ours(self._ref, live)
+            annotate(draft, {_TOOLING: f"{MANAGER}/v1"})
+            for key, entries in (_KINDS, kinds), (_NAMESPACES, namespaces):
+                annotate(draft, {key: ",".join(sorted(entries | _listed(live if keeps_listed else None, key)))})
+
+        edit = Edit(self._task, self._ref, self._live, revise, {_ID: applyset_id(self._ref)})
         outcome = run_or_stop(self._task, edit)
         self._live, self.has_changed = outcome.after, self.has_changed or outcome.changed
-
-
-class _ParentEdit(Edit):
-    def __init__(self, task: Task, ref: Ref, live: Object | None, members: list[Ref], *, keeps_listed: bool) -> None:
-        super().__init__(task, ref, live, {_ID: applyset_id(ref)}, owned=None)
-        self._members = members
-        self._keeps_listed = keeps_listed
-
-    def revise(self, draft: Object, live: Object | None) -> list[str]:
-        _check_is_ours(self.ref, live)
-        kinds = {f"{ref.resource.kind}.{ref.resource.group}".rstrip(".") for ref in self._members}
-        namespaces = {ref.namespace for ref in self._members if ref.namespace and ref.namespace != self.ref.namespace}
-        annotations = {**annotations_of(draft), _TOOLING: f"{MANAGER}/v1"}
-        for key, entries in ((_KINDS, kinds), (_NAMESPACES, namespaces)):
-            annotations[key] = ",".join(sorted(entries | (_listed(live, key) if self._keeps_listed else set())))
-        draft["metadata"]["annotations"] = annotations
-        return []
 
 
 def _listed(parent: Object | None, key: str) -> set[str]:

@@ -73,14 +73,13 @@ class Archive:
         files = {path: content for path, content in self.files.items() if _DESCRIPTION.fullmatch(path)}
         for position, folder in enumerate(self.crd_files):
             files[f"{folder}templates/marker.yaml"] = _MARKER.format(position).encode()
-        return _packed({path.replace(".tgz/", "-tgz/"): content for path, content in files.items()})
+        return archive_of({path.replace(".tgz/", "-tgz/"): content for path, content in files.items()})
 
     def _unpacked(self, content: bytes, folder: str) -> Iterator[tuple[str, bytes]]:
         with tarfile.open(fileobj=io.BytesIO(content)) as archive:
             for member in archive:
                 self._size += member.size
-                if self._size > limits.MAX_TEXT_BYTES:
-                    raise Failure(f"the chart is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
+                limits.check_text_size(self._size, "the chart")
                 if member.isfile() and (file := archive.extractfile(member)):
                     path = folder + member.name.partition("/")[2]
                     if _PACKED_SUBCHART.fullmatch(path):
@@ -89,7 +88,8 @@ class Archive:
                         yield path, file.read().removeprefix(codecs.BOM_UTF8)
 
 
-def _packed(files: Mapping[str, bytes]) -> bytes:
+def archive_of(files: Mapping[str, bytes]) -> bytes:
+    """Return a chart's archive with these files."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
         for path, content in files.items():

@@ -9,15 +9,14 @@ from ...._failure import Failure
 from ...._input.pointers import Pointer
 from ...._manifests.manifest import Manifest
 from ...._manifests.manifest_set import ManifestSet
-from ...._objects.metadata import annotations_of, dig, labels_of, secret_data, with_metadata
+from ...._objects.metadata import annotate, annotations_of, dig, labels_of, secret_data, with_metadata
 from ...._objects.resources import Object, Ref
 from ...._objects.stored import GENERATED_AT, KEEPER, Stored, json_annotation
-from ...._secrets.discard import Discard
+from ...._secrets.discard import secret_removal
 from ...._secrets.replaced import SecretEdit
 from ...._task.context import Task
 from ...._task.report import Outcome
 from ...._write.change import run_all
-from ...._write.guards import Act, Threat
 from ...._write.read import read_all
 from .drawn import Place, known_value
 from .ownership import MODULE
@@ -33,7 +32,7 @@ def discard_all(task: Task, refs: Iterable[Ref]) -> None:
     """Delete them, unless a guard objects."""
     found = read_all(task, list(refs)).items()
     task.report.record(
-        run_all([Discard(task, ref, live, MODULE, lambda stored: stored.given_keys) for ref, live in found])
+        run_all([secret_removal(task, ref, live, MODULE, lambda stored: stored.given_keys) for ref, live in found])
     )
 
 
@@ -50,7 +49,9 @@ class SecretWrite(SecretEdit):
     ) -> None:
         body = part.body
         as_declared = replace(task, annotations={**annotations_of(body), **task.annotations, **marked.annotations})
-        super().__init__(as_declared, part.secret, live, {**labels_of(body), **marked.labels}, owned=None)
+        super().__init__(
+            as_declared, part.secret, live, self.revise, {**labels_of(body), **marked.labels}, keeper=MODULE
+        )
         self.origin = part.origin
         # A chart may put a hash of the data there.
         self.declared = {*task.labels, *task.annotations}
@@ -68,7 +69,7 @@ class SecretWrite(SecretEdit):
         data = {**rendered, **present, **ours}
         draft.update({"data": data} if data or "data" in draft else {}, type=self._body.get("type") or "Opaque")
         draft.update({"immutable": True} if self._body.get("immutable") else {})
-        draft["metadata"]["annotations"] = {**annotations_of(draft), KEEPER: MODULE}
+        annotate(draft, {KEEPER: MODULE})
         # A key that this version has dropped stays, since an earlier one may come back.
         dropped = (key for key in Stored(live).given_keys if key in present and key not in rendered)
         return [*(key for key, value in rendered.items() if value), *dropped]
@@ -110,10 +111,6 @@ class SecretWrite(SecretEdit):
         if live.get("immutable") and live.get("data") != draft.get("data"):
             raise Failure("it is immutable, and the chart has other data; save what it holds, and delete it")
         return False
-
-    def threat(self, live: Object, draft: Object) -> Threat:
-        replaced = {key for key, value in (live.get("data") or {}).items() if dig(draft, "data", key) != value}
-        return Threat(Act.OVERWRITE, self.task, self.ref, live, replaced_keys=replaced, keeper=MODULE)
 
     def keys_to_save(self, stored: Stored) -> Collection[str]:
         earlier = self._record.draws.earlier

@@ -8,7 +8,6 @@ from typing import Any
 from ...._failure import Failure
 from ...._input.wording import listed
 from ...._manifests.application import Application
-from ...._manifests.job_runs import JobRuns
 from ...._manifests.manifest import Manifest
 from ...._manifests.manifest_set import ManifestSet
 from ...._manifests.targets import Target, find_targets
@@ -53,46 +52,9 @@ class Crds:
 
     def apply(self) -> None:
         if self.due:
-            Application(self._task, self._set, JobRuns(self._task, self._set, ())).apply(self.due)
+            Application(self._task, self._set).apply(self.due)
             self._task.report.stop_if_failed()
             self._task.api.discovery.forget()
-
-    def without_losses(self, parts: Sequence[Part]) -> list[Part]:
-        """Return a revision's parts. A CRD among its templates keeps the versions and fields that it would lose."""
-        refs = {part.key: CRD.ref_of(part.body) for part in parts if part.is_crd and not part.hook}
-        found = read_all(self._task, list(refs.values()))
-
-        def safe(part: Part) -> Part:
-            live = found[refs[part.key]] if part.key in refs else None
-            if not (live and (lost := self._losses(live, part.body))):
-                return part
-            self._task.report.warn(f"{refs[part.key]} keeps {lost}, which the chart's lacks; {_OR_REPLACE}")
-            versions = _with_versions_of(live, part.body["spec"]["versions"])
-            return part.with_body({**part.body, "spec": {**part.body["spec"], "versions": versions}})
-
-        return list(map(safe, parts))
-
-    def fitted(self, parts: Sequence[Part]) -> list[Part]:
-        """Return the parts without the fields that their CRDs do not know, which the server drops for Helm."""
-        coming = [*(target.manifest.body for target in self.due), *(part.body for part in parts)]
-        kinds = {(part.body["apiVersion"], part.body["kind"]) for part in parts if not part.built_in_ref("")}
-        schemas = {**_schemas_in(self._live_crds(kinds - _schemas_in(coming).keys())), **_schemas_in(coming)}
-
-        def fit(part: Part) -> Part:
-            schema, dropped = schemas.get((part.body["apiVersion"], part.body["kind"])), list[str]()
-            part = part.with_body(fitted(part.body, schema, dropped)) if schema else part
-            if dropped:
-                subject = f"{part.origin}: {part.body['kind']} {part.body['metadata']['name']}"
-                self._task.report.warn(f"{subject}: its CRD has no place for {listed(dropped)}, which is left out")
-            return part
-
-        return list(map(fit, parts))
-
-    def _live_crds(self, kinds: Iterable[tuple[str, str]]) -> list[Object]:
-        """Return those that may be read."""
-        resources = filter(None, (self._task.api.discovery.find(*kind) for kind in sorted(kinds)))
-        refs = [CRD.named(f"{each.plural}.{each.group}") for each in resources if each.is_custom]
-        return [live for live in read_each(self._task.api, refs).values() if isinstance(live, dict)]
 
     def _is_due(self, target: Target, live: Object | None) -> bool:
         if live is None:
@@ -107,19 +69,11 @@ class Crds:
             )
         if others:
             return False
-        if lost := self._losses(live, body):
+        if self._policy != "replace" and (lost := _losses(live, body)):
             self._task.report.warn(f"{target.ref} stays as it is, because the chart's lacks {lost}; {_OR_REPLACE}")
             return False
         # Someone else's may be the newer one, with the same fields.
         return bool(has_news or managers or self._policy == "replace")
-
-    def _losses(self, live: Object, body: Object) -> str:
-        """Name the versions and fields that objects would lose if `body` took the place of `live`."""
-        new, stored = _shape_of(body), {(name,) for name in dig(live, "status", "storedVersions") or ()}
-        declared = {(each.get("name"),) for each in dig(body, "spec", "versions") or ()}
-        lost = {path for path in _shape_of(live) - new if not _is_allowed(path, new)} | (stored - declared)
-        outermost = sorted(".".join(path) for path in lost if path[:-1] not in lost)
-        return "" if self._policy == "replace" else listed(outermost, 3)
 
 
 def missing_crds(task: Task, names: Sequence[str]) -> set[str]:
@@ -200,3 +154,52 @@ def _is_allowed(path: _Path, shape: set[_Path]) -> bool:
     """Say whether the nearest field around it that the shape has takes any field."""
     around = next((path[:length] for length in range(len(path) - 1, 0, -1) if path[:length] in shape), None)
     return around is not None and (*around, _ANY_FIELD) in shape
+
+
+def without_losses(task: Task, parts: Sequence[Part]) -> list[Part]:
+    """Return a revision's parts. A CRD among its templates keeps the versions and fields that it would lose."""
+    refs = {part.key: CRD.ref_of(part.body) for part in parts if part.is_crd and not part.hook}
+    found = read_all(task, list(refs.values()))
+
+    def safe(part: Part) -> Part:
+        live = found[refs[part.key]] if part.key in refs else None
+        if not (live and (lost := _losses(live, part.body))):
+            return part
+        task.report.warn(f"{refs[part.key]} keeps {lost}, which the chart's lacks; {_OR_REPLACE}")
+        versions = _with_versions_of(live, part.body["spec"]["versions"])
+        return part.with_body({**part.body, "spec": {**part.body["spec"], "versions": versions}})
+
+    return list(map(safe, parts))
+
+
+def without_unknown_fields(task: Task, parts: Sequence[Part], due: Sequence[Target] = ()) -> list[Part]:
+    """Return the parts without the fields that their CRDs do not know, which the server drops for Helm."""
+    coming = [*(target.manifest.body for target in due), *(part.body for part in parts)]
+    kinds = {(part.body["apiVersion"], part.body["kind"]) for part in parts if not part.built_in_ref("")}
+    schemas = {**_schemas_in(_live_crds(task, kinds - _schemas_in(coming).keys())), **_schemas_in(coming)}
+
+    def fit(part: Part) -> Part:
+        schema, dropped = schemas.get((part.body["apiVersion"], part.body["kind"])), list[str]()
+        part = part.with_body(fitted(part.body, schema, dropped)) if schema else part
+        if dropped:
+            subject = f"{part.origin}: {part.body['kind']} {part.body['metadata']['name']}"
+            task.report.warn(f"{subject}: its CRD has no place for {listed(dropped)}, which is left out")
+        return part
+
+    return list(map(fit, parts))
+
+
+def _live_crds(task: Task, kinds: Iterable[tuple[str, str]]) -> list[Object]:
+    """Return those that may be read."""
+    resources = filter(None, (task.api.discovery.find(*kind) for kind in sorted(kinds)))
+    refs = [CRD.named(f"{each.plural}.{each.group}") for each in resources if each.is_custom]
+    return [live for live in read_each(task.api, refs).values() if isinstance(live, dict)]
+
+
+def _losses(live: Object, body: Object) -> str:
+    """Name the versions and fields that objects would lose if `body` took the place of `live`."""
+    new, stored = _shape_of(body), {(name,) for name in dig(live, "status", "storedVersions") or ()}
+    declared = {(each.get("name"),) for each in dig(body, "spec", "versions") or ()}
+    lost = {path for path in _shape_of(live) - new if not _is_allowed(path, new)} | (stored - declared)
+    outermost = sorted(".".join(path) for path in lost if path[:-1] not in lost)
+    return listed(outermost, 3)

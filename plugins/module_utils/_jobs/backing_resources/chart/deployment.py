@@ -10,7 +10,6 @@ from ...._failure import Failure
 from ...._input import times
 from ...._input.wording import listed
 from ...._manifests.application import Application
-from ...._manifests.job_runs import JobRuns
 from ...._manifests.manifest import Manifest
 from ...._manifests.manifest_set import ManifestSet
 from ...._manifests.sync import SetSync
@@ -18,7 +17,7 @@ from ...._manifests.targets import Target
 from ...._task.context import Task
 from ...._task.report import Outcome, Report
 from .chart_secrets import list_as_kept
-from .crds import Crds
+from .crds import without_losses
 from .drawn import Draws, values_in
 from .history import Revision
 from .hooks import HookFailure, Hooks, remove_hooks
@@ -149,26 +148,14 @@ class _Deployment:
 
     def _apply(self, earlier: Sequence[Outcome], *, expects_inputs: bool = False) -> SetSync:
         task, release = self._task, self._release
-        manifest_set, targets = self._set_and_targets()
+        manifest_set, targets = _set_and_targets(release, self._attempt, self._others)
         own = targets[len(self._others) :]
         task.api.read_ahead(check_are_ours(task, manifest_set, release.names, own))
         if not release.is_finished:
             release.check_is_newest()
-        sync = SetSync(task, manifest_set, targets, JobRuns(task, manifest_set, targets), earlier)
+        sync = SetSync(task, manifest_set, targets, earlier)
         sync.apply(expects_inputs=expects_inputs)
         return sync
-
-    def _set_and_targets(self) -> tuple[ManifestSet, list[Target]]:
-        release, left_alone, stored = self._release, self._record.left_alone, self._record.stored_render
-        is_applied = release.is_applied
-        predecessors = [*release.set.take_over_from, *[HELM] * self._attempt.succeeds_helm]
-        manifest_set = replace(
-            ignoring(release.set, left_alone), take_over_from=predecessors, adopted_checksums=self._attempt.checksums
-        )
-        targets = release.targets(
-            [*(stored.crds if stored else ()), *members_of(release.parts)], self._others, manifest_set
-        )
-        return manifest_set, [marked(each, left_alone, is_applied=is_applied) for each in targets]
 
     def _conclude(self) -> None:
         release, attempt = self._release, self._attempt
@@ -185,12 +172,24 @@ class _Deployment:
         written = {each.ref for each in task.report.outcomes if each.changed}
         newer = Release(task, self._release.set, self._record.ref, self._release.name)
         if written and newer.attempt and newer.is_ours and newer.is_applied:
-            manifest_set, targets = _Deployment(
-                newer, newer.attempt, (), self._complete, runs_hooks=False
-            )._set_and_targets()
-            manifest_set = replace(manifest_set, recreate=False, run_jobs_once=False)
-            application = Application(task, manifest_set, JobRuns(task, manifest_set, ()))
-            application.apply([each for each in targets if each.ref in written])
+            manifest_set, targets = _set_and_targets(newer, newer.attempt, ())
+            Application(task, replace(manifest_set, recreate=False, run_jobs_once=False)).apply(
+                [each for each in targets if each.ref in written]
+            )
+
+
+def _set_and_targets(
+    release: Release, attempt: Attempt, others: Sequence[Manifest]
+) -> tuple[ManifestSet, list[Target]]:
+    """Return the set as this attempt applies it, and its targets, which begin with the `others`."""
+    left_alone, stored, is_applied = release.record.left_alone, release.record.stored_render, release.is_applied
+    manifest_set = replace(
+        ignoring(release.set, left_alone),
+        take_over_from=[*release.set.take_over_from, *[HELM] * attempt.succeeds_helm],
+        adopted_checksums=attempt.checksums,
+    )
+    targets = release.targets([*(stored.crds if stored else ()), *members_of(release.parts)], others, manifest_set)
+    return manifest_set, [marked(each, left_alone, is_applied=is_applied) for each in targets]
 
 
 def _roll_back(
@@ -205,7 +204,7 @@ def _roll_back(
             f"the release was not rolled back, because revision {target.number} has a password that {listed(retired)} "
             "has since retired; correct the upgrade, and run again"
         )
-    parts = Crds(task, release.set, (), "auto").without_losses(after_pruning(target.parts))
+    parts = without_losses(task, after_pruning(target.parts))
     info = {
         "last_deployed": times.to_text(times.now()),
         "status": "pending-rollback",

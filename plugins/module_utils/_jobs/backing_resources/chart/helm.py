@@ -133,8 +133,7 @@ class Helm:
                 )
             except OSError as error:
                 raise Failure(f"helm cannot be run: {error.strerror}; {_INSTALL}") from None
-        if len(output) > limits.MAX_TEXT_BYTES:
-            raise Failure(f"the render is larger than the limit of {limits.MAX_TEXT_BYTES // 2**20} MiB")
+        limits.check_text_size(len(output), "the render")
         if code is None:
             raise Failure(f"helm did not {purpose} within wait_timeout, {self._timeout:g} s, and was ended")
         if code and re.search(rb"out of memory|cannot allocate memory", errors):

@@ -9,15 +9,14 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
-from ...._client.errors import Refusal
+from ...._client.errors import unless_forbidden
 from ...._failure import Failure, about
 from ...._input import limits
 from ...._input.text import from_base64, to_base64
-from ...._objects.metadata import DOMAIN, MANAGER, dig, digest, labels_of, with_metadata
+from ...._objects.metadata import DOMAIN, annotations_of, dig, digest, labels_of, with_metadata
 from ...._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ...._task.context import Task
-from ...._write.change import Change, Removal, run_all, run_or_stop
-from ...._write.guards import Act, Threat
+from ...._write.change import Change, Removal, Update, run_all, run_or_stop
 from ...._write.read import read
 from .parts import Part, parts_of
 
@@ -29,6 +28,7 @@ _TYPE = "helm.sh/release.v1"
 _RELEASE = "release"
 # Until a revision of ours has ended, it also has what is to go into NAME-chart, so that one write stores both.
 _FOR_RECORD = "operatorless"
+_KEYS = (_RELEASE, _FOR_RECORD)
 _MOST_REVISIONS = 10
 
 
@@ -115,17 +115,13 @@ class History:
 
     def check_is_in_secrets(self) -> None:
         """Raise Failure if Helm keeps a release of this name in ConfigMaps."""
-        try:
-            found = self._task.api.select(CONFIG_MAP, self._task.namespace, self._selector, metadata_only=True)
-        except Refusal as refusal:
-            if refusal.lacks_permission:
-                return
-            raise
-        if found:
-            raise Failure(
-                f"Helm keeps the release {self.name} in ConfigMaps, as with HELM_DRIVER=configmap, and only Secrets "
-                f"are supported. To install over its objects, delete the ConfigMaps with the labels {self._selector}"
-            )
+        with unless_forbidden():
+            if self._task.api.select(CONFIG_MAP, self._task.namespace, self._selector, metadata_only=True):
+                raise Failure(
+                    f"Helm keeps the release {self.name} in ConfigMaps, as with HELM_DRIVER=configmap, and only "
+                    "Secrets are supported. To install over its objects, delete the ConfigMaps with the labels "
+                    + self._selector
+                )
 
     def check_size(self, revision: Revision) -> None:
         if sum(map(len, self._secret(revision, {})["data"].values())) * 3 // 4 > limits.MAX_SECRET_BYTES:
@@ -137,7 +133,7 @@ class History:
     def add(self, revision: Revision, item: str, source: str | None) -> bool:
         """Store the next revision, and delete the oldest. Return False if someone else has been quicker."""
         secret = self._secret(revision, {ITEM_LABEL: item, **({SOURCE_LABEL: source} if source else {})})
-        live = self._run(_Addition(self._task, self.ref_of(revision.number), secret))
+        live = self._run(Update(self._task, self.ref_of(revision.number), None, lambda found: found or secret))
         if live is None or live["data"] != secret["data"]:
             return False
         self._labels[revision.number], self._read[revision.number] = labels_of(live), (live, revision)
@@ -189,8 +185,16 @@ class History:
 
     def rewrite(self, number: int, revise: Callable[[Object], Object]) -> None:
         ref = self.ref_of(number)
+
+        def revised(live: Object | None) -> Object | None:
+            present = live and _decoded(ref, live).content
+            if not (live and present) or (content := revise(present)) == present:
+                return None
+            labels = {**labels_of(live), "status": content["info"]["status"]}
+            return {**with_metadata(live, labels, annotations_of(live)), "data": {_RELEASE: _encoded(content)}}
+
         live = self._read[number][0] if number in self._read else read(self._task, ref)
-        if live := self._run(_Rewrite(self._task, ref, live, revise)):
+        if live := self._run(Update(self._task, ref, live, revised)):
             self._labels[number], self._read[number] = labels_of(live), (live, _decoded(ref, live))
 
     def delete(self) -> None:
@@ -201,14 +205,16 @@ class History:
 
     def _delete(self, numbers: list[int]) -> None:
         refs = list(map(self.ref_of, numbers))
-        self._task.report.public_keys.update((ref, key) for ref in refs for key in (_RELEASE, _FOR_RECORD))
-        self._task.report.record(run_all([_Deletion(self._task, ref, read(self._task, ref)) for ref in refs]))
+        self._task.report.public_keys.update((ref, key) for ref in refs for key in _KEYS)
+        self._task.report.record(
+            run_all([Removal(self._task, ref, read(self._task, ref), own_keys=lambda _: _KEYS) for ref in refs])
+        )
         self._task.report.stop_if_failed()
         self._labels = {number: labels for number, labels in self._labels.items() if number not in numbers}
 
     def _run(self, change: Change) -> Object | None:
         # The values in a record are masked one by one, where they are read.
-        self._task.report.public_keys.update((change.ref, key) for key in (_RELEASE, _FOR_RECORD))
+        self._task.report.public_keys.update((change.ref, key) for key in _KEYS)
         return change.before if change.is_settled() else run_or_stop(self._task, change).after
 
     def _list(self) -> dict[int, dict[str, str]]:
@@ -240,52 +246,6 @@ class History:
             "type": _TYPE,
             "data": data,
         }
-
-
-class _Addition(Change):
-    def __init__(self, task: Task, ref: Ref, secret: Object) -> None:
-        super().__init__(task, ref, None)
-        self._secret = secret
-
-    def is_needed(self, live: Object | None) -> bool:
-        return live is None
-
-    def is_own_work(self, live: Object | None) -> bool:
-        return bool(dig(live, "data") == self._secret["data"])
-
-    def carry_out(self, _live: Object | None) -> Object:
-        secret = self._secret
-        after = self.write(lambda dry_run: self.api.create(self.ref, secret, MANAGER, dry_run=dry_run), lambda: secret)
-        self.changed = True
-        return after
-
-
-class _Rewrite(Change):
-    def __init__(self, task: Task, ref: Ref, live: Object | None, revise: Callable[[Object], Object]) -> None:
-        super().__init__(task, ref, live)
-        self._revise = revise
-
-    def is_needed(self, live: Object | None) -> bool:
-        content = live and _decoded(self.ref, live).content
-        return bool(content and self._revise(content) != content)
-
-    def carry_out(self, live: Object | None) -> Object | None:
-        if live is None:
-            return None
-        content = self._revise(_decoded(self.ref, live).content)
-        labels, data = {**labels_of(live), "status": content["info"]["status"]}, {_RELEASE: _encoded(content)}
-        patch = {"metadata": {"labels": labels}, "data": {**data, _FOR_RECORD: None}}
-        after = self.write(
-            lambda dry_run: self.api.patch(self.ref, live, patch, MANAGER, dry_run=dry_run),
-            lambda: {**live, "metadata": {**live["metadata"], "labels": labels}, "data": data},
-        )
-        self.changed = True
-        return after
-
-
-class _Deletion(Removal):
-    def threat(self, live: Object) -> Threat:
-        return Threat(Act.DELETE, self.task, self.ref, live, own_keys=(_RELEASE, _FOR_RECORD))
 
 
 def packed(value: object) -> str:

@@ -125,7 +125,7 @@ class Hooks:
             # Another run may be waiting for one that has not ended, and Helm deletes no CRD.
             is_over = ref.resource not in (JOB, POD) or self._task.check_mode or _result_of(ref, live)
             is_ours = annotations_of(live).get(_HOOK) == self._mark
-            if is_ours and is_over and (error := _Deletion(self._task, ref, live).run().error):
+            if is_ours and is_over and (error := _delete(self._task, ref, live).error):
                 self._task.report.warn(f"the hook {ref} was not deleted: {error}")
 
 
@@ -138,7 +138,7 @@ def remove_hooks(release: Release, parts: Iterable[Part]) -> None:
     refs = {each.ref for hook in hooks for each in find_targets(task, [hook], must_be_served=False) if each.is_served}
     for ref, live in read_all(task, sorted(refs)).items():
         if annotations_of(live).get(_HOOK, "").startswith(f"{manifest_set.name}/"):
-            outcome = _Deletion(task, ref, live).run()
+            outcome = _delete(task, ref, live)
             task.report.record([outcome] if outcome.error or ref not in just_made else [])
 
 
@@ -177,27 +177,16 @@ class _Creation(Change):
         if live is not None and self.task.check_mode:
             # No dry run works while the old object exists. The server's defaults would come back.
             return merge(self._body, live, MANAGER, keeps_defaults=True)
-        created = self.write(
-            lambda dry_run: self.api.create(self.ref, self._body, MANAGER, dry_run=dry_run), lambda: self._body
-        )
-        self.changed = True
-        return created
+        return self.create_or_patch(None, self._body)
 
     def _threat(self, live: Object) -> Threat:
         return Threat(Act.RECREATE, self.task, self.ref, live)
 
 
-class _Deletion(Removal):
-    """Deletes the object that was read, and no successor, unless a guard objects, as it does for a claim."""
-
-    def __init__(self, task: Task, ref: Ref, live: Object | None) -> None:
-        super().__init__(task, ref, live)
-        self._uid = dig(live, "metadata", "uid")
-
-    def is_needed(self, live: Object | None) -> bool:
-        if live is None or live["metadata"]["uid"] != self._uid or first_objection(self.threat(live)):
-            return False
-        return super().is_needed(live)
+def _delete(task: Task, ref: Ref, live: Object | None) -> Outcome:
+    """Delete the object that was read, and no later one of its name. One that a guard protects, as a claim, stays."""
+    uid = dig(live, "metadata", "uid")
+    return Removal(task, ref, live, only_if=lambda found: found["metadata"]["uid"] == uid, is_optional=True).run()
 
 
 def _result_of(ref: Ref, live: Object | None) -> str | None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
 from ...._client.api import encode_as_yaml
 from ...._failure import Failure, about
+from ...._input.plain import leaves_of
 from ...._input.pointers import Pointer
 from ...._input.text import from_base64
 from ...._objects.managers import sets_on
@@ -39,7 +40,8 @@ class Inputs:
         self._given = [(each.path, _text_of(task, each, self._sources[each.secret])) for each in chart.values_from]
         # The Secrets of other items that the chart looks up, as they were when the revision was found to be right.
         self.looked_up: Mapping[Ref, Object | None] = {}
-        encrypted = (text for file in chart.files if file.is_encrypted for text in _texts_in(file.documents))
+        values = leaves_of([file.documents for file in chart.files if file.is_encrypted])
+        encrypted = (str(each) for each in values if not isinstance(each, (bool, type(None))))
         self.hidden = [*(text for _, text in self._given), *encrypted]
         task.report.mask.add([*self.hidden, *([chart.source_digest] if chart.patches else ())])
         self._digest = digest([chart.source, chart.release, chart.all_values, self._given])
@@ -75,7 +77,7 @@ class Inputs:
             attempt.variables != self.chart.variables if attempt.variables else self.chart.patches
         ):
             return False
-        followed = {secret_named(name): each for name, each in attempt.followed.items()}
+        followed = {SECRET.at(name): each for name, each in attempt.followed.items()}
         self.looked_up = read_all(self._task, list(followed))
         return all(_digest_of(live) == followed[ref] for ref, live in self.looked_up.items())
 
@@ -105,7 +107,7 @@ class Inputs:
         return attempt._replace(
             variables=self.chart.variables,
             inputs=self._digest,
-            followed={f"{ref.namespace}/{ref.name}": _digest_of(live) for ref, live in self.looked_up.items()},
+            followed={ref.place: _digest_of(live) for ref, live in self.looked_up.items()},
             taken=[
                 [ref.namespace or "", ref.name, key, text]
                 for ref, key, text in (*given, *found)
@@ -125,15 +127,10 @@ def is_kept(secret: Object | None) -> bool:
     return DECLARED in annotations_of(secret) or bool(sets_on(secret))
 
 
-def secret_named(name: str) -> Ref:
-    """Return the Secret NAMESPACE/NAME."""
-    return SECRET.named(*reversed(name.split("/")))
-
-
 def retired_among(task: Task, taken: Sequence[Sequence[str]]) -> list[Ref]:
     """Return the Secrets that no longer have a credential which was taken from them, unless a login still has it."""
     found = read_all(task, [SECRET.named(name, namespace) for namespace, name, _, _ in taken])
-    users = read_all(task, list(map(secret_named, logins_in(found.values()))))
+    users = read_all(task, list(map(SECRET.at, logins_in(found.values()))))
     still_valid = {value for live in users.values() for value in secret_data(live).values()}
     values = ((SECRET.named(name, namespace), key, text.encode()) for namespace, name, key, text in taken)
     return sorted({ref for ref, key, value in values if value not in {secret_data(found[ref]).get(key), *still_valid}})
@@ -152,14 +149,6 @@ def _text_of(task: Task, source: ValueFrom, live: Object | None) -> str:
             return value.decode()
         except UnicodeDecodeError:
             raise Failure(f"its {source.key} is not text, and a chart's values have to be") from None
-
-
-def _texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, (dict, list)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(item)
-    elif not isinstance(value, (bool, type(None))):
-        yield str(value)
 
 
 def _put(target: Any, values: Any, path: Pointer, text: str) -> None:

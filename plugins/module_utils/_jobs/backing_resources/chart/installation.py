@@ -23,7 +23,7 @@ from ...._write.namespace import ensure_namespace
 from ..chart_options import Chart
 from ..sources import APPLIED_HOOKS
 from .corrections import USE_PATCHES, Patches
-from .crds import Crds, missing_crds
+from .crds import Crds, missing_crds, without_unknown_fields
 from .deployment import Completion, deploy
 from .history import Revision
 from .inputs import Inputs
@@ -137,7 +137,7 @@ class Installation:
     def _adopt(self, newest: Revision) -> None:
         """Go on with Helm's revision, and leave the cluster as it is."""
         task, release = self._task, self.release
-        parts = Crds(task, release.set, (), "skip").fitted(newest.parts)
+        parts = without_unknown_fields(task, newest.parts)
         targets = release.targets(members_of(parts))
         self._check(release.targets((), self._others) + targets)
         check_are_ours(task, release.set, release.names, targets)

@@ -18,7 +18,7 @@ from ...._objects.metadata import DOMAIN, dig
 from ...._objects.resources import SECRET, Object
 from ...._objects.rules import Ignore
 from ...._task.context import Task
-from ...._write.change import Change
+from ...._write.change import Update
 from ...._write.read import read_all
 from .drawn import names_in
 from .parts import Part, members_of
@@ -85,15 +85,9 @@ def marked(target: Target, left_alone: Sequence[LeftAlone], *, is_applied: bool)
         return target._replace(manifest=replace(manifest, annotations={**manifest.annotations, _HAS_FIELDS: "true"}))
     if not (pointers and is_applied):
         return target
-    return target._replace(manifest=replace(manifest, change=lambda task, live: _NoChange(task, ref, live)))
-
-
-class _NoChange(Change):
-    def is_needed(self, _live: Object | None) -> bool:
-        return False
-
-    def carry_out(self, live: Object | None) -> Object | None:
-        return live
+    return target._replace(
+        manifest=replace(manifest, change=lambda task, live: Update(task, ref, live, lambda _live: None))
+    )
 
 
 def _content(body: Object) -> Object:

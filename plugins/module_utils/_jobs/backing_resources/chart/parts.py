@@ -11,7 +11,7 @@ from ...._failure import Failure, about
 from ...._input import limits
 from ...._input.documents import dump, load_all
 from ...._manifests.manifest import Manifest, normalize
-from ...._objects.metadata import annotations_of, labels_of, with_metadata
+from ...._objects.metadata import with_annotations
 from ...._objects.resources import BUILT_IN, CRD, SECRET, Object, Ref
 from ..chart_options import FROM_CHART
 from ..sources import objects_in, with_generated_name
@@ -66,8 +66,7 @@ class Part(NamedTuple):
     def manifest(self) -> Manifest:
         if self.hook:
             return Manifest(self.body, self.origin)
-        annotations = {**annotations_of(self.body), FROM_CHART: "true"}
-        return Manifest(with_metadata(self.body, labels_of(self.body), annotations), self.origin)
+        return Manifest(with_annotations(self.body, {FROM_CHART: "true"}), self.origin)
 
     @property
     def secret(self) -> Ref:

@@ -6,20 +6,19 @@ Each write is a compare-and-swap, so all runs agree on it.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...._failure import Failure, about
-from ...._objects.metadata import annotations_of, dig
-from ...._objects.resources import Object, Ref
+from ...._objects.metadata import annotate, annotations_of, dig
+from ...._objects.resources import SECRET, Object, Ref, joined_places
 from ...._objects.stored import KEEPER
 from ...._secrets.logins import POD_NAMESPACES, Logins, logins_in, mark_logins
 from ...._task.context import Task
 from ...._write.change import run_or_stop
 from ...._write.edit import Edit
-from ...._write.guards import Act, Threat
 from ...._write.read import read
-from ..chart_options import CHART_SECRETS, DRAWN, RECORD_TYPE, secrets_named_in
+from ..chart_options import CHART_SECRETS, DRAWN, RECORD_TYPE
 from ..sources import hooks_of
 from .drawn import Draws, Place
 from .history import packed, unpacked
@@ -125,7 +124,7 @@ class Record:
     def secrets(self) -> list[Ref]:
         """All that the chart has ever made."""
         former = (part.secret for part in (self.attempt.former if self.attempt else ()) if part.is_secret)
-        return sorted({*secrets_named_in(annotations_of(self.live)), *former})
+        return sorted({*SECRET.listed_in(annotations_of(self.live).get(CHART_SECRETS, "")), *former})
 
     def read_again(self) -> None:
         self._take_in(self._task.api.fresh(self.ref))
@@ -157,7 +156,9 @@ class Record:
 
     def note_draws(self, draws: Draws, secrets: Iterable[Ref]) -> None:
         self._expect(
-            self._write(lambda present: {**present, DRAWN: _packed_draws(draws)}, {CHART_SECRETS: _names_of(secrets)})
+            self._write(
+                lambda present: {**present, DRAWN: _packed_draws(draws)}, {CHART_SECRETS: joined_places(secrets)}
+            )
         )
 
     def forget_steps(self, start: str) -> None:
@@ -166,12 +167,17 @@ class Record:
 
     def note_logins(self, logins: Logins) -> None:
         """Say at which generations the cluster has the chart's logins. A rotation waits for that."""
-        if logins != logins_in([self.live]):
-            self._expect(run_or_stop(self._task, _LoginMark(self._task, self.ref, self.live, logins)).after)
+        own = _identity(dig(self.live, "data"))
+
+        def has_other_logins(live: Object | None) -> bool:
+            return _identity(dig(live, "data")) == own and logins_in([live]) != logins
+
+        if has_other_logins(self.live):
+            self._expect(self._write(dict, logins=logins, only_if=has_other_logins))
 
     def drop_attempt(self, secrets: Iterable[Ref]) -> None:
         """`secrets` are those that stay."""
-        annotations = {CHART_SECRETS: _names_of(secrets)}
+        annotations = {CHART_SECRETS: joined_places(secrets)}
         drawn = _packed_draws(self.draws if self.may_be_applied else Draws(*reversed(self.draws)))
         self._take_in(self._write(lambda _present: {DRAWN: drawn}, annotations, {}))
 
@@ -180,11 +186,28 @@ class Record:
         self._expect(self._write(lambda present: revision(present) if _identity(present) == own else present))
 
     def _write(
-        self, revision: _Revision, annotations: Mapping[str, str] | None = None, logins: Logins | None = None
+        self,
+        revision: _Revision,
+        annotations: Mapping[str, str] | None = None,
+        logins: Logins | None = None,
+        only_if: Callable[[Object | None], bool] | None = None,
     ) -> Object | None:
-        change = _Write(self._task, self.ref, self.live, revision, annotations or {})
-        change.logins = logins
-        return run_or_stop(self._task, change).after
+        """Write the record if `revision` changes its data, or else if `only_if` says so. None leaves the logins."""
+
+        def has_other_data(live: Object | None) -> bool:
+            _check_is_record(live)
+            present = dig(live, "data") or {}
+            return revision(present) != present
+
+        def revise(draft: Object, live: Object | None) -> Collection[str]:
+            annotate(draft, {KEEPER: MODULE, **(annotations or {})})
+            if logins is not None:
+                mark_logins(draft, logins)
+            draft.update(type=RECORD_TYPE, data=dict(revision(dig(live, "data") or {})))
+            return _KEYS
+
+        edit = Edit(self._task, self.ref, self.live, revise, keeper=MODULE, only_if=only_if or has_other_data)
+        return run_or_stop(self._task, edit).after
 
     def _expect(self, live: Object | None) -> None:
         if _identity(dig(live, "data")) != _identity(dig(self.live, "data")):
@@ -222,45 +245,8 @@ def content_for(
         _LEFT_ALONE: packed(left_alone),
     }
     namespaces = ",".join(sorted({namespace for _, _, namespace, _ in attempt.objects if namespace}))
-    annotations = {CHART_SECRETS: _names_of(secrets), POD_NAMESPACES: namespaces}
+    annotations = {CHART_SECRETS: joined_places(secrets), POD_NAMESPACES: namespaces}
     return {"data": data, "annotations": annotations, "logins": list(logins)}
-
-
-class _Write(Edit):
-    # None leaves those marks as they are.
-    logins: Logins | None = None
-
-    def __init__(
-        self, task: Task, ref: Ref, live: Object | None, revision: _Revision, annotations: Mapping[str, str]
-    ) -> None:
-        super().__init__(task, ref, live, {}, owned=None)
-        self._revision = revision
-        self._annotations = annotations
-
-    def is_needed(self, live: Object | None) -> bool:
-        _check_is_record(live)
-        present = dig(live, "data") or {}
-        return self._revision(present) != present and super().is_needed(live)
-
-    def revise(self, draft: Object, live: Object | None) -> list[str]:
-        draft["metadata"]["annotations"] = {**annotations_of(draft), KEEPER: MODULE, **self._annotations}
-        if self.logins is not None:
-            mark_logins(draft, self.logins)
-        draft.update(type=RECORD_TYPE, data=dict(self._revision(dig(live, "data") or {})))
-        return list(_KEYS)
-
-    def threat(self, live: Object, _draft: Object) -> Threat:
-        return Threat(Act.OVERWRITE, self.task, self.ref, live, keeper=MODULE)
-
-
-class _LoginMark(_Write):
-    def __init__(self, task: Task, ref: Ref, live: Object | None, logins: Logins) -> None:
-        super().__init__(task, ref, live, lambda present: present, {})
-        self._own = _identity(dig(live, "data"))
-        self.logins = logins
-
-    def is_needed(self, live: Object | None) -> bool:
-        return _identity(dig(live, "data")) == self._own and logins_in([live]) != self.logins
 
 
 def _packed_draws(draws: Draws) -> str:
@@ -269,10 +255,6 @@ def _packed_draws(draws: Draws) -> str:
 
 def _identity(data: Mapping[str, str] | None) -> str | None:
     return (data or {}).get(_ATTEMPT) or (data or {}).get(_RENDER)
-
-
-def _names_of(secrets: Iterable[Ref]) -> str:
-    return ",".join(sorted({f"{ref.namespace}/{ref.name}" for ref in secrets}))
 
 
 def _check_is_record(live: Object | None) -> None:

@@ -9,11 +9,10 @@ from ...._input.wording import listed
 from ...._manifests.manifest import Manifest
 from ...._manifests.targets import Target, find_targets
 from ...._objects.managers import sets_on
-from ...._objects.resources import Object
 from ...._task.report import Outcome
 from ...._wait.wait import wait_until_gone
 from ...._write.change import Removal, run_all
-from ...._write.guards import Act, Threat, first_objection
+from ...._write.guards import Act
 from ...._write.read import read_all
 from .chart_secrets import discard_all, list_as_kept
 from .hooks import Hooks, remove_hooks
@@ -73,9 +72,14 @@ def remove_what_helm_made(release: Release, parts: Iterable[Part]) -> None:
     task, own = release.task, f"{release.task.namespace}/{release.name}"
     targets = find_targets(task, [part.manifest for part in parts if not part.is_secret], must_be_served=False)
     found = read_all(task, [target.ref for target in targets if target.is_served])
-    helms = [_Deletion(task, ref, live) for ref, live in found.items() if release_of(live) == own and not sets_on(live)]
-    task.report.record(each if each.changed or each.error else replace(each, action="kept") for each in run_all(helms))
-    task.report.stop_if_failed()
+    helms = [
+        Removal(task, ref, live, Act.PRUNE, is_optional=True)
+        for ref, live in found.items()
+        if release_of(live) == own and not sets_on(live)
+    ]
+    task.report.record_or_stop(
+        each if each.changed or each.error else replace(each, action="kept") for each in run_all(helms)
+    )
 
 
 def warn_of_leftovers(release: Release) -> None:
@@ -130,11 +134,3 @@ def _remove_secrets(release: Release, names: Sequence[str], *, with_secrets: boo
         record.drop_attempt(kept)
     else:
         discard_all(task, [record.ref])
-
-
-class _Deletion(Removal):
-    def threat(self, live: Object) -> Threat:
-        return Threat(Act.PRUNE, self.task, self.ref, live)
-
-    def is_needed(self, live: Object | None) -> bool:
-        return live is not None and not first_objection(self.threat(live)) and super().is_needed(live)

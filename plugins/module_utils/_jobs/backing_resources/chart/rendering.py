@@ -7,13 +7,13 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from ...._failure import Failure
-from ...._objects.metadata import annotations_of, dig, labels_of, with_metadata
+from ...._objects.metadata import dig, with_annotations
 from ...._objects.resources import CLAIM, JOB, SECRET, Object, Ref
 from ...._rollout.pod_inputs import inputs_of
 from ...._secrets.logins import ACCEPTED_SUFFIX
 from ...._write.read import read_all
 from .corrections import Patches
-from .crds import Crds
+from .crds import Crds, without_losses, without_unknown_fields
 from .drawn import Draws, Values, with_drawn
 from .gateway import Gateway, Pretence
 from .helm import Helm, helm_for
@@ -80,7 +80,8 @@ class Rendering:
         left_alone = [LeftAlone.of(part.body) for part in made_once] + (
             [] if after else self._only_for_an_install(parts)
         )
-        parts = crds.fitted(crds.without_losses([*made_once, *parts]))
+        parts = [*made_once, *parts] if chart.crds == "replace" else without_losses(self._task, [*made_once, *parts])
+        parts = without_unknown_fields(self._task, parts, crds.due)
         parts += self._dropped(parts)
 
         own = {*secrets_of(parts), *release.record.secrets}
@@ -142,7 +143,7 @@ class Rendering:
         return [
             *(part._replace(origin=TO_PRUNE) for part in dropped.values()),
             *(
-                Part(KEPT, with_metadata(part.body, labels_of(part.body), {**annotations_of(part.body), **_HELM_KEEPS}))
+                Part(KEPT, with_annotations(part.body, _HELM_KEEPS))
                 for ref, part in kept.items()
                 if release_of(found[ref]) == f"{task.namespace}/{release.name}"
             ),

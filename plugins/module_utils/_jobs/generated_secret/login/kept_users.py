@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from ...._objects.resources import Object, Ref
+from ...._objects.resources import Ref
 from ...._objects.stored import Stored
 from ...._secrets.latest import Generation, Trace, later_than
-from ...._secrets.logins import login_name, traces_in_cluster
+from ...._secrets.logins import traces_in_cluster
 from ...._task.context import Task
-from ...backup_policy import Backup, BackupPolicy, Readings, backup_name, live_of
+from ...backup_policy import BackupPolicy, Readings
 from ...credential import Credential
 from ..record import listed_record, record_traces
 from .fields import TwoUsers
@@ -20,22 +20,21 @@ from .store import record_key
 class KeptUsers(BackupPolicy):
     def __init__(self, field: TwoUsers) -> None:
         self._field = field
-        super().__init__([field.home], [DATA_KEYS], generated_keys=[PASSWORD], check=_check, is_due=self._is_due)
-
-    def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
-        live, newest = live_of(found[ref]), backup.versions(backup_name(ref))[-1:]
-        if not (live and newest and all(map(Stored(live).data.get, DATA_KEYS))):
-            return newest
-        # Another stage of the same rotation is no conflict, and nothing is missing from it.
-        shared = {live["data"][key] for key in (PASSWORD, IDLE_PASSWORD)}.intersection(newest[0]["data"].values())
-        return [{**newest[0], "data": live["data"]}] if shared else newest
+        super().__init__(
+            [field.home],
+            [DATA_KEYS],
+            generated_keys=[PASSWORD],
+            check=State.of,
+            is_due=self._is_due,
+            moving_keys=(PASSWORD, IDLE_PASSWORD),
+        )
 
     def later_than(self, task: Task, ref: Ref, saved: Stored, _found: Readings, /) -> list[Trace]:
         secret = self._field.secret
         recorded = (
             each for each in record_traces(secret, listed_record(task, secret)) if each.key == record_key(self._field)
         )
-        traces = (each._replace(key=PASSWORD) for each in (*recorded, *traces_in_cluster(task, login_name(ref))))
+        traces = (each._replace(key=PASSWORD) for each in (*recorded, *traces_in_cluster(task, ref.place)))
         return later_than({PASSWORD: Generation(saved.generations.get(PASSWORD, 0))}, traces)
 
     def _is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
@@ -51,7 +50,3 @@ def credentials(stored: Stored) -> list[Credential]:
         Credential(key, state.rotation, account.made_at, note=f"user {account.user}{stage}").at_stage(state.stage)
         for key, account in ((PASSWORD, state.present), (IDLE_PASSWORD, state.idle))
     ]
-
-
-def _check(stored: Stored) -> None:
-    State.of(stored)

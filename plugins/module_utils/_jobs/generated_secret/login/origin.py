@@ -11,7 +11,7 @@ from ...._objects.metadata import annotations_of
 from ...._objects.resources import Object, Ref
 from ...._objects.stored import Stored, json_annotation
 from ...._secrets.latest import Trace, highest_rotation, what_they_show, witnesses
-from ...._secrets.logins import LOGIN_STATE, login_name, logins_in
+from ...._secrets.logins import LOGIN_STATE, logins_in
 from ...._task.context import Task
 from .fields import HTPASSWD_KEY, TwoUsers
 from .state import STAGES, Account, Renewal, State
@@ -53,7 +53,7 @@ class Origin(NamedTuple):
 
     def _state_in(self, ref: Ref, renewed: Renewal) -> State | None:
         stored, field = Stored(self.outputs[ref]), self.field
-        generation = logins_in([stored.live]).get(login_name(field.home))
+        generation = logins_in([stored.live]).get(field.home.place)
         if generation is None:
             return self._adopted(stored, renewed) if ref == field.secret else None
         try:

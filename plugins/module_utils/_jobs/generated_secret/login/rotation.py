@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from ...._objects.resources import Ref
 from ...._objects.stored import Stored
+from ...._rollout.stages import Stages
 from ...._secrets.keep import KeptSecret, keep
-from ...._secrets.logins import Logins, login_name, logins_in
+from ...._secrets.logins import Logins, logins_in
 from ...._secrets.values import Fields, Given
 from ...._task.context import Task
 from ...._write.namespace import ensure_namespace
@@ -21,6 +22,8 @@ from .fields import HTPASSWD_KEY, TwoUsers
 from .origin import state_mark
 from .state import STAGES, State
 from .store import KEEPER, Store
+
+_STAGES = Stages(STAGES, {"switch": "when no client outside the cluster has the former user, set rotate_until: retire"})
 
 
 class Timing(NamedTuple):
@@ -73,7 +76,7 @@ class Rotation:
         return user, Given(state.present.password, overrides=True, rotation=rotation)
 
     def marks(self) -> tuple[Logins, str]:
-        return {login_name(self._field.home): self.state.generation}, state_mark(self.state)
+        return {self._field.home.place: self.state.generation}, state_mark(self.state)
 
     def _state_after(self, output: Stored) -> State:
         """Return a state that is no older than the output, so that a slow run cannot put back an earlier one."""
@@ -97,19 +100,15 @@ class Rotation:
     def _new_value(self) -> NewValue:
         field, state = self._field, self.state
         present, idle = (each.password.decode(errors="replace") for each in (state.present, state.idle))
-        value = NewValue(field.secret, login_name(field.home), state.generation, [idle], excluded=[field.home])
+        value = NewValue(field.secret, field.home.place, state.generation, [idle], excluded=[field.home])
         if state.stage == "switch":
             return value._replace(texts=[present], former=idle, excluded=[field.home, *field.accepted])
         servers = {server: field.accepted_in(server.namespace) for server in field.servers}
         return value._replace(servers=servers, waits_for_other_pods=state.stage == "accept")
 
     def _why_asked_to_stop(self) -> str | None:
-        state = self.state
-        if state.stage != "retire" and self._field.rotation < state.rotation:
-            return f"to go on, set rotation: {state.rotation}"
-        if state.stage == self._field.rotate_until == "switch":
-            return "when no client outside the cluster has the former user, set rotate_until: retire"
-        return None
+        state, field = self.state, self._field
+        return _STAGES.next_step_for_user(state.stage or STAGES[-1], state.rotation, field.rotation, field.rotate_until)
 
     def _what_follows(self) -> str:
         if request := self._why_asked_to_stop():

@@ -56,13 +56,13 @@ class State:
         return dict(zip(DATA_KEYS, (present.user.encode(), present.password, idle.user.encode(), idle.password)))
 
     @property
-    def annotations(self) -> dict[str, str]:
+    def annotations(self) -> dict[str, str | None]:
         ages = {PASSWORD: self.present.made_at, IDLE_PASSWORD: self.idle.made_at}
         return {
             ROTATIONS: json_annotation(dict.fromkeys(DATA_KEYS, self.rotation)),
             REPLACEMENTS: json_annotation(dict.fromkeys(DATA_KEYS, self.generation - self.rotation)),
             GENERATED_AT: json_annotation({key: times.to_text(moment) for key, moment in ages.items() if moment}),
-            **({STAGE: self.stage} if self.stage else {}),
+            STAGE: self.stage,
         }
 
     def is_older(self, moment: datetime | None) -> bool:

@@ -1,25 +1,23 @@
-"""Reads and writes `<name>-users`. Every step is a compare-and-swap, so runs at the same moment take it once."""
+"""Reads and writes `<name>-users`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
 from ...._failure import Failure, about
 from ...._input import times
 from ...._input.text import to_base64
-from ...._objects.metadata import annotations_of, secret_data
+from ...._objects.metadata import annotate, annotations_of, secret_data
 from ...._objects.resources import Object, Ref
 from ...._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ...._objects.stored import Stored
-from ...._rollout.stages import STAGE
+from ...._rollout.stages import StateStore
 from ...._secrets.latest import Generation, Trace, later_than, what_they_show, witnesses
-from ...._secrets.logins import login_name, login_traces, mark_logins, traces_in_cluster
-from ...._secrets.replaced import SecretEdit
+from ...._secrets.logins import login_traces, mark_logins, traces_in_cluster
 from ...._task.context import Task
-from ...._write.change import run_or_stop
-from ...._write.guards import Act, Threat
+from ...._write.edit import set_entries
 from ...._write.read import read_all
 from ..losses import Losses
 from .fields import TwoUsers
@@ -34,28 +32,22 @@ def record_key(field: TwoUsers) -> str:
     return f"{field.key[:247]}.users"
 
 
-class Store:
+class Store(StateStore[State]):
     def __init__(self, task: Task, field: TwoUsers, user_key: str | None, losses: Losses) -> None:
-        self._task = task
+        super().__init__(task, field.home, State.of, KEEPER, DATA_KEYS)
         self._field = field
         self._user_key = user_key
         self._losses = losses
-        self._name = login_name(field.home)
+        self._name = field.home.place
         # Made once for all attempts, so that a write whose reply was lost can be recognised.
         self._made: dict[str, Account] = {}
         self._outputs: Mapping[Ref, Object | None] = {}
-        self.live: Object | None = None
-
-    def read(self) -> State:
-        """Return the state as it is now."""
-        with about(self._field.home):
-            return State.of(Stored(self._task.api.fresh(self._field.home)))
 
     def begin(self, rotate_before: datetime | None) -> State:
         """Create the Secret, or start the rotation that is asked for, and return the state after that."""
         field = self._field
         found = read_all(self._task, [field.secret, *field.accepted, field.home])
-        self.live, self._outputs = found.pop(field.home), found
+        self.live, self._outputs, self._made = found.pop(field.home), found, {}
         for ref in field.accepted:
             if secret_data(found[ref]) and not login_traces(self._name, {ref: found[ref]}):
                 raise Failure(f"{ref} is someone else's, but users needs its name; give the item another")
@@ -68,23 +60,14 @@ class Store:
     def advance(self, passed: State) -> State:
         """Take the next step, unless another run has."""
 
-        def revised(live: Object | None) -> State:
-            state = self._state_in(live)
-            return state.advanced(self._renewed) if state == passed else state
-
-        return self._write(revised)
-
-    def _write(self, revised: Callable[[Object | None], State]) -> State:
-        answers: dict[int, tuple[Object | None, State]] = {}
-
-        def once_for_each_read(live: Object | None) -> State:
-            if id(live) not in answers:
-                answers[id(live)] = live, revised(live)
-            return answers[id(live)][1]
-
         self._made = {}
-        self.live = run_or_stop(self._task, _Write(self._task, self._field.home, self.live, once_for_each_read)).after
-        return State.of(Stored(self.live))
+        return self._step(passed, lambda state: state.advanced(self._renewed))
+
+    def _put(self, state: State, draft: Object, _live: Object | None) -> None:
+        annotate(draft, state.annotations)
+        mark_logins(draft, {self._name: state.generation})
+        set_entries(draft, {key: to_base64(value) for key, value in state.data.items()})
+        draft.setdefault("type", "Opaque")
 
     def _begun(self, live: Object | None, due_before: datetime | None) -> State:
         field = self._field
@@ -154,29 +137,3 @@ class Store:
                 f"{self._field.secret} has got another {key} since it last had users; to go on with that one, delete "
                 f"this Secret and {self._field.accepted[0]}"
             )
-
-
-class _Write(SecretEdit):
-    def __init__(self, task: Task, ref: Ref, live: Object | None, revised: Callable[[Object | None], State]) -> None:
-        super().__init__(task, ref, live, {}, owned=None)
-        self._revised = revised
-        self._sent: Mapping[str, bytes] = {}
-
-    def revise(self, draft: Object, live: Object | None) -> list[str]:
-        state = self._revised(live)
-        annotations = {key: value for key, value in annotations_of(draft).items() if key != STAGE}
-        draft["metadata"]["annotations"] = {**annotations, **state.annotations, KEEPER_ANNOTATION: KEEPER}
-        mark_logins(draft, {login_name(self.ref): state.generation})
-        draft["data"] = {key: to_base64(value) for key, value in {**secret_data(live), **state.data}.items()}
-        draft.setdefault("type", "Opaque")
-        return []
-
-    def carry_out(self, live: Object | None) -> Object:
-        self._sent = self._revised(live).data
-        return super().carry_out(live)
-
-    def is_own_work(self, live: Object | None) -> bool:
-        return self._sent.items() <= secret_data(live).items()
-
-    def threat(self, live: Object, _draft: Object) -> Threat:
-        return Threat(Act.OVERWRITE, self.task, self.ref, live, DATA_KEYS, own_keys=DATA_KEYS, keeper=KEEPER)
