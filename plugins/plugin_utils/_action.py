@@ -9,14 +9,13 @@ import secrets
 import ssl
 import sys
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ansible import constants
-from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
@@ -37,11 +36,11 @@ from ..module_utils._run.module import has_its_hooks
 from ..module_utils._run.part import PART, Part
 from ..module_utils._task.operation import Operation, Params
 from ..module_utils._task.report import SECRETS
-from ._core_versions import Core, core_for
+from ._core_versions import DECRYPTED, Core, core_for, missing_internals
 from ._template_errors import template_problem
 from ._template_uses import Uses
 from ._templates import TemplateFault
-from ._vaulted import DECRYPTED, SecretValues, values_in_plaintext, vaulted_arguments, vaulted_variables
+from ._vaulted import SecretValues, values_in_plaintext, vaulted_arguments, vaulted_variables
 
 Variables = Mapping[str, Any]
 
@@ -64,6 +63,9 @@ class OperationAction(ActionBase):  # type: ignore[misc]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
+        if missing := missing_internals(self):
+            problem = f"this version of ansible-core or Jinja lacks {', '.join(missing)}"
+            return {"failed": True, "msg": f"{problem}, so nothing was run; upgrade the collection"}
         end_with_main_process()
         # A full collection would make the worker copy all the memory that it shares with its parent.
         gc.freeze()
@@ -112,14 +114,14 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             part = part._replace(hidden=self.mask().found_in(json.dumps([arguments, part.batch])))
         else:
             part = part._replace(key=base64.urlsafe_b64encode(secrets.token_bytes()).decode())
-        self._turn_pipelining_on()
+        self.core.turn_pipelining_on()
         arguments = {**arguments, PART: json.dumps(part._asdict())}
         try:
             result = self._execute_module(module_args=arguments, task_vars=self.variables, wrap_async=is_async)
             return part.unsealed(dict(result), self.overlay or Overlay(), self.credentials)
         finally:
             if not is_async:
-                self._remove_tmp_path(self._connection._shell.tmpdir)
+                self.core.remove_temporary_folder()
 
     @contextmanager
     def mode(self) -> Iterator[Mode]:
@@ -142,12 +144,12 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             self._display.display(f"[{self.variables.get('inventory_hostname')}] {text}", stderr=True)
 
     def vaulted_in(self, operation: Operation, options: Mapping[str, Any]) -> dict[str, str]:
-        return dict(vaulted_arguments(self.core, operation, options)) if self.vault.secrets else {}
+        return dict(vaulted_arguments(self.core, operation, options)) if self.core.has_vault_password else {}
 
     def mask(self) -> Mask:
         """Return a mask for every value from Vault, and for the credentials of this task and of the earlier ones."""
         known, mask = self._secret_values, self._mask_of_arguments()
-        if self.vault.secrets and not known.has_read_variables:
+        if self.core.has_vault_password and not known.has_read_variables:
             known.credentials.update(vaulted_variables(self.core, self.variables))
             known.has_read_variables = True
         mask.add([*known.credentials, *self.credentials.values])
@@ -188,10 +190,6 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     def is_no_log(self) -> bool:
         return bool(self._task.no_log)
 
-    @property
-    def vault(self) -> Any:
-        return self._loader._vault
-
     def variable(self, name: str, default: object = None) -> Any:
         with about(name):
             return self.templated(self.variables.get(name, default))
@@ -221,17 +219,6 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         """Return `path` below the user's project, which a collection's playbook cannot otherwise see."""
         project = Path(str(self.variable("operatorless_project_dir") or ".")).expanduser()
         return (project / Path(path).expanduser()).absolute()
-
-    def _turn_pipelining_on(self) -> None:
-        """Keep a module's arguments out of a temporary file, unless the user has turned pipelining off."""
-        plugin = {"plugin_type": "connection", "plugin_name": self._connection._load_name}
-        # The task's own variables would not do, since Ansible adds its default to them.
-        inventory = self.variables["hostvars"].get(self._task.delegate_to or self.variables["inventory_hostname"]) or {}
-        # A connection that cannot pipeline has no such option.
-        with suppress(AnsibleError):
-            _, origin = constants.config.get_config_value_and_origin("pipelining", variables=inventory, **plugin)
-            if origin == "default":
-                self._connection.set_option("pipelining", True)  # noqa: FBT003
 
     @property
     def environment(self) -> str:

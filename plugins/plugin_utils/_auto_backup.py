@@ -20,7 +20,7 @@ _TITLES = {"restore": "restore", "first": "backup before the roles", "last": "ba
 def is_wanted(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> bool:
     if not (action.switch(_VARIABLE) and any(role.keeps_something(job) for job, role in roles.items())):
         return False
-    if not action.vault.secrets:
+    if not action.core.has_vault_password:
         raise Failure(f"{_VARIABLE} needs a Vault password; give one with --vault-password-file or -J")
     return True
 

@@ -12,8 +12,10 @@ from functools import cached_property
 from typing import Any
 
 import jinja2
-from ansible import errors, template
+from ansible import constants, errors, template
+from ansible.parsing.vault import VaultLib
 from ansible.template import Templar
+from jinja2.runtime import Context
 
 from ..module_utils._input.plain import leaves_of
 from ._templates import TemplateFault, is_encrypted_path, may_have_template
@@ -21,7 +23,8 @@ from ._templates import TemplateFault, is_encrypted_path, may_have_template
 _HAS_TAGS = hasattr(template, "trust_as_template")
 
 if _HAS_TAGS:
-    from ansible._internal._datatag._tags import Origin
+    with suppress(ImportError):
+        from ansible._internal._datatag._tags import Origin
     from ansible.parsing.vault import VaultHelper
 else:
     from ansible.executor.task_executor import remove_omit
@@ -71,8 +74,27 @@ class Core:
         return None
 
     @property
+    def vault(self) -> Any:
+        return self._action._loader._vault
+
+    @property
     def has_vault_password(self) -> bool:
-        return bool(self._action._loader._vault.secrets)
+        return bool(self.vault.secrets)
+
+    def turn_pipelining_on(self) -> None:
+        """Keep a module's arguments out of a temporary file, unless the user has turned pipelining off."""
+        connection, variables = self._action._connection, self._variables
+        plugin = {"plugin_type": "connection", "plugin_name": connection._load_name}
+        # The task's own variables would not do, since Ansible adds its default to them.
+        inventory = variables["hostvars"].get(self._action._task.delegate_to or variables["inventory_hostname"]) or {}
+        # A connection that cannot pipeline has no such option.
+        with suppress(errors.AnsibleError):
+            _, origin = constants.config.get_config_value_and_origin("pipelining", variables=inventory, **plugin)
+            if origin == "default":
+                connection.set_option("pipelining", True)  # noqa: FBT003
+
+    def remove_temporary_folder(self) -> None:
+        self._action._remove_tmp_path(self._action._connection._shell.tmpdir)
 
     def as_stat(self, value: dict[str, Any]) -> Any:
         # Ansible drops a stat whose type differs from the one that it has, and what set_stats publishes is tagged.
@@ -210,3 +232,33 @@ def _joined(pieces: Iterable[object]) -> Any:
 
 def core_for(action: Any, variables: Mapping[str, Any]) -> Core:
     return (Core if _HAS_TAGS else _OldCore)(action, variables)
+
+
+# What Ansible has decrypted in this process, or before it was forked: inline values, files, and those of lookups.
+DECRYPTED: list[bytes] = []
+
+
+_decrypt = VaultLib.decrypt
+
+
+def _decrypt_and_note(vault: VaultLib, *arguments: Any, **options: Any) -> Any:
+    """Stands in for VaultLib.decrypt, since a text that a template builds does not say what it was built from."""
+    plaintext = _decrypt(vault, *arguments, **options)
+    DECRYPTED.append(plaintext)
+    return plaintext
+
+
+VaultLib.decrypt = _decrypt_and_note
+
+
+def missing_internals(action: Any) -> list[str]:
+    """Return the internals that this file uses, and that the installed Ansible or Jinja does not have."""
+    used = {
+        "DataLoader._vault": action._loader,
+        "DataLoader._FILE_CACHE": action._loader,
+        "ConnectionBase._load_name": action._connection,
+        "ConnectionBase._shell": action._connection,
+        "Context.resolve_or_missing": Context,
+        **({"Origin.get_tag": globals().get("Origin")} if _HAS_TAGS else {"Task.untemplated_args": action._task}),
+    }
+    return [name for name, holder in used.items() if not hasattr(holder, name.partition(".")[2])]

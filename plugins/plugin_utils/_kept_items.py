@@ -55,12 +55,14 @@ class KeptItemsAction(OperationAction):
     def backup_file(self, params: Params) -> Iterator[VaultFile]:
         on_disk = DiskFile(self.project_path(params["path"]))
         if not params["repository"]:
-            yield VaultFile(on_disk, self.vault)
+            yield VaultFile(on_disk, self.core.vault)
             return
         since, folder = self._start_of_the_run or time.monotonic(), self.project_path("")
         with closing(Progress(self.tell)) as progress:
             place = params["path"], params["repository"], params["branch"]
-            yield VaultFile(GitFile(*place, folder=folder, since=since, progress=progress), self.vault, seed=on_disk)
+            yield VaultFile(
+                GitFile(*place, folder=folder, since=since, progress=progress), self.core.vault, seed=on_disk
+            )
 
     def further_arguments(self, _roles: Mapping[Job, PreparedRole], /) -> Params:
         return {}

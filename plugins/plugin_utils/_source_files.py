@@ -94,7 +94,7 @@ class SourceFiles:
         content = path.read_bytes()
         if is_secret := is_encrypted(content):
             try:
-                content = self._action._loader._vault.decrypt(content)
+                content = self._action.core.vault.decrypt(content)
             except AnsibleError:
                 raise Failure("none of the Vault passwords given opens it") from None
         text = decode(content)

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ansible.errors import AnsibleError
-from ansible.parsing.vault import VaultLib
 
 from ..module_utils._failure import Failure
 from ..module_utils._input.documents import load_all
@@ -17,22 +16,9 @@ from ..module_utils._input.text import decode
 from ..module_utils._task.operation import Operation
 from ._core_versions import Core
 
-# What Ansible has decrypted in this process, or before it was forked: inline values, files, and those of lookups.
-DECRYPTED: list[bytes] = []
 # In an encrypted file, these say what something is, and messages need their words.
 _STRUCTURE = ("apiVersion", "kind", "generate")
 _ASSIGNMENT = re.compile(rb"""^[ \t]*(?:export )?[\w.-]+ ?= ?(["']?)([^=\s].*?)\1[ \t\r]*$""", re.MULTILINE)
-_decrypt = VaultLib.decrypt
-
-
-def _decrypt_and_note(vault: VaultLib, *arguments: Any, **options: Any) -> Any:
-    """Stands in for VaultLib.decrypt, since a text that a template builds does not say what it was built from."""
-    plaintext = _decrypt(vault, *arguments, **options)
-    DECRYPTED.append(plaintext)
-    return plaintext
-
-
-VaultLib.decrypt = _decrypt_and_note
 
 
 def values_in_plaintext(plaintext: bytes) -> list[str | bytes]:

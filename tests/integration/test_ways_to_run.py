@@ -67,3 +67,10 @@ def test_a_modules_arguments_reach_no_file_unless_pipelining_is_turned_off(proje
     project.set_items(kube, generated_secrets=[{"name": "app", "fields": {"password": {"value": secret}}}])
     project.playbook("site", f"-eansible_python_interpreter={python}", *setting)
     assert (kube.secret("app"), bool(seen.read_text())) == ({"password": secret}, is_in_a_file)
+
+
+def test_an_ansible_that_lacks_an_internal_runs_nothing(operate, kube, monkeypatch):
+    monkeypatch.delattr("jinja2.runtime.Context.resolve_or_missing")
+    result = operate.attempt("agent_token", name="app")
+    assert "lacks Context.resolve_or_missing" in result.msg
+    assert kube.get("Secret", "app-auth-token") is None

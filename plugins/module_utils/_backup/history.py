@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 
 from .._failure import Failure
 from .._input.text import to_base64
-from .._objects.metadata import DOMAIN
+from .._objects.marks import DOMAIN
 from .._secrets.snapshot import changed_without_rotation, merge_snapshots
 from .origins import History, Origin, Origins, Version
 

@@ -11,7 +11,8 @@ from .._jobs import options
 from .._jobs.backup_policy import BackupPolicy, live_of
 from .._jobs.credential import Credential
 from .._jobs.job import Job
-from .._objects.metadata import MANAGED_BY_US, dig, secret_data
+from .._objects.marks import MANAGED_BY_US
+from .._objects.metadata import dig, secret_data
 from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
 from .._rollout.consumers import consumers_of

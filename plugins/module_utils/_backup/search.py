@@ -11,7 +11,7 @@ from .._client.api import selector
 from .._client.parallel import in_parallel
 from .._failure import Failure
 from .._jobs.backup_policy import BackupPolicy, Readings, is_forbidden
-from .._objects.metadata import MANAGED_BY_US
+from .._objects.marks import MANAGED_BY_US
 from .._objects.resources import SECRET, Ref
 from .._objects.stored import Stored
 from .._task.context import Task

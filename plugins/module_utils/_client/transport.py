@@ -161,7 +161,7 @@ class Transport:
 
     def _unreachable(self, request: Request, fault: NetworkFault) -> _Setback:
         route = " through the proxy" if self._context.cluster.get("proxy-url") else ""
-        message = f"cannot reach the API server {self.url}{route}: {fault.reason}"
+        message = f"cannot reach the API server {self.url}{route}: {fault.reason}; {fault.advice}"
         failure = Unavailable(message, may_have_written=request.is_write and fault.may_have_arrived)
         return _Setback(failure, fault.is_transient)
 

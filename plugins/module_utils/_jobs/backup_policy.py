@@ -10,7 +10,8 @@ from typing import NamedTuple, Optional, Protocol
 
 from .._client.errors import Refusal
 from .._failure import Failure
-from .._objects.metadata import MANAGED_BY, MANAGER, dig
+from .._objects.marks import MANAGED_BY, MANAGER
+from .._objects.metadata import dig
 from .._objects.resources import Object, Ref
 from .._objects.stored import Stored
 from .._secrets.latest import Trace, copy_traces, generations_of, later_than, own_traces

@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from .._failure import Failure, about
-from .._objects.metadata import DOMAIN, annotations_of, dig, digest, is_being_deleted, labels_of
+from .._objects.marks import DONE_PREFIX, JOB_RUNS
+from .._objects.metadata import annotations_of, dig, digest, is_being_deleted, labels_of
 from .._objects.resources import CONFIG_MAP, JOB, Object, Ref
 from .._objects.stored import json_annotation
 from .._objects.workloads import checksum_subject, pod_annotations
@@ -19,10 +20,6 @@ from .._write.edit import Edit, set_entries
 from .._write.read import read_all
 from .manifest_set import ManifestSet
 from .targets import Target
-
-_LABEL = f"{DOMAIN}/job-runs"
-# The user puts the annotation PREFIX/UID on the record, to count a Job as done whose end nobody saw.
-_DONE_PREFIX = f"done.{DOMAIN}"
 
 # `manifest` is a hash, `uid` and `version` are the Job's when it was first seen, and `result` is how it ended.
 # One that makes a server accept a login also has `accepted`, the checksums that it ran with.
@@ -45,7 +42,7 @@ class JobRuns:
             records.add(self._record_of(JOB.named("", task.namespace)))
         self._records = read_all(task, sorted(records))
         for ref, live in self._records.items():
-            if live is not None and _LABEL not in labels_of(live):
+            if live is not None and JOB_RUNS not in labels_of(live):
                 raise Failure(f"{ref} exists, and is not a record of Jobs; give the set another name")
         # The last state of each Job that went before its end was recorded, or None if the server has forgotten it.
         self._vanished: dict[Ref, Object | None] = {}
@@ -103,11 +100,11 @@ class JobRuns:
             raise Failure(
                 "it was started and is gone, and nothing says how it ended. "
                 f"To run it again, run `kubectl patch {place} -p '{patch}'`. "
-                f"To accept it as done, run `kubectl annotate {place} {_DONE_PREFIX}/{run['uid']}=true`"
+                f"To accept it as done, run `kubectl annotate {place} {DONE_PREFIX}/{run['uid']}=true`"
             )
 
     def _is_marked_as_done(self, ref: Ref) -> bool:
-        return f"{_DONE_PREFIX}/{self._last_run(ref)['uid']}" in annotations_of(self._records[self._record_of(ref)])
+        return f"{DONE_PREFIX}/{self._last_run(ref)['uid']}" in annotations_of(self._records[self._record_of(ref)])
 
     def _last_state(self, ref: Ref) -> Object | None:
         if ref not in self._vanished:
@@ -138,13 +135,13 @@ class JobRuns:
 
     def _edit(self, record: Ref, entries: Mapping[str, str | None]) -> Edit:
         return Edit(
-            self._task, record, self._records[record], lambda draft, _: set_entries(draft, entries), {_LABEL: "true"}
+            self._task, record, self._records[record], lambda draft, _: set_entries(draft, entries), {JOB_RUNS: "true"}
         )
 
 
 def has_completed_with(task: Task, job: Ref, checksums: Mapping[str, str]) -> bool:
     """Say whether the record of any set has the Job as completed with these checksums."""
-    for record in task.api.select(CONFIG_MAP, job.namespace, _LABEL):
+    for record in task.api.select(CONFIG_MAP, job.namespace, JOB_RUNS):
         with suppress(ValueError, TypeError):
             if _is_completed_with(dict(json.loads(dig(record, "data", job.name) or "{}")), checksums):
                 return True

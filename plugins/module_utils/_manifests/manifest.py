@@ -10,11 +10,11 @@ from .._failure import Failure, about
 from .._input import names
 from .._input.text import encode, from_base64, to_base64
 from .._objects.fieldsets import Path
-from .._objects.metadata import BOOKKEEPING, MANAGED_BY, MANAGER, content_of, dig, with_metadata
+from .._objects.marks import MANAGED_BY, MANAGER, PART_OF, SET_PREFIXES
+from .._objects.metadata import BOOKKEEPING, content_of, dig, with_metadata
 from .._objects.resources import BUILT_IN, Object, Ref
 from .._task.context import Task
 from .._write.change import Change
-from .manifest_set import MARK_PREFIXES, PART_OF
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -45,7 +45,7 @@ class Manifest:
 
 def is_bookkeeping(key: str) -> bool:
     """Say whether a label or an annotation is one that tools, ours too, keep for themselves."""
-    return key.partition("/")[0] in MARK_PREFIXES or key == PART_OF or key in BOOKKEEPING
+    return key.partition("/")[0] in SET_PREFIXES.values() or key == PART_OF or key in BOOKKEEPING
 
 
 def normalize(manifest: object) -> Object:

@@ -8,14 +8,11 @@ from dataclasses import dataclass, field, replace
 
 from .._input import names
 from .._input.pointers import Pointer
-from .._objects.managers import SET_MANAGER_PREFIX, owned_by
-from .._objects.metadata import DOMAIN, annotations_of, dig, labels_of
+from .._objects.managers import owned_by
+from .._objects.marks import PART_OF, SET_MANAGER_PREFIX, SET_PREFIXES
+from .._objects.metadata import annotations_of, dig, labels_of
 from .._objects.resources import Object, Ref
 from .._objects.rules import Ignore, WaitFor
-
-PART_OF = "applyset.kubernetes.io/part-of"
-# A set's labels and annotations are PREFIX/SET.
-MARK_PREFIXES = tuple(f"{mark}.{DOMAIN}" for mark in ("set", "also-part-of", "hash", "own", "borrowed", "appended"))
 
 
 @dataclass(frozen=True)
@@ -70,30 +67,30 @@ class ManifestSet:
     @property
     def label(self) -> str:
         """Lets one list find the set's objects, and no others."""
-        return f"set.{DOMAIN}/{self.given_name or self.name}"
+        return f"{SET_PREFIXES['set']}/{self.given_name or self.name}"
 
     @property
     def second_part_of_label(self) -> str:
         """Stands in for the ApplySet's label on an object that another ApplySet has labelled."""
-        return f"also-part-of.{DOMAIN}/{self.name}"
+        return f"{SET_PREFIXES['also-part-of']}/{self.name}"
 
     @property
     def hash_annotation(self) -> str:
-        return f"hash.{DOMAIN}/{self.name}"
+        return f"{SET_PREFIXES['hash']}/{self.name}"
 
     @property
     def own_annotation(self) -> str:
-        return f"own.{DOMAIN}/{self.name}"
+        return f"{SET_PREFIXES['own']}/{self.name}"
 
     @property
     def borrowed_annotation(self) -> str:
         """Holds the field set of what the set has overridden."""
-        return f"borrowed.{DOMAIN}/{self.name}"
+        return f"{SET_PREFIXES['borrowed']}/{self.name}"
 
     @property
     def appended_annotation(self) -> str:
-        return f"appended.{DOMAIN}/{self.name}"
+        return f"{SET_PREFIXES['appended']}/{self.name}"
 
     @property
     def marks(self) -> list[str]:
-        return [f"{prefix}/{self.name}" for prefix in MARK_PREFIXES]
+        return [f"{prefix}/{self.name}" for prefix in SET_PREFIXES.values()]

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from .._objects.fieldsets import Path, value_at
-from .._objects.metadata import DOMAIN, dig, with_metadata
+from .._objects.marks import CERTIFICATES_DIGEST, REGISTRY_CAS
+from .._objects.metadata import dig, with_metadata
 from .._objects.resources import CONFIG_MAP, Object, Ref
 from .._objects.stored import json_annotation, read_json_annotation
 from .._secrets.authority import authority_named
@@ -17,16 +18,13 @@ from .manifest import Manifest
 from .refill import Refill, set_that_declares
 from .trust import Trust
 
-DIGEST_ANNOTATION = "operatorless.k8s/certificates"
 VOLUME = "certificates"
 _POD = ("f:spec", "f:template", "f:spec")
 CONFIG_MAP_SOURCE = (*_POD, "f:volumes", f'k:{{"name":"{VOLUME}"}}', "f:configMap")
 DIGEST_PATHS = (
-    ("f:spec", "f:template", "f:metadata", "f:annotations", f"f:{DIGEST_ANNOTATION}"),
+    ("f:spec", "f:template", "f:metadata", "f:annotations", f"f:{CERTIFICATES_DIGEST}"),
     (*_POD, "f:containers", 'k:{"name":"node-ca"}', "f:env", 'k:{"name":"DIGEST"}', "f:value"),
 )
-# On the DaemonSet: for each such key of the ConfigMap, its CA as NAMESPACE/NAME.
-REGISTRY_CAS = f"{DOMAIN}/registry-cas"
 
 
 def digest(data: Mapping[str, str]) -> str:

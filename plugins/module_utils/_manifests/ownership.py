@@ -14,7 +14,8 @@ from typing import Any
 from .._input import times
 from .._objects.fieldsets import FieldSet, below, from_paths, is_atomic, step_for, union, value_at, within, without
 from .._objects.managers import ManagerEntry, entries_of, fields_of, is_applied_by, owned_by, set_of, sets_on, transfer
-from .._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, labels_of, place_of
+from .._objects.marks import MANAGED_BY, MANAGER
+from .._objects.metadata import annotations_of, dig, labels_of, place_of
 from .._objects.resources import Object
 from .._objects.stored import json_annotation, read_json_annotation
 from .manifest_set import ManifestSet

@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 from .._client.errors import Refusal
 from .._objects.compare import merge
-from .._objects.managers import LEFT_BEHIND, in_present_version, owned_by
+from .._objects.managers import in_present_version, owned_by
+from .._objects.marks import LEFT_BEHIND
 from .._objects.metadata import content_of, dig, merge_patch
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import Stored

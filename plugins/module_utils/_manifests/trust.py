@@ -8,13 +8,12 @@ from .._failure import Failure, about
 from .._input import pem
 from .._input.text import to_base64
 from .._objects.fieldsets import Path
-from .._objects.metadata import DOMAIN, NOT_YET_KNOWN, annotations_of, dig, labels_of, secret_data
+from .._objects.marks import CA_FROM, CA_LABEL
+from .._objects.metadata import NOT_YET_KNOWN, annotations_of, dig, labels_of, secret_data
 from .._objects.resources import BUILT_IN, CRD, Object, Ref
-from .._secrets.authority import CA_LABEL, authority_named, followed_bundle_of, trust_bundle
+from .._secrets.authority import authority_named, followed_bundle_of, trust_bundle
 from .._task.context import Task
 from .manifest import Fill
-
-CA_FROM = f"{DOMAIN}/ca-from"
 
 _API_SERVICE = BUILT_IN["apiregistration.k8s.io/v1", "APIService"]
 _WEBHOOKS = [

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 
 from .._failure import Failure
-from .._objects.metadata import MANAGED_BY_US, NOT_YET_KNOWN, annotations_of
+from .._objects.marks import LOGIN_STATE, MANAGED_BY_US
+from .._objects.metadata import NOT_YET_KNOWN, annotations_of
 from .._objects.resources import JOB, SECRET, Object, Ref
 from .._objects.workloads import checksum_key, is_workload
 from .._rollout.checksums import checksum_of
-from .._secrets.logins import ACCEPTED_SUFFIX, LOGIN_STATE
+from .._secrets.logins import ACCEPTED_SUFFIX
 from .._task.context import Task
 from .._task.report import Outcome
 from .._write.read import Reading, read_each

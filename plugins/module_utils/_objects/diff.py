@@ -6,18 +6,8 @@ from collections.abc import Container
 from typing import Any
 
 from .._input.documents import dump
-from .metadata import (
-    COUNTERS,
-    DOMAIN,
-    LAST_APPLIED,
-    MANAGED_BY,
-    NOT_YET_KNOWN,
-    annotations_of,
-    content_of,
-    dig,
-    labels_of,
-    with_metadata,
-)
+from .marks import DOMAIN, MANAGED_BY, SET_LABEL_START
+from .metadata import COUNTERS, LAST_APPLIED, NOT_YET_KNOWN, annotations_of, content_of, dig, labels_of, with_metadata
 from .resources import SECRET, Object, Ref
 from .workloads import pod_annotations, with_pod_annotations
 
@@ -83,7 +73,7 @@ def _masked(ref: Ref, obj: Object, other: Object | None, side: str, declared: Co
     def is_safe(key: str) -> bool:
         # Other tools put a Secret's data, or a plain hash of it, into labels and annotations.
         return key != LAST_APPLIED and (
-            not is_secret or key in declared or key == MANAGED_BY or key.startswith((f"{DOMAIN}/", f"set.{DOMAIN}/"))
+            not is_secret or key in declared or key == MANAGED_BY or key.startswith((f"{DOMAIN}/", SET_LABEL_START))
         )
 
     labels, annotations = (

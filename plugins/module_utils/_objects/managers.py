@@ -10,14 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from .fieldsets import FieldSet, extracted, union, within, without
-from .metadata import MANAGER, dig
+from .marks import LEFT_BEHIND, SET_MANAGER_PREFIX
+from .metadata import dig
 from .resources import Object, Ref
 
 ManagerEntry = dict[str, Any]
-
-SET_MANAGER_PREFIX = f"{MANAGER}/"
-# Holds the fields that a set has stopped managing, and whose values stay.
-LEFT_BEHIND = f"{MANAGER}-left-behind"
 
 
 def entries_of(obj: Object | None) -> list[ManagerEntry]:

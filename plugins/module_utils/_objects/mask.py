@@ -11,8 +11,9 @@ from urllib.parse import quote, quote_plus
 
 from .._input.text import to_base64
 from .._objects.diff import HIDDEN
-from .._objects.metadata import DOMAIN, NOT_YET_KNOWN, dig, secret_data
+from .._objects.metadata import NOT_YET_KNOWN, dig, secret_data
 from .._objects.resources import Object
+from .marks import DOMAIN
 
 # Shorter values, and shorter lines of a file, are part of ordinary words. They are hidden only as a whole field.
 _SHORTEST, _SHORTEST_LINE = 6, 16

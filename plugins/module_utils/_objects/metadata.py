@@ -1,4 +1,4 @@
-"""Reading Kubernetes objects, and the marks that this collection leaves on them."""
+"""Reading Kubernetes objects."""
 
 from __future__ import annotations
 
@@ -12,11 +12,6 @@ from .._input import times
 from .._input.text import from_base64
 from .resources import Object
 
-MANAGER = "operatorless"
-MANAGED_BY = "app.kubernetes.io/managed-by"
-# The label selector for the objects that this collection has created.
-MANAGED_BY_US = f"{MANAGED_BY}={MANAGER}"
-DOMAIN = "operatorless.k8s"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Annotations that Kubernetes counts up by itself, at any moment.
 REVISION = "deployment.kubernetes.io/revision"

@@ -11,33 +11,18 @@ from typing import Any
 from .._failure import Failure
 from .._input import times
 from .managers import entries_of
-from .metadata import DOMAIN, MANAGER, annotations_of, dig, digest, labels_of, secret_data, with_metadata
+from .marks import (
+    ADOPTED,
+    COPIED_DIGESTS,
+    COPIED_FROM,
+    DECLARED,
+    GENERATED_AT,
+    MANAGER,
+    REPLACEMENTS,
+    ROTATIONS,
+)
+from .metadata import annotations_of, dig, digest, labels_of, secret_data, with_metadata
 from .resources import SECRET, Object, Ref
-
-# The keys that the last write declared, which is how one that is dropped from the task can be told from a stranger's.
-DECLARED = f"{DOMAIN}/declared"
-# Data key -> the highest `rotation` that its value was set under.
-ROTATIONS = f"{DOMAIN}/rotations"
-# Data key -> how often its value was replaced with no higher `rotation`. The sum of both is its generation.
-REPLACEMENTS = f"{DOMAIN}/replacements"
-# Data key -> when its value was generated.
-GENERATED_AT = f"{DOMAIN}/generated-at"
-# The keys that we keep, and whose values someone else made.
-ADOPTED = f"{DOMAIN}/adopted"
-# Label -> the value that was declared, and the one that an admission webhook made of it.
-REWRITTEN = f"{DOMAIN}/rewritten"
-# The Secrets that it has copies from, as NAMESPACE/NAME with commas between them.
-COPIED_FROM = f"{DOMAIN}/copied-from"
-# NAMESPACE/NAME/KEY -> the generation that each write-once value of those Secrets had when the copy last changed.
-COPIED_ROTATIONS = f"{DOMAIN}/copied-rotations"
-# NAMESPACE/NAME/KEY -> how much of that generation is not the `rotation`, as REPLACEMENTS has it.
-COPIED_REPLACEMENTS = f"{DOMAIN}/copied-replacements"
-# The option `on_lost`, as it was when the data was last written. Releases before 2.0.0 did not write it.
-ON_LOST = f"{DOMAIN}/on-lost"
-# NAMESPACE/NAME/KEY -> a digest of each certificate or store of a CA's that cannot be recognised in the copy.
-COPIED_DIGESTS = f"{DOMAIN}/copied-digests"
-# The module that a Secret is reserved for.
-KEEPER = f"{DOMAIN}/keeper"
 
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 

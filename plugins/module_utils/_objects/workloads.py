@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._input import names
-from .metadata import DOMAIN, controller_of, dig, labels_of
+from .marks import CHECKSUM_PREFIXES
+from .metadata import controller_of, dig, labels_of
 from .resources import BUILT_IN, WORKLOAD_KINDS, Object, Ref
-
-# A pod template's annotations are PREFIX/NAME.
-_CHECKSUM_PREFIXES = {"Secret": f"checksum.{DOMAIN}", "ConfigMap": f"config.{DOMAIN}"}
 
 
 def is_workload(ref: Ref) -> bool:
@@ -25,13 +23,13 @@ def workload_of(pod: Object) -> Ref | None:
 
 
 def checksum_key(ref: Ref) -> str:
-    return f"{_CHECKSUM_PREFIXES[ref.resource.kind]}/{names.shorten(ref.name)}"
+    return f"{CHECKSUM_PREFIXES[ref.resource.kind]}/{names.shorten(ref.name)}"
 
 
 def checksum_subject(key: str) -> str | None:
     """Return what an annotation is the checksum of, such as `Secret database`. None if it is no checksum."""
     prefix, _, name = key.partition("/")
-    return next((f"{kind} {name}" for kind, each in _CHECKSUM_PREFIXES.items() if each == prefix), None)
+    return next((f"{kind} {name}" for kind, each in CHECKSUM_PREFIXES.items() if each == prefix), None)
 
 
 def pod_annotations(workload: Object | None) -> dict[str, str]:

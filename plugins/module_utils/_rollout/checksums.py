@@ -11,9 +11,10 @@ from .._failure import Failure
 from .._input.documents import load_mapping
 from .._input.text import to_base64
 from .._input.token_file import TOKEN_KEY, read_token
+from .._objects.marks import DECLARED, KEEPER
 from .._objects.metadata import NOT_YET_KNOWN, annotations_of, digest, secret_data
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import DECLARED, KEEPER, json_annotation
+from .._objects.stored import json_annotation
 from .._task.context import Task
 
 

@@ -21,9 +21,9 @@ from .._failure import Failure, about
 from .._input import names, times
 from .._input.text import to_base64
 from .._input.wording import listed
-from .._objects.metadata import DOMAIN, annotate, annotations_of, digest, labels_of, secret_data
+from .._objects.marks import FOLLOWERS_LABEL, KEEPER
+from .._objects.metadata import annotate, annotations_of, digest, labels_of, secret_data
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import KEEPER
 from .._task.context import Task
 from .._task.operation import Params
 from .._task.other_cluster import other_cluster
@@ -32,7 +32,6 @@ from .._write.read import cluster_uid
 from .checksums import checksum_of_keys
 from .listing import Listing
 
-FOLLOWERS_LABEL = f"{DOMAIN}/followers"
 # In the place of an entry that was taken away, since a restore would put back a key that is missing.
 GONE = b"gone"
 

@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from .._failure import Failure, about
 from .._input import names
-from .._objects.metadata import MANAGED_BY_US, MANAGER, NOT_YET_KNOWN, is_being_deleted
+from .._objects.marks import MANAGED_BY_US, RESTART_MANAGER
+from .._objects.metadata import NOT_YET_KNOWN, is_being_deleted
 from .._objects.resources import BUILT_IN, Object, Ref
 from .._objects.workloads import checksum_key, pod_annotations, with_pod_annotations
 from .._secrets.keep import Kept
@@ -83,4 +84,4 @@ def _restart(task: Task, ref: Ref, workload: Object, inputs: Mapping[Ref, Object
             checksums[checksum_key(each)] = checksum_of(task, each, present)
         return live and with_pod_annotations(live, checksums)
 
-    return Update(task, ref, workload, with_them, only_if=lacks_them, manager=f"{MANAGER}-restart")
+    return Update(task, ref, workload, with_them, only_if=lacks_them, manager=RESTART_MANAGER)

@@ -11,24 +11,22 @@ from .._failure import about
 from .._input import times
 from .._input.limits import whole_number
 from .._input.wording import listed
-from .._objects.metadata import DOMAIN, annotate, annotations_of
+from .._objects.marks import KEEPER, STAGE_REACHED
+from .._objects.metadata import annotate, annotations_of
 from .._objects.resources import Object, Ref
-from .._objects.stored import KEEPER, Stored
+from .._objects.stored import Stored
 from .._secrets.replaced import SecretEdit
 from .._task.context import Task
 from .._write.change import once_for_each_read, run_or_stop
 
-STAGE = f"{DOMAIN}/stage"
-# When the stage had reached every object, which is when `settle` starts to count.
-REACHED = f"{DOMAIN}/stage-reached"
 State = TypeVar("State")
 
 _LONGEST_SETTLING = 365 * 86400
 
 
 def reached_in(secret: Object | None) -> datetime | None:
-    recorded = annotations_of(secret).get(REACHED)
-    with about(f"its annotation {REACHED}"):
+    recorded = annotations_of(secret).get(STAGE_REACHED)
+    with about(f"its annotation {STAGE_REACHED}"):
         return None if recorded is None else times.from_text(recorded)
 
 

@@ -13,7 +13,7 @@ from .._client.connection import CONNECTION_OPTIONS
 from .._client.parallel import PARALLEL_REQUESTS, in_parallel
 from .._failure import Failure, as_failure
 from .._jobs.job import Footprint, Job
-from .._objects.metadata import MANAGED_BY_US
+from .._objects.marks import MANAGED_BY_US
 from .._objects.resources import NAMESPACE, SECRET, Ref
 from .._task.context import TIMEOUTS, Removals, Session
 from .._task.neighbours import Neighbour, Neighbours

@@ -10,7 +10,8 @@ from .._client.errors import Refusal
 from .._client.parallel import in_parallel
 from .._failure import Failure, about
 from .._input import names, times
-from .._objects.metadata import MANAGER, dig
+from .._objects.marks import MANAGER
+from .._objects.metadata import dig
 from .._objects.resources import EVENT, Object
 from .._objects.schema import fitted
 from .._task.context import Owner, Task

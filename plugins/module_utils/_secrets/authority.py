@@ -7,15 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._failure import Failure, about
 from .._input import names, pem
-from .._objects.metadata import DOMAIN
 from .._objects.resources import CONFIG_MAP, SECRET, Ref
 
 if TYPE_CHECKING:
     from cryptography import x509
-
-
-# On certificates and bundles.
-CA_LABEL = f"{DOMAIN}/ca"
 
 
 class Slot(NamedTuple):

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from .._failure import Failure
 from .._input import limits, names
 from .._input.text import to_base64
+from .._objects.marks import COPIED_DIGESTS, COPIED_FROM, KEEPER
 from .._objects.metadata import NOT_YET_KNOWN, annotate, dig, secret_data
 from .._objects.resources import SECRET, Object, Ref, joined_places
-from .._objects.stored import COPIED_DIGESTS, COPIED_FROM, KEEPER, Stored, json_annotation
+from .._objects.stored import Stored, json_annotation
 from .._task.context import Task
 from .._task.report import Outcome
 from .._write.change import once_for_each_read, run_all, run_or_stop

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from .._client.errors import unless_forbidden
 from .._failure import about
 from .._input.wording import listed
-from .._objects.metadata import MANAGED_BY_US
+from .._objects.marks import COPIED_REPLACEMENTS, COPIED_ROTATIONS, MANAGED_BY_US
 from .._objects.resources import SECRET, Object, Ref, Resource
-from .._objects.stored import COPIED_REPLACEMENTS, COPIED_ROTATIONS, Stored, read_json_annotation
+from .._objects.stored import Stored, read_json_annotation
 from .._task.context import Task
 
 STAGES = ("trust", "sign", "retire")

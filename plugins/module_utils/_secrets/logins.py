@@ -5,18 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 
-from .._objects.metadata import DOMAIN, annotate, annotations_of, labels_of
+from .._objects.marks import LOGIN_STATE, LOGINS
+from .._objects.metadata import annotate, annotations_of, labels_of
 from .._objects.resources import SECRET, Object, Ref
 from .._objects.stored import Stored, json_annotation, read_json_annotation
 from .._task.context import Task
 from .latest import Generation, Trace, select_witnesses
 
-# As an annotation: NAMESPACE/NAME of the users' Secret -> its generation. The label only finds those that have it.
-LOGINS = f"{DOMAIN}/logins"
-# On the clients' and the servers' Secrets: the present user, the stage and the rotation.
-LOGIN_STATE = f"{DOMAIN}/login-state"
-# On a holder whose pods may be in other namespaces than its own: those, with commas between them.
-POD_NAMESPACES = f"{DOMAIN}/pod-namespaces"
 ACCEPTED_SUFFIX = "-accepted"
 
 Logins = Mapping[str, int]

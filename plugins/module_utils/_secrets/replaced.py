@@ -10,15 +10,10 @@ from .._failure import Failure
 from .._input import names
 from .._input.text import to_base64
 from .._input.wording import listed
-from .._objects.metadata import (
-    MANAGED_BY,
-    MANAGER,
-    secret_data,
-    with_annotations,
-    with_metadata,
-)
+from .._objects.marks import MANAGED_BY, MANAGER, ROTATIONS
+from .._objects.metadata import secret_data, with_annotations, with_metadata
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import ROTATIONS, Stored, json_annotation, with_adopted
+from .._objects.stored import Stored, json_annotation, with_adopted
 from .._task.context import Task
 from .._write.change import Update, refuse_if_being_deleted
 from .._write.edit import Edit

@@ -6,20 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from .._failure import Failure
+from .._objects.marks import ADOPTED, COPIED_ROTATIONS, DECLARED, GENERATED_AT, REPLACEMENTS, ROTATIONS
 from .._objects.metadata import LAST_APPLIED, annotations_of, dig, labels_of, with_annotations, with_metadata
 from .._objects.resources import Object, Ref
-from .._objects.stored import (
-    ADOPTED,
-    COPIED_ROTATIONS,
-    DECLARED,
-    GENERATED_AT,
-    REPLACEMENTS,
-    ROTATIONS,
-    Stored,
-    json_annotation,
-    read_json_annotation,
-    with_adopted,
-)
+from .._objects.stored import Stored, json_annotation, read_json_annotation, with_adopted
 from .._task.context import Task
 from .._write.change import Update, refuse_if_being_deleted
 

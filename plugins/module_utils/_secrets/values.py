@@ -8,7 +8,8 @@ from datetime import datetime
 from typing import Union
 
 from .._input import times
-from .._objects.stored import GENERATED_AT, REPLACEMENTS, ROTATIONS, Stored, json_annotation
+from .._objects.marks import GENERATED_AT, REPLACEMENTS, ROTATIONS
+from .._objects.stored import Stored, json_annotation
 
 # A shorter one, such as `postgres`, may be in any text by chance.
 SHORTEST_TELLING_VALUE = 16

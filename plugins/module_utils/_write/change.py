@@ -12,7 +12,8 @@ from .._client.errors import Refusal, RequestFailure
 from .._client.parallel import in_parallel
 from .._client.progress import pauses
 from .._failure import Failure, as_failure
-from .._objects.metadata import MANAGER, content_of, dig, is_being_deleted, merge_patch, owns_its_claims, server_set_in
+from .._objects.marks import MANAGER
+from .._objects.metadata import content_of, dig, is_being_deleted, merge_patch, owns_its_claims, server_set_in
 from .._objects.resources import NAMESPACE, SECRET, Object, Ref
 from .._objects.stored import Stored, as_written_by_us
 from .._task.context import Task

@@ -11,27 +11,10 @@ from typing import Any, Optional
 
 from .._failure import Failure
 from .._objects.managers import sets_on
-from .._objects.metadata import (
-    MANAGED_BY,
-    MANAGER,
-    annotations_of,
-    content_of,
-    controller_of,
-    is_being_deleted,
-    labels_of,
-    with_metadata,
-)
+from .._objects.marks import COPIED_DIGESTS, COPIED_FROM, DECLARED, KEEPER, MANAGED_BY, MANAGER, REWRITTEN, ROTATIONS
+from .._objects.metadata import annotations_of, content_of, controller_of, is_being_deleted, labels_of, with_metadata
 from .._objects.resources import Object, Ref
-from .._objects.stored import (
-    COPIED_DIGESTS,
-    COPIED_FROM,
-    DECLARED,
-    KEEPER,
-    REWRITTEN,
-    ROTATIONS,
-    json_annotation,
-    read_json_annotation,
-)
+from .._objects.stored import json_annotation, read_json_annotation
 from .._task.context import Task
 from .change import Change, refuse_if_being_deleted
 from .guards import Act, Threat, check

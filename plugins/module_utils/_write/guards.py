@@ -8,12 +8,12 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from .._failure import Failure
-from .._objects.metadata import DOMAIN, annotations_of, controller_of
+from .._objects.marks import DECLARED, KEEP_ANNOTATIONS, KEEPER
+from .._objects.metadata import annotations_of, controller_of
 from .._objects.resources import SECRET, Object, Ref
-from .._objects.stored import DECLARED, KEEPER, Stored
+from .._objects.stored import Stored
 from .._task.context import Task
 
-KEEP_ANNOTATIONS = {f"{DOMAIN}/keep": "true", "helm.sh/resource-policy": "keep"}
 _IRREPLACEABLE_KINDS = (
     ("", "Namespace"),
     ("", "PersistentVolume"),

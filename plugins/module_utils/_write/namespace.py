@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from .._objects.metadata import MANAGED_BY, MANAGER, with_metadata
+from .._objects.marks import MANAGED_BY, MANAGER
+from .._objects.metadata import with_metadata
 from .._objects.resources import NAMESPACE, Object
 from .._task.context import Task
 from .._task.report import AlreadyReported

@@ -117,7 +117,7 @@ def _ask(
                 redirect=False,
             )
     except urllib3.exceptions.HTTPError as error:
-        reason = network_fault(error, timeout).reason.partition("; ")[0]
+        reason = network_fault(error, timeout).reason
         raise Failure(f"cannot reach {url}: {reason}; check idp-issuer-url and idp-certificate-authority") from None
     try:
         answer = json.loads(response.data)

@@ -27,7 +27,7 @@ from ..backup_policy import BackupPolicy
 from ..credential import Credential, write_once_credential
 from ..job import Footprint, Job
 
-_KEEPER = "agent_token"
+MODULE = "agent_token"
 _PROGRESSING = "AgentTokenControllerProgressing"
 _ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _LENGTH = 128
@@ -47,7 +47,7 @@ def check(params: Params) -> Footprint:
 
 def run(params: Params, task: Task) -> None:
     if params["state"] == "absent":
-        discard(task, secret_name(params), _KEEPER, lambda _: [TOKEN_KEY])
+        discard(task, secret_name(params), MODULE, lambda _: [TOKEN_KEY])
     else:
         _secure(params, task)
     has_changed = any(outcome.changed for outcome in task.report.outcomes)
@@ -79,7 +79,7 @@ def _secure(params: Params, task: Task) -> None:
             task.derived(token_file(token), secret_data(task.api.get(config)).values())
         return {TOKEN_KEY: _configured_field(stored, token, rotation)}
 
-    secret = KeptSecret(name, fields, labels=labels, owned=True, keeper=_KEEPER)
+    secret = KeptSecret(name, fields, labels=labels, owned=True, keeper=MODULE)
     try:
         kept = keep(task, secret)
         if not params["owner"]:

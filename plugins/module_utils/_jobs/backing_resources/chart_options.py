@@ -13,20 +13,16 @@ from ..._failure import Failure, about
 from ..._input import names, pointers
 from ..._input.documents import load_all
 from ..._input.pointers import Pointer
-from ..._objects.metadata import DOMAIN, dig, digest
+from ..._objects.marks import CHART_SECRETS, RECORD_TYPE
+from ..._objects.metadata import dig, digest
 from ..._objects.resources import SECRET, Object, Ref
 from ..._secrets.logins import mark_logins
 from ..._task.context import Task
 from ..._task.operation import Options, Params
 from ..backup_policy import BackupPolicy, Listing, Readings
 
-# The type of the Secret `<name>-chart`, and on it the chart's own Secrets, as NAMESPACE/NAME with commas between them.
-RECORD_TYPE = f"{DOMAIN}/chart"
-CHART_SECRETS = f"{DOMAIN}/chart-secrets"
 # The key of its data that has the values which the chart drew at random.
 DRAWN = "drawn"
-# On each object that a chart has put into a set.
-FROM_CHART = f"{DOMAIN}/from-chart"
 
 _VALUE_FROM = {
     "name": {"type": "str", "required": True},

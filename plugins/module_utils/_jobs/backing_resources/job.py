@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
+from ..._objects.marks import RECORD_TYPE
 from ..._objects.metadata import dig
 from ..._objects.stored import Stored
 from ..._task.operation import Params
 from ..backup_policy import BackupPolicy
 from ..credential import Credential, supplied_credentials
 from ..job import Job
-from .chart_options import RECORD_TYPE, KeptChart, record_of
+from .chart_options import KeptChart, record_of
 from .operation import OPERATION, check
 from .sources import with_parsed_sources
 

@@ -18,6 +18,7 @@ from ..._manifests.remove.prune import applyset_id, parent_of
 from ..._manifests.roles import warn_if_role_is_missing
 from ..._manifests.sync import SetSync, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets, normalized
+from ..._objects.marks import FROM_CHART
 from ..._objects.mask import credentials_in
 from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref, Resource
@@ -33,8 +34,8 @@ from ..._wait.wait import wait_until_gone, wait_until_ready
 from ..._write.guards import Act
 from .. import options
 from ..job import Footprint
-from .chart_options import FROM_CHART, chart_of, record_of
 from .chart_options import OPTIONS as CHART_OPTIONS
+from .chart_options import chart_of, record_of
 from .sources import load_manifests
 
 # The capital keeps it apart from every set that a user can name.

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from ..._manifests.node_trust import followed_by, refill_nodes
 from ..._manifests.refill import Refill, set_that_declares
-from ..._manifests.trust import CA_FROM, WITH_CA_BUNDLE, Trust, ca_bundle_fill
+from ..._manifests.trust import WITH_CA_BUNDLE, Trust, ca_bundle_fill
 from ..._objects.fieldsets import Path, has_values
+from ..._objects.marks import CA_FROM
 from ..._objects.metadata import annotations_of
 from ..._objects.resources import DAEMON_SET, Object, Ref
 from ..._objects.workloads import checksum_key

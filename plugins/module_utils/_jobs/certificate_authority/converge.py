@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..._input import times
 from ..._input.wording import listed
-from ..._objects.metadata import MANAGED_BY_US
+from ..._objects.marks import MANAGED_BY_US
 from ..._objects.resources import Object, Ref
 from ..._rollout.followers import why_followers_hold
 from ..._rollout.gate import Gate

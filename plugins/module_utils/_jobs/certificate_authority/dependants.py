@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ..._client.api import selector
 from ..._input import pem
-from ..._objects.metadata import MANAGED_BY_US, dig, secret_data
+from ..._objects.marks import MANAGED_BY_US
+from ..._objects.metadata import dig, secret_data
 from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._objects.stored import Stored, digests_of
 from ..._rollout.listing import Listing

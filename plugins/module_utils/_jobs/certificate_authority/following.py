@@ -12,9 +12,9 @@ from dataclasses import replace
 from ..._failure import Failure, about
 from ..._input import times
 from ..._input.wording import listed
+from ..._objects.marks import KEEPER
 from ..._objects.metadata import annotations_of, secret_data
 from ..._objects.resources import Object, Ref
-from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._rollout.followers import Entry, Registration
 from ..._secrets.authority import CURRENT, followed_bundle_of
 from ..._task.context import Task
@@ -23,7 +23,7 @@ from ..._wait.awaiting import IF_ANOTHER_HOST_MAKES_IT, await_secret
 from ..._write.read import Reading
 from ..backup_policy import live_of
 from .outputs import check_bundle_is_free
-from .settings import KEEPER, Issuer, Settings
+from .settings import MODULE, Issuer, Settings
 from .state import State
 from .store import Store
 from .traces import with_another_authority
@@ -86,7 +86,7 @@ class Following(Store):
         if live is None:
             return self._assumed()
         state = self._state_in(live)
-        if annotations_of(live).get(KEEPER_ANNOTATION) == KEEPER:
+        if annotations_of(live).get(KEEPER) == MODULE:
             self._check_not_outdated(state)
         others = with_another_authority(self._settings, state, self._outputs)
         if others and not self._task.take_over:

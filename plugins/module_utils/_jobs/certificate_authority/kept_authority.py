@@ -6,7 +6,7 @@ from datetime import datetime
 
 from ..._failure import Failure
 from ..._input import pem, times
-from ..._objects.metadata import MANAGED_BY_US
+from ..._objects.marks import MANAGED_BY_US
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.authority import CURRENT, SLOTS

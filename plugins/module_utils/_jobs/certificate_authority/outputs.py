@@ -13,10 +13,11 @@ from functools import partial
 from ..._failure import Failure
 from ..._input import pem
 from ..._input.text import from_base64, to_base64
+from ..._objects.marks import CA_LABEL, SIGNING_ROTATION
 from ..._objects.metadata import annotate, dig, labels_of
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
-from ..._secrets.authority import CA_LABEL, followed_bundle_of
+from ..._secrets.authority import followed_bundle_of
 from ..._secrets.keep import KeptSecret, keep_each
 from ..._secrets.supplied_tls import TLS_TYPE
 from ..._secrets.values import Fields, Given
@@ -27,7 +28,7 @@ from ..._write.read import Reading
 from .formats import BUNDLES_PASSWORD, TRUSTSTORE, in_its_encoding, other_forms, truststore
 from .issuing import Pair, issue, throwaway_pair
 from .renewal import reason_to_issue
-from .settings import BUNDLE_KEY, KEEPER, SIGNING_ROTATION, Request, Settings
+from .settings import BUNDLE_KEY, MODULE, Request, Settings
 from .signer import Signer
 from .state import State
 from .store import QUICK_ALGORITHM, Store
@@ -80,7 +81,7 @@ def _followed_bundle(task: Task, settings: Settings, ref: Ref, state_for: _State
         check_bundle_is_free(task, settings, stored.live, bundle)
         return {BUNDLE_KEY: Given(bundle.encode(), saves_old=not settings.has_made(stored.live))}
 
-    return KeptSecret(ref.name, fields, labels=settings.label, keeper=KEEPER)
+    return KeptSecret(ref.name, fields, labels=settings.label, keeper=MODULE)
 
 
 def _revise_bundle(
@@ -123,7 +124,7 @@ class _Certificate:
             TLS_TYPE,
             labels=labels,
             annotations_when_generated=lambda: {SIGNING_ROTATION: str(self.signing_generation)},
-            keeper=KEEPER,
+            keeper=MODULE,
             namespace=ref.namespace or "",
         )
 

@@ -8,9 +8,9 @@ from functools import partial
 
 from ..._failure import Failure
 from ..._input.wording import listed
-from ..._objects.metadata import MANAGED_BY_US, annotations_of
+from ..._objects.marks import KEEPER, MANAGED_BY_US
+from ..._objects.metadata import annotations_of
 from ..._objects.resources import SECRET, Object
-from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
 from ..._rollout.followers import described, entries_in, followers_of, is_record, read_record
 from ..._secrets.authority import SLOTS
@@ -21,7 +21,7 @@ from ..._write.change import Removal, run_all
 from ..._write.read import read, read_all
 from .following import Following
 from .outputs import CERTIFICATE_KEYS
-from .settings import BUNDLE_KEY, KEEPER, Settings
+from .settings import BUNDLE_KEY, MODULE, Settings
 from .state import DATA_KEYS
 from .store import Store
 
@@ -32,7 +32,7 @@ def remove(task: Task, settings: Settings) -> None:
         return {*CERTIFICATE_KEYS, *stored.given_keys} - theirs if settings.has_made(stored.live) else ()
 
     def authority_keys(stored: Stored) -> Collection[str]:
-        is_marked = annotations_of(stored.live).get(KEEPER_ANNOTATION) == KEEPER
+        is_marked = annotations_of(stored.live).get(KEEPER) == MODULE
         # A backup of release 1.1.0 does not say which values were adopted.
         theirs = stored.foreign_keys | {slot.key for slot in SLOTS if slot.key not in stored.generated_at}
         ours = stored.write_once_keys.intersection(DATA_KEYS) - theirs if is_marked else ()
@@ -48,7 +48,7 @@ def remove(task: Task, settings: Settings) -> None:
         )
     found = read_all(task, settings.outputs, MANAGED_BY_US)
     secrets = [
-        secret_removal(task, ref, found[ref], KEEPER, certificate_keys) for ref in found if ref.resource == SECRET
+        secret_removal(task, ref, found[ref], MODULE, certificate_keys) for ref in found if ref.resource == SECRET
     ]
     ours = {ref: found[ref] if settings.has_made(found[ref]) else None for ref in settings.bundles}
     bundles = [
@@ -64,10 +64,10 @@ def remove(task: Task, settings: Settings) -> None:
     if any(outcome.action == "kept" for outcome in task.report.outcomes):
         task.report.record([Outcome(settings.ref, "kept" if read(task, settings.ref) else "unchanged")])
     else:
-        discard(task, settings.ref.name, KEEPER, authority_keys)
+        discard(task, settings.ref.name, MODULE, authority_keys)
     if is_record(record):
         # As an item's own removal, since a teardown leaves what has values that someone has edited.
-        keeper = annotations_of(record).get(KEEPER_ANNOTATION, "")
+        keeper = annotations_of(record).get(KEEPER, "")
         discard(replace(task, is_teardown=False), followers_of(settings.ref).name, keeper, _gone_followers)
 
 

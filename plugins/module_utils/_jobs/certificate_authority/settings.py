@@ -15,20 +15,19 @@ from ..._failure import Failure, about
 from ..._input import limits, names
 from ..._input.addresses import check_uri
 from ..._input.limits import whole_number
-from ..._objects.metadata import DOMAIN, labels_of
+from ..._objects.marks import CA_LABEL
+from ..._objects.metadata import labels_of
 from ..._objects.resources import SECRET, Object, Ref
 from ..._rollout.restart import workload_refs
 from ..._rollout.stages import check_settle
-from ..._secrets.authority import CA_LABEL, bundle_of, followed_bundle_of
+from ..._secrets.authority import bundle_of, followed_bundle_of
 from ..._secrets.private_keys import ALGORITHMS, check_encoding
 from ..._task.operation import Params
 from ..._task.other_cluster import connection_in
 from .. import options
 
-KEEPER = "certificate_authority"
+MODULE = "certificate_authority"
 BUNDLE_KEY = "ca.crt"
-# On certificates and bundles: the generation of the CA that signs.
-SIGNING_ROTATION = f"{DOMAIN}/signing-rotation"
 # In the order that a subject has them, with their OIDs.
 SUBJECT_PARTS = {
     "countries": "2.5.4.6",

@@ -9,9 +9,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from ..._input import pem, times
+from ..._objects.marks import GENERATED_AT, REPLACEMENTS, STAGE, STAGE_REACHED
 from ..._objects.metadata import annotations_of
-from ..._objects.stored import GENERATED_AT, REPLACEMENTS, Stored, json_annotation
-from ..._rollout.stages import REACHED, STAGE, reached_in
+from ..._objects.stored import Stored, json_annotation
+from ..._rollout.stages import reached_in
 from ..._secrets.authority import CURRENT, NEXT, PREVIOUS, SLOTS, Slot, trust_bundle
 from .issuing import Pair
 from .signer import Signer
@@ -45,7 +46,7 @@ class State:
     def annotations(self) -> dict[str, str | None]:
         return {
             STAGE: self.stage,
-            REACHED: times.to_text(self.reached) if self.reached else None,
+            STAGE_REACHED: times.to_text(self.reached) if self.reached else None,
             REPLACEMENTS: json_annotation(self.replacements) if self.replacements else None,
             GENERATED_AT: json_annotation(self.generated_at) if self.generated_at else None,
         }

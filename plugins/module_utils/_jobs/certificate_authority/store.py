@@ -10,10 +10,10 @@ from ..._failure import Failure, about
 from ..._input import times
 from ..._input.text import to_base64
 from ..._input.wording import listed
+from ..._objects.marks import DECLARED, KEEPER, ROTATIONS
 from ..._objects.metadata import annotate, annotations_of, secret_data
 from ..._objects.resources import Object, Ref
-from ..._objects.stored import DECLARED, ROTATIONS, Stored, json_annotation
-from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
+from ..._objects.stored import Stored, json_annotation
 from ..._rollout.followers import entries_in, followers_of, read_record
 from ..._rollout.stages import StateStore
 from ..._secrets.authority import CURRENT, NEXT
@@ -22,7 +22,7 @@ from ..._secrets.supplied_tls import TLS_TYPE
 from ..._task.context import Task
 from ..._write.read import Reading, is_future_input
 from .issuing import BACKDATING, Pair, check_subject, new_authority
-from .settings import KEEPER, Settings
+from .settings import MODULE, Settings
 from .state import DATA_KEYS, State
 from .traces import later_traces
 
@@ -32,7 +32,7 @@ QUICK_ALGORITHM = "ecdsa-p256"
 
 class Store(StateStore[State]):
     def __init__(self, task: Task, settings: Settings) -> None:
-        super().__init__(task, settings.ref, State.of, KEEPER, DATA_KEYS)
+        super().__init__(task, settings.ref, State.of, MODULE, DATA_KEYS)
         self._settings = settings
         self._outputs: Mapping[Ref, Reading] = {}
 
@@ -74,7 +74,7 @@ class Store(StateStore[State]):
     def _begun(self, live: Object | None) -> State:
         settings, state = self._settings, State.of(Stored(live))
         if settings.is_external:
-            if annotations_of(live).get(KEEPER_ANNOTATION) == KEEPER:
+            if annotations_of(live).get(KEEPER) == MODULE:
                 self._check_not_outdated(self._checked(state))
             return self._usable(self._checked(state) if live else self._assumed_external())
         self._check_is_free(live, has_authority=bool(state.data))
@@ -108,7 +108,7 @@ class Store(StateStore[State]):
         if live and not has_authority and (live["type"] != TLS_TYPE or any(secret_data(live).values())):
             raise Failure("it is there already, and is no CA; give the CA another name")
         annotations = annotations_of(live)
-        if DECLARED in annotations and annotations.get(KEEPER_ANNOTATION) != KEEPER and not self._task.take_over:
+        if DECLARED in annotations and annotations.get(KEEPER) != MODULE and not self._task.take_over:
             raise Failure("another module keeps it; set external: true, or to move it to this one, take_over")
 
     def _check_not_lost(self) -> None:

@@ -6,14 +6,15 @@ from collections.abc import Iterator, Mapping
 
 from ..._input import pem
 from ..._objects.managers import entries_of
-from ..._objects.metadata import MANAGER, annotations_of, dig, secret_data
+from ..._objects.marks import MANAGER, SIGNING_ROTATION
+from ..._objects.metadata import annotations_of, dig, secret_data
 from ..._objects.resources import SECRET, Object, Ref
 from ..._objects.stored import Stored, keys_written_by_us
 from ..._secrets.authority import CURRENT, NEXT
 from ..._secrets.latest import Generation, Trace, later_than
 from ..._write.read import Reading
 from .issuing import made_at, seems_generated
-from .settings import BUNDLE_KEY, SIGNING_ROTATION, Settings
+from .settings import BUNDLE_KEY, Settings
 from .state import State
 
 

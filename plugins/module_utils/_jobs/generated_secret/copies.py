@@ -10,12 +10,13 @@ from typing import NamedTuple
 from ..._failure import Failure, about
 from ..._input.token_file import TOKEN_KEY
 from ..._objects.managers import entries_of
+from ..._objects.marks import CA_LABEL, COPIED_REPLACEMENTS, COPIED_ROTATIONS, KEEPER, LOGINS, ON_LOST
 from ..._objects.metadata import NOT_YET_KNOWN, annotations_of, labels_of
 from ..._objects.resources import Object, Ref
-from ..._objects.stored import COPIED_REPLACEMENTS, COPIED_ROTATIONS, KEEPER, ON_LOST, Stored, json_annotation
-from ..._secrets.authority import CA_LABEL, authority_beside, bundle_of, may_be_a_servers
+from ..._objects.stored import Stored, json_annotation
+from ..._secrets.authority import authority_beside, bundle_of, may_be_a_servers
 from ..._secrets.latest import Generation, later_than, latest_in_words, traces_in_copy
-from ..._secrets.logins import LOGINS, Logins, login_traces, logins_in
+from ..._secrets.logins import Logins, login_traces, logins_in
 from ..._task.context import Task
 from ..._task.operation import Params
 from ..._task.other_cluster import other_cluster

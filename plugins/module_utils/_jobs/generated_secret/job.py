@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..._failure import Failure
+from ..._objects.marks import KEEPER
 from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import Object, Ref
-from ..._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ..._objects.stored import Stored
 from ..._secrets.latest import Trace, generations_of, later_than
 from ..._secrets.logins import traces_in_cluster
@@ -21,7 +21,7 @@ from ..credential import Credential, supplied_credentials, write_once_credential
 from ..job import Job, ReportEntry
 from .declared import declared_fields, secret_of
 from .login.fields import TwoUsers
-from .login.store import KEEPER
+from .login.store import MODULE
 from .operation import OPERATION, check, wants
 from .record import entries_for, entries_of_record, extend_record, listed_record, record_of, record_traces
 
@@ -102,7 +102,7 @@ def _keeps(item: Params) -> list[BackupPolicy]:
 
 
 def _credentials(stored: Stored, item: Params) -> list[Credential]:
-    if annotations_of(stored.live).get(KEEPER_ANNOTATION) == KEEPER:
+    if annotations_of(stored.live).get(KEEPER) == MODULE:
         from .login.kept_users import credentials
 
         return credentials(stored)

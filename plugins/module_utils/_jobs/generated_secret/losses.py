@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from ..._failure import Failure
+from ..._objects.marks import ON_LOST
 from ..._objects.metadata import annotations_of
 from ..._objects.resources import Object, Ref
-from ..._objects.stored import ON_LOST, Stored
+from ..._objects.stored import Stored
 from ..._secrets.latest import (
     Trace,
     copy_traces,

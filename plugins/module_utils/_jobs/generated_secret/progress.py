@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..._input.wording import listed
 from ..._manifests.job_runs import has_completed_with
+from ..._objects.marks import LOGINS, POD_NAMESPACES
 from ..._objects.mask import forms_of
 from ..._objects.metadata import annotations_of, dig, secret_data
 from ..._objects.resources import CONFIG_MAP, JOB, SECRET, Object, Ref
@@ -21,7 +22,7 @@ from ..._rollout.pod_inputs import inputs_of
 from ..._rollout.restart import roll
 from ..._rollout.stages import fail_drift_if_held_for_a_day, why_pods_hold
 from ..._secrets.latest import copies_of
-from ..._secrets.logins import LOGINS, POD_NAMESPACES, login_traces
+from ..._secrets.logins import login_traces
 from ..._secrets.values import SHORTEST_TELLING_VALUE
 from ..._task.context import Task
 from ..._task.report import Outcome

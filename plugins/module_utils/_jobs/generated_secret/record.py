@@ -9,15 +9,14 @@ from ..._client.api import selector
 from ..._client.errors import unless_forbidden
 from ..._failure import Failure, about
 from ..._input import names
-from ..._objects.metadata import DOMAIN, annotate, dig, labels_of
+from ..._objects.marks import RECORD_LABEL, REPLACEMENTS
+from ..._objects.metadata import annotate, dig, labels_of
 from ..._objects.resources import CONFIG_MAP, Object, Ref
-from ..._objects.stored import REPLACEMENTS, Stored, json_annotation
+from ..._objects.stored import Stored, json_annotation
 from ..._secrets.latest import Generation, Trace, select_witnesses
 from ..._task.context import Task
 from ..._write.change import Removal, run_or_stop
 from ..._write.edit import Edit
-
-RECORD_LABEL = {f"{DOMAIN}/record": "generated"}
 
 
 class Recorded(NamedTuple):

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..._failure import Failure
+from ..._objects.marks import DECLARED, LOGIN_STATE
 from ..._objects.metadata import annotations_of
 from ..._objects.resources import Ref
-from ..._objects.stored import DECLARED, Stored
+from ..._objects.stored import Stored
 from ..._secrets.discard import discard, secret_removal
-from ..._secrets.logins import LOGIN_STATE, logins_in
+from ..._secrets.logins import logins_in
 from ..._task.context import Task
 from ..._task.report import Outcome
 from ..._write.change import run_or_stop
@@ -19,7 +20,7 @@ from .declared import login_in, stored_fields
 from .following import registration_of
 from .kinds import Field
 from .login.fields import TwoUsers
-from .login.store import KEEPER
+from .login.store import MODULE
 from .record import delete_record
 
 
@@ -52,7 +53,7 @@ def _leave_sources(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
     """Take the copy out of the records in other clusters. One that someone has deleted may still be in them."""
     live = read(task, ref)
     # The users' own Secret has such a mark too, but it has a keeper.
-    is_known = ref.place in logins_in([live]) and KEEPER not in annotations_of(live).values()
+    is_known = ref.place in logins_in([live]) and MODULE not in annotations_of(live).values()
     if is_known and not fields:
         raise Failure(f"{ref} would go on holding the rotations of its source in another cluster; give its fields")
     for key, field in fields.items() if is_known or not live else ():
@@ -71,4 +72,4 @@ def _remove_login(task: Task, login: TwoUsers, *, is_kept: bool) -> None:
         if live and (is_kept or login.home.place not in logins_in([live])):
             task.report.record([Outcome(ref, "kept")])
         else:
-            run_or_stop(task, secret_removal(task, ref, live, KEEPER, lambda stored: stored.marked_keys))
+            run_or_stop(task, secret_removal(task, ref, live, MODULE, lambda stored: stored.marked_keys))

@@ -13,7 +13,8 @@ from ..._input import names, times
 from ..._input.limits import whole_number
 from ..._input.text import jwt_claims
 from ..._manifests.manifest import RBAC
-from ..._objects.metadata import DOMAIN, annotations_of, dig, digest
+from ..._objects.marks import CREDENTIAL_SINCE, TOKEN_HOME
+from ..._objects.metadata import annotations_of, dig, digest
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref
 from ..._task.context import Task
 from ..._task.operation import Params
@@ -36,9 +37,6 @@ OPTIONS = {
     "rotation": {"type": "int", "default": 0},
 }
 
-HOME = f"{DOMAIN}/token-home"
-# When a login was made. A renewal revokes no token, so theirs is the age of the Secret that they are bound to.
-SINCE = f"{DOMAIN}/login-since"
 
 _DAY = 86400
 _FEWEST_SECONDS = 600
@@ -117,15 +115,15 @@ def rights_in(bindings: Iterable[Object]) -> str:
 
 def at_home(account: Account, task: Task, stored: Object | None) -> Account:
     """Return the account with its `home`. The Secret remembers that, so no other address or rights change it."""
-    home = annotations_of(stored).get(HOME, "")
+    home = annotations_of(stored).get(TOKEN_HOME, "")
     if not re.fullmatch(r"[0-9a-f]{8}", home):
         home = digest(cluster_uid(task.api) or task.api.url)[:8]
     return replace(account, home=home)
 
 
 def login_since(secret: Object | None) -> datetime | None:
-    recorded = annotations_of(secret).get(SINCE)
-    with about(f"the annotation {SINCE}"):
+    recorded = annotations_of(secret).get(CREDENTIAL_SINCE)
+    with about(f"the annotation {CREDENTIAL_SINCE}"):
         return times.from_text(recorded) if recorded else None
 
 

@@ -7,7 +7,8 @@ from http import HTTPStatus
 from ..._client.errors import Refusal
 from ..._failure import Failure
 from ..._input import addresses, pem, times
-from ..._objects.metadata import DOMAIN, NOT_YET_KNOWN, annotations_of, dig, secret_data
+from ..._objects.marks import CREDENTIAL_SINCE, TOKEN_HOME, TOKEN_SECONDS
+from ..._objects.metadata import NOT_YET_KNOWN, annotations_of, dig, secret_data
 from ..._objects.resources import Object, Ref
 from ..._objects.stored import Stored
 from ..._secrets.keep import Kept
@@ -16,13 +17,11 @@ from ..._task.operation import Params
 from ..._write.namespace import ensure_namespace
 from ..._write.read import read
 from .. import options
-from .account import HOME, SINCE, Account, Claims, TokenGeneration, at_home, claims_of
+from .account import Account, Claims, TokenGeneration, at_home, claims_of
 from .formats import FORMATS, Access, Layout, stored_login
 from .storing import is_adopted, leave_adopted, store
 from .target import TargetCluster, lasting_token, target_of
 
-# The lifetime that was asked for, which the token cannot tell where the server has cut it.
-_ASKED = f"{DOMAIN}/token-seconds"
 _MOST_ATTEMPTS = 20
 
 
@@ -68,9 +67,9 @@ class FromAccount:
             return FORMATS[self._params["format"]](access._replace(token=token if present in (seen, "") else present))
 
         marks = {
-            _ASKED: str(self._account.seconds or ""),
-            HOME: self._account.home,
-            SINCE: annotations_of(anchor).get(SINCE, ""),
+            TOKEN_SECONDS: str(self._account.seconds or ""),
+            TOKEN_HOME: self._account.home,
+            CREDENTIAL_SINCE: annotations_of(anchor).get(CREDENTIAL_SINCE, ""),
         }
         kept = store(self._task, self._ref, live, layout_for, marks)
         if kept is None:
@@ -102,7 +101,7 @@ class FromAccount:
         claims = claims_of(login.token)
         return (
             (claims.account_uid, claims.anchor_uid) == (target.account_uid, dig(anchor, "metadata", "uid"))
-            and annotations_of(live).get(_ASKED) == str(seconds)
+            and annotations_of(live).get(TOKEN_SECONDS) == str(seconds)
             # After an edit, its signature may be damaged.
             and Stored(live).is_ours(login.key)
             and claims.expires is not None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..._failure import Failure
 from ..._input import addresses, times
+from ..._objects.marks import CREDENTIAL_SINCE
 from ..._objects.resources import Ref
 from ..._objects.stored import Stored
 from ..._task.context import Task
@@ -12,7 +13,6 @@ from ..._task.report import Outcome
 from ..._write.namespace import ensure_namespace
 from ..._write.read import is_future_input, read
 from .. import options
-from .account import SINCE
 from .certificate_source import Certificate, CertificateSource
 from .formats import FORMATS, LOGIN_KEYS, Access, Layout, stored_login
 from .storing import is_adopted, leave_adopted, may_replace_adopted, store
@@ -45,7 +45,7 @@ def provide(params: Params, task: Task, ref: Ref) -> None:
 
     live = read(task, ref)
     not_after = certificate.not_after if certificate and not is_made_up else None
-    marks = {SINCE: times.to_text(certificate.made_at) if certificate and certificate.made_at else ""}
+    marks = {CREDENTIAL_SINCE: times.to_text(certificate.made_at) if certificate and certificate.made_at else ""}
     if is_adopted(live) and not may_replace_adopted(task, live, not_after):
         leave_adopted(task, ref, live, "unchanged")
     elif kept := store(task, ref, live, layout_for, marks):

@@ -19,7 +19,7 @@ from ..job import Footprint, Job, ReportEntry
 from . import account, from_certificate
 from .formats import DATA_KEYS, FORMATS, stored_login
 from .from_account import FromAccount
-from .storing import KEEPER, is_adopted, leave_adopted
+from .storing import MODULE, is_adopted, leave_adopted
 from .target import target_of
 
 _CONTENT = ("name", "server", "server_ca", "server_proxy", "organization", "format", "cert_secret", "service_account")
@@ -73,7 +73,7 @@ def _remove(task: Task, ref: Ref, wanted: account.Account | None) -> None:
     if is_adopted(live):
         leave_adopted(task, ref, live, "kept")
     else:
-        discard(task, ref.name, KEEPER, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
+        discard(task, ref.name, MODULE, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
 
 
 def secret_of(params: Params) -> Ref:

@@ -13,14 +13,12 @@ from ..._manifests.manifest_set import ManifestSet
 from ..._manifests.ownership import is_copy
 from ..._manifests.targets import Target
 from ..._objects.managers import applied_by
-from ..._objects.metadata import DOMAIN, annotations_of, place_of
+from ..._objects.marks import PLACE, TOKEN_OF
+from ..._objects.metadata import annotations_of, place_of
 from ..._objects.resources import SECRET, SERVICE_ACCOUNT, Object, Ref
 from ..._task.context import Task
 from .account import CLUSTER_ROLE_BINDING, ROLE_BINDING, Account
 
-ITEM_LABEL = f"{DOMAIN}/token-of"
-# On the Secret that tokens are bound to: where it was made.
-PLACE = f"{DOMAIN}/place"
 # The capital keeps it apart from every set that a user can name.
 SET_PREFIX = "Access."
 
@@ -50,7 +48,7 @@ def find_anchors(task: Task, account: Account, members: Iterable[Ref]) -> dict[R
         place = annotations_of(live).get(PLACE)
         return place == place_of(live) if place else ref.namespace in homes
 
-    found = task.api.select(SECRET, None, selector({ITEM_LABEL: account.item}))
+    found = task.api.select(SECRET, None, selector({TOKEN_OF: account.item}))
     return _originals(task, SECRET.by_ref(found), is_original)
 
 

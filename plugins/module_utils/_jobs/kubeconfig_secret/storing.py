@@ -15,7 +15,7 @@ from ..._task.context import Task
 from ..._task.report import Action, Outcome
 from .formats import LOGIN_KEYS, Layout, have_same_meaning
 
-KEEPER = "kubeconfig_secret"
+MODULE = "kubeconfig_secret"
 # Cluster API's, which adopts its cluster's kubeconfig and from then on renews it.
 _CONTROL_PLANE = "KubeadmControlPlane"
 # It replaces a kubeconfig whose certificate has less than this left.
@@ -34,7 +34,7 @@ def store(
         labels=names.fitting_labels(layout.labels),
         annotations_when_generated=lambda: marks,
         may_change_type=True,
-        keeper=KEEPER,
+        keeper=MODULE,
     )
     return keep_each(task, [(secret, live)]).get(ref.name)
 

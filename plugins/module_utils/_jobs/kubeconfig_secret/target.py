@@ -16,16 +16,8 @@ from ..._manifests.roles import warn_if_role_is_missing
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests
 from ..._manifests.targets import Target, find_targets
 from ..._objects.managers import sets_on
-from ..._objects.metadata import (
-    DOMAIN,
-    annotate,
-    annotations_of,
-    dig,
-    is_being_deleted,
-    place_of,
-    secret_data,
-    with_metadata,
-)
+from ..._objects.marks import CREDENTIAL_SINCE, PLACE, SHARED, TOKEN_OF
+from ..._objects.metadata import annotate, annotations_of, dig, is_being_deleted, place_of, secret_data, with_metadata
 from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._secrets.discard import secret_removal
 from ..._task.context import Task
@@ -38,15 +30,13 @@ from ..._write.edit import Edit
 from ..._write.guards import Act
 from ..._write.namespace import ensure_further_namespaces, ensure_namespace
 from ..._write.read import read
-from .account import CLUSTER_ROLE_BINDING, ROLE_BINDING, SINCE, Account, TokenGeneration, login_since, rights_in
-from .members import ITEM_LABEL, PLACE, SET_PREFIX, find_anchors, find_members
+from .account import CLUSTER_ROLE_BINDING, ROLE_BINDING, Account, TokenGeneration, login_since, rights_in
+from .members import SET_PREFIX, find_anchors, find_members
 
 _LASTING_TYPE = "kubernetes.io/service-account-token"
 _ACCOUNT_NAME, _ACCOUNT_UID = (f"kubernetes.io/service-account.{field}" for field in ("name", "uid"))
 _LASTING_KEYS = ("token", "ca.crt", "namespace", "service-ca.crt")
-_TOKEN_SECONDS = 60
-# On an account that an item has named in order to share it.
-_SHARED = f"{DOMAIN}/shared"
+_TOKEN_CONTROLLER_SECONDS = 60
 
 
 @contextmanager
@@ -95,13 +85,13 @@ class TargetCluster:
         if not (is_ours or task.take_over):
             raise Failure(f"{account.ref}: this module did not create it; use another name, or set take_over")
         others = items - {account.item}
-        is_shared_on_purpose = _SHARED in annotations_of(live) or bool(account.is_named and others)
+        is_shared_on_purpose = SHARED in annotations_of(live) or bool(account.is_named and others)
         if not is_shared_on_purpose:
             self._check_same_rights(others)
         ensure_namespace(task)
         self._members, granting = find_members(task, account), replace(task, report=self.grants)
         ensure_further_namespaces(granting, account.namespaces)
-        marks = {_SHARED: "true"} if account.is_named and is_shared_on_purpose else {}
+        marks = {SHARED: "true"} if account.is_named and is_shared_on_purpose else {}
         own = [with_metadata(account.ref.blank(), {}, marks)] if is_ours else []
         manifests = [Manifest(body) for body in [*own, *account.bindings]]
         outcomes = apply_manifests(granting, self._set, find_targets(granting, manifests, must_be_served=True))
@@ -128,10 +118,10 @@ class TargetCluster:
             self._discard({ref: live or {}})
             live = None
         seen = {
-            ref: run_or_stop(task, Edit(task, ref, live, self._revise_anchor, {ITEM_LABEL: self._account.item})).after
+            ref: run_or_stop(task, Edit(task, ref, live, self._revise_anchor, {TOKEN_OF: self._account.item})).after
         }
         if self._account.seconds is None:
-            wait_until(task, seen, _why_no_token, _TOKEN_SECONDS)
+            wait_until(task, seen, _why_no_token, _TOKEN_CONTROLLER_SECONDS)
             task.report.stop_if_failed()
         return ref, seen[ref] or {}
 
@@ -157,7 +147,7 @@ class TargetCluster:
             draft["type"] = _LASTING_TYPE
             annotate(draft, {_ACCOUNT_NAME: self._account.ref.name})
         if live is None:
-            annotate(draft, {PLACE: place_of(draft), SINCE: times.to_text(times.now())})
+            annotate(draft, {PLACE: place_of(draft), CREDENTIAL_SINCE: times.to_text(times.now())})
 
     def _check_same_rights(self, items: Iterable[str]) -> None:
         """Raise Failure if one of the account's other items gives it other rights than this one."""

@@ -8,7 +8,8 @@ from typing import Any
 
 from ..._failure import Failure, about
 from ..._input import addresses, names, pem
-from ..._manifests.node_trust import DIGEST_ANNOTATION, VOLUME, digest
+from ..._manifests.node_trust import VOLUME, digest
+from ..._objects.marks import CERTIFICATES_DIGEST
 from ..._objects.resources import Object
 from ..._secrets.authority import authority_named
 
@@ -42,7 +43,7 @@ def config_map_data(registries: Mapping[str, object]) -> tuple[dict[str, str], d
 def daemon_set_spec(params: Mapping[str, Any], data: Mapping[str, str]) -> Object:
     """Return the DaemonSet's spec. `data` is what the ConfigMap holds, whether or not it is ours."""
     name, folders = params["name"], _folders(params["certs_dirs"])
-    annotations = {DIGEST_ANNOTATION: digest(data)}
+    annotations = {CERTIFICATES_DIGEST: digest(data)}
     if params["privileged"]:
         annotations["openshift.io/required-scc"] = "privileged"
     host_volumes = [

@@ -12,16 +12,14 @@ from typing import Any
 from ..._failure import Failure, about
 from ..._input import limits, names
 from ..._input.limits import whole_number
-from ..._objects.metadata import DOMAIN, annotations_of, dig
+from ..._objects.marks import REPLACES
+from ..._objects.metadata import annotations_of, dig
 from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ..._objects.stored import Stored
 from ..._task.context import Task
 from ..._write.change import run_or_stop
 from ..._write.edit import Edit, set_entries
 from . import node_key
-
-# The lost ID that a key was generated in place of, in case the run dies before it has corrected the record.
-REPLACES = f"{DOMAIN}/replaces"
 
 
 @dataclass(frozen=True)

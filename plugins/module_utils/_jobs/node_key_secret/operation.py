@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from ..._client.api import selector
 from ..._failure import Failure, about
 from ..._input import addresses
+from ..._objects.marks import REPLACES
 from ..._objects.metadata import NOT_YET_KNOWN, annotations_of, dig
 from ..._objects.resources import Object
 from ..._objects.stored import Stored
@@ -21,11 +22,11 @@ from ..._write.read import read_all
 from .. import options
 from ..job import Footprint
 from . import node_key
-from .identities import REPLACES, NodeSet, Replica, by_ordinal, extend_record, id_of, shared_identities
+from .identities import NodeSet, Replica, by_ordinal, extend_record, id_of, shared_identities
 from .operator_keys import refuse_other_keys
 from .peers import converge_peers, peer_lists, peers_of
 
-_KEEPER = "node_key_secret"
+MODULE = "node_key_secret"
 
 
 def check(params: Params) -> Footprint:
@@ -153,7 +154,7 @@ def _secret(nodes: NodeSet, replica: Replica, expected: str | None, *, owned: bo
         labels=nodes.labels(replica.ordinal),
         annotations_when_generated=lambda: {REPLACES: replica.recorded} if replica.recorded and not expected else {},
         owned=owned,
-        keeper=_KEEPER,
+        keeper=MODULE,
     )
 
 
@@ -168,7 +169,7 @@ def _scaled_down(task: Task, nodes: NodeSet, recorded: Mapping[int, str]) -> lis
     refs = {i: nodes.secret(i) for i in sorted(recorded) if i not in nodes.ordinals}
     found = read_all(task, list(refs.values()), selector(nodes.shared_labels))
     return [
-        (KeptSecret(ref.name, as_it_is, labels=nodes.labels(ordinal), owned=False, keeper=_KEEPER), found[ref])
+        (KeptSecret(ref.name, as_it_is, labels=nodes.labels(ordinal), owned=False, keeper=MODULE), found[ref])
         for ordinal, ref in refs.items()
         if dig(found[ref], "metadata", "ownerReferences")
     ]

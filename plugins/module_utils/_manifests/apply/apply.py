@@ -10,6 +10,7 @@ from ..._input.pointers import Pointer
 from ..._objects.compare import merge
 from ..._objects.fieldsets import describe, fields_in, union, value_at
 from ..._objects.managers import entries_of, fields_of, owned_by, set_of, transfer
+from ..._objects.marks import PART_OF
 from ..._objects.metadata import dig, labels_of, owns_its_claims
 from ..._objects.resources import JOB, SECRET, Object
 from ..._objects.stored import Stored
@@ -21,7 +22,7 @@ from ..._write.change import refuse_if_being_deleted
 from ..._write.guards import Act, check
 from .. import ownership
 from ..manifest import RBAC
-from ..manifest_set import PART_OF, ManifestSet
+from ..manifest_set import ManifestSet
 from ..set_change import SetChange
 from ..targets import Target
 from ..trust import Trust

@@ -6,13 +6,14 @@ from ..._input.pointers import Pointer
 from ..._objects.compare import holds
 from ..._objects.fieldsets import FieldSet, from_paths, has_values, with_values
 from ..._objects.managers import owned_by, owned_by_others
-from ..._objects.metadata import MANAGED_BY, MANAGER, annotations_of, dig, digest, labels_of, with_metadata
+from ..._objects.marks import MANAGED_BY, MANAGER, PART_OF
+from ..._objects.metadata import annotations_of, dig, digest, labels_of, with_metadata
 from ..._objects.resources import SECRET, SERVICE, Object
 from ..._objects.stored import Stored
 from ..._objects.workloads import checksum_subject, pod_annotations, with_pod_annotations
 from ..._task.context import Task
 from ..._write.guards import is_irreplaceable
-from ..manifest_set import PART_OF, ManifestSet
+from ..manifest_set import ManifestSet
 from ..ownership import merged_regions
 from ..targets import Target
 from .append import Appending, Defaults

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from ..._objects.fieldsets import FieldSet, Path, from_paths, leaves, undeclared, union, value_at, within, without
 from ..._objects.managers import (
-    LEFT_BEHIND,
     ManagerEntry,
     can_give_fields,
     entries_of,
@@ -17,9 +16,9 @@ from ..._objects.managers import (
     sets_on,
     transfer,
 )
+from ..._objects.marks import KEEP_ANNOTATIONS, LEFT_BEHIND
 from ..._objects.metadata import LAST_APPLIED, annotations_of, dig, labels_of
 from ..._objects.resources import Object
-from ..._write.guards import KEEP_ANNOTATIONS
 from .. import ownership
 from ..manifest import is_bookkeeping
 from ..manifest_set import ManifestSet

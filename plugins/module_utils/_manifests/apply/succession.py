@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from ..._client.errors import Refusal
 from ..._failure import Failure
-from ..._objects.managers import SET_MANAGER_PREFIX, entries_of, fields_of, owned_by, set_of, sets_on
-from ..._objects.metadata import MANAGER, content_of, dig, labels_of
+from ..._objects.managers import entries_of, fields_of, owned_by, set_of, sets_on
+from ..._objects.marks import MANAGER, PART_OF, SET_MANAGER_PREFIX
+from ..._objects.metadata import content_of, dig, labels_of
 from ..._objects.resources import Object
 from ..._task.context import Task
 from .. import ownership
-from ..manifest_set import PART_OF, ManifestSet
+from ..manifest_set import ManifestSet
 from ..targets import Target
 from .declaration import Declaration
 from .inherit import Inheritance, inherit, inherit_whole_spec

@@ -6,8 +6,8 @@ from ..._client.errors import Refusal
 from ..._failure import Failure
 from ..._objects.fieldsets import FieldSet, describe, from_paths, leaves, union
 from ..._objects.managers import entries_of, fields_of, leave_behind, owned_by, set_of
+from ..._objects.marks import MANAGER, PART_OF
 from ..._objects.metadata import (
-    MANAGER,
     annotations_of,
     content_of,
     dig,
@@ -23,7 +23,7 @@ from ..._write.guards import Act, Remedy, Threat, check, first_objection
 from .. import ownership
 from ..apply.append import Appending
 from ..manifest import Manifest
-from ..manifest_set import PART_OF, ManifestSet
+from ..manifest_set import ManifestSet
 from ..set_change import SetChange
 
 

@@ -9,13 +9,14 @@ from collections.abc import Collection, Iterable
 
 from ..._client.parallel import in_parallel
 from ..._failure import Failure, about
-from ..._objects.metadata import MANAGER, annotate, annotations_of, controller_of, labels_of
+from ..._objects.marks import MANAGER, PART_OF
+from ..._objects.metadata import annotate, annotations_of, controller_of, labels_of
 from ..._objects.resources import CONFIG_MAP, Object, Ref, Resource
 from ..._task.context import Task
 from ..._write.change import Removal, run_or_stop
 from ..._write.edit import Edit
 from ..._write.read import read, select_in
-from ..manifest_set import PART_OF, ManifestSet
+from ..manifest_set import ManifestSet
 from ..ownership import has_applied, is_copy, was_applied_before_its_creation
 from .departure import warn_of_remade
 

@@ -9,9 +9,10 @@ from ...._failure import Failure
 from ...._input.pointers import Pointer
 from ...._manifests.manifest import Manifest
 from ...._manifests.manifest_set import ManifestSet
+from ...._objects.marks import GENERATED_AT, KEEPER
 from ...._objects.metadata import annotate, annotations_of, dig, labels_of, secret_data, with_metadata
 from ...._objects.resources import Object, Ref
-from ...._objects.stored import GENERATED_AT, KEEPER, Stored, json_annotation
+from ...._objects.stored import Stored, json_annotation
 from ...._secrets.discard import secret_removal
 from ...._secrets.replaced import SecretEdit
 from ...._task.context import Task

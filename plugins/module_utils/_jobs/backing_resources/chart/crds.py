@@ -11,7 +11,8 @@ from ...._manifests.application import Application
 from ...._manifests.manifest import Manifest
 from ...._manifests.manifest_set import ManifestSet
 from ...._manifests.targets import Target, find_targets
-from ...._objects.managers import SET_MANAGER_PREFIX, sets_on
+from ...._objects.managers import sets_on
+from ...._objects.marks import SET_MANAGER_PREFIX
 from ...._objects.metadata import dig
 from ...._objects.resources import CRD, Object
 from ...._task.context import Task

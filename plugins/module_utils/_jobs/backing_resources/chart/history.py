@@ -13,17 +13,14 @@ from ...._client.errors import unless_forbidden
 from ...._failure import Failure, about
 from ...._input import limits
 from ...._input.text import from_base64, to_base64
-from ...._objects.metadata import DOMAIN, annotations_of, dig, digest, labels_of, with_metadata
+from ...._objects.marks import RELEASE_ITEM, RELEASE_SOURCE
+from ...._objects.metadata import annotations_of, dig, digest, labels_of, with_metadata
 from ...._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from ...._task.context import Task
 from ...._write.change import Change, Removal, Update, run_all, run_or_stop
 from ...._write.read import read
 from .parts import Part, parts_of
 
-# The item that a release is of. Helm passes it on to the revisions that it makes.
-ITEM_LABEL = f"{DOMAIN}/item"
-# A hash of the chart's source and patches, which Helm's record does not tell. A rollback copies it.
-SOURCE_LABEL = f"{DOMAIN}/source"
 _TYPE = "helm.sh/release.v1"
 _RELEASE = "release"
 # Until a revision of ours has ended, it also has what is to go into NAME-chart, so that one write stores both.
@@ -95,11 +92,11 @@ class History:
     def item(self) -> str | None:
         """The item that has made one of its revisions, if any has."""
         return next(
-            (self._labels[at][ITEM_LABEL] for at in self._latest_first() if ITEM_LABEL in self._labels[at]), None
+            (self._labels[at][RELEASE_ITEM] for at in self._latest_first() if RELEASE_ITEM in self._labels[at]), None
         )
 
     def source_of(self, revision: Revision) -> str | None:
-        return self._labels[revision.number].get(SOURCE_LABEL)
+        return self._labels[revision.number].get(RELEASE_SOURCE)
 
     def ref_of(self, number: int) -> Ref:
         return SECRET.named(f"sh.helm.release.v1.{self.name}.v{number}", self._task.namespace)
@@ -132,7 +129,7 @@ class History:
 
     def add(self, revision: Revision, item: str, source: str | None) -> bool:
         """Store the next revision, and delete the oldest. Return False if someone else has been quicker."""
-        secret = self._secret(revision, {ITEM_LABEL: item, **({SOURCE_LABEL: source} if source else {})})
+        secret = self._secret(revision, {RELEASE_ITEM: item, **({RELEASE_SOURCE: source} if source else {})})
         live = self._run(Update(self._task, self.ref_of(revision.number), None, lambda found: found or secret))
         if live is None or live["data"] != secret["data"]:
             return False

@@ -13,7 +13,8 @@ from ...._manifests.targets import Target, find_targets
 from ...._manifests.workload_inputs import WorkloadInputs
 from ...._objects.compare import merge
 from ...._objects.managers import sets_on
-from ...._objects.metadata import DOMAIN, MANAGER, annotations_of, dig, is_being_deleted, labels_of, with_metadata
+from ...._objects.marks import HOOK, MANAGER
+from ...._objects.metadata import annotations_of, dig, is_being_deleted, labels_of, with_metadata
 from ...._objects.resources import JOB, POD, Object, Ref
 from ...._objects.workloads import with_pod_annotations
 from ...._task.context import Task
@@ -28,9 +29,6 @@ from ..sources import hooks_of
 from .parts import Part, hooks_for
 from .record import Attempt, Overtaken
 from .release import Release
-
-# On a hook's object: the set, the attempt and the step that it was made for, as SET/ATTEMPT/WHEN.
-_HOOK = f"{DOMAIN}/hook"
 
 
 class HookFailure(Failure):
@@ -124,7 +122,7 @@ class Hooks:
             live = self._task.api.fresh(ref)
             # Another run may be waiting for one that has not ended, and Helm deletes no CRD.
             is_over = ref.resource not in (JOB, POD) or self._task.check_mode or _result_of(ref, live)
-            is_ours = annotations_of(live).get(_HOOK) == self._mark
+            is_ours = annotations_of(live).get(HOOK) == self._mark
             if is_ours and is_over and (error := _delete(self._task, ref, live).error):
                 self._task.report.warn(f"the hook {ref} was not deleted: {error}")
 
@@ -137,7 +135,7 @@ def remove_hooks(release: Release, parts: Iterable[Part]) -> None:
     # One by one, since two events may have a hook of one name.
     refs = {each.ref for hook in hooks for each in find_targets(task, [hook], must_be_served=False) if each.is_served}
     for ref, live in read_all(task, sorted(refs)).items():
-        if annotations_of(live).get(_HOOK, "").startswith(f"{manifest_set.name}/"):
+        if annotations_of(live).get(HOOK, "").startswith(f"{manifest_set.name}/"):
             outcome = _delete(task, ref, live)
             task.report.record([outcome] if outcome.error or ref not in just_made else [])
 
@@ -154,7 +152,7 @@ class _Creation(Change):
             **target.manifest.body,
             "metadata": {**target.manifest.body["metadata"], **target.ref.blank()["metadata"]},
         }
-        annotations = {**annotations_of(body), **task.annotations, _HOOK: mark}
+        annotations = {**annotations_of(body), **task.annotations, HOOK: mark}
         self._body = with_pod_annotations(
             with_metadata(body, {**labels_of(body), **task.labels}, annotations), target.checksums
         )
@@ -163,7 +161,7 @@ class _Creation(Change):
     def is_needed(self, live: Object | None) -> bool:
         if live is None:
             return True
-        mark = annotations_of(live).get(_HOOK)
+        mark = annotations_of(live).get(HOOK)
         was_a_member = sets_on(live) == {self._set.name} and is_own(self._set, live)
         if not (mark or hooks_of(live) or was_a_member) or (mark and mark.partition("/")[0] != self._set.name):
             raise Failure("it is there already, and is no hook of this chart; delete it, or give the hook another name")

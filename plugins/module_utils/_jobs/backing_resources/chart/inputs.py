@@ -14,10 +14,10 @@ from ...._input.plain import leaves_of
 from ...._input.pointers import Pointer
 from ...._input.text import from_base64
 from ...._objects.managers import sets_on
+from ...._objects.marks import DECLARED
 from ...._objects.mask import credentials_in, is_credential
 from ...._objects.metadata import NOT_YET_KNOWN, annotations_of, digest, secret_data
 from ...._objects.resources import SECRET, Object, Ref
-from ...._objects.stored import DECLARED
 from ...._secrets.logins import Logins, logins_in
 from ...._task.context import Task
 from ...._write.read import read_all

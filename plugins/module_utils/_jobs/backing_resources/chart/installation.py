@@ -14,7 +14,7 @@ from ...._manifests.manifest import Manifest
 from ...._manifests.manifest_set import ManifestSet
 from ...._manifests.targets import Target
 from ...._manifests.workload_inputs import WorkloadInputs
-from ...._objects.managers import SET_MANAGER_PREFIX
+from ...._objects.marks import SET_MANAGER_PREFIX
 from ...._objects.resources import CRD, SECRET, Object, Ref
 from ...._objects.workloads import is_workload
 from ...._task.context import Task

@@ -14,7 +14,8 @@ from ...._manifests.manifest_set import ManifestSet
 from ...._manifests.targets import Target
 from ...._objects.fieldsets import FieldSet, below, step_for, union, value_at
 from ...._objects.managers import entries_of, fields_of
-from ...._objects.metadata import DOMAIN, dig
+from ...._objects.marks import LEFT_ALONE
+from ...._objects.metadata import dig
 from ...._objects.resources import SECRET, Object
 from ...._objects.rules import Ignore
 from ...._task.context import Task
@@ -24,8 +25,6 @@ from .drawn import names_in
 from .parts import Part, members_of
 
 HELM = "helm"
-# On an object that has such fields. Its set's hash leaves those out, so only this shows that the next revision differs.
-_HAS_FIELDS = f"{DOMAIN}/left-alone"
 
 
 class LeftAlone(NamedTuple):
@@ -82,7 +81,7 @@ def marked(target: Target, left_alone: Sequence[LeftAlone], *, is_applied: bool)
     ref, manifest = target.ref, target.manifest
     pointers = [each.pointer for each in left_alone if each[:2] == (ref.resource.kind, ref.name)]
     if any(pointers):
-        return target._replace(manifest=replace(manifest, annotations={**manifest.annotations, _HAS_FIELDS: "true"}))
+        return target._replace(manifest=replace(manifest, annotations={**manifest.annotations, LEFT_ALONE: "true"}))
     if not (pointers and is_applied):
         return target
     return target._replace(

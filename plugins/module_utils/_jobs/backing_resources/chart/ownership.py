@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ...._manifests.manifest_set import PART_OF, ManifestSet
+from ...._manifests.manifest_set import ManifestSet
 from ...._manifests.ownership import is_own
 from ...._manifests.targets import Target
 from ...._objects.managers import sets_on
-from ...._objects.metadata import DOMAIN, MANAGED_BY, annotations_of, labels_of
+from ...._objects.marks import DECLARED, KEEPER, MANAGED_BY, PART_OF, SET_LABEL_START
+from ...._objects.metadata import annotations_of, labels_of
 from ...._objects.resources import SECRET, Object, Ref
-from ...._objects.stored import DECLARED, KEEPER
 from ...._task.context import Task
 from ...._write.read import read_all
 
@@ -37,7 +37,7 @@ def owner_of(task: Task, manifest_set: ManifestSet, releases: Collection[str], r
         return None
     if DECLARED in annotations_of(live) or KEEPER in annotations_of(live):
         is_a_charts = annotations_of(live).get(KEEPER) == MODULE
-        has_a_set = any(key.startswith(f"set.{DOMAIN}/") for key in labels_of(live))
+        has_a_set = any(key.startswith(SET_LABEL_START) for key in labels_of(live))
         return "another item" if has_a_set or not is_a_charts else None
     makers = (each for each in map(ManifestSet, sorted(sets_on(live))) if is_own(each, live))
     giving_up = task.neighbours.set_that_dropped(ref, labels_of(live).get(PART_OF))

@@ -11,9 +11,9 @@ from ...._failure import Failure, about
 from ...._input import limits
 from ...._input.documents import dump, load_all
 from ...._manifests.manifest import Manifest, normalize
+from ...._objects.marks import FROM_CHART
 from ...._objects.metadata import with_annotations
 from ...._objects.resources import BUILT_IN, CRD, SECRET, Object, Ref
-from ..chart_options import FROM_CHART
 from ..sources import objects_in, with_generated_name
 from .corrections import USE_PATCHES, corrected
 

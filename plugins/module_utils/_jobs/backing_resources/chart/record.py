@@ -10,15 +10,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...._failure import Failure, about
+from ...._objects.marks import CHART_SECRETS, KEEPER, POD_NAMESPACES, RECORD_TYPE
 from ...._objects.metadata import annotate, annotations_of, dig
 from ...._objects.resources import SECRET, Object, Ref, joined_places
-from ...._objects.stored import KEEPER
-from ...._secrets.logins import POD_NAMESPACES, Logins, logins_in, mark_logins
+from ...._secrets.logins import Logins, logins_in, mark_logins
 from ...._task.context import Task
 from ...._write.change import run_or_stop
 from ...._write.edit import Edit
 from ...._write.read import read
-from ..chart_options import CHART_SECRETS, DRAWN, RECORD_TYPE
+from ..chart_options import DRAWN
 from ..sources import hooks_of
 from .drawn import Draws, Place
 from .history import packed, unpacked

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ...._failure import Failure
+from ...._objects.marks import LOGIN_STATE
 from ...._objects.metadata import annotations_of
 from ...._objects.resources import Object, Ref
 from ...._objects.stored import Stored, json_annotation
 from ...._secrets.latest import Trace, highest_rotation, what_they_show, witnesses
-from ...._secrets.logins import LOGIN_STATE, logins_in
+from ...._secrets.logins import logins_in
 from ...._task.context import Task
 from .fields import HTPASSWD_KEY, TwoUsers
 from .state import STAGES, Account, Renewal, State

@@ -21,7 +21,7 @@ from ..progress import NewValue, Progress
 from .fields import HTPASSWD_KEY, TwoUsers
 from .origin import state_mark
 from .state import STAGES, State
-from .store import KEEPER, Store
+from .store import MODULE, Store
 
 _STAGES = Stages(STAGES, {"switch": "when no client outside the cluster has the former user, set rotate_until: retire"})
 
@@ -94,7 +94,7 @@ class Rotation:
                 passwords[HTPASSWD_KEY] = text if text == present else self._task.made_up(text)
             return {key: Given(value) for key, value in passwords.items()}
 
-        secret = KeptSecret(ref.name, fields, keeper=KEEPER, copied_from=[self._field.home], login_marks=self.marks)
+        secret = KeptSecret(ref.name, fields, keeper=MODULE, copied_from=[self._field.home], login_marks=self.marks)
         keep(replace(self._task, namespace=ref.namespace or ""), secret)
 
     def _new_value(self) -> NewValue:

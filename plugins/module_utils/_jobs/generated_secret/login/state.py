@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from ...._failure import Failure
 from ...._input import times
+from ...._objects.marks import GENERATED_AT, REPLACEMENTS, ROTATIONS, STAGE
 from ...._objects.metadata import annotations_of
-from ...._objects.stored import GENERATED_AT, REPLACEMENTS, ROTATIONS, Stored, json_annotation
-from ...._rollout.stages import STAGE
+from ...._objects.stored import Stored, json_annotation
 
 STAGES = ("accept", "switch", "retire")
 PASSWORD, IDLE_PASSWORD = "password", "idle-password"

@@ -9,9 +9,9 @@ from datetime import datetime
 from ...._failure import Failure, about
 from ...._input import times
 from ...._input.text import to_base64
+from ...._objects.marks import KEEPER
 from ...._objects.metadata import annotate, annotations_of, secret_data
 from ...._objects.resources import Object, Ref
-from ...._objects.stored import KEEPER as KEEPER_ANNOTATION
 from ...._objects.stored import Stored
 from ...._rollout.stages import StateStore
 from ...._secrets.latest import Generation, Trace, later_than, what_they_show, witnesses
@@ -24,7 +24,7 @@ from .fields import TwoUsers
 from .origin import Origin
 from .state import DATA_KEYS, Account, State
 
-KEEPER = "generated_secret"
+MODULE = "generated_secret"
 
 
 def record_key(field: TwoUsers) -> str:
@@ -34,7 +34,7 @@ def record_key(field: TwoUsers) -> str:
 
 class Store(StateStore[State]):
     def __init__(self, task: Task, field: TwoUsers, user_key: str | None, losses: Losses) -> None:
-        super().__init__(task, field.home, State.of, KEEPER, DATA_KEYS)
+        super().__init__(task, field.home, State.of, MODULE, DATA_KEYS)
         self._field = field
         self._user_key = user_key
         self._losses = losses
@@ -88,7 +88,7 @@ class Store(StateStore[State]):
         return begun
 
     def _state_in(self, live: Object | None) -> State:
-        if live and annotations_of(live).get(KEEPER_ANNOTATION) != KEEPER:
+        if live and annotations_of(live).get(KEEPER) != MODULE:
             raise Failure("it is someone else's, but users needs its name; give the item another")
         return State.of(Stored(live))
 
