@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..module_utils._jobs.agent_token.job import JOB
-from ..plugin_utils._job_action import JobAction
+from ..module_utils._features.agent_token import JOB
+from ..plugin_utils._feature_action import JobAction
 
 
 class ActionModule(JobAction):

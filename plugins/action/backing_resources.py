@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ..module_utils._failure import Failure, about
-from ..module_utils._jobs.backing_resources.chart_options import is_local
-from ..module_utils._jobs.backing_resources.job import JOB, WORKLOADS
-from ..module_utils._task.operation import Params
+from ..module_utils._features.backing_resources.feature import JOB, WORKLOADS
+from ..module_utils._features.charts.options import is_local
+from ..module_utils._input.failure import Failure, about
+from ..module_utils._write.context import Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._job_action import JobAction
+from ..plugin_utils._feature_action import JobAction
 from ..plugin_utils._source_files import SourceFiles
 
 

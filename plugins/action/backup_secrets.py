@@ -8,15 +8,21 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..module_utils._backup.backup_secrets import OPERATION
-from ..module_utils._backup.history import extended, overtaken_versions, surprises, with_earlier_versions
-from ..module_utils._backup.origins import History, Version
+from ..module_utils._backup.history import (
+    History,
+    Version,
+    extended,
+    overtaken_versions,
+    surprises,
+    with_earlier_versions,
+)
 from ..module_utils._client.progress import pauses
-from ..module_utils._failure import Failure
 from ..module_utils._input import times
+from ..module_utils._input.failure import Failure
 from ..module_utils._run.execute import Result
-from ..module_utils._task.operation import Params
-from ..module_utils._task.report import SECRETS
-from ..plugin_utils._kept_items import KeptItemsAction
+from ..module_utils._write.context import Params
+from ..module_utils._write.report import SECRETS
+from ..plugin_utils._backup_action import KeptItemsAction
 from ..plugin_utils._vault_file import VaultFile
 
 _MOST_LOST_RACES = 60

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 # Ansible loads this file before it forks, so its workers need not each import the slow part.
-from ..module_utils._jobs.certificate_authority import converge  # noqa: F401
-from ..module_utils._jobs.certificate_authority.job import JOB
-from ..module_utils._task.operation import Params
+from ..module_utils._features.certificate_authority.feature import JOB
+from ..module_utils._write.context import Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._job_action import JobAction
+from ..plugin_utils._feature_action import JobAction
 
 
 class ActionModule(JobAction):

@@ -6,21 +6,18 @@ import atexit
 import gc
 from collections.abc import Mapping, Sequence
 
-from ..module_utils._failure import Failure
-from ..module_utils._jobs.all_jobs import BY_ROLE, JOBS
-from ..module_utils._jobs.job import Footprint, Job
+from ..module_utils._features.all_features import BY_ROLE, JOBS
+from ..module_utils._features.feature import Footprint, Job
+from ..module_utils._input.failure import Failure
 from ..module_utils._objects.mask import Mask
 from ..module_utils._run.execute import Result
-from ..module_utils._task.neighbours import Neighbour
-from ..module_utils._task.operation import Operation, Params
+from ..module_utils._write.context import Neighbour, Operation, Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._conflicts import without_conflicts
-from ..plugin_utils._host_order import note_reads, plan_of_later_round
+from ..plugin_utils._conflicts import PREFIX, near_misses, selected_roles, without_conflicts
 from ..plugin_utils._preparation import Connection, Listed, Preparation, PreparedItem, PreparedRole
 from ..plugin_utils._reports import report_entry, role_lines
 from ..plugin_utils._run_state import RunState, Step
-from ..plugin_utils._selection import PREFIX, near_misses, selected_roles
-from ..plugin_utils._site_steps import repeated_roles, site_steps
+from ..plugin_utils._site_steps import note_reads, plan_of_later_round, repeated_roles, site_steps
 
 Roles = Mapping[Job, PreparedRole]
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._input.wording import listed
+from ..module_utils._input.text import listed
 from ..module_utils._run.execute import Result
 from ..plugin_utils._action import published
-from ..plugin_utils._core_versions import core_for
+from ..plugin_utils._internals import core_for
 from ..plugin_utils._run_state import RunState, state_of_the_run
 
 

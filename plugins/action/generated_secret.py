@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..module_utils._jobs.generated_secret.job import JOB
-from ..module_utils._task.operation import Params
+from ..module_utils._features.generated_secret.feature import JOB
+from ..module_utils._write.context import Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._job_action import JobAction
+from ..plugin_utils._feature_action import JobAction
 
 
 class ActionModule(JobAction):

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ..module_utils._backup.history import History
 from ..module_utils._backup.list_secrets import OPERATION
-from ..module_utils._backup.origins import History
 from ..module_utils._client.connection import CONNECTION_OPTIONS
-from ..module_utils._failure import Failure
+from ..module_utils._features.feature import Job
 from ..module_utils._input import times
-from ..module_utils._jobs.job import Job
+from ..module_utils._input.failure import Failure
 from ..module_utils._run.execute import Result
-from ..module_utils._task.operation import Params
-from ..module_utils._task.report import SECRETS
-from ..plugin_utils._credentials_table import Row, older_line, table
-from ..plugin_utils._kept_items import KeptItemsAction
+from ..module_utils._write.context import Params
+from ..module_utils._write.report import SECRETS
+from ..plugin_utils._backup_action import KeptItemsAction
 from ..plugin_utils._preparation import PreparedRole
+from ..plugin_utils._reports import Row, older_line, table
 from ..plugin_utils._run_state import RunState, Step
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..module_utils._jobs.node_ca_daemonset.job import JOB
-from ..module_utils._libraries import required
-from ..module_utils._task.operation import Params
+from ..module_utils._features.node_ca_daemonset import JOB
+from ..module_utils._input.failure import required
+from ..module_utils._write.context import Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._job_action import JobAction
+from ..plugin_utils._feature_action import JobAction
 
 # Ansible loads this file before it forks, so its workers need not each import this.
 with required("cryptography"):

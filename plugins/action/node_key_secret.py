@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..module_utils._jobs.node_key_secret.job import JOB
-from ..module_utils._libraries import required
-from ..plugin_utils._job_action import JobAction
+from ..module_utils._features.node_key_secret.feature import JOB
+from ..module_utils._input.failure import required
+from ..plugin_utils._feature_action import JobAction
 
 # Ansible loads this file before it forks, so its workers need not each import this.
 with required("cryptography"):

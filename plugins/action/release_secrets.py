@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..module_utils._backup.release_secrets import OPERATION
 from ..module_utils._run.execute import Result
-from ..plugin_utils._kept_items import KeptItemsAction
+from ..plugin_utils._backup_action import KeptItemsAction
 from ..plugin_utils._reports import report_entry, role_lines
 from ..plugin_utils._run_state import RunState, Step
 

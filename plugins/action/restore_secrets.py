@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Container
 
-from ..module_utils._backup.history import veiled
-from ..module_utils._backup.origins import History
+from ..module_utils._backup.history import History, veiled
 from ..module_utils._backup.restore_secrets import OPERATION, names_to_restore
-from ..module_utils._failure import Failure
+from ..module_utils._input.failure import Failure
 from ..module_utils._run.execute import Result
-from ..module_utils._task.operation import Params
-from ..plugin_utils._kept_items import KeptItemsAction
+from ..module_utils._write.context import Params
+from ..plugin_utils._backup_action import KeptItemsAction
 
 
 class ActionModule(KeptItemsAction):

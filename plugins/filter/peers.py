@@ -35,7 +35,7 @@ _value:
   type: dict
 """
 
-from ..module_utils._jobs.node_key_secret.peers import peer_lists as peers
+from ..module_utils._features.node_key_secret.feature import peer_lists as peers
 
 
 class FilterModule:

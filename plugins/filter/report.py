@@ -40,7 +40,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-from ..module_utils._jobs.all_jobs import JOBS
+from ..module_utils._features.all_features import JOBS
 from ..plugin_utils._reports import Registered, report_entry
 
 _PUBLISHED = [key for job in JOBS for key in job.published]

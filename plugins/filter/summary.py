@@ -34,8 +34,8 @@ _value:
 
 from collections.abc import Mapping, Sequence
 
-from ..module_utils._jobs.all_jobs import JOBS
-from ..module_utils._jobs.job import ReportEntry
+from ..module_utils._features.all_features import JOBS
+from ..module_utils._features.feature import ReportEntry
 from ..plugin_utils._reports import role_lines
 
 

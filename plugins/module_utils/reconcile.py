@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ._failure import Failure
+from ._input.failure import Failure
 from ._manifests.manifest import Manifest
 from ._manifests.sync import apply_manifests, named_set, remove_manifests
 from ._manifests.targets import find_targets
@@ -13,8 +13,7 @@ from ._run.module import run_module
 from ._secrets.keep import Kept, KeptSecret
 from ._secrets.keep import keep as keep_secret
 from ._secrets.values import Generated, Given
-from ._task.context import Task
-from ._task.operation import Operation
+from ._write.context import Operation, Task
 from ._write.guards import Act
 
 Cluster = Task

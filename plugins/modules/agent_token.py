@@ -127,7 +127,7 @@ cluster:
   type: str
 """
 
-from ..module_utils._jobs.agent_token.job import JOB
+from ..module_utils._features.agent_token import JOB
 from ..module_utils._run.module import run_job
 
 

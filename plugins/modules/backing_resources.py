@@ -355,7 +355,7 @@ cluster:
   type: str
 """
 
-from ..module_utils._jobs.backing_resources.job import JOB
+from ..module_utils._features.backing_resources.feature import JOB
 from ..module_utils._run.module import run_job
 
 

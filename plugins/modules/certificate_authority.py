@@ -303,7 +303,7 @@ cluster:
   type: str
 """
 
-from ..module_utils._jobs.certificate_authority.job import JOB
+from ..module_utils._features.certificate_authority.feature import JOB
 from ..module_utils._run.module import run_job
 
 

@@ -238,7 +238,7 @@ cluster:
   type: str
 """
 
-from ..module_utils._jobs.generated_secret.job import JOB
+from ..module_utils._features.generated_secret.feature import JOB
 from ..module_utils._run.module import run_job
 
 

@@ -218,7 +218,7 @@ cluster:
   type: str
 """
 
-from ..module_utils._jobs.kubeconfig_secret.job import JOB
+from ..module_utils._features.kubeconfig_secret.feature import JOB
 from ..module_utils._run.module import run_job
 
 

@@ -143,7 +143,7 @@ cluster:
   type: str
 """
 
-from ..module_utils._jobs.node_ca_daemonset.job import JOB
+from ..module_utils._features.node_ca_daemonset import JOB
 from ..module_utils._run.module import run_job
 
 

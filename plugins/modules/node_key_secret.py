@@ -124,7 +124,7 @@ cluster:
   type: str
 """
 
-from ..module_utils._jobs.node_key_secret.job import JOB
+from ..module_utils._features.node_key_secret.feature import JOB
 from ..module_utils._run.module import run_job
 
 

@@ -20,27 +20,22 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._client import shared_memory
+from ..module_utils._client.api import Overlay
 from ..module_utils._client.connection import PATH_OPTIONS
 from ..module_utils._client.programs import end_with_main_process
 from ..module_utils._client.progress import Progress
-from ..module_utils._client.view import Overlay
-from ..module_utils._failure import Failure, about
 from ..module_utils._input import times
-from ..module_utils._input.plain import plain
-from ..module_utils._libraries import MISSING
+from ..module_utils._input.arguments import plain
+from ..module_utils._input.failure import MISSING, Failure, about
 from ..module_utils._objects.mask import Mask
-from ..module_utils._objects.metadata import dig
+from ..module_utils._objects.resources import dig
 from ..module_utils._run.execute import Mode, Result, execute, failed
-from ..module_utils._run.items import Batch
-from ..module_utils._run.module import has_its_hooks
-from ..module_utils._run.part import PART, Part
-from ..module_utils._task.operation import Operation, Params
-from ..module_utils._task.report import SECRETS
-from ._core_versions import DECRYPTED, Core, core_for, missing_internals
-from ._template_errors import template_problem
-from ._template_uses import Uses
-from ._templates import TemplateFault
-from ._vaulted import SecretValues, values_in_plaintext, vaulted_arguments, vaulted_variables
+from ..module_utils._run.module import PART, Part, has_its_hooks
+from ..module_utils._run.schedule import Batch
+from ..module_utils._write.context import Operation, Params
+from ..module_utils._write.report import SECRETS
+from ._internals import DECRYPTED, Core, TemplateFault, Uses, core_for, missing_internals
+from ._vaulted import SecretValues, template_problem, values_in_plaintext, vaulted_arguments, vaulted_variables
 
 Variables = Mapping[str, Any]
 

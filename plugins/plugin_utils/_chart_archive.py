@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from ..module_utils._failure import Failure
+from ..module_utils._features.charts.helm import archive_of
 from ..module_utils._input import limits
+from ..module_utils._input.failure import Failure
 from ..module_utils._input.text import decode, to_base64
-from ..module_utils._jobs.backing_resources.chart.archive import archive_of
 
 _ALWAYS_IGNORED = ("templates/.?*", ".git/")
 # Where Go's patterns differ from Python's: a negated class, a class that begins with `!`, and an escaped character.

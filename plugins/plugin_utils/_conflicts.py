@@ -1,21 +1,65 @@
-"""Finds the items that cannot both have their way, and the names in `after` that lead nowhere."""
+"""What a playbook refuses before its first write: misspelt variables, unknown tags and conflicting items."""
 
 from __future__ import annotations
 
+import difflib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from ansible import context
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS
-from ..module_utils._failure import Failure
-from ..module_utils._jobs.job import Footprint, Job
+from ..module_utils._features.all_features import BY_ROLE, JOBS
+from ..module_utils._features.feature import Footprint, Job
+from ..module_utils._input.failure import Failure
 from ..module_utils._objects.resources import Ref
 from ..module_utils._run.schedule import positions_after
-from ..module_utils._task.operation import Params
+from ..module_utils._write.context import Params
 from ._preparation import PreparedItem, PreparedRole, refused
 
+PREFIX = "operatorless_"
+# A test holds this list to the manual.
+SETTINGS = (
+    *("auto_backup", "backup_branch", "backup_dir", "backup_repository", "backup_vault_id", "connection", "direct"),
+    *("drift_on_expiry", "project_dir", "report", "restore_as_of", "restore_from_cluster", "rotate_before"),
+    *("teardown_hooks", "teardown_secrets", "watch"),
+)
+_VARIABLES = (*(PREFIX + name for name in SETTINGS), *(job.items_variable for job in JOBS))
+_ALIKE = 0.87
+# All settings share their prefix, so only what follows it is compared.
+_ALIKE_AFTER_PREFIX = 0.75
+
 _NOTHING = Footprint()
+
+
+def near_misses(variables: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield each variable that nearly spells one of ours which is not set, with the right spelling."""
+    for name in sorted(variables):
+        if name not in _VARIABLES and not name.startswith(("_", "ansible_")):
+            meant = _meant_by(name.lower().replace("-", "_"))
+            if meant and meant not in variables:
+                yield name, meant
+
+
+def selected_roles(variables: Mapping[str, Any], playbook_tags: Iterable[str]) -> list[str]:
+    wanted, skipped = (set(variables.get(f"ansible_{kind}_tags", ())) for kind in ("run", "skip"))
+    # A playbook of the user's own that imports ours may have other tags, and may have given ours some.
+    is_imported = not all(name.startswith("operatorless.k8s.") for name in context.CLIARGS.get("args", ()))
+    for tag in sorted((wanted | skipped) - {*BY_ROLE, "all", "always", "never", "tagged", "untagged"}):
+        if not is_imported:
+            raise Failure(f"there is no tag {tag}; the tags are {', '.join(BY_ROLE)}")
+    wants_all = wanted & ({"all", "tagged", *playbook_tags} - {"always"})
+    return [role for role in BY_ROLE if (wants_all or role in wanted) and role not in skipped]
+
+
+def _meant_by(name: str) -> str | None:
+    if not name.startswith(PREFIX):
+        return next(iter(difflib.get_close_matches(name, _VARIABLES, 1, _ALIKE)), None)
+    suffixes = {variable.removeprefix(PREFIX): variable for variable in _VARIABLES}
+    alike = difflib.get_close_matches(name.removeprefix(PREFIX), suffixes, 1, _ALIKE_AFTER_PREFIX)
+    return suffixes[alike[0]] if alike else None
 
 
 class _Member(NamedTuple):

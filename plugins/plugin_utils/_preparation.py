@@ -1,4 +1,4 @@
-"""Prepares a role's items once: templated, validated and checked, with their files."""
+"""Prepares a list's items once: templated, validated and checked, with their files. A mistake in one stops no other."""
 
 from __future__ import annotations
 
@@ -12,21 +12,68 @@ from importlib import import_module
 from typing import Any
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_signs, resolve
-from ..module_utils._failure import Failure, about, as_failure
-from ..module_utils._input import times
-from ..module_utils._input.plain import plain
-from ..module_utils._jobs.job import UNKNOWN_NAME, Footprint, Job
+from ..module_utils._features.feature import UNKNOWN_NAME, Footprint, Job
+from ..module_utils._input import limits, names, times
+from ..module_utils._input.arguments import plain
+from ..module_utils._input.failure import Failure, about, as_failure
 from ..module_utils._run.execute import check_common
-from ..module_utils._run.items import Item
-from ..module_utils._task.operation import Params
+from ..module_utils._run.schedule import Item
+from ..module_utils._write.context import Params
 from ._action import OperationAction
-from ._entries import entries_of, name_of, namespace_of, options_of
-from ._template_uses import NO_USES, Uses, noting_uses
-from ._templates import may_have_template
+from ._internals import NO_USES, Uses, may_have_template, noting_uses
+
+_ONE_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_LOGIN = ("kubeconfig", "context", "host", "api_key", "client_cert", "client_key")
+_TRUST = ("ca_cert", "validate_certs", "plain_http")
 
 _NAMING_OPTIONS = ("name", "namespace", "secret_name", "config_map")
 # What else an item's `uses` are by, besides its options: the whole item where it is one template, and its files.
 _WHOLE, _FILES = "(item)", "(files)"
+
+
+def entries_of(action: OperationAction, value: object, what: str) -> list[Any] | None:
+    """Return the list that `value` is or gives, if any, with its entries left to be templated where they can be."""
+    variable = _ONE_VARIABLE.fullmatch(value) if isinstance(value, str) else None
+    if variable and isinstance(action.variables.get(variable[1]), list):
+        value = action.variables[variable[1]]
+    entries = value if isinstance(value, list) else action.templated(value)
+    if entries and not isinstance(entries, list):
+        raise Failure(f"{what} must be a list; begin each of its items with '- '")
+    limits.check_objects(len(entries or ()), what)
+    return None if entries is None else entries or []
+
+
+def options_of(action: OperationAction, entry: object) -> dict[str, Any]:
+    """Return a templated entry, whose values still say whether they came from Vault."""
+    options = action.templated(entry)
+    if not isinstance(options, dict):
+        raise Failure("it must be a mapping of options")
+    return options
+
+
+def inherited(task: Params, entry: Params) -> Params:
+    """Return the task's options with the entry's in their place. An entry for another cluster gets no credential."""
+    dropped = {name for name in CONNECTION_OPTIONS if _spellings(name) & entry.keys()}
+    if entry.get("host") or entry.get("kubeconfig"):
+        dropped.update(_LOGIN, _TRUST if entry.get("kubeconfig") else ())
+    spellings = {spelling for name in dropped for spelling in _spellings(name)}
+    return {**{name: value for name, value in task.items() if name not in spellings}, **entry}
+
+
+def name_of(entry: object, default: str | None = None) -> str | None:
+    """Return the entry's name, or else its namespace, if that is valid and so safe to show."""
+    candidates = (entry.get("name"), default, entry.get("namespace")) if isinstance(entry, Mapping) else ()
+    return next((str(each) for each in candidates if names.NAME.accepts(each)), None)
+
+
+def namespace_of(entry: object) -> str | None:
+    """Return the entry's namespace, unless it is not valid and so may be a secret in the wrong place."""
+    namespace = entry.get("namespace") if isinstance(entry, Mapping) else None
+    return str.__str__(namespace) if isinstance(namespace, str) and names.NAMESPACE.accepts(namespace) else None
+
+
+def _spellings(name: str) -> set[str]:
+    return {name, *CONNECTION_OPTIONS[name].get("aliases", ())}
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,17 @@
-"""Reduces results to reports that are safe to publish, and puts reports into words."""
+"""Reduces results to reports that are safe to publish, and puts those into summaries and tables."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
-from ..module_utils._input.wording import listed, shortened
-from ..module_utils._jobs.job import Job, ReportEntry
+from ..module_utils._features.feature import Job, ReportEntry
+from ..module_utils._input import times
+from ..module_utils._input.text import listed, shortened
 from ..module_utils._objects.workloads import checksum_subject
-from ..module_utils._task.report import object_names
+from ..module_utils._write.report import object_names
 
 Registered = Mapping[str, Any]
 
@@ -17,6 +19,12 @@ _AS_DRIFT = {"created": "missing", "updated": "drifted", "recreated": "drifted",
 _ALWAYS_PUBLISHED = ("cluster", "conditions", "held_back", "tls_secrets", "expiring", "not_reached")
 _POD_ANNOTATIONS = "spec.template.metadata.annotations."
 _MOST_NAMES = 5
+
+Row = Mapping[str, Any]
+
+_HEADINGS = ("SECRET", "KEY", "AGE", "ROTATION", "EXPIRES", "BACKUP", "CONSUMERS", "NOTE")
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+_MOST_CONSUMERS = 3
 
 
 def report_entry(
@@ -115,3 +123,40 @@ def _described(name: str, paths: list[str]) -> str:
     causes = list(filter(None, (checksum_subject(path.removeprefix(_POD_ANNOTATIONS)) for path in paths)))
     roll = f" (rolls for {', '.join(causes)})" if causes else ""
     return f"{name}: {', '.join(paths)}{roll}" if paths else name
+
+
+def table(entries: Sequence[Row], now: datetime) -> list[str]:
+    """Return the lines, without the columns that would be empty."""
+    rows = [_row(entry, now) for entry in entries]
+    columns = [column for column in zip(_HEADINGS, *rows, strict=True) if any(column[1:])]
+    padded = [[(cell or "-").ljust(max(map(len, column))) for cell in column] for column in columns]
+    return ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
+
+
+def older_line(entry: Row) -> str:
+    return f"{entry['namespace']}/{entry['secret']} {entry['key']}: {entry['older']}"
+
+
+def _row(entry: Row, now: datetime) -> tuple[str, ...]:
+    return (
+        f"{entry['namespace']}/{entry['secret']}",
+        entry["key"],
+        _age(entry, now),
+        "" if entry["rotation"] is None else str(entry["rotation"]),
+        (entry["expires"] or "").partition("T")[0],
+        entry["backup"],
+        _consumers(entry["consumers"]),
+        ", ".join(filter(None, (entry["note"], "expiring" * entry["expiring"], entry["older"] and "older"))),
+    )
+
+
+def _age(entry: Row, now: datetime) -> str:
+    if not entry["exists"]:
+        return ""
+    seconds = max((now - times.from_text(entry["since"] or entry["secret_since"])).total_seconds(), 0)
+    unit, length = next((each for each in _UNITS if seconds >= each[1]), _UNITS[-1])
+    return f"{'' if entry['since'] else '~'}{seconds // length:.0f}{unit}"
+
+
+def _consumers(names: Sequence[str] | None) -> str:
+    return "unknown" if names is None else listed(names, _MOST_CONSUMERS)

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
 from ..module_utils._client import shared_memory
-from ..module_utils._client.view import Overlay
+from ..module_utils._client.api import Overlay
 
 if TYPE_CHECKING:
-    from ..module_utils._task.neighbours import Neighbour
+    from ..module_utils._write.context import Neighbour
     from ._preparation import PreparedRole
 
 

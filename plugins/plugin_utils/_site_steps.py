@@ -1,14 +1,29 @@
-"""What `site` includes: the roles, and the steps around them. A run that needs no such step gets no task for it."""
+"""The steps of `site` for one host, and in a fleet the round in which they run.
+
+In a fleet, `site` is several plays, or rounds. A host that reads a Secret which it does not keep is only checked in the
+first. It runs in the first later round before which all hosts that it reads from have ended, so no waiting host takes a
+fork. Where a reader has to run beside its source, the source fails if it changes what is read.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 
-from ..module_utils._jobs.job import Job
+from ..module_utils._client import shared_memory
+from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_signs, resolve
+from ..module_utils._features.feature import Job
+from ..module_utils._input.failure import Failure
+from ..module_utils._objects.resources import SECRET, Ref, digest
 from ..module_utils._run.execute import Result
-from . import _auto_backup
+from ..module_utils._write.context import Params, without_login_variables
 from ._action import OperationAction
+from ._backup_action import is_wanted
 from ._preparation import PreparedItem, PreparedRole
+from ._run_state import state_of_the_run
 
 # In playbooks/roles, since they are of no use in any other play.
 _BACKUP, _ROTATION = "operatorless_auto_backup", "operatorless_rotation"
@@ -18,7 +33,7 @@ def site_steps(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> li
     steps = [_step(job.role, f"operatorless.k8s.{job.role}", "converge") for job in roles]
     if repeated_roles(action, roles):
         steps.append(_step("the stages of rotations", _ROTATION, "stages"))
-    if _auto_backup.is_wanted(action, roles):
+    if is_wanted(action, roles):
         steps = [_step("before the roles", _BACKUP, "before"), *steps, _step("after the roles", _BACKUP, "after")]
     has_own_time = any(item.options.get("rotate_before") for role in roles.values() for item in role.items)
     if has_own_time or action.rotate_before:
@@ -47,3 +62,83 @@ def _may_have_stages(item: PreparedItem) -> bool:
 
 def _step(name: str, role: str, tasks: str) -> Result:
     return {"name": name, "role": role, "tasks": tasks}
+
+
+def note_reads(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> int:
+    """Tell the other hosts which Secrets of others this one reads, and which it keeps. Return how many it reads."""
+    footprints = [item.footprint for role in roles.values() for item in role.items if item.footprint]
+    kept = {ref for footprint in footprints for ref in footprint.declares if ref.resource == SECRET}
+    near = {ref for each in footprints for ref in (*each.uses, *each.reads) if ref.resource == SECRET} - kept
+    far = [source for footprint in footprints for source in footprint.reads_elsewhere]
+    if not (near or far):
+        return 0
+
+    @cache
+    def signs_of(options: str, *, is_own: bool) -> Sequence[str]:
+        """Only the machine that runs the module can tell a cluster. Elsewhere, the same options stand for one."""
+        environ = os.environ if is_own else without_login_variables(os.environ)
+        with suppress(Failure):
+            return cluster_signs(resolve(json.loads(options), environ)) if action.is_local else [options]
+        return [options]
+
+    def places(connection: Params, refs: Iterable[Ref], *, is_own: bool) -> dict[str, str]:
+        options = {name: connection[name] for name in CONNECTION_OPTIONS if connection.get(name) is not None}
+        signs = signs_of(json.dumps(options, sort_keys=True), is_own=is_own)
+        return {digest(f"{sign} {ref}"): str(ref) for ref in refs for sign in signs}
+
+    own = action.with_anchored_paths(next(iter(roles.values())).connection.options)
+    reads = [place for connection, ref in far for place in places(connection, [ref], is_own=False)]
+    reads += places(own, near, is_own=True)
+    shared_memory.put(("reads", action.variables["inventory_hostname"]), [places(own, kept, is_own=True), reads])
+    return len(near) + len(far)
+
+
+def plan_of_later_round(action: OperationAction, *, is_last: bool) -> Result:
+    """Return the host's plan with the steps that are due now.
+
+    Hosts that read from each other go together. They copy once more in the next round, when each has made its values.
+    """
+    host, plan = action.variables["inventory_hostname"], action.variables["__operatorless_plan"]
+    sources = _sources_among(action.variables["ansible_play_hosts_all"])
+    awaited = _reachable(sources, host)
+    with state_of_the_run(action.variables) as state:
+        if state is None:
+            raise AssertionError
+        steps, has_begun = list(state.postponed_steps), state.turns > 0
+        if is_last or has_begun or not awaited:
+            state.postponed_steps, state.is_advancing = (), has_begun
+        elif all(host in _reachable(sources, other) for other in awaited):
+            steps, state.postponed_steps = in_two_parts(steps)
+        else:
+            steps = []
+        if not state.postponed_steps:
+            changed = {name for step in state.steps.values() for name in step.objects}
+            state.read_meanwhile = _read_by(set(sources) if is_last else awaited, host) - changed
+        kept = {name: plan[name] for name in ("state", "roles", "repeated", "reads")}
+        return {"changed": False, **kept, "steps": steps, "is_postponed": bool(state.postponed_steps)}
+
+
+def _sources_among(hosts: Sequence[str]) -> dict[str, set[str]]:
+    """Return, for each of the hosts that have yet to end, the others that it reads from."""
+    noted = {host: list(map(set, shared_memory.get(("reads", host)))) for host in hosts}
+    return {
+        host: {other for other, (keeps, _) in noted.items() if other != host and not keeps.isdisjoint(reads)}
+        for host, (_, reads) in noted.items()
+    }
+
+
+def _read_by(hosts: set[str], keeper: str) -> set[str]:
+    """Return the names of the Secrets of `keeper` that these hosts read."""
+    keeps, _ = shared_memory.get(("reads", keeper))
+    reads = (place for host in hosts - {keeper} for place in shared_memory.get(("reads", host))[1])
+    return {keeps[place] for place in reads if place in keeps}
+
+
+def _reachable(sources: Mapping[str, set[str]], host: str) -> set[str]:
+    """Return the hosts that this one reads from, directly or through others."""
+    found: set[str] = set()
+    further = sources[host]
+    while further:
+        found |= further
+        further = {source for each in further for source in sources[each]} - found
+    return found

@@ -2,17 +2,50 @@
 
 from __future__ import annotations
 
+import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Protocol
 
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import VaultLib, match_encrypt_secret
 
-from ..module_utils._backup.history import dump_history, load_history
-from ..module_utils._backup.origins import History
-from ..module_utils._failure import Failure, about
+from ..module_utils._backup.history import History, dump_history, load_history
+from ..module_utils._client.programs import replace_file
+from ..module_utils._input.failure import Failure, about
+
+
+class DiskFile:
+    def __init__(self, path: Path) -> None:
+        # Replacing a link would leave the file that it points to behind.
+        self._path = path.resolve()
+
+    def __str__(self) -> str:
+        return str(self._path)
+
+    def read(self) -> bytes | None:
+        try:
+            return self._path.read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def write(self, content: bytes) -> bool:
+        replace_file(self._path, content)
+        return True
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = os.open(self._path.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 class Place(Protocol):

@@ -4,7 +4,7 @@ import tomllib
 
 import yaml
 
-from plugins.module_utils._jobs.node_ca_daemonset.job import OPERATION
+from plugins.module_utils._features.node_ca_daemonset import OPERATION
 from tests.cluster.binaries import conda_tool
 from tests.support.ansible import REPOSITORY
 

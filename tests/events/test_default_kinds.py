@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from plugins.module_utils._jobs.all_jobs import JOBS
+from plugins.module_utils._features.all_features import JOBS
 from tests.events.source import MODULE
 from tests.support.ansible import REPOSITORY
 

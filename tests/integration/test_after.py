@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.module_utils._jobs.backing_resources.job import JOB
+from plugins.module_utils._features.backing_resources.feature import JOB
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.support.objects import config_map, custom, manifest

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from plugins.module_utils._jobs.all_jobs import BY_ROLE
-from plugins.module_utils._jobs.backup_policy import BackupPolicy
+from plugins.module_utils._features.all_features import BY_ROLE
+from plugins.module_utils._features.backup_policy import BackupPolicy
 from plugins.module_utils._objects.resources import SECRET
 from tests.support.backups import Backups
 from tests.support.kube import encoded

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from plugins.module_utils._secrets.replaced import replaced_name
+from plugins.module_utils._secrets.values import replaced_name
 from tests.cluster.fault_proxy import Fault
 from tests.support.backups import PASSWORD, Backups
 from tests.support.kube import Kube, encoded, rule

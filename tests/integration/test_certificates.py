@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from plugins.module_utils._features.certificate_authority import issuing
 from plugins.module_utils._input import times
-from plugins.module_utils._jobs.certificate_authority import issuing
-from plugins.module_utils._secrets.private_keys import ALGORITHMS
+from plugins.module_utils._secrets.certificates import ALGORITHMS
 from tests.support.certificates import (
     CLIENT,
     MODULE,
@@ -172,7 +172,7 @@ def test_check_mode_makes_no_rsa_key_and_signs_nothing_with_the_ca(here, kube, p
     here(MODULE, name="ca")
     algorithms, new_key = [], issuing.new_key
     monkeypatch.setattr(issuing, "new_key", lambda algorithm: algorithms.append(algorithm) or new_key(algorithm))
-    monkeypatch.setattr("plugins.module_utils._jobs.certificate_authority.outputs.issue", None)
+    monkeypatch.setattr("plugins.module_utils._features.certificate_authority.outputs.issue", None)
     options = task(certificates=[{**WEB, "algorithm": "rsa-4096"}], algorithm="rsa-4096", rotation=1)
     before = kube.versions("Secret")
     assert here(MODULE, **options, rotate_until="retire", check_mode=True, kubeconfig=proxy.kubeconfig).changed

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from plugins.module_utils._failure import Failure
+from plugins.module_utils._input.failure import Failure
 from plugins.plugin_utils._chart_archive import packed_chart
 from tests.integration.test_auto_backup import AUTOMATIC
 from tests.integration.test_chart_passwords import upgrade

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from plugins.module_utils._client import shared_memory
-from plugins.module_utils._jobs.generated_secret.job import JOB
+from plugins.module_utils._features.generated_secret.feature import JOB
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.support.certificates import task as authority

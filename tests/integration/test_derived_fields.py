@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from cryptography.fernet import Fernet
 
-from plugins.module_utils._secrets.private_keys import ALGORITHMS
+from plugins.module_utils._secrets.certificates import ALGORITHMS
 from tests.cluster.fault_proxy import Fault
 from tests.support.jobs import derived_fields
 from tests.support.kube import encoded

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from plugins.module_utils._jobs.all_jobs import BY_ROLE
+from plugins.module_utils._features.all_features import BY_ROLE
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.cluster.control_plane import MASTERS

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from plugins.module_utils._failure import Failure
+from plugins.module_utils._input.failure import Failure
 from plugins.plugin_utils._git import Remote
 from tests.integration.test_backup import OPEN
 from tests.support.ansible import BIN, REPOSITORY, finish

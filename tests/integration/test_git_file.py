@@ -11,8 +11,8 @@ import pytest
 from ansible import constants
 
 from plugins.module_utils._client.progress import Progress
-from plugins.module_utils._failure import Failure
-from plugins.plugin_utils._git_file import GitFile
+from plugins.module_utils._input.failure import Failure
+from plugins.plugin_utils._git import GitFile
 from tests.cluster.binaries import conda_tool
 from tests.cluster.cache import cache_root
 from tests.ecosystem.sshd import OPENSSH, sshd

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from plugins.module_utils._jobs.certificate_authority.job import JOB
+from plugins.module_utils._features.certificate_authority.feature import JOB
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.support.backups import Backups

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
+from plugins.module_utils._features.certificate_authority.feature import JOB
 from plugins.module_utils._input import times
-from plugins.module_utils._jobs.certificate_authority.job import JOB
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.cluster.waiting import wait_until

@@ -6,8 +6,8 @@ from datetime import timedelta
 import bcrypt
 import pytest
 
+from plugins.module_utils._features.generated_secret.feature import JOB
 from plugins.module_utils._input import times
-from plugins.module_utils._jobs.generated_secret.job import JOB
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.support.backups import Backups

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from plugins.module_utils._jobs.all_jobs import JOBS
+from plugins.module_utils._features.all_features import JOBS
 from tests.support.ansible import Run, finish
 from tests.support.random_site import RandomSite
 

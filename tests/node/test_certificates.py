@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from plugins.module_utils._jobs.certificate_authority.state import State
+from plugins.module_utils._features.certificate_authority.state import State
 from tests.cluster.node import Node
 from tests.cluster.node.handle import FOLDER, REGISTRY_HOST
 from tests.cluster.node.stand_ins import add_nginx, add_registry

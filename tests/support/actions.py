@@ -14,7 +14,7 @@ from ansible.plugins.loader import connection_loader, init_plugin_loader
 from ansible.template import Templar
 
 from plugins.plugin_utils import _action
-from plugins.plugin_utils._core_versions import DECRYPTED
+from plugins.plugin_utils._internals import DECRYPTED
 
 # An action all but turns garbage collection off, since it expects its process to end with it.
 _action.gc = mock.Mock()

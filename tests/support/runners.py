@@ -8,12 +8,12 @@ import socket
 import uuid
 from pathlib import Path
 
-from plugins.module_utils._failure import Failure
-from plugins.module_utils._jobs.all_jobs import JOBS
+from plugins.module_utils._features.all_features import JOBS
+from plugins.module_utils._input.failure import Failure
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode, execute, failed
-from plugins.module_utils._run.items import Batch, Item
-from plugins.module_utils._task.report import object_names
+from plugins.module_utils._run.schedule import Batch, Item
+from plugins.module_utils._write.report import object_names
 from tests.support.ansible import REPOSITORY, Project
 
 PLAYBOOK_STEPS = {"check_items", "end_run"}

@@ -7,9 +7,9 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils._failure import Failure
+from plugins.module_utils._features.all_features import BY_ROLE, JOBS
 from plugins.module_utils._input.arguments import validated
-from plugins.module_utils._jobs.all_jobs import BY_ROLE, JOBS
+from plugins.module_utils._input.failure import Failure
 
 SECRETS = BY_ROLE["generated_secrets"]
 ITEM = {"name": "db", "namespace": "apps", "fields": {"password": {"generate": "password"}}}

@@ -5,12 +5,11 @@ from base64 import b64decode, b64encode
 
 import pytest
 
-from plugins.module_utils._backup.history import dump_history, extended, load_history, surprises
-from plugins.module_utils._backup.origins import Origin
+from plugins.module_utils._backup.history import Origin, dump_history, extended, load_history, surprises
+from plugins.module_utils._backup.snapshot import merge_snapshots
 from plugins.module_utils._backup.version_choice import Ambiguous, VersionChoice
-from plugins.module_utils._failure import Failure
-from plugins.module_utils._jobs.node_key_secret.kept_keys import version_with_id
-from plugins.module_utils._secrets.snapshot import merge_snapshots
+from plugins.module_utils._features.node_key_secret.identities import version_with_id
+from plugins.module_utils._input.failure import Failure
 
 
 def origin(place):

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugins.module_utils._objects.compare import holds, merge
-from plugins.module_utils._objects.diff import differing_fields
-from plugins.module_utils._objects.managers import owned_by, owned_by_others
+from plugins.module_utils._objects.fieldsets import owned_by, owned_by_others
+from plugins.module_utils._objects.mask import differing_fields
 from tests.support.apply_model import ITEM, MAPS, SPECS, Model, content, flatten, is_key
 
 US = "us"

@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils._failure import Failure
 from plugins.module_utils._input.documents import dump, load_all
+from plugins.module_utils._input.failure import Failure
 from tests.support.ansible import REPOSITORY
 
 TEXT = "# café\nkind: ConfigMap\ndata:\n  żółć: |\n    line\n  other: x\n"

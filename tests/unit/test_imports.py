@@ -18,7 +18,7 @@ def loaded_by(module):
 
 def test_the_list_of_jobs_loads_no_heavy_library():
     heavy = ("cryptography.x509", "cryptography.hazmat", "kubernetes")
-    assert [name for name in loaded_by("module_utils._jobs.all_jobs") if name.startswith(heavy)] == []
+    assert [name for name in loaded_by("module_utils._features.all_features") if name.startswith(heavy)] == []
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_a_machine_without_cryptography_gets_the_usual_message(job):
     script = f"""
 import sys
 sys.modules["cryptography"] = None
-from plugins.module_utils._jobs.{job}.job import JOB
+from plugins.modules.{job} import JOB
 from plugins.module_utils._run.execute import Mode, execute
 params = JOB.operation.validate({{"name": "a", "namespace": "a"}}, is_partial=True)
 print(execute(JOB.operation, params, Mode(environ={{}}))["msg"])

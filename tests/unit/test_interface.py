@@ -6,9 +6,9 @@ import re
 import pytest
 import yaml
 
-from plugins.module_utils._jobs.all_jobs import JOBS
+from plugins.module_utils._features.all_features import JOBS
 from plugins.module_utils._write.guards import GUARDS
-from plugins.plugin_utils._selection import SETTINGS
+from plugins.plugin_utils._conflicts import SETTINGS
 from tests.support.ansible import REPOSITORY
 from tests.support.jobs import JOBS as TRIALS
 from tests.support.runners import MODULES, PLAYBOOK_STEPS, operation_of
@@ -61,7 +61,9 @@ def test_a_roles_defaults_match_its_argument_spec(role):
 
 
 def test_every_job_is_in_the_list_of_jobs():
-    folders = sorted(path.parent.name for path in (REPOSITORY / "plugins/module_utils/_jobs").glob("*/job.py"))
+    sources = (REPOSITORY / "plugins/module_utils/_features").rglob("*.py")
+    files = [path for path in sources if re.search(r"^FEATURE = ", path.read_text(), re.MULTILINE)]
+    folders = sorted(path.parent.name if path.stem == "feature" else path.stem for path in files)
     assert sorted({job.module for job in JOBS}) == folders
     assert sorted(job.role for job in JOBS) == ROLES
     assert set(folders) <= set(MODULES)

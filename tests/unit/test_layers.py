@@ -8,7 +8,7 @@ from importlib.util import resolve_name
 
 import pytest
 
-from plugins.module_utils._jobs.all_jobs import JOBS
+from plugins.module_utils._features.all_features import JOBS
 from tests.support.ansible import REPOSITORY
 
 # A file may import from its own layer and from those after it.
@@ -18,16 +18,13 @@ LAYERS = [
     ("reconcile",),
     ("_backup",),
     ("_run",),
-    ("_jobs",),
+    ("_features",),
     ("_manifests",),
-    ("_rollout",),
-    ("_secrets", "_wait"),
+    ("_secrets",),
     ("_write",),
-    ("_task",),
     ("_client",),
     ("_objects",),
     ("_input",),
-    ("_failure", "_libraries"),
 ]
 ONLY_IN = {"kubernetes": {"_client"}, "urllib3": {"_client"}, "AnsibleModule": {"_run"}}
 SOURCES = sorted(path.relative_to(REPOSITORY) for path in (REPOSITORY / "plugins").rglob("*.py"))
@@ -59,25 +56,25 @@ def test_a_file_imports_only_from_its_own_layer_and_below(path):
 
 
 def job_of(module):
-    folder = module.partition("._jobs.")[2].partition(".")[0]
+    folder = module.partition("._features.")[2].partition(".")[0]
     return folder if folder in {job.module for job in JOBS} else None
 
 
 @pytest.mark.parametrize("path", [path for path in SOURCES if job_of(".".join(path.parts))], ids=str)
 def test_a_job_imports_no_other_job(path):
     assert {job_of(name) for name in imports_of(path)} <= {None, job_of(".".join(path.parts))}
-    assert not [name for name in imports_of(path) if "all_jobs" in name]
+    assert not [name for name in imports_of(path) if "all_features" in name]
 
 
 def test_nothing_below_the_jobs_names_one():
-    below = [path for path in SOURCES if layer_of(".".join(path.with_suffix("").parts)) > layer_of("_jobs")]
+    below = [path for path in SOURCES if layer_of(".".join(path.with_suffix("").parts)) > layer_of("_features")]
     assert below
     named = [(str(path), job.module) for path in below for job in JOBS if job.module in (REPOSITORY / path).read_text()]
     assert named == []
 
 
 def test_the_backup_code_names_no_job_but_for_the_released_options():
-    files = [*(path for path in SOURCES if "_backup" in path.parts), "plugins/plugin_utils/_kept_items.py"]
+    files = [*(path for path in SOURCES if "_backup" in path.parts), "plugins/plugin_utils/_backup_action.py"]
     text = "".join((REPOSITORY / path).read_text() for path in files)
     rest = re.sub(r"RELEASED_OPTIONS = \{.*?\}", "", text, flags=re.DOTALL)
     assert [word for job in JOBS for word in (job.role, job.module) if word in rest] == []
@@ -88,4 +85,4 @@ def test_a_jobs_own_task_does_not_import_the_backup_code():
     imports = ", ".join(f"plugins.{kind}.{job.module}" for job in JOBS for kind in ("action", "modules"))
     command = [sys.executable, "-c", f"import sys, {imports}; print(*sys.modules)"]
     loaded = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, check=True).stdout.split()
-    assert [name for name in loaded if re.match(r"plugins\..*\.(_backup|snapshot|_?kept_\w+)$", name)] == []
+    assert [name for name in loaded if re.match(r"plugins\..*\._backup(_action)?$", name)] == []

@@ -5,8 +5,8 @@ from contextlib import nullcontext
 import pytest
 
 from plugins.module_utils._client import shared_memory
-from plugins.module_utils._client.logins.login import Login, cached_login
-from plugins.module_utils._failure import Failure
+from plugins.module_utils._client.exec_plugin import Login, cached_login
+from plugins.module_utils._input.failure import Failure
 
 
 def test_the_last_value_counts_and_none_is_lost_to_a_large_one():

@@ -10,12 +10,12 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from plugins.filter.peers import peers
-from plugins.module_utils._failure import Failure
-from plugins.module_utils._input import addresses, names
+from plugins.module_utils._input import names
+from plugins.module_utils._input import names as addresses
+from plugins.module_utils._input.failure import Failure
 from plugins.module_utils._input.token_file import read_token, token_file
-from plugins.module_utils._objects import diff
-from plugins.module_utils._objects.metadata import LAST_APPLIED
-from plugins.module_utils._objects.resources import SECRET
+from plugins.module_utils._objects import mask as diff
+from plugins.module_utils._objects.resources import LAST_APPLIED, SECRET
 
 KEYS = st.sampled_from("abcd")
 AWKWARD = st.text("ab0.-_/:,=%?#@ \n\\$()[]İK", max_size=8)
@@ -74,7 +74,7 @@ def test_an_accepted_label_has_nothing_that_a_selector_gives_meaning_to(text):
 @given(AWKWARD)
 def test_an_accepted_registry_is_one_folder_and_survives_the_config_maps_spelling(text):
     with suppress(Failure):
-        registry = addresses.registry(text)
+        registry = addresses.registry_address(text)
         key = registry.replace(":", "..")
         assert names.DATA_KEY.accepts(key)
         assert ":".join(key.rsplit("..", 1)) == registry

@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.module_utils._objects.metadata import is_selected
+from plugins.module_utils._objects.resources import is_selected
 
 OBJECT = {"metadata": {"labels": {"app": "web", "example.org/tier": "in", "empty": ""}}}
 MATCH = ("", "app", "!other", "app=web", "app == web", "app!=db", "other!=db", "empty=", "example.org/tier=in")

@@ -4,7 +4,7 @@ import ssl
 
 import pytest
 
-from plugins.module_utils._client.tls import tls_context
+from plugins.module_utils._client.network import tls_context
 
 
 def client_hello(tls):

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .._failure import Failure
+from .._features import options
+from .._features.backup_policy import BackupPolicy
 from .._input import names
-from .._jobs import options
-from .._jobs.backup_policy import BackupPolicy
-from .._objects.metadata import dig
-from .._objects.resources import Object, Ref
+from .._input.failure import Failure
+from .._objects.resources import Object, Ref, dig
 from .._objects.stored import Stored
-from .._secrets.snapshot import check_marks, take_snapshot
-from .._task.context import Task
-from .._task.operation import Params
-from .._task.report import SECRETS, Outcome
-from .items import GIT_OPTIONS, KeptItem, kept_items, operation_on_items
-from .origins import Version, origin_of
-from .search import Search
+from .._write.context import Params, Task
+from .._write.report import SECRETS, Outcome
+from .history import Version, origin_of
+from .items import GIT_OPTIONS, KeptItem, Search, kept_items, operation_on_items
+from .snapshot import check_marks, take_snapshot
 
 FILE_OPTIONS = {"path": {"type": "str", "required": True}, **GIT_OPTIONS}
 

@@ -2,27 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from .._failure import Failure
+from .._client.progress import in_parallel
+from .._features import options
+from .._features.backup_policy import BackupPolicy, live_of
+from .._features.feature import Credential, Job
 from .._input import times
-from .._jobs import options
-from .._jobs.backup_policy import BackupPolicy, live_of
-from .._jobs.credential import Credential
-from .._jobs.job import Job
+from .._input.failure import Failure
 from .._objects.marks import MANAGED_BY_US
-from .._objects.metadata import dig, secret_data
-from .._objects.resources import Object, Ref
+from .._objects.resources import BUILT_IN, WORKLOAD_KINDS, Object, Ref, Resource, dig, secret_data
 from .._objects.stored import Stored
-from .._rollout.consumers import consumers_of
+from .._objects.workloads import checksum_key, inputs_of, pod_annotations
 from .._secrets.values import SHORTEST_TELLING_VALUE
-from .._task.context import Task
-from .._task.operation import Params
-from .._task.report import SECRETS
+from .._write.context import Params, Task
 from .._write.read import Reading, read_each
-from .items import GIT_OPTIONS, kept_items, operation_on_items, renewed_secrets, replaced_secrets
-from .search import Search
+from .._write.report import SECRETS
+from .items import GIT_OPTIONS, Search, kept_items, operation_on_items, renewed_secrets, replaced_secrets
+
+_KINDS = (*(BUILT_IN["apps/v1", kind] for kind in WORKLOAD_KINDS), BUILT_IN["batch/v1", "CronJob"])
+
+
+def consumers_of(task: Task, secrets: Mapping[Ref, Object | None]) -> dict[Ref, list[str] | None]:
+    """Return each Secret's consumers, or None where the workloads may not be listed."""
+    workloads = _workloads_in(task, {ref.namespace or "" for ref in secrets})
+    users: dict[Ref | tuple[str, str], set[str]] = defaultdict(set)
+    for namespace, found in workloads.items():
+        for workload in found or ():
+            name = f"{workload['kind']} {workload['metadata']['name']}"
+            for used in _used_by(workload, namespace):
+                users[used].add(name)
+    for ref, live in secrets.items():
+        for source in Stored(live).sources:
+            users[source].add(str(ref))
+
+    def consumers(ref: Ref) -> list[str] | None:
+        namespace = ref.namespace or ""
+        return None if workloads[namespace] is None else sorted(users[ref] | users[namespace, checksum_key(ref)])
+
+    return {ref: consumers(ref) for ref in secrets}
+
+
+def _used_by(workload: Object, namespace: str) -> Iterator[Ref | tuple[str, str]]:
+    """Yield what its pods read, and their annotations, among which are the checksums of `restart`."""
+    yield from inputs_of(workload, namespace)
+    yield from ((namespace, key) for key in pod_annotations(workload))
+
+
+def _workloads_in(task: Task, namespaces: Iterable[str]) -> dict[str, list[Object] | None]:
+    def select(place: tuple[Resource, str]) -> list[Object] | None:
+        try:
+            return task.api.select(*place)
+        except Failure as failure:
+            task.report.warn(f"the consumers in {place[1]} are unknown: {failure}")
+            return None
+
+    places = [(resource, namespace) for namespace in namespaces for resource in _KINDS]
+    workloads: dict[str, list[Object] | None] = {namespace: [] for _, namespace in places}
+    for (_, namespace), found in zip(places, in_parallel(select, places)):
+        so_far = workloads[namespace]
+        workloads[namespace] = None if found is None or so_far is None else [*so_far, *found]
+    return workloads
 
 
 class _Listed(NamedTuple):

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .._failure import Failure
+from .._input.failure import Failure
 from .._objects.resources import Object
-from .._task.context import Task
-from .._task.operation import Params
-from .._task.report import Outcome
 from .._write.change import Update, run_all
-from .items import kept_items, operation_on_items
-from .search import Search
+from .._write.context import Params, Task
+from .._write.report import Outcome
+from .items import Search, kept_items, operation_on_items
 
 
 def run(params: Params, task: Task) -> None:

@@ -10,25 +10,53 @@ from datetime import datetime, timezone
 from typing import NamedTuple
 
 from .._client.errors import RequestFailure
-from .._failure import Failure
+from .._features.backup_policy import BackupPolicy, Readings, live_of
 from .._input import times
-from .._jobs.backup_policy import BackupPolicy, Readings, live_of
-from .._objects.resources import NAMESPACE, SECRET, Object, Ref
-from .._secrets.snapshot import Groups, Restoration, check_marks, merge_snapshots, write_once_values
-from .._task.context import Task
-from .._task.operation import Params
-from .._task.report import Outcome
+from .._input.failure import Failure
+from .._input.text import listed
+from .._objects.resources import NAMESPACE, SECRET, Object, Ref, dig
 from .._write.change import run_all
-from .._write.namespace import ensure_namespace
+from .._write.context import Params, Task
+from .._write.edit import ensure_namespace
 from .._write.read import read_each
+from .._write.report import Outcome
 from .backup_secrets import FILE_OPTIONS
-from .gaps import find_gaps
-from .history import is_veiled
-from .items import kept_items, operation_on_items, replaced_secrets
-from .origins import History, Origins, origin_of
-from .outdated import Comparison, Latest, traces_in_backup
-from .search import read_records, read_secrets
-from .version_choice import Ambiguous, VersionChoice
+from .history import History, Origin, Origins, Version, is_veiled, origin_of
+from .items import kept_items, operation_on_items, read_records, read_secrets, replaced_secrets
+from .snapshot import Groups, Restoration, check_marks, merge_snapshots, write_once_values
+from .version_choice import Ambiguous, Comparison, Latest, VersionChoice, traces_in_backup
+
+
+def find_gaps(
+    task: Task, policies: Sequence[BackupPolicy], found: Readings, history: History, own: History
+) -> set[Ref]:
+    """Return the Secrets to restore from the cluster's `own` versions, or end the task before any write."""
+    gaps = set()
+    foreign: dict[Origin, list[str]] = defaultdict(list)
+    for ref, policy in ((ref, each) for each in policies for ref in each.secrets if ref in found):
+        if isinstance(found[ref], Failure):
+            task.report.fail_object(ref, found[ref])
+            continue
+        name, live = ref.place, live_of(found[ref])
+        missing = {key for key in _saved_keys(history.get(name, ()), policy) if not dig(live, "data", key)}
+        if elsewhere := missing - _saved_keys(own.get(name, ()), policy):
+            holder = next(each for each in reversed(history[name]) if elsewhere & write_once_values(each).keys())
+            foreign[Origin.of(holder)].append(str(ref))
+        elif name in own and (missing or live is None):
+            gaps.add(ref)
+    for origin, names in foreign.items():
+        task.report.fail(
+            f"the backup has what is missing of {listed(names, 1)} only from another cluster, {origin}, so nothing was "
+            "written. If this cluster replaces that one, run restore; if not, use another folder, "
+            "with operatorless_backup_dir"
+        )
+    task.report.stop_if_failed()
+    return gaps
+
+
+def _saved_keys(versions: Iterable[Version], policy: BackupPolicy) -> set[str]:
+    keys = {key for version in versions for key in write_once_values(version)}
+    return keys if policy.declared_keys is None else keys.intersection(policy.declared_keys)
 
 
 class _Wanted(NamedTuple):

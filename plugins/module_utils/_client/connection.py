@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from .._failure import Failure
-from .._input.addresses import is_loopback
+from .._input.failure import Failure
+from .._input.names import is_loopback
 from .kubeconfig import Context, load_context, material
-from .pool_manager import proxy_for
+from .network import proxy_for
 
 CONNECTION_OPTIONS: dict[str, dict[str, Any]] = {
     "kubeconfig": {"type": "raw"},

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
 
-from .._failure import Failure
+from .._input.failure import Failure
 from .._input.text import one_line
 
 # The server answers these with 500, though asking again cannot help.

@@ -12,8 +12,8 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._failure import Failure, about
 from .._input.documents import load_mapping
+from .._input.failure import Failure, about
 from .._input.text import from_base64
 
 # Anything longer that names no file may be a credential, so no message repeats it.

@@ -1,17 +1,25 @@
-"""Tells the user what a task is waiting for, once that has lasted a few seconds."""
+"""Running requests in parallel, polling, and telling the user what a task is waiting for."""
 
 from __future__ import annotations
 
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 _FIRST_SECONDS = 3
 _REPEAT_SECONDS = 10
 _TICK_SECONDS = 0.5
+
+PARALLEL_REQUESTS = 8
+
+Item = TypeVar("Item")
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(eq=False)
@@ -70,3 +78,19 @@ def pauses(first: float = 0.05, longest: float = 4.0) -> Iterator[float]:
     while True:
         yield random.uniform(first / 2, first)
         first = min(first * 2, longest)
+
+
+def in_parallel(work: Callable[[Item], Answer], items: Sequence[Item], most: int = PARALLEL_REQUESTS) -> list[Answer]:
+    """Call `work` for each item, in at most this many threads. Return the answers in the order of the items."""
+    if len(items) <= 1:
+        return [work(item) for item in items]
+    # Each thread takes the next item itself. A future for each would cost as much as a converged item does.
+    waiting, answers = enumerate(items), {}
+
+    def take_turns(_thread: int) -> None:
+        for position, item in waiting:
+            answers[position] = work(item)
+
+    with ThreadPoolExecutor(most) as pool:
+        list(pool.map(take_turns, range(min(len(items), most))))
+    return [answers[position] for position in range(len(items))]

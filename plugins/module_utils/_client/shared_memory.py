@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from .nameless_file import nameless_file
+from .programs import nameless_file
 
 # Where something starts in the file, and its length.
 _Place = tuple[int, int]

@@ -1,19 +1,22 @@
-"""Checks and shows a task's arguments without their values, since a secret may be under any option by mistake."""
+"""Turns a task's arguments into plain, validated values. No message quotes one, since it may be a secret."""
 
 from __future__ import annotations
 
+import datetime
 import difflib
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from ansible.module_utils import errors
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from .._failure import Failure
 from . import limits, names
-from .plain import plain
-from .wording import did_you_mean
+from .failure import Failure
+from .text import did_you_mean
+
+# Options and lists wrap a manifest in a few levels of their own.
+_DEEPEST = limits.MAX_DEPTH + 4
 
 Spec = Mapping[str, Mapping[str, Any]]
 _WITHHELD = "(withheld)"
@@ -29,6 +32,44 @@ _NAME_ONLY_OPTIONS = (
     errors.RequiredOneOfError,
     errors.RequiredTogetherError,
 )
+
+
+def plain(value: object, depth: int = 0) -> Any:
+    """Copy `value` without Ansible's tagged and lazy types, so that nothing in it is ever trusted as a template."""
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, (int, float)):
+        return int(value) if isinstance(value, int) else float(value)
+    if depth > _DEEPEST:
+        raise Failure(f"an option is nested deeper than the limit of {limits.MAX_DEPTH} levels")
+    if isinstance(value, Mapping):
+        return {_key(key): plain(item, depth + 1) for key, item in value.items()}
+    return _plain_other(value, depth)
+
+
+def _plain_other(value: object, depth: int) -> Any:
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "surrogateescape")
+    if isinstance(value, (datetime.date, datetime.time)):
+        return value.isoformat()
+    if isinstance(value, (Sequence, set)) and not hasattr(value, "encode"):
+        return [plain(item, depth + 1) for item in value]
+    return plain(str(value))
+
+
+def _key(key: object) -> str:
+    return str(key).lower() if isinstance(key, bool) else str(plain(key))
+
+
+def leaves_of(value: object) -> Iterator[object]:
+    """Yield the values inside nested lists and mappings."""
+    if isinstance(value, (dict, list)):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from leaves_of(each)
+    else:
+        yield value
 
 
 def validated(spec: Spec, given: Mapping[str, Any], homes: Mapping[str, str] | None = None) -> dict[str, Any]:

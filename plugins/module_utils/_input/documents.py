@@ -12,9 +12,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._failure import Failure
-from .._libraries import required
 from . import limits
+from .failure import Failure, required
 from .text import decode, encode, from_base64
 
 with required("PyYAML"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .._failure import Failure
+from .failure import Failure
 
 MAX_REPLICAS = 5_000
 MAX_OBJECTS = 50_000

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from .._failure import Failure
-from .._libraries import require
+from .failure import Failure, require
 from .text import decode, from_base64, to_base64
 
 if TYPE_CHECKING:

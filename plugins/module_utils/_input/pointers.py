@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from .._failure import Failure
+from .failure import Failure
 
 Pointer = tuple[str, ...]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime, timezone
 
-from .._failure import Failure
+from .failure import Failure
 
 _FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 _UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._failure import Failure
 from .documents import dump, load_mapping
+from .failure import Failure
 
 CONFIG_KEY = "scylla-manager-agent.yaml"
 TOKEN_KEY = "auth-token.yaml"

@@ -7,18 +7,17 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from .._failure import Failure, about
+from .._input.failure import Failure, about
 from .._objects.marks import DONE_PREFIX, JOB_RUNS
-from .._objects.metadata import annotations_of, dig, digest, is_being_deleted, labels_of
-from .._objects.resources import CONFIG_MAP, JOB, Object, Ref
+from .._objects.resources import CONFIG_MAP, JOB, Object, Ref, annotations_of, dig, digest, is_being_deleted, labels_of
 from .._objects.stored import json_annotation
 from .._objects.workloads import checksum_subject, pod_annotations
-from .._task.context import Task
-from .._wait.readiness import job_result
 from .._write.change import Change, Removal, run_all
+from .._write.context import Task
 from .._write.edit import Edit, set_entries
 from .._write.read import read_all
-from .manifest_set import ManifestSet
+from .._write.readiness import job_result
+from .sets import ManifestSet
 from .targets import Target
 
 # `manifest` is a hash, `uid` and `version` are the Job's when it was first seen, and `result` is how it ended.

@@ -1,4 +1,4 @@
-"""Checks a manifest, and puts it in the form that server-side apply handles well."""
+"""One object to apply: checking it, putting it in the form that server-side apply handles well, and its turn."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._failure import Failure, about
 from .._input import names
+from .._input.failure import Failure, about
 from .._input.text import encode, from_base64, to_base64
 from .._objects.fieldsets import Path
 from .._objects.marks import MANAGED_BY, MANAGER, PART_OF, SET_PREFIXES
-from .._objects.metadata import BOOKKEEPING, content_of, dig, with_metadata
-from .._objects.resources import BUILT_IN, Object, Ref
-from .._task.context import Task
+from .._objects.resources import BOOKKEEPING, BUILT_IN, WORKLOAD_KINDS, Object, Ref, content_of, dig, with_metadata
 from .._write.change import Change
+from .._write.context import Task
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -23,6 +22,28 @@ _NO_CA = ("", "Cg==")
 
 # Given a way to get each CA's bundle, returns the values of a manifest that follow from them.
 Fill = Callable[[Callable[[Ref], str]], Mapping[Path, str]]
+
+WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+
+_OTHERS = "*"
+_STAGES = (
+    ("CustomResourceDefinition", "Namespace"),
+    (
+        *("ClusterRole", "Role", "ServiceAccount", "ConfigMap", "LimitRange", "ResourceQuota"),
+        *("IngressClass", "PriorityClass", "RuntimeClass", "StorageClass"),
+        # A claim that finds no volume is handed to the provisioner.
+        "PersistentVolume",
+    ),
+    # Kubernetes deletes a token Secret whose account does not exist yet.
+    ("ClusterRoleBinding", "RoleBinding", "Secret", "Service", "NetworkPolicy", "PersistentVolumeClaim"),
+    WORKLOAD_KINDS,
+    # Custom resources, Ingresses and the like, whose finalizers need their controller to outlast them.
+    (_OTHERS,),
+    # Last, or they would be asked before their pods exist.
+    (*WEBHOOK_KINDS, "APIService", "ValidatingAdmissionPolicyBinding"),
+)
+LAST_STAGE = len(_STAGES) - 1
+_STAGE_OF_KIND = {kind: stage for stage, kinds in enumerate(_STAGES) for kind in kinds}
 
 
 @dataclass(frozen=True)
@@ -161,3 +182,8 @@ def _with_rbac_defaults(body: Object) -> Object:
             for subject in body["subjects"]
         ]
     return body
+
+
+def stage_of(ref: Ref) -> int:
+    is_listed = ref.resource.kind in _STAGE_OF_KIND and not ref.resource.is_custom
+    return _STAGE_OF_KIND[ref.resource.kind if is_listed else _OTHERS]

@@ -1,28 +1,49 @@
-"""Works out which object each manifest means."""
+"""Works out which object each manifest means, and whether an autoscaler decides its replicas."""
 
 from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._client.parallel import in_parallel
-from .._failure import Failure, about
+from .._client.api import Api
+from .._client.errors import unless_forbidden
+from .._client.progress import in_parallel
+from .._input.failure import Failure, about
 from .._objects.fieldsets import Path
-from .._objects.resources import CRD, Object, Ref, Resource
+from .._objects.resources import BUILT_IN, CRD, Object, Ref, Resource, dig
 from .._objects.schema import resources_defined_by
-from .._rollout.pod_inputs import inputs_of
-from .._task.context import Task
-from .._task.neighbours import Identities
-from .._task.report import Report
-from .apply.autoscaling import scale_targets
+from .._objects.workloads import inputs_of
+from .._write.context import Identities, Identity, Task
+from .._write.report import Report
 from .manifest import Manifest, normalize
 from .trust import ca_bundle_fill
 
+_AUTOSCALER = BUILT_IN["autoscaling/v2", "HorizontalPodAutoscaler"]
+
 # Discovery lags a little behind a CRD that an earlier task has just made.
 _DISCOVERY_RETRY_SECONDS = (0.5, 1.5)
+
+
+def scale_targets(objects: Iterable[Object], namespace: str) -> Iterator[Identity]:
+    """Yield what the autoscalers among `objects` scale. KEDA's have the same field, and its defaults are used."""
+    for obj in objects:
+        target = dig(obj, "spec", "scaleTargetRef")
+        if isinstance(target, dict):
+            group = str(target.get("apiVersion") or "apps/v1").rpartition("/")[0]
+            place = dig(obj, "metadata", "namespace") or namespace
+            yield group, str(target.get("kind") or "Deployment"), str(place), str(target.get("name"))
+
+
+def may_have_autoscaler(api: Api, ref: Ref) -> bool:
+    """Say whether the cluster has an autoscaler for the workload. If we may not list those, there may be one."""
+    if not ref.namespace:
+        return False
+    with unless_forbidden():
+        return ref in Identities(scale_targets(api.select(_AUTOSCALER, ref.namespace), ref.namespace))
+    return True
 
 
 class Target(NamedTuple):

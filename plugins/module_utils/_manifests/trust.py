@@ -1,25 +1,94 @@
-"""The values of a manifest that follow a CA, such as a webhook's `caBundle`."""
+"""The values in a set's objects that follow a CA: `caBundle` fields, and the CAs of the node-ca DaemonSet."""
 
 from __future__ import annotations
 
+import hashlib
 import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
-from .._failure import Failure, about
 from .._input import pem
+from .._input.failure import Failure, about
 from .._input.text import to_base64
-from .._objects.fieldsets import Path
-from .._objects.marks import CA_FROM, CA_LABEL
-from .._objects.metadata import NOT_YET_KNOWN, annotations_of, dig, labels_of, secret_data
-from .._objects.resources import BUILT_IN, CRD, Object, Ref
-from .._secrets.authority import authority_named, followed_bundle_of, trust_bundle
-from .._task.context import Task
-from .manifest import Fill
+from .._objects.fieldsets import Path, applied_by, entries_of, fields_of, has_values, set_of, value_at, with_values
+from .._objects.marks import CA_FROM, CA_LABEL, CERTIFICATES_DIGEST, REGISTRY_CAS
+from .._objects.resources import (
+    BUILT_IN,
+    CONFIG_MAP,
+    CRD,
+    NOT_YET_KNOWN,
+    Object,
+    Ref,
+    annotations_of,
+    dig,
+    is_being_deleted,
+    labels_of,
+    secret_data,
+    with_metadata,
+)
+from .._objects.stored import json_annotation, read_json_annotation
+from .._secrets.certificates import authority_named, followed_bundle_of, trust_bundle
+from .._write.change import Change
+from .._write.context import Task
+from .._write.guards import check_may_change
+from .._write.report import Outcome
+from .manifest import Fill, Manifest
 
 _API_SERVICE = BUILT_IN["apiregistration.k8s.io/v1", "APIService"]
 _WEBHOOKS = [
     BUILT_IN["admissionregistration.k8s.io/v1", f"{verb}WebhookConfiguration"] for verb in ("Mutating", "Validating")
 ]
 WITH_CA_BUNDLE = (*_WEBHOOKS, _API_SERVICE, CRD)
+
+VOLUME = "certificates"
+_POD = ("f:spec", "f:template", "f:spec")
+CONFIG_MAP_SOURCE = (*_POD, "f:volumes", f'k:{{"name":"{VOLUME}"}}', "f:configMap")
+DIGEST_PATHS = (
+    ("f:spec", "f:template", "f:metadata", "f:annotations", f"f:{CERTIFICATES_DIGEST}"),
+    (*_POD, "f:containers", 'k:{"name":"node-ca"}', "f:env", 'k:{"name":"DIGEST"}', "f:value"),
+)
+
+
+def set_that_declares(live: Object, annotation: str) -> str | None:
+    """Return the field manager of the set that gave the object this annotation."""
+    place = ("f:metadata", "f:annotations", f"f:{annotation}")
+    sets = (entry for entry in entries_of(live) if set_of(entry) and dig(fields_of(entry), *place) is not None)
+    return next((entry["manager"] for entry in sets), None)
+
+
+class Refill(Change):
+    """Applies, as the set, all that it owns with the new values. So no field changes hands, and its hash still holds.
+
+    `values_for` gets the set's part after each read of the object, so that no slow run puts back an older value.
+    """
+
+    def __init__(
+        self, task: Task, ref: Ref, live: Object, manager: str, values_for: Callable[[Object], Mapping[Path, str]]
+    ) -> None:
+        super().__init__(task, ref, live)
+        self._manager = manager
+        self._values_for = values_for
+        self._values: Mapping[Path, str] = {}
+
+    def is_needed(self, live: Object | None) -> bool:
+        if live is None or is_being_deleted(live):
+            return False
+        self._values = self._values_for(applied_by(self._manager, self.ref, live))
+        return not has_values(live, self._values)
+
+    def carry_out(self, live: Object | None) -> Object | None:
+        if live is None:
+            return None
+        check_may_change(self.task, self.ref, live)
+        owned = with_values(applied_by(self._manager, self.ref, live), self._values)
+        preconditions = {field: live["metadata"][field] for field in ("uid", "resourceVersion")}
+        body = {**owned, "metadata": {**owned["metadata"], **preconditions}}
+        after = self.write(
+            lambda dry_run: self.api.apply(self.ref, body, self._manager, dry_run=dry_run),
+            lambda: with_values(live, self._values),
+        )
+        self.changed = True
+        return after
 
 
 class Trust:
@@ -74,3 +143,58 @@ def _ca_bundle_paths(body: Object) -> list[Path]:
         f"{CA_FROM} is for a webhook configuration, an APIService, or a CRD with a conversion webhook; "
         "a patch has to name the webhooks too"
     )
+
+
+def digest(data: Mapping[str, str]) -> str:
+    """Return the hash of the CAs that the script also computes from its volume."""
+    return hashlib.sha256("".join(f"{key}\n{data[key]}" for key in sorted(data)).encode()).hexdigest()
+
+
+def following(config_map: Manifest, authorities: Mapping[str, str]) -> Manifest:
+    return replace(config_map, fill=lambda trust: _data_values(_bundles(authorities, trust)))
+
+
+def rolling(daemon_set: Manifest, data: Mapping[str, str], authorities: Mapping[str, str]) -> Manifest:
+    body = with_metadata(daemon_set.body, {}, {REGISTRY_CAS: json_annotation(authorities)})
+    return replace(daemon_set, body=body, fill=lambda trust: _digest_values({**data, **_bundles(authorities, trust)}))
+
+
+def followed_by(daemon_set: Object, authority: Ref) -> dict[str, str]:
+    """Return the keys that follow this CA, with its name."""
+    authorities = read_json_annotation(daemon_set, REGISTRY_CAS, str)
+    return {key: name for key, name in authorities.items() if name == authority.place}
+
+
+def refill_nodes(task: Task, ref: Ref, live: Object, authority: Ref) -> list[Outcome]:
+    """Renew the ConfigMap, and then the digest that makes the pods roll."""
+    manager, source = set_that_declares(live, REGISTRY_CAS), value_at(live, CONFIG_MAP_SOURCE)
+    if not (manager and source):
+        return []
+    config_map = CONFIG_MAP.named(source["name"], ref.namespace)
+    found = task.api.get(config_map)
+    if found is None:
+        task.report.fail_object(ref, f"its {config_map} is missing; run the role registry_trust first")
+        return []
+
+    def new_data(_live: Object) -> dict[Path, str]:
+        return _data_values(_bundles(followed_by(live, authority), Trust(task)))
+
+    first = Refill(task, config_map, found, manager, new_data).run()
+
+    def new_digest(_live: Object) -> dict[Path, str]:
+        data = dig(task.api.fresh(config_map), "data") or {}
+        return _digest_values({item["key"]: data.get(item["key"], "") for item in source.get("items", ())})
+
+    return [first] if first.error else [first, Refill(task, ref, live, manager, new_digest).run()]
+
+
+def _bundles(authorities: Mapping[str, str], trust: Callable[[Ref], str]) -> dict[str, str]:
+    return {key: trust(authority_named(name, "ca_from")) for key, name in authorities.items()}
+
+
+def _data_values(data: Mapping[str, str]) -> dict[Path, str]:
+    return {("f:data", f"f:{key}"): bundle for key, bundle in data.items()}
+
+
+def _digest_values(data: Mapping[str, str]) -> dict[Path, str]:
+    return dict.fromkeys(DIGEST_PATHS, digest(data))

@@ -10,10 +10,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from .fieldsets import FieldSet, below, is_atomic, matches, step_for
-from .managers import owned_by, owned_by_others
-from .metadata import content_of
-from .resources import Object
+from .fieldsets import FieldSet, below, is_atomic, matches, owned_by, owned_by_others, step_for
+from .resources import Object, content_of
 
 
 def holds(desired: Any, live: Any, ours: FieldSet | None, others: list[FieldSet]) -> bool:

@@ -1,13 +1,12 @@
-"""What a CRD's OpenAPI schema lets an object hold."""
+"""What a CRD defines, and what its OpenAPI schema lets an object hold."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from .._failure import Failure
 from .._input import names
-from .metadata import dig
-from .resources import CRD, Object, Resource
+from .._input.failure import Failure
+from .resources import CRD, Object, Resource, dig
 
 _EMPTY_VALUES: Object = {"array": [], "boolean": False, "integer": 0, "number": 0, "object": {}, "string": ""}
 _NARROWING = ("enum", "pattern", "minLength", "minItems", "minProperties", "minimum", "x-kubernetes-validations")

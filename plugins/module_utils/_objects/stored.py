@@ -8,21 +8,11 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from .._failure import Failure
 from .._input import times
-from .managers import entries_of
-from .marks import (
-    ADOPTED,
-    COPIED_DIGESTS,
-    COPIED_FROM,
-    DECLARED,
-    GENERATED_AT,
-    MANAGER,
-    REPLACEMENTS,
-    ROTATIONS,
-)
-from .metadata import annotations_of, dig, digest, labels_of, secret_data, with_metadata
-from .resources import SECRET, Object, Ref
+from .._input.failure import Failure
+from .fieldsets import entries_of
+from .marks import ADOPTED, COPIED_DIGESTS, COPIED_FROM, DECLARED, GENERATED_AT, MANAGER, REPLACEMENTS, ROTATIONS
+from .resources import SECRET, Object, Ref, annotations_of, dig, digest, labels_of, secret_data, with_metadata
 
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 

@@ -1,13 +1,28 @@
-"""Workloads, their pods, and the checksums in their pod templates."""
+"""Workloads and their pods: the Secrets and ConfigMaps that they read, and the checksums of those."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from .._input import names
 from .marks import CHECKSUM_PREFIXES
-from .metadata import controller_of, dig, labels_of
-from .resources import BUILT_IN, WORKLOAD_KINDS, Object, Ref
+from .resources import (
+    BUILT_IN,
+    CONFIG_MAP,
+    POD,
+    SECRET,
+    WORKLOAD_KINDS,
+    Object,
+    Ref,
+    Resource,
+    controller_of,
+    dig,
+    labels_of,
+)
+
+# The cluster puts these into each namespace, a moment after that is created.
+_PROVIDED = ((CONFIG_MAP, "kube-root-ca.crt"), (CONFIG_MAP, "openshift-service-ca.crt"))
 
 
 def is_workload(ref: Ref) -> bool:
@@ -45,3 +60,50 @@ def with_pod_annotations(workload: Object, annotations: Mapping[str, str]) -> Ob
         return workload
     metadata = {**metadata, "annotations": {**pod_annotations(workload), **annotations}}
     return {**workload, "spec": {**workload["spec"], "template": {**template, "metadata": metadata}}}
+
+
+def inputs_of(workload: Object, namespace: str | None) -> dict[Ref, bool]:
+    """Return each input, and whether pods need it to start. What is malformed is left for the server to refuse.
+
+    `imagePullSecrets` are none: the kubelet reads them at each pull, and starts a pod without them.
+    """
+    inputs: dict[Ref, bool] = {}
+    for resource, reference, name_field in _references(pod_spec_of(workload)):
+        name = dig(reference, name_field)
+        if names.NAME.accepts(name) and (resource, name) not in _PROVIDED:
+            ref = resource.named(name, namespace)
+            inputs[ref] = inputs.get(ref, False) or not reference.get("optional")
+    return inputs
+
+
+def pod_spec_of(obj: Object) -> Any:
+    """Return the spec of a Pod, or of the pods that any other kind of object makes."""
+    if obj.get("kind") == POD.kind:
+        return obj.get("spec")
+    return dig(dig(obj, "spec", "jobTemplate") or obj, "spec", "template", "spec")
+
+
+def needs_of(workload: Object, namespace: str | None) -> list[Ref]:
+    """Return the inputs without which its pods do not start."""
+    return [ref for ref, is_required in inputs_of(workload, namespace).items() if is_required]
+
+
+def _references(pod: Any) -> Iterator[tuple[Resource, Any, str]]:
+    for container in (*_items(pod, "initContainers"), *_items(pod, "containers")):
+        for variable in _items(container, "env"):
+            yield SECRET, dig(variable, "valueFrom", "secretKeyRef"), "name"
+            yield CONFIG_MAP, dig(variable, "valueFrom", "configMapKeyRef"), "name"
+        for source in _items(container, "envFrom"):
+            yield SECRET, dig(source, "secretRef"), "name"
+            yield CONFIG_MAP, dig(source, "configMapRef"), "name"
+    for volume in _items(pod, "volumes"):
+        yield SECRET, dig(volume, "secret"), "secretName"
+        yield CONFIG_MAP, dig(volume, "configMap"), "name"
+        for source in _items(volume, "projected", "sources"):
+            yield SECRET, dig(source, "secret"), "name"
+            yield CONFIG_MAP, dig(source, "configMap"), "name"
+
+
+def _items(value: Any, *path: str) -> list[Any]:
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []

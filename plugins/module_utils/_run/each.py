@@ -10,18 +10,15 @@ from dataclasses import replace
 from functools import cached_property
 
 from .._client.connection import CONNECTION_OPTIONS
-from .._client.parallel import PARALLEL_REQUESTS, in_parallel
-from .._failure import Failure, as_failure
-from .._jobs.job import Footprint, Job
+from .._client.progress import PARALLEL_REQUESTS, in_parallel
+from .._features.feature import Footprint, Job
+from .._input.failure import Failure, as_failure
 from .._objects.marks import MANAGED_BY_US
 from .._objects.resources import NAMESPACE, SECRET, Ref
-from .._task.context import TIMEOUTS, Removals, Session
-from .._task.neighbours import Neighbour, Neighbours
-from .._task.operation import Params
+from .._write.context import TIMEOUTS, Neighbour, Neighbours, Params, Removals, Session
 from .._write.read import read_ahead
 from .execute import Mode, Result, check_common, concluded, connected, execute_in, failed, not_reached
-from .items import Batch, Item, ReadyItem
-from .schedule import positions_after, run_in_order, waits_by_objects, waits_of_sets
+from .schedule import Batch, Item, ReadyItem, positions_after, run_in_order, waits_by_objects, waits_of_sets
 
 _CONNECTION_FIELDS = (*CONNECTION_OPTIONS, *TIMEOUTS)
 # Most of a set's time is spent waiting, and all share the connection's few requests.

@@ -1,33 +1,37 @@
-"""Secrets whose generated values are written once and then kept."""
+"""Keeps a Secret whose generated values are written once, and deletes it when the user says so."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .._failure import Failure
 from .._input import limits, names
-from .._input.text import to_base64
+from .._input.failure import Failure
+from .._input.text import listed, to_base64
 from .._objects.marks import COPIED_DIGESTS, COPIED_FROM, KEEPER
-from .._objects.metadata import NOT_YET_KNOWN, annotate, dig, secret_data
-from .._objects.resources import SECRET, Object, Ref, joined_places
+from .._objects.resources import NOT_YET_KNOWN, SECRET, Object, Ref, annotate, dig, joined_places, secret_data
 from .._objects.stored import Stored, json_annotation
-from .._task.context import Task
-from .._task.report import Outcome
-from .._write.change import once_for_each_read, run_all, run_or_stop
-from .._write.namespace import ensure_namespace
+from .._write.change import Removal, once_for_each_read, run_all, run_or_stop
+from .._write.context import Task
+from .._write.edit import ensure_namespace
+from .._write.guards import Act
 from .._write.read import read
-from .logins import Logins, mark_logins
-from .replaced import SecretEdit
+from .._write.report import Outcome
 from .values import (
     Fields,
     Generated,
     Given,
+    SecretEdit,
     generated_at_annotation,
     generation_annotations,
     is_worth_saving,
     may_replace,
 )
+from .versions import Logins, mark_logins
+
+OwnKeys = Callable[[Stored], Collection[str]]
+SET_DELETE_WITH_OWNER = "set delete_with_owner to false to prevent that, or to true to accept it"
+REMOVE_THE_REFERENCE = "to prevent that, stop its controller and remove its ownerReferences"
 
 
 @dataclass(frozen=True)
@@ -189,3 +193,26 @@ def _check_storable(data: dict[str, bytes], stored: Stored) -> None:
         keys = sorted(key for key in {**data, **stored.data} if data.get(key) != stored.data.get(key))
         raise Failure(f"it is immutable, so {', '.join(keys)} cannot be set; save what it holds, and delete it")
     limits.check_secret_size(sum(map(len, data.values())))
+
+
+def discard(task: Task, name: str, keeper: str, own_keys: OwnKeys) -> Outcome:
+    """Delete a Secret that holds nothing but `own_keys`, or end the task."""
+    ref = SECRET.named(names.NAME.check(name, "the Secret's name"), task.namespace)
+    return run_or_stop(task, secret_removal(task, ref, read(task, ref), keeper, own_keys))
+
+
+def discarding(task: Task) -> Act:
+    return Act.TEAR_DOWN if task.is_teardown else Act.DISCARD
+
+
+def secret_removal(task: Task, ref: Ref, live: Object | None, keeper: str, own_keys: OwnKeys) -> Removal:
+    """Return the change that deletes a Secret of the module `keeper`, if it holds nothing but `own_keys`."""
+    return Removal(task, ref, live, discarding(task), own_keys=own_keys, keeper=keeper)
+
+
+def warn_if_collectable(task: Task, secrets: Mapping[Ref, Object | None], advice: str) -> None:
+    """Warn, once for all, of the Secrets that Kubernetes would delete along with their owner."""
+    owners = {ref: found[0] for ref, live in secrets.items() if (found := dig(live, "metadata", "ownerReferences"))}
+    if owners:
+        owner = next(iter(owners.values()))
+        task.report.warn(f"{listed(owners, 1)} will be deleted along with {owner['kind']} {owner['name']}; {advice}")

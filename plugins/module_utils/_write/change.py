@@ -9,16 +9,25 @@ from http import HTTPStatus
 from typing import TypeVar
 
 from .._client.errors import Refusal, RequestFailure
-from .._client.parallel import in_parallel
-from .._client.progress import pauses
-from .._failure import Failure, as_failure
+from .._client.progress import in_parallel, pauses
+from .._input.failure import Failure, as_failure
 from .._objects.marks import MANAGER
-from .._objects.metadata import content_of, dig, is_being_deleted, merge_patch, owns_its_claims, server_set_in
-from .._objects.resources import NAMESPACE, SECRET, Object, Ref
+from .._objects.resources import (
+    NAMESPACE,
+    SECRET,
+    Object,
+    Ref,
+    content_of,
+    dig,
+    is_being_deleted,
+    merge_patch,
+    owns_its_claims,
+    server_set_in,
+)
 from .._objects.stored import Stored, as_written_by_us
-from .._task.context import Task
-from .._task.report import Action, Outcome
+from .context import Task
 from .guards import Act, Remedy, Threat, check, check_may_change, first_objection
+from .report import Action, Outcome
 
 Answer = TypeVar("Answer")
 

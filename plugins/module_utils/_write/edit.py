@@ -1,23 +1,35 @@
-"""Writes by create and compare-and-swap, for objects that hold what cannot be made again.
+"""Writes by create and compare-and-swap, for objects that hold what cannot be made again, and for namespaces.
 
-Server-side apply overwrites a value that a racer has just stored, and deletes a key that one request leaves out.
+Server-side apply would overwrite a value that another run has just stored, and delete a key that a request omits.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Optional
 
-from .._failure import Failure
-from .._objects.managers import sets_on
+from .._input.failure import Failure
+from .._objects.fieldsets import sets_on
 from .._objects.marks import COPIED_DIGESTS, COPIED_FROM, DECLARED, KEEPER, MANAGED_BY, MANAGER, REWRITTEN, ROTATIONS
-from .._objects.metadata import annotations_of, content_of, controller_of, is_being_deleted, labels_of, with_metadata
-from .._objects.resources import Object, Ref
+from .._objects.resources import (
+    NAMESPACE,
+    Object,
+    Ref,
+    annotations_of,
+    content_of,
+    controller_of,
+    is_being_deleted,
+    labels_of,
+    with_metadata,
+)
 from .._objects.stored import json_annotation, read_json_annotation
-from .._task.context import Task
-from .change import Change, refuse_if_being_deleted
+from .change import Change, Update, refuse_if_being_deleted, run_or_stop
+from .context import Task
 from .guards import Act, Threat, check
+from .read import read
+from .report import AlreadyReported
 
 _MARKS = (DECLARED, ROTATIONS, KEEPER, COPIED_FROM, COPIED_DIGESTS)
 
@@ -161,3 +173,25 @@ def set_entries(draft: Object, entries: Mapping[str, str | None]) -> None:
     if entries:
         merged = {**(draft.get("data") or {}), **entries}
         draft["data"] = {key: value for key, value in merged.items() if value is not None}
+
+
+def ensure_namespace(task: Task, labels: Mapping[str, str] | None = None) -> None:
+    """Create the task's namespace if that was asked for. Of the entries that share it, only the first asks."""
+    if not task.create_namespace:
+        return
+    ref = NAMESPACE.named(task.namespace)
+
+    def created(live: Object | None) -> Object:
+        refuse_if_being_deleted(live)
+        return live or with_metadata(ref.blank(), {MANAGED_BY: MANAGER, **(labels or {})}, {})
+
+    task.api.remember([ref])
+    with task.session.lock_for(ref):
+        run_or_stop(task, Update(task, ref, read(task, ref), created))
+
+
+def ensure_further_namespaces(task: Task, namespaces: Iterable[str]) -> None:
+    """Do the same for others than the task's. One that fails is reported, and holds up nothing else."""
+    for namespace in namespaces:
+        with suppress(AlreadyReported):
+            ensure_namespace(replace(task, namespace=namespace))

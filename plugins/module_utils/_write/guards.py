@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from .._failure import Failure
+from .._input.failure import Failure
 from .._objects.marks import DECLARED, KEEP_ANNOTATIONS, KEEPER
-from .._objects.metadata import annotations_of, controller_of
-from .._objects.resources import SECRET, Object, Ref
+from .._objects.resources import SECRET, Object, Ref, annotations_of, controller_of
 from .._objects.stored import Stored
-from .._task.context import Task
+from .context import Task
 
 _IRREPLACEABLE_KINDS = (
     ("", "Namespace"),

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Union
 
+from .._client.api import View
 from .._client.errors import Refusal, unless_forbidden
-from .._client.parallel import in_parallel
-from .._client.view import View
-from .._failure import Failure, about
+from .._client.progress import in_parallel
+from .._input.failure import Failure, about
 from .._objects.resources import NAMESPACE, Object, Ref, Resource
-from .._task.context import Task
-from .._task.report import Outcome
+from .context import Task
+from .report import Outcome
 
 # An object, None if it does not exist, or why it could not be read.
 Reading = Union[Object, None, Failure]

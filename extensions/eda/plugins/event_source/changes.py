@@ -22,16 +22,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import aiohttp
 
 if TYPE_CHECKING:
-    from plugins.module_utils import _failure
-    from plugins.module_utils._client import connection, errors
-    from plugins.module_utils._client.logins import credentials
+    from plugins.module_utils._client import connection, errors, transport
+    from plugins.module_utils._input import failure
 else:
     # ansible-rulebook runs this file as a script, and puts no collection on the path.
     _utilities = sys.modules.setdefault("_operatorless_k8s", ModuleType("_operatorless_k8s"))
     _utilities.__path__ = [str(Path(__file__).resolve().parents[4] / "plugins/module_utils")]
-    from _operatorless_k8s import _failure
-    from _operatorless_k8s._client import connection, errors
-    from _operatorless_k8s._client.logins import credentials
+    from _operatorless_k8s._client import connection, errors, transport
+    from _operatorless_k8s._input import failure
 
 DOCUMENTATION = r"""
 short_description: Send one event for each burst of changes to the collection's objects
@@ -202,15 +200,15 @@ def require(condition: object, problem: str) -> None:
 
 class Connection(NamedTuple):
     cluster: Json
-    credentials: "credentials.Credentials"
+    credentials: "transport.Credentials"
 
 
 def load_connection(kubeconfig: str, context: str, rejected: Connection | None = None) -> Connection:
     try:
         found = connection.resolve({"kubeconfig": kubeconfig or None, "context": context}, os.environ)
-        loaded = credentials.load_credentials(found, LOGIN_SECONDS, rejected.credentials if rejected else None)
+        loaded = transport.load_credentials(found, LOGIN_SECONDS, rejected.credentials if rejected else None)
     except Exception as error:
-        raise ConfigurationError(str(_failure.as_failure(error))) from None
+        raise ConfigurationError(str(failure.as_failure(error))) from None
     return Connection(found.cluster, loaded)
 
 

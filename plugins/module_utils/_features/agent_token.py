@@ -1,0 +1,203 @@
+"""The role `scylla_agent`: the token that Scylla Manager's agents require."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from .._input import names
+from .._input.failure import Failure, about
+from .._input.limits import whole_number
+from .._input.token_file import CONFIG_KEY, TOKEN_KEY, check_usable, read_token, token_file
+from .._objects.resources import NOT_YET_KNOWN, SECRET, Object, Ref, secret_data
+from .._objects.stored import Stored
+from .._secrets.keep import REMOVE_THE_REFERENCE, KeptSecret, discard, keep, warn_if_collectable
+from .._secrets.rollout import read_consumers, restart_consumers, workload_refs
+from .._secrets.values import Fields, Generated, Given
+from .._write.context import Operation, Params, Task
+from .._write.read import is_future_input
+from . import options
+from .backup_policy import BackupPolicy
+from .feature import Credential, Footprint, Job, write_once_credential
+
+MODULE = "agent_token"
+_PROGRESSING = "AgentTokenControllerProgressing"
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+_LENGTH = 128
+
+
+def secret_name(params: Mapping[str, Any]) -> str:
+    name = names.NAME.check(params["name"], "the name")
+    return names.NAME.check(params.get("secret_name") or f"{name}-auth-token", "the Secret's name")
+
+
+def check(params: Params) -> Footprint:
+    whole_number(params["rotation"], "rotation")
+    options.rotate_before(params)
+    uses = [*filter(None, [_config_of(params)]), *workload_refs(params["restart"], params["namespace"])]
+    return Footprint([SECRET.named(secret_name(params), params["namespace"])], uses)
+
+
+def run(params: Params, task: Task) -> None:
+    if params["state"] == "absent":
+        discard(task, secret_name(params), MODULE, lambda _: [TOKEN_KEY])
+    else:
+        _secure(params, task)
+    has_changed = any(outcome.changed for outcome in task.report.outcomes)
+    task.report.set_condition(_PROGRESSING, "Progressing" if has_changed else "AsExpected", status=has_changed)
+
+
+def _secure(params: Params, task: Task) -> None:
+    """Store a token. A broken config fails the task only afterwards, so that the agents are never without one."""
+    name, workloads = secret_name(params), read_consumers(task, workload_refs(params["restart"], task.namespace))
+    rotation = whole_number(params["rotation"], "rotation")
+    rotate_before = options.rotate_before(params)
+    configured, problem = _read_config(task, _config_of(params))
+    if problem:
+        # The stored token may be the configured one, which is never rotated.
+        rotation, rotate_before = 0, None
+
+    labels = names.fitting_labels(
+        {"app": "scylla", "app.kubernetes.io/name": "scylla", "scylla/cluster": params["name"]}
+    )
+
+    def fields(stored: Stored) -> Fields:
+        config = _config_of(params)
+        if not (configured and config):
+            return {TOKEN_KEY: replace(_generated(task, name, stored, rotation), rotate_before=rotate_before)}
+        # Read again after the Secret was, so that a slow run cannot put an older token in the place of a newer one.
+        is_news = stored.live is not None and not _has_token(stored, configured)
+        token = (is_news and _configured_token(task, config, task.api.fresh)) or configured
+        if task.api.is_predicted(config) and not _has_token(stored, token):
+            task.derived(token_file(token), secret_data(task.api.get(config)).values())
+        return {TOKEN_KEY: _configured_field(stored, token, rotation)}
+
+    secret = KeptSecret(name, fields, labels=labels, owned=True, keeper=MODULE)
+    try:
+        kept = keep(task, secret)
+        if not params["owner"]:
+            warn_if_collectable(task, {kept.ref: kept.live}, REMOVE_THE_REFERENCE)
+        token = {"auth_token": read_token(kept.data[TOKEN_KEY]).encode()} if TOKEN_KEY in kept.data else {}
+        task.report.values.update(
+            source="config" if configured else "generated" if kept.generated else "existing",
+            rotated=bool(kept.rotated),
+            checksum=restart_consumers(task, kept, workloads),
+        )
+        options.reveal(params, task, ["auth_token"], token)
+    finally:
+        if problem:
+            task.report.fail(problem)
+
+
+def _config_of(params: Params) -> Ref | None:
+    name = params["config_secret"]
+    return SECRET.named(names.NAME.check(name, "config_secret"), params["namespace"]) if name else None
+
+
+def _read_config(task: Task, ref: Ref | None) -> tuple[str, Failure | None]:
+    """Return the token that the agent's config sets, if any, and what is wrong with the config, if anything."""
+    try:
+        return _configured_token(task, ref, task.api.get) if ref else "", None
+    except Failure as failure:
+        return "", failure
+
+
+def _configured_token(task: Task, ref: Ref, read: Callable[[Ref], Object | None]) -> str:
+    with about(f"the agent's config {ref}"):
+        live = read(ref)
+        if live is None:
+            if is_future_input(task, ref, ref.namespace):
+                return ""
+            raise Failure("it does not exist; create it, or leave out config_secret")
+        data = secret_data(live)
+        is_unknown = task.check_mode and data.get(CONFIG_KEY) == NOT_YET_KNOWN.encode()
+        return "" if is_unknown else check_usable(_token_in(data, CONFIG_KEY))
+
+
+def _generated(task: Task, name: str, stored: Stored, rotation: int) -> Generated:
+    with about("it was left as it is, for you to correct or delete"):
+        has_token = stored.live is not None and bool(_token_in(stored.data, TOKEN_KEY))
+    if TOKEN_KEY in stored.rotations and not has_token:
+        task.report.warn(f"{SECRET.named(name, task.namespace)}: its token was lost, so it has a new one")
+    # Nothing says whether the number has risen since this token was configured, so it counts as not having risen.
+    adopts = has_token and TOKEN_KEY in stored.given_keys and not stored.rotations.get(TOKEN_KEY)
+    if adopts and rotation:
+        task.report.warn(f"the token from config_secret stays; to replace it, raise rotation above {rotation}")
+    return Generated(_new_token_file, rotation, lambda _: has_token, adopts, saves_old=False)
+
+
+def _new_token_file() -> bytes:
+    return token_file("".join(secrets.choice(_ALPHABET) for _ in range(_LENGTH)))
+
+
+def _has_token(stored: Stored, token: str) -> bool:
+    try:
+        return _token_in(stored.data, TOKEN_KEY) == token
+    except Failure:
+        return False
+
+
+def _configured_field(stored: Stored, token: str, rotation: int) -> Given:
+    if not _has_token(stored, token):
+        return Given(token_file(token), overrides=True, rotation=rotation, is_new=stored.is_ours(TOKEN_KEY))
+    # A number that is on record follows the task's. A first one is not worth a write to a Secret that is right.
+    return Given(stored.data[TOKEN_KEY], overrides=True, rotation=rotation if stored.rotations.get(TOKEN_KEY) else 0)
+
+
+def _token_in(data: Mapping[str, bytes], key: str) -> str:
+    if key not in data:
+        raise Failure(f"it has no key {key}; its keys are: {', '.join(sorted(data)) or 'none'}")
+    with about(key):
+        return read_token(data[key])
+
+
+OPERATION = Operation(
+    run,
+    {
+        "name": {"type": "str", "required": True},
+        "secret_name": {"type": "str", "no_log": False},
+        "config_secret": {"type": "str", "no_log": False},
+        "rotation": {"type": "int", "default": 0},
+        **options.ROTATE_BEFORE,
+        **options.RESTART,
+        **options.REVEAL,
+        **options.STATE,
+    },
+    degraded_condition="AgentTokenControllerDegraded",
+)
+
+
+def _keeps(item: Params) -> list[BackupPolicy]:
+    def is_due(stored: Stored, rotate_before: datetime | None) -> bool:
+        return stored.is_due(TOKEN_KEY, item["rotation"], rotate_before) and TOKEN_KEY not in stored.given_keys
+
+    return [BackupPolicy([SECRET.named(secret_name(item), item["namespace"])], check=_check_token, is_due=is_due)]
+
+
+def _check_token(stored: Stored) -> None:
+    if not read_token(stored.data.get(TOKEN_KEY, b"")):
+        raise Failure("it holds no token")
+
+
+def _credentials(stored: Stored, _item: Params) -> list[Credential]:
+    return [
+        write_once_credential(stored, key, "it is from config_secret; change it there" * (key in stored.given_keys))
+        for key in stored.data
+    ]
+
+
+JOB = Job(
+    role="scylla_agent",
+    module="agent_token",
+    operation=OPERATION,
+    check=check,
+    wants=lambda item, _ref: [item["name"], item["config_secret"], options.metadata_in(item)],
+    keeps=_keeps,
+    credentials=_credentials,
+    outlasts_teardown=True,
+    may_follow="generated_secrets",
+    published=("source", "checksum", "rotated"),
+)

@@ -1,0 +1,367 @@
+"""The roles `installer`, which runs first, and `workloads`, which runs last. Each applies manifests or a chart."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from ..._input import names
+from ..._input.failure import Failure, about
+from ..._input.text import listed
+from ..._manifests.manifest import RBAC, Manifest
+from ..._manifests.sets import Ignore, ManifestSet, WaitFor
+from ..._manifests.sync import SetSync, applyset_id, named_set, parent_of, remove_manifests, warn_if_role_is_missing
+from ..._manifests.targets import Target, find_targets, normalized, scale_targets
+from ..._objects.marks import FROM_CHART, RECORD_TYPE
+from ..._objects.mask import credentials_in
+from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref, Resource, annotations_of, dig
+from ..._objects.stored import Stored
+from ..._objects.workloads import needs_of
+from ..._secrets.certificates import TLS_TYPE, report_supplied_certificates
+from ..._secrets.rollout import report_held_back
+from ..._write.context import Neighbour, Operation, Params, Task
+from ..._write.guards import Act
+from ..._write.report import Outcome, Report
+from ..._write.wait import wait_until_gone, wait_until_ready
+from .. import options
+from ..backup_policy import BackupPolicy
+from ..charts.options import OPTIONS as CHART_OPTIONS
+from ..charts.options import KeptChart, chart_of, record_of
+from ..feature import Credential, Footprint, Job, supplied_credentials
+from .sources import load_manifests, with_parsed_sources
+
+# The capital keeps it apart from every set that a user can name.
+_UNNAMED = "Unnamed"
+_ACCOUNT = "installer-sa"
+
+Parsed = TypeVar("Parsed")
+
+_CREDENTIALS_KEY = re.compile(r"pass|secret|token|credential|key$|dockerconfig", re.IGNORECASE)
+
+
+def check(params: Params) -> Footprint:
+    _check_options(params)
+    _parse_each(params, "ignore", Ignore.of)
+    report, namespace = Report(), params["namespace"] or ""
+    bodies = [manifest.body for manifest in normalized(_manifests(params, report), report)]
+    refs = [_presumed_ref(body, namespace) for body in bodies]
+    for ref in (ref for ref, count in Counter(refs).items() if count > 1):
+        report.fail(f"{ref}: it is declared twice; keep one")
+    for ref in (ref for ref in refs if ref.resource.namespaced and not ref.namespace and ref.resource.plural):
+        report.fail(f"{ref}: it has no namespace; set the option namespace")
+    if report.error:
+        raise Failure(report.error)
+    if params["state"] != "present":
+        return Footprint(uses=refs)
+    files = [*(params["src"] or ()), *(dig(params, "chart", "values_files") or ())]
+    if any(file.get("awaits_a_report") for file in files):
+        return Footprint(is_whole=False)
+    wait_for = _parse_each(params, "wait_for", WaitFor.of)
+    # Only its render tells a chart's objects.
+    _check_wait_for([] if params["chart"] else wait_for, refs)
+    applyset = (params["name"], applyset_id(parent_of(params["name"], namespace))) if params["prune"] else None
+    needs = [needed for ref, body in zip(refs, bodies) for needed in needs_of(body, ref.namespace)]
+    tls = [ref for ref, body in zip(refs, bodies) if ref.resource == SECRET and body.get("type") == TLS_TYPE]
+    secrets = [ref for ref, body in zip(refs, bodies) if ref.resource == SECRET and body.get("data")]
+    autoscaled = list(scale_targets(bodies, namespace))
+    footprint = Footprint(refs, needs=needs, autoscaled=autoscaled, applyset=applyset, secrets=secrets, tls_secrets=tls)
+    credentials = [
+        value for ref, body in zip(refs, bodies) if ref.resource == SECRET for value in credentials_in(body).values()
+    ]
+    footprint = replace(footprint, credentials=credentials)
+    if not params["chart"]:
+        return footprint
+    chart, record = chart_of(params), record_of(params)
+    reads, sought = (
+        [each.secret for each in chart.values_from],
+        [namespace, params["name"], record.name, chart.variables],
+    )
+    # Without its ApplySet, no other item takes the chart's objects for ones that the set has dropped.
+    return replace(footprint, declares=[*refs, record], reads=reads, applyset=None, chart=sought)
+
+
+def run(params: Params, task: Task) -> None:
+    _check_options(params)
+    report = task.report
+    owners_state = dig(task.owner and task.owner.live, "spec", "managementState")
+    report.values["management_state"] = params["management_state"] or owners_state or "Managed"
+    if report.values["management_state"] in ("Unmanaged", "Removed"):
+        report.is_managed = False
+        return
+
+    manifest_set = _set(params, task)
+    if not params["chart"]:
+        task = replace(task, neighbours=task.neighbours.completed_by(partial(_with_objects_of_chart, task)))
+    try:
+        (_apply if params["state"] == "present" else _remove)(params, task, manifest_set, _manifests(params, report))
+    finally:
+        if not params["chart"] and any(_is_from_its_chart(each, manifest_set) for each in report.outcomes):
+            from ..charts.hooks import warn_of_leftovers
+            from ..charts.release import Release
+
+            # Its record also says which passwords to hide in the diff.
+            warn_of_leftovers(Release(task, manifest_set, record_of(params)))
+
+
+def _with_objects_of_chart(task: Task, item: Neighbour) -> Neighbour:
+    if not item.chart:
+        return item
+    # Only those who have a chart pay for these imports.
+    from ..charts.release import with_its_objects
+
+    return with_its_objects(task, item)
+
+
+def _is_from_its_chart(outcome: Outcome, manifest_set: ManifestSet) -> bool:
+    annotations = annotations_of(outcome.before) if outcome.changed else {}
+    return FROM_CHART in annotations and manifest_set.hash_annotation in annotations
+
+
+def _manifests(params: Params, report: Report) -> list[Manifest]:
+    installer = _installer(params["namespace"], params["installer_role"]) if params["installer_role"] else []
+    return [*installer, *load_manifests(params, report)]
+
+
+def _presumed_ref(body: Object, namespace: str) -> Ref:
+    """Return the object's reference. Without a cluster to ask, a kind that is not built in counts as namespaced."""
+    api_version, kind, metadata = body["apiVersion"], body["kind"], body["metadata"]
+    resource = BUILT_IN.get((api_version, kind)) or Resource(api_version, kind, "", namespaced=True)
+    return resource.named(metadata["name"], metadata.get("namespace") or namespace)
+
+
+def _check_wait_for(rules: Sequence[WaitFor], refs: Sequence[Ref]) -> None:
+    for index, rule in enumerate(rules):
+        if not any(map(rule.covers, refs)):
+            raise Failure(f"wait_for[{index}] names none of the manifests' objects; check its kind and name")
+
+
+def _set(params: Params, task: Task) -> ManifestSet:
+    return replace(
+        named_set(task, params["name"] or _UNNAMED, prune=params["prune"]),
+        recreate=params["recreate"],
+        patch=params["patch"],
+        append=params["append"],
+        run_jobs_once=params["run_jobs_once"],
+        restart_on_change=params["restart_on_change"],
+        take_over_from=params["take_over_from"],
+        ignore=_parse_each(params, "ignore", Ignore.of),
+        wait=params["wait"],
+        wait_for=_parse_each(params, "wait_for", WaitFor.of),
+        timeout=params["wait_timeout"],
+    )
+
+
+def _apply(params: Params, task: Task, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
+    def check_wait_for(targets: Sequence[Target]) -> None:
+        if not task.report.error:
+            _check_wait_for(manifest_set.wait_for, [target.ref for target in targets])
+
+    def complete(task: Task, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]) -> None:
+        check_wait_for(sync.targets)
+        if manifest_set.restart_on_change:
+            report_held_back(task, sync.outcomes)
+        report_supplied_certificates(task, sync.outcomes)
+        if role := params["installer_role"]:
+            warn_if_role_is_missing(task, role, "installer_role", {each.ref for each in sync.targets})
+        _wait_and_prune(task, manifest_set, sync, before_pruning)
+
+    if params["chart"]:
+        from ..charts.installation import converge
+
+        converge(task, manifest_set, record_of(params), chart_of(params), manifests, check_wait_for, complete)
+        return
+    targets = find_targets(task, manifests, must_be_served=True)
+    check_wait_for(targets)
+    sync = SetSync(task, manifest_set, targets)
+    sync.apply()
+    complete(task, manifest_set, sync, lambda: None)
+
+
+def _wait_and_prune(task: Task, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]) -> None:
+    """Prune only once the new pods are ready, since the old ones may need what was dropped."""
+
+    def wait(outcomes: Sequence[Outcome]) -> dict[Ref, Object | None]:
+        awaited = [each for each in outcomes if manifest_set.awaits(each.ref)]
+        return wait_until_ready(task, awaited, manifest_set.timeout, manifest_set.label, manifest_set.wait_for)
+
+    sync.runs.record({each.ref: each.after for each in sync.outcomes})
+    if task.report.error:
+        return
+    if (seen := wait(sync.outcomes)) and not task.check_mode:
+        sync.runs.record(seen)
+        if not task.report.error:
+            sync.check_not_overtaken()
+        elif left := sync.awaiting_pruning():
+            task.report.fail(
+                f"{listed(left)}: not pruned until the wait has succeeded. If a new object needs the port or the claim "
+                f"of an old one, one run with wait: false{' and no wait_for' * bool(manifest_set.wait_for)} prunes it"
+            )
+    if sync.has_something_to_prune:
+        before_pruning()
+    if rolling := sync.prune():
+        wait(rolling)
+
+
+def _remove(params: Params, task: Task, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
+    def remove(targets: list[Target]) -> None:
+        deletes_what_it_names = params["state"] == "absent" and not (manifest_set.patch or params["chart"])
+        remove_manifests(task, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
+
+    if params["chart"]:
+        from ..charts.hooks import remove_release
+        from ..charts.release import Release
+
+        release, chart = Release(task, manifest_set, record_of(params)), params["chart"]
+        if not release.attempt and chart["release"]:
+            release = Release(task, manifest_set, record_of(params), chart["release"])
+        runs_hooks = params["delete_hooks"] and chart["hooks"]
+        remove_release(release, manifests, remove, with_secrets=params["delete_secrets"], runs_hooks=runs_hooks)
+    else:
+        remove(find_targets(task, manifests, must_be_served=False))
+    if params["wait"] and not task.report.error:
+        task.removals.is_held = not wait_until_gone(task, task.removals.terminating, manifest_set.timeout)
+
+
+def _parse_each(params: Params, option: str, parse: Callable[[Mapping[str, Any]], Parsed]) -> list[Parsed]:
+    parsed = []
+    for index, entry in enumerate(params[option]):
+        with about(f"{option}[{index}]"):
+            parsed.append(parse(entry))
+    return parsed
+
+
+def _check_options(params: Params) -> None:
+    if params["name"]:
+        names.SHORT_NAME.check(params["name"], "the name")
+    for option in ("chart", "prune"):
+        if params[option] and not params["name"]:
+            raise Failure(f"{option} needs name")
+    for option in ("chart", "prune", "installer_role", "create_namespace"):
+        if params[option] and not params["namespace"]:
+            raise Failure(f"{option} needs namespace")
+    for option in ("chart", "installer_role", "recreate", "take_over_from", "run_jobs_once"):
+        if params[option] and params["patch"]:
+            raise Failure(f"patch creates, takes over and deletes nothing, so it cannot go with {option}")
+    if params["append"] and not params["patch"]:
+        raise Failure("append needs patch")
+    if not _has_work(params):
+        raise Failure("there is nothing to do: set installer_role, manifests, src or chart")
+
+
+def _has_work(params: Params) -> bool:
+    if params["installer_role"] or params["chart"] or params["manifests"] is not None or params["src"] is not None:
+        return True
+    # A pruned set whose manifests were forgotten must not be taken for an empty one.
+    return bool(params["state"] != "present" if params["prune"] else params["create_namespace"])
+
+
+def _installer(namespace: str, role: str) -> list[Manifest]:
+    binding = {
+        **BUILT_IN[f"{RBAC}/v1", "ClusterRoleBinding"]
+        .named(f"system:openshift:operator:{namespace}-installer")
+        .blank(),
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": names.ANY_NAME.check(role, "installer_role")},
+        "subjects": [{"kind": "ServiceAccount", "name": _ACCOUNT, "namespace": namespace}],
+    }
+    account = SERVICE_ACCOUNT.named(_ACCOUNT, namespace).blank()
+    return [Manifest(body, "installer_role", is_always_own=True) for body in (account, binding)]
+
+
+def _rules(**more: Mapping[str, Any]) -> dict[str, Any]:
+    about_objects = {"kind": {"type": "str", "required": True}, "name": {"type": "str"}}
+    return {"type": "list", "elements": "dict", "default": [], "options": {**about_objects, **more}}
+
+
+OPERATION = Operation(
+    run,
+    {
+        "name": {"type": "str"},
+        "installer_role": {"type": "str"},
+        "manifests": {"type": "raw"},
+        "src": {"type": "raw"},
+        "template_vars": {"type": "dict"},
+        "chart": {"type": "dict", "options": CHART_OPTIONS},
+        "delete_secrets": {"type": "bool", "default": False},
+        "delete_hooks": {"type": "bool", "default": True},
+        "_archive": {"type": "raw"},
+        "prune": {"type": "bool", "default": False},
+        "recreate": {"type": "bool", "default": False},
+        "patch": {"type": "bool", "default": False},
+        "append": {"type": "bool"},
+        "take_over_from": {"type": "list", "elements": "str", "default": []},
+        "ignore": _rules(fields={"type": "list", "elements": "str", "required": True}),
+        "wait_for": _rules(condition={"type": "str"}, path={"type": "str"}, value={"type": "raw"}),
+        "run_jobs_once": {"type": "bool", "default": False},
+        "restart_on_change": {"type": "bool", "default": False},
+        "management_state": {"type": "str"},
+        "state": {"type": "str", "choices": ["present", "absent", "withdrawn"], "default": "present"},
+        "after": {"type": "list", "elements": "str"},
+        **options.OPTIONAL_NAMESPACE,
+        **options.WAIT,
+    },
+    withheld=("manifests", "src", "template_vars", "wait_for"),
+    degraded_condition="BackingResourceControllerDegraded",
+)
+
+
+def _credentials(stored: Stored, item: Params) -> list[Credential]:
+    """Return the key of a TLS Secret, and else the values of a chart's Secret or of a manifest."""
+    if dig(stored.live, "type") == RECORD_TYPE:
+        return []
+    if supplied := supplied_credentials(stored):
+        return supplied
+    if not item.get("chart"):
+        reason = "it is in a manifest, which records no age; move it to a value field of generated_secrets"
+        return [Credential(key, why_it_stays=reason, is_literal=True) for key in stored.data]
+    reason = "its chart drew it, or has it from its values; give another through values_from"
+    # One that was taken over has no marks until its first write, and any of its values may have been drawn.
+    drawn = stored.generated_at if stored.given_keys else stored.data
+    return [
+        Credential(
+            key,
+            since=stored.made_at(key),
+            note="from its chart",
+            why_it_stays=reason,
+            is_ageless=key not in drawn and not _CREDENTIALS_KEY.search(key),
+            may_follow=key not in drawn,
+        )
+        for key in stored.given_keys or stored.data
+    ]
+
+
+def _keeps(item: Params) -> list[BackupPolicy]:
+    # Only a render tells whether an upgrade is due, so with `renew` any run may replace a password.
+    may_renew = item["chart"]["on_random"] == "renew"
+    return [KeptChart([record_of(item)], records=[record_of(item)], is_due=lambda _stored, _before: may_renew)]
+
+
+JOB = Job(
+    role="installer",
+    module="backing_resources",
+    operation=OPERATION,
+    check=check,
+    parse=with_parsed_sources,
+    keeps=_keeps,
+    keeps_only_with="chart",
+    credentials=_credentials,
+    role_defaults=lambda item: {"create_namespace": bool(item.get("namespace"))},
+    teardown={"state": "withdrawn"},
+    teardown_with_secrets={"delete_secrets": True},
+    teardown_without_hooks={"delete_hooks": False},
+    applies_sets=True,
+    published=("management_state",),
+)
+
+
+def _workload_defaults(item: Params) -> Params:
+    creates = not boolean(item.get("patch"), strict=False)
+    return {**JOB.role_defaults(item), "restart_on_change": True, "run_jobs_once": creates, "wait": True}
+
+
+WORKLOADS = replace(JOB, role="workloads", role_defaults=_workload_defaults, named_apart_from=JOB.role)

@@ -1,0 +1,374 @@
+"""One run of a CA: its Secret, its outputs and all that uses those, and again for each stage that may start."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ..._client.api import selector
+from ..._input import pem, times
+from ..._input.text import listed
+from ..._manifests.trust import (
+    WITH_CA_BUNDLE,
+    Refill,
+    Trust,
+    ca_bundle_fill,
+    followed_by,
+    refill_nodes,
+    set_that_declares,
+)
+from ..._objects.fieldsets import Path, has_values
+from ..._objects.marks import CA_FROM, MANAGED_BY_US
+from ..._objects.resources import (
+    CONFIG_MAP,
+    DAEMON_SET,
+    NOT_YET_KNOWN,
+    SECRET,
+    Object,
+    Ref,
+    annotations_of,
+    dig,
+    secret_data,
+)
+from ..._objects.stored import Stored, digests_of
+from ..._objects.workloads import checksum_key
+from ..._secrets.certificates import CURRENT, NEXT, Slot
+from ..._secrets.keep import REMOVE_THE_REFERENCE, warn_if_collectable
+from ..._secrets.rollout import HeldBack, read_consumers, report_held_back, roll
+from ..._secrets.rotation import (
+    WORKLOADS,
+    Gate,
+    Listing,
+    Stages,
+    fail_drift_if_held_for_a_day,
+    report_pending,
+    why_followers_hold,
+    why_pods_hold,
+)
+from ..._secrets.versions import STAGES
+from ..._write.change import run_all
+from ..._write.context import Task
+from ..._write.edit import ensure_further_namespaces, ensure_namespace
+from ..._write.read import read_each
+from ..._write.report import Outcome
+from .issuing import end_of, fingerprint_of
+from .outputs import converge_outputs
+from .renewal import reason_to_issue
+from .settings import BUNDLE_KEY, Request, Settings
+from .state import State
+from .store import Store, store_for
+
+_STAGES = Stages(
+    STAGES,
+    {
+        "trust": "when every client outside the cluster trusts the new bundle, set rotate_until: sign",
+        "sign": "when nothing outside the cluster uses a certificate of the old CA, set rotate_until: retire",
+    },
+)
+
+
+class Spread(NamedTuple):
+    # The workloads that have to roll for the stage to be over.
+    rolled: list[Outcome]
+    # What follows the CA and is not ours to update.
+    behind: list[Ref]
+    held_back: list[HeldBack]
+
+
+def roll_restarted(task: Task, settings: Settings, workloads: Mapping[Ref, Object]) -> None:
+    """Roll the workloads in `restart`. Outside a rotation, one that only carries our checksums is left to its set."""
+    stored = _stored(task, {ref for refs in settings.restarted.values() for ref in refs})
+    report_held_back(task, roll(task, workloads, stored, settings.restarted), set(map(checksum_key, settings.outputs)))
+
+
+def spread(
+    task: Task, settings: Settings, listing: Listing, restarted: Mapping[Ref, Object], copies: Mapping[Ref, Object]
+) -> Spread:
+    """Update all that follows the CA."""
+    behind = _refill_ca_bundles(task, settings.ref, listing)
+    nodes = []
+    for ref, found in listing.everywhere([DAEMON_SET]).items():
+        if followed_by(found, settings.ref) and (live := task.api.get(ref)):
+            nodes += refill_nodes(task, ref, live, settings.ref)
+    task.report.record(nodes)
+    own = {settings.ref, *settings.outputs}
+    inputs = {**_stored(task, own), **copies}
+    workloads = {**restarted, **listing.within(WORKLOADS, sorted({ref.namespace or "" for ref in (*own, *copies)}))}
+    rolled = roll(task, workloads, inputs, settings.restarted)
+    held_back = report_held_back(task, rolled, set(map(checksum_key, inputs)))
+    return Spread([*(each for each in nodes if each.ref.resource == DAEMON_SET), *rolled], behind, held_back)
+
+
+def _stored(task: Task, refs: Collection[Ref]) -> dict[Ref, Object]:
+    return {each.ref: each.after for each in task.report.outcomes if each.ref in refs and each.after and not each.error}
+
+
+def _refill_ca_bundles(task: Task, authority: Ref, listing: Listing) -> list[Ref]:
+    """Return the objects that have the annotation from someone else, and lack the present bundle."""
+
+    def values_for(body: Object) -> Mapping[Path, str]:
+        fill = ca_bundle_fill(body)
+        return fill(Trust(task)) if fill else {}
+
+    changes, behind = [], []
+    for ref, found in listing.everywhere(WITH_CA_BUNDLE).items():
+        follows = annotations_of(found).get(CA_FROM, "").strip() == authority.place
+        if follows and (live := task.api.get(ref)):
+            if manager := set_that_declares(live, CA_FROM):
+                changes.append(Refill(task, ref, live, manager, values_for))
+            elif not has_values(live, values_for(live)):
+                behind.append(ref)
+    task.report.record(run_all(changes))
+    return behind
+
+
+class Dependants(NamedTuple):
+    # The certificates and bundles of other items that issue from the CA with `external`.
+    borrowers: dict[Ref, Object]
+    # The Secrets that `from` has copied from the CA's, from those, or from each other.
+    copies: dict[Ref, Object]
+    # The certificates and bundles that no item lists any longer.
+    dropped: list[Ref]
+
+
+def find_dependants(task: Task, settings: Settings, listing: Listing) -> Dependants:
+    def read(refs: Iterable[Ref]) -> dict[Ref, Object]:
+        return {ref: live for ref in refs if (live := task.api.fresh(ref))}
+
+    own = {settings.ref, *settings.outputs}
+    others = sorted(listing.everywhere([SECRET, CONFIG_MAP], selector(settings.label)).keys() - own)
+    borrowers = read(ref for ref in others if ref in task.neighbours.declared)
+    secrets = listing.everywhere([SECRET], MANAGED_BY_US)
+    copies: dict[Ref, Object] = {}
+    sources = {*own, *borrowers}
+    while further := {ref for ref in secrets.keys() - sources if sources.intersection(Stored(secrets[ref]).sources)}:
+        sources |= further
+        copies.update(read(sorted(further)))
+    dropped = [ref for ref in others if ref not in borrowers and ref not in copies]
+    return Dependants(borrowers, copies, dropped)
+
+
+def stale_borrowers(state: State, borrowers: Mapping[Ref, Object]) -> list[Ref]:
+    """Return the borrowers that lack the present bundle, or a certificate of the CA that signs."""
+
+    def has_followed(ref: Ref, live: Object) -> bool:
+        if ref.resource == CONFIG_MAP:
+            return bool(dig(live, "data", BUNDLE_KEY) == state.bundle)
+        data = secret_data(live)
+        is_issued = pem.is_from([state.signer.certificate], data.get("tls.crt", b""))
+        return is_issued and data.get(BUNDLE_KEY) == state.bundle.encode()
+
+    return [ref for ref, live in borrowers.items() if not has_followed(ref, live)]
+
+
+def stale_copies(task: Task, state: State, dependants: Dependants) -> list[Ref]:
+    """Return the copies that have a certificate of this CA in a value which none of their sources has any longer."""
+    stored = {
+        **dependants.borrowers,
+        **dependants.copies,
+        **{outcome.ref: outcome.after for outcome in task.report.outcomes},
+    }
+    authorities = [*pem.certificates(state.bundle), *(signer.certificate for signer in state.signers.values())]
+
+    def is_stale(copy: Stored) -> bool:
+        sources = {ref: secret_data(stored.get(ref)) for ref in copy.sources}
+        digests = digests_of((ref, key, value) for ref, data in sources.items() for key, value in data.items())
+        if any(digests.get(place, recorded) != recorded for place, recorded in copy.copied_digests.items()):
+            return True
+        present = [value for data in sources.values() for key, value in data.items() if value and key.endswith(".crt")]
+        return any(
+            pem.is_from(authorities, value) and not any(each in value for each in present)
+            for value in copy.data.values()
+        )
+
+    return [ref for ref, live in dependants.copies.items() if is_stale(Stored(live))]
+
+
+def report_results(task: Task, settings: Settings, store: Store, state: State, next_step: str | None) -> None:
+    def is_made_up(slot: Slot) -> bool:
+        return task.is_made_up(state.data.get(slot.certificate, b""))
+
+    def fingerprint(slot: Slot) -> str | None:
+        return state.signers[slot].fingerprint if state.has(slot) and not is_made_up(slot) else None
+
+    outcomes = {outcome.ref: outcome for outcome in task.report.outcomes}
+    is_expiring = times.is_in_last_third(state.signer.not_before, state.signer.not_after)
+    task.report.values.update(
+        fingerprint=fingerprint(CURRENT),
+        next_fingerprint=fingerprint(NEXT),
+        not_after=times.to_text(state.signer.not_after),
+        expiring=is_expiring,
+        bundle=NOT_YET_KNOWN if is_made_up(CURRENT) or is_made_up(NEXT) else state.bundle,
+        rotation=state.rotation,
+        stage=state.stage if next_step else None,
+        pending=next_step is not None,
+        next_step=next_step,
+        certificates=[
+            _described(task, settings, each, state, outcomes.get(each.ref)) for each in settings.certificates
+        ],
+    )
+    if next_step and not task.report.error:
+        report_pending(task, state.stage)
+    if is_expiring:
+        task.report.warn(
+            f"the CA in {settings.authority} expires on {state.signer.not_after:%Y-%m-%d}; {_advice(settings, state)}"
+        )
+    if settings.keeps_the_authority:
+        warn_if_collectable(task, {settings.ref: store.live}, REMOVE_THE_REFERENCE)
+    if state.signer.lacks_key_usage:
+        task.report.warn(
+            f"the CA in {settings.authority}, or one above it, has no keyUsage, so strict clients such as Python 3.13 "
+            f"reject its certificates; {'rotate it' if settings.keeps_the_authority else 'have it issued again'}"
+        )
+    if not state.signer.has_root:
+        task.report.warn(
+            f"{settings.authority} has no root, and some clients trust no intermediate; add the root as ca.crt"
+        )
+
+
+def _advice(settings: Settings, state: State) -> str:
+    if not settings.keeps_the_authority:
+        return "have it renewed"
+    if state.stage == "trust":
+        return "its certificates end with it until the rotation has reached the stage sign"
+    return f"rotate it, with rotation: {state.rotation + 1}"
+
+
+def _described(
+    task: Task, settings: Settings, request: Request, state: State, outcome: Outcome | None
+) -> dict[str, Any]:
+    before, after = (outcome.before, outcome.after) if outcome else (None, None)
+    has_written = bool(outcome and outcome.changed and after)
+    is_issued = has_written and dig(before, "data", "tls.crt") != dig(after, "data", "tls.crt")
+    fingerprint, end = _fingerprint_and_end(after)
+    if is_issued and task.check_mode:
+        fingerprint, end = None, times.to_text(end_of(request, state.signer, times.now()))
+    return {
+        "name": request.ref.name,
+        "namespace": request.ref.namespace,
+        "issued": is_issued,
+        "reason": reason_to_issue(Stored(before), request, state.signer, settings.rotate_before) if is_issued else None,
+        "fingerprint": fingerprint,
+        "not_after": end,
+        "replaced_not_after": _fingerprint_and_end(before)[1] if is_issued else None,
+    }
+
+
+def _fingerprint_and_end(secret: Object | None) -> tuple[str | None, str | None]:
+    chain = pem.certificates_if_any(secret_data(secret).get("tls.crt", b""))
+    return (fingerprint_of(chain[0]), times.to_text(chain[0].not_valid_after_utc)) if chain else (None, None)
+
+
+class Convergence:
+    def __init__(self, task: Task, settings: Settings) -> None:
+        self._task = task
+        self._settings = settings
+        self._store = store_for(task, settings)
+        self._state: State | None = None
+        self._next_step: str | None = None
+
+    def run(self) -> None:
+        try:
+            while self._pass():
+                pass
+        finally:
+            if self._state:
+                report_results(self._task, self._settings, self._store, self._state, self._next_step)
+
+    def _pass(self) -> bool:
+        """Bring everything to the CA's present stage. Return whether it has gone on to another."""
+        task, settings = self._task, self._settings
+        restarted = read_consumers(task, list(settings.restarted))
+        found = read_each(task.api, settings.outputs, MANAGED_BY_US)
+        self._store.check(found)
+        ensure_namespace(task)
+        ensure_further_namespaces(task, settings.namespaces)
+        self._state = state = self._store.begin()
+        converge_outputs(replace(task, create_namespace=False), settings, self._store, state, found)
+        if state.stage is None or settings.is_external:
+            self._next_step = None
+            roll_restarted(task, settings, restarted)
+            return False
+
+        self._next_step = "correct the errors, and run again"
+        stored = {each.ref: each.after for each in task.report.outcomes}
+        has_written = any(_data(found[ref]) != _data(stored.get(ref)) for ref in found)
+        return self._finish_stage(state, restarted, is_new=has_written or state.reached is None)
+
+    def _finish_stage(self, state: State, restarted: dict[Ref, Object], *, is_new: bool) -> bool:
+        """Bring the stage to all that uses the CA. Return whether the next one has started."""
+        task, settings, listing = self._task, self._settings, Listing(self._task)
+        dependants = find_dependants(task, settings, listing)
+        elsewhere = {**dependants.borrowers, **dependants.copies}
+        rolled, behind, held_back = spread(task, settings, listing, restarted, elsewhere)
+        objects = {**{each.ref: each.after for each in task.report.outcomes if not each.cluster}, **elsewhere}
+        objects = {ref: objects.get(ref) for ref in (settings.ref, *settings.outputs, *elsewhere)}
+        gate = Gate(task, listing, objects, rolled, held_back)
+        # The bundles stay as they are when the new CA starts to sign.
+        changed = [ref for ref in objects if state.stage != "sign" or not _is_only_a_bundle(objects[ref])]
+        old_pods = gate.old_pods(changed, dependants.dropped)
+        followers = why_followers_hold(task, listing, objects, state.stage_for_followers)
+        if dependants.dropped:
+            task.report.warn(
+                f"{listed(dependants.dropped)}: no longer listed, so left on the old CA of {settings.authority}"
+            )
+        if task.report.error:
+            return False
+        if reason := _why_not_reached(task, state, listing, dependants, behind) or followers:
+            self._hold(reason)
+            return False
+
+        state = replace(state, reached=times.now()) if is_new else state
+        request = self._why_asked_to_stop(state)
+        obstacle = why_pods_hold(old_pods, state.reached, settings.settle)
+        if not (request or obstacle):
+            obstacle = gate.wait_until_rolled(settings.wait_timeout)
+        if not (request or obstacle):
+            self._state = self._store.advance(state)
+            if settings.issuer:
+                self._next_step = "this item has followed it, and the CA's own item takes the next step"
+            return not settings.issuer
+        if obstacle:
+            self._hold(obstacle)
+        if obstacle and not request:
+            fail_drift_if_held_for_a_day(task, settings.authority, obstacle, state.reached)
+        self._next_step = request or self._next_step
+        if is_new:
+            self._store.note_reached(state)
+        return False
+
+    def _why_asked_to_stop(self, state: State) -> str | None:
+        settings, stage, pin = self._settings, state.stage or "", self._settings.fingerprint
+        request = _STAGES.next_step_for_user(stage, state.rotation, settings.rotation, settings.rotate_until)
+        if request and not settings.issuer:
+            return request
+        if stage == "sign" and pin and not state.signer.is_pinned_by(pin):
+            return "to retire the old CA, first set fingerprint to the new one's"
+        return None
+
+    def _hold(self, reason: str) -> None:
+        self._next_step = f"{reason}; then run again"
+        self._task.report.warn(f"the rotation of {self._settings.authority} is held: {reason}")
+
+
+def _why_not_reached(
+    task: Task, state: State, listing: Listing, dependants: Dependants, behind: list[Ref]
+) -> str | None:
+    if listing.failures:
+        return f"what uses the CA is unknown, because {'; '.join(sorted(listing.failures))}"
+    if borrowers := stale_borrowers(state, dependants.borrowers):
+        return f"{listed(borrowers)}: another item issues from this CA, and has yet to follow"
+    if copies := stale_copies(task, state, dependants):
+        return f"{listed(copies)}: a copy, which the role generated_secrets has yet to renew"
+    if behind:
+        return f"{listed(behind)}: its ca-from is from no set of ours; give it the bundle, or remove that annotation"
+    return None
+
+
+def _is_only_a_bundle(live: Object | None) -> bool:
+    return bool(live and (live.get("data") or {}).keys() <= {BUNDLE_KEY})
+
+
+def _data(reading: object) -> object:
+    return reading.get("data") if isinstance(reading, dict) else None

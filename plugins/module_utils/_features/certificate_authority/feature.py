@@ -1,0 +1,186 @@
+"""The role `certificates`: a CA, its bundles and its certificates. `cryptography.x509` is imported only to run it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ..._objects.resources import SECRET, Ref
+from ..._objects.stored import Stored
+from ..._secrets.certificates import ALGORITHMS, ENCODINGS
+from ..._secrets.rotation import followers_of
+from ..._secrets.versions import STAGES
+from ..._write.context import Operation, Options, Params, Task
+from .. import options
+from ..backup_policy import BackupPolicy, KeptFollowers
+from ..feature import Credential, Footprint, Job, ReportEntry
+from .settings import SUBJECT_PARTS, secret_of, settings_of
+
+# By the `reason` in the result.
+_WHY_ISSUED_AGAIN = {
+    "damaged": "it was damaged, or did not match its key",
+    "issuer": "it was not from the CA that signs now",
+    "chain": "it had another chain",
+    "subject": "it had another subject",
+    "algorithm": "its key had another algorithm",
+    "names_or_usages": "it had other names or usages",
+    "days": "it had another lifetime",
+    "not_yet_valid": "it was not valid yet",
+    "due": "it was due for renewal",
+    "rotate_before": "its key was older than rotate_before",
+}
+
+
+def check(params: Params) -> Footprint:
+    settings = settings_of(params)
+    issuer = settings.issuer
+    if params["state"] == "absent" and issuer and not issuer.connection:
+        return Footprint([*settings.outputs, followers_of(issuer.ref)])
+    if params["state"] == "absent" and settings.keeps_the_authority:
+        # So it goes after its followers.
+        return Footprint([settings.ref, *settings.outputs], [followers_of(settings.ref)])
+    if issuer and issuer.connection:
+        return Footprint(settings.outputs, list(settings.restarted), reads_elsewhere=[(issuer.connection, issuer.ref)])
+    if issuer:
+        return Footprint(settings.outputs, [issuer.ref, *settings.restarted])
+    if settings.is_external:
+        return Footprint(settings.outputs, [settings.ref, *settings.restarted])
+    return Footprint([settings.ref, *settings.outputs], list(settings.restarted))
+
+
+def run(params: Params, task: Task) -> None:
+    from .converge import Convergence
+    from .outputs import remove
+
+    settings = settings_of(params)
+    if params["state"] == "absent":
+        remove(task, settings)
+    else:
+        Convergence(task, settings).run()
+
+
+def _texts(**more: Any) -> dict[str, Any]:
+    return {"type": "list", "elements": "str", "default": [], **more}
+
+
+_NAMED: Options = {
+    "name": {"type": "str", "required": True},
+    "common_name": {"type": "str"},
+    "algorithm": {"type": "str", "choices": list(ALGORITHMS), "default": ALGORITHMS[0]},
+}
+_LISTS = ("services", "headless_services", "dns_names", "ip_addresses", "uris", "organizations")
+_CERTIFICATE = {
+    **_NAMED,
+    "algorithm": {"type": "str", "choices": list(ALGORITHMS)},
+    "namespace": {"type": "str"},
+    **{option: _texts() for option in _LISTS},
+    "subject": {"type": "dict", "options": {part: _texts() for part in SUBJECT_PARTS if part not in _LISTS}},
+    "usages": _texts(choices=["server", "client"], default=["server"]),
+    "days": {"type": "int", "default": 365},
+    "renew_before": {"type": "int"},
+    "key_encoding": {"type": "str", "choices": list(ENCODINGS), "no_log": False},
+    "formats": _texts(choices=["pkcs12", "combined"]),
+    # All of `certificates` is withheld from logs. Masking a password such as `kafka` in the results would reveal it.
+    "keystore_password": {"type": "str", "no_log": False},
+    **options.RESTART,
+}
+
+OPERATION = Operation(
+    run,
+    {
+        **_NAMED,
+        "days": {"type": "int", "default": 3650},
+        "bundle_namespaces": _texts(),
+        "truststore": {"type": "bool", "default": False},
+        "cluster_domain": {"type": "str", "default": "cluster.local"},
+        "certificates": {"type": "list", "elements": "dict", "default": [], "options": _CERTIFICATE},
+        "rotation": {"type": "int", "default": 0},
+        **options.ROTATE_BEFORE,
+        "rotate_until": {"type": "str", "choices": list(STAGES), "default": "trust"},
+        **options.SETTLE,
+        "wait_timeout": options.WAIT["wait_timeout"],
+        "external": {"type": "bool", "default": False},
+        "issuer": {
+            "type": "dict",
+            "options": {"connection": {"type": "dict"}, "name": {"type": "str"}, "namespace": {"type": "str"}},
+        },
+        "fingerprint": {"type": "str"},
+        **options.STATE,
+    },
+)
+
+
+def _keeps(item: Params) -> list[BackupPolicy]:
+    from .state import KeptAuthority
+
+    if item["external"] or item["issuer"]:
+        return []
+    certificates = (SECRET.named(each["name"], each["namespace"] or item["namespace"]) for each in item["certificates"])
+    return [KeptAuthority(item), *map(KeptFollowers, (secret_of(item), *certificates))]
+
+
+def _wants(item: Params, ref: Ref) -> object:
+    settings = settings_of(item)
+    requests = [replace(request, restart=()) for request in settings.certificates if request.ref == ref]
+    return [settings.ref, settings.issuer, requests or settings.has_truststore, options.metadata_in(item)]
+
+
+def _renews(item: Params) -> list[Ref]:
+    settings = settings_of(item)
+    external = [settings.ref] if settings.is_external else []
+    return [*external, *(request.ref for request in settings.certificates)]
+
+
+def _credentials(stored: Stored, item: Params) -> list[Credential]:
+    from .state import credentials
+
+    found = credentials(stored)
+    if item["external"] and stored.live and SECRET.ref_of(stored.live) == secret_of(item):
+        reason = "an external CA is only read; have it replaced"
+        return [each._replace(why_it_stays=reason, is_age_certain=True) for each in found]
+    return found
+
+
+def _certificates(entry: ReportEntry) -> Iterator[str]:
+    for each in entry.get("certificates", ()):
+        if each["reason"] in _WHY_ISSUED_AGAIN:
+            yield f"{each['namespace']}/{each['name']} is issued again, because {_WHY_ISSUED_AGAIN[each['reason']]}"
+    for each in entry.get("certificates", ()):
+        if each["not_after"]:
+            name = f"{each['namespace']}/{each['name']}"
+            yield f"{name} is {each['fingerprint'] or 'new'}, until {each['not_after'][:10]}"
+
+
+def _stored_end(certificate: ReportEntry) -> str | None:
+    """Check mode gives no fingerprint for one that it has not really issued."""
+    end: str | None = certificate["not_after" if certificate["fingerprint"] else "replaced_not_after"]
+    return end
+
+
+def _authority(entry: ReportEntry) -> Iterator[str]:
+    if entry.get("not_after"):
+        ends = list(filter(None, map(_stored_end, entry["certificates"])))
+        first = f"; the first of its certificates ends on {min(ends)[:10]}" if ends else ""
+        yield f"the CA {entry['name']} is {entry['fingerprint'] or 'new'}, until {entry['not_after'][:10]}{first}"
+    if entry.get("pending"):
+        yield f"its rotation {entry['rotation']} is at the stage {entry['stage']}: {entry['next_step']}"
+
+
+JOB = Job(
+    role="certificates",
+    module="certificate_authority",
+    operation=OPERATION,
+    check=check,
+    wants=_wants,
+    keeps=_keeps,
+    renews=_renews,
+    credentials=_credentials,
+    outlasts_teardown=True,
+    published=(
+        *("fingerprint", "next_fingerprint", "not_after", "expiring", "bundle", "certificates"),
+        *("rotation", "stage", "pending", "next_step"),
+    ),
+    facts=_certificates,
+    concerns=_authority,
+)

@@ -1,0 +1,240 @@
+"""Writes a CA's bundles and certificates, and removes them.
+
+Each is written by compare-and-swap, from a state that was read after it was. So no slow run can put back an older one.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ..._input import pem
+from ..._input.failure import Failure
+from ..._input.text import from_base64, listed, to_base64
+from ..._objects.marks import KEEPER, MANAGED_BY_US, SIGNING_ROTATION
+from ..._objects.resources import SECRET, Object, Ref, annotate, annotations_of
+from ..._objects.stored import Stored
+from ..._secrets.certificates import SLOTS, TLS_TYPE, followed_bundle_of
+from ..._secrets.keep import KeptSecret, discard, discarding, keep_each, secret_removal
+from ..._secrets.rotation import described, entries_in, followers_of, is_record, read_record
+from ..._secrets.values import Fields, Given
+from ..._write.change import Removal, run_all
+from ..._write.context import Task
+from ..._write.edit import Edit, set_entries
+from ..._write.read import Reading, read, read_all
+from ..._write.report import Outcome
+from .issuing import (
+    BUNDLES_PASSWORD,
+    TRUSTSTORE,
+    Pair,
+    Signer,
+    in_its_encoding,
+    issue,
+    other_forms,
+    throwaway_pair,
+    truststore,
+)
+from .renewal import Verifier, reason_to_issue
+from .settings import BUNDLE_KEY, MODULE, Request, Settings, check_bundle_is_free
+from .state import DATA_KEYS, State
+from .store import QUICK_ALGORITHM, Following, Store
+
+CERTIFICATE_KEYS = ("tls.crt", "tls.key", BUNDLE_KEY)
+
+# What other issuers add to a certificate's Secret.
+_STORES, _PEM = (".der", ".jks", ".p12", ".pfx"), re.compile(rb"-----BEGIN (CERTIFICATE|[A-Z ]*PRIVATE KEY)")
+_StateFor = Callable[["Object | None"], State]
+
+
+def converge_outputs(task: Task, settings: Settings, store: Store, state: State, found: Mapping[Ref, Reading]) -> None:
+    """Write the bundles and certificates, and report any errors. `found` has them from before `state` was read."""
+    task.derived(state.bundle.encode(), state.data.values())
+    readable = {}
+    for ref, live in found.items():
+        if isinstance(live, Failure):
+            task.report.fail_object(ref, live)
+        else:
+            readable[ref] = live
+
+    def state_for(ref: Ref) -> _StateFor:
+        return lambda live: state if live is readable[ref] else store.read()
+
+    bundles = [
+        Edit(task, ref, readable[ref], partial(_revise_bundle, task, settings, state_for(ref)), settings.label)
+        for ref in settings.bundles
+        if ref in readable
+    ]
+    task.report.record(run_all(bundles))
+    if (followed := followed_bundle_of(settings.ref)) in readable and settings.issuer:
+        keep_each(task, [(_followed_bundle(task, settings, followed, state_for(followed)), readable[followed])])
+    requests = [request for request in settings.certificates if request.ref in readable]
+    verifier = Verifier()
+    secrets = [_Certificate(task, settings, each, state_for(each.ref), verifier).secret for each in requests]
+    keep_each(task, [(secret, readable[request.ref]) for secret, request in zip(secrets, requests)])
+
+
+def _followed_bundle(task: Task, settings: Settings, ref: Ref, state_for: _StateFor) -> KeptSecret:
+    def fields(stored: Stored) -> Fields:
+        bundle = state_for(stored.live).bundle
+        check_bundle_is_free(task, settings, stored.live, bundle)
+        return {BUNDLE_KEY: Given(bundle.encode(), saves_old=not settings.has_made(stored.live))}
+
+    return KeptSecret(ref.name, fields, labels=settings.label, keeper=MODULE)
+
+
+def _revise_bundle(
+    task: Task, settings: Settings, state_for: _StateFor, draft: Object, live: Object | None
+) -> list[str]:
+    state = state_for(live)
+    check_bundle_is_free(task, settings, live, state.bundle)
+    set_entries(draft, {BUNDLE_KEY: state.bundle})
+    annotate(draft, {SIGNING_ROTATION: str(state.signing_generation)})
+    binary = dict(draft.pop("binaryData", None) or {})
+    present = binary.get(TRUSTSTORE, "")
+    if settings.has_truststore:
+        if present and TRUSTSTORE not in Stored(live).given_keys and not task.take_over:
+            raise Failure(f"its {TRUSTSTORE} is someone else's; leave out truststore, or set take_over")
+        text = to_base64(truststore(state.bundle, BUNDLES_PASSWORD, from_base64(present)))
+        binary[TRUSTSTORE] = text if text == present else task.made_up(text.encode()).decode()
+    elif TRUSTSTORE in Stored(live).given_keys:
+        binary.pop(TRUSTSTORE, None)
+    if binary:
+        draft["binaryData"] = binary
+    return [BUNDLE_KEY, TRUSTSTORE] if settings.has_truststore else [BUNDLE_KEY]
+
+
+@dataclass
+class _Certificate:
+    task: Task
+    settings: Settings
+    request: Request
+    state_for: _StateFor
+    verifier: Verifier
+    # Of the CA that the fields were last worked out for.
+    signing_generation: int = 0
+
+    @property
+    def secret(self) -> KeptSecret:
+        ref, labels = self.request.ref, self.settings.label
+        return KeptSecret(
+            ref.name,
+            self._fields,
+            TLS_TYPE,
+            labels=labels,
+            annotations_when_generated=lambda: {SIGNING_ROTATION: str(self.signing_generation)},
+            keeper=MODULE,
+            namespace=ref.namespace or "",
+        )
+
+    def _fields(self, stored: Stored) -> Fields:
+        state = self.state_for(stored.live)
+        self.signing_generation = state.signing_generation
+        pair = Pair.of(stored.data)
+        if reason_to_issue(stored, self.request, state.signer, self.settings.rotate_before) is None:
+            self._warn_if_forbidden(pair, state.signer)
+        else:
+            is_foreign = any(pair) and not _is_issued_by(state, pair.certificate)
+            if is_foreign and not (self.settings.has_made(stored.live) or self.task.take_over):
+                raise Failure("it holds another issuer's certificate; use another name, or set take_over")
+            self._refuse_if_forbidden(state.signer)
+            pair = _stand_in(self.task) if self.task.check_mode else issue(self.request, state.signer)
+        is_same_key = pair.key == stored.data.get("tls.key")
+        encoded = in_its_encoding(pair, self.request, stored)
+        self.task.derived(encoded.key, pair)
+        forms = other_forms(self.task, self.request, stored, encoded, state.bundle)
+        self._warn_of_other_forms(stored, forms)
+        is_saved = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
+        return {
+            "tls.crt": Given(pair.certificate, saves_old=is_saved),
+            "tls.key": Given(encoded.key, saves_old=is_saved, is_new=True, keeps_age=is_same_key),
+            BUNDLE_KEY: Given(state.bundle.encode(), saves_old=False),
+            **forms,
+        }
+
+    def _refuse_if_forbidden(self, signer: Signer) -> None:
+        request = replace(self.request, algorithm=QUICK_ALGORITHM)
+        if reason := self.verifier.objection(request, signer, lambda: issue(request, signer)):
+            raise Failure(f"it was not issued, because its CA's chain forbids it: {reason}")
+
+    def _warn_if_forbidden(self, pair: Pair, signer: Signer) -> None:
+        if reason := self.verifier.objection(self.request, signer, lambda: pair):
+            self.task.report.warn(f"{self.request.ref} does not verify, and cannot be renewed: {reason}")
+
+    def _warn_of_other_forms(self, stored: Stored, kept: Collection[str]) -> None:
+        ours = {*CERTIFICATE_KEYS, *kept, *stored.given_keys}
+        others = {key: value for key, value in stored.data.items() if value and key not in ours}
+        if keys := sorted(key for key, value in others.items() if key.endswith(_STORES) or _PEM.search(value)):
+            self.task.report.warn(
+                f"{self.request.ref} also holds {', '.join(keys)}, which is not renewed and does not follow the CA; "
+                "set formats, or move its users to tls.crt and tls.key and delete it"
+            )
+
+
+def _is_issued_by(state: State, certificate: bytes) -> bool:
+    chain = pem.certificates_if_any(certificate)
+    if not chain or pem.is_authority(chain[0]):
+        return False
+    return any(pem.has_issued(each.certificate, chain[0]) for each in state.signers.values())
+
+
+def _stand_in(task: Task) -> Pair:
+    """Return check mode's pair. Admission webhooks and audit logs see a dry run, so the CA must not have signed it."""
+    return Pair(*map(task.made_up, throwaway_pair()))
+
+
+def remove(task: Task, settings: Settings) -> None:
+    def certificate_keys(stored: Stored) -> Collection[str]:
+        theirs = set() if task.take_over else stored.foreign_keys & {"tls.key"}
+        return {*CERTIFICATE_KEYS, *stored.given_keys} - theirs if settings.has_made(stored.live) else ()
+
+    def authority_keys(stored: Stored) -> Collection[str]:
+        is_marked = annotations_of(stored.live).get(KEEPER) == MODULE
+        # A backup of release 1.1.0 does not say which values were adopted.
+        theirs = stored.foreign_keys | {slot.key for slot in SLOTS if slot.key not in stored.generated_at}
+        ours = stored.write_once_keys.intersection(DATA_KEYS) - theirs if is_marked else ()
+        return DATA_KEYS if task.take_over else ours
+
+    if settings.fingerprint and not settings.issuer and read(task, settings.ref):
+        Store(task, settings).read()
+    record = read_record(task, settings.ref) if settings.keeps_the_authority else None
+    if followers := entries_in(record):
+        raise Failure(
+            f"{settings.ref} stays, because it has the followers {listed(described(followers))}; "
+            "remove their items first, or drop those that are gone"
+        )
+    found = read_all(task, settings.outputs, MANAGED_BY_US)
+    secrets = [
+        secret_removal(task, ref, found[ref], MODULE, certificate_keys) for ref in found if ref.resource == SECRET
+    ]
+    ours = {ref: found[ref] if settings.has_made(found[ref]) else None for ref in settings.bundles}
+    bundles = [
+        Removal(task, ref, live, discarding(task), only_if=partial(_may_delete_bundle, settings))
+        for ref, live in ours.items()
+    ]
+    for changes in secrets, bundles:
+        task.report.record_or_stop(run_all(changes))
+    if settings.issuer:
+        Following(task, settings, settings.issuer).registration.leave()
+    if not settings.keeps_the_authority:
+        return
+    if any(outcome.action == "kept" for outcome in task.report.outcomes):
+        task.report.record([Outcome(settings.ref, "kept" if read(task, settings.ref) else "unchanged")])
+    else:
+        discard(task, settings.ref.name, MODULE, authority_keys)
+    if is_record(record):
+        # As an item's own removal, since a teardown leaves what has values that someone has edited.
+        keeper = annotations_of(record).get(KEEPER, "")
+        discard(replace(task, is_teardown=False), followers_of(settings.ref).name, keeper, _gone_followers)
+
+
+def _gone_followers(record: Stored) -> Collection[str]:
+    return record.data.keys() - entries_in(record.live).keys()
+
+
+def _may_delete_bundle(settings: Settings, live: Object) -> bool:
+    others = {*live.get("data", ()), *live.get("binaryData", ())} - {BUNDLE_KEY, *Stored(live).given_keys}
+    if others and settings.has_made(live):
+        raise Failure(f"it stays, because it also holds {', '.join(sorted(others))}; delete it by hand if those can go")
+    return settings.has_made(live)

@@ -1,0 +1,238 @@
+"""Reads and writes the CA's Secret, or with `issuer` reads another item's CA and tells it how far this item has come.
+
+An item with `issuer` registers before the read from which it issues. So the CA is never more than one stage ahead of
+it, which is safe.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cached_property
+
+from ..._input import times
+from ..._input.failure import Failure, about
+from ..._input.text import listed, to_base64
+from ..._objects.marks import DECLARED, KEEPER, ROTATIONS
+from ..._objects.resources import Object, Ref, annotate, annotations_of, secret_data
+from ..._objects.stored import Stored, json_annotation
+from ..._secrets.certificates import CURRENT, NEXT, TLS_TYPE, followed_bundle_of
+from ..._secrets.rotation import Entry, Registration, StateStore, entries_in, followers_of, read_record
+from ..._secrets.versions import copies_of, what_they_show
+from ..._write.context import Task, other_cluster
+from ..._write.read import Reading, is_future_input
+from ..._write.wait import IF_ANOTHER_HOST_MAKES_IT, await_secret
+from ..backup_policy import live_of
+from .issuing import BACKDATING, Pair, check_subject, new_authority
+from .settings import MODULE, Issuer, Settings, check_bundle_is_free
+from .state import DATA_KEYS, State, later_traces, with_another_authority
+
+# Check mode throws its keys away, so it takes the quickest kind.
+QUICK_ALGORITHM = "ecdsa-p256"
+
+
+class Store(StateStore[State]):
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__(task, settings.ref, State.of, MODULE, DATA_KEYS)
+        self._settings = settings
+        self._outputs: Mapping[Ref, Reading] = {}
+
+    def check(self, outputs: Mapping[Ref, Reading]) -> None:
+        """Read the Secret, after the bundles and certificates, and raise Failure if the task cannot go on with it."""
+        with about(self._ref):
+            self.live, self._outputs = self._task.api.fresh(self._ref), outputs
+            state = self._begun(self.live)
+        self._check_subjects(state)
+
+    def begin(self) -> State:
+        """Create the CA, or start the rotation that is asked for, and return the state after that."""
+        if self._settings.is_external:
+            return self._begun(self.live)
+        return self._write(self._begun)
+
+    def advance(self, passed: State) -> State:
+        """Take the next step, unless another run has."""
+        return self._step(passed, State.advanced)
+
+    def note_reached(self, passed: State) -> None:
+        self._step(passed, lambda state: replace(state, reached=times.now()))
+
+    def _state_in(self, live: Object | None) -> State:
+        return self._checked(State.of(Stored(live)))
+
+    def _put(self, state: State, draft: Object, live: Object | None) -> None:
+        others = {key: value for key, value in secret_data(live).items() if key not in DATA_KEYS or not value}
+        rotations = {key: number for key, number in Stored(live).rotations.items() if key in others}
+        annotate(draft, {**state.annotations, ROTATIONS: json_annotation({**rotations, **state.rotations})})
+        draft["data"] = {key: to_base64(value) for key, value in {**others, **state.data}.items()}
+        draft.setdefault("type", TLS_TYPE)
+
+    def _check_subjects(self, state: State) -> None:
+        for request in self._settings.certificates:
+            with about(request.ref):
+                check_subject(request, state.signer)
+
+    def _begun(self, live: Object | None) -> State:
+        settings, state = self._settings, State.of(Stored(live))
+        if settings.is_external:
+            if annotations_of(live).get(KEEPER) == MODULE:
+                self._check_not_outdated(self._checked(state))
+            return self._usable(self._checked(state) if live else self._assumed_external())
+        self._check_is_free(live, has_authority=bool(state.data))
+        if not state.data:
+            self._check_not_lost()
+            return state.with_authority(CURRENT, self._new, settings.rotation)
+        self._check_not_outdated(self._checked(state))
+        is_due = Stored(live).is_older(state.newest_slot.key, settings.rotate_before)
+        if settings.rotation > state.rotation or is_due:
+            while state.stage and state.newest.has_expired:
+                state = state.advanced()
+            state = (
+                state if state.stage else state.with_authority(NEXT, self._new, max(settings.rotation, state.rotation))
+            )
+        # Under an expired CA no connection is left to break, and nothing can be issued.
+        return self._usable(state.advanced() if state.stage == "trust" and state.signer.has_expired else state)
+
+    @cached_property
+    def _new(self) -> Pair:
+        """A new CA, which is made once for all attempts."""
+        settings = self._settings
+        algorithm = QUICK_ALGORITHM if self._task.check_mode else settings.algorithm
+        return Pair(*map(self._task.made_up, new_authority(settings.common_name, settings.days, algorithm)))
+
+    def _assumed_external(self) -> State:
+        if not is_future_input(self._task, self._ref, self._ref.namespace):
+            raise Failure("it does not exist, and an external CA is only read; create it first")
+        return State({}, {}, {}).with_authority(CURRENT, self._new, 0)
+
+    def _check_is_free(self, live: Object | None, *, has_authority: bool) -> None:
+        if live and not has_authority and (live["type"] != TLS_TYPE or any(secret_data(live).values())):
+            raise Failure("it is there already, and is no CA; give the CA another name")
+        annotations = annotations_of(live)
+        if DECLARED in annotations and annotations.get(KEEPER) != MODULE and not self._task.take_over:
+            raise Failure("another module keeps it; set external: true, or to move it to this one, take_over")
+
+    def _check_not_lost(self) -> None:
+        """Raise Failure if the pin, a bundle, a certificate, a copy or a follower shows that the CA is lost."""
+        settings = self._settings
+        signs = ["fingerprint"] if settings.fingerprint else []
+        for ref, live in self._outputs.items():
+            if isinstance(live, Failure):
+                raise Failure(f"it is missing, and {ref} cannot tell whether it is lost: {live}")
+            signs += [str(ref)] if settings.has_made(live) else []
+        signs += map(str, copies_of(self._task, settings.outputs))
+        signs += [str(followers_of(self._ref))] if entries_in(read_record(self._task, self._ref)) else []
+        if signs:
+            raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(signs)}")
+
+    def _check_not_outdated(self, state: State) -> None:
+        if later := later_traces(self._settings, state, self._outputs):
+            raise Failure(
+                f"it is older than {what_they_show(later)}, so it must come from an old backup; delete it, and restore "
+                "a newer one. To go back to it, which breaks connections, remove those objects"
+            )
+
+    def _checked(self, state: State) -> State:
+        try:
+            signers = state.signers.values()
+        except Failure as failure:
+            advice = "run restore, or use another name" if self._settings.keeps_the_authority else "correct it"
+            raise Failure(f"{failure}. It stays as it is; {advice}") from None
+        pin = self._settings.fingerprint
+        if pin and not any(signer.is_pinned_by(pin) for signer in signers):
+            raise Failure(
+                f"its fingerprint is {state.signer.fingerprint}, and not the pinned {pin}; nothing was changed"
+            )
+        return state
+
+    def _usable(self, state: State) -> State:
+        signer = state.signer
+        if signer.has_expired:
+            advice = f"set rotation to {state.rotation + 1}" if self._settings.keeps_the_authority else "renew it"
+            raise Failure(f"the CA expired on {signer.not_after:%Y-%m-%d}; {advice}")
+        if signer.not_before > times.now() + BACKDATING:
+            raise Failure(f"the CA is not valid before {times.to_text(signer.not_before)}; check the clock")
+        return state
+
+
+class Following(Store):
+    def __init__(self, task: Task, settings: Settings, issuer: Issuer) -> None:
+        super().__init__(task, settings)
+        self._issuer = issuer
+        follower = f"{settings.ref.namespace}.{settings.ref.name}"
+        self.registration = Registration(task, issuer.ref, issuer.connection, "issuer", follower)
+
+    def read(self) -> State:
+        with self._there() as there, about(self._issuer.ref):
+            return self._state_in(there.api.fresh(self._issuer.ref))
+
+    def check(self, outputs: Mapping[Ref, Reading]) -> None:
+        if secret_data(self._task.api.get(self._ref)).get(CURRENT.certificate):
+            raise Failure(f"{self._ref} exists, and would be taken for the CA; give this item another name")
+        timeout = self._settings.wait_timeout if self._issuer.connection else 0
+        self._outputs, ref = outputs, self._issuer.ref
+        with self._there() as there, about(ref):
+            self.live = await_secret(there, ref, [CURRENT.certificate], timeout) if timeout else there.api.fresh(ref)
+            state = self._begun(self.live)
+        self._check_subjects(state)
+        # An item that has to be renamed must not leave an entry under this name.
+        for home in self._settings.bundles[0], followed_bundle_of(self._ref):
+            with about(home):
+                check_bundle_is_free(self._task, self._settings, live_of(outputs[home]), state.bundle)
+
+    def begin(self) -> State:
+        if self.live is None:
+            self._task.report.warn(f"{self._settings.authority} does not exist; check mode assumes that it will")
+            return self._begun(None)
+        entry = self.registration.revise(lambda entry: None if entry else Entry(self._task.api.url).encode())
+        with self._there() as there, about(self._issuer.ref):
+            state = self._begun(there.api.fresh(self._issuer.ref))
+        return replace(state, reached=entry.reached(state.stage_for_followers))
+
+    def advance(self, passed: State) -> State:
+        self._note(passed, is_done=True)
+        return passed
+
+    def note_reached(self, passed: State) -> None:
+        self._note(passed, is_done=False)
+
+    def _note(self, passed: State, *, is_done: bool) -> None:
+        stage, since = passed.stage_for_followers, times.to_text(passed.reached or times.now())
+
+        def revised(entry: Entry | None) -> bytes | None:
+            is_noted = entry and (entry.stage, entry.since, entry.done) == (stage, since, is_done)
+            # A slow run must not put an earlier stage in the place of a later one.
+            if is_noted or self.read().stage_for_followers != stage:
+                return None
+            return Entry(self._task.api.url, stage, since, is_done).encode()
+
+        self.registration.revise(revised)
+
+    def _begun(self, live: Object | None) -> State:
+        if live is None:
+            return self._assumed()
+        state = self._state_in(live)
+        if annotations_of(live).get(KEEPER) == MODULE:
+            self._check_not_outdated(state)
+        others = with_another_authority(self._settings, state, self._outputs)
+        if others and not self._task.take_over:
+            raise Failure(
+                f"it is not the CA in {listed(others)}; if that one was lost, restore it. To follow this one, "
+                "which breaks connections, set take_over for one run"
+            )
+        return self._usable(state)
+
+    def _assumed(self) -> State:
+        has_issued = any(isinstance(live, dict) and self._settings.has_made(live) for live in self._outputs.values())
+        if has_issued or not self._task.check_mode:
+            advice = f". {IF_ANOTHER_HOST_MAKES_IT}" if self._issuer.connection else ""
+            raise Failure(f"it does not exist, so nothing was changed; create or restore it, or correct issuer{advice}")
+        return State({}, {}, {}).with_authority(CURRENT, self._new, 0)
+
+    def _there(self) -> AbstractContextManager[Task]:
+        return other_cluster(self._task, self._issuer.connection, "issuer")
+
+
+def store_for(task: Task, settings: Settings) -> Store:
+    return Following(task, settings, settings.issuer) if settings.issuer else Store(task, settings)

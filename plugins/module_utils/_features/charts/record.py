@@ -1,0 +1,393 @@
+"""The Secret `NAME-chart`, which has what Helm's records cannot: random values, our last attempt, and what is no drift.
+
+Each write is a compare-and-swap, so all runs agree on it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ..._input.failure import Failure, about
+from ..._input.pointers import Pointer
+from ..._manifests.sets import Ignore, ManifestSet
+from ..._manifests.targets import Target
+from ..._objects.fieldsets import FieldSet, below, entries_of, fields_of, step_for, union, value_at
+from ..._objects.marks import CHART_SECRETS, KEEPER, LEFT_ALONE, POD_NAMESPACES, RECORD_TYPE
+from ..._objects.resources import SECRET, Object, Ref, annotate, annotations_of, dig, joined_places
+from ..._secrets.versions import Logins, logins_in, mark_logins
+from ..._write.change import Update, run_or_stop
+from ..._write.context import Task
+from ..._write.edit import Edit
+from ..._write.read import read, read_all
+from ..backing_resources.sources import hooks_of
+from .history import packed, unpacked
+from .objects import MODULE, Part, members_of
+from .options import DRAWN
+from .random_values import Draws, Place, names_in
+
+HELM = "helm"
+
+# The step after which the cluster has all the members of a revision. The other steps are hooks.
+APPLIED = "applied"
+
+_ATTEMPT, _PROGRESS, _LEFT_ALONE = "attempt", "progress", "left-alone"
+# Release 1.2.0 stored the whole render, and no revision.
+_RENDER = "render"
+_KEYS = (DRAWN, _ATTEMPT, _PROGRESS, _LEFT_ALONE, _RENDER)
+_IN_CRDS = re.compile(r"(?!.*/templates/)([^/]+/charts/)*([^/]+/)?crds/.*")
+_IF_DAMAGED = "delete it, and the next run keeps the passwords that are in the cluster"
+
+# Given the record's data, in base64, returns what it is to be.
+_Revision = Callable[[Mapping[str, str]], Mapping[str, str]]
+
+
+class LeftAlone(NamedTuple):
+    kind: str
+    name: str
+    # Empty for the whole object, which is then not even created again.
+    pointer: Pointer
+
+    @classmethod
+    def of(cls, body: Object, pointer: Pointer = ()) -> LeftAlone:
+        """A Secret is always created again."""
+        return cls(
+            body["kind"], body["metadata"]["name"], pointer or (("data",) if body["kind"] == SECRET.kind else ())
+        )
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}" + (f": {'.'.join(self.pointer)}" if self.pointer else ", which is missing")
+
+
+def changed_by_others(task: Task, manifest_set: ManifestSet, targets: Sequence[Target]) -> list[LeftAlone]:
+    """Return what the cluster has otherwise than the targets, because someone other than we or Helm has changed it."""
+    refs = [target.ref for target in targets]
+    task.api.forget(refs)
+    found, changed = read_all(task, refs, manifest_set.label), []
+    for target in targets:
+        body, live = target.manifest.body, found[target.ref]
+        if live is None:
+            changed += [] if target.ref.resource == SECRET else [LeftAlone.of(body)]
+            continue
+        owners = [fields_of(each) for each in entries_of(live)]
+        ours = union(*(fields_of(each) for each in entries_of(live) if each["manager"] in (manifest_set.manager, HELM)))
+        declared = {"data": body.get("data")} if target.ref.resource == SECRET else _content(body)
+        changed += (LeftAlone.of(body, pointer) for pointer in _changed(declared, live, [ours] if ours else [], owners))
+    return changed
+
+
+def only_in(install: Iterable[Part], upgrade: Iterable[Part]) -> list[LeftAlone]:
+    """Return the objects and the fields that the render of an install has, and that of an upgrade lacks."""
+    later = {part.key: part.body for part in upgrade}
+    return [
+        LeftAlone.of(part.body, pointer)
+        for part in members_of(install)
+        for pointer in (_lacking(_content(part.body), later[part.key]) if part.key in later else [()])
+    ]
+
+
+def ignoring(manifest_set: ManifestSet, left_alone: Iterable[LeftAlone]) -> ManifestSet:
+    rules = (Ignore(each.kind, each.name, (each.pointer,)) for each in left_alone if each.pointer)
+    return replace(manifest_set, ignore=[*manifest_set.ignore, *rules])
+
+
+def marked(target: Target, left_alone: Sequence[LeftAlone], *, is_applied: bool) -> Target:
+    """Return the target as it is to be applied. One that is left alone as a whole stays a member, unwritten."""
+    ref, manifest = target.ref, target.manifest
+    pointers = [each.pointer for each in left_alone if each[:2] == (ref.resource.kind, ref.name)]
+    if any(pointers):
+        return target._replace(manifest=replace(manifest, annotations={**manifest.annotations, LEFT_ALONE: "true"}))
+    if not (pointers and is_applied):
+        return target
+    return target._replace(
+        manifest=replace(manifest, change=lambda task, live: Update(task, ref, live, lambda _live: None))
+    )
+
+
+def _content(body: Object) -> Object:
+    metadata = {key: body["metadata"].get(key) or {} for key in ("labels", "annotations")}
+    return {**{key: value for key, value in body.items() if key not in ("apiVersion", "kind")}, "metadata": metadata}
+
+
+def _changed(declared: Any, live: Any, ours: list[FieldSet], owners: list[FieldSet]) -> Iterator[Pointer]:
+    """A write takes a field from its owner. So one that is still ours differs only by the server's spelling."""
+    if ours == [{}] or declared == live:
+        return
+    if isinstance(declared, dict) and (isinstance(live, dict) or not declared):
+        children = [(key, f"f:{key}", value) for key, value in declared.items()]
+    elif isinstance(declared, list) and any(owners):
+        children = [(str(at), step_for(item, *owners) or "", item) for at, item in enumerate(declared)]
+    else:
+        yield from [()] if declared or live else []
+        return
+    for token, step, value in children:
+        present = value_at(live, (step,)) if step else value if value in (live or ()) else None
+        yield from ((token, *rest) for rest in _changed(value, present, below(ours, step), below(owners, step)))
+
+
+def _lacking(one: Any, other: Any) -> Iterator[Pointer]:
+    if isinstance(one, dict) and (isinstance(other, dict) or other is None):
+        children = [(key, value, dig(other, key)) for key, value in one.items()]
+    elif (names := names_in(one)) and (others := names_in(other)):
+        by_name = dict(zip(others, other))
+        children = [(str(at), item, by_name.get(name)) for at, (name, item) in enumerate(zip(names, one))]
+    else:
+        return
+    for token, value, counterpart in children:
+        if counterpart is None and value not in (None, {}):
+            yield (token,)
+        else:
+            yield from ((token, *rest) for rest in _lacking(value, counterpart))
+
+
+class Overtaken(Failure):
+    def __init__(self) -> None:
+        super().__init__("a newer run or Helm has overtaken this run, so it has stopped and deleted nothing")
+
+
+class Attempt(NamedTuple):
+    """The revision that we have made or adopted last, and what it was made from."""
+
+    # Tells it from any other, even one of the same inputs. `serial` is one more than that of the attempt before.
+    id: str
+    serial: int
+    release: str
+    # As Helm's hooks call it: install, upgrade or rollback.
+    event: str
+    revision: int = 0
+    made_at: str = ""
+    installed_at: str = ""
+    # Hashes: of the option `chart`; of the chart with all values; and of those two, and the manifest, in the revision.
+    variables: str = ""
+    inputs: str = ""
+    chart_digest: str = ""
+    manifest_digest: str = ""
+    # For each Secret of another item that the chart has looked up, as NAMESPACE/NAME, a hash of its data.
+    followed: Mapping[str, str] = {}
+    # The credentials that it has from other Secrets, as namespace, name, key and value, and those of the revision
+    # that was deployed before it.
+    taken: Sequence[Sequence[str]] = ()
+    taken_before: Sequence[Sequence[str]] = ()
+    # The secret texts of this render, and of the last few, which objects that were not applied may still have.
+    hidden: Sequence[Sequence[str]] = ()
+    # The group, kind, namespace and name of each member, and the names of the CRDs in `crds/`.
+    objects: Sequence[Sequence[str]] = ()
+    crds: Sequence[str] = ()
+    # The hooks that only earlier revisions had, without their content.
+    former: Sequence[Part] = ()
+    # The name that the release had before, and when that one was installed, until its records are deleted.
+    former_release: Sequence[str] = ()
+    # Whether Helm itself has applied a revision.
+    succeeds_helm: bool = False
+    # For each workload that was adopted, the checksums of what its pods read then.
+    checksums: Mapping[str, Mapping[str, str]] = {}
+
+
+class StoredRender(NamedTuple):
+    """What release 1.2.0 has stored."""
+
+    parts: Sequence[Part]
+    crds: Sequence[Part]
+
+
+class Record:
+    """After a teardown or a restore it has no attempt, and only what was drawn."""
+
+    def __init__(self, task: Task, ref: Ref) -> None:
+        self._task = task
+        self.ref = ref
+        self.live: Object | None = None
+        self.attempt: Attempt | None = None
+        self.stored_render: StoredRender | None = None
+        self._take_in(read(task, ref))
+
+    @property
+    def progress(self) -> list[str]:
+        """The steps of the attempt that have succeeded."""
+        return list(self._unpacked(_PROGRESS) or ())
+
+    @property
+    def may_be_applied(self) -> bool:
+        """Whether the cluster may have had the newest draws."""
+        return self.attempt is None or bool(self.stored_render) or APPLIED in self.progress
+
+    @property
+    def left_alone(self) -> list[LeftAlone]:
+        return [LeftAlone(kind, name, tuple(pointer)) for kind, name, pointer in self._unpacked(_LEFT_ALONE) or ()]
+
+    @property
+    def draws(self) -> Draws:
+        both = self._unpacked(DRAWN) or ((), ())
+        return Draws(*({Place(part, tuple(path)): value for part, path, value in each} for each in both))
+
+    @property
+    def secrets(self) -> list[Ref]:
+        """All that the chart has ever made."""
+        former = (part.secret for part in (self.attempt.former if self.attempt else ()) if part.is_secret)
+        return sorted({*SECRET.listed_in(annotations_of(self.live).get(CHART_SECRETS, "")), *former})
+
+    def read_again(self) -> None:
+        self._take_in(self._task.api.fresh(self.ref))
+
+    def refresh(self) -> None:
+        """Read it again. Raise Overtaken if it has another attempt now."""
+        self._expect(self._task.api.fresh(self.ref))
+
+    def begin(self, content: Object) -> None:
+        """Store what `content_for` has returned, unless the record has that or a later attempt."""
+        serial = _attempt_in(content["data"]).serial
+
+        def begun(present: Mapping[str, str]) -> Mapping[str, str]:
+            return present if _ATTEMPT in present and _attempt_in(present).serial >= serial else content["data"]
+
+        # Until it is deployed, a login that it takes for the first time counts as not followed.
+        logins = {**dict.fromkeys(content["logins"], -1), **logins_in([self.live])}
+        self._take_in(self._write(begun, content["annotations"], logins))
+
+    def note(self, step: str, left_alone: Sequence[LeftAlone] = ()) -> None:
+        """Add to the progress. Raise Overtaken if the record has another attempt now."""
+
+        def noted(present: Mapping[str, str]) -> Mapping[str, str]:
+            steps, fields = (unpacked(present.get(key), _IF_DAMAGED) or [] for key in (_PROGRESS, _LEFT_ALONE))
+            more = {_LEFT_ALONE: packed([*fields, *left_alone])} if left_alone else {}
+            return present if step in steps else {**present, _PROGRESS: packed([*steps, step]), **more}
+
+        self._revise_own(noted)
+
+    def note_draws(self, draws: Draws, secrets: Iterable[Ref]) -> None:
+        self._expect(
+            self._write(
+                lambda present: {**present, DRAWN: _packed_draws(draws)}, {CHART_SECRETS: joined_places(secrets)}
+            )
+        )
+
+    def forget_steps(self, start: str) -> None:
+        if len(kept := [step for step in self.progress if not step.startswith(start)]) < len(self.progress):
+            self._revise_own(lambda present: {**present, _PROGRESS: packed(kept)})
+
+    def note_logins(self, logins: Logins) -> None:
+        """Say at which generations the cluster has the chart's logins. A rotation waits for that."""
+        own = _identity(dig(self.live, "data"))
+
+        def has_other_logins(live: Object | None) -> bool:
+            return _identity(dig(live, "data")) == own and logins_in([live]) != logins
+
+        if has_other_logins(self.live):
+            self._expect(self._write(dict, logins=logins, only_if=has_other_logins))
+
+    def drop_attempt(self, secrets: Iterable[Ref]) -> None:
+        """`secrets` are those that stay."""
+        annotations = {CHART_SECRETS: joined_places(secrets)}
+        drawn = _packed_draws(self.draws if self.may_be_applied else Draws(*reversed(self.draws)))
+        self._take_in(self._write(lambda _present: {DRAWN: drawn}, annotations, {}))
+
+    def _revise_own(self, revision: _Revision) -> None:
+        own = _identity(dig(self.live, "data"))
+        self._expect(self._write(lambda present: revision(present) if _identity(present) == own else present))
+
+    def _write(
+        self,
+        revision: _Revision,
+        annotations: Mapping[str, str] | None = None,
+        logins: Logins | None = None,
+        only_if: Callable[[Object | None], bool] | None = None,
+    ) -> Object | None:
+        """Write the record if `revision` changes its data, or else if `only_if` says so. None leaves the logins."""
+
+        def has_other_data(live: Object | None) -> bool:
+            _check_is_record(live)
+            present = dig(live, "data") or {}
+            return revision(present) != present
+
+        def revise(draft: Object, live: Object | None) -> Collection[str]:
+            annotate(draft, {KEEPER: MODULE, **(annotations or {})})
+            if logins is not None:
+                mark_logins(draft, logins)
+            draft.update(type=RECORD_TYPE, data=dict(revision(dig(live, "data") or {})))
+            return _KEYS
+
+        edit = Edit(self._task, self.ref, self.live, revise, keeper=MODULE, only_if=only_if or has_other_data)
+        return run_or_stop(self._task, edit).after
+
+    def _expect(self, live: Object | None) -> None:
+        if _identity(dig(live, "data")) != _identity(dig(self.live, "data")):
+            raise Overtaken
+        self.live = live
+
+    def _take_in(self, live: Object | None) -> None:
+        self.live, self.attempt, self.stored_render = live, None, None
+        with about(self.ref):
+            _check_is_record(live)
+            if dig(live, "data", _ATTEMPT):
+                self.attempt = _attempt_in(dig(live, "data"))
+            elif render := unpacked(dig(live, "data", _RENDER), _IF_DAMAGED):
+                self.attempt, self.stored_render = _from_stored_render(render)
+
+    def _unpacked(self, key: str) -> Any:
+        with about(self.ref):
+            return unpacked(dig(self.live, "data", key), _IF_DAMAGED)
+
+
+def content_for(
+    attempt: Attempt,
+    draws: Draws,
+    secrets: Iterable[Ref],
+    logins: Logins,
+    *,
+    left_alone: Sequence[LeftAlone] = (),
+    progress: Sequence[str] = (),
+) -> Object:
+    """Return, as JSON, what the record is to have at the start of an attempt."""
+    data = {
+        _ATTEMPT: packed(attempt._asdict()),
+        DRAWN: _packed_draws(draws),
+        _PROGRESS: packed(progress),
+        _LEFT_ALONE: packed(left_alone),
+    }
+    namespaces = ",".join(sorted({namespace for _, _, namespace, _ in attempt.objects if namespace}))
+    annotations = {CHART_SECRETS: joined_places(secrets), POD_NAMESPACES: namespaces}
+    return {"data": data, "annotations": annotations, "logins": list(logins)}
+
+
+def _packed_draws(draws: Draws) -> str:
+    return packed([[[*place, value] for place, value in each.items()] for each in draws])
+
+
+def _identity(data: Mapping[str, str] | None) -> str | None:
+    return (data or {}).get(_ATTEMPT) or (data or {}).get(_RENDER)
+
+
+def _check_is_record(live: Object | None) -> None:
+    if live and live["type"] != RECORD_TYPE:
+        raise Failure("it is someone else's, but a chart's record needs its name; give the item another")
+
+
+def _attempt_in(data: Mapping[str, str]) -> Attempt:
+    fields = unpacked(data[_ATTEMPT], _IF_DAMAGED)
+    if not fields.keys() <= set(Attempt._fields):
+        raise Failure("a later release of the collection has written it; upgrade the collection")
+    return Attempt(**{**fields, "former": [Part(*each) for each in fields["former"]]})
+
+
+def _from_stored_render(render: Object) -> tuple[Attempt, StoredRender]:
+    parts, former = ([_stored_part(*each) for each in render[key]] for key in ("parts", "former"))
+    crds = [part for part in parts if _IN_CRDS.fullmatch(part.origin)]
+    same = {key: render[key] for key in ("id", "release", "made_at", "inputs", "followed", "hidden")}
+    attempt = Attempt(**same, serial=0, event="upgrade" if render["is_upgrade"] else "install", former=former)
+    return attempt, StoredRender([part for part in parts if not _IN_CRDS.fullmatch(part.origin)], crds)
+
+
+def _stored_part(origin: str, body: Object) -> Part:
+    """Return it with the entry that Helm would have for it as a hook."""
+    if not (events := hooks_of(body)):
+        return Part(origin, body)
+    weight = annotations_of(body).get("helm.sh/hook-weight", "")
+    policies = annotations_of(body).get("helm.sh/hook-delete-policy", "").lower().replace(",", " ").split()
+    hook = {"name": body["metadata"]["name"], "kind": body["kind"], "path": origin, "events": sorted(events)}
+    return Part(
+        origin,
+        body,
+        {**hook, "weight": int(weight) if re.fullmatch(r"[-+]?\d+", weight) else 0, "delete_policies": policies},
+    )

@@ -1,0 +1,349 @@
+"""An item's release as the cluster has it: Helm's revisions, our record beside them, and the chart's Secrets.
+
+Any of those Secrets may hold the only copy of a password, so none is applied, and none is pruned.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+
+from ..._input.failure import Failure
+from ..._input.pointers import Pointer
+from ..._manifests.manifest import Manifest
+from ..._manifests.sets import ManifestSet
+from ..._manifests.sync import applyset_id, parent_of
+from ..._manifests.targets import Target, find_targets
+from ..._objects.marks import GENERATED_AT, KEEPER
+from ..._objects.resources import (
+    SECRET,
+    Object,
+    Ref,
+    annotate,
+    annotations_of,
+    dig,
+    digest,
+    labels_of,
+    secret_data,
+    with_metadata,
+)
+from ..._objects.stored import Stored, json_annotation
+from ..._secrets.keep import secret_removal
+from ..._secrets.values import SecretEdit
+from ..._write.change import run_all
+from ..._write.context import Neighbour, Task
+from ..._write.read import read_all
+from ..._write.report import Outcome, Report
+from .history import History, Revision
+from .objects import HELMS_LABELS, MODULE, Part, helms_annotations, hooks_for, members_of, secrets_of
+from .random_values import Draws, Place, as_drawn, known_value, texts_of
+from .record import APPLIED, Attempt, Overtaken, Record
+
+# But for an image's digest.
+_HASH = re.compile(r"(?<!sha256:)\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
+
+
+def list_as_kept(task: Task, refs: Sequence[Ref]) -> None:
+    task.report.record(Outcome(ref, "kept") for ref, live in read_all(task, refs).items() if live)
+
+
+def discard_all(task: Task, refs: Iterable[Ref]) -> None:
+    """Delete them, unless a guard objects."""
+    found = read_all(task, list(refs)).items()
+    task.report.record(
+        run_all([secret_removal(task, ref, live, MODULE, lambda stored: stored.given_keys) for ref, live in found])
+    )
+
+
+class SecretWrite(SecretEdit):
+    def __init__(
+        self,
+        task: Task,
+        part: Part,
+        marked: Manifest,
+        live: Object | None,
+        record: Record,
+        manifest_set: ManifestSet,
+        is_overtaken: Callable[[], bool],
+    ) -> None:
+        body = part.body
+        as_declared = replace(task, annotations={**annotations_of(body), **task.annotations, **marked.annotations})
+        super().__init__(
+            as_declared, part.secret, live, self.revise, {**labels_of(body), **marked.labels}, keeper=MODULE
+        )
+        self.origin = part.origin
+        # A chart may put a hash of the data there.
+        self.declared = {*task.labels, *task.annotations}
+        self._body = body
+        self._key = part.key
+        self._record = record
+        self._is_overtaken = is_overtaken
+        self._label = manifest_set.label
+        self._ignored: Collection[Pointer] = manifest_set.ignored_in(part.secret)
+
+    def revise(self, draft: Object, live: Object | None) -> list[str]:
+        present, rendered = dig(live, "data") or {}, self._body.get("data") or {}
+        # An empty value is a place for a controller to fill.
+        ours = {key: value for key, value in rendered.items() if value and not self._is_left_to_others(key, present)}
+        data = {**rendered, **present, **ours}
+        draft.update({"data": data} if data or "data" in draft else {}, type=self._body.get("type") or "Opaque")
+        draft.update({"immutable": True} if self._body.get("immutable") else {})
+        annotate(draft, {KEEPER: MODULE})
+        # A key that this version has dropped stays, since an earlier one may come back.
+        dropped = (key for key in Stored(live).given_keys if key in present and key not in rendered)
+        return [*(key for key, value in rendered.items() if value), *dropped]
+
+    def carry_out(self, live: Object | None) -> Object | None:  # type: ignore[override]
+        # After the Secret was read, so that a slow run cannot put back the values of an earlier revision.
+        if self._is_overtaken():
+            return live
+        after = super().carry_out(live)
+        for key, value in secret_data(after).items():
+            if value != secret_data(live).get(key):
+                self.task.made_up(value)
+        return after
+
+    def finish(self, draft: Object, live: Object | None) -> Object:
+        """With the set's label, one list finds it beside the set's members, and the event source watches it."""
+        draft = super().finish(draft, live)
+        ages = {GENERATED_AT: json_annotation(self._ages(draft, live))}
+        return with_metadata(draft, {**labels_of(draft), self._label: "true"}, {**annotations_of(draft), **ages})
+
+    def _ages(self, draft: Object, live: Object | None) -> dict[str, str]:
+        """Return when each random value was drawn. The time is empty where that is not known."""
+        newest, earlier = self._record.draws
+        ages, known = {}, Stored(live).generated_at
+        for key, value in (draft.get("data") or {}).items():
+            place, is_unchanged = Place(self._key, ("f:data", f"f:{key}")), value == dig(live, "data", key)
+            if is_unchanged and (place in newest or key in known or not Stored(live).given_keys):
+                ages[key] = known.get(key, "")
+            elif (attempt := self._record.attempt) and newest.get(place) == value:
+                is_new = earlier.get(place) != value and attempt.event != "rollback"
+                ages[key] = attempt.made_at if is_new else ""
+        return ages
+
+    def must_recreate(self, live: Object, draft: Object) -> bool:
+        if live["type"] != draft["type"]:
+            raise Failure(
+                f"its type is {live['type']}, and a Secret's type cannot change; save what it holds, and delete it"
+            )
+        if live.get("immutable") and live.get("data") != draft.get("data"):
+            raise Failure("it is immutable, and the chart has other data; save what it holds, and delete it")
+        return False
+
+    def keys_to_save(self, stored: Stored) -> Collection[str]:
+        earlier = self._record.draws.earlier
+        drawn = {
+            key
+            for key, value in (dig(stored.live, "data") or {}).items()
+            if known_value(earlier, Place(self._key, ("f:data", f"f:{key}"))) == value
+        }
+        return stored.foreign_keys | drawn
+
+    def _is_left_to_others(self, key: str, present: Collection[str]) -> bool:
+        return key in present and any(pointer in (("data",), ("data", key)) for pointer in self._ignored)
+
+
+class Release:
+    """`name` is that of the release. Without one, it is that of the last attempt, or else of the set."""
+
+    def __init__(self, task: Task, manifest_set: ManifestSet, record: Ref, name: str | None = None) -> None:
+        self.task = task
+        self.set = manifest_set
+        self.record = Record(task, record)
+        task.report.record([Outcome(record, "unchanged")] if self.record.live else [])
+        self.name = name or (self.record.attempt.release if self.record.attempt else manifest_set.name)
+        self.history = History(task, self.name)
+        if (newest := self.history.newest) and not self.is_last_attempt(newest):
+            # Another run has made it since the record was read, or was killed before it could write that.
+            if newest.for_record and self.history.item == manifest_set.name:
+                self.record.begin(newest.for_record)
+            else:
+                self.record.read_again()
+        self.hide(self.parts)
+
+    @property
+    def attempt(self) -> Attempt | None:
+        """Our last attempt, unless that was under another name."""
+        attempt = self.record.attempt
+        return attempt if attempt and attempt.release == self.name else None
+
+    @property
+    def names(self) -> list[str]:
+        """The releases whose objects are ours."""
+        attempt, former = self.record.attempt, self.former
+        return [self.name, *([attempt.release] if attempt else ()), *([former.name] if former else ())]
+
+    @property
+    def former(self) -> History | None:
+        """The records of the name that the release had before, if they are still there."""
+        if not (self.record.attempt and self.record.attempt.former_release):
+            return None
+        name, installed_at = self.record.attempt.former_release
+        history = History(self.task, name)
+        return history if name != self.name and history.newest and history.newest.installed_at == installed_at else None
+
+    @property
+    def newest(self) -> Revision | None:
+        """The newest revision, unless the release has been uninstalled."""
+        newest = self.history.newest
+        return newest if newest and newest.status != "uninstalled" else None
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        """Those of the newest revision, or of the render that release 1.2.0 has stored."""
+        if stored := self.record.stored_render:
+            return stored.parts
+        return self.newest.parts if self.newest else ()
+
+    @property
+    def was_ever_ours(self) -> bool:
+        attempt, newest = self.attempt, self.newest
+        if attempt and (self.record.stored_render or (newest and newest.installed_at == attempt.installed_at)):
+            return True
+        return self.history.item == self.set.name
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether `parts` are those of our last attempt."""
+        return bool(self.attempt and self.record.stored_render) or self.is_last_attempt(self.newest)
+
+    @property
+    def is_finished(self) -> bool:
+        if self.record.stored_render:
+            return not self.has_hooks_to_run
+        return bool(self.newest and self.newest.status == "deployed")
+
+    @property
+    def is_applied(self) -> bool:
+        return self.is_finished or (self.is_ours and APPLIED in self.record.progress)
+
+    @property
+    def has_hooks_to_run(self) -> bool:
+        event = self.record.attempt.event if self.record.attempt else ""
+        return any(
+            hooks_for(self.parts, f"{when}-{event}") and when not in self.record.progress for when in ("pre", "post")
+        )
+
+    @property
+    def applied_parts(self) -> Sequence[Part]:
+        """Those of the last revision that is known to have been applied. A failed one may never have been."""
+        if self.is_applied or self.record.stored_render:
+            return self.parts
+        return self.history.deployed.parts if self.newest and self.history.deployed else ()
+
+    def is_last_attempt(self, revision: Revision | None) -> bool:
+        attempt = self.attempt
+        return bool(revision and attempt and (revision.number, revision.made_at) == (attempt.revision, attempt.made_at))
+
+    def check_is_newest(self) -> None:
+        """Raise Overtaken if another run, or Helm, has made a revision since."""
+        if self.history.has_grown():
+            raise Overtaken
+
+    def next_attempt(self, revision: Revision, parts: Sequence[Part], event: str) -> Attempt:
+        """Return the attempt for this revision, with all else as the last attempt has it."""
+        last = self.record.attempt or Attempt("", 0, self.name, event)
+        former = (
+            [last.release, last.installed_at]
+            if last.release != self.name
+            else last.former_release
+            if self.former
+            else ()
+        )
+        objects = (part.object_key.split("/") for part in members_of(parts))
+        return last._replace(
+            id=secrets.token_hex(8),
+            serial=last.serial + 1,
+            release=self.name,
+            former_release=former,
+            event=event,
+            revision=revision.number,
+            made_at=revision.made_at,
+            installed_at=revision.installed_at,
+            chart_digest=revision.chart_digest,
+            manifest_digest=manifest_digest(parts),
+            objects=[[group, kind, namespace or self.task.namespace, name] for group, kind, namespace, name in objects],
+            succeeds_helm=last.succeeds_helm or bool(self.newest and not self.is_ours),
+            checksums={},
+        )
+
+    def draws_of_helms(self, parts: Sequence[Part]) -> Draws:
+        """Return the draws with all that may be random in a revision of Helm's, and with the Secrets as they are."""
+        found = read_all(self.task, secrets_of(parts))
+
+        def as_it_is(part: Part) -> Part:
+            data = dig(found.get(part.secret), "data") if part.is_secret else None
+            return part.with_body({**part.body, "data": data}) if data else part
+
+        keys = {part.key for part in parts}
+        drawn = {place: value for place, value in self.record.draws.newest.items() if place.part not in keys}
+        drawn.update(as_drawn(map(as_it_is, parts)))
+        return Draws(drawn, drawn)
+
+    def note_helms_values(self, parts: Sequence[Part]) -> None:
+        """Put the Secrets and the random values of Helm's revision on record, since `helm uninstall` deletes them."""
+        self.record.note_draws(self.draws_of_helms(parts), [*self.record.secrets, *secrets_of(parts)])
+
+    def targets(
+        self, parts: Iterable[Part], others: Sequence[Manifest] = (), manifest_set: ManifestSet | None = None
+    ) -> list[Target]:
+        """Return what the set's engine takes for the `others` and the parts, or end the task."""
+        manifests = [*others, *(self._manifest_of(part, manifest_set or self.set) for part in parts)]
+        targets = find_targets(self.task, manifests, must_be_served=True)
+        self.task.report.stop_if_failed()
+        return targets
+
+    def hide(self, parts: Sequence[Part], hidden: Sequence[Sequence[str]] | None = None) -> None:
+        """Mask the secret texts of these parts, which are by default those that the last attempt knows."""
+        if hidden is None:
+            hidden = [*(self.record.attempt.hidden if self.record.attempt else ()), secret_texts(parts)]
+        if values := [text for texts in hidden for text in texts]:
+            # Charts put plain hashes of their passwords into pod templates, by which a guess could be tested.
+            hashes = _HASH.findall(json.dumps([part.body for part in parts if not part.is_crd]))
+            self.task.report.mask.add([*values, *hashes])
+
+    def _manifest_of(self, part: Part, manifest_set: ManifestSet) -> Manifest:
+        manifest = part.manifest
+        # Until it is a release, a chart that release 1.2.0 has installed stays as it is.
+        if (part.is_secret or not part.hook) and not self.record.stored_render:
+            manifest = replace(
+                manifest, labels=HELMS_LABELS, annotations=helms_annotations(self.task.namespace, self.name)
+            )
+        if not part.is_secret:
+            return manifest
+
+        def change(task: Task, live: Object | None) -> SecretWrite:
+            return SecretWrite(task, part, manifest, live, self.record, manifest_set, self.history.has_grown)
+
+        return replace(manifest, change=change)
+
+
+def manifest_digest(parts: Sequence[Part]) -> str:
+    return digest([part.body for part in members_of(parts)])
+
+
+def secret_texts(parts: Sequence[Part]) -> list[str]:
+    """Return the values of their Secrets, except a name such as `postgres`, which would garble each message."""
+    names = " ".join(part.body["metadata"]["name"] for part in parts)
+    return [text for text in texts_of(part.body for part in parts if part.is_secret) if text not in names]
+
+
+def with_its_objects(task: Task, item: Neighbour) -> Neighbour:
+    """Return the chart's item with the objects of its revision. If it is yet to be rendered, it may have any object."""
+    if not item.chart:
+        return item
+    namespace, name, record_name, variables = item.chart
+    try:
+        record = Record(replace(task, report=Report()), SECRET.named(record_name, namespace))
+    except Failure:
+        return item._replace(unnamed_kinds=None)
+    if record.stored_render:
+        return item
+    item = item._replace(applyset=(name, applyset_id(parent_of(name, namespace))))
+    if record.attempt and record.attempt.variables == variables:
+        return item._replace(objects=[*item.objects, *record.attempt.objects])
+    return item._replace(unnamed_kinds=None)

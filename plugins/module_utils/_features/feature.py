@@ -1,0 +1,176 @@
+"""What a feature says about itself. The playbooks, roles and filters learn all that they know of it from here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from .._input import times
+from .._objects.resources import Ref
+from .._objects.stored import Stored
+from .._secrets.certificates import supplied_certificate
+from .._write.context import Identity, Neighbour, Operation, Params, none_required
+from .backup_policy import BackupPolicy
+
+# Stands for a name that an item takes from a report, before its turn.
+UNKNOWN_NAME = "not-yet-known"
+
+# One item's entry in a role's report.
+ReportEntry = Mapping[str, Any]
+
+
+class Credential(NamedTuple):
+    """One value of a Secret. Nothing here is secret."""
+
+    key: str
+    rotation: int | None = None
+    # When it was made, if that is known.
+    since: datetime | None = None
+    expires: datetime | None = None
+    note: str = ""
+    is_expiring: bool = False
+    # Why `rotate_before` does not replace it, or has not yet. Empty if the next `site` would.
+    why_it_stays: str = ""
+    # False where something older than `since` may still be accepted.
+    is_age_certain: bool = True
+    # Whether it is listed only beside `rotate_before`, since it may be no secret at all.
+    is_literal: bool = False
+    # Whether its age is of no account, as it is no secret.
+    is_ageless: bool = False
+    # The same, but only if it holds a value of another Secret that is listed.
+    may_follow: bool = False
+
+    def why_older(self, moment: datetime) -> str | None:
+        is_older = times.is_before(self.since if self.is_age_certain else None, moment)
+        return (self.why_it_stays or "site has yet to rotate it") if is_older and not self.is_ageless else None
+
+    def at_stage(self, stage: str | None) -> Credential:
+        """Until a rotation has ended, what it replaces may still be accepted."""
+        reason = f"its rotation is at the stage {stage}"
+        return self._replace(why_it_stays=reason, is_age_certain=False) if stage else self
+
+
+def write_once_credentials(
+    stored: Stored, why_it_stays: str = "only a higher rotation replaces it"
+) -> list[Credential]:
+    """Return each value that does not follow the task."""
+    return [write_once_credential(stored, key, why_it_stays) for key in stored.data if key not in stored.given_keys]
+
+
+def supplied_credentials(stored: Stored) -> list[Credential]:
+    """Return the key of a TLS Secret, with its certificate's validity."""
+    found = supplied_certificate(stored.live)
+    if found is None:
+        return []
+    reason = "you supply it; have it issued again, with a new key"
+    return [Credential("tls.key", None, found.start, found.end, is_expiring=found.is_expiring, why_it_stays=reason)]
+
+
+def write_once_credential(stored: Stored, key: str, why_it_stays: str) -> Credential:
+    return Credential(key, stored.rotations.get(key, 0), stored.made_at(key), why_it_stays=why_it_stays)
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The objects that an item touches, as far as its options tell."""
+
+    declares: Sequence[Ref] = ()
+    # What it only reads, or changes without declaring it, such as a workload to restart.
+    uses: Sequence[Ref] = ()
+    # Anything else that two items must not work on at once, such as an account in another cluster.
+    shares: Sequence[str] = ()
+    # A digest of the rights that it gives the account in `shares`, unless it names that account.
+    rights: str | None = None
+    # For a set of manifests: what its pods cannot start without, the workloads that it gives an autoscaler, and with
+    # `prune` its name and ApplySet's ID.
+    needs: Sequence[Ref] = ()
+    autoscaled: Sequence[Identity] = ()
+    applyset: tuple[str, str] | None = None
+    # For a chart, as `Neighbour` has it.
+    chart: Sequence[str] | None = None
+    # The Secrets that have to be up to date at its turn.
+    reads: Sequence[Ref] = ()
+    # The Secrets among its manifests, and those of them that hold a certificate.
+    secrets: Sequence[Ref] = ()
+    tls_secrets: Sequence[Ref] = ()
+    # The values that its options put into Secrets, for the diffs and messages of earlier items to mask.
+    credentials: Sequence[bytes] = field(default=(), repr=False)
+    # Whether it takes one stage of a rotation in a turn, which the later roles then have to follow.
+    has_stages: bool = False
+    # The Secrets that it reads in other clusters, each with the connection. Another host may have yet to make them.
+    reads_elsewhere: Sequence[tuple[Params, Ref]] = field(default=(), repr=False)
+    # False if it may touch any other object too.
+    is_whole: bool = True
+
+    def as_neighbour(self, label: str, cluster_signs: Sequence[str]) -> Neighbour:
+        objects, needs = ([ref.identity for ref in refs] for refs in (self.declares, self.needs))
+        unnamed = [identity[:2] for identity in objects if UNKNOWN_NAME in "/".join(identity)]
+        return Neighbour(
+            label,
+            cluster_signs,
+            objects,
+            unnamed if self.is_whole else None,
+            needs,
+            self.autoscaled,
+            self.applyset,
+            self.rights,
+            self.chart,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    role: str
+    module: str
+    operation: Operation
+    # Checks an item without a cluster, and raises Failure for a mistake.
+    check: Callable[[Params], Footprint]
+    # An item's Secrets that backup saves, restore puts back and teardown frees from their owners.
+    # None says that `site` can make everything again. There is no default, so that no job is left out unawares.
+    keeps: Callable[[Params], Sequence[BackupPolicy]] | None
+    # The option without which an item keeps nothing. `keeps` then gets only that, and the options that name the item.
+    keeps_only_with: str | None = None
+    # Returns validated options with their text parsed, so that neither `check` nor the run does that again.
+    parse: Callable[[Params], Params] = lambda params: params
+    # What an item asks of one object that it declares. Items that ask for different things are refused.
+    wants: Callable[[Params, Ref], object] | None = None
+    # An item's Secrets that `site` can make again, and that expire.
+    renews: Callable[[Params], Sequence[Ref]] | None = None
+    # What the playbook `credentials` lists for a Secret of either kind, given its item.
+    credentials: Callable[[Stored, Params], Sequence[Credential]] = lambda stored, _item: write_once_credentials(stored)
+    # The options that the role gives an item which does not set them.
+    role_defaults: Callable[[Params], Params] = lambda _item: {}
+    # The options that turn an item into its own removal.
+    teardown: Params = field(default_factory=lambda: {"state": "absent"})
+    # Those that `operatorless_teardown_secrets` adds.
+    teardown_with_secrets: Params = field(default_factory=dict)
+    # Those that `operatorless_teardown_hooks: false` adds.
+    teardown_without_hooks: Params = field(default_factory=dict)
+    # Whether teardown leaves the role out, unless `operatorless_teardown_secrets` is set.
+    outlasts_teardown: bool = False
+    # Whether items apply sets of manifests, which may depend on each other in any way, and so run in order.
+    applies_sets: bool = False
+    # An earlier role of the same module. Each item needs a name that none of that role's has in its namespace.
+    named_apart_from: str | None = None
+    # A later role that runs first if it declares something that this one uses.
+    may_follow: str | None = None
+    # The return values that go into the role's report. None may hold a secret.
+    published: Sequence[str] = ()
+    # What a summary says of an item besides its changes and errors: facts, which drift leaves out, and concerns.
+    facts: Callable[[ReportEntry], Iterable[str]] = lambda _entry: ()
+    concerns: Callable[[ReportEntry], Iterable[str]] = lambda _entry: ()
+
+    @property
+    def argument_spec(self) -> dict[str, dict[str, Any]]:
+        """The module's options. What the operation requires may be in the entries of `each`."""
+        return {**none_required(self.operation.argument_spec), "each": {"type": "list", "elements": "dict"}}
+
+    @property
+    def items_variable(self) -> str:
+        return f"{self.role}_items"
+
+    @property
+    def report_variable(self) -> str:
+        return f"{self.role}_report"

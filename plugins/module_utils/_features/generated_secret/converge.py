@@ -1,0 +1,226 @@
+"""Brings the Secret, its record, its consumers and any login to what the item says, or removes them."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+
+from ..._input.failure import Failure
+from ..._objects.marks import DECLARED, LOGIN_STATE
+from ..._objects.resources import NOT_YET_KNOWN, Ref, annotations_of, dig, secret_data
+from ..._objects.stored import Stored, digests_of
+from ..._secrets.certificates import report_supplied_certificates
+from ..._secrets.keep import SET_DELETE_WITH_OWNER, Kept, KeptSecret, discard, keep, secret_removal, warn_if_collectable
+from ..._secrets.rollout import read_consumers, restart_consumers, workload_refs
+from ..._secrets.rotation import report_pending
+from ..._secrets.values import Fields, Given
+from ..._secrets.versions import Logins, logins_in
+from ..._write.change import run_or_stop
+from ..._write.context import Params, Task
+from ..._write.read import read, read_all
+from ..._write.report import Outcome
+from .. import options
+from .copies import KEEPERS_KEYS, Copied, Copying
+from .derived import DockerConfigOf, PublicKeyOf
+from .fields import (
+    PULL_TYPE,
+    declared_fields,
+    has_record,
+    login_in,
+    secret_of,
+    secret_type,
+    sources_of,
+    stored_fields,
+    wanted_values,
+)
+from .followers import Following, registration_of
+from .kinds import Attempt, Field
+from .login import TwoUsers, UserOf, check_user_stays, record_key
+from .record import Losses, Recorded, delete_record
+from .rotation import MODULE, Rotation, Store, Timing
+
+
+class Convergence:
+    def __init__(self, params: Params, task: Task) -> None:
+        self._params = params
+        self._task = task
+        self._ref = secret_of(params)
+        self._fields = declared_fields(params)
+        self._rotate_before = options.rotate_before(params)
+        self._owned = options.ownership(params)
+        self._workloads = read_consumers(task, workload_refs(params["restart"], task.namespace))
+        self._losses = Losses(
+            task, self._ref, self._fields, self._rotate_before, must_fail=has_record(params, self._fields)
+        )
+        self._type = secret_type(params, self._fields)
+        self._rotation: Rotation | None = None
+        self._copied = Copied({}, {}, {}, (), {})
+        self._sources = {key: field.source for key, field in self._fields.items() if field.source}
+        self._following = Following(task, self._ref)
+        task.report.public_keys.update(
+            (self._ref, key) for key, field in self._fields.items() if not field.is_credential
+        )
+
+    def run(self) -> None:
+        if login := login_in(self._fields):
+            self._rotate(login)
+        else:
+            self._keep({})
+        self._following.conclude(self._params["settle"], self._params["wait_timeout"])
+
+    def _rotate(self, login: TwoUsers) -> None:
+        task, params = self._task, self._params
+        user_key = next((key for key, field in self._fields.items() if isinstance(field, UserOf)), None)
+        settle = params["settle"] if login.settle is None else login.settle
+        timing = Timing(self._rotate_before, settle, params["wait_timeout"])
+        self._rotation = rotation = Rotation(task, login, Store(task, login, user_key, self._losses), timing)
+        rotation.run(
+            lambda: self._keep({record_key(login): Recorded(rotation.state.generation, rotation.state.rotation)})
+        )
+        self._report_new_password(login.key)
+        if rotation.state.stage:
+            report_pending(task, rotation.state.stage)
+
+    def _keep(self, also_recorded: Mapping[str, Recorded]) -> None:
+        """Converge the Secret, its record and its consumers."""
+        task, sources = self._task, sources_of(self._fields)
+        task.api.remember(sources)
+        secret = KeptSecret(
+            self._ref.name,
+            self._wanted,
+            self._type,
+            annotations_when_generated=lambda: {**self._copied.rotations, **self._losses.annotations},
+            owned=self._owned,
+            copied_from=[*sources, *([login.home] if (login := login_in(self._fields)) else ())],
+            login_marks=self._login_marks,
+            copied_digests=self._copied_digests,
+        )
+        kept = keep(task, secret)
+        if self._owned is None:
+            warn_if_collectable(task, {self._ref: kept.live}, SET_DELETE_WITH_OWNER)
+        self._losses.conclude(Stored(kept.live), kept.generated, also_recorded, owned=self._owned)
+        self._report(kept, restart_consumers(task, kept, self._workloads))
+
+    def _wanted(self, stored: Stored) -> Fields:
+        self._check_type(stored)
+        self._losses.check(stored)
+        hidden = [key for key, field in self._fields.items() if field.is_hidden and field.source]
+        wanted = self._worked_out(stored, hidden)
+        # Only what is made of a hidden copy shows that its source has changed, and so has to be read with care.
+        if hidden and _has_news(wanted, stored):
+            wanted = self._worked_out(stored, ())
+        while self._following.register(self._sources, self._copied, stored, has_news=_has_news(wanted, stored)):
+            wanted = self._worked_out(stored, ())
+        return wanted
+
+    def _worked_out(self, stored: Stored, unnoticed: Container[str]) -> Fields:
+        self._copied = Copying(self._task, self._ref, stored, unnoticed, self._params["wait_timeout"]).copied(
+            self._sources
+        )
+        login = self._rotation.present_after(stored) if self._rotation else None
+        attempt = Attempt(
+            self._task,
+            stored,
+            self._fields,
+            self._rotate_before,
+            self._copied.values,
+            self._losses.lowest_generations,
+            login,
+        )
+        wanted = wanted_values(attempt)
+        self._task.report.mask.add(attempt.data[key] for key, field in self._fields.items() if field.is_credential)
+        if login is None:
+            check_user_stays(stored, attempt.data)
+        return wanted
+
+    def _check_type(self, stored: Stored) -> None:
+        if self._type == PULL_TYPE and (present := dig(stored.live, "type") or PULL_TYPE) != PULL_TYPE:
+            is_login = isinstance(self._fields.get(".dockerconfigjson"), DockerConfigOf)
+            raise Failure(
+                f"it has the type {present}, which cannot change, so no image would be pulled with it; give the pull "
+                f"secret a name of its own{'' if is_login else f', or if it is not for pulls, set type: {present}'}"
+            )
+
+    def _copied_digests(self) -> dict[str, str]:
+        """A CA's rotation waits for its copies, and cannot look into these. No password can be guessed from one."""
+        return digests_of(
+            (source.secret, source.key, self._copied.values[key])
+            for key in self._copied.of_a_ca
+            if (source := self._fields[key].source)
+            and source.key.endswith((".crt", ".pem", ".p12") if self._fields[key].is_hidden else ".p12")
+        )
+
+    def _login_marks(self) -> tuple[Logins, str]:
+        own, state = self._rotation.marks() if self._rotation else ({}, "")
+        return {**self._copied.logins, **self._following.marks, **own}, state
+
+    def _report_new_password(self, key: str) -> None:
+        report = self._task.report
+        outcome = next(each for each in report.outcomes if each.ref == self._ref)
+        before, after = secret_data(outcome.before).get(key), secret_data(outcome.after).get(key)
+        if before != after:
+            for name in ("generated", "rotated") if before else ("generated",):
+                report.values[name] = sorted({*report.values[name], key})
+
+    def _report(self, kept: Kept, checksum: str | None) -> None:
+        task, values = self._task, self._task.report.values
+        values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
+        stored = stored_fields(self._fields)
+        if public := [key for key, field in stored.items() if isinstance(field, PublicKeyOf)]:
+            values["public_keys"] = {key: kept.data.get(key, b"").decode() or NOT_YET_KNOWN for key in public}
+        report_supplied_certificates(task, task.report.outcomes)
+        options.reveal(self._params, task, stored, kept.data)
+
+
+def _has_news(wanted: Fields, stored: Stored) -> bool:
+    return any(isinstance(each, Given) and each.value != stored.data.get(key) for key, each in wanted.items())
+
+
+def remove(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
+    declared = stored_fields(fields)
+
+    def own_keys(stored: Stored) -> list[str]:
+        """Return the keys that may be deleted. Without fields that is all, except what is plainly another module's."""
+        is_marked = DECLARED in annotations_of(stored.live)
+        theirs = [] if is_marked else [key for key in stored.data if key in KEEPERS_KEYS and key not in declared]
+        if theirs and not (task.take_over or task.is_teardown):
+            raise Failure(f"it belongs to the module {KEEPERS_KEYS[theirs[0]]}; use another Secret, or set take_over")
+        if declared:
+            return [*declared, *stored.rotations, *stored.given_keys]
+        return [key for key in stored.data if key not in theirs]
+
+    task.api.remember([ref])
+    # First, since only the copy says that it has registered.
+    _leave_sources(task, ref, fields)
+    outcome, login = discard(task, ref.name, "", own_keys), login_in(declared)
+    if login:
+        _remove_login(task, login, is_kept=outcome.action == "kept")
+    elif LOGIN_STATE in annotations_of(outcome.before):
+        task.report.warn(f"the Secrets of the users of {ref} stay; to delete them too, give its fields")
+    if outcome.action != "kept":
+        delete_record(task, ref)
+
+
+def _leave_sources(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
+    """Take the copy out of the records in other clusters. One that someone has deleted may still be in them."""
+    live = read(task, ref)
+    # The users' own Secret has such a mark too, but it has a keeper.
+    is_known = ref.place in logins_in([live]) and MODULE not in annotations_of(live).values()
+    if is_known and not fields:
+        raise Failure(f"{ref} would go on holding the rotations of its source in another cluster; give its fields")
+    for key, field in fields.items() if is_known or not live else ():
+        if field.source and field.source.connection:
+            try:
+                registration_of(task, ref, key, field.source).leave(is_known=is_known)
+            except Failure as failure:
+                if is_known:
+                    raise
+                task.report.warn(f"{ref} is gone, but may still hold the rotations of its source: {failure}")
+
+
+def _remove_login(task: Task, login: TwoUsers, *, is_kept: bool) -> None:
+    """Delete the users' own Secret last. All stay where the clients' does, and one of that name that is not ours."""
+    for ref, live in read_all(task, [*login.accepted, login.home]).items():
+        if live and (is_kept or login.home.place not in logins_in([live])):
+            task.report.record([Outcome(ref, "kept")])
+        else:
+            run_or_stop(task, secret_removal(task, ref, live, MODULE, lambda stored: stored.marked_keys))

@@ -1,0 +1,226 @@
+"""The kinds of field that are worked out from other fields: formats, public keys, hashes and pull secrets."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import ClassVar, NamedTuple
+from urllib.parse import quote
+
+from ..._input import limits
+from ..._input.failure import Failure, about, needed
+from ..._input.text import did_you_mean, encode, to_base64
+from ..._objects.resources import NOT_YET_KNOWN
+from ..._secrets.certificates import public_key
+from ..._secrets.values import Given
+from .kinds import DEFAULT_ALGORITHMS, Attempt, Field, Generate, Settings
+
+_DOLLAR = re.compile(r"(\$\$|\$\{[^}]*\}|\$)")
+
+_COST = 10
+_LONGEST_PASSWORD = 72
+# Checking a hash of a higher cost would take minutes.
+_CHECKABLE = rb"(\$2[aby]\$(?:0\d|1[0-6])\$[./A-Za-z0-9]{53})"
+
+
+def _inside_json_quotes(value: bytes) -> bytes:
+    try:
+        return json.dumps(value.decode(), ensure_ascii=False)[1:-1].encode()
+    except UnicodeDecodeError:
+        raise Failure("a value that is not UTF-8 cannot go into JSON; use :base64") from None
+
+
+_ESCAPES: dict[str, Callable[[bytes], bytes]] = {
+    "url": lambda value: quote(value, safe="").encode(),
+    "json": _inside_json_quotes,
+    "base64": base64.b64encode,
+}
+
+
+class _Reference(NamedTuple):
+    key: str
+    escape: Callable[[bytes], bytes]
+
+
+class Format:
+    """Text in which `${KEY}` stands for a field's value. No message quotes it, since it may hold a secret."""
+
+    def __init__(self, text: str) -> None:
+        self._parts = [_part(piece) for piece in _DOLLAR.split(text)]
+        references = [part for part in self._parts if isinstance(part, _Reference)]
+        self.keys = [each.key for each in references]
+        self.encoded_keys = {each.key for each in references if each.escape not in (bytes, _inside_json_quotes)}
+
+    def filled(self, values: Mapping[str, bytes]) -> bytes:
+        result = bytearray()
+        for part in self._parts:
+            result += part if isinstance(part, bytes) else part.escape(values[part.key])
+            if len(result) > limits.MAX_SECRET_BYTES:
+                raise Failure("it would pass the API server's limit of 1 MiB")
+        return bytes(result)
+
+
+def _part(piece: str) -> bytes | _Reference:
+    if piece == "$":
+        raise Failure("its format has a lone $; write ${KEY} for a field's value, and $$ for a dollar")
+    if not piece.startswith("${"):
+        return b"$" if piece == "$$" else encode(piece)
+    key, colon, escape = piece[2:-1].partition(":")
+    if colon and escape not in _ESCAPES:
+        raise Failure(f"the escapes in a format are {', '.join(_ESCAPES)}{did_you_mean(escape, _ESCAPES)}")
+    return _Reference(key, _ESCAPES.get(escape, bytes))
+
+
+def check_user(user: object, kind: str) -> str:
+    if not (isinstance(user, str) and re.fullmatch(r"[^:\x00-\x1f]+", user)):
+        raise Failure(f"{kind} needs user, as text without a colon or a line break")
+    return user
+
+
+def hashed(user: str | None, password: bytes, present: bytes) -> bytes:
+    """Return the line of `htpasswd -B`, or without a user the bare hash: one in `present`, or else a new one."""
+    with needed("bcrypt", "for htpasswd_of and bcrypt_of"):
+        import bcrypt
+
+    if len(password) > _LONGEST_PASSWORD or b"\0" in password:
+        raise Failure(f"bcrypt takes at most {_LONGEST_PASSWORD} bytes, and no NUL; use a shorter password")
+    start = encode(f"{user}:") if user else b""
+    # All three name one algorithm. Apache knows only 2y, and 2a is the one that every library knows.
+    name = b"$2y$" if user else b"$2a$"
+    # A format may have escaped the user's name for JSON.
+    escaped = re.sub(rb'\\\\|"', lambda found: rb"\\*" + found[0], re.escape(start))
+    for digest in sorted(re.findall(escaped + _CHECKABLE, present), key=lambda each: not each.startswith(name)):
+        with suppress(ValueError):
+            if bcrypt.checkpw(password, digest):
+                return start + bytes(digest)
+    return start + name + bcrypt.hashpw(password, bcrypt.gensalt(_COST)).removeprefix(b"$2b$")
+
+
+class _Derived(Field):
+    settings: ClassVar[Sequence[str]] = ("hidden", "rotation")
+
+    def parse(self, settings: Settings) -> None:
+        self.inputs = [self.text_in(settings)]
+
+    def wanted(self, attempt: Attempt) -> Given:
+        values = [attempt.data[key] for key in self.inputs]
+        value = attempt.task.derived(self.worked_out(attempt, *values), values)
+        # It stands for its hidden inputs, whose age nothing else records.
+        return Given(
+            value, rotation=self.rotation, is_new=bool(self.hidden_inputs) and attempt.stored.is_ours(self.key)
+        )
+
+    @abstractmethod
+    def worked_out(self, attempt: Attempt, *values: bytes) -> bytes: ...
+
+    @property
+    def why_it_stays(self) -> str | None:
+        reasons = (
+            f"it is made of {each.key}, and {each.why_it_stays}" for each in self.hidden_inputs if each.why_it_stays
+        )
+        return next(reasons, None)
+
+
+class Formatted(_Derived):
+    kind = "format"
+
+    def parse(self, settings: Settings) -> None:
+        self._format = Format(self.text_in(settings))
+        self.inputs = self._format.keys
+        self.text = b"" if self.inputs else self._format.filled({})
+
+    def holds_as_it_is(self, key: str) -> bool:
+        return key not in self._format.encoded_keys
+
+    def worked_out(self, attempt: Attempt, *_values: bytes) -> bytes:
+        return self._format.filled(attempt.data)
+
+
+class PublicKeyOf(_Derived):
+    kind = "public_key_of"
+    why_it_stays = None
+
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        self.is_credential = False
+
+    def why_not_from(self, other: Field) -> str | None:
+        if isinstance(other, Generate) and other.recipe not in DEFAULT_ALGORITHMS:
+            return f"public_key_of must name a key, but {other.key} is generated as {other.recipe}"
+        return None
+
+    def worked_out(self, attempt: Attempt, *values: bytes) -> bytes:
+        other = attempt.fields[self.inputs[0]]
+        if _is_unknown(attempt, values[0]):
+            return values[0]
+        return public_key(values[0], for_ssh=isinstance(other, Generate) and other.recipe == "ssh_key")
+
+
+class BcryptOf(_Derived):
+    kind = "bcrypt_of"
+    is_salted = True
+    _user: str | None = None
+
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        # Each attempt would draw another salt, and take a while.
+        self._hashed = lru_cache(maxsize=None)(hashed)
+
+    def worked_out(self, attempt: Attempt, *values: bytes) -> bytes:
+        if _is_unknown(attempt, values[0]):
+            return values[0]
+        stored = attempt.stored.data
+        holders = [key for key, each in attempt.fields.items() if self in each.hidden_inputs]
+        present = b"\n".join(stored.get(key, b"") for key in (holders if self.is_hidden else [self.key]))
+        value = self._hashed(self._user, values[0], present)
+        if value.rpartition(b":")[2] not in present:
+            return attempt.task.made_up(value)
+        return present if value == present.rstrip() and not self.is_hidden else value
+
+
+class HtpasswdOf(BcryptOf):
+    kind = "htpasswd_of"
+    settings = ("user", "hidden", "rotation")
+
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        self._user = check_user(settings.get("user"), self.kind)
+
+
+class DockerConfigOf(_Derived):
+    kind = "docker_config_of"
+    settings = ("user", "user_key", "registries", "hidden", "rotation")
+
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        user_key, registries = settings.get("user_key"), settings.get("registries")
+        if ("user" in settings) == isinstance(user_key, str):
+            raise Failure("docker_config_of needs either user, or user_key, which names the field that holds it")
+        self._user = [] if user_key is not None else [check_user(settings["user"], self.kind)]
+        self.inputs = [*self.inputs, *([] if self._user else [str(user_key)])]
+        if not (registries and isinstance(registries, list) and all(map(_is_registry, registries))):
+            raise Failure("docker_config_of needs registries, a list such as [registry.example.org:5000]")
+        self._registries: list[str] = registries
+
+    def worked_out(self, _attempt: Attempt, *values: bytes) -> bytes:
+        try:
+            password, user = [*(value.decode() for value in values), *self._user]
+        except UnicodeDecodeError:
+            raise Failure("a registry's user and password must be UTF-8") from None
+        with about("the field in user_key"):
+            check_user(user, self.kind)
+        login = {"username": user, "password": password, "auth": to_base64(f"{user}:{password}".encode())}
+        return json.dumps({"auths": dict.fromkeys(self._registries, login)}, sort_keys=True).encode()
+
+
+def _is_registry(text: object) -> bool:
+    return isinstance(text, str) and bool(re.fullmatch(r"(https?://)?[-\w.*:\[\]]+(/[-\w./]*)?", text))
+
+
+def _is_unknown(attempt: Attempt, value: bytes) -> bool:
+    return attempt.task.check_mode and value == NOT_YET_KNOWN.encode()

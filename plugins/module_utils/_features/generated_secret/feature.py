@@ -1,0 +1,219 @@
+"""The role `generated_secrets`: a Secret of generated and literal values, for any application."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from ..._input.failure import Failure
+from ..._objects.marks import KEEPER
+from ..._objects.resources import SECRET, Object, Ref, annotations_of, dig
+from ..._objects.stored import Stored
+from ..._secrets.rollout import workload_refs
+from ..._secrets.rotation import check_settle
+from ..._secrets.versions import Trace, generations_of, later_than, traces_in_cluster
+from ..._write.context import Operation, Params, Task
+from .. import options
+from ..backup_policy import Backup, BackupPolicy, KeptFollowers, Readings, live_of
+from ..feature import Credential, Footprint, Job, ReportEntry, supplied_credentials, write_once_credential
+from .converge import Convergence, remove
+from .fields import SETTINGS, declared_fields, has_record, login_in, secret_of, secret_type, sources_of
+from .kinds import PreviousOf
+from .login import KeptUsers, TwoUsers, credentials_of_users
+from .record import entries_for, entries_of_record, extend_record, listed_record, record_of, record_traces
+from .rotation import MODULE
+
+
+def check(params: Params) -> Footprint:
+    ref = secret_of(params)
+    declared = declared_fields(params)
+    options.ownership(params)
+    options.rotate_before(params)
+    secret_type(params, declared)
+    records = [record_of(ref)] if has_record(params, declared) else []
+    sources = sources_of(declared) if params["state"] == "present" else []
+    login = login_in(declared)
+    check_settle(params["settle"])
+    all_sources = filter(None, (field.source for field in declared.values()))
+    elsewhere = [(source.connection, source.secret) for source in all_sources if source.connection]
+    return Footprint(
+        [ref, *([login.home, *login.accepted] if login else ())],
+        [*records, *sources, *workload_refs(params["restart"], params["namespace"])],
+        has_stages=bool(login or elsewhere),
+        reads_elsewhere=elsewhere,
+        credentials=[field.text for field in declared.values() if field.text and field.is_credential],
+    )
+
+
+def wants(params: Params, ref: Ref) -> object:
+    """Return what each run puts back. Write-once fields are not part of that, so several items may add some."""
+    declared = declared_fields(params)
+    following = {
+        key: params["fields"][key]
+        for key, field in declared.items()
+        if not field.is_write_once and not isinstance(field, PreviousOf)
+    }
+    return (
+        [secret_of(params), secret_type(params, declared), following, options.metadata_in(params)]
+        if ref.resource == SECRET
+        else None
+    )
+
+
+def run(params: Params, task: Task) -> None:
+    if params["state"] == "absent":
+        remove(task, secret_of(params), declared_fields(params))
+    else:
+        Convergence(params, task).run()
+
+
+OPERATION = Operation(
+    run,
+    {
+        "name": {"type": "str", "required": True},
+        "type": {"type": "str"},
+        "fields": {"type": "dict"},
+        "on_lost": {"type": "str", "choices": ["generate", "fail"], "default": "fail"},
+        "wait_timeout": {"type": "float", "default": 60},
+        **options.SETTLE,
+        **options.ROTATE_BEFORE,
+        **options.DELETE_WITH_OWNER,
+        **options.RESTART,
+        **options.REVEAL,
+        **options.STATE,
+    },
+    withheld=("fields",),
+    homes=dict.fromkeys(SETTINGS - options.SETTLE.keys(), "one of fields"),
+)
+
+
+@dataclass(frozen=True)
+class _Fields(BackupPolicy):
+    defaults: Collection[str] = ()
+    login: TwoUsers | None = None
+
+    def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> Sequence[Object]:
+        """Return the versions with each `default` at its last value, even an empty one: it is left to its editors."""
+        versions = backup.versions(ref.place)
+        in_turn = [dig(each, "data") or {} for each in (*versions, live_of(found[ref]))]
+        last = {key: data[key] for data in in_turn for key in self.defaults if key in data}
+        return [
+            {**each, "data": {key: last.get(key, value) for key, value in each["data"].items()}} for each in versions
+        ]
+
+    def later_than(self, task: Task, ref: Ref, saved: Stored, found: Readings, /) -> list[Trace]:
+        record = live_of(found[record_of(ref)]) if self.records else listed_record(task, ref)
+        traces, login = record_traces(ref, record), self.login
+        if login:
+            # The password from before it had users.
+            traces += (each._replace(key=login.key) for each in traces_in_cluster(task, login.home.place))
+        elsewhere = later_than(generations_of(saved), traces)
+        return [*super().later_than(task, ref, saved, found), *elsewhere]
+
+    def after_restore(self, task: Task, restored: Mapping[Ref, Object], found: Readings, /) -> None:
+        """Bring the record in line with what was put back. It goes back only if the user named a time or a cluster."""
+        for secret, snapshot in restored.items() if self.records else ():
+            saved = Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
+            entries = entries_for(saved, filter(saved.data.get, self.generated_keys or ()))
+            record, live = live_of(found[record_of(secret)]), live_of(found[secret])
+            recorded = entries_of_record(record)
+            news = {
+                key: entry
+                for key, entry in entries.items()
+                if key not in recorded or (entry != recorded[key] and not dig(live, "data", key))
+            }
+            if news:
+                extend_record(task, record_of(secret), record, news, owned=None, may_go_back=True)
+
+
+def _keeps(item: Params) -> list[BackupPolicy]:
+
+    ref, fields = secret_of(item), item["fields"]
+    if not fields:
+        return [BackupPolicy([ref])]
+    generated = [
+        key
+        for key, spec in fields.items()
+        if (dig(spec, "generate") and not dig(spec, "users")) or dig(spec, "default")
+    ]
+    logins = (
+        TwoUsers(ref, key, {name: each for name, each in spec.items() if each is not None})
+        for key, spec in fields.items()
+        if dig(spec, "users")
+    )
+    login = next(logins, None)
+    together = [(key, of) for key, spec in fields.items() if isinstance(of := dig(spec, "previous_of"), str)]
+    records = [record_of(ref)] if item["on_lost"] == "fail" and (generated or login) else []
+    defaults = [key for key, spec in fields.items() if dig(spec, "default") is not None]
+    policy = _Fields(
+        [ref],
+        together,
+        generated,
+        declared_keys=[key for key, spec in fields.items() if not boolean(dig(spec, "hidden"), strict=False)],
+        is_due=lambda stored, before: any(
+            each.is_write_once and each.is_due(stored, before) for each in declared_fields(item).values()
+        ),
+        records=records,
+        defaults=defaults,
+        login=login,
+    )
+    return [policy, KeptUsers(login), KeptFollowers(ref)] if login else [policy]
+
+
+def _credentials(stored: Stored, item: Params) -> list[Credential]:
+    if annotations_of(stored.live).get(KEEPER) == MODULE:
+        return credentials_of_users(stored)
+    try:
+        fields = declared_fields(item)
+    except Failure:
+        # An option may await a report.
+        fields = {}
+    by_key = {}
+    for key in stored.data:
+        reason = fields[key].why_it_stays if key in fields else "no field names it; if nothing uses it, delete it"
+        if key not in stored.given_keys:
+            by_key[key] = write_once_credential(stored, key, reason or "")
+        elif reason:
+            is_copy = key in fields and any(each.source for each in (fields[key], *fields[key].hidden_inputs))
+            by_key[key] = Credential(
+                key, None, stored.made_at(key), why_it_stays=reason, is_literal=True, may_follow=is_copy
+            )
+    for supplied in supplied_credentials(stored):
+        by_key = {key: each for key, each in by_key.items() if not (each.is_literal and key.endswith(".crt"))}
+        rotation = stored.rotations.get(supplied.key) if supplied.key in stored.write_once_keys else None
+        by_key[supplied.key] = supplied._replace(rotation=rotation, may_follow=bool(stored.sources))
+    return list(by_key.values())
+
+
+def _concerns(entry: ReportEntry) -> Iterator[str]:
+    if entry.get("pending") and not entry["stage"]:
+        yield f"the copy {entry['name']} holds any rotation of its source: {entry['next_step']}"
+    elif entry.get("pending"):
+        yield f"the rotation of {entry['name']} is at the stage {entry['stage']}: {entry['next_step']}"
+
+
+JOB = Job(
+    role="generated_secrets",
+    module="generated_secret",
+    operation=OPERATION,
+    check=check,
+    wants=wants,
+    keeps=_keeps,
+    credentials=_credentials,
+    outlasts_teardown=True,
+    published=(
+        "checksum",
+        "generated",
+        "rotated",
+        "public_keys",
+        "user",
+        "rotation",
+        "stage",
+        "pending",
+        "held",
+        "next_step",
+    ),
+    concerns=_concerns,
+)

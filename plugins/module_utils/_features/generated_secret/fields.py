@@ -1,0 +1,163 @@
+"""The option `fields`: checks it, and works out each value from what is stored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from ..._input import limits, names
+from ..._input.failure import Failure, about
+from ..._input.text import did_you_mean, encode, first_advice
+from ..._objects.resources import SECRET, Ref
+from ..._secrets.values import Fields, Given, may_replace
+from ..._write.context import Params
+from .derived import BcryptOf, DockerConfigOf, Formatted, HtpasswdOf, PublicKeyOf
+from .kinds import RECIPES, Attempt, Default, Field, From, Generate, PreviousOf, Value
+from .login import TwoUsers, UserOf
+
+_CLASSES = (
+    Value,
+    Generate,
+    Default,
+    Formatted,
+    PublicKeyOf,
+    HtpasswdOf,
+    PreviousOf,
+    From,
+    UserOf,
+    BcryptOf,
+    DockerConfigOf,
+)
+KINDS: Mapping[str, type[Field]] = {each.kind: each for each in _CLASSES}
+SETTINGS = {
+    *KINDS,
+    *TwoUsers.settings,
+    *(name for each in (*(kind.settings for kind in KINDS.values()), *RECIPES.values()) for name in each),
+}
+
+PULL_TYPE = "kubernetes.io/dockerconfigjson"
+
+
+def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
+    """Return the fields, each after its inputs."""
+    fields = {}
+    for key, spec in specs.items():
+        if not names.DATA_KEY.accepts(key):
+            raise Failure(f"a key of fields is not valid: use only {names.DATA_KEY.allowed}")
+        with about(f"fields.{key}"):
+            fields[key] = _parse_field(spec, key, secret)
+    _check_login(fields)
+    if fields and all(field.is_hidden for field in fields.values()):
+        raise Failure("all of fields are hidden, so the Secret would be empty")
+    if not any(field.inputs for field in fields.values()):
+        return fields
+    for key, field in fields.items():
+        with about(f"fields.{key}"):
+            _check_inputs(field, fields)
+    try:
+        order = list(TopologicalSorter({key: field.inputs for key, field in fields.items()}).static_order())
+    except CycleError as error:
+        raise Failure(f"fields are worked out from each other in a cycle: {' -> '.join(error.args[1])}") from None
+    for key in order:
+        with about(f"fields.{key}"):
+            fields[key].hidden_inputs = _hidden_inputs(fields[key], fields)
+    return {key: fields[key] for key in order}
+
+
+def wanted_values(attempt: Attempt) -> Fields:
+    stored, data, size = attempt.stored, attempt.data, 0
+    for key, field in attempt.fields.items():
+        with about(f"fields.{key}"):
+            if field.is_hidden and key in stored.write_once_keys:
+                raise Failure("the Secret keeps a generated value under this key; give the hidden field another name")
+            value = attempt.wanted[key] = field.wanted(attempt)
+            if isinstance(value, Given):
+                data[key] = value.value
+            else:
+                data[key] = value.make() if may_replace(stored, key, value) else stored.data[key]
+        size += len(data[key])
+        limits.check_secret_size(size)
+    return {key: value for key, value in attempt.wanted.items() if not attempt.fields[key].is_hidden}
+
+
+def _parse_field(spec: object, key: str, secret: Ref) -> Field:
+    settings = {name: item for name, item in spec.items() if item is not None} if isinstance(spec, dict) else {}
+    kinds = [kind for name, kind in KINDS.items() if name in settings]
+    if len(kinds) != 1:
+        advice = first_advice(settings.keys() - KINDS.keys(), KINDS)
+        raise Failure(
+            f"it must be a mapping with either value or generate, or one of {', '.join([*KINDS][2:])}{advice}"
+        )
+    is_login = kinds[0] is Generate and not settings.keys().isdisjoint(("users", "accepted_by"))
+    kind = TwoUsers if is_login else kinds[0]
+    subject, allowed = kind.allowed(settings)
+    if unknown := settings.keys() - {kind.kind, *allowed}:
+        company = f"only with {', '.join(allowed)}" if allowed else "with no other setting"
+        raise Failure(f"{subject} goes {company}{first_advice(unknown, allowed)}")
+    return kind(secret, key, settings)
+
+
+def _check_login(fields: Mapping[str, Field]) -> None:
+    logins = [field for field in fields.values() if isinstance(field, TwoUsers)]
+    if len(logins) > 1:
+        raise Failure("only one of fields can have users; give the other a Secret of its own")
+    if logins and not any(isinstance(field, UserOf) for field in fields.values()):
+        for key, field in fields.items():
+            if isinstance(field, Value) and field.text in map(encode, logins[0].users):
+                raise Failure(f"fields.{key}: the users take turns, so it must be {{user_of: {logins[0].key}}}")
+
+
+def _check_inputs(field: Field, fields: Mapping[str, Field]) -> None:
+    for key in field.inputs:
+        if key not in fields:
+            raise Failure(f"its {field.kind} names a key that is not in fields{did_you_mean(key, fields)}")
+        if problem := field.why_not_from(fields[key]):
+            raise Failure(problem)
+
+
+def _hidden_inputs(field: Field, fields: Mapping[str, Field]) -> list[Field]:
+    found: dict[str, Field] = {}
+    for key in (key for key in field.inputs if fields[key].is_hidden):
+        behind = {each.key: each for each in (fields[key], *fields[key].hidden_inputs)}
+        if any(each.is_salted for each in behind.values()) and not field.holds_as_it_is(key):
+            raise Failure(f"the hash in {key} could not be found again, so each run would make another; do not hide it")
+        found.update(behind)
+    return list(found.values())
+
+
+def secret_of(params: Params) -> Ref:
+    return SECRET.named(names.NAME.check(params["name"], "the Secret's name"), params["namespace"])
+
+
+def declared_fields(params: Params) -> dict[str, Field]:
+    if not params["fields"] and params["state"] == "present":
+        raise Failure("fields is required, unless state is absent")
+    return parse_fields(params["fields"] or {}, secret_of(params))
+
+
+def login_in(declared: Mapping[str, Field]) -> TwoUsers | None:
+    return next((field for field in declared.values() if isinstance(field, TwoUsers)), None)
+
+
+def has_record(params: Params, declared: Mapping[str, Field]) -> bool:
+    """Say whether the item keeps a record, which it does only of values that can be lost."""
+    can_be_lost = any(field.is_write_once or isinstance(field, TwoUsers) for field in declared.values())
+    return params["on_lost"] == "fail" and can_be_lost
+
+
+def secret_type(params: Params, declared: Mapping[str, Field]) -> str:
+    """Return the Secret's type. The kubelet ignores a pull secret of any other type than its own."""
+    field, given = stored_fields(declared).get(".dockerconfigjson"), params["type"]
+    if isinstance(field, DockerConfigOf) and given not in (None, PULL_TYPE):
+        raise Failure(f"with the type {given}, no image would be pulled with .dockerconfigjson; leave out type")
+    return str(given or (PULL_TYPE if field else "Opaque"))
+
+
+def sources_of(declared: Mapping[str, Field]) -> list[Ref]:
+    """Return those in the item's own cluster."""
+    sources = filter(None, (field.source for field in declared.values()))
+    return list(dict.fromkeys(source.secret for source in sources if not source.connection))
+
+
+def stored_fields(declared: Mapping[str, Field]) -> dict[str, Field]:
+    return {key: field for key, field in declared.items() if not field.is_hidden}

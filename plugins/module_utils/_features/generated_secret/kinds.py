@@ -1,0 +1,331 @@
+"""What a field is, and the kinds of field that are given or generated.
+
+No message quotes a setting, since a misplaced one may be the secret.
+"""
+
+from __future__ import annotations
+
+import base64
+import secrets
+import string
+import uuid
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, ClassVar
+
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from ..._input import limits, names, times
+from ..._input.failure import Failure, about
+from ..._input.limits import whole_number
+from ..._input.text import did_you_mean, encode, first_advice, to_base64
+from ..._objects.mask import is_credential
+from ..._objects.resources import SECRET, Ref
+from ..._objects.stored import Stored
+from ..._secrets.certificates import ALGORITHMS, check_encoding, new_key, serialized
+from ..._secrets.values import Generated, Given, is_rotated
+from ..._write.context import Task, connection_in
+from .copies import Source
+
+# Each recipe, and its settings.
+RECIPES = {
+    "password": ("length", "characters"),
+    "hex": ("length",),
+    "base64": ("length",),
+    "base64url": ("length",),
+    "uuid": (),
+    "private_key": ("algorithm", "encoding"),
+    "ssh_key": ("algorithm",),
+}
+DEFAULT_ALGORITHMS = {"private_key": "ecdsa-p256", "ssh_key": "ed25519"}
+_DEFAULT_LENGTH = 32
+_DEFAULT_CHARACTERS = string.ascii_letters + string.digits
+
+Settings = Mapping[str, Any]
+
+_MOST_DAYS = 36500
+
+
+def maker(recipe: str, settings: Mapping[str, Any]) -> Callable[[], bytes]:
+    """Check the settings, and return a function that makes a new value each time."""
+    if recipe not in DEFAULT_ALGORITHMS:
+        make_text = _text_maker(recipe, settings)
+        return lambda: encode(make_text())
+    algorithm = settings.get("algorithm", DEFAULT_ALGORITHMS[recipe])
+    if algorithm not in ALGORITHMS:
+        raise Failure(f"algorithm must be one of {', '.join(ALGORITHMS)}{did_you_mean(algorithm, ALGORITHMS)}")
+    encoding = settings.get("encoding", "pkcs8")
+    check_encoding(encoding, algorithm)
+    return lambda: serialized(new_key(algorithm), "openssh" if recipe == "ssh_key" else encoding)
+
+
+def _password(length: int, alphabet: Sequence[str]) -> str:
+    """Return one that has each class of the alphabet, as far as it is long enough, since servers' policies ask that."""
+    classes = defaultdict(list)
+    for character in alphabet:
+        classes[character.isupper(), character.islower(), character.isdigit()].append(character)
+    random = secrets.SystemRandom()
+    drawn = [random.choice(each) for each in random.sample(list(classes.values()), min(length, len(classes)))]
+    drawn += (random.choice(alphabet) for _ in range(length - len(drawn)))
+    random.shuffle(drawn)
+    return "".join(drawn)
+
+
+def _text_maker(recipe: str, settings: Mapping[str, Any]) -> Callable[[], str]:
+    length = whole_number(settings.get("length", _DEFAULT_LENGTH), "length", 1, limits.MAX_GENERATED_LENGTH)
+    characters = settings.get("characters", _DEFAULT_CHARACTERS)
+    alphabet = sorted(set(characters)) if isinstance(characters, str) else []
+    if len(alphabet) <= 1:
+        raise Failure("characters must be text with at least two different characters")
+    makers: dict[str, Callable[[], str]] = {
+        "password": lambda: _password(length, alphabet),
+        "hex": lambda: secrets.token_hex(length),
+        "base64": lambda: to_base64(secrets.token_bytes(length)),
+        "base64url": lambda: base64.urlsafe_b64encode(secrets.token_bytes(length)).decode(),
+        "uuid": lambda: str(uuid.uuid4()),
+    }
+    return makers[recipe]
+
+
+@dataclass
+class Attempt:
+    """What a field's value is worked out from. There is a new one after each lost race."""
+
+    task: Task
+    stored: Stored
+    fields: Mapping[str, Field]
+    rotate_before: datetime | None
+    # The value of each `from` field.
+    copied: Mapping[str, bytes]
+    # For each lost value that a higher `rotation` gives up, the generation that its successor must have.
+    lowest_generations: Mapping[str, int]
+    # The present user of the field with `users`, and that one's password.
+    login: tuple[Given, Given] | None = None
+    # The fields so far, among which are the field's inputs.
+    wanted: dict[str, Generated | Given] = field(default_factory=dict)
+    data: dict[str, bytes] = field(default_factory=dict, repr=False)
+
+
+class Field(ABC):
+    # The setting that says that a field is of this kind, and the others that go with it.
+    kind: ClassVar[str]
+    settings: ClassVar[Sequence[str]] = ("rotation",)
+    # Whether nothing can make its value again.
+    is_write_once: ClassVar[bool] = False
+    # Whether working it out again gives another value.
+    is_salted: ClassVar[bool] = False
+    # The other fields that it is worked out from, and the hidden ones among those and behind them.
+    inputs: Sequence[str] = ()
+    hidden_inputs: Sequence[Field] = ()
+    source: Source | None = None
+    # Its value, if the settings alone give that.
+    text = b""
+
+    def __init__(self, secret: Ref, key: str, settings: Settings) -> None:
+        self.secret = secret
+        self.key = key
+        self.rotation = whole_number(settings.get("rotation", 0), "rotation")
+        self.is_hidden = switch_in(settings, "hidden")
+        # Whether its value is masked wherever else it shows.
+        seems_public = not is_credential(key, str(settings.get(self.kind)))
+        self.is_credential = not switch_in(settings, "public", default=seems_public)
+        self.parse(settings)
+
+    @classmethod
+    def allowed(cls, _settings: Settings) -> tuple[str, Sequence[str]]:
+        """Return what to call the field in a message, and the settings that it may have."""
+        return cls.kind, cls.settings
+
+    @abstractmethod
+    def parse(self, settings: Settings) -> None:
+        """Take in the settings, or raise Failure."""
+
+    @abstractmethod
+    def wanted(self, attempt: Attempt) -> Generated | Given:
+        """Return the value that the key should have."""
+
+    def due_before(self, _rotate_before: datetime | None, /) -> datetime | None:
+        """Return the moment before which its value must not have been made."""
+        return None
+
+    def is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
+        return stored.is_due(self.key, self.rotation, self.due_before(rotate_before))
+
+    def why_not_from(self, _other: Field) -> str | None:
+        """Return what is wrong with one of its inputs."""
+        return None
+
+    def holds_as_it_is(self, _key: str) -> bool:
+        """Say whether that input can be found again in its value."""
+        return False
+
+    @property
+    def why_it_stays(self) -> str | None:
+        """Why `rotate_before` does not replace its value. Empty if it does, and None if that follows other values."""
+        return None
+
+    def text_in(self, settings: Settings) -> str:
+        text = settings[self.kind]
+        if not isinstance(text, str):
+            raise Failure(f"its {self.kind} is not text; quote it")
+        return text
+
+
+class _Supplied(Field):
+    settings: ClassVar[Sequence[str]] = ("public", "hidden", "rotation")
+
+    def parse(self, settings: Settings) -> None:
+        self._is_public = switch_in(settings, "public", default=self.key in ("user", "username"))
+
+    def given(self, attempt: Attempt, value: bytes) -> Given:
+        # Of a first value, or of one that replaces an edit, nothing says how long the user has had it.
+        return Given(value, rotation=self.rotation, is_new=attempt.stored.is_ours(self.key))
+
+    @property
+    def why_it_stays(self) -> str | None:
+        return None if self._is_public else "you supply it; change it, or if it is no secret, set public: true"
+
+
+class Value(_Supplied):
+    kind = "value"
+
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        self.text = encode(self.text_in(settings))
+
+    def wanted(self, attempt: Attempt) -> Given:
+        return self.given(attempt, self.text)
+
+
+class Generate(Field):
+    kind = "generate"
+    settings: ClassVar[Sequence[str]] = ("rotation", "rotatable", "max_days")
+    is_write_once = True
+
+    @classmethod
+    def allowed(cls, settings: Settings) -> tuple[str, Sequence[str]]:
+        recipe = settings[cls.kind]
+        if not isinstance(recipe, str) or recipe not in RECIPES:
+            raise Failure(f"generate must be one of {', '.join(RECIPES)}{did_you_mean(recipe, RECIPES)}")
+        return f"generate: {recipe}", (*RECIPES[recipe], *cls.settings)
+
+    def parse(self, settings: Settings) -> None:
+        self.recipe: str = settings[self.kind]
+        self.is_credential = True
+        self.make = maker(self.recipe, settings)
+        self._made = b""
+        days = settings.get("max_days")
+        self._max_age = None if days is None else timedelta(days=whole_number(days, "max_days", 1, _MOST_DAYS))
+        self.is_rotatable = switch_in(settings, "rotatable", default=bool(days or "users" in settings))
+        if not self.is_rotatable and (days or "users" in settings):
+            raise Failure("max_days and users make it rotatable; leave out rotatable")
+
+    def due_before(self, rotate_before: datetime | None, /) -> datetime | None:
+        moments = [rotate_before, times.now() - self._max_age if self._max_age else None]
+        return max(filter(None, moments), default=None) if self.is_rotatable else None
+
+    @property
+    def why_it_stays(self) -> str:
+        advice = "if nothing else has to learn the new one, set rotatable: true, and for a login, users"
+        return "" if self.is_rotatable else f"it may encrypt data, or be known to a server; {advice}"
+
+    def wanted(self, attempt: Attempt) -> Generated | Given:
+        def make() -> bytes:
+            # Once for all attempts, so that a write whose reply was lost can be recognised.
+            self._made = self._made or attempt.task.made_up(self.make())
+            return self._made
+
+        return Generated(
+            make,
+            self.rotation,
+            rotate_before=self.due_before(attempt.rotate_before),
+            saves_old=not self.is_rotatable,
+            lowest_generation=attempt.lowest_generations.get(self.key, 0),
+        )
+
+
+class Default(Field):
+    kind = "default"
+    is_write_once = True
+
+    def parse(self, settings: Settings) -> None:
+        self.text = encode(self.text_in(settings))
+
+    def wanted(self, attempt: Attempt) -> Generated:
+        lowest = attempt.lowest_generations.get(self.key, 0)
+        return Generated(
+            lambda: self.text, self.rotation, is_set=lambda _value: True, is_random=False, lowest_generation=lowest
+        )
+
+    @property
+    def why_it_stays(self) -> str:
+        return "it is left to whoever edits it"
+
+
+class PreviousOf(Field):
+    kind = "previous_of"
+    settings = ()
+
+    def parse(self, settings: Settings) -> None:
+        self.inputs = [self.text_in(settings)]
+
+    def why_not_from(self, other: Field) -> str | None:
+        if isinstance(other, Generate) and not other.is_write_once:
+            return "previous_of cannot name a field with users, whose servers have both passwords; drop this field"
+        if other.is_hidden:
+            return "previous_of cannot name a hidden field, since nothing stores its earlier value"
+        is_rotatable = isinstance(other, (Generate, Default, Value))
+        return None if is_rotatable else "previous_of must name a field with one of generate, default, value"
+
+    @property
+    def why_it_stays(self) -> str:
+        return f"it holds an earlier {self.inputs[0]}, and goes when that is rotated again"
+
+    def wanted(self, attempt: Attempt) -> Generated:
+        (of,), stored = self.inputs, attempt.stored
+        current = attempt.wanted[of]
+        if stored.data.get(of) and is_rotated(stored, of, current):
+            rotation = stored.rotations.get(self.key, 0) + 1
+            return Generated(
+                lambda: stored.data[of], rotation, is_random=False, taken_from=of, saves_old=current.saves_old
+            )
+        return Generated(lambda: attempt.data[of], is_random=False, taken_from=of)
+
+
+class From(_Supplied):
+    kind = "from"
+    source: Source
+
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        given, parts = settings[self.kind], ("name", "namespace", "key", "connection")
+        if not (isinstance(given, dict) and given.get("name") and given.keys() <= set(parts)):
+            advice = first_advice(given.keys() - set(parts), parts) if isinstance(given, dict) else ""
+            raise Failure(f"from must be a mapping with name, and perhaps namespace, key and connection{advice}")
+        name = names.NAME.check(given["name"], "from.name")
+        namespace = names.NAMESPACE.check(given.get("namespace") or self.secret.namespace, "from.namespace")
+        with about("from"):
+            connection = connection_in(given.get("connection"))
+        self.source = Source(SECRET.named(name, namespace), given.get("key") or self.key, connection)
+        if self.source.secret == self.secret and not connection:
+            raise Failure("from names this very Secret; give from.namespace, or use format: ${KEY}")
+        if not names.DATA_KEY.accepts(self.source.key):
+            raise Failure(f"from.key is not valid: use only {names.DATA_KEY.allowed}")
+
+    def wanted(self, attempt: Attempt) -> Given:
+        return self.given(attempt, attempt.copied[self.key])
+
+    @property
+    def why_it_stays(self) -> str | None:
+        reason = super().why_it_stays
+        return "it is from another cluster; rotate it there" if reason and self.source.connection else reason
+
+
+def switch_in(settings: Settings, name: str, *, default: bool = False) -> bool:
+    try:
+        return bool(boolean(settings.get(name, default)))
+    except TypeError:
+        raise Failure(f"{name} must be true or false") from None

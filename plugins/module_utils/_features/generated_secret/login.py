@@ -1,0 +1,313 @@
+"""A login, which is a field with two `users` that take turns. Its state is in the Secret `NAME-users`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import ClassVar, NamedTuple
+
+from ..._input import names, times
+from ..._input.arguments import validated
+from ..._input.failure import Failure, about
+from ..._objects.marks import GENERATED_AT, LOGIN_STATE, REPLACEMENTS, ROTATIONS, STAGE
+from ..._objects.resources import BUILT_IN, JOB, SECRET, WORKLOAD_KINDS, Object, Ref, annotations_of
+from ..._objects.stored import Stored, json_annotation
+from ..._secrets.rotation import check_settle
+from ..._secrets.values import Given
+from ..._secrets.versions import (
+    ACCEPTED_SUFFIX,
+    Generation,
+    Trace,
+    highest_rotation,
+    later_than,
+    logins_in,
+    traces_in_cluster,
+    what_they_show,
+    witnesses,
+)
+from ..._write.context import Options, Task
+from ..backup_policy import BackupPolicy, Readings
+from ..feature import Credential
+from .kinds import Attempt, Field, Generate, Settings, switch_in
+from .record import listed_record, record_traces
+
+HTPASSWD_KEY = "htpasswd"
+_USERS = 2
+_SERVER: Options = {
+    "kind": {"type": "str", "required": True, "choices": [JOB.kind, *WORKLOAD_KINDS]},
+    "name": {"type": "str", "required": True},
+    "namespace": {"type": "str"},
+}
+
+STAGES = ("accept", "switch", "retire")
+PASSWORD, IDLE_PASSWORD = "password", "idle-password"
+DATA_KEYS = ("username", PASSWORD, "idle-username", IDLE_PASSWORD)
+
+
+class TwoUsers(Generate):
+    """The item's Secret only follows it: both passwords are in the Secret `home`."""
+
+    settings: ClassVar[Sequence[str]] = (
+        "users",
+        "accepted_by",
+        "htpasswd",
+        "rotate_until",
+        "settle",
+        *Generate.settings,
+    )
+    is_write_once = False
+
+    def parse(self, settings: Settings) -> None:
+        super().parse(settings)
+        if self.recipe != "password":
+            raise Failure("users goes only with generate: password")
+        self.users = _users(settings.get("users"))
+        self.servers = self._servers(settings.get("accepted_by"))
+        self.has_htpasswd = switch_in(settings, "htpasswd")
+        self.rotate_until = settings.get("rotate_until", "retire")
+        if self.rotate_until not in ("switch", "retire"):
+            raise Failure("rotate_until must be switch or retire")
+        self.settle = check_settle(settings["settle"]) if "settle" in settings else None
+        self.home = SECRET.named(f"{names.shorten(self.secret.name, 247)}-users", self.secret.namespace)
+
+    def accepted_in(self, namespace: str | None) -> Ref:
+        return SECRET.named(names.shorten(self.secret.name, 244) + ACCEPTED_SUFFIX, namespace)
+
+    @property
+    def accepted(self) -> list[Ref]:
+        return list(dict.fromkeys(self.accepted_in(server.namespace) for server in self.servers))
+
+    def wanted(self, attempt: Attempt) -> Given:
+        return _present(attempt)[1]
+
+    def _servers(self, given: object) -> list[Ref]:
+        if not (given and isinstance(given, list) and all(isinstance(each, dict) for each in given)):
+            raise Failure("users needs accepted_by, a list of the Jobs and workloads that make a server accept them")
+        servers = []
+        for index, entry in enumerate(given):
+            with about(f"accepted_by[{index}]"):
+                server = validated(_SERVER, entry)
+                namespace = names.NAMESPACE.check(server["namespace"] or self.secret.namespace, "the namespace")
+                resource = BUILT_IN.get(("apps/v1", server["kind"]), JOB)
+                servers.append(resource.named(names.NAME.check(server["name"], "the name"), namespace))
+        return servers
+
+
+class UserOf(Field):
+    kind = "user_of"
+    settings = ("hidden",)
+
+    def parse(self, settings: Settings) -> None:
+        self.inputs, self.is_credential = [self.text_in(settings)], False
+
+    def why_not_from(self, other: Field) -> str | None:
+        return None if isinstance(other, TwoUsers) else "user_of must name a field with users"
+
+    def wanted(self, attempt: Attempt) -> Given:
+        return _present(attempt)[0]
+
+
+def _present(attempt: Attempt) -> tuple[Given, Given]:
+    if attempt.login is None:
+        raise Failure("its users are not known")
+    return attempt.login
+
+
+def _users(given: object) -> list[str]:
+    is_pair = isinstance(given, list) and len(given) == _USERS and given[0] != given[1]
+    if not (isinstance(given, list) and is_pair and all(map(names.DATA_KEY.accepts, given))) or HTPASSWD_KEY in given:
+        raise Failure(f"users must be two different names other than {HTPASSWD_KEY}, of only {names.DATA_KEY.allowed}")
+    return given
+
+
+class Account(NamedTuple):
+    user: str
+    password: bytes
+    made_at: datetime | None = None
+
+
+# Gives a user a new password.
+Renewal = Callable[[str], Account]
+
+
+@dataclass(frozen=True)
+class State:
+    # The one that clients are given.
+    present: Account = field(repr=False)
+    idle: Account = field(repr=False)
+    # The number of the rotation that is under way, or else of the last.
+    rotation: int
+    # Every step that changes a password or the present user raises it.
+    generation: int
+    stage: str | None = None
+
+    @classmethod
+    def of(cls, stored: Stored) -> State:
+        stage = annotations_of(stored.live).get(STAGE)
+        if not all(map(stored.data.get, DATA_KEYS)) or stage not in (None, *STAGES):
+            raise Failure("it is damaged; delete it, and the next run makes it again from what the servers are given")
+        present, idle = (
+            Account(stored.data[user].decode(errors="replace"), stored.data[password], stored.made_at(password))
+            for user, password in (DATA_KEYS[:2], DATA_KEYS[2:])
+        )
+        return cls(present, idle, stored.rotations.get(PASSWORD, 0), stored.generations.get(PASSWORD, 0), stage)
+
+    @property
+    def data(self) -> dict[str, bytes]:
+        present, idle = self.present, self.idle
+        return dict(zip(DATA_KEYS, (present.user.encode(), present.password, idle.user.encode(), idle.password)))
+
+    @property
+    def annotations(self) -> dict[str, str | None]:
+        ages = {PASSWORD: self.present.made_at, IDLE_PASSWORD: self.idle.made_at}
+        return {
+            ROTATIONS: json_annotation(dict.fromkeys(DATA_KEYS, self.rotation)),
+            REPLACEMENTS: json_annotation(dict.fromkeys(DATA_KEYS, self.generation - self.rotation)),
+            GENERATED_AT: json_annotation({key: times.to_text(moment) for key, moment in ages.items() if moment}),
+            STAGE: self.stage,
+        }
+
+    def is_older(self, moment: datetime | None) -> bool:
+        return moment is not None and any(times.is_before(each.made_at, moment) for each in (self.present, self.idle))
+
+    def started(self, rotation: int, renewed: Renewal) -> State:
+        generation = max(self.generation + 1, rotation)
+        return State(self.present, renewed(self.idle.user), max(rotation, self.rotation), generation, "accept")
+
+    def advanced(self, renewed: Renewal) -> State:
+        """Return the state at the start of the next stage, or at the end of the rotation."""
+        if self.stage == "accept":
+            return State(self.idle, self.present, self.rotation, self.generation + 1, "switch")
+        if self.stage == "switch":
+            return State(self.present, renewed(self.idle.user), self.rotation, self.generation + 1, "retire")
+        return replace(self, stage=None)
+
+
+class Origin(NamedTuple):
+    task: Task
+    field: TwoUsers
+    # The key under which the item's Secret has its user, if it has one.
+    user_key: str | None
+    # The item's Secret and the servers', and all that shows how far the login had come.
+    outputs: Mapping[Ref, Object | None]
+    traces: Sequence[Trace]
+    must_fail: bool
+
+    def state(self, renewed: Renewal) -> State:
+        field = self.field
+        latest = max((trace.generation.number for trace in self.traces), default=0)
+        has_older = False
+        for ref in (*field.accepted, field.secret):
+            state = self._state_in(ref, renewed)
+            has_older |= state is not None
+            if state and state.generation >= latest:
+                if LOGIN_STATE in annotations_of(self.outputs[ref]):
+                    self.task.report.warn(f"{field.home} was lost, so it is made again from {ref}")
+                return state
+        later = [trace for trace in self.traces if trace.generation.number == latest]
+        if later and field.rotation <= highest_rotation(later) and (self.must_fail or has_older):
+            raise Failure(
+                f"it is lost; run restore with a backup of {what_they_show(later)}, or give the passwords up with a "
+                f"rotation above {highest_rotation(later)}"
+            )
+        if later:
+            self.task.report.warn(
+                f"{field.home} was lost, as {witnesses(later)} shows, so both users have new passwords"
+            )
+        present, idle = map(renewed, field.users)
+        return State(present, idle, field.rotation, max(field.rotation, latest + bool(later)))
+
+    def _state_in(self, ref: Ref, renewed: Renewal) -> State | None:
+        stored, field = Stored(self.outputs[ref]), self.field
+        generation = logins_in([stored.live]).get(field.home.place)
+        if generation is None:
+            return self._adopted(stored, renewed) if ref == field.secret else None
+        try:
+            user, stage, rotation = json.loads(annotations_of(stored.live)[LOGIN_STATE])
+        except (KeyError, TypeError, ValueError):
+            return None
+        password = stored.data.get(field.key if ref == field.secret else user)
+        if not password or stage not in (None, *STAGES):
+            return None
+        others = [key for key in stored.given_keys if key not in (user, HTPASSWD_KEY) and stored.data.get(key)]
+        if ref != field.secret and others:
+            return State(
+                Account(user, password), Account(others[0], stored.data[others[0]]), rotation, generation, stage
+            )
+        if stage == "switch" and field.rotation <= rotation:
+            raise Failure(
+                "it is lost, and clients may still have the former user's password; run restore, or give that up "
+                f"with a rotation above {rotation}"
+            )
+        return State(Account(user, password), renewed(self._other_than(user)), rotation, generation + 1, stage)
+
+    def _adopted(self, client: Stored, renewed: Renewal) -> State | None:
+        """A password that is there already stays with its stored user."""
+        key = self.field.key
+        if not client.data.get(key):
+            return None
+        user = client.data.get(self.user_key or "", b"").decode(errors="replace") or self.field.users[0]
+        if user not in self.field.users:
+            raise Failure(f"the user that {self.field.secret} has in {self.user_key} is not one of users; add it")
+        present, rotation = Account(user, client.data[key], client.made_at(key)), client.rotations.get(key, 0)
+        return State(present, renewed(self._other_than(user)), rotation, client.generations.get(key, 0))
+
+    def _other_than(self, user: str) -> str:
+        return next(each for each in self.field.users if each != user)
+
+
+def check_user_stays(stored: Stored, data: Mapping[str, bytes]) -> None:
+    """Raise Failure if an item without `users`, as in a stale run, would put another user beside the password."""
+    mark = annotations_of(stored.live).get(LOGIN_STATE, "")
+    for key in stored.given_keys:
+        user = stored.data.get(key, b"").decode(errors="replace")
+        if mark.startswith(f"[{json.dumps(user)},") and data.get(key, stored.data[key]) != stored.data[key]:
+            raise Failure(
+                f"its password is that of the user {user}; give the field its users again, or {key} that value"
+            )
+
+
+def state_mark(state: State) -> str:
+    return json_annotation([state.present.user, state.stage, state.rotation])
+
+
+class KeptUsers(BackupPolicy):
+    def __init__(self, field: TwoUsers) -> None:
+        self._field = field
+        super().__init__(
+            [field.home],
+            [DATA_KEYS],
+            generated_keys=[PASSWORD],
+            check=State.of,
+            is_due=self._is_due,
+            moving_keys=(PASSWORD, IDLE_PASSWORD),
+        )
+
+    def later_than(self, task: Task, ref: Ref, saved: Stored, _found: Readings, /) -> list[Trace]:
+        secret = self._field.secret
+        recorded = (
+            each for each in record_traces(secret, listed_record(task, secret)) if each.key == record_key(self._field)
+        )
+        traces = (each._replace(key=PASSWORD) for each in (*recorded, *traces_in_cluster(task, ref.place)))
+        return later_than({PASSWORD: Generation(saved.generations.get(PASSWORD, 0))}, traces)
+
+    def _is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
+        state, field = State.of(stored), self._field
+        is_older = state.is_older(field.due_before(rotate_before)) and state.stage in (None, "retire")
+        return field.rotation > state.rotation or is_older
+
+
+def credentials_of_users(stored: Stored) -> list[Credential]:
+    state = State.of(stored)
+    stage = f", stage {state.stage}" if state.stage else ""
+    return [
+        Credential(key, state.rotation, account.made_at, note=f"user {account.user}{stage}").at_stage(state.stage)
+        for key, account in ((PASSWORD, state.present), (IDLE_PASSWORD, state.idle))
+    ]
+
+
+def record_key(field: TwoUsers) -> str:
+    """Return its key in the record of generated values."""
+    return f"{field.key[:247]}.users"

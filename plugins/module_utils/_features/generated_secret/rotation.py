@@ -1,0 +1,253 @@
+"""One run of a login: its users, the Secrets that follow them, and the next stage of a rotation if that may start."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..._input import times
+from ..._input.failure import Failure, about
+from ..._input.text import to_base64
+from ..._objects.marks import KEEPER
+from ..._objects.resources import Object, Ref, annotate, annotations_of, secret_data
+from ..._objects.stored import Stored
+from ..._secrets.keep import KeptSecret, keep
+from ..._secrets.rotation import Stages, StateStore
+from ..._secrets.values import Fields, Given
+from ..._secrets.versions import (
+    Generation,
+    Logins,
+    Trace,
+    later_than,
+    login_traces,
+    logins_in,
+    mark_logins,
+    traces_in_cluster,
+    what_they_show,
+    witnesses,
+)
+from ..._write.context import Task
+from ..._write.edit import ensure_namespace, set_entries
+from ..._write.read import read_all
+from .derived import hashed
+from .followers import NewValue, Progress
+from .login import DATA_KEYS, HTPASSWD_KEY, STAGES, Account, Origin, State, TwoUsers, record_key, state_mark
+from .record import Losses
+
+MODULE = "generated_secret"
+
+_STAGES = Stages(STAGES, {"switch": "when no client outside the cluster has the former user, set rotate_until: retire"})
+
+
+class Store(StateStore[State]):
+    def __init__(self, task: Task, field: TwoUsers, user_key: str | None, losses: Losses) -> None:
+        super().__init__(task, field.home, State.of, MODULE, DATA_KEYS)
+        self._field = field
+        self._user_key = user_key
+        self._losses = losses
+        self._name = field.home.place
+        # Made once for all attempts, so that a write whose reply was lost can be recognised.
+        self._made: dict[str, Account] = {}
+        self._outputs: Mapping[Ref, Object | None] = {}
+
+    def begin(self, rotate_before: datetime | None) -> State:
+        """Create the Secret, or start the rotation that is asked for, and return the state after that."""
+        field = self._field
+        found = read_all(self._task, [field.secret, *field.accepted, field.home])
+        self.live, self._outputs, self._made = found.pop(field.home), found, {}
+        for ref in field.accepted:
+            if secret_data(found[ref]) and not login_traces(self._name, {ref: found[ref]}):
+                raise Failure(f"{ref} is someone else's, but users needs its name; give the item another")
+        with about(field.home):
+            if self.live is None or self._later_than(self._state_in(self.live), self._near_traces()):
+                # A batch may have read it before the others, just before another run wrote them all.
+                self.live = self._task.api.fresh(field.home)
+        return self._write(lambda live: self._begun(live, field.due_before(rotate_before)))
+
+    def advance(self, passed: State) -> State:
+        """Take the next step, unless another run has."""
+
+        self._made = {}
+        return self._step(passed, lambda state: state.advanced(self._renewed))
+
+    def _put(self, state: State, draft: Object, _live: Object | None) -> None:
+        annotate(draft, state.annotations)
+        mark_logins(draft, {self._name: state.generation})
+        set_entries(draft, {key: to_base64(value) for key, value in state.data.items()})
+        draft.setdefault("type", "Opaque")
+
+    def _begun(self, live: Object | None, due_before: datetime | None) -> State:
+        field = self._field
+        if live is None:
+            origin = Origin(
+                self._task, field, self._user_key, self._outputs, self._all_traces(), self._losses.must_fail
+            )
+            state = origin.state(self._renewed)
+        else:
+            state = self._state_in(live)
+            self._check_is_latest(state, self._near_traces())
+            self._check_is_in_use(state)
+        begun = self._with_declared_users(state)
+        if begun.stage is None and (field.rotation > begun.rotation or begun.is_older(due_before)):
+            begun = begun.started(field.rotation, self._renewed)
+        if live and begun != state:
+            self._check_is_latest(state, self._all_traces())
+        return begun
+
+    def _state_in(self, live: Object | None) -> State:
+        if live and annotations_of(live).get(KEEPER) != MODULE:
+            raise Failure("it is someone else's, but users needs its name; give the item another")
+        return State.of(Stored(live))
+
+    def _with_declared_users(self, state: State) -> State:
+        users, present, idle = self._field.users, state.present.user, state.idle.user
+        if present not in users:
+            raise Failure(f"its present user {present} cannot be dropped from users; first rotate to the other")
+        if idle in users:
+            return state
+        if state.stage:
+            raise Failure(f"{idle} cannot be dropped from users while the rotation is at the stage {state.stage}")
+        other = next(user for user in users if user != present)
+        return replace(state, idle=self._renewed(other), generation=state.generation + 1)
+
+    def _renewed(self, user: str) -> Account:
+        if user not in self._made:
+            self._made[user] = Account(user, self._task.made_up(self._field.make()), times.now())
+        return self._made[user]
+
+    def _near_traces(self, *, at_any_cost: bool = False) -> list[Trace]:
+        keys = (self._field.key, record_key(self._field))
+        recorded = (trace for trace in self._losses.recorded(at_any_cost=at_any_cost) if trace.key in keys)
+        return [*login_traces(self._name, self._outputs), *(trace._replace(key=self._name) for trace in recorded)]
+
+    def _all_traces(self) -> list[Trace]:
+        """What is read after the Secret may be another run's work, which the lost race then shows."""
+        found = [*self._near_traces(at_any_cost=True), *traces_in_cluster(self._task, self._name)]
+        if found and self._task.api.fresh(self._field.home) != self.live:
+            return self._near_traces(at_any_cost=True) if self.live else []
+        return found
+
+    def _later_than(self, state: State, traces: list[Trace]) -> list[Trace]:
+        return later_than({self._name: Generation(state.generation)}, traces)
+
+    def _check_is_latest(self, state: State, traces: list[Trace]) -> None:
+        if later := self._later_than(state, traces):
+            raise Failure(
+                f"it is older than {what_they_show(later)}, so it must come from an old backup; delete it, and the "
+                f"next run makes it again from what the servers are given. To go back, delete {witnesses(later)}"
+            )
+
+    def _check_is_in_use(self, state: State) -> None:
+        client, key = Stored(self._outputs[self._field.secret]), self._field.key
+        if key in client.write_once_keys and client.data[key] not in (b"", *state.data.values()):
+            raise Failure(
+                f"{self._field.secret} has got another {key} since it last had users; to go on with that one, delete "
+                f"this Secret and {self._field.accepted[0]}"
+            )
+
+
+class Timing(NamedTuple):
+    rotate_before: datetime | None
+    settle: int | None
+    wait_timeout: float
+
+
+class Rotation:
+    """It takes one step in a run, since the servers' and the clients' items have to follow each."""
+
+    def __init__(self, task: Task, field: TwoUsers, store: Store, timing: Timing) -> None:
+        self._task = task
+        self._field = field
+        self._store = store
+        self._timing = timing
+        self._line = lru_cache(maxsize=None)(hashed)
+        self.state: State
+
+    def run(self, keep_the_clients: Callable[[], None]) -> None:
+        task = self._task
+        ensure_namespace(task)
+        obstacle, has_passed = None, False
+        while True:
+            self.state = self._store.begin(self._timing.rotate_before)
+            self._report("correct the errors, and run again", is_held=True)
+            for ref in self._field.accepted:
+                self._keep_accepted(ref)
+            keep_the_clients()
+            task.report.stop_if_failed()
+            if self.state.stage is None or has_passed or any(each.changed for each in task.report.outcomes):
+                break
+            if request := self._why_asked_to_stop():
+                self._report(request, is_held=True)
+                return
+            if task.gets_another_turn:
+                break
+            if obstacle := Progress(task, self._new_value()).obstacle(*self._timing[1:]):
+                task.report.warn(f"the rotation of {self._field.secret} is held: {obstacle}")
+                break
+            self._store.advance(self.state)
+            has_passed = True
+        self._report(f"{obstacle}; then run again" if obstacle else self._what_follows(), is_held=bool(obstacle))
+
+    def present_after(self, output: Stored) -> tuple[Given, Given]:
+        """Return the clients' user and password."""
+        state = self._state_after(output)
+        rotation = 0 if state.stage == "accept" else state.rotation
+        user = Given(state.present.user.encode(), overrides=True)
+        return user, Given(state.present.password, overrides=True, rotation=rotation)
+
+    def marks(self) -> tuple[Logins, str]:
+        return {self._field.home.place: self.state.generation}, state_mark(self.state)
+
+    def _state_after(self, output: Stored) -> State:
+        """Return a state that is no older than the output, so that a slow run cannot put back an earlier one."""
+        if not self.marks()[0].items() <= logins_in([output.live]).items():
+            self.state = self._store.read()
+        return self.state
+
+    def _keep_accepted(self, ref: Ref) -> None:
+        def fields(stored: Stored) -> Fields:
+            state = self._state_after(stored)
+            passwords = dict(sorted((each.user, each.password) for each in (state.present, state.idle)))
+            if self._field.has_htpasswd:
+                present = stored.data.get(HTPASSWD_KEY, b"")
+                text = b"".join(self._line(user, password, present) + b"\n" for user, password in passwords.items())
+                passwords[HTPASSWD_KEY] = text if text == present else self._task.made_up(text)
+            return {key: Given(value) for key, value in passwords.items()}
+
+        secret = KeptSecret(ref.name, fields, keeper=MODULE, copied_from=[self._field.home], login_marks=self.marks)
+        keep(replace(self._task, namespace=ref.namespace or ""), secret)
+
+    def _new_value(self) -> NewValue:
+        field, state = self._field, self.state
+        present, idle = (each.password.decode(errors="replace") for each in (state.present, state.idle))
+        value = NewValue(field.secret, field.home.place, state.generation, [idle], excluded=[field.home])
+        if state.stage == "switch":
+            return value._replace(texts=[present], former=idle, excluded=[field.home, *field.accepted])
+        servers = {server: field.accepted_in(server.namespace) for server in field.servers}
+        return value._replace(servers=servers, waits_for_other_pods=state.stage == "accept")
+
+    def _why_asked_to_stop(self) -> str | None:
+        state, field = self.state, self._field
+        return _STAGES.next_step_for_user(state.stage or STAGES[-1], state.rotation, field.rotation, field.rotate_until)
+
+    def _what_follows(self) -> str:
+        if request := self._why_asked_to_stop():
+            return request
+        stage = self.state.stage or STAGES[-1]
+        rest = STAGES[STAGES.index(stage) + 1 : STAGES.index(self._field.rotate_until) + 1]
+        awaited = "the clients have rolled" if stage == "switch" else "its servers have taken the new password"
+        return f"when {awaited}, the next run {'goes on with ' + ' and then '.join(rest) if rest else 'ends it'}"
+
+    def _report(self, next_step: str, *, is_held: bool) -> None:
+        state, report = self.state, self._task.report
+        report.values.update(
+            user=state.present.user,
+            rotation=state.rotation,
+            stage=state.stage,
+            pending=bool(state.stage),
+            held=bool(state.stage) and is_held,
+            next_step=next_step if state.stage else None,
+        )

@@ -1,0 +1,315 @@
+"""The role `cluster_access`: a Secret that gives a controller access to a cluster, by a certificate or a token."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from ..._client.api import View, selector
+from ..._input import names, pem, times
+from ..._input.failure import Failure, about
+from ..._input.names import https_url, proxy_url
+from ..._objects.marks import CREDENTIAL_SINCE
+from ..._objects.resources import NOT_YET_KNOWN, SECRET, Object, Ref, digest, is_being_deleted, secret_data
+from ..._objects.stored import Stored
+from ..._secrets.keep import discard
+from ..._write.context import Operation, Params, Task
+from ..._write.edit import ensure_namespace
+from ..._write.read import is_future_input, read
+from ..._write.report import Outcome
+from .. import options
+from ..feature import Credential, Footprint, Job, ReportEntry
+from . import account
+from .formats import (
+    DATA_KEYS,
+    FORMATS,
+    LOGIN_KEYS,
+    MODULE,
+    Access,
+    Layout,
+    is_adopted,
+    leave_adopted,
+    may_replace_adopted,
+    store,
+    stored_login,
+)
+from .from_account import FromAccount, target_of
+
+_KEY_SETS = (("ca", "crt", "key"), ("ca.crt", "tls.crt", "tls.key"))
+
+_CONTENT = ("name", "server", "server_ca", "server_proxy", "organization", "format", "cert_secret", "service_account")
+
+
+class Certificate(NamedTuple):
+    authority: str
+    chain: str
+    key: str
+    not_before: datetime
+    not_after: datetime
+    # What it was read from.
+    values: Collection[bytes]
+    # When its key was made, if its Secret has that on record.
+    made_at: datetime | None = None
+
+
+class CertificateSource:
+    def __init__(self, options: Mapping[str, Any], default_name: str, default_namespace: str) -> None:
+        self.namespace = names.NAMESPACE.check(options.get("namespace") or default_namespace, "cert_secret.namespace")
+        self._selector = None if options.get("selector") in (None, "") else _label_selector(options["selector"])
+        if self._selector and options.get("name"):
+            raise Failure("cert_secret takes either name or selector; leave one out")
+        self._name = "" if self._selector else names.NAME.check(options.get("name") or default_name, "cert_secret.name")
+
+    def __str__(self) -> str:
+        place = f"with {self._selector} in {self.namespace}" if self._selector else f"{self.namespace}/{self._name}"
+        return f"the certificate Secret {place}"
+
+    @property
+    def refs(self) -> list[Ref]:
+        """The Secret, unless it is found by a selector."""
+        return [] if self._selector else [SECRET.named(self._name, self.namespace)]
+
+    def wait(self, api: View, timeout: float) -> Certificate | None:
+        """Return the checked certificate, or None if it is not issued within `timeout`."""
+        with about(self):
+            for _ in api.progress.polls(f"waiting for {self}", timeout):
+                if _is_issued(secret := self._find(api)):
+                    return _certificate(secret_data(secret))._replace(made_at=Stored(secret).made_at("tls.key"))
+                api.forget(self.refs)
+        return None
+
+    def _find(self, api: View) -> Object | None:
+        if not self._selector:
+            return api.get(SECRET.named(self._name, self.namespace))
+        matches = api.select(SECRET, self.namespace, self._selector)
+        if len(matches) > 1:
+            found = ", ".join(match["metadata"]["name"] for match in matches[:10])
+            raise Failure(f"several Secrets match ({found}); narrow the selector")
+        return matches[0] if matches else None
+
+
+def _label_selector(wanted: object) -> str:
+    text = wanted.strip() if isinstance(wanted, str) else selector(names.check_labels(wanted))
+    if not text:
+        raise Failure("cert_secret.selector is empty, and would match every Secret; give at least one label")
+    return text
+
+
+def _is_issued(secret: Object | None) -> bool:
+    values = secret_data(secret).values()
+    return any(values) and NOT_YET_KNOWN.encode() not in values
+
+
+def _certificate(data: Mapping[str, bytes]) -> Certificate:
+    keys = next((keys for keys in _KEY_SETS if all(data.get(key) for key in keys)), None)
+    if keys is None:
+        needed = " or ".join("/".join(keys) for keys in _KEY_SETS)
+        raise Failure(f"it needs the keys {needed}; it has: {', '.join(sorted(key for key in data if data[key]))}")
+    with about(keys[0]):
+        authority = pem.clean_certificates(data[keys[0]])
+    with about(f"{keys[1]} and {keys[2]}"):
+        chain, key = pem.clean_key_pair(data[keys[1]], data[keys[2]])
+
+    # One valid CA is enough: a bundle keeps the old one through a rollover.
+    ends = {keys[0]: max(end for _, end in pem.validity(authority)), keys[1]: pem.validity(chain)[0][1]}
+    for name, end in ends.items():
+        if end <= times.now():
+            raise Failure(f"{name} expired on {end:%Y-%m-%d}; renew it")
+    return Certificate(
+        authority, chain, key, pem.validity(chain)[0][0], min(ends.values()), [data[key] for key in keys]
+    )
+
+
+def provide(params: Params, task: Task, ref: Ref) -> None:
+    """Store the Secret, or report that its certificate is not there yet."""
+    server, source = server_and_source(params, ref)
+    ensure_namespace(task)
+    certificate = source.wait(task.api, 0 if task.check_mode else params["cert_timeout"])
+    may_be_pending = params["on_missing_cert"] == "pending"
+    if not (certificate or _is_assumed(task, source, may_be_pending=may_be_pending)):
+        _report_pending(task, ref, source, must_fail=not may_be_pending)
+        return
+
+    is_made_up = certificate is None or any(map(task.is_made_up, certificate.values))
+
+    def layout_for(stored: Stored) -> Layout:
+        nonlocal certificate
+        # Read again after the Secret was, so that a slow run cannot put an older one in the place of a newer.
+        if certificate and stored.live and stored_login(stored.data).certificate != certificate.chain:
+            task.api.forget(source.refs)
+            certificate = source.wait(task.api, 0) or certificate
+        material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
+        access = Access(params["name"], params["organization"], server, *material)
+        layout = FORMATS[params["format"]](access._replace(proxy=proxy_url(params["server_proxy"])))
+        for key in layout.data.keys() & LOGIN_KEYS if is_made_up else ():
+            task.made_up(layout.data[key].encode())
+        return layout
+
+    live = read(task, ref)
+    not_after = certificate.not_after if certificate and not is_made_up else None
+    marks = {CREDENTIAL_SINCE: times.to_text(certificate.made_at) if certificate and certificate.made_at else ""}
+    if is_adopted(live) and not may_replace_adopted(task, live, not_after):
+        leave_adopted(task, ref, live, "unchanged")
+    elif kept := store(task, ref, live, layout_for, marks):
+        options.reveal(params, task, layout_for(Stored(None)).data, {} if is_made_up else kept.data)
+    if certificate and not is_made_up:
+        _report_validity(task, source, certificate, params["expiry_warning_days"])
+
+
+def server_and_source(params: Params, ref: Ref) -> tuple[str, CertificateSource]:
+    if not params["server"]:
+        raise Failure("server is required, unless state is absent or there is a service_account")
+    if params["server_ca"]:
+        raise Failure("server_ca goes with service_account; a certificate's Secret has its own CA")
+    server = https_url(params["server"])
+    default_name = f"{params['name']}-app-operator-api"
+    return server, CertificateSource(params["cert_secret"] or {}, default_name, ref.namespace or "")
+
+
+def _is_assumed(task: Task, source: CertificateSource, *, may_be_pending: bool) -> bool:
+    """Say whether check mode assumes that the real run will find the certificate, which is missing now."""
+    is_predicted = any(task.api.is_predicted(ref) and task.api.get(ref) for ref in source.refs)
+    return is_predicted or (not may_be_pending and is_future_input(task, source, source.namespace))
+
+
+def _report_validity(task: Task, source: CertificateSource, certificate: Certificate, warning_days: int) -> None:
+    now, report = times.now(), task.report
+    is_expiring = (certificate.not_after - now).days < warning_days
+    report.values.update(expiring=is_expiring, not_after=times.to_text(certificate.not_after))
+    if is_expiring:
+        report.warn(f"{source} expires on {certificate.not_after:%Y-%m-%d}; renew it")
+    if certificate.not_before > now:
+        report.warn(f"{source} is not valid before {times.to_text(certificate.not_before)}")
+
+
+def _report_pending(task: Task, ref: Ref, source: CertificateSource, *, must_fail: bool) -> None:
+    report = task.report
+    exists = read(task, ref) is not None
+    report.record([Outcome(ref, "unchanged")] if exists else [])
+    message = f"{source} is missing or empty, so {ref} {'stays as it is' if exists else 'was not created'}"
+    report.values["pending"] = True
+    report.set_condition("Ready", "Pending", message, status=False)
+    if must_fail:
+        raise Failure(f"{message}; issue the certificate, raise cert_timeout, or set on_missing_cert: pending")
+    report.warn(message)
+
+
+def check(params: Params) -> Footprint:
+    ref = secret_of(params)
+    options.rotate_before(params)
+    proxy_url(params["server_proxy"])
+    names.LABEL_VALUE.check(params["organization"] or "", "the organization")
+    if params["service_account"] is None:
+        if params["state"] == "absent":
+            return Footprint([ref])
+        _, source = server_and_source(params, ref)
+        return Footprint([ref], source.refs)
+    wanted = account.account_of(params, ref)
+    if params["server"]:
+        https_url(params["server"])
+    if params["server_ca"]:
+        with about("server_ca"):
+            pem.clean_certificates(params["server_ca"])
+    rights = None if wanted.is_named or params["state"] == "absent" else wanted.rights
+    if wanted.connection is None:
+        return Footprint([ref], [wanted.ref], rights=rights)
+    return Footprint([ref], shares=[digest([wanted.connection, wanted.ref.identity])], rights=rights)
+
+
+def run(params: Params, task: Task) -> None:
+    credential = "certificate" if params["service_account"] is None else "token"
+    task.report.values.update(pending=False, expiring=False, not_after=None, credential=credential)
+    ref = secret_of(params)
+    wanted = None if params["service_account"] is None else account.account_of(params, ref)
+    if params["state"] == "absent" or (task.owner and is_being_deleted(task.owner.live)):
+        _remove(task, ref, wanted)
+        return
+    check(params)
+    options.reveal(params, task, (), {})
+    if wanted:
+        FromAccount(params, task, ref, wanted).provide()
+    else:
+        provide(params, task, ref)
+
+
+def _remove(task: Task, ref: Ref, wanted: account.Account | None) -> None:
+    """Revoke any token, and delete the Secret last, so that it is never gone while its token still works."""
+    live = read(task, ref)
+    if wanted:
+        with target_of(task, account.at_home(wanted, task, live)) as target:
+            target.revoke_all()
+        task.report.stop_if_failed()
+    if is_adopted(live):
+        leave_adopted(task, ref, live, "kept")
+    else:
+        discard(task, ref.name, MODULE, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
+
+
+def secret_of(params: Params) -> Ref:
+    name = names.NAME.check(params["name"], "the name")
+    secret_name = names.NAME.check(params["secret_name"] or f"{name}-kubeconfig", "secret_name")
+    return SECRET.named(secret_name, params["namespace"] or name)
+
+
+OPERATION = Operation(
+    run,
+    {
+        "name": {"type": "str", "required": True},
+        "server": {"type": "str"},
+        "organization": {"type": "str"},
+        "secret_name": {"type": "str", "no_log": False},
+        "cert_secret": {
+            "type": "dict",
+            "no_log": False,
+            "options": {"name": {"type": "str"}, "selector": {"type": "raw"}, "namespace": {"type": "str"}},
+        },
+        "service_account": {"type": "dict", "options": account.OPTIONS},
+        "server_ca": {"type": "str"},
+        "server_proxy": {"type": "str"},
+        "cert_timeout": {"type": "float", "default": 5},
+        "on_missing_cert": {"type": "str", "choices": ["fail", "pending"], "default": "fail"},
+        "expiry_warning_days": {"type": "int", "default": 30},
+        "format": {"type": "str", "choices": list(FORMATS), "default": "giantswarm"},
+        **options.ROTATE_BEFORE,
+        **options.OPTIONAL_NAMESPACE,
+        **options.REVEAL,
+        **options.STATE,
+    },
+    namespace_fallback="name",
+)
+
+
+def _credentials(stored: Stored, _item: Params) -> list[Credential]:
+    login = stored_login(stored.data)
+    claims = account.claims_of(login.token)
+    since, expires = pem.validity(login.certificate)[0] if login.certificate else (claims.issued, claims.expires)
+    is_expiring = bool(since and expires and times.is_in_last_third(since, expires))
+    recorded = account.login_since(stored.live)
+    credential = Credential(login.key, None, recorded or since, expires, is_expiring=is_expiring)
+    if not login.token:
+        return [credential._replace(why_it_stays="its certificate is from cert_secret; have that issued again")]
+    rotation = account.TokenGeneration.of(claims.anchor_name).rotation
+    return [credential._replace(rotation=rotation, is_age_certain=bool(recorded))]
+
+
+def _concerns(entry: ReportEntry) -> Iterator[str]:
+    if entry.get("pending"):
+        yield f"{entry['name']} is waiting for its certificate"
+    if entry.get("expiring"):
+        yield f"{entry['name']} has a {entry['credential']} that expires at {entry['not_after']}"
+
+
+JOB = Job(
+    role="cluster_access",
+    module="kubeconfig_secret",
+    operation=OPERATION,
+    check=check,
+    wants=lambda item, _ref: [options.metadata_in(item), *(item[name] for name in _CONTENT)],
+    keeps=None,
+    renews=lambda item: [secret_of(item)],
+    credentials=_credentials,
+    role_defaults=lambda _item: {"on_missing_cert": "pending"},
+    published=("pending", "expiring", "not_after", "credential"),
+    concerns=_concerns,
+)

@@ -1,0 +1,337 @@
+"""An operation, and the context in which it runs: the API, the report, the common options and the other items."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from threading import Lock
+from typing import Any, NamedTuple, TypeVar, cast
+
+from .._client.api import Overlay, View
+from .._client.connection import CONNECTION_OPTIONS, resolve
+from .._client.progress import Progress
+from .._client.transport import Transport
+from .._input.arguments import for_logs, validated
+from .._input.failure import Failure, about
+from .._objects.resources import NOT_YET_KNOWN, Object, Ref
+from .report import Report
+
+# API group, kind, namespace and name. The namespace is the item's own for kinds that turn out to have none.
+Identity = Sequence[str]
+
+Answer = TypeVar("Answer")
+
+TIMEOUTS = ("request_timeout", "retry_timeout")
+# The variables with which AWX, or a pod, logs in to a task's own cluster.
+_LOGIN_VARIABLES = ("K8S_AUTH_", "KUBERNETES_SERVICE_")
+
+Params = dict[str, Any]
+Options = Mapping[str, Mapping[str, Any]]
+
+CLIENT_OPTIONS: Options = {
+    **CONNECTION_OPTIONS,
+    "request_timeout": {"type": "float", "default": 30},
+    "retry_timeout": {"type": "float", "default": 60},
+}
+COMMON_OPTIONS: Options = {
+    "namespace": {"type": "str", "required": True},
+    "create_namespace": {"type": "bool", "default": False},
+    "labels": {"type": "dict"},
+    "annotations": {"type": "dict"},
+    "owner": {
+        "type": "dict",
+        "options": {
+            "api_version": {"type": "str", "required": True},
+            "kind": {"type": "str", "required": True},
+            "name": {"type": "str", "required": True},
+            "namespace": {"type": "str"},
+        },
+    },
+    "take_over": {"type": "bool", "default": False},
+}
+
+
+class Identities:
+    def __init__(self, identities: Iterable[Identity]) -> None:
+        self._namespaces: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+        for group, kind, namespace, name in identities:
+            self._namespaces[group, kind, name].add(namespace)
+
+    def __contains__(self, ref: Ref) -> bool:
+        namespaces = self._namespaces.get((ref.resource.group, ref.resource.kind, ref.name), ())
+        return ref.namespace in namespaces if ref.namespace else bool(namespaces)
+
+
+class Neighbour(NamedTuple):
+    """An item as the others see it. It holds no secret, and stays the same through JSON."""
+
+    label: str
+    # Items that share one of these may be for one cluster. So may an item that has none.
+    cluster_signs: Sequence[str]
+    objects: Sequence[Identity] = ()
+    # The groups and kinds of its objects whose names are not known yet. None stands for any kind.
+    unnamed_kinds: Sequence[Sequence[str]] | None = None
+    needs: Sequence[Identity] = ()
+    autoscaled: Sequence[Identity] = ()
+    # With `prune`: the set's name, and its ApplySet's ID.
+    applyset: Sequence[str] | None = None
+    rights: str | None = None
+    # For a chart, whose objects only its record tells: its namespace, name, record's name, and a hash of its variables.
+    chart: Sequence[str] | None = None
+
+
+class Neighbours:
+    """The items other than `label` that may be for its cluster. Few runs ask, so nothing is worked out before."""
+
+    def __init__(self, all_items: Callable[[], Sequence[Neighbour]] = tuple, label: str = "") -> None:
+        self._all = all_items
+        self._label = label
+
+    def completed_by(self, complete: Callable[[Neighbour], Neighbour]) -> Neighbours:
+        """Return these items with what `complete` adds to each, once one is asked about."""
+        return Neighbours(cache(lambda: list(map(complete, self._items))))
+
+    @cached_property
+    def declared(self) -> Identities:
+        return Identities(identity for item in self._items for identity in item.objects)
+
+    @cached_property
+    def autoscaled(self) -> Identities:
+        return Identities(identity for item in self._items for identity in item.autoscaled)
+
+    def item_that_needs(self, ref: Ref) -> str | None:
+        return next((item.label for item in self._items if ref.identity in map(tuple, item.needs)), None)
+
+    def rights_given_by(self, ref: Ref) -> str | None:
+        """Return the digest of the rights which the item that declares this kubeconfig gives its account."""
+        return next((item.rights for item in self._items if ref.identity in map(tuple, item.objects)), None)
+
+    def item_that_may_declare(self, ref: Ref) -> str | None:
+        """Return an item that has a mistake, or that has objects of this kind whose names are not known yet."""
+        for item in self._uncertain_items:
+            if item.unnamed_kinds is None or ref.identity[:2] in map(tuple, item.unnamed_kinds):
+                return item.label
+        return None
+
+    def set_that_dropped(self, ref: Ref, applyset_id: str | None) -> str | None:
+        """Return the name of the set with this ApplySet, if that is an item and no longer declares the object."""
+        name, declared = self._pruned_sets.get(applyset_id or "", (None, Identities(())))
+        return None if ref in declared else name
+
+    @cached_property
+    def _items(self) -> list[Neighbour]:
+        own = next((set(item.cluster_signs) for item in self._all() if item.label == self._label), set())
+        others = (item for item in self._all() if item.label != self._label)
+        return [item for item in others if not (own and item.cluster_signs) or own.intersection(item.cluster_signs)]
+
+    @cached_property
+    def _uncertain_items(self) -> list[Neighbour]:
+        return [item for item in self._items if item.unnamed_kinds is None or item.unnamed_kinds]
+
+    @cached_property
+    def _pruned_sets(self) -> dict[str, tuple[str, Identities]]:
+        return {item.applyset[1]: (item.applyset[0], Identities(item.objects)) for item in self._items if item.applyset}
+
+
+@dataclass(frozen=True)
+class Owner:
+    """The object on whose behalf a task acts."""
+
+    ref: Ref
+    live: Object
+
+    @property
+    def uid(self) -> str:
+        return str(self.live["metadata"]["uid"])
+
+
+@dataclass
+class Removals:
+    """What the next deletion has to wait for. It carries over from stage to stage, and in a teardown between items."""
+
+    terminating: dict[Ref, Object] = field(default_factory=dict)
+    # Whether something could not be removed, so that all that comes after it stays.
+    is_held: bool = False
+
+
+@dataclass(frozen=True)
+class Session:
+    """What the entries of one task share if they have the same connection."""
+
+    api: View
+    # The variables and the timeouts that it was opened with.
+    environ: Mapping[str, str] = field(repr=False)
+    timeouts: Mapping[str, float]
+    # Closes the sessions with other clusters along with this one.
+    others: ExitStack
+
+    _answers: dict[str, Any] = field(default_factory=dict, repr=False)
+    _locks: dict[Hashable, Lock] = field(default_factory=dict, repr=False)
+
+    def lock_for(self, subject: Hashable) -> Lock:
+        return self._locks.setdefault(subject, Lock())
+
+    def once(self, question: str, ask: Callable[[], Answer]) -> Answer:
+        """Return the answer that all entries share. The first to need it asks."""
+        with self.lock_for(question):
+            if question not in self._answers:
+                self._answers[question] = ask()
+            return cast("Answer", self._answers[question])
+
+    def to(self, connection: Mapping[str, Any]) -> Session:
+        """Return the session with another cluster. A login that has failed is not tried again for each entry."""
+
+        def opened() -> Session | str:
+            environ = without_login_variables(self.environ)
+            try:
+                return self.others.enter_context(
+                    open_session({**self.timeouts, **connection}, environ, self.api.progress, self.api.overlay)
+                )
+            except Failure as failure:
+                return str(failure)
+
+        session = self.once(json.dumps(connection, sort_keys=True, default=str), opened)
+        if isinstance(session, str):
+            raise Failure(session)
+        return session
+
+
+def without_login_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment for a connection to another cluster than the task's own."""
+    return {name: value for name, value in environ.items() if not name.startswith(_LOGIN_VARIABLES)}
+
+
+@contextmanager
+def open_session(
+    params: Mapping[str, Any], environ: Mapping[str, str], progress: Progress, overlay: Overlay
+) -> Iterator[Session]:
+    transport = Transport(resolve(params, environ), params["request_timeout"], params["retry_timeout"], progress)
+    with closing(transport), ExitStack() as others:
+        yield Session(View(transport, overlay), environ, {name: params[name] for name in TIMEOUTS}, others)
+
+
+@dataclass(frozen=True)
+class Task:
+    """One task, or one entry of `each`, at work on its cluster."""
+
+    session: Session
+    report: Report
+    check_mode: bool = False
+    namespace: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+    owner: Owner | None = None
+    # The kind and name of an owner that the task names only in order to part with it, and that may be gone.
+    former_owner: tuple[str, str] | None = None
+    take_over: bool = False
+    create_namespace: bool = False
+    # Whether a removal is the playbook's, which leaves what is not ours, and not one that the user has named.
+    is_teardown: bool = False
+    # Whether `site` will run it again, after the later roles, if it has a rotation under way.
+    gets_another_turn: bool = False
+    # Whether it is run by the playbook `drift`, which also fails on work that an earlier run has left unfinished.
+    is_drift: bool = False
+    removals: Removals = field(default_factory=Removals)
+    neighbours: Neighbours = field(default_factory=Neighbours)
+
+    @property
+    def api(self) -> View:
+        return self.session.api
+
+    def made_up(self, value: bytes) -> bytes:
+        """Return the value. In check mode, note that the real run will make another, so that no result shows it."""
+        if self.check_mode and value:
+            self.api.overlay.made_up.add(value)
+        return value
+
+    def derived(self, value: bytes, inputs: Iterable[bytes]) -> bytes:
+        """Return the value, which counts as made up if one of its inputs is."""
+        return self.made_up(value) if any(map(self.is_made_up, inputs)) else value
+
+    def is_made_up(self, value: bytes) -> bool:
+        return self.check_mode and (value in self.api.overlay.made_up or NOT_YET_KNOWN.encode() in value)
+
+
+@dataclass(frozen=True)
+class Operation:
+    """`run` converges the cluster and puts return values in `task.report.values`. It raises Failure to stop.
+
+    `withheld` names the options that may hold secrets, which are left out of logs and of `invocation`.
+    `degraded_condition` is the condition type that says, on the owner, whether the task failed.
+    `namespace_fallback` names the option that stands in for `namespace` when that is not given.
+    """
+
+    run: Callable[[Params, Task], None]
+    options: Options
+    withheld: tuple[str, ...] = ()
+    degraded_condition: str | None = None
+    namespace_fallback: str = ""
+    common_options: Options | None = None
+    # For each setting that users may take for an option, where it belongs.
+    homes: Mapping[str, str] | None = None
+
+    @cached_property
+    def argument_spec(self) -> dict[str, dict[str, Any]]:
+        """The public options. Those that begin with an underscore pass from an action plugin to its module."""
+        return {name: dict(spec) for name, spec in self._all_options.items() if not name.startswith("_")}
+
+    def namespace_of(self, params: Params) -> str:
+        return params.get("namespace") or params.get(self.namespace_fallback) or ""
+
+    def invocation(self, arguments: Params) -> dict[str, Any]:
+        """Return what Ansible may log of the arguments."""
+        given = {name: value for name, value in arguments.items() if value is not None and not name.startswith("_")}
+        return {"module_args": for_logs(self.argument_spec, given, self.withheld)}
+
+    def validate(self, arguments: Params, *, is_partial: bool = False) -> Params:
+        """Return the options with their defaults. A null, as a bare `restart:` is, means the default."""
+        spec = none_required(self._all_options) if is_partial else self._all_options
+        return validated(spec, {name: value for name, value in arguments.items() if value is not None}, self.homes)
+
+    @cached_property
+    def _all_options(self) -> Options:
+        common = COMMON_OPTIONS if self.common_options is None else self.common_options
+        return {**CLIENT_OPTIONS, **common, **self.options}
+
+
+def check_timeouts(params: Params) -> None:
+    if params["request_timeout"] <= 0 or params["retry_timeout"] < 0:
+        raise Failure("request_timeout must be positive, and retry_timeout must not be negative")
+
+
+def none_required(options: Options) -> dict[str, dict[str, Any]]:
+    return {name: {key: value for key, value in spec.items() if key != "required"} for name, spec in options.items()}
+
+
+def connection_in(given: object) -> Params | None:
+    """Return the options, without the timeouts that are left to the task's. None stands for the task's own cluster."""
+    if given is None or given == {}:
+        return None
+    with about("connection"):
+        if not isinstance(given, dict):
+            raise Failure("it must be a mapping of connection options, such as kubeconfig")
+        connection = validated(CLIENT_OPTIONS, {name: value for name, value in given.items() if value is not None})
+        if not any(connection[name] for name in ("kubeconfig", "context", "host")):
+            raise Failure("it names no cluster; give kubeconfig, context or host, or {} for the task's own")
+        check_timeouts(connection)
+    return {name: value for name, value in connection.items() if name not in TIMEOUTS or given.get(name) is not None}
+
+
+@contextmanager
+def other_cluster(task: Task, connection: Params | None, option: str) -> Iterator[Task]:
+    """Give the task there, which has no owner. What happens goes into the task's report, under that address."""
+    with about(f"{option}.connection"):
+        session = task.session.to(connection) if connection else task.session
+    there = replace(task, session=session, report=Report(), owner=None, former_owner=None)
+    address = session.api.url if connection else ""
+    try:
+        with about(f"in the cluster {address}") if connection else nullcontext():
+            yield replace(there, is_teardown=False, removals=Removals(), neighbours=Neighbours())
+    finally:
+        for warning in session.api.warnings.copy() if connection else ():
+            there.report.warn(warning)
+        task.report.absorb(there.report, address)

@@ -1,0 +1,199 @@
+"""The action behind backup, restore, release and list, and the steps that `operatorless_auto_backup` adds to `site`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+
+from ..module_utils._backup.items import GIT_OPTIONS, RELEASED_OPTIONS
+from ..module_utils._client.connection import CONNECTION_OPTIONS
+from ..module_utils._client.progress import Progress
+from ..module_utils._features.all_features import BY_ROLE, JOBS
+from ..module_utils._features.feature import Job
+from ..module_utils._input.arguments import plain
+from ..module_utils._input.failure import Failure
+from ..module_utils._input.text import shortened
+from ..module_utils._run.execute import Result, failed
+from ..module_utils._write.context import Params
+from ._action import OperationAction
+from ._git import GitFile
+from ._preparation import Connection, PreparedItem, PreparedRole, with_rotate_before
+from ._reports import failure_lines, report_entry
+from ._run_state import RunState, Step, state_of_the_run
+from ._vault_file import DiskFile, VaultFile
+
+_VARIABLE = "operatorless_auto_backup"
+_TITLES = {"restore": "restore", "first": "backup before the roles", "last": "backup"}
+
+_NAMING_OPTIONS = ("name", "namespace", "state", *CONNECTION_OPTIONS)
+
+
+def is_wanted(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> bool:
+    if not (action.switch(_VARIABLE) and any(role.keeps_something(job) for job, role in roles.items())):
+        return False
+    if not action.core.has_vault_password:
+        raise Failure(f"{_VARIABLE} needs a Vault password; give one with --vault-password-file or -J")
+    return True
+
+
+class AutoStep:
+    """As with a role, the task itself never fails: the summary tells the failure, and the roles are not reached."""
+
+    def __init__(self, action: OperationAction, state: RunState, name: str) -> None:
+        self._action = action
+        self._steps = state.steps
+        self._name = name
+
+    def is_too_late(self) -> bool:
+        """Say whether an earlier step has failed. A backup might then add this cluster to another's file."""
+        return any(step.has_failed for name, step in self._steps.items() if name in _TITLES)
+
+    def not_reached(self) -> Result:
+        self._steps[self._name] = Step(["backup: not reached"] if self._name == "last" else [])
+        return {"changed": False}
+
+    def already_saved(self) -> set[str]:
+        """Return what check mode has said that the first backup would save, unless a role has changed it since."""
+        changed = {name for role, step in self._steps.items() if role not in _TITLES for name in step.objects}
+        return {name.removeprefix("Secret ") for name in self._saved_first if name not in changed}
+
+    def result(self, result: Result) -> Result:
+        entry = report_entry([self._action.masked(result)], None, None, ())
+        if self._name == "restore":
+            done = [change["object"] for change in entry["changes"]]
+            lines, stat = self._lines(entry, done, "restored", f"from {result.get('path')}"), "restore"
+            published = {"restored": done}
+        else:
+            done = [f"Secret {name}" for name in result.get("saved", ())]
+            lines, stat = self._lines(entry, done, "saved", f"in {result.get('path')}"), "backup"
+            published = {"saved": sorted({*done, *self._saved_first})}
+        has_changed = stat == "restore" and bool(done)
+        self._steps[self._name] = Step(lines, objects=done, has_changed=has_changed, has_failed=entry["failed"])
+        return {
+            **{key: result[key] for key in ("changed", "diff", "warnings") if key in result},
+            **self._action.published({stat: {"path": result.get("path"), "errors": entry["errors"], **published}}),
+        }
+
+    @property
+    def _saved_first(self) -> Sequence[str]:
+        return self._steps.get("first", Step()).objects
+
+    def _lines(self, entry: Result, done: list[str], verb: str, place: str) -> list[str]:
+        if self._name == "first" and not (done or entry["failed"]):
+            return []
+        counts = [f"{len(done)} {'would be ' if self._action.is_check_mode else ''}{verb} {place}"] if done else []
+        headline = ", ".join(counts + ["failed"] * entry["failed"]) or "unchanged"
+        return [f"{_TITLES[self._name]}: {headline}", *(f"  {x}" for x in (*shortened(done), *failure_lines([entry])))]
+
+
+class KeptItemsAction(OperationAction):
+    # Set if the task is a step of `site`.
+    step: AutoStep | None = None
+    # A list has what expires too, and needs no option that a report may fill in.
+    only_lists = False
+    is_in_a_playbook = False
+    _start_of_the_run: float | None = None
+
+    def perform(self, arguments: Params) -> Result:
+        with state_of_the_run(self.variables) as state:
+            if state is None:
+                self._note_vaulted_items()
+                return self.perform_on_items(arguments)
+            self.is_in_a_playbook = True
+            self.overlay, self._start_of_the_run = state.overlay, state.started
+            if "_step" in arguments:
+                return self.perform_step(state, arguments)
+            result = self.perform_on_roles(state, arguments)
+            self.conclude(state, result)
+            return result
+
+    def perform_on_items(self, arguments: Params) -> Result:
+        # A module's arguments pass through a file, and the repository's URL may have a login.
+        return super().perform({name: value for name, value in arguments.items() if name not in GIT_OPTIONS})
+
+    @contextmanager
+    def backup_file(self, params: Params) -> Iterator[VaultFile]:
+        on_disk = DiskFile(self.project_path(params["path"]))
+        if not params["repository"]:
+            yield VaultFile(on_disk, self.core.vault)
+            return
+        since, folder = self._start_of_the_run or time.monotonic(), self.project_path("")
+        with closing(Progress(self.tell)) as progress:
+            place = params["path"], params["repository"], params["branch"]
+            yield VaultFile(
+                GitFile(*place, folder=folder, since=since, progress=progress), self.core.vault, seed=on_disk
+            )
+
+    def further_arguments(self, _roles: Mapping[Job, PreparedRole], /) -> Params:
+        return {}
+
+    def without_items(self, roles: list[str], /) -> Result:
+        """Return the result for roles that keep nothing. With no role at all, the tags are meant for another play."""
+        if not roles:
+            return {"changed": False, "is_unselected": True, "msg": "the tags select no role, so nothing was done"}
+        keepers = ", ".join(job.role for job in JOBS if job.keeps and not job.keeps_only_with)
+        raise Failure(
+            f"there are no Secrets to keep in {', '.join(roles)}; give items to one of {keepers}, "
+            "and if you use tags, select it"
+        )
+
+    def conclude(self, state: RunState, _result: Result, /) -> None:
+        """Leave in the state what later tasks need."""
+        state.is_over = True
+
+    def perform_step(self, state: RunState, arguments: Params) -> Result:
+        self.step = AutoStep(self, state, arguments["_step"])
+        if self.step.is_too_late():
+            return self.step.not_reached()
+        try:
+            return self.step.result(self.perform_on_roles(state, arguments))
+        except Failure as failure:
+            return self.step.result(failed(self.operation, failure))
+
+    def perform_on_roles(self, state: RunState, arguments: Params) -> Result:
+        jobs = [job for job in JOBS if job.role in state.keeping and (job.keeps or self.only_lists)]
+        roles = {job: state.role(job.role) for job in jobs if job.role in state.prepared}
+        items = {
+            job.role: [self._options_of(job, each) for each in role.items]
+            for job, role in roles.items()
+            if role.keeps_something(job) or job.renews
+        }
+        further = self.further_arguments(roles)
+        if not (items or any(further.values())):
+            return self.without_items(list(state.keeping))
+        connection = next(iter(roles.values())).connection
+        if connection.uses.is_due(has_anything_changed=state.has_changed):
+            connection = Connection.of(self)
+        connection.check_is_chosen(connection.options)
+        self.vaulted.update(connection.vaulted)
+        arguments = {**self.with_anchored_paths(connection.options), **arguments, **further}
+        return self.perform_on_items(
+            {**arguments, **(self._git_options() if "path" in arguments else {}), "items": items}
+        )
+
+    def _note_vaulted_items(self) -> None:
+        by_role = self.task_arguments.get("items")
+        lists = [(role, self.task_arguments.get(option)) for option, role in RELEASED_OPTIONS.items()]
+        for role, items in (*lists, *(by_role.items() if isinstance(by_role, Mapping) else ())):
+            for item in items if role in BY_ROLE and isinstance(items, list) else ():
+                self.vaulted.update(self.vaulted_in(BY_ROLE[role].operation, item) if isinstance(item, Mapping) else {})
+
+    def _git_options(self) -> Params:
+        """Not in the playbooks, where `default` would take a URL whose token is undefined for no URL."""
+        return {name: plain(self.variable(f"operatorless_backup_{name}")) or None for name in GIT_OPTIONS}
+
+    def _options_of(self, job: Job, prepared: PreparedItem) -> Params:
+        """Return the item's options. Of one that may await a report, only the plain ones say which Secrets it keeps."""
+        self.vaulted.update(prepared.vaulted)
+        options, unknown = prepared.options, prepared.unknown
+        if needed := job.keeps_only_with:
+            if not options.get(needed):
+                return {}
+            options = {name: options[name] for name in (needed, *_NAMING_OPTIONS) if name in options}
+            unknown = {name: problem for name, problem in unknown.items() if name in _NAMING_OPTIONS}
+        for name, problem in unknown.items():
+            option = job.operation.argument_spec.get(name, {})
+            if not (self.step or self.only_lists) or option.get("type") not in ("dict", "list"):
+                raise Failure(": ".join([prepared.item.label, *([name] if option else []), problem]))
+        return with_rotate_before(job, options, self.rotate_before if self.step else None)

@@ -1,0 +1,175 @@
+"""The action of a feature's module: one task, the entries of `each`, or the items of its role."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..module_utils._features.feature import Job, ReportEntry
+from ..module_utils._input.arguments import plain
+from ..module_utils._input.failure import Failure
+from ..module_utils._run.each import execute_each
+from ..module_utils._run.execute import Result
+from ..module_utils._run.schedule import Batch, Item
+from ..module_utils._write.context import Params
+from ._action import OperationAction
+from ._conflicts import without_conflicts
+from ._preparation import (
+    Connection,
+    Listed,
+    Preparation,
+    PreparedRole,
+    entries_of,
+    inherited,
+    name_of,
+    namespace_of,
+    options_of,
+)
+from ._reports import report_entry, role_lines, with_earlier_turn
+from ._run_state import RunState, Step, state_of_the_run
+
+# Enough to end one rotation and take the next. An item that changes at each turn must not go on for ever.
+_MOST_TURNS = 12
+
+
+class RoleRun:
+    """In one of our playbooks the task itself never fails: the summary tells each failure, once, and then fails."""
+
+    def __init__(self, action: OperationAction, job: Job, state: RunState | None, *, is_teardown: bool) -> None:
+        self._action = action
+        self._job = job
+        self._state = state
+        self._is_teardown = is_teardown
+
+    def perform(self, shared: Params, execute: Callable[[Batch], Result]) -> Result:
+        state, role = self._state, self._job.role
+        earlier = state.steps.get(role) if state else None
+        if state and earlier and (state.has_failed or not state.is_advancing):
+            return {"changed": False, "report": earlier.report}
+        if state and state.has_failed and state.playbook != "drift":
+            state.steps[role] = Step([f"{role}: not reached"])
+            return {"changed": False, "report": []}
+        try:
+            items = self._items(shared)
+        except Failure as failure:
+            items = [Item(f"{self._job.items_variable}[0]", None, None, {}, error=str(failure))]
+        neighbours = state.neighbours if state and self._job.applies_sets else ()
+        gets_another_turn = bool(state and role in state.repeated and not earlier)
+        is_drift = bool(state and state.playbook == "drift")
+        batch = Batch(items, self._is_teardown, neighbours, gets_another_turn, is_drift)
+        result = execute(batch) if items else {"changed": False, "results": []}
+        return self._result(items, self._action.masked(result), earlier.report if earlier else ())
+
+    def _items(self, shared: Params) -> list[Item]:
+        # A set goes on past a bad document, so only a playbook has a reason to look for one first.
+        checks = not (self._is_teardown or self._job.applies_sets)
+        preparation = Preparation(self._action, shared, checks=checks, is_teardown=self._is_teardown)
+        role = self._prepared_earlier(self._state, preparation) if self._state else self._prepared_now(preparation)
+        self._action.vaulted.update(role.all_vaulted)
+        return [each.item for each in role.items]
+
+    def _prepared_now(self, preparation: Preparation) -> PreparedRole:
+        job, action = self._job, self._action
+        return without_conflicts({job: preparation.prepare(job, Listed.of(action, job), Connection.of(action))})[job]
+
+    def _prepared_earlier(self, state: RunState, preparation: Preparation) -> PreparedRole:
+        job, earlier = self._job, state.role(self._job.role)
+        role = preparation.at_its_turn(job, earlier, has_anything_changed=state.has_changed)
+        if role is earlier:
+            return role
+        role = without_conflicts({job: role})[job]
+        state.store_role(job.role, role)
+        return role
+
+    def _result(self, items: list[Item], result: Result, earlier: Sequence[ReportEntry]) -> Result:
+        # Without `results`, the module could not be run at all.
+        results = result.get("results") or [result] * len(items)
+        report = [
+            report_entry([each], item.name or item.label, item.namespace, self._job.published)
+            for item, each in zip(items, results, strict=True)
+        ]
+        report = with_earlier_turn(report, earlier)
+        outcome: Result = {
+            **{key: result[key] for key in ("changed", "diff", "warnings") if key in result},
+            "report": report,
+        }
+        has_failed = any(entry["failed"] for entry in report)
+        if not self._state:
+            return {**outcome, "failed": True, "msg": result["msg"]} if has_failed else outcome
+        role = self._job.role
+        if [role] == self._state.repeated[:1]:
+            outcome["is_advancing"] = self._note_turn(self._state, report)
+        lines = role_lines(role, report, [self._job], drift=self._state.playbook == "drift")
+        if has_failed:
+            self._action.tell(f"{role} has failed; the summary says why")
+            lines = list(map(self._action.mask().text, lines))
+        self._state.steps[role] = Step(
+            lines,
+            clusters=list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
+            objects=[change["object"] for entry in report for change in entry["changes"]],
+            has_changed=any(entry["changed"] for entry in report),
+            has_failed=has_failed,
+            is_expiring=any(entry.get(key) for entry in report for key in ("pending", "expiring", "held_back")),
+            report=report if role in self._state.repeated else (),
+        )
+        return {**outcome, **self._action.published({role: report})}
+
+    def _note_turn(self, state: RunState, report: Sequence[ReportEntry]) -> bool:
+        """Say whether a login's rotation can go on, once the later roles have followed it."""
+        state.turns += 1
+        is_advancing = any(entry.get("pending") and not entry["held"] for entry in report)
+        state.is_advancing = is_advancing and state.turns <= _MOST_TURNS
+        return state.is_advancing
+
+
+class JobAction(OperationAction):
+    job: Job
+    # The module's other roles. Their tasks name them in `_role`, as in `workloads converge`.
+    other_roles: tuple[Job, ...] = ()
+
+    def __init_subclass__(cls) -> None:
+        cls.operation = cls.job.operation
+
+    @classmethod
+    def finalize_task_arg(cls, name: str, value: Any, templar: Any, context: Any) -> Any:
+        """Leave `each` to be templated entry by entry. Ansible asks this from 2.19 on."""
+        return value if name == "each" else super().finalize_task_arg(name, value, templar, context)
+
+    @staticmethod
+    def prepare(_action: OperationAction, arguments: Params) -> Params:
+        """Add to the arguments of a task, or of one entry, what only the controller has."""
+        return arguments
+
+    def perform(self, arguments: Params) -> Result:
+        each, step = self.task_arguments.get("each"), arguments.get("_role")
+        shared = {name: value for name, value in arguments.items() if name not in ("each", "_role")}
+        if step:
+            role, _, step = step.rpartition(" ")
+            self.job = next((job for job in self.other_roles if job.role == role), self.job)
+            # The items are no argument of the task, since Ansible before 2.19 would print them all if one failed.
+            with state_of_the_run(self.variables) as state:
+                self.overlay = state.overlay if state else None
+                return RoleRun(self, self.job, state, is_teardown=step == "teardown").perform(shared, self._execute)
+        entries = None if each is None else entries_of(self, each, "each")
+        if entries is None:
+            return super().perform(self.prepare(self, shared))
+        self.operation.validate(shared, is_partial=True)
+        return self._execute(Batch([self._item(f"each[{at}]", shared, entry) for at, entry in enumerate(entries)]))
+
+    def _item(self, label: str, shared: Params, entry: Any) -> Item:
+        arguments, error = {}, None
+        try:
+            options = options_of(self, entry)
+            self.vaulted.update(self.vaulted_in(self.operation, options))
+            entry = inherited(shared, plain(options))
+            arguments = self.prepare(self, self.with_anchored_paths(entry))
+        except Failure as failure:
+            error = str(failure)
+        name = name_of(entry, self.operation.argument_spec["name"].get("default"))
+        return Item(label, name, namespace_of(entry), arguments, error=error)
+
+    def _execute(self, batch: Batch) -> Result:
+        if not self.can_run_here():
+            return self.run_as_module({}, batch)
+        with self.mode() as mode:
+            return execute_each(self.job, batch, mode)
