@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..module_utils._features.agent_token import JOB
-from ..plugin_utils._feature_action import JobAction
+from ..module_utils._features.agent_token import FEATURE
+from ..plugin_utils._feature_action import FeatureAction
 
 
-class ActionModule(JobAction):
-    job = JOB
+class ActionModule(FeatureAction):
+    feature = FEATURE

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from ..module_utils._features.backing_resources.feature import JOB, WORKLOADS
+from ..module_utils._features.backing_resources.feature import FEATURE, WORKLOADS
 from ..module_utils._features.charts.options import is_local
 from ..module_utils._input.failure import Failure, about
 from ..module_utils._write.context import Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._feature_action import JobAction
+from ..plugin_utils._feature_action import FeatureAction
 from ..plugin_utils._source_files import SourceFiles
 
 
-class ActionModule(JobAction):
-    job = JOB
+class ActionModule(FeatureAction):
+    feature = FEATURE
     other_roles = (WORKLOADS,)
 
     @staticmethod
     def prepare(action: OperationAction, arguments: Params) -> Params:
         if arguments.get("src") is None and arguments.get("chart") is None:
             return arguments
-        params = JOB.operation.validate(arguments)
+        params = FEATURE.operation.validate(arguments)
         namespace = {"target_namespace": params["namespace"]} if params["namespace"] else {}
         files = SourceFiles(action, {**namespace, **(params["template_vars"] or {})})
         sources = {} if params["src"] is None else {"src": files.read(params["src"])}

@@ -13,7 +13,7 @@ from ..module_utils._backup.history import (
     Version,
     extended,
     overtaken_versions,
-    surprises,
+    unexplained_changes,
     with_earlier_versions,
 )
 from ..module_utils._client.progress import pauses
@@ -77,7 +77,10 @@ class ActionModule(KeptItemsAction):
         # Only a push shows that the repository would take the values of a rotation.
         if (saved or found.is_due) and not (self.is_check_mode or file.write(longer, self._vault_id)):
             return None
-        warnings = [*result.get("warnings", ()), *dict.fromkeys(surprises(history, current, found.identities))]
+        warnings = [
+            *result.get("warnings", ()),
+            *dict.fromkeys(unexplained_changes(history, current, found.identities)),
+        ]
         result.update(changed=bool(saved), saved=saved, warnings=warnings)
         if not (longer or result.get("failed") or self.step):
             result.update(failed=True, msg=f"{result['cluster']} has none of the Secrets named, so there is no backup")

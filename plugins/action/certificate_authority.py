@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 # Ansible loads this file before it forks, so its workers need not each import the slow part.
-from ..module_utils._features.certificate_authority.feature import JOB
+from ..module_utils._features.certificate_authority.feature import FEATURE
 from ..module_utils._write.context import Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._feature_action import JobAction
+from ..plugin_utils._feature_action import FeatureAction
 
 
-class ActionModule(JobAction):
-    job = JOB
+class ActionModule(FeatureAction):
+    feature = FEATURE
 
     @staticmethod
     def prepare(action: OperationAction, arguments: Params) -> Params:

@@ -6,20 +6,20 @@ import atexit
 import gc
 from collections.abc import Mapping, Sequence
 
-from ..module_utils._features.all_features import BY_ROLE, JOBS
-from ..module_utils._features.feature import Footprint, Job
+from ..module_utils._features.all_features import BY_ROLE, FEATURES
+from ..module_utils._features.feature import Feature, Footprint
 from ..module_utils._input.failure import Failure
 from ..module_utils._objects.mask import Mask
 from ..module_utils._run.execute import Result
-from ..module_utils._write.context import Neighbour, Operation, Params
+from ..module_utils._write.context import Operation, OtherItem, Params
 from ..plugin_utils._action import OperationAction
 from ..plugin_utils._conflicts import PREFIX, near_misses, selected_roles, without_conflicts
-from ..plugin_utils._preparation import Connection, Listed, Preparation, PreparedItem, PreparedRole
+from ..plugin_utils._preparation import Connection, Preparation, PreparedItem, PreparedRole, RoleVariable
 from ..plugin_utils._reports import report_entry, role_lines
 from ..plugin_utils._run_state import RunState, Step
 from ..plugin_utils._site_steps import note_reads, plan_of_later_round, repeated_roles, site_steps
 
-Roles = Mapping[Job, PreparedRole]
+Roles = Mapping[Feature, PreparedRole]
 
 # Python would otherwise spend a tenth of a converged run looking for garbage as it exits. Only our playbooks load this.
 atexit.register(gc.freeze)
@@ -27,7 +27,7 @@ atexit.register(gc.freeze)
 
 class ActionModule(OperationAction):
     operation = Operation(
-        lambda _params, _task: None,
+        lambda _params, _context: None,
         {
             "playbook": {"type": "str", "required": True},
             "_round": {"type": "int", "default": 1},
@@ -54,89 +54,94 @@ class ActionModule(OperationAction):
             plan, roles = self._plan(state)
         except Failure as failure:
             return {**result, "failed": True, "msg": str(failure)}
-        state.prepared = [job.role for job in roles]
-        for job, role in roles.items():
-            state.store_role(job.role, role)
+        state.prepared = [feature.role for feature in roles]
+        for feature, role in roles.items():
+            state.store_role(feature.role, role)
         state.store()
         return {**result, "roles": [], "steps": [], "is_postponed": False, **plan, "state": state.key}
 
     def _plan(self, state: RunState) -> tuple[Result, Roles]:
         """Return what the playbook needs to know, and the roles that its tasks need."""
-        lists = {job: Listed.of(self, job) for job in JOBS}
-        self._lists = {job: listed for job, listed in lists.items() if listed.may_have_items}
-        jobs = self._selected(list(self._lists))
-        state.keeping = [job.role for job in jobs]
-        if not jobs:
+        lists = {feature: RoleVariable.of(self, feature) for feature in FEATURES}
+        self._lists = {feature: listed for feature, listed in lists.items() if listed.may_have_items}
+        features = self._selected(list(self._lists))
+        state.keeping = [feature.role for feature in features]
+        if not features:
             # The tags are meant for another play, so not even a Secret is freed from its owner.
             return {}, {}
         self._connection_options = Connection.of(self)
         if state.playbook in ("site", "drift"):
-            return self._plan_convergence(state, jobs)
+            return self._plan_convergence(state, features)
         if state.playbook == "teardown":
-            return self._plan_teardown(state, jobs)
+            return self._plan_teardown(state, features)
         is_list = state.playbook == "credentials"
-        sets = self._prepared([job for job in jobs if is_list and job.applies_sets], checks=True)
-        self._lists = {job: listed.only_with(job.keeps_only_with) for job, listed in self._lists.items()}
-        wanted = [job for job in jobs if job not in sets and (job.keeps or (is_list and job.renews))]
+        sets = self._prepared([feature for feature in features if is_list and feature.applies_sets], checks=True)
+        self._lists = {feature: listed.only_with(feature.keeps_only_with) for feature, listed in self._lists.items()}
+        wanted = [
+            feature for feature in features if feature not in sets and (feature.keeps or (is_list and feature.renews))
+        ]
         return {}, {**sets, **self._prepared(wanted, checks=False)}
 
-    def _selected(self, with_items: Sequence[Job]) -> list[Job]:
+    def _selected(self, with_items: Sequence[Feature]) -> list[Feature]:
         if not with_items:
-            variables = ", ".join(job.items_variable for job in JOBS)
+            variables = ", ".join(feature.items_variable for feature in FEATURES)
             raise Failure(f"No role has items. Set one of {variables} in the inventory or with -e @vars.yml.")
         roles = selected_roles(self.variables, self._task.tags)
-        jobs = [job for job in with_items if job.role in roles]
-        if roles and not jobs:
-            raise Failure(
-                f"No role that the tags select has items; these have: {', '.join(job.role for job in with_items)}"
-            )
-        return jobs
+        features = [feature for feature in with_items if feature.role in roles]
+        if roles and not features:
+            having = ", ".join(feature.role for feature in with_items)
+            raise Failure(f"No role that the tags select has items; these have: {having}")
+        return features
 
-    def _prepared(self, jobs: Sequence[Job], *, checks: bool, is_teardown: bool = False) -> dict[Job, PreparedRole]:
+    def _prepared(
+        self, features: Sequence[Feature], *, checks: bool, is_teardown: bool = False
+    ) -> dict[Feature, PreparedRole]:
         preparation, roles = Preparation(self, {}, checks=checks, is_teardown=is_teardown), {}
-        for job in jobs:
-            self.reports_to_come = {each.report_variable for each in JOBS[: JOBS.index(job)]}
-            roles[job] = preparation.prepare(job, self._lists[job], self._connection_options)
+        for feature in features:
+            self.reports_to_come = {each.report_variable for each in FEATURES[: FEATURES.index(feature)]}
+            roles[feature] = preparation.prepare(feature, self._lists[feature], self._connection_options)
         return roles
 
-    def _plan_convergence(self, state: RunState, jobs: list[Job]) -> tuple[Result, Roles]:
+    def _plan_convergence(self, state: RunState, features: list[Feature]) -> tuple[Result, Roles]:
         everything = without_conflicts(self._prepared(list(self._lists), checks=True))
-        roles = {job: everything[job] for job in jobs}
+        roles = {feature: everything[feature] for feature in features}
         items = [item for role in roles.values() for item in role.items]
-        clusters = list(dict.fromkeys(item.cluster_signs[0] for item in items if item.cluster_signs))
+        clusters = list(dict.fromkeys(item.cluster_ids[0] for item in items if item.cluster_ids))
         if state.playbook == "site" and any(item.mistakes for item in items):
             self.vaulted.update(each for role in roles.values() for each in role.all_vaulted.items())
             lines, reports = _refusal(roles, self.mask())
             state.steps["check"] = Step(lines, clusters, has_failed=True)
             return self.published(reports), {}
-        jobs = _in_order(roles)
+        features = _in_order(roles)
         steps = []
         if state.playbook == "site":
-            in_order = {job: roles[job] for job in jobs}
+            in_order = {feature: roles[feature] for feature in features}
             steps, state.repeated = site_steps(self, in_order), repeated_roles(self, in_order)
         on_expiry = state.playbook == "drift" and self.switch(f"{PREFIX}drift_on_expiry")
         state.steps["check"], state.fails_on_expiry = Step(clusters=clusters), on_expiry
-        if any(job.applies_sets for job in jobs):
-            state.store_neighbours(_as_neighbours([item for role in everything.values() for item in role.items]))
+        if any(feature.applies_sets for feature in features):
+            state.store_other_items(_as_other_items([item for role in everything.values() for item in role.items]))
         reads = note_reads(self, roles) if self._has_later_rounds and not self.is_check_mode else 0
         if reads:
             state.postponed_steps, steps = steps, []
         plan = {"steps": steps, "repeated": state.repeated, "reads": reads, "is_postponed": bool(state.postponed_steps)}
-        return {"roles": [job.role for job in jobs], **plan}, roles
+        return {"roles": [feature.role for feature in features], **plan}, roles
 
-    def _plan_teardown(self, state: RunState, jobs: list[Job]) -> tuple[Result, Roles]:
+    def _plan_teardown(self, state: RunState, features: list[Feature]) -> tuple[Result, Roles]:
         removes_secrets = self.switch(f"{PREFIX}teardown_secrets", is_strict=False)
-        removed = [job for job in jobs if removes_secrets or not job.outlasts_teardown]
-        staying = self._prepared([job for job in self._lists if job not in removed], checks=True)
+        removed = [feature for feature in features if removes_secrets or not feature.outlasts_teardown]
+        staying = self._prepared([feature for feature in self._lists if feature not in removed], checks=True)
         roles = {**staying, **self._prepared(removed, checks=False, is_teardown=True)}
         state.keeping = [
-            job.role for job in roles if not job.applies_sets and (job in staying or not job.outlasts_teardown)
+            feature.role
+            for feature in roles
+            if not feature.applies_sets and (feature in staying or not feature.outlasts_teardown)
         ]
-        state.steps["check"] = Step([f"{job.role}: kept" for job in jobs if job not in removed])
+        state.steps["check"] = Step([f"{feature.role}: kept" for feature in features if feature not in removed])
         # What stays is handed over by a set that it has left. A mistake there must not hold up the teardown.
         known = [item for role in staying.values() for item in role.items if item.footprint and item.footprint.is_whole]
-        state.store_neighbours(_as_neighbours(known))
-        return {"roles": [job.role for job in reversed(removed)]}, roles
+        state.store_other_items(_as_other_items(known))
+        return {"roles": [feature.role for feature in reversed(removed)]}, roles
 
 
 def _refusal(roles: Roles, mask: Mask) -> tuple[list[str], Result]:
@@ -144,32 +149,34 @@ def _refusal(roles: Roles, mask: Mask) -> tuple[list[str], Result]:
 
     def entry(prepared: PreparedItem, name: str) -> Result:
         result = {"failed": bool(prepared.mistakes), "msg": mask.text("\n".join(prepared.mistakes)), "conditions": []}
-        cluster = next(iter(prepared.cluster_signs), None)
+        cluster = next(iter(prepared.cluster_ids), None)
         return report_entry([{**result, "cluster": cluster}], mask.text(name), prepared.item.namespace, ())
 
     lines, reports = [], {}
-    for job, role in roles.items():
+    for feature, role in roles.items():
         if any(item.mistakes for item in role.items):
-            reports[job.role] = [entry(each, each.item.name or each.item.label) for each in role.items]
-            lines += role_lines(job.role, [entry(each, each.title) for each in role.items], [], drift=False)
+            reports[feature.role] = [entry(each, each.item.name or each.item.label) for each in role.items]
+            lines += role_lines(feature.role, [entry(each, each.title) for each in role.items], [], drift=False)
         else:
-            lines.append(f"{job.role}: not reached")
+            lines.append(f"{feature.role}: not reached")
     return lines, reports
 
 
-def _in_order(roles: Roles) -> list[Job]:
-    """Return the jobs. One moves forward only if a role that may follow it uses what it declares."""
-    footprints = {job.role: [item.footprint for item in role.items if item.footprint] for job, role in roles.items()}
+def _in_order(roles: Roles) -> list[Feature]:
+    """Return the features in their order. One moves up if the role that may follow it uses what it declares."""
+    footprints = {
+        feature.role: [item.footprint for item in role.items if item.footprint] for feature, role in roles.items()
+    }
     order = list(footprints)
-    for job in roles:
-        if job.may_follow is not None and job.may_follow in order:
-            used = {ref for footprint in footprints[job.role] for ref in footprint.uses}
-            if any(used.intersection(footprint.declares) for footprint in footprints[job.may_follow]):
-                order.remove(job.may_follow)
-                order.insert(order.index(job.role), job.may_follow)
+    for feature in roles:
+        if feature.may_follow is not None and feature.may_follow in order:
+            used = {ref for footprint in footprints[feature.role] for ref in footprint.uses}
+            if any(used.intersection(footprint.declares) for footprint in footprints[feature.may_follow]):
+                order.remove(feature.may_follow)
+                order.insert(order.index(feature.role), feature.may_follow)
     return [BY_ROLE[role] for role in order]
 
 
-def _as_neighbours(items: Sequence[PreparedItem]) -> Sequence[Neighbour]:
+def _as_other_items(items: Sequence[PreparedItem]) -> Sequence[OtherItem]:
     unknown = Footprint(is_whole=False)
-    return [(each.footprint or unknown).as_neighbour(each.item.label, each.cluster_signs) for each in items]
+    return [(each.footprint or unknown).as_other_item(each.item.label, each.cluster_ids) for each in items]

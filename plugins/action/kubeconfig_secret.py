@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from ..module_utils._features.kubeconfig_secret.feature import JOB
+from ..module_utils._features.kubeconfig_secret.feature import FEATURE
 from ..module_utils._input.failure import required
 from ..module_utils._write.context import Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._feature_action import JobAction
+from ..plugin_utils._feature_action import FeatureAction
 
 # Ansible loads this file before it forks, so its workers need not each import this.
 with required("cryptography"):
     import cryptography.x509  # noqa: F401
 
 
-class ActionModule(JobAction):
-    job = JOB
+class ActionModule(FeatureAction):
+    feature = FEATURE
 
     @staticmethod
     def prepare(action: OperationAction, arguments: Params) -> Params:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ..module_utils._backup.history import History
 from ..module_utils._backup.list_secrets import OPERATION
 from ..module_utils._client.connection import CONNECTION_OPTIONS
-from ..module_utils._features.feature import Job
+from ..module_utils._features.feature import Feature
 from ..module_utils._input import times
 from ..module_utils._input.failure import Failure
 from ..module_utils._run.execute import Result
@@ -28,15 +28,17 @@ class ActionModule(KeptItemsAction):
     def without_items(self, _roles: list[str], /) -> Result:
         return {"changed": False, "credentials": [], "table": [], "older": [], "cluster": None}
 
-    def further_arguments(self, roles: Mapping[Job, PreparedRole], /) -> Params:
+    def further_arguments(self, roles: Mapping[Feature, PreparedRole], /) -> Params:
         """Name the Secrets among the manifests for the run's own cluster, which only the controller can read."""
         found: list[list[str | None]] = []
-        for job, item in ((job, item) for job, role in roles.items() if job.applies_sets for item in role.items):
+        for feature, item in (
+            (feature, item) for feature, role in roles.items() if feature.applies_sets for item in role.items
+        ):
             if not (item.footprint and item.footprint.is_whole):
                 self._remarks.append(f"{item.title} was left out, because its manifests cannot be read yet")
             elif item.options.keys().isdisjoint(CONNECTION_OPTIONS):
                 refs = item.footprint.secrets if self.rotate_before else item.footprint.tls_secrets
-                found += ([job.role, ref.namespace, ref.name] for ref in refs)
+                found += ([feature.role, ref.namespace, ref.name] for ref in refs)
         return {"_set_secrets": found}
 
     def perform_step(self, state: RunState, arguments: Params) -> Result:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..module_utils._features.node_ca_daemonset import JOB
+from ..module_utils._features.node_ca_daemonset import FEATURE
 from ..module_utils._input.failure import required
 from ..module_utils._write.context import Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._feature_action import JobAction
+from ..plugin_utils._feature_action import FeatureAction
 
 # Ansible loads this file before it forks, so its workers need not each import this.
 with required("cryptography"):
@@ -17,8 +17,8 @@ with required("cryptography"):
 _SCRIPT = Path(__file__).parent.parent / "plugin_utils" / "node_ca.sh"
 
 
-class ActionModule(JobAction):
-    job = JOB
+class ActionModule(FeatureAction):
+    feature = FEATURE
 
     @staticmethod
     def prepare(_action: OperationAction, arguments: Params) -> Params:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ..module_utils._features.node_key_secret.feature import JOB
+from ..module_utils._features.node_key_secret.feature import FEATURE
 from ..module_utils._input.failure import required
-from ..plugin_utils._feature_action import JobAction
+from ..plugin_utils._feature_action import FeatureAction
 
 # Ansible loads this file before it forks, so its workers need not each import this.
 with required("cryptography"):
     import cryptography.hazmat.primitives.asymmetric.ed25519  # noqa: F401
 
 
-class ActionModule(JobAction):
-    job = JOB
+class ActionModule(FeatureAction):
+    feature = FEATURE

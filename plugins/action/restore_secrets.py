@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Container
 
-from ..module_utils._backup.history import History, veiled
+from ..module_utils._backup.history import History, with_values_hashed
 from ..module_utils._backup.restore_secrets import OPERATION, names_to_restore
 from ..module_utils._input.failure import Failure
 from ..module_utils._run.execute import Result
@@ -35,5 +35,5 @@ class ActionModule(KeptItemsAction):
 
     def _restore(self, arguments: Params, history: History, opened: Container[str]) -> Result:
         """Run the operation. As an ordinary module, it gets the values of the `opened` Secrets alone."""
-        given = history if self.can_run_here() else veiled(history, but=opened)
+        given = history if self.can_run_here() else with_values_hashed(history, but=opened)
         return super().perform_on_items({**arguments, "_history": json.dumps(given)})

@@ -40,10 +40,10 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-from ..module_utils._features.all_features import JOBS
+from ..module_utils._features.all_features import FEATURES
 from ..plugin_utils._reports import Registered, report_entry
 
-_PUBLISHED = [key for job in JOBS for key in job.published]
+_PUBLISHED = [key for feature in FEATURES for key in feature.published]
 
 
 def report(tasks: Sequence[Registered], items: Sequence[Registered] = ()) -> list[dict[str, Any]]:

@@ -34,14 +34,17 @@ _value:
 
 from collections.abc import Mapping, Sequence
 
-from ..module_utils._features.all_features import JOBS
+from ..module_utils._features.all_features import FEATURES
 from ..module_utils._features.feature import ReportEntry
 from ..plugin_utils._reports import role_lines
 
 
 def summary(reports: Mapping[str, Sequence[ReportEntry]], *, drift: bool = False) -> list[str]:
     return [
-        line for role, entries in reports.items() if entries for line in role_lines(role, entries, JOBS, drift=drift)
+        line
+        for role, entries in reports.items()
+        if entries
+        for line in role_lines(role, entries, FEATURES, drift=drift)
     ]
 
 

@@ -13,10 +13,10 @@ from ._run.module import run_module
 from ._secrets.keep import Kept, KeptSecret
 from ._secrets.keep import keep as keep_secret
 from ._secrets.values import Generated, Given
-from ._write.context import Operation, Task
+from ._write.context import Context, Operation
 from ._write.guards import Act
 
-Cluster = Task
+Cluster = Context
 
 __all__ = [
     "Cluster",

@@ -127,12 +127,12 @@ cluster:
   type: str
 """
 
-from ..module_utils._features.agent_token import JOB
-from ..module_utils._run.module import run_job
+from ..module_utils._features.agent_token import FEATURE
+from ..module_utils._run.module import run_feature
 
 
 def main() -> None:
-    run_job(JOB)
+    run_feature(FEATURE)
 
 
 if __name__ == "__main__":

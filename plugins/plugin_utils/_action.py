@@ -30,11 +30,11 @@ from ..module_utils._input.failure import MISSING, Failure, about
 from ..module_utils._objects.mask import Mask
 from ..module_utils._objects.resources import dig
 from ..module_utils._run.execute import Mode, Result, execute, failed
-from ..module_utils._run.module import PART, Part, has_its_hooks
+from ..module_utils._run.module import PRIVATE_ARGUMENTS, PrivateArguments, has_its_hooks
 from ..module_utils._run.schedule import Batch
 from ..module_utils._write.context import Operation, Params
 from ..module_utils._write.report import SECRETS
-from ._internals import DECRYPTED, Core, TemplateFault, Uses, core_for, missing_internals
+from ._internals import DECRYPTED, AnsibleCore, TemplateFault, Uses, core_for, missing_internals
 from ._vaulted import SecretValues, template_problem, values_in_plaintext, vaulted_arguments, vaulted_variables
 
 Variables = Mapping[str, Any]
@@ -47,11 +47,13 @@ ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class OperationAction(ActionBase):  # type: ignore[misc]
+    """The base of all our action plugins."""
+
     operation: Operation
 
     # In our playbooks, what check mode has predicted in earlier tasks. Later ones see what this task adds.
     overlay: Overlay | None = None
-    # The variables of the roles that have yet to run before the item at hand does.
+    # The variables of the roles that have yet to run before the current item does.
     reports_to_come: Collection[str] = ()
 
     _supports_async = True
@@ -104,16 +106,18 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             )
         is_async = bool(self._task.async_val) and not self._connection.has_native_async
         overlay = self.overlay.as_json() if self.overlay and self.is_check_mode else None
-        part = Part(None, batch and batch.as_json(), overlay)
+        private_arguments = PrivateArguments(None, batch and batch.as_json(), overlay)
         if is_async:
-            part = part._replace(hidden=self.mask().found_in(json.dumps([arguments, part.batch])))
+            private_arguments = private_arguments._replace(
+                hidden=self.mask().found_in(json.dumps([arguments, private_arguments.batch]))
+            )
         else:
-            part = part._replace(key=base64.urlsafe_b64encode(secrets.token_bytes()).decode())
+            private_arguments = private_arguments._replace(key=base64.urlsafe_b64encode(secrets.token_bytes()).decode())
         self.core.turn_pipelining_on()
-        arguments = {**arguments, PART: json.dumps(part._asdict())}
+        arguments = {**arguments, PRIVATE_ARGUMENTS: json.dumps(private_arguments._asdict())}
         try:
             result = self._execute_module(module_args=arguments, task_vars=self.variables, wrap_async=is_async)
-            return part.unsealed(dict(result), self.overlay or Overlay(), self.credentials)
+            return private_arguments.unsealed(dict(result), self.overlay or Overlay(), self.credentials)
         finally:
             if not is_async:
                 self.core.remove_temporary_folder()
@@ -261,7 +265,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         return {**options, name: {**options[name], "connection": self.with_anchored_paths(connection)}}
 
 
-def published(core: Core, host: str, report: Result) -> Result:
+def published(core: AnsibleCore, host: str, report: Result) -> Result:
     """Return the part of a result that publishes a host's report as `set_stats` would, but takes no task."""
     stat = {"operatorless_report": core.as_stat({host: report})}
     return {"ansible_stats": {"data": stat, "per_host": False, "aggregate": True}}

@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from ..module_utils._backup.items import GIT_OPTIONS, RELEASED_OPTIONS
 from ..module_utils._client.connection import CONNECTION_OPTIONS
 from ..module_utils._client.progress import Progress
-from ..module_utils._features.all_features import BY_ROLE, JOBS
-from ..module_utils._features.feature import Job
+from ..module_utils._features.all_features import BY_ROLE, FEATURES
+from ..module_utils._features.feature import Feature
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
 from ..module_utils._input.text import shortened
@@ -29,8 +29,8 @@ _TITLES = {"restore": "restore", "first": "backup before the roles", "last": "ba
 _NAMING_OPTIONS = ("name", "namespace", "state", *CONNECTION_OPTIONS)
 
 
-def is_wanted(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> bool:
-    if not (action.switch(_VARIABLE) and any(role.keeps_something(job) for job, role in roles.items())):
+def is_wanted(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -> bool:
+    if not (action.switch(_VARIABLE) and any(role.keeps_something(feature) for feature, role in roles.items())):
         return False
     if not action.core.has_vault_password:
         raise Failure(f"{_VARIABLE} needs a Vault password; give one with --vault-password-file or -J")
@@ -125,14 +125,14 @@ class KeptItemsAction(OperationAction):
                 GitFile(*place, folder=folder, since=since, progress=progress), self.core.vault, seed=on_disk
             )
 
-    def further_arguments(self, _roles: Mapping[Job, PreparedRole], /) -> Params:
+    def further_arguments(self, _roles: Mapping[Feature, PreparedRole], /) -> Params:
         return {}
 
     def without_items(self, roles: list[str], /) -> Result:
         """Return the result for roles that keep nothing. With no role at all, the tags are meant for another play."""
         if not roles:
             return {"changed": False, "is_unselected": True, "msg": "the tags select no role, so nothing was done"}
-        keepers = ", ".join(job.role for job in JOBS if job.keeps and not job.keeps_only_with)
+        keepers = ", ".join(feature.role for feature in FEATURES if feature.keeps and not feature.keeps_only_with)
         raise Failure(
             f"there are no Secrets to keep in {', '.join(roles)}; give items to one of {keepers}, "
             "and if you use tags, select it"
@@ -152,12 +152,14 @@ class KeptItemsAction(OperationAction):
             return self.step.result(failed(self.operation, failure))
 
     def perform_on_roles(self, state: RunState, arguments: Params) -> Result:
-        jobs = [job for job in JOBS if job.role in state.keeping and (job.keeps or self.only_lists)]
-        roles = {job: state.role(job.role) for job in jobs if job.role in state.prepared}
+        features = [
+            feature for feature in FEATURES if feature.role in state.keeping and (feature.keeps or self.only_lists)
+        ]
+        roles = {feature: state.role(feature.role) for feature in features if feature.role in state.prepared}
         items = {
-            job.role: [self._options_of(job, each) for each in role.items]
-            for job, role in roles.items()
-            if role.keeps_something(job) or job.renews
+            feature.role: [self._options_of(feature, each) for each in role.items]
+            for feature, role in roles.items()
+            if role.keeps_something(feature) or feature.renews
         }
         further = self.further_arguments(roles)
         if not (items or any(further.values())):
@@ -180,20 +182,23 @@ class KeptItemsAction(OperationAction):
                 self.vaulted.update(self.vaulted_in(BY_ROLE[role].operation, item) if isinstance(item, Mapping) else {})
 
     def _git_options(self) -> Params:
-        """Not in the playbooks, where `default` would take a URL whose token is undefined for no URL."""
+        """Return the repository and the branch.
+
+        A playbook cannot pass them, since `default` would take a URL whose token is undefined for no URL.
+        """
         return {name: plain(self.variable(f"operatorless_backup_{name}")) or None for name in GIT_OPTIONS}
 
-    def _options_of(self, job: Job, prepared: PreparedItem) -> Params:
+    def _options_of(self, feature: Feature, prepared: PreparedItem) -> Params:
         """Return the item's options. Of one that may await a report, only the plain ones say which Secrets it keeps."""
         self.vaulted.update(prepared.vaulted)
         options, unknown = prepared.options, prepared.unknown
-        if needed := job.keeps_only_with:
+        if needed := feature.keeps_only_with:
             if not options.get(needed):
                 return {}
             options = {name: options[name] for name in (needed, *_NAMING_OPTIONS) if name in options}
             unknown = {name: problem for name, problem in unknown.items() if name in _NAMING_OPTIONS}
         for name, problem in unknown.items():
-            option = job.operation.argument_spec.get(name, {})
+            option = feature.operation.argument_spec.get(name, {})
             if not (self.step or self.only_lists) or option.get("type") not in ("dict", "list"):
                 raise Failure(": ".join([prepared.item.label, *([name] if option else []), problem]))
-        return with_rotate_before(job, options, self.rotate_before if self.step else None)
+        return with_rotate_before(feature, options, self.rotate_before if self.step else None)

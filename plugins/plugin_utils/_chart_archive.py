@@ -56,7 +56,7 @@ def _files_in(root: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _is_ignored(path: PurePosixPath, rules: Sequence[str], *, is_folder: bool) -> bool:
-    """As in Helm, a rule with `!` ignores all that it does not match."""
+    """Say whether `.helmignore` excludes the path. As in Helm, a rule with `!` ignores all that it does not match."""
 
     def matches(rule: str) -> bool:
         pattern = _GO_ONLY.sub(_as_in_python, rule.rstrip("/"))

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from ansible import context
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS
-from ..module_utils._features.all_features import BY_ROLE, JOBS
-from ..module_utils._features.feature import Footprint, Job
+from ..module_utils._features.all_features import BY_ROLE, FEATURES
+from ..module_utils._features.feature import Feature, Footprint
 from ..module_utils._input.failure import Failure
 from ..module_utils._objects.resources import Ref
 from ..module_utils._run.schedule import positions_after
@@ -26,7 +26,7 @@ SETTINGS = (
     *("drift_on_expiry", "project_dir", "report", "restore_as_of", "restore_from_cluster", "rotate_before"),
     *("teardown_hooks", "teardown_secrets", "watch"),
 )
-_VARIABLES = (*(PREFIX + name for name in SETTINGS), *(job.items_variable for job in JOBS))
+_VARIABLES = (*(PREFIX + name for name in SETTINGS), *(feature.items_variable for feature in FEATURES))
 _ALIKE = 0.87
 # All settings share their prefix, so only what follows it is compared.
 _ALIKE_AFTER_PREFIX = 0.75
@@ -63,7 +63,7 @@ def _meant_by(name: str) -> str | None:
 
 
 class _Member(NamedTuple):
-    job: Job
+    feature: Feature
     position: int
     prepared: PreparedItem
 
@@ -73,30 +73,33 @@ class _Member(NamedTuple):
 
     @property
     def params(self) -> Params:
-        """An item with a footprint is validated already, and Ansible would refuse the nulls that this left in it."""
+        """The validated options.
+
+        An item with a footprint has them already, and Ansible would refuse the nulls in those.
+        """
         item = self.prepared.item
-        return item.params if item.footprint else self.job.operation.validate(item.params)
+        return item.params if item.footprint else self.feature.operation.validate(item.params)
 
     def wants(self, ref: Ref) -> object:
         params = self.params
-        return self.job.wants(params, ref) if self.job.wants and params.get("state") != "absent" else None
+        return self.feature.wants(params, ref) if self.feature.wants and params.get("state") != "absent" else None
 
 
-def without_conflicts(roles: Mapping[Job, PreparedRole]) -> dict[Job, PreparedRole]:
-    """Return the roles with each such item refused."""
-    items = {job: list(role.items) for job, role in roles.items()}
-    members = [_Member(job, at, each) for job, role in roles.items() for at, each in enumerate(role.items)]
+def without_conflicts(roles: Mapping[Feature, PreparedRole]) -> dict[Feature, PreparedRole]:
+    """Return the roles, with an error on each conflicting item, and on each whose `after` names no item."""
+    items = {feature: list(role.items) for feature, role in roles.items()}
+    members = [_Member(feature, at, each) for feature, role in roles.items() for at, each in enumerate(role.items)]
     finders = (_contested_objects, _sets_of_one_name, _shared_accounts, _bad_orders, _late_sources)
     for member, conflict in (found for find in finders for found in find(members)):
-        if not items[member.job][member.position].conflict:
-            items[member.job][member.position] = refused(member.prepared, conflict)
-    return {job: replace(role, items=items[job]) for job, role in roles.items()}
+        if not items[member.feature][member.position].conflict:
+            items[member.feature][member.position] = refused(member.prepared, conflict)
+    return {feature: replace(role, items=items[feature]) for feature, role in roles.items()}
 
 
 def _contested_objects(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
     declarers: dict[Ref, list[_Member]] = defaultdict(list)
     for member in members:
-        if member.job.wants and member.prepared.footprint and not member.prepared.unknown:
+        if member.feature.wants and member.prepared.footprint and not member.prepared.unknown:
             for ref in member.prepared.footprint.declares:
                 declarers[ref].append(member)
     for ref, all_of_them in declarers.items():
@@ -107,26 +110,26 @@ def _contested_objects(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
             if (wanted := member.wants(ref)) is None:
                 continue
             first, wanted_first = first_in.setdefault(_cluster_of(member.prepared), (member, wanted))
-            if (member.job, wanted) != (first.job, wanted_first):
+            if (member.feature, wanted) != (first.feature, wanted_first):
                 for one, other in (member, first), (first, member):
                     advice = "so each would undo the other's work; declare it in one item"
                     yield one, f"{ref}: {other.prepared.item.label} declares it differently, {advice}"
 
 
 def _sets_of_one_name(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
-    """Two items with one name are one set."""
+    """Yield the sets that have the name of an earlier role's set, since both would be one set."""
     earlier: dict[tuple[object, ...], list[PreparedItem]] = defaultdict(list)
-    for member in (each for each in members if each.job.applies_sets and each.prepared.item.name):
-        item, own = member.prepared.item, set(member.prepared.cluster_signs)
+    for member in (each for each in members if each.feature.applies_sets and each.prepared.item.name):
+        item, own = member.prepared.item, set(member.prepared.cluster_ids)
         place = str(member.prepared.options.get("name")), item.namespace
-        earlier[member.job.role, *place].append(member.prepared)
-        for other in earlier[member.job.named_apart_from, *place]:
-            if not (own and other.cluster_signs) or own.intersection(other.cluster_signs):
+        earlier[member.feature.role, *place].append(member.prepared)
+        for other in earlier[member.feature.named_apart_from, *place]:
+            if not (own and other.cluster_ids) or own.intersection(other.cluster_ids):
                 yield member, f"{other.item.label} has the same name and namespace; rename one, or move all of it here"
 
 
 def _shared_accounts(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
-    """Kubeconfigs whose accounts have one name by default get each other's rights."""
+    """Yield the kubeconfigs that share an account by its default name, and so would get each other's rights."""
     first_with: dict[tuple[str, ...], _Member] = {}
     for member in (each for each in members if each.footprint.rights and not each.prepared.unknown):
         account = tuple(member.footprint.shares or [_cluster_of(member.prepared), *map(str, member.footprint.uses)])
@@ -144,7 +147,7 @@ def _shared_accounts(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
 def _bad_orders(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
     for member in members:
         if member.prepared.footprint and member.prepared.options.get("after") and not member.prepared.unknown:
-            earlier = [each.prepared.item for each in members if each.job is member.job][: member.position]
+            earlier = [each.prepared.item for each in members if each.feature is member.feature][: member.position]
             try:
                 positions_after(member.params["after"], earlier)
             except Failure as failure:
@@ -152,9 +155,12 @@ def _bad_orders(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
 
 
 def _late_sources(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
-    """A chart would get such a Secret's value one run late, and on an empty cluster never."""
+    """Yield the charts that read a Secret which only a later role keeps.
+
+    They would get its value one run late, and on an empty cluster never.
+    """
     for position, member in ((at, each) for at, each in enumerate(members) if each.footprint.reads):
-        later = (each for each in members[position:] if each.job is not member.job)
+        later = (each for each in members[position:] if each.feature is not member.feature)
         for other in (each for each in later if _cluster_of(each.prepared) == _cluster_of(member.prepared)):
             for ref in set(member.footprint.reads).intersection(other.footprint.declares):
                 label = other.prepared.item.label
@@ -163,4 +169,4 @@ def _late_sources(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
 
 def _cluster_of(prepared: PreparedItem) -> str:
     """Return something that is the same only for items that are certainly for one cluster."""
-    return str(prepared.cluster_signs[:1] or [prepared.options.get(name) for name in CONNECTION_OPTIONS])
+    return str(prepared.cluster_ids[:1] or [prepared.options.get(name) for name in CONNECTION_OPTIONS])

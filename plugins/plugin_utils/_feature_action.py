@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..module_utils._features.feature import Job, ReportEntry
+from ..module_utils._features.feature import Feature, ReportEntry
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
 from ..module_utils._run.each import execute_each
@@ -16,9 +16,9 @@ from ._action import OperationAction
 from ._conflicts import without_conflicts
 from ._preparation import (
     Connection,
-    Listed,
     Preparation,
     PreparedRole,
+    RoleVariable,
     entries_of,
     inherited,
     name_of,
@@ -35,14 +35,14 @@ _MOST_TURNS = 12
 class RoleRun:
     """In one of our playbooks the task itself never fails: the summary tells each failure, once, and then fails."""
 
-    def __init__(self, action: OperationAction, job: Job, state: RunState | None, *, is_teardown: bool) -> None:
+    def __init__(self, action: OperationAction, feature: Feature, state: RunState | None, *, is_teardown: bool) -> None:
         self._action = action
-        self._job = job
+        self._feature = feature
         self._state = state
         self._is_teardown = is_teardown
 
     def perform(self, shared: Params, execute: Callable[[Batch], Result]) -> Result:
-        state, role = self._state, self._job.role
+        state, role = self._state, self._feature.role
         earlier = state.steps.get(role) if state else None
         if state and earlier and (state.has_failed or not state.is_advancing):
             return {"changed": False, "report": earlier.report}
@@ -52,40 +52,42 @@ class RoleRun:
         try:
             items = self._items(shared)
         except Failure as failure:
-            items = [Item(f"{self._job.items_variable}[0]", None, None, {}, error=str(failure))]
-        neighbours = state.neighbours if state and self._job.applies_sets else ()
+            items = [Item(f"{self._feature.items_variable}[0]", None, None, {}, error=str(failure))]
+        other_items = state.other_items if state and self._feature.applies_sets else ()
         gets_another_turn = bool(state and role in state.repeated and not earlier)
         is_drift = bool(state and state.playbook == "drift")
-        batch = Batch(items, self._is_teardown, neighbours, gets_another_turn, is_drift)
+        batch = Batch(items, self._is_teardown, other_items, gets_another_turn, is_drift)
         result = execute(batch) if items else {"changed": False, "results": []}
         return self._result(items, self._action.masked(result), earlier.report if earlier else ())
 
     def _items(self, shared: Params) -> list[Item]:
         # A set goes on past a bad document, so only a playbook has a reason to look for one first.
-        checks = not (self._is_teardown or self._job.applies_sets)
+        checks = not (self._is_teardown or self._feature.applies_sets)
         preparation = Preparation(self._action, shared, checks=checks, is_teardown=self._is_teardown)
         role = self._prepared_earlier(self._state, preparation) if self._state else self._prepared_now(preparation)
         self._action.vaulted.update(role.all_vaulted)
         return [each.item for each in role.items]
 
     def _prepared_now(self, preparation: Preparation) -> PreparedRole:
-        job, action = self._job, self._action
-        return without_conflicts({job: preparation.prepare(job, Listed.of(action, job), Connection.of(action))})[job]
+        feature, action = self._feature, self._action
+        return without_conflicts(
+            {feature: preparation.prepare(feature, RoleVariable.of(action, feature), Connection.of(action))}
+        )[feature]
 
     def _prepared_earlier(self, state: RunState, preparation: Preparation) -> PreparedRole:
-        job, earlier = self._job, state.role(self._job.role)
-        role = preparation.at_its_turn(job, earlier, has_anything_changed=state.has_changed)
+        feature, earlier = self._feature, state.role(self._feature.role)
+        role = preparation.at_its_turn(feature, earlier, has_anything_changed=state.has_changed)
         if role is earlier:
             return role
-        role = without_conflicts({job: role})[job]
-        state.store_role(job.role, role)
+        role = without_conflicts({feature: role})[feature]
+        state.store_role(feature.role, role)
         return role
 
     def _result(self, items: list[Item], result: Result, earlier: Sequence[ReportEntry]) -> Result:
         # Without `results`, the module could not be run at all.
         results = result.get("results") or [result] * len(items)
         report = [
-            report_entry([each], item.name or item.label, item.namespace, self._job.published)
+            report_entry([each], item.name or item.label, item.namespace, self._feature.published)
             for item, each in zip(items, results, strict=True)
         ]
         report = with_earlier_turn(report, earlier)
@@ -96,10 +98,10 @@ class RoleRun:
         has_failed = any(entry["failed"] for entry in report)
         if not self._state:
             return {**outcome, "failed": True, "msg": result["msg"]} if has_failed else outcome
-        role = self._job.role
+        role = self._feature.role
         if [role] == self._state.repeated[:1]:
             outcome["is_advancing"] = self._note_turn(self._state, report)
-        lines = role_lines(role, report, [self._job], drift=self._state.playbook == "drift")
+        lines = role_lines(role, report, [self._feature], drift=self._state.playbook == "drift")
         if has_failed:
             self._action.tell(f"{role} has failed; the summary says why")
             lines = list(map(self._action.mask().text, lines))
@@ -122,13 +124,13 @@ class RoleRun:
         return state.is_advancing
 
 
-class JobAction(OperationAction):
-    job: Job
+class FeatureAction(OperationAction):
+    feature: Feature
     # The module's other roles. Their tasks name them in `_role`, as in `workloads converge`.
-    other_roles: tuple[Job, ...] = ()
+    other_roles: tuple[Feature, ...] = ()
 
     def __init_subclass__(cls) -> None:
-        cls.operation = cls.job.operation
+        cls.operation = cls.feature.operation
 
     @classmethod
     def finalize_task_arg(cls, name: str, value: Any, templar: Any, context: Any) -> Any:
@@ -145,11 +147,11 @@ class JobAction(OperationAction):
         shared = {name: value for name, value in arguments.items() if name not in ("each", "_role")}
         if step:
             role, _, step = step.rpartition(" ")
-            self.job = next((job for job in self.other_roles if job.role == role), self.job)
+            self.feature = next((feature for feature in self.other_roles if feature.role == role), self.feature)
             # The items are no argument of the task, since Ansible before 2.19 would print them all if one failed.
             with state_of_the_run(self.variables) as state:
                 self.overlay = state.overlay if state else None
-                return RoleRun(self, self.job, state, is_teardown=step == "teardown").perform(shared, self._execute)
+                return RoleRun(self, self.feature, state, is_teardown=step == "teardown").perform(shared, self._execute)
         entries = None if each is None else entries_of(self, each, "each")
         if entries is None:
             return super().perform(self.prepare(self, shared))
@@ -172,4 +174,4 @@ class JobAction(OperationAction):
         if not self.can_run_here():
             return self.run_as_module({}, batch)
         with self.mode() as mode:
-            return execute_each(self.job, batch, mode)
+            return execute_each(self.feature, batch, mode)

@@ -91,7 +91,7 @@ NO_USES = Uses()
 class NamesUsed(set[str]):
     @property
     def uses(self) -> Uses:
-        """Through the variable `vars`, a template may use any report."""
+        """The reports and lookups among the names. Through the variable `vars`, a template may use any report."""
         if not self:
             return NO_USES
         return Uses(
@@ -130,7 +130,7 @@ def noting_uses() -> Iterator[NamesUsed]:
         Context.resolve_or_missing = look_up  # type: ignore[method-assign]
 
 
-class Core:
+class AnsibleCore:
     """Templates for one task. What a template has given is never a template again."""
 
     def __init__(self, action: Any, variables: Mapping[str, Any]) -> None:
@@ -217,7 +217,7 @@ class Core:
             raise TemplateFault(source, error, error.__cause__) from None
 
 
-class _OldCore(Core):
+class _OldAnsibleCore(AnsibleCore):
     def arguments(self) -> Mapping[str, Any]:
         """Template again what Ansible has not left as text, for it may have made a mapping of a password."""
         arguments, written = wrap_var(self._action._task.args), self._action._task.untemplated_args
@@ -329,8 +329,8 @@ def _joined(pieces: Iterable[object]) -> Any:
     return wrap_var("".join(str(each) for each in values if each is not None))
 
 
-def core_for(action: Any, variables: Mapping[str, Any]) -> Core:
-    return (Core if _HAS_TAGS else _OldCore)(action, variables)
+def core_for(action: Any, variables: Mapping[str, Any]) -> AnsibleCore:
+    return (AnsibleCore if _HAS_TAGS else _OldAnsibleCore)(action, variables)
 
 
 # What Ansible has decrypted in this process, or before it was forked: inline values, files, and those of lookups.
@@ -341,7 +341,10 @@ _decrypt = VaultLib.decrypt
 
 
 def _decrypt_and_note(vault: VaultLib, *arguments: Any, **options: Any) -> Any:
-    """Stands in for VaultLib.decrypt, since a text that a template builds does not say what it was built from."""
+    """Decrypt as VaultLib does, and note the plaintext.
+
+    A text that a template builds does not say what it was built from.
+    """
     plaintext = _decrypt(vault, *arguments, **options)
     DECRYPTED.append(plaintext)
     return plaintext

@@ -11,8 +11,8 @@ from datetime import datetime
 from importlib import import_module
 from typing import Any
 
-from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_signs, resolve
-from ..module_utils._features.feature import UNKNOWN_NAME, Footprint, Job
+from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_ids, resolve
+from ..module_utils._features.feature import UNKNOWN_NAME, Feature, Footprint
 from ..module_utils._input import limits, names, times
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure, about, as_failure
@@ -79,21 +79,21 @@ def _spellings(name: str) -> set[str]:
 @dataclass(frozen=True)
 class PreparedItem:
     item: Item
-    # As the user gave them, templated. There is a stand-in for each that is `unknown`.
+    # As the user gave them, templated. There is a placeholder for each that is `unknown`.
     options: Params
     # None if it cannot be told, because of a mistake or before the item's turn.
     footprint: Footprint | None = None
     # What `site` refuses before its first write.
     mistakes: tuple[str, ...] = ()
-    # As `cluster_signs` gives them, or none if the cluster cannot be told here.
-    cluster_signs: tuple[str, ...] = ()
+    # As `cluster_ids` gives them, or none if the cluster cannot be told here.
+    cluster_ids: tuple[str, ...] = ()
     # The options that could not be templated, with the reasons.
     unknown: Mapping[str, str] = field(default_factory=dict)
     # The parts that use a report or a lookup, and so may have to be templated again.
     uses: Mapping[str, Uses] = field(default_factory=dict)
     # Each text that came from Vault, and the option that has it.
     vaulted: Mapping[str, str] = field(default_factory=dict)
-    # Why it cannot have its way beside another item.
+    # How it conflicts with another item.
     conflict: str | None = None
 
     @property
@@ -108,9 +108,9 @@ class PreparedRole:
     # Of a template that gives the whole list.
     uses: Uses = NO_USES
 
-    def keeps_something(self, job: Job) -> bool:
-        option = job.keeps_only_with
-        return bool(job.keeps and (option is None or any(each.options.get(option) for each in self.items)))
+    def keeps_something(self, feature: Feature) -> bool:
+        option = feature.keeps_only_with
+        return bool(feature.keeps and (option is None or any(each.options.get(option) for each in self.items)))
 
     @property
     def all_vaulted(self) -> dict[str, str]:
@@ -130,23 +130,24 @@ class Preparation:
         self._skips_hooks = is_teardown and not action.switch("operatorless_teardown_hooks", default=True)
         self._is_direct = action.can_run_here()
         self._rotate_before = None if is_teardown else action.rotate_before
-        self._signs: dict[str, tuple[str, ...]] = {}
+        self._cluster_ids: dict[str, tuple[str, ...]] = {}
 
-    def prepare(self, job: Job, listed: Listed, connection: Connection) -> PreparedRole:
+    def prepare(self, feature: Feature, listed: RoleVariable, connection: Connection) -> PreparedRole:
         role = PreparedRole([], connection, listed.uses)
         if listed.error:
-            item = Item(job.items_variable, None, None, {}, error=listed.error)
+            item = Item(feature.items_variable, None, None, {}, error=listed.error)
             mistakes = () if self._action.awaits(listed.uses) else (listed.error,)
             return replace(role, items=[PreparedItem(item, {}, mistakes=mistakes, unknown={_WHOLE: listed.error})])
-        labels = (f"{job.items_variable}[{index}]" for index in range(len(listed.entries)))
+        labels = (f"{feature.items_variable}[{index}]" for index in range(len(listed.entries)))
         return replace(
-            role, items=[self._item(job, role, label, each) for label, each in zip(labels, listed.entries, strict=True)]
+            role,
+            items=[self._item(feature, role, label, each) for label, each in zip(labels, listed.entries, strict=True)],
         )
 
-    def at_its_turn(self, job: Job, role: PreparedRole, *, has_anything_changed: bool) -> PreparedRole:
+    def at_its_turn(self, feature: Feature, role: PreparedRole, *, has_anything_changed: bool) -> PreparedRole:
         """Return the role with each part prepared again that may give something else by now."""
         if (role.uses | role.connection.uses).is_due(has_anything_changed=has_anything_changed):
-            return self.prepare(job, Listed.of(self._action, job), Connection.of(self._action))
+            return self.prepare(feature, RoleVariable.of(self._action, feature), Connection.of(self._action))
         due = {
             at: {part for part, uses in each.uses.items() if uses.is_due(has_anything_changed=has_anything_changed)}
             for at, each in enumerate(role.items)
@@ -154,26 +155,28 @@ class Preparation:
         if not any(due.values()):
             return role
         # Where only files are due, the list may be one that a lookup has given.
-        entries = Listed.of(self._action, job).entries if any(parts - {_FILES} for parts in due.values()) else []
+        entries = (
+            RoleVariable.of(self._action, feature).entries if any(parts - {_FILES} for parts in due.values()) else []
+        )
         items = list(role.items)
         for at in filter(due.get, due):
             earlier, label = items[at], items[at].item.label
             if _WHOLE in due[at]:
-                items[at] = self._item(job, role, label, entries[at])
+                items[at] = self._item(feature, role, label, entries[at])
             else:
                 items[at] = self._item(
-                    job, role, label, {name: entries[at][name] for name in due[at] - {_FILES}}, earlier
+                    feature, role, label, {name: entries[at][name] for name in due[at] - {_FILES}}, earlier
                 )
             if earlier.conflict:
                 items[at] = refused(items[at], earlier.conflict)
         return replace(role, items=items)
 
     def _item(
-        self, job: Job, role: PreparedRole, label: str, entry: object, earlier: PreparedItem | None = None
+        self, feature: Feature, role: PreparedRole, label: str, entry: object, earlier: PreparedItem | None = None
     ) -> PreparedItem:
-        """With `earlier`, the entry has only the options that are to be templated again."""
+        """Prepare one entry. With `earlier`, the entry has only the options that are to be templated again."""
         given, unknown, uses = self._templated(entry)
-        vaulted = self._action.vaulted_in(job.operation, given)
+        vaulted = self._action.vaulted_in(feature.operation, given)
         try:
             options = plain(given)
         except Failure as failure:
@@ -182,10 +185,10 @@ class Preparation:
             options = {**_without(earlier.options, entry), **options}
             unknown, vaulted = {**_without(earlier.unknown, entry), **unknown}, {**earlier.vaulted, **vaulted}
         named = _without(options, unknown)
-        name = name_of(named, job.operation.argument_spec["name"].get("default")) if _WHOLE not in unknown else None
+        name = name_of(named, feature.operation.argument_spec["name"].get("default")) if _WHOLE not in unknown else None
         item = Item(label, None if "name" in unknown else name, namespace_of(named), {})
         prepared = PreparedItem(item, options, unknown=unknown, uses=uses, vaulted=vaulted)
-        return self._with_unknown(job, role, prepared) if unknown else self._checked(job, role, prepared)
+        return self._with_unknown(feature, role, prepared) if unknown else self._checked(feature, role, prepared)
 
     def _templated(self, entry: object) -> tuple[dict[str, Any], dict[str, str], dict[str, Uses]]:
         """Return the options, why some could not be templated, and what they use. Each is templated on its own."""
@@ -199,25 +202,28 @@ class Preparation:
                     options.update(options_of(self._action, part))
                 except Failure as failure:
                     unknown[str(plain(name))] = str(failure)
-                    options.update({name: self._stand_in(name, part[name])} if isinstance(part, dict) else {})
+                    options.update({name: self._placeholder(name, part[name])} if isinstance(part, dict) else {})
             if used := noted.uses:
                 uses[str(plain(name))] = used
         return options, unknown, uses
 
-    def _stand_in(self, name: str | None, value: object) -> Any:
+    def _placeholder(self, name: str | None, value: object) -> Any:
         """Return what can be told of an option that cannot be templated: of a mapping, at least its keys."""
         if isinstance(value, dict):
-            return {key: self._templated_or_stand_in(each) for key, each in value.items()}
+            return {key: self._templated_or_placeholder(each) for key, each in value.items()}
         return UNKNOWN_NAME if name is None or name in _NAMING_OPTIONS else None
 
-    def _templated_or_stand_in(self, value: object) -> Any:
+    def _templated_or_placeholder(self, value: object) -> Any:
         try:
             return self._action.templated(value)
         except Failure:
-            return self._stand_in(None, value)
+            return self._placeholder(None, value)
 
-    def _with_unknown(self, job: Job, role: PreparedRole, prepared: PreparedItem) -> PreparedItem:
-        """An item that awaits a report has no mistake yet. Its other options may tell what it declares."""
+    def _with_unknown(self, feature: Feature, role: PreparedRole, prepared: PreparedItem) -> PreparedItem:
+        """Finish an item with options that could not be templated.
+
+        If those await a report, that is no mistake yet, and its other options may tell what it declares.
+        """
         unknown, uses = prepared.unknown, prepared.uses
         mistakes = [why for name, why in unknown.items() if not self._action.awaits(uses.get(name, NO_USES))]
         item = prepared.item._replace(error=(mistakes or list(unknown.values()))[0])
@@ -225,15 +231,15 @@ class Preparation:
         if self._checks and not mistakes:
             naming = _without(prepared.options, unknown.keys() - set(_NAMING_OPTIONS))
             # To remove its objects, an item needs only the options that name them.
-            so_far = self._checked(job, role, replace(prepared, options={**naming, **job.teardown})).footprint
+            so_far = self._checked(feature, role, replace(prepared, options={**naming, **feature.teardown})).footprint
             footprint = so_far if so_far and so_far.declares else None
         return replace(prepared, item=item, footprint=footprint, mistakes=tuple(dict.fromkeys(mistakes)))
 
-    def _checked(self, job: Job, role: PreparedRole, prepared: PreparedItem) -> PreparedItem:
+    def _checked(self, feature: Feature, role: PreparedRole, prepared: PreparedItem) -> PreparedItem:
         item, uses = prepared.item, prepared.uses
         with noting_uses() as noted:
             try:
-                item = item._replace(params=self._arguments(job, role, prepared.options))
+                item = item._replace(params=self._arguments(feature, role, prepared.options))
             except Exception as error:
                 item = item._replace(error=str(as_failure(error)))
         if used := noted.uses:
@@ -241,41 +247,41 @@ class Preparation:
         if item.error or not self._checks:
             return replace(prepared, item=item, uses=uses, mistakes=tuple((item.error or "").splitlines()))
         try:
-            params = job.parse(job.operation.validate(item.params))
-            check_common(job.operation, params, no_log=self._action.is_no_log)
-            footprint, signs = job.check(params), self._signs_of(params)
+            params = feature.parse(feature.operation.validate(item.params))
+            check_common(feature.operation, params, no_log=self._action.is_no_log)
+            footprint, ids = feature.check(params), self._cluster_ids_of(params)
         except Exception as error:
             return replace(prepared, item=item, uses=uses, mistakes=tuple(str(as_failure(error)).splitlines()))
         self._action.credentials.add(footprint.credentials)
         # An ordinary module validates for itself, since a path is one of its own machine.
         item = item._replace(params=params, footprint=footprint) if self._is_direct else item
-        return replace(prepared, item=item, uses=uses, footprint=footprint, cluster_signs=signs)
+        return replace(prepared, item=item, uses=uses, footprint=footprint, cluster_ids=ids)
 
-    def _arguments(self, job: Job, role: PreparedRole, options: Params) -> Params:
-        if job.named_apart_from and not options.get("name"):
-            raise Failure(f"name is required in {job.items_variable}")
+    def _arguments(self, feature: Feature, role: PreparedRole, options: Params) -> Params:
+        if feature.named_apart_from and not options.get("name"):
+            raise Failure(f"name is required in {feature.items_variable}")
         removal = (
-            {**job.teardown, **(job.teardown_with_secrets if self._removes_secrets else {})}
+            {**feature.teardown, **(feature.teardown_with_secrets if self._removes_secrets else {})}
             if self._is_teardown
             else {}
         )
-        removal.update(job.teardown_without_hooks if self._skips_hooks else {})
-        arguments = {**self._shared, **job.role_defaults(options), **role.connection.options, **options, **removal}
+        removal.update(feature.teardown_without_hooks if self._skips_hooks else {})
+        arguments = {**self._shared, **feature.role_defaults(options), **role.connection.options, **options, **removal}
         role.connection.check_is_chosen(arguments)
-        arguments = with_rotate_before(job, arguments, self._rotate_before)
-        module = import_module(f"..action.{job.module}", __package__).ActionModule
+        arguments = with_rotate_before(feature, arguments, self._rotate_before)
+        module = import_module(f"..action.{feature.module}", __package__).ActionModule
         return module.prepare(self._action, self._action.with_anchored_paths(arguments))  # type: ignore[no-any-return]
 
-    def _signs_of(self, params: Params) -> tuple[str, ...]:
-        """Return the signs of its cluster. Only the machine that runs the module can tell them."""
+    def _cluster_ids_of(self, params: Params) -> tuple[str, ...]:
+        """Return the IDs of its cluster. Only the machine that runs the module can tell them."""
         key = json.dumps([params.get(name) for name in CONNECTION_OPTIONS], sort_keys=True)
-        if key not in self._signs:
-            self._signs[key] = cluster_signs(resolve(params, os.environ)) if self._is_direct else ()
-        return self._signs[key]
+        if key not in self._cluster_ids:
+            self._cluster_ids[key] = cluster_ids(resolve(params, os.environ)) if self._is_direct else ()
+        return self._cluster_ids[key]
 
 
 @dataclass(frozen=True)
-class Listed:
+class RoleVariable:
     """A role's variable, with its entries left to be templated where they can be."""
 
     entries: list[Any]
@@ -283,15 +289,15 @@ class Listed:
     error: str | None = None
 
     @classmethod
-    def of(cls, action: OperationAction, job: Job) -> Listed:
-        value = action.variables.get(job.items_variable)
+    def of(cls, action: OperationAction, feature: Feature) -> RoleVariable:
+        value = action.variables.get(feature.items_variable)
         with noting_uses() as noted:
             try:
-                return cls(entries_of(action, value, job.items_variable) or [], noted.uses)
+                return cls(entries_of(action, value, feature.items_variable) or [], noted.uses)
             except Failure as failure:
                 return cls([], noted.uses, str(failure))
 
-    def only_with(self, option: str | None) -> Listed:
+    def only_with(self, option: str | None) -> RoleVariable:
         """Return the list with the entries emptied that certainly lack the option, so that they are not templated."""
         if option is None:
             return self
@@ -342,9 +348,9 @@ def _shares_the_controllers_cluster(action: OperationAction) -> bool:
     return len(hosts) > 1 and action.is_local and not re.search("KUBECONFIG|K8S_AUTH_", action.environment)
 
 
-def with_rotate_before(job: Job, options: Params, moment: datetime | None) -> Params:
+def with_rotate_before(feature: Feature, options: Params, moment: datetime | None) -> Params:
     """Return an item's options with the later of its own `rotate_before` and the run's."""
-    if not (moment and "rotate_before" in job.operation.options):
+    if not (moment and "rotate_before" in feature.operation.options):
         return options
     own = times.past_moment(str(options.get("rotate_before") or ""), "rotate_before")
     return {**options, "rotate_before": times.to_text(max(moment, own or moment))}

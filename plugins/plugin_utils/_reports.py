@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from ..module_utils._features.feature import Job, ReportEntry
+from ..module_utils._features.feature import Feature, ReportEntry
 from ..module_utils._input import times
 from ..module_utils._input.text import listed, shortened
 from ..module_utils._objects.workloads import checksum_subject
@@ -64,7 +64,7 @@ def with_earlier_turn(entries: list[dict[str, Any]], earlier: Sequence[ReportEnt
     return entries
 
 
-def role_lines(role: str, entries: Sequence[ReportEntry], jobs: Sequence[Job], *, drift: bool) -> list[str]:
+def role_lines(role: str, entries: Sequence[ReportEntry], features: Sequence[Feature], *, drift: bool) -> list[str]:
     """Return a headline, and under it what changed and what failed. `drift` lists every change, and no facts."""
     changes = _distinct_changes(entries, drift=drift)
     counts = Counter(verb for verb, _ in changes)
@@ -74,9 +74,9 @@ def role_lines(role: str, entries: Sequence[ReportEntry], jobs: Sequence[Job], *
 
     details = [f"{verb} {what}" for verb, what in changes]
     if not drift:
-        facts = [line for entry in entries for job in jobs for line in job.facts(entry)]
+        facts = [line for entry in entries for feature in features for line in feature.facts(entry)]
         details = [*shortened(details), *shortened(facts)]
-    concerns = [line for entry in entries for job in jobs for line in job.concerns(entry)]
+    concerns = [line for entry in entries for feature in features for line in feature.concerns(entry)]
     concerns += dict.fromkeys(line for entry in entries for line in _common_concerns(entry))
     return [f"{role}: {headline}", *(f"  {line}" for line in (*details, *failure_lines(entries), *concerns))]
 

@@ -13,11 +13,11 @@ from ..module_utils._client import shared_memory
 from ..module_utils._client.api import Overlay
 
 if TYPE_CHECKING:
-    from ..module_utils._write.context import Neighbour
+    from ..module_utils._write.context import OtherItem
     from ._preparation import PreparedRole
 
 
-_NEIGHBOURS = "neighbours"
+_OTHER_ITEMS = "other items"
 
 
 @dataclass
@@ -37,6 +37,8 @@ class Step:
 
 @dataclass
 class RunState:
+    """What one host's tasks share in a playbook."""
+
     playbook: str
     # Its key in the shared memory. Only this host's own tasks, which run one after another, know it.
     key: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -67,15 +69,15 @@ class RunState:
         shared_memory.put((self.key, name), role)
 
     @property
-    def neighbours(self) -> Sequence[Neighbour]:
-        return shared_memory.get((self.key, _NEIGHBOURS)) or ()
+    def other_items(self) -> Sequence[OtherItem]:
+        return shared_memory.get((self.key, _OTHER_ITEMS)) or ()
 
-    def store_neighbours(self, neighbours: Sequence[Neighbour]) -> None:
-        shared_memory.put((self.key, _NEIGHBOURS), neighbours)
+    def store_other_items(self, other_items: Sequence[OtherItem]) -> None:
+        shared_memory.put((self.key, _OTHER_ITEMS), other_items)
 
     def store(self) -> None:
         """Store the state for the next task. If the run is over, erase it with its items."""
-        for name in (*self.prepared, _NEIGHBOURS) if self.is_over else ():
+        for name in (*self.prepared, _OTHER_ITEMS) if self.is_over else ():
             shared_memory.put((self.key, name), None)
         shared_memory.put(self.key, None if self.is_over else self)
 

@@ -14,8 +14,8 @@ from contextlib import suppress
 from functools import cache
 
 from ..module_utils._client import shared_memory
-from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_signs, resolve
-from ..module_utils._features.feature import Job
+from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_ids, resolve
+from ..module_utils._features.feature import Feature
 from ..module_utils._input.failure import Failure
 from ..module_utils._objects.resources import SECRET, Ref, digest
 from ..module_utils._run.execute import Result
@@ -29,8 +29,8 @@ from ._run_state import state_of_the_run
 _BACKUP, _ROTATION = "operatorless_auto_backup", "operatorless_rotation"
 
 
-def site_steps(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> list[Result]:
-    steps = [_step(job.role, f"operatorless.k8s.{job.role}", "converge") for job in roles]
+def site_steps(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -> list[Result]:
+    steps = [_step(feature.role, f"operatorless.k8s.{feature.role}", "converge") for feature in roles]
     if repeated_roles(action, roles):
         steps.append(_step("the stages of rotations", _ROTATION, "stages"))
     if is_wanted(action, roles):
@@ -48,12 +48,15 @@ def in_two_parts(steps: Sequence[Mapping[str, str]]) -> tuple[list[Mapping[str, 
     return list(steps[:end]), rest
 
 
-def repeated_roles(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> list[str]:
+def repeated_roles(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -> list[str]:
     """Return the role that has a login, and after it those that may follow its stages. Check mode takes only one."""
-    staged = [job for job, role in roles.items() if any(map(_may_have_stages, role.items))]
+    staged = [feature for feature, role in roles.items() if any(map(_may_have_stages, role.items))]
     if action.is_check_mode or not staged:
         return []
-    return [staged[0].role, *(job.role for job in roles if job.applies_sets or job.may_follow == staged[0].role)]
+    return [
+        staged[0].role,
+        *(feature.role for feature in roles if feature.applies_sets or feature.may_follow == staged[0].role),
+    ]
 
 
 def _may_have_stages(item: PreparedItem) -> bool:
@@ -64,7 +67,7 @@ def _step(name: str, role: str, tasks: str) -> Result:
     return {"name": name, "role": role, "tasks": tasks}
 
 
-def note_reads(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> int:
+def note_reads(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -> int:
     """Tell the other hosts which Secrets of others this one reads, and which it keeps. Return how many it reads."""
     footprints = [item.footprint for role in roles.values() for item in role.items if item.footprint]
     kept = {ref for footprint in footprints for ref in footprint.declares if ref.resource == SECRET}
@@ -74,17 +77,20 @@ def note_reads(action: OperationAction, roles: Mapping[Job, PreparedRole]) -> in
         return 0
 
     @cache
-    def signs_of(options: str, *, is_own: bool) -> Sequence[str]:
-        """Only the machine that runs the module can tell a cluster. Elsewhere, the same options stand for one."""
+    def ids_of(options: str, *, is_own: bool) -> Sequence[str]:
+        """Return the IDs of a connection's cluster.
+
+        Only the machine that runs the module can tell those. Elsewhere, the options stand for the cluster.
+        """
         environ = os.environ if is_own else without_login_variables(os.environ)
         with suppress(Failure):
-            return cluster_signs(resolve(json.loads(options), environ)) if action.is_local else [options]
+            return cluster_ids(resolve(json.loads(options), environ)) if action.is_local else [options]
         return [options]
 
     def places(connection: Params, refs: Iterable[Ref], *, is_own: bool) -> dict[str, str]:
         options = {name: connection[name] for name in CONNECTION_OPTIONS if connection.get(name) is not None}
-        signs = signs_of(json.dumps(options, sort_keys=True), is_own=is_own)
-        return {digest(f"{sign} {ref}"): str(ref) for ref in refs for sign in signs}
+        ids = ids_of(json.dumps(options, sort_keys=True), is_own=is_own)
+        return {digest(f"{cluster_id} {ref}"): str(ref) for ref in refs for cluster_id in ids}
 
     own = action.with_anchored_paths(next(iter(roles.values())).connection.options)
     reads = [place for connection, ref in far for place in places(connection, [ref], is_own=False)]

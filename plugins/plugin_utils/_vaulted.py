@@ -15,7 +15,7 @@ from ..module_utils._input.documents import load_all
 from ..module_utils._input.failure import Failure
 from ..module_utils._input.text import decode
 from ..module_utils._write.context import Operation
-from ._internals import Core, TemplateFault
+from ._internals import AnsibleCore, TemplateFault
 
 # In an encrypted file, these say what something is, and messages need their words.
 _STRUCTURE = ("apiVersion", "kind", "generate")
@@ -52,7 +52,7 @@ def values_in_plaintext(plaintext: bytes) -> list[str | bytes]:
     return [*([] if is_manifest else [plaintext, *assigned]), *map(str, _leaves(documents))]
 
 
-def vaulted_variables(core: Core, variables: Mapping[str, Any]) -> Iterator[str]:
+def vaulted_variables(core: AnsibleCore, variables: Mapping[str, Any]) -> Iterator[str]:
     """Yield the values of the inline Vault variables, used or not, and of the encrypted files that Ansible has read."""
     own = {name: value for name, value in variables.items() if name not in ("hostvars", "vars")}
     for leaf in _leaves([own, core.encrypted_files()]):
@@ -79,7 +79,9 @@ def _leaves(value: object) -> Iterator[object]:
         yield value
 
 
-def vaulted_arguments(core: Core, operation: Operation, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def vaulted_arguments(
+    core: AnsibleCore, operation: Operation, arguments: Mapping[str, Any]
+) -> Iterator[tuple[str, str]]:
     """Yield each text that came from Vault, and its option. The arguments must be as Ansible gave them."""
 
     def search(value: object, place: str, option: Mapping[str, Any], *, expects_secrets: bool) -> Iterator[Any]:
@@ -123,8 +125,13 @@ class _MissingPlugin(NamedTuple):
     error: BaseException
 
 
-def template_problem(core: Core, fault: TemplateFault, file_text: str | None = None, *, is_secret: bool = True) -> str:
-    """`file_text` is the template, if that is a file. `is_secret` says that its own text may have been encrypted."""
+def template_problem(
+    core: AnsibleCore, fault: TemplateFault, file_text: str | None = None, *, is_secret: bool = True
+) -> str:
+    """Say why a template has failed, in words that the template holds, and never with a variable's value.
+
+    `file_text` is the template, if that is a file. `is_secret` says that its own text may have been encrypted.
+    """
     # Ansible renders a variable's value as a template too, so what failed may be a password with braces in it.
     source, cause, advice = fault.source, fault.cause, _FOR_A_VALUE if file_text is None else _FOR_A_FILE
     if missing := _missing_plugin(fault):
@@ -157,7 +164,7 @@ def _missing_plugin(fault: TemplateFault) -> _MissingPlugin | None:
     return None
 
 
-def _not_installed(core: Core, fault: TemplateFault, missing: _MissingPlugin, *, is_secret_file: bool) -> str:
+def _not_installed(core: AnsibleCore, fault: TemplateFault, missing: _MissingPlugin, *, is_secret_file: bool) -> str:
     """Name the plugin only if plain text spells it out, since it may be computed, as in `lookup(password)`."""
     source, (kind, name, error) = fault.source, missing
     subject, text = "it", source

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from plugins.module_utils._features.all_features import JOBS
+from plugins.module_utils._features.all_features import FEATURES
 from tests.events.source import MODULE
 from tests.support.ansible import REPOSITORY
 
@@ -14,7 +14,7 @@ LEFT_OUT = ("src", "manifests", "template_vars")
 FILLED_IN = {"server": "api.example.org", "_script": "true", "manifests": []}
 
 
-@pytest.mark.parametrize("job", JOBS, ids=lambda job: job.role)
+@pytest.mark.parametrize("job", FEATURES, ids=lambda job: job.role)
 def test_the_default_kinds_have_all_that_a_job_declares(job):
     declared = set()
     for item in EXAMPLE[job.items_variable]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.module_utils._features.backing_resources.feature import JOB
+from plugins.module_utils._features.backing_resources.feature import FEATURE
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.support.objects import config_map, custom, manifest
@@ -21,7 +21,7 @@ def waiting_for_ever(name, **more):
 
 
 def run_each(operate, *entries):
-    result = execute_each(JOB, batch_of([{**operate.defaults, **each} for each in entries]), Mode(environ={}))
+    result = execute_each(FEATURE, batch_of([{**operate.defaults, **each} for each in entries]), Mode(environ={}))
     return result["results"]
 
 

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from plugins.module_utils._client import shared_memory
-from plugins.module_utils._features.generated_secret.feature import JOB
+from plugins.module_utils._features.generated_secret.feature import FEATURE
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.support.certificates import task as authority
@@ -97,7 +97,7 @@ def test_two_clusters_that_copy_from_each_other_make_their_own_values_first(hub,
         items = [copy(there.connection, f"of-{1 - number}-{each}") for each in range(10)]
         items += [source(name=f"of-{number}-{each}") for each in range(10)]
         entries = [{**here.run.defaults, "create_namespace": True, "wait_timeout": 20, **item} for item in items]
-        return execute_each(JOB, batch_of(entries), Mode(environ={})).get("msg")
+        return execute_each(FEATURE, batch_of(entries), Mode(environ={})).get("msg")
 
     assert race(site, 2) == [None, None]
     assert (hub.secrets(), len(hub.secrets())) == (spoke.secrets(), 20)

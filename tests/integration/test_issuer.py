@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from plugins.module_utils._features.certificate_authority.feature import JOB
+from plugins.module_utils._features.certificate_authority.feature import FEATURE
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
 from tests.support.backups import Backups
@@ -185,7 +185,7 @@ def test_one_task_removes_a_ca_and_its_follower(hub):
     items = [{**hub.run.defaults, **each} for each in (task(), {"name": "team", "issuer": {"name": "ca"}})]
     for state, check_mode in ("present", False), ("absent", True), ("absent", False):
         batch = batch_of([{**each, "state": state} for each in items])
-        assert execute_each(JOB, batch, Mode(check_mode, environ={})).get("msg") is None
+        assert execute_each(FEATURE, batch, Mode(check_mode, environ={})).get("msg") is None
     assert hub.secrets() == {}
 
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from plugins.module_utils._features.certificate_authority.feature import JOB
+from plugins.module_utils._features.certificate_authority.feature import FEATURE
 from plugins.module_utils._input import times
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
@@ -49,7 +49,7 @@ def test_a_batch_reads_the_ca_again_after_its_certificates(kube, proxy, other):
     proxy.before = rotate_between_the_reads
     shared = {"kubeconfig": proxy.kubeconfig, "namespace": kube.namespace}
     entries = [{**shared, **task(certificates=task()["certificates"][:1])}, {**shared, "name": "second"}]
-    result = execute_each(JOB, batch_of(entries), Mode(environ={}))
+    result = execute_each(FEATURE, batch_of(entries), Mode(environ={}))
     assert not result.get("failed"), result["msg"]
     assert result["results"][0]["rotation"] == 1
     assert_all_verify(kube)

@@ -6,7 +6,7 @@ from datetime import timedelta
 import bcrypt
 import pytest
 
-from plugins.module_utils._features.generated_secret.feature import JOB
+from plugins.module_utils._features.generated_secret.feature import FEATURE
 from plugins.module_utils._input import times
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
@@ -156,8 +156,8 @@ def test_a_pod_that_is_not_ours_holds_until_it_is_gone_unless_it_started_later(
         tomorrow = times.now() + timedelta(hours=25)
         patch.setattr(times, "now", lambda: tomorrow)
         entry = {**operate.defaults, "name": "db", "fields": login_fields(1)}
-        assert execute_each(JOB, batch_of([entry]), Mode(environ={}))["results"][0]["stage"] == "switch"
-        in_drift = execute_each(JOB, batch_of([entry], is_drift=True), Mode(check_mode=True, environ={}))
+        assert execute_each(FEATURE, batch_of([entry]), Mode(environ={}))["results"][0]["stage"] == "switch"
+        in_drift = execute_each(FEATURE, batch_of([entry], is_drift=True), Mode(check_mode=True, environ={}))
         assert "for more than a day" in in_drift["msg"]
     settled = operate(MODULE, name="db", fields=login_fields(1), settle=0, check_mode=True)
     assert (settled.stage, "/early: not ours to renew, and left with" in settled.warning) == ("retire", True)

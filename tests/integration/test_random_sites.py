@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from plugins.module_utils._features.all_features import JOBS
+from plugins.module_utils._features.all_features import FEATURES
 from tests.support.ansible import Run, finish
 from tests.support.random_site import RandomSite
 
@@ -23,7 +23,7 @@ def changes_in(run):
     report = run.report["localhost"]
     return {
         (job.role, entry["name"], change["object"]): (change["action"], change["fields"])
-        for job in JOBS
+        for job in FEATURES
         for entry in report.get(job.role, ())
         for change in entry["changes"]
     }

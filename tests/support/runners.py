@@ -8,7 +8,7 @@ import socket
 import uuid
 from pathlib import Path
 
-from plugins.module_utils._features.all_features import JOBS
+from plugins.module_utils._features.all_features import FEATURES
 from plugins.module_utils._input.failure import Failure
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode, execute, failed
@@ -23,7 +23,7 @@ _TASKS_IN_A_PLAY = 100
 
 def operation_of(module):
     source = importlib.import_module(f"plugins.modules.{module}")
-    return source.JOB.operation if hasattr(source, "JOB") else source.OPERATION
+    return source.FEATURE.operation if hasattr(source, "FEATURE") else source.OPERATION
 
 
 def with_script(module, arguments):
@@ -151,7 +151,7 @@ class Tasks:
 
     def tear_down(self, module, **arguments):
         """Remove an item as the playbook does. This runs in the test's own process."""
-        job = next(each for each in JOBS if each.module == module)
+        job = next(each for each in FEATURES if each.module == module)
         entry = with_script(module, {**self.defaults, **arguments, **job.teardown})
         result = execute_each(job, batch_of([entry], is_teardown=True), Mode(environ={}))
         assert not result.get("failed"), result["msg"]

@@ -7,7 +7,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils._features.all_features import BY_ROLE, JOBS
+from plugins.module_utils._features.all_features import BY_ROLE, FEATURES
 from plugins.module_utils._input.arguments import validated
 from plugins.module_utils._input.failure import Failure
 
@@ -21,7 +21,10 @@ OTHER_RULES = {
     "filled": {"type": "dict", "apply_defaults": True, "options": {"size": {"type": "int", "default": 1}}},
     "either": {"type": "dict", "mutually_exclusive": [("a", "b")], "options": {"a": {}, "b": {}}},
 }
-SPECS = [*(job.operation.argument_spec for job in JOBS), *({name: rules} for name, rules in OTHER_RULES.items())]
+SPECS = [
+    *(feature.operation.argument_spec for feature in FEATURES),
+    *({name: rules} for name, rules in OTHER_RULES.items()),
+]
 TEXTS = st.sampled_from(["", "a", "3", "2.5", "yes", "False", "a,b", "a=b", '{"a": 1}', "~/file", "$HOME"])
 ANYTHING = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 2) | st.sampled_from([0.0, 2.5]) | TEXTS,
@@ -73,7 +76,7 @@ def has_no_mapping_for_suboptions(spec, options):
     return not all(isinstance(entry, dict) for entry in entries)
 
 
-@pytest.mark.parametrize("spec", SPECS, ids=[*(job.module for job in JOBS), *OTHER_RULES])
+@pytest.mark.parametrize("spec", SPECS, ids=[*(feature.module for feature in FEATURES), *OTHER_RULES])
 @given(st.data())
 def test_the_verdict_and_the_values_are_ansibles(spec, data):
     options = data.draw(arguments(spec))

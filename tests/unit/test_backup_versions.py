@@ -5,17 +5,17 @@ from base64 import b64decode, b64encode
 
 import pytest
 
-from plugins.module_utils._backup.history import Origin, dump_history, extended, load_history, surprises
+from plugins.module_utils._backup.history import ClusterId, dump_history, extended, load_history, unexplained_changes
 from plugins.module_utils._backup.snapshot import merge_snapshots
 from plugins.module_utils._backup.version_choice import Ambiguous, VersionChoice
 from plugins.module_utils._features.node_key_secret.identities import version_with_id
 from plugins.module_utils._input.failure import Failure
 
 
-def origin(place):
+def cluster(place):
     """`A@x` is the cluster with the uid A at the address x, and `@x` one whose uid is unknown."""
     uid, _, address = place.partition("@")
-    return Origin(f"https://{address}", uid or None)
+    return ClusterId(f"https://{address}", uid or None)
 
 
 def version(place, value, *, rotation=0, literal=False, key="password"):
@@ -25,7 +25,7 @@ def version(place, value, *, rotation=0, literal=False, key="password"):
         "labels": {},
         "annotations": {f"operatorless.k8s/{name}": json.dumps(mark) for name, mark in marks.items()},
         "data": {key: b64encode(value.encode()).decode()},
-        **origin(place).fields,
+        **cluster(place).fields,
     }
 
 
@@ -40,7 +40,7 @@ def history_of(saves):
 
 
 def choice_of(saves, here, *, until=None, source=None):
-    return VersionChoice(history_of(saves), ["db", "key"], origin(here), until=until, source=source)
+    return VersionChoice(history_of(saves), ["db", "key"], cluster(here), until=until, source=source)
 
 
 def restored(saves, here, name="db", **options):
@@ -94,7 +94,7 @@ def test_the_version_that_is_taken(saves, here, value):
 def test_an_ambiguous_choice_names_both_clusters_and_each_can_be_chosen(saves, here):
     with pytest.raises(Ambiguous, match="operatorless_restore_from_cluster") as refusal:
         restored(saves, here)
-    sources = [place.uid or place.address for place in (origin(save.split()[0]) for save in saves.split(", ")[:2])]
+    sources = [place.uid or place.address for place in (cluster(save.split()[0]) for save in saves.split(", ")[:2])]
     assert all(source in str(refusal.value) for source in sources)
     assert len({restored(saves, here, source=source) for source in sources}) == 2
 
@@ -114,7 +114,7 @@ def test_a_time_before_the_clusters_first_backup_gives_its_predecessors():
 def test_a_known_node_id_is_never_ambiguous():
     history = history_of("A@x key=1, B@y key=2")
     history["key"] = [{**each, "node_id": each["cluster_uid"].lower()} for each in history["key"]]
-    choice = VersionChoice(history, ["key"], origin("C@z"), until=None, source=None)
+    choice = VersionChoice(history, ["key"], cluster("C@z"), until=None, source=None)
     assert version_with_id(choice, "key", "a") == history["key"][0]
     with pytest.raises(Ambiguous):
         version_with_id(choice, "key", None)
@@ -160,14 +160,14 @@ def test_a_version_is_added_only_if_it_is_new_for_that_cluster(saves, here, is_a
 )
 def test_a_backup_warns_of_a_change_that_no_rotation_explains(place, change, warns):
     history = extended({}, {"db": version("A@x", "old", rotation=1)}, "2030")
-    warnings = surprises(history, {"db": version(place, "new", **change)}, {})
+    warnings = unexplained_changes(history, {"db": version(place, "new", **change)}, {})
     assert ("password of Secret db changed with no rotation" in "".join(warnings)) == warns
 
 
 def test_a_key_that_was_missing_in_between_is_compared_with_its_last_value():
     history = history_of("A@x db=old")
     history = extended(history, {"db": version("A@x", "", key="another")}, "2031")
-    assert "no rotation" in "".join(surprises(history, {"db": version("A@x", "new")}, {}))
+    assert "no rotation" in "".join(unexplained_changes(history, {"db": version("A@x", "new")}, {}))
 
 
 def test_a_uid_that_is_not_text_is_damage():

@@ -31,13 +31,13 @@ def test_an_action_plugin_loads_what_its_workers_need(action, is_needed):
 
 
 @pytest.mark.parametrize("job", ["kubeconfig_secret", "node_ca_daemonset", "node_key_secret"])
-def test_a_machine_without_cryptography_gets_the_usual_message(job):
+def test_a_machine_without_cryptography_gets_the_usual_message(feature):
     script = f"""
 import sys
 sys.modules["cryptography"] = None
-from plugins.modules.{job} import JOB
+from plugins.modules.{feature} import FEATURE
 from plugins.module_utils._run.execute import Mode, execute
-params = JOB.operation.validate({{"name": "a", "namespace": "a"}}, is_partial=True)
-print(execute(JOB.operation, params, Mode(environ={{}}))["msg"])
+params = FEATURE.operation.validate({{"name": "a", "namespace": "a"}}, is_partial=True)
+print(execute(FEATURE.operation, params, Mode(environ={{}}))["msg"])
 """
     assert b"Failed to import the required Python library (cryptography)" in output_of(script)

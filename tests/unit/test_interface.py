@@ -6,11 +6,11 @@ import re
 import pytest
 import yaml
 
-from plugins.module_utils._features.all_features import JOBS
+from plugins.module_utils._features.all_features import FEATURES
 from plugins.module_utils._write.guards import GUARDS
 from plugins.plugin_utils._conflicts import SETTINGS
 from tests.support.ansible import REPOSITORY
-from tests.support.jobs import JOBS as TRIALS
+from tests.support.features import JOBS as TRIALS
 from tests.support.runners import MODULES, PLAYBOOK_STEPS, operation_of
 
 ROLES = sorted(path.name for path in (REPOSITORY / "roles").iterdir())
@@ -44,7 +44,7 @@ def comparable(options, nested):
 
 @pytest.mark.parametrize("module", MODULES)
 def test_the_documentation_matches_the_argument_spec(module):
-    source = next((job for job in JOBS if job.module == module), None) or operation_of(module)
+    source = next((feature for feature in FEATURES if feature.module == module), None) or operation_of(module)
     assert comparable(documented_options(module), "suboptions") == comparable(source.argument_spec, "options")
 
 
@@ -64,20 +64,22 @@ def test_every_job_is_in_the_list_of_jobs():
     sources = (REPOSITORY / "plugins/module_utils/_features").rglob("*.py")
     files = [path for path in sources if re.search(r"^FEATURE = ", path.read_text(), re.MULTILINE)]
     folders = sorted(path.parent.name if path.stem == "feature" else path.stem for path in files)
-    assert sorted({job.module for job in JOBS}) == folders
-    assert sorted(job.role for job in JOBS) == ROLES
+    assert sorted({feature.module for feature in FEATURES}) == folders
+    assert sorted(feature.role for feature in FEATURES) == ROLES
     assert set(folders) <= set(MODULES)
     assert sorted(TRIALS) == folders
 
 
-@pytest.mark.parametrize("job", JOBS, ids=lambda job: job.role)
-def test_a_jobs_role_calls_its_module_and_the_manual_has_both(job):
-    (task,) = load(f"roles/{job.role}/tasks/converge.yml")
-    is_first_role = job is next(each for each in JOBS if each.module == job.module)
-    assert task[f"operatorless.k8s.{job.module}"] == {"_role": "converge" if is_first_role else f"{job.role} converge"}
-    assert task["register"] == f"__{job.role}_result"
-    assert f"| `{job.role}` | `{job.module}` |" in (REPOSITORY / "README.md").read_text()
-    assert f"| `{job.module}` |" in (REPOSITORY / "docs/reference/permissions.md").read_text()
+@pytest.mark.parametrize("job", FEATURES, ids=lambda feature: feature.role)
+def test_a_jobs_role_calls_its_module_and_the_manual_has_both(feature):
+    (task,) = load(f"roles/{feature.role}/tasks/converge.yml")
+    is_first_role = feature is next(each for each in FEATURES if each.module == feature.module)
+    assert task[f"operatorless.k8s.{feature.module}"] == {
+        "_role": "converge" if is_first_role else f"{feature.role} converge"
+    }
+    assert task["register"] == f"__{feature.role}_result"
+    assert f"| `{feature.role}` | `{feature.module}` |" in (REPOSITORY / "README.md").read_text()
+    assert f"| `{feature.module}` |" in (REPOSITORY / "docs/reference/permissions.md").read_text()
 
 
 def test_the_check_of_spelling_knows_every_variable_in_the_manual():

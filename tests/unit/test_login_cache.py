@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from plugins.module_utils._client import shared_memory
-from plugins.module_utils._client.exec_plugin import Login, cached_login
+from plugins.module_utils._client.exec_plugin import IssuedCredentials, cached_credentials
 from plugins.module_utils._input.failure import Failure
 
 
@@ -28,11 +28,11 @@ def test_whoever_waited_for_a_login_that_failed_shares_its_failure(monkeypatch):
             return nullcontext()
         monkeypatch.undo()
         with pytest.raises(Failure):
-            cached_login("waited for", hang, None)
+            cached_credentials("waited for", hang, None)
         return shared_memory.locked(key)
 
-    login = Login({"token": "good"})
+    issued = IssuedCredentials({"token": "good"})
     monkeypatch.setattr(shared_memory, "locked", locked_after_another_worker)
     with pytest.raises(Failure, match="it hung"):
-        cached_login("waited for", lambda _previous: login, None)
-    assert cached_login("waited for", lambda _previous: login, None) == login
+        cached_credentials("waited for", lambda _previous: issued, None)
+    assert cached_credentials("waited for", lambda _previous: issued, None) == issued

@@ -10,36 +10,36 @@ from .._input import names
 from .._input.failure import Failure
 from .._objects.resources import Object, Ref, dig
 from .._objects.stored import Stored
-from .._write.context import Params, Task
+from .._write.context import Context, Params
 from .._write.report import SECRETS, Outcome
-from .history import Version, origin_of
+from .history import Version, cluster_id_of
 from .items import GIT_OPTIONS, KeptItem, Search, kept_items, operation_on_items
 from .snapshot import check_marks, take_snapshot
 
 FILE_OPTIONS = {"path": {"type": "str", "required": True}, **GIT_OPTIONS}
 
 
-def run(params: Params, task: Task) -> None:
-    search, here = Search(task, kept_items(params)), origin_of(task.api)
+def run(params: Params, context: Context) -> None:
+    search, here = Search(context, kept_items(params)), cluster_id_of(context.api)
     current, identities, is_automatic = {}, {}, params.get("_step")
     for item, ref, live in search.with_replaced():
         if isinstance(live, Failure):
-            task.report.fail_object(ref, live)
+            context.report.fail_object(ref, live)
             continue
         if is_automatic and not dig(live, "data"):
             continue
         try:
             current[ref.place] = {**_version(item.policy, live), **here.fields}
         except Failure as failure:
-            task.report.warn(f"{ref} was not saved, and any earlier copy stays: {failure}")
+            context.report.warn(f"{ref} was not saved, and any earlier copy stays: {failure}")
             continue
-        if identity := item.policy.identity:
+        if identity := item.policy.public_name:
             identities[ref.place] = identity.field, identity.noun
-        task.report.record([Outcome(ref, "unchanged")])
-        _warn_of_flaws(task, () if is_automatic else item.policy.generated_keys, ref, live)
+        context.report.record([Outcome(ref, "unchanged")])
+        _warn_of_problems(context, () if is_automatic else item.policy.generated_keys, ref, live)
         if params.get("_step") == "first" and _is_due(item, live):
-            task.report.values["_is_due"] = True
-    task.report.values[SECRETS] = [current, identities]
+            context.report.values["_is_due"] = True
+    context.report.values[SECRETS] = [current, identities]
 
 
 def _is_due(item: KeptItem, live: Object | None) -> bool:
@@ -51,24 +51,24 @@ def _is_due(item: KeptItem, live: Object | None) -> bool:
 
 
 def _version(policy: BackupPolicy, live: Object | None) -> Version:
-    stored, identity = Stored(live), policy.identity
+    stored, identity = Stored(live), policy.public_name
     if live is None or not any(stored.data.values()):
         raise Failure("it is missing or empty")
     policy.check(stored)
     return {**take_snapshot(policy.to_save(live)), **({identity.field: identity.of(stored)} if identity else {})}
 
 
-def _warn_of_flaws(task: Task, generated: Collection[str] | None, ref: Ref, live: Object | None) -> None:
+def _warn_of_problems(context: Context, generated: Collection[str] | None, ref: Ref, live: Object | None) -> None:
     try:
         check_marks(live)
     except Failure as failure:
-        task.report.warn(f"{ref} was saved as it is, but {failure}")
+        context.report.warn(f"{ref} was saved as it is, but {failure}")
         return
     stored = Stored(live)
     for key in stored.rotations.keys() - stored.given_keys if generated is None else generated:
         if names.DATA_KEY.accepts(key) and not stored.data.get(key):
             advice = "any earlier copy stays; run restore to put it back, or site to generate it"
-            task.report.warn(f"{ref} lacks the generated key {key}, and {advice}")
+            context.report.warn(f"{ref} lacks the generated key {key}, and {advice}")
 
 
 OPERATION = operation_on_items(run, {**FILE_OPTIONS, "vault_id": {"type": "str"}})

@@ -25,15 +25,15 @@ _NOW = "9999"
 
 FORMAT = 1
 _NOT_CONTENT = ("saved_at", "cluster", "cluster_uid")
-_VEILED = "veiled"
+_HASHED = "hashed"
 
 
-class Origin(NamedTuple):
+class ClusterId(NamedTuple):
     address: str
     uid: str | None
 
     @classmethod
-    def of(cls, version: Version) -> Origin:
+    def of(cls, version: Version) -> ClusterId:
         return cls(version["cluster"], version.get("cluster_uid"))
 
     @property
@@ -44,44 +44,44 @@ class Origin(NamedTuple):
         return f"{self.address} (uid {self.uid})" if self.uid else self.address
 
 
-def origin_of(api: View) -> Origin:
-    return Origin(api.url, cluster_uid(api))
+def cluster_id_of(api: View) -> ClusterId:
+    return ClusterId(api.url, cluster_uid(api))
 
 
-class Origins:
+class ClusterIds:
     """Gives each cluster one ID: its uid, or its address if no uid was ever seen there.
 
     A version without a uid belongs to the cluster last seen at its address, or else to the first seen there later.
     Matching on the address alone would make it the own version of every cluster that is ever built there.
     """
 
-    def __init__(self, history: History, here: Origin) -> None:
+    def __init__(self, history: History, here: ClusterId) -> None:
         # For each address, the uids seen there in turn, and since when.
         self._sightings: dict[str, list[tuple[str, str]]] = defaultdict(list)
         seen = {
-            (version["saved_at"], index, Origin.of(version))
+            (version["saved_at"], index, ClusterId.of(version))
             for versions in history.values()
             for index, version in enumerate(versions)
             if version.get("cluster_uid")
         }
-        for time, _, origin in [*sorted(seen), (_NOW, 0, here)]:
-            sightings = self._sightings[origin.address]
-            if origin.uid and not (sightings and sightings[-1][1] == origin.uid):
-                sightings.append((time, origin.uid))
+        for time, _, cluster in [*sorted(seen), (_NOW, 0, here)]:
+            sightings = self._sightings[cluster.address]
+            if cluster.uid and not (sightings and sightings[-1][1] == cluster.uid):
+                sightings.append((time, cluster.uid))
         self.here = self._id(here, _NOW)
 
     def id_of(self, version: Version) -> str:
-        return self._id(Origin.of(version), version["saved_at"])
+        return self._id(ClusterId.of(version), version["saved_at"])
 
     def own(self, history: History) -> History:
         """Return the versions that this cluster has saved."""
         own = {name: [each for each in saved if self.id_of(each) == self.here] for name, saved in history.items()}
         return {name: versions for name, versions in own.items() if versions}
 
-    def _id(self, origin: Origin, time: str) -> str:
-        sightings = self._sightings[origin.address]
-        if origin.uid or not sightings:
-            return origin.uid or origin.address
+    def _id(self, cluster: ClusterId, time: str) -> str:
+        sightings = self._sightings[cluster.address]
+        if cluster.uid or not sightings:
+            return cluster.uid or cluster.address
         return next((uid for since, uid in reversed(sightings) if since <= time), sightings[0][1])
 
 
@@ -106,14 +106,17 @@ def dump_history(history: History) -> bytes:
 def extended(history: History, current: dict[str, Version], now: str) -> History:
     """Add what differs from the cluster's own newest version. Nothing is ever taken out."""
     additions = {
-        name: [*history.get(name, ()), {**version, "saved_at": now}] for name, version, _ in _news(history, current)
+        name: [*history.get(name, ()), {**version, "saved_at": now}]
+        for name, version, _ in _new_versions(history, current)
     }
     return {**history, **additions}
 
 
 def overtaken_versions(earlier: History, history: History, current: dict[str, Version]) -> dict[str, Version]:
     """Return the new versions of Secrets that another backup has saved since `earlier`. They may be the older ones."""
-    return {name: version for name, version, _ in _news(history, current) if history.get(name) != earlier.get(name)}
+    return {
+        name: version for name, version, _ in _new_versions(history, current) if history.get(name) != earlier.get(name)
+    }
 
 
 def with_earlier_versions(
@@ -133,14 +136,16 @@ def with_earlier_versions(
     return longer
 
 
-def surprises(history: History, current: dict[str, Version], identities: Mapping[str, Sequence[str]]) -> Iterator[str]:
+def unexplained_changes(
+    history: History, current: dict[str, Version], identities: Mapping[str, Sequence[str]]
+) -> Iterator[str]:
     """Yield a warning for each change that nothing explains. `identities` has the field and noun of each Identity."""
-    for name, version, own in _news(history, current):
+    for name, version, own in _new_versions(history, current):
         if not (earlier := own or history.get(name, [])[-1:]):
             continue
         if not own:
             advice = "unless the cluster has moved or was rebuilt, use another folder"
-            yield f"this file also has the Secrets of {Origin.of(earlier[-1])}; {advice}"
+            yield f"this file also has the Secrets of {ClusterId.of(earlier[-1])}; {advice}"
         if name in identities:
             field, noun = identities[name]
             if earlier[-1].get(field) != version[field]:
@@ -153,13 +158,13 @@ def surprises(history: History, current: dict[str, Version], identities: Mapping
             )
 
 
-def _news(history: History, current: dict[str, Version]) -> Iterator[tuple[str, Version, list[Version]]]:
+def _new_versions(history: History, current: dict[str, Version]) -> Iterator[tuple[str, Version, list[Version]]]:
     """Yield each new version, with its name and the versions that its cluster has saved before."""
     if not current:
         return
-    origins = Origins(history, Origin.of(next(iter(current.values()))))
+    cluster_ids = ClusterIds(history, ClusterId.of(next(iter(current.values()))))
     for name, version in current.items():
-        own = [each for each in history.get(name, ()) if origins.id_of(each) == origins.here]
+        own = [each for each in history.get(name, ()) if cluster_ids.id_of(each) == cluster_ids.here]
         if not own or _content(own[-1]) != _content(version):
             yield name, version, own
 
@@ -177,24 +182,24 @@ def _is_list_of_versions(versions: object) -> bool:
     return all(isinstance(each.get(field), kind) for each in versions for field, kind in fields.items())
 
 
-def veiled(history: History, but: Container[str]) -> History:
+def with_values_hashed(history: History, but: Container[str]) -> History:
     """Return the history with keyed hashes in the place of its values, except for the Secrets in `but`.
 
     An ordinary module's arguments pass through a file. Equal values stay equal, and so the choice of a version holds.
     """
     key = secrets.token_bytes()
 
-    def veil(version: Version) -> Version:
+    def hashed(version: Version) -> Version:
         data = {
             name: value and to_base64(hmac.digest(key, value.encode(), "sha256"))
             for name, value in version["data"].items()
         }
         # Other tools put a Secret's data, or a plain hash of it, into labels and annotations.
         marks = {name: value for name, value in version["annotations"].items() if name.startswith(f"{DOMAIN}/")}
-        return {**version, "data": data, "labels": {}, "annotations": marks, _VEILED: True}
+        return {**version, "data": data, "labels": {}, "annotations": marks, _HASHED: True}
 
-    return {name: versions if name in but else list(map(veil, versions)) for name, versions in history.items()}
+    return {name: versions if name in but else list(map(hashed, versions)) for name, versions in history.items()}
 
 
-def is_veiled(history: History, name: str) -> bool:
-    return any(_VEILED in version for version in history.get(name, ()))
+def is_hashed(history: History, name: str) -> bool:
+    return any(_HASHED in version for version in history.get(name, ()))

@@ -12,7 +12,7 @@ from .._client.connection import CONNECTION_OPTIONS
 from .._client.progress import in_parallel
 from .._features.all_features import BY_ROLE
 from .._features.backup_policy import BackupPolicy, Readings, is_forbidden
-from .._features.feature import Job
+from .._features.feature import Feature
 from .._input import names
 from .._input.failure import Failure, about
 from .._input.text import did_you_mean
@@ -20,7 +20,7 @@ from .._objects.marks import MANAGED_BY_US
 from .._objects.resources import SECRET, Ref
 from .._objects.stored import Stored
 from .._secrets.values import replaced_name
-from .._write.context import Operation, Options, Params, Task
+from .._write.context import Context, Operation, Options, Params
 from .._write.read import Reading, read_each
 from .._write.report import Report
 
@@ -41,12 +41,12 @@ _ITEM_OPTIONS: Options = {
 
 
 class KeptItem(NamedTuple):
-    job: Job
+    feature: Feature
     params: Params
     policy: BackupPolicy
 
 
-def operation_on_items(run: Callable[[Params, Task], None], options: Options) -> Operation:
+def operation_on_items(run: Callable[[Params, Context], None], options: Options) -> Operation:
     """Return an operation that takes the items, which no log shows, and these `options` besides."""
     return Operation(run, {**_ITEM_OPTIONS, **options}, withheld=("items", *RELEASED_OPTIONS), common_options={})
 
@@ -54,24 +54,28 @@ def operation_on_items(run: Callable[[Params, Task], None], options: Options) ->
 def kept_items(params: Params) -> list[KeptItem]:
     """Return the items that are not being removed, or raise Failure for a mistake in one of them."""
     items: list[KeptItem] = []
-    for label, job, given in _given(params):
-        if job.keeps and (not job.keeps_only_with or given.get(job.keeps_only_with)) and not _is_absent(job, given):
+    for label, feature, given in _given(params):
+        if (
+            feature.keeps
+            and (not feature.keeps_only_with or given.get(feature.keeps_only_with))
+            and not _is_absent(feature, given)
+        ):
             with about(label):
-                item = _validated(job, given)
-                items += (KeptItem(job, item, policy) for policy in job.keeps(item))
+                item = _validated(feature, given)
+                items += (KeptItem(feature, item, policy) for policy in feature.keeps(item))
     return items
 
 
-def renewed_secrets(params: Params, report: Report) -> dict[Ref, tuple[Job, Params]]:
+def renewed_secrets(params: Params, report: Report) -> dict[Ref, tuple[Feature, Params]]:
     """Return the Secrets that expire. An item that has a mistake, or is for another cluster, is left out."""
-    secrets: dict[Ref, tuple[Job, Params]] = {
+    secrets: dict[Ref, tuple[Feature, Params]] = {
         SECRET.named(name, namespace): (BY_ROLE[role], {}) for role, namespace, name in params.get("_set_secrets") or ()
     }
-    for label, job, given in _given(params):
-        if job.renews and not _is_absent(job, given):
+    for label, feature, given in _given(params):
+        if feature.renews and not _is_absent(feature, given):
             try:
-                item = _validated(job, given)
-                secrets.update(dict.fromkeys(job.renews(item), (job, item)))
+                item = _validated(feature, given)
+                secrets.update(dict.fromkeys(feature.renews(item), (feature, item)))
             except Failure as failure:
                 report.warn(f"{label} was left out: {failure}")
     return secrets
@@ -82,7 +86,7 @@ def replaced_secrets(policy: BackupPolicy, secrets: Iterable[Ref]) -> list[Ref]:
     return [SECRET.named(replaced_name(ref.name), ref.namespace) for ref in secrets if policy.may_rotate]
 
 
-def _given(params: Params) -> Iterator[tuple[str, Job, Params]]:
+def _given(params: Params) -> Iterator[tuple[str, Feature, Params]]:
     for option, role in RELEASED_OPTIONS.items():
         for index, item in enumerate(params[option] or ()):
             yield f"{option}[{index}]", BY_ROLE[role], item
@@ -92,18 +96,18 @@ def _given(params: Params) -> Iterator[tuple[str, Job, Params]]:
             raise Failure(f"each key of items must be one of the roles {', '.join(BY_ROLE)}{advice}")
         if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
             raise Failure(f"items.{role} must be a list of mappings, as {role}_items is")
-        job = BY_ROLE[role]
+        feature = BY_ROLE[role]
         for index, item in enumerate(items):
-            yield f"{job.items_variable}[{index}]", job, {**job.role_defaults(item), **item}
+            yield f"{feature.items_variable}[{index}]", feature, {**feature.role_defaults(item), **item}
 
 
-def _is_absent(job: Job, given: Params) -> bool:
-    return given.get("state") in ("absent", "withdrawn") and "state" in job.operation.options
+def _is_absent(feature: Feature, given: Params) -> bool:
+    return given.get("state") in ("absent", "withdrawn") and "state" in feature.operation.options
 
 
-def _validated(job: Job, given: Params) -> Params:
-    item = job.operation.validate(given)
-    names.NAMESPACE.check(job.operation.namespace_of(item), "the namespace")
+def _validated(feature: Feature, given: Params) -> Params:
+    item = feature.operation.validate(given)
+    names.NAMESPACE.check(feature.operation.namespace_of(item), "the namespace")
     if any(item.get(name) is not None for name in CONNECTION_OPTIONS):
         raise Failure("it has connection options of its own; give each cluster an inventory host instead")
     return item
@@ -116,19 +120,21 @@ class Found(NamedTuple):
 
 
 class Search:
-    def __init__(self, task: Task, items: Sequence[KeptItem]) -> None:
-        self._task = task
+    """Reads the Secrets that items keep, also those that only the cluster knows of. One that fails stops no other."""
+
+    def __init__(self, context: Context, items: Sequence[KeptItem]) -> None:
+        self._context = context
         self._items = items
         self._listed: dict[str, Collection[str] | None] = {}
 
     @cached_property
     def records(self) -> Readings:
-        return read_records(self._task, [item.policy for item in self._items])
+        return read_records(self._context, [item.policy for item in self._items])
 
     def secrets(self) -> list[Found]:
-        task, records = self._task, self.records
+        context, records = self._context, self.records
         return self._read(
-            [(item, ref) for item in self._items for ref in item.policy.in_cluster(task, records, self._names_in)]
+            [(item, ref) for item in self._items for ref in item.policy.in_cluster(context, records, self._names_in)]
         )
 
     def with_replaced(self) -> list[Found]:
@@ -148,11 +154,11 @@ class Search:
             if not is_forbidden(each.live):
                 found += [each] if each.live else []
             elif _may_be_rotated(live_of[sources[each.ref][1]]):
-                self._task.report.warn(f"{each.ref} may hold a replaced value, but was not saved: {each.live}")
+                self._context.report.warn(f"{each.ref} may hold a replaced value, but was not saved: {each.live}")
         return found
 
     def _read(self, wanted: Sequence[tuple[KeptItem, Ref]]) -> list[Found]:
-        readings = read_secrets(self._task, [(ref, item.policy) for item, ref in wanted])
+        readings = read_secrets(self._context, [(ref, item.policy) for item, ref in wanted])
         return [Found(item, ref, readings[ref]) for item, ref in wanted]
 
     def _may_exist(self, ref: Ref) -> bool:
@@ -163,27 +169,27 @@ class Search:
         """List a namespace's Secrets once. If that fails, reads by name take over, and report any error that lasts."""
         if namespace not in self._listed:
             try:
-                self._listed[namespace] = self._task.api.names(SECRET, namespace)
+                self._listed[namespace] = self._context.api.names(SECRET, namespace)
             except Failure:
                 self._listed[namespace] = None
         return self._listed[namespace]
 
 
-def read_records(task: Task, policies: Iterable[BackupPolicy]) -> Readings:
+def read_records(context: Context, policies: Iterable[BackupPolicy]) -> Readings:
     """Read the records, and report each that cannot be read."""
-    records = read_each(task.api, [ref for policy in policies for ref in policy.records], MANAGED_BY_US)
+    records = read_each(context.api, [ref for policy in policies for ref in policy.records], MANAGED_BY_US)
     for ref, reading in records.items():
         if isinstance(reading, Failure):
-            task.report.fail_object(ref, reading)
+            context.report.fail_object(ref, reading)
     return records
 
 
-def read_secrets(task: Task, secrets: Iterable[tuple[Ref, BackupPolicy]]) -> Readings:
+def read_secrets(context: Context, secrets: Iterable[tuple[Ref, BackupPolicy]]) -> Readings:
     """Read the Secrets in one batch for each label."""
     batches = defaultdict(list)
     for ref, policy in secrets:
         batches[selector(dict([policy.label]))].append(ref)
-    return {ref: live for label, refs in batches.items() for ref, live in read_each(task.api, refs, label).items()}
+    return {ref: live for label, refs in batches.items() for ref, live in read_each(context.api, refs, label).items()}
 
 
 def _may_be_rotated(reading: Reading) -> bool:

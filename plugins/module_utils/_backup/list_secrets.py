@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._client.progress import in_parallel
 from .._features import options
 from .._features.backup_policy import BackupPolicy, live_of
-from .._features.feature import Credential, Job
+from .._features.feature import Credential, Feature
 from .._input import times
 from .._input.failure import Failure
 from .._objects.marks import MANAGED_BY_US
@@ -17,7 +17,7 @@ from .._objects.resources import BUILT_IN, WORKLOAD_KINDS, Object, Ref, Resource
 from .._objects.stored import Stored
 from .._objects.workloads import checksum_key, inputs_of, pod_annotations
 from .._secrets.values import SHORTEST_TELLING_VALUE
-from .._write.context import Params, Task
+from .._write.context import Context, Params
 from .._write.read import Reading, read_each
 from .._write.report import SECRETS
 from .items import GIT_OPTIONS, Search, kept_items, operation_on_items, renewed_secrets, replaced_secrets
@@ -25,9 +25,9 @@ from .items import GIT_OPTIONS, Search, kept_items, operation_on_items, renewed_
 _KINDS = (*(BUILT_IN["apps/v1", kind] for kind in WORKLOAD_KINDS), BUILT_IN["batch/v1", "CronJob"])
 
 
-def consumers_of(task: Task, secrets: Mapping[Ref, Object | None]) -> dict[Ref, list[str] | None]:
+def consumers_of(context: Context, secrets: Mapping[Ref, Object | None]) -> dict[Ref, list[str] | None]:
     """Return each Secret's consumers, or None where the workloads may not be listed."""
-    workloads = _workloads_in(task, {ref.namespace or "" for ref in secrets})
+    workloads = _workloads_in(context, {ref.namespace or "" for ref in secrets})
     users: dict[Ref | tuple[str, str], set[str]] = defaultdict(set)
     for namespace, found in workloads.items():
         for workload in found or ():
@@ -51,12 +51,12 @@ def _used_by(workload: Object, namespace: str) -> Iterator[Ref | tuple[str, str]
     yield from ((namespace, key) for key in pod_annotations(workload))
 
 
-def _workloads_in(task: Task, namespaces: Iterable[str]) -> dict[str, list[Object] | None]:
+def _workloads_in(context: Context, namespaces: Iterable[str]) -> dict[str, list[Object] | None]:
     def select(place: tuple[Resource, str]) -> list[Object] | None:
         try:
-            return task.api.select(*place)
+            return context.api.select(*place)
         except Failure as failure:
-            task.report.warn(f"the consumers in {place[1]} are unknown: {failure}")
+            context.report.warn(f"the consumers in {place[1]} are unknown: {failure}")
             return None
 
     places = [(resource, namespace) for namespace in namespaces for resource in _KINDS]
@@ -68,7 +68,7 @@ def _workloads_in(task: Task, namespaces: Iterable[str]) -> dict[str, list[Objec
 
 
 class _Listed(NamedTuple):
-    job: Job
+    feature: Feature
     item: Params
     live: Reading
     # None if `site` can make it again.
@@ -77,17 +77,17 @@ class _Listed(NamedTuple):
     is_replaced: bool = False
 
 
-def run(params: Params, task: Task) -> None:
-    listed = _read(params, task)
+def run(params: Params, context: Context) -> None:
+    listed = _read(params, context)
     readable = {ref: each.live for ref, each in listed.items() if not isinstance(each.live, Failure)}
-    consumers = {} if params.get("_step") else consumers_of(task, readable)
+    consumers = {} if params.get("_step") else consumers_of(context, readable)
     found, rotate_before = [], options.rotate_before(params)
     for ref, each in listed.items():
         try:
             moment = max(filter(None, (rotate_before, options.rotate_before(each.item))), default=None)
             found += [(ref, credential, moment) for credential in _credentials(each, with_literals=moment is not None)]
         except Failure as failure:
-            task.report.fail_object(ref, failure)
+            context.report.fail_object(ref, failure)
     following = _following(readable, {(ref, each.key) for ref, each, moment in found if moment and each.may_follow})
     entries = []
     for ref, credential, moment in found:
@@ -96,26 +96,30 @@ def run(params: Params, task: Task) -> None:
         is_judged = entry["exists"] and not (listed[ref].is_replaced or is_following)
         if not (is_following and credential.is_literal):
             entries.append({**entry, "older": credential.why_older(moment) if moment and is_judged else None})
-    task.report.values["credentials"] = entries
+    context.report.values["credentials"] = entries
     kept = {ref.place: dig(live, "data") or {} for ref, live in readable.items() if listed[ref].policy}
-    task.report.values[SECRETS] = kept
+    context.report.values[SECRETS] = kept
 
 
-def _read(params: Params, task: Task) -> dict[Ref, _Listed]:
-    found = Search(task, kept_items(params)).with_replaced()
+def _read(params: Params, context: Context) -> dict[Ref, _Listed]:
+    found = Search(context, kept_items(params)).with_replaced()
     replaced = {ref for each in found for ref in replaced_secrets(each.item.policy, [each.ref])}
-    kept = {ref: _Listed(item.job, item.params, live, item.policy, ref in replaced) for item, ref, live in found}
-    renewed = renewed_secrets(params, task.report)
-    readings = read_each(task.api, renewed, MANAGED_BY_US)
+    kept = {ref: _Listed(item.feature, item.params, live, item.policy, ref in replaced) for item, ref, live in found}
+    renewed = renewed_secrets(params, context.report)
+    readings = read_each(context.api, renewed, MANAGED_BY_US)
     return {
         **kept,
-        **{ref: _Listed(job, item, readings[ref], None) for ref, (job, item) in renewed.items() if ref not in kept},
+        **{
+            ref: _Listed(feature, item, readings[ref], None)
+            for ref, (feature, item) in renewed.items()
+            if ref not in kept
+        },
     }
 
 
 def _credentials(listed: _Listed, *, with_literals: bool) -> Iterator[Credential]:
     stored = Stored(live_of(listed.live))
-    found = listed.job.credentials(stored, listed.item) if stored.data else []
+    found = listed.feature.credentials(stored, listed.item) if stored.data else []
     yield from (each for each in found if stored.data.get(each.key) and (with_literals or not each.is_literal))
     expected = listed.policy and listed.policy.generated_keys
     missing = [key for key in expected or () if key not in stored.data] if expected or stored.data else [""]
@@ -135,7 +139,7 @@ def _following(secrets: Mapping[Ref, Object | None], candidates: set[tuple[Ref, 
 
 def _entry(ref: Ref, listed: _Listed, credential: Credential, consumers: list[str] | None) -> dict[str, Any]:
     return {
-        "role": listed.job.role,
+        "role": listed.feature.role,
         "namespace": ref.namespace,
         "secret": ref.name,
         "key": credential.key,

@@ -7,28 +7,28 @@ from dataclasses import replace
 from .._input.failure import Failure
 from .._objects.resources import Object
 from .._write.change import Update, run_all
-from .._write.context import Params, Task
+from .._write.context import Context, Params
 from .._write.report import Outcome
 from .items import Search, kept_items, operation_on_items
 
 
-def run(params: Params, task: Task) -> None:
-    search, releases = Search(task, kept_items(params)), []
+def run(params: Params, context: Context) -> None:
+    search, releases = Search(context, kept_items(params)), []
     for item, ref, live in search.secrets():
         if isinstance(live, Failure):
-            task.report.fail_object(ref, live)
+            context.report.fail_object(ref, live)
         elif live:
-            releases.append(Update(_as_item(task, item.params), ref, live, _without_owners))
+            releases.append(Update(_as_item(context, item.params), ref, live, _without_owners))
     outcomes = run_all(releases)
     for outcome in outcomes:
         outcome.action = "failed" if outcome.error else "kept"
     records = [Outcome(ref, "kept") for ref, live in search.records.items() if live and not isinstance(live, Failure)]
-    task.report.record([*outcomes, *records])
+    context.report.record([*outcomes, *records])
 
 
-def _as_item(task: Task, item: Params) -> Task:
+def _as_item(context: Context, item: Params) -> Context:
     owner = item["owner"]
-    return replace(task, take_over=item["take_over"], former_owner=owner and (owner["kind"], owner["name"]))
+    return replace(context, take_over=item["take_over"], former_owner=owner and (owner["kind"], owner["name"]))
 
 
 def _without_owners(live: Object | None) -> Object | None:

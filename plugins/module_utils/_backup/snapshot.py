@@ -19,7 +19,7 @@ from .._objects.resources import (
 )
 from .._objects.stored import Stored, json_annotation, read_json_annotation, with_adopted
 from .._write.change import Update, refuse_if_being_deleted
-from .._write.context import Task
+from .._write.context import Context
 
 # Each group's data keys are one value.
 Groups = Sequence[Collection[str]]
@@ -94,8 +94,8 @@ def check_marks(secret: Object | None) -> None:
 class Restoration(Update):
     """Creates a Secret from a snapshot, or adds the values that it lacks. It replaces no value."""
 
-    def __init__(self, task: Task, ref: Ref, live: Object | None, snapshot: Object, together: Groups) -> None:
-        super().__init__(task, ref, live, self._restored)
+    def __init__(self, context: Context, ref: Ref, live: Object | None, snapshot: Object, together: Groups) -> None:
+        super().__init__(context, ref, live, self._restored)
         self.snapshot = snapshot
         self._together = together
         self._saved = stored_in(snapshot)

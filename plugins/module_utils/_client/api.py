@@ -33,6 +33,8 @@ _SERVER_SET = ("uid", "resourceVersion", "generation", "managedFields")
 
 
 class Discovery:
+    """Asks the server about kinds that are not built in, with one request for each API version."""
+
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._answers: dict[str, dict[str, Any]] = {}
@@ -89,6 +91,8 @@ class Discovery:
 
 
 class Api:
+    """The Kubernetes verbs that the collection uses."""
+
     def __init__(self, transport: Transport) -> None:
         self.url = transport.url
         # As a kubeconfig has it. No credential is part of it.
@@ -266,20 +270,22 @@ class Overlay:
     # By each cluster's URL, the objects as the real run would leave them. None for one that it would delete.
     clusters: dict[str, dict[Ref, Object | None]] = field(default_factory=dict, repr=False)
     # The values in them that the real run would make differently, such as a new password.
-    made_up: set[bytes] = field(default_factory=set, repr=False)
+    placeholders: set[bytes] = field(default_factory=set, repr=False)
 
     def as_json(self) -> list[Any]:
         objects = [[url, *ref, after] for url, predicted in self.clusters.items() for ref, after in predicted.items()]
-        return [objects, list(map(to_base64, self.made_up))]
+        return [objects, list(map(to_base64, self.placeholders))]
 
     def add_json(self, content: list[Any]) -> None:
-        objects, made_up = content
+        objects, placeholders = content
         for url, resource, namespace, name, after in objects:
             self.clusters.setdefault(url, {})[Ref(Resource(*resource), namespace, name)] = after
-        self.made_up.update(map(from_base64, made_up))
+        self.placeholders.update(map(from_base64, placeholders))
 
 
 class View(Api):
+    """Answers every read of a cluster: with the live objects, or with what check mode has predicted for them."""
+
     def __init__(self, transport: Transport, overlay: Overlay) -> None:
         super().__init__(transport)
         self.overlay = overlay

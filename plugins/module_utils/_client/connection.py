@@ -13,7 +13,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from .._input.failure import Failure
 from .._input.names import is_loopback
-from .kubeconfig import Context, load_context, material
+from .kubeconfig import KubeContext, load_context, material
 from .network import proxy_for
 
 CONNECTION_OPTIONS: dict[str, dict[str, Any]] = {
@@ -38,12 +38,12 @@ _USER_FIELDS = {"api_key": "token", "client_cert": "client-certificate", "client
 _IMPERSONATION_FIELDS = ("as", "as-groups", "as-uid", "as-user-extra")
 
 
-def resolve(params: Mapping[str, Any], environ: Mapping[str, str]) -> Context:
+def resolve(params: Mapping[str, Any], environ: Mapping[str, str]) -> KubeContext:
     """Fold the task's options and the environment into one kubeconfig context."""
     given = _given_options(params)
     options = {**_usable_variables(given, _auth_variables(environ)), **given}
     base = _base_context(options, environ)
-    return Context(_cluster(base.cluster, options, environ), _user(base.user, options), base.user_origin)
+    return KubeContext(_cluster(base.cluster, options, environ), _user(base.user, options), base.user_location)
 
 
 def _cluster(base: Mapping[str, Any], options: dict[str, Any], environ: Mapping[str, str]) -> dict[str, Any]:
@@ -113,7 +113,7 @@ def _for_another_cluster(given: Mapping[str, Any], ambient: Mapping[str, Any]) -
 
 
 def _with_kubeconfig_set_aside(ambient: Mapping[str, Any]) -> dict[str, Any]:
-    """Rename the kubeconfig and its context, so that only `_lent_context` uses them."""
+    """Rename the kubeconfig and its context, so that only `_ambient_context_of_host` uses them."""
     return {f"ambient_{name}" if name in ("kubeconfig", "context") else name: ambient[name] for name in ambient}
 
 
@@ -137,7 +137,7 @@ def _convert(text: str, kind: str, variable: str) -> object:
     return str(Path(text).expanduser()) if kind == "path" else text
 
 
-def _base_context(options: dict[str, Any], environ: Mapping[str, str]) -> Context:
+def _base_context(options: dict[str, Any], environ: Mapping[str, str]) -> KubeContext:
     """Return the context on top of which the other options go."""
     context = options.get("context")
     if "kubeconfig" in options:
@@ -147,7 +147,7 @@ def _base_context(options: dict[str, Any], environ: Mapping[str, str]) -> Contex
         return found
     default = options.get("ambient_kubeconfig") or environ.get("KUBECONFIG") or "~/.kube/config"
     if "host" in options and not context:
-        return _lent_context(default, options) or Context({}, {})
+        return _ambient_context_of_host(default, options) or KubeContext({}, {})
     found = load_context(default, context, must_exist=bool(context))
     if found is None and not context:
         found = _in_cluster(environ)
@@ -156,7 +156,7 @@ def _base_context(options: dict[str, Any], environ: Mapping[str, str]) -> Contex
     return found
 
 
-def _lent_context(kubeconfig: str, options: Mapping[str, Any]) -> Context | None:
+def _ambient_context_of_host(kubeconfig: str, options: Mapping[str, Any]) -> KubeContext | None:
     """Return the ambient context, if `host` is its own server and the task has no credentials."""
     if _has_credentials(options):
         return None
@@ -164,14 +164,14 @@ def _lent_context(kubeconfig: str, options: Mapping[str, Any]) -> Context | None
     return found if found and _server_url(found.cluster.get("server")) == _server_url(options["host"]) else None
 
 
-def _in_cluster(environ: Mapping[str, str]) -> Context | None:
+def _in_cluster(environ: Mapping[str, str]) -> KubeContext | None:
     host, port = environ.get("KUBERNETES_SERVICE_HOST"), environ.get("KUBERNETES_SERVICE_PORT")
     token = SERVICE_ACCOUNT_FOLDER / "token"
     if not (host and port and token.exists()):
         return None
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     authority = str(SERVICE_ACCOUNT_FOLDER / "ca.crt")
-    return Context({"server": server, "certificate-authority": authority}, {"tokenFile": str(token)})
+    return KubeContext({"server": server, "certificate-authority": authority}, {"tokenFile": str(token)})
 
 
 def _server_url(host: object) -> str:
@@ -189,8 +189,8 @@ def _server_url(host: object) -> str:
     return url
 
 
-def cluster_signs(context: Context) -> tuple[str, ...]:
-    """Return the server's URL, and then a sign of its CA. Connections that share either may be to one cluster."""
+def cluster_ids(context: KubeContext) -> tuple[str, ...]:
+    """Return the server's URL, and then a hash of its CA. Connections that share either may be to one cluster."""
     url, authority = context.cluster["server"], material(context.cluster, "certificate-authority")
     if not authority:
         return (url,)

@@ -19,7 +19,7 @@ from .._input.text import one_line, to_base64
 from .._objects.mask import Mask
 from .._objects.resources import dig
 from . import shared_memory
-from .kubeconfig import Context, material
+from .kubeconfig import KubeContext, material
 from .programs import runner
 
 # Clocks differ, and a request takes time to arrive.
@@ -32,7 +32,7 @@ _SECRET_NAME = re.compile(r"(?i)(secret|token|password|key)$")
 _BY_HAND = "; run it by hand to see why"
 
 
-class Login(NamedTuple):
+class IssuedCredentials(NamedTuple):
     # As a kubeconfig's `user` has them.
     fields: dict[str, str]
     expires: float = math.inf
@@ -40,16 +40,20 @@ class Login(NamedTuple):
     unsaved_refresh_token: str = ""
     warning: str = ""
 
-    def is_usable(self, rejected: Login | None) -> bool:
+    def is_usable(self, rejected: IssuedCredentials | None) -> bool:
         return time.time() + _MARGIN_SECONDS < self.expires and not (rejected and rejected.fields == self.fields)
 
 
-def cached_login(identity: object, log_in: Callable[[Login | None], Login], rejected: Login | None) -> Login:
-    """Return a usable login. `identity` is all that decides who logs in, and `log_in` gets the login that is over."""
-    login_key, failure_key = ["login", identity], ["failure", identity]
+def cached_credentials(
+    identity: object,
+    authenticate: Callable[[IssuedCredentials | None], IssuedCredentials],
+    rejected: IssuedCredentials | None,
+) -> IssuedCredentials:
+    """Return usable credentials. `identity` alone decides whose they are. `authenticate` gets the expired ones."""
+    credentials_key, failure_key = ["login", identity], ["failure", identity]
     failures_before, _ = shared_memory.get(failure_key) or (0, "")
-    with shared_memory.locked(login_key):
-        previous: Login | None = shared_memory.get(login_key)
+    with shared_memory.locked(credentials_key):
+        previous: IssuedCredentials | None = shared_memory.get(credentials_key)
         if previous and previous.is_usable(rejected):
             return previous
         failures, message = shared_memory.get(failure_key) or (0, "")
@@ -57,12 +61,12 @@ def cached_login(identity: object, log_in: Callable[[Login | None], Login], reje
             # Those who have waited for a login that hung do not each wait for one of their own.
             raise Failure(message)
         try:
-            login = log_in(previous)
+            issued = authenticate(previous)
         except Failure as failure:
             shared_memory.put(failure_key, (failures + 1, str(failure)))
             raise
-        shared_memory.put(login_key, login)
-        return login
+        shared_memory.put(credentials_key, issued)
+        return issued
 
 
 class _Plugin(NamedTuple):
@@ -75,10 +79,12 @@ class _Plugin(NamedTuple):
         return Failure(f"the kubeconfig's exec plugin {self.command[0]} {outcome}")
 
 
-def plugin_login(context: Context, timeout: float, rejected: Login | None) -> Login:
+def credentials_from_plugin(
+    context: KubeContext, timeout: float, rejected: IssuedCredentials | None
+) -> IssuedCredentials:
     plugin = _plugin(context.user["exec"], context.cluster)
     _check_kuberc_allows(plugin.command[0])
-    return cached_login([context.cluster["server"], plugin], lambda _previous: _run(plugin, timeout), rejected)
+    return cached_credentials([context.cluster["server"], plugin], lambda _previous: _run(plugin, timeout), rejected)
 
 
 def _plugin(config: Any, cluster: dict[str, Any]) -> _Plugin:
@@ -104,7 +110,7 @@ def _cluster_info(cluster: dict[str, Any]) -> dict[str, Any]:
     return {**info, "config": extensions.get(_EXTENSION)}
 
 
-def _run(plugin: _Plugin, timeout: float) -> Login:
+def _run(plugin: _Plugin, timeout: float) -> IssuedCredentials:
     with runner() as programs:
         try:
             code, output, errors = programs.run(plugin.command, timeout, plugin.environment)
@@ -118,14 +124,14 @@ def _run(plugin: _Plugin, timeout: float) -> Login:
         outcome = f"exited with {code}"
     else:
         try:
-            return _login(output, plugin.api_version)
+            return _issued_in(output, plugin.api_version)
         except Failure as failure:
             outcome = str(failure)
     said = _without_secrets(errors.decode(errors="replace"), plugin, output.decode(errors="replace"))
     raise plugin.failure(outcome + (f". It said: {said}" if said else _BY_HAND))
 
 
-def _login(output: bytes, api_version: str) -> Login:
+def _issued_in(output: bytes, api_version: str) -> IssuedCredentials:
     try:
         answer = load_mapping(output)
     except Failure:
@@ -144,7 +150,7 @@ def _login(output: bytes, api_version: str) -> Login:
         raise Failure("gave no valid ExecCredential") from None
     if not fields:
         raise Failure("gave neither a token nor a client certificate")
-    return Login(fields, expires)
+    return IssuedCredentials(fields, expires)
 
 
 def _seconds(timestamp: str) -> float:

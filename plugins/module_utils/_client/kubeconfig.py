@@ -23,22 +23,22 @@ _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
-class Origin(NamedTuple):
+class UserLocation(NamedTuple):
     """The file that an entry is in, and its name there."""
 
     path: Path
     name: str
 
 
-class Context(NamedTuple):
+class KubeContext(NamedTuple):
     """A kubeconfig's `cluster` and `user` entries, with absolute paths."""
 
     cluster: dict[str, Any]
     user: dict[str, Any]
-    user_origin: Origin | None = None
+    user_location: UserLocation | None = None
 
 
-def load_context(source: object, name: str | None, *, must_exist: bool) -> Context | None:
+def load_context(source: object, name: str | None, *, must_exist: bool) -> KubeContext | None:
     """Return the named or current context of `source`: a mapping, its text, or paths. None if that is empty."""
     configs = [(config, path) for config, path in _read(source, must_exist=must_exist) if config]
     if not configs:
@@ -57,8 +57,8 @@ def load_context(source: object, name: str | None, *, must_exist: bool) -> Conte
     context = find("context", name)
     cluster = find("cluster", context.get("cluster"))
     if not context.get("user"):
-        return Context(cluster, {})
-    return Context(cluster, find("user", context["user"]), _user_origin(configs, str(context["user"])))
+        return KubeContext(cluster, {})
+    return KubeContext(cluster, find("user", context["user"]), _user_location(configs, str(context["user"])))
 
 
 def user_in(config: dict[str, Any], name: str) -> dict[str, Any] | None:
@@ -67,9 +67,9 @@ def user_in(config: dict[str, Any], name: str) -> dict[str, Any] | None:
     return next(users, None)
 
 
-def _user_origin(configs: list[tuple[dict[str, Any], Path | None]], name: str) -> Origin | None:
+def _user_location(configs: list[tuple[dict[str, Any], Path | None]], name: str) -> UserLocation | None:
     path = next(path for config, path in configs if user_in(config, name) is not None)
-    return Origin(path, name) if path else None
+    return UserLocation(path, name) if path else None
 
 
 def _merged_entries(configs: list[tuple[dict[str, Any], Path | None]]) -> dict[tuple[str, str], dict[str, Any]]:
@@ -144,7 +144,7 @@ def read_file(path: str, what: str) -> bytes:
         raise Failure(f"cannot read the {what} {path}: {error.strerror}") from None
 
 
-def is_operators_proxy(context: Context) -> bool:
+def is_operators_proxy(context: KubeContext) -> bool:
     """Say whether the context leads to the proxy that ansible-operator puts between Ansible and the API server.
 
     Its user name is no login: it is the custom resource that is being reconciled, in base64. The proxy makes that

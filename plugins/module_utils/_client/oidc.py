@@ -21,8 +21,8 @@ from .._input.documents import dump, load_mapping
 from .._input.failure import Failure, about, required
 from .._input.text import jwt_claims, to_base64
 from .._objects.resources import dig
-from .exec_plugin import Login, cached_login
-from .kubeconfig import Origin, user_in
+from .exec_plugin import IssuedCredentials, cached_credentials
+from .kubeconfig import UserLocation, user_in
 from .network import network_fault, pool_manager, proxy_for, tls_context
 from .programs import replace_file
 
@@ -38,24 +38,26 @@ _TOKENS = {"id-token": "id_token", "refresh-token": "refresh_token"}
 
 
 class TokenStore:
-    def __init__(self, origin: Origin | None) -> None:
-        self._origin = origin
+    """Keeps an auth provider's new tokens in the kubeconfig that it came from, where kubectl will look for them."""
+
+    def __init__(self, location: UserLocation | None) -> None:
+        self._location = location
 
     def read(self) -> dict[str, Any] | None:
         """Return the auth provider's config as the file has it now."""
         with suppress(OSError, Failure):
-            if self._origin and self._origin.path.is_file():
-                return _provider_config(load_mapping(self._origin.path.read_bytes()), self._origin)
+            if self._location and self._location.path.is_file():
+                return _provider_config(load_mapping(self._location.path.read_bytes()), self._location)
         return None
 
     def save(self, tokens: dict[str, str]) -> None:
-        if not (self._origin and self._origin.path.is_file()):
+        if not (self._location and self._location.path.is_file()):
             raise Failure("a kubeconfig that is not a file cannot keep the new one")
-        path = self._origin.path
+        path = self._location.path
         try:
             with _kubectls_lock(path):
                 kubeconfig = load_mapping(path.read_bytes())
-                _provider_config(kubeconfig, self._origin).update(tokens)
+                _provider_config(kubeconfig, self._location).update(tokens)
                 # Replacing a link would leave the file that it points to behind.
                 _write(path.resolve(), dump(kubeconfig).encode())
         except (OSError, Failure) as error:
@@ -64,25 +66,25 @@ class TokenStore:
 
 
 @contextmanager
-def opened_store(origin: Origin | None) -> Iterator[TokenStore]:
+def opened_store(location: UserLocation | None) -> Iterator[TokenStore]:
     """Yield the store, locked against our other processes: a refresh token that rotates can be spent only once."""
     with ExitStack() as stack:
         # Nothing will be saved in a file that cannot be opened for writing.
         with suppress(OSError):
-            while origin and origin.path.is_file():
-                file = stack.enter_context(origin.path.open("r+b"))
+            while location and location.path.is_file():
+                file = stack.enter_context(location.path.open("r+b"))
                 fcntl.flock(file, fcntl.LOCK_EX)
                 # Whoever held the lock may have replaced the file.
-                if os.path.samestat(os.fstat(file.fileno()), origin.path.stat()):
+                if os.path.samestat(os.fstat(file.fileno()), location.path.stat()):
                     break
                 file.close()
-        yield TokenStore(origin)
+        yield TokenStore(location)
 
 
-def _provider_config(kubeconfig: dict[str, Any], origin: Origin) -> dict[str, Any]:
-    config = dig(user_in(kubeconfig, origin.name), "auth-provider", "config")
+def _provider_config(kubeconfig: dict[str, Any], location: UserLocation) -> dict[str, Any]:
+    config = dig(user_in(kubeconfig, location.name), "auth-provider", "config")
     if not isinstance(config, dict):
-        raise Failure(f"it no longer has the auth-provider of the user {origin.name}")
+        raise Failure(f"it no longer has the auth-provider of the user {location.name}")
     return config
 
 
@@ -115,42 +117,46 @@ def _write(path: Path, content: bytes) -> None:
             file.truncate()
 
 
-def oidc_login(config: dict[str, Any], origin: Origin | None, timeout: float, rejected: Login | None) -> Login:
-    def log_in(previous: Login | None) -> Login:
-        with about("the kubeconfig's auth-provider oidc"), opened_store(origin) as store:
+def credentials_from_oidc(
+    config: dict[str, Any], location: UserLocation | None, timeout: float, rejected: IssuedCredentials | None
+) -> IssuedCredentials:
+    def authenticate(previous: IssuedCredentials | None) -> IssuedCredentials:
+        with about("the kubeconfig's auth-provider oidc"), opened_store(location) as store:
             # Another process may have spent the refresh token since the kubeconfig was read.
             current = store.read() or config
-            if (stored := _login(current)).is_usable(rejected):
+            if (stored := _issued_in(current)).is_usable(rejected):
                 return stored
             return _refresh(current, previous.unsaved_refresh_token if previous else "", store.save, timeout)
 
-    return cached_login([str(origin), config], log_in, rejected)
+    return cached_credentials([str(location), config], authenticate, rejected)
 
 
-def _refresh(config: dict[str, Any], unsaved: str, save: Callable[[dict[str, str]], None], timeout: float) -> Login:
+def _refresh(
+    config: dict[str, Any], unsaved: str, save: Callable[[dict[str, str]], None], timeout: float
+) -> IssuedCredentials:
     refresh_token = unsaved or config.get("refresh-token")
     if not refresh_token:
         raise Failure("its id-token is no longer valid, and it has no refresh-token; log in again")
     tokens = {"refresh-token": str(refresh_token), **_refreshed_tokens(config, str(refresh_token), timeout)}
-    login = _login(tokens)
+    issued = _issued_in(tokens)
     try:
         save(tokens)
     except Failure as failure:
         if tokens["refresh-token"] != config.get("refresh-token"):
             warning = f"the OIDC issuer replaced the refresh token, and {failure}; log in again after this run"
-            login = login._replace(unsaved_refresh_token=tokens["refresh-token"], warning=warning)
+            issued = issued._replace(unsaved_refresh_token=tokens["refresh-token"], warning=warning)
     if "id-token" not in tokens:
         raise Failure("the issuer gave no id_token; log in again, with the scope openid")
-    return login
+    return issued
 
 
-def _login(config: dict[str, Any]) -> Login:
+def _issued_in(config: dict[str, Any]) -> IssuedCredentials:
     token = str(config.get("id-token") or "")
     try:
         expires = float(jwt_claims(token).get("exp", math.inf))
     except (AttributeError, TypeError, ValueError):
         expires = 0
-    return Login({"token": token}, expires)
+    return IssuedCredentials({"token": token}, expires)
 
 
 def _refreshed_tokens(config: dict[str, Any], refresh_token: str, timeout: float) -> dict[str, str]:
@@ -164,7 +170,7 @@ def _refreshed_tokens(config: dict[str, Any], refresh_token: str, timeout: float
     if not metadata.get("token_endpoint"):
         raise Failure(f"the issuer {issuer} answered {status}, and named no token_endpoint; check idp-issuer-url")
 
-    for headers, fields in _client_logins(str(config["client-id"]), str(config.get("client-secret") or "")):
+    for headers, fields in _client_authentications(str(config["client-id"]), str(config.get("client-secret") or "")):
         form = {"grant_type": "refresh_token", "refresh_token": refresh_token, **fields}
         status, answer = _ask(str(metadata["token_endpoint"]), tls, timeout, headers, form)
         if status == HTTPStatus.OK:
@@ -176,7 +182,7 @@ def _refreshed_tokens(config: dict[str, Any], refresh_token: str, timeout: float
     raise Failure(f"the issuer {issuer} answered {status}{code} to the refresh token; log in again")
 
 
-def _client_logins(client: str, secret: str) -> list[tuple[dict[str, str], dict[str, str]]]:
+def _client_authentications(client: str, secret: str) -> list[tuple[dict[str, str], dict[str, str]]]:
     """Return the headers and form fields of both ways to name the client, since issuers differ in which they take."""
     basic = {"Authorization": "Basic " + to_base64(f"{quote_plus(client)}:{quote_plus(secret)}".encode())}
     if secret:

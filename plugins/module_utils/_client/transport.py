@@ -20,17 +20,17 @@ from ansible.module_utils.basic import missing_required_lib
 from .._input.failure import Failure, required
 from .._input.text import decode, to_base64
 from .errors import Refusal, RequestFailure, Unavailable, server_warnings
-from .exec_plugin import Login, cached_login, plugin_login
-from .kubeconfig import Context, is_operators_proxy, read_file
+from .exec_plugin import IssuedCredentials, cached_credentials, credentials_from_plugin
+from .kubeconfig import KubeContext, is_operators_proxy, read_file
 from .network import NetworkFault, network_fault, pool_manager, tls_context
-from .oidc import oidc_login
+from .oidc import credentials_from_oidc
 from .progress import PARALLEL_REQUESTS, Progress, Wait, pauses
 
 with required("urllib3"):
     import urllib3
 
 
-# Each request is retried on its own. But after this many have been retried in vain, the fault is not one object's,
+# Each request is retried on its own. But after this many have failed every retry, the fault is not one object's,
 # and a thousand others must not each take as long.
 _MOST_LASTING_FAULTS = 2 * PARALLEL_REQUESTS
 _SHORT_RETRY_SECONDS = 2
@@ -40,23 +40,23 @@ _HEADERS = {"User-Agent": "operatorless", "Accept-Encoding": "gzip"}
 class Credentials(NamedTuple):
     headers: list[tuple[str, str]]
     tls: ssl.SSLContext
-    login: Login
+    issued: IssuedCredentials
     warnings: list[str]
 
 
-def can_be_renewed(context: Context) -> bool:
+def can_be_renewed(context: KubeContext) -> bool:
     return any(context.user.get(source) for source in ("exec", "auth-provider", "tokenFile"))
 
 
-def load_credentials(context: Context, timeout: float, rejected: Credentials | None = None) -> Credentials:
+def load_credentials(context: KubeContext, timeout: float, rejected: Credentials | None = None) -> Credentials:
     """Log in if need be, within `timeout` seconds. The login behind `rejected` is not used again."""
-    login = _provided_login(context, timeout, rejected.login if rejected else None)
-    user = {**context.user, **login.fields}
+    issued = _issued_credentials(context, timeout, rejected.issued if rejected else None)
+    user = {**context.user, **issued.fields}
     headers = [*_authorization(user), *_impersonation(user)]
     if any(re.search(r"[\x00-\x1f\x7f]", value) for _, value in headers):
         raise Failure("the token or the name to impersonate holds a line break or another control character; remove it")
-    warnings = [login.warning] if login.warning else []
-    return Credentials(headers, tls_context(context.cluster, user), login, warnings)
+    warnings = [issued.warning] if issued.warning else []
+    return Credentials(headers, tls_context(context.cluster, user), issued, warnings)
 
 
 def _authorization(user: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -85,30 +85,30 @@ def _impersonation(user: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield f"Impersonate-Extra-{quote(key, safe='')}", str(value)
 
 
-def _provided_login(context: Context, timeout: float, rejected: Login | None) -> Login:
+def _issued_credentials(context: KubeContext, timeout: float, rejected: IssuedCredentials | None) -> IssuedCredentials:
     """Log in through the exec plugin or auth provider that kubectl would use. Without one, the login has no fields."""
     user = context.user
     if user.get("token") or user.get("tokenFile"):
-        return Login({})
+        return IssuedCredentials({})
     if user.get("exec"):
         has_own = user.get("username") or (_has(user, "client-certificate") and _has(user, "client-key"))
-        return Login({}) if has_own else plugin_login(context, timeout, rejected)
+        return IssuedCredentials({}) if has_own else credentials_from_plugin(context, timeout, rejected)
     provider = user.get("auth-provider")
     if not provider:
-        return Login({})
+        return IssuedCredentials({})
     if not (isinstance(provider, dict) and isinstance(provider.get("config") or {}, dict)):
         raise Failure("the kubeconfig's auth-provider must be a mapping with a name and a config")
     if provider.get("name") == "oidc":
-        return oidc_login(provider.get("config") or {}, context.user_origin, timeout, rejected)
+        return credentials_from_oidc(provider.get("config") or {}, context.user_location, timeout, rejected)
     server = context.cluster["server"]
-    return cached_login([server, provider], lambda _previous: _ask_library(server, provider), rejected)
+    return cached_credentials([server, provider], lambda _previous: _ask_library(server, provider), rejected)
 
 
 def _has(user: dict[str, Any], field: str) -> bool:
     return bool(user.get(field) or user.get(f"{field}-data"))
 
 
-def _ask_library(server: str, provider: dict[str, Any]) -> Login:
+def _ask_library(server: str, provider: dict[str, Any]) -> IssuedCredentials:
     try:
         # Only now, because importing it takes longer than five converged tasks.
         from kubernetes.client import Configuration
@@ -125,7 +125,7 @@ def _ask_library(server: str, provider: dict[str, Any]) -> Login:
     loaded = Configuration()
     try:
         load_kube_config_from_dict(config, "it", client_configuration=loaded, persist_config=False)
-        return Login({"token": next(iter(loaded.api_key.values()))})
+        return IssuedCredentials({"token": next(iter(loaded.api_key.values()))})
     except Exception:
         raise Failure(f"the kubeconfig's auth-provider {provider.get('name')} gave no token; log in again") from None
 
@@ -150,7 +150,7 @@ class Request:
 class Transport:
     """Sends requests to one API server. Safe to share between threads."""
 
-    def __init__(self, context: Context, request_timeout: float, retry_timeout: float, progress: Progress) -> None:
+    def __init__(self, context: KubeContext, request_timeout: float, retry_timeout: float, progress: Progress) -> None:
         self.url: str = context.cluster["server"]
         self.cluster = context.cluster
         self.progress = progress
@@ -160,8 +160,8 @@ class Transport:
         self._request_timeout = request_timeout
         self._retry_timeout = retry_timeout
         self._lock = threading.Lock()
-        self._pool = self._log_in()
-        # Once one request has waited in vain, a thousand others must not each wait as long.
+        self._pool = self._authenticate()
+        # Once one request has timed out, a thousand others must not each wait as long.
         self._outage: str | None = None
         self._lasting_faults = 0
 
@@ -173,7 +173,7 @@ class Transport:
         with self.progress.waiting(f"waiting for an answer from {self.url}", self._request_timeout) as waiting:
             return self._send_with_retries(request, waiting)
 
-    def _log_in(self, rejected: Credentials | None = None) -> Pool:
+    def _authenticate(self, rejected: Credentials | None = None) -> Pool:
         # A login may wait for a person at a browser, so it gets the longer of the two limits.
         limit = max(self._request_timeout, self._retry_timeout)
         with self.progress.waiting(f"waiting for the login to {self.url}", limit):
@@ -188,29 +188,29 @@ class Transport:
             pool, pause = self._pool, next(backoff)
             try:
                 return self._attempt(request, pool)
-            except _Setback as caught:
-                setback = caught
-            may_have_written |= setback.failure.may_have_written
+            except _FailedAttempt as caught:
+                failed = caught
+            may_have_written |= failed.failure.may_have_written
             remaining = deadline - time.monotonic()
-            if setback.rejects_credentials and may_renew:
+            if failed.rejects_credentials and may_renew:
                 may_renew = False
                 self._renew_credentials(pool, may_have_written=may_have_written)
-            elif setback.is_transient and remaining > 0:
-                waiting.description, waiting.limit = f"retrying, because {setback.failure}", self._retry_seconds()
-                time.sleep(min(setback.retry_after or pause, remaining))
+            elif failed.is_transient and remaining > 0:
+                waiting.description, waiting.limit = f"retrying, because {failed.failure}", self._retry_seconds()
+                time.sleep(min(failed.retry_after or pause, remaining))
             else:
-                raise self._give_up(setback, may_have_written=may_have_written)
+                raise self._give_up(failed, may_have_written=may_have_written)
 
-    def _give_up(self, setback: _Setback, *, may_have_written: bool) -> RequestFailure:
+    def _give_up(self, failed: _FailedAttempt, *, may_have_written: bool) -> RequestFailure:
         """Return the request's final failure. One that is not about its object ends all later requests too."""
-        self._lasting_faults += setback.is_transient
-        if setback.rejects_credentials:
+        self._lasting_faults += failed.is_transient
+        if failed.rejects_credentials:
             cause = f"the API server {self.url} rejected the credentials; check the token or certificate"
-        elif isinstance(setback.failure, Unavailable):
-            cause = str(setback.failure)
+        elif isinstance(failed.failure, Unavailable):
+            cause = str(failed.failure)
         else:
-            setback.failure.may_have_written = may_have_written
-            return setback.failure
+            failed.failure.may_have_written = may_have_written
+            return failed.failure
         self._outage = self._outage or cause
         return Unavailable(self._outage, may_have_written=may_have_written)
 
@@ -221,7 +221,7 @@ class Transport:
     def _attempt(self, request: Request, pool: Pool) -> Any:
         """Send the request once, and return the answer or raise _Setback."""
         if self._outage:
-            raise _Setback(Unavailable(self._outage), is_transient=False)
+            raise _FailedAttempt(Unavailable(self._outage), is_transient=False)
         response = self._exchange(request, pool)
         if header := response.headers.get("Warning"):
             text = header.encode("latin-1").decode(errors="replace")
@@ -231,7 +231,7 @@ class Transport:
                 response.status, response.data, about_secret=request.about_secret, is_write=request.is_write
             )
             retry_after = response.headers.get("Retry-After", "")
-            raise _Setback(refusal, refusal.is_transient, int(retry_after) if retry_after.isdecimal() else 0)
+            raise _FailedAttempt(refusal, refusal.is_transient, int(retry_after) if retry_after.isdecimal() else 0)
         if request.is_relayed:
             return response.headers.get("Content-Type", ""), response.data
         return self._decoded(request, response.data)
@@ -257,27 +257,27 @@ class Transport:
             return json.loads(body)
         except ValueError:
             message = f"{self.url} did not answer in JSON; check that it is a Kubernetes API server"
-            raise _Setback(Unavailable(message, may_have_written=request.is_write), is_transient=True) from None
+            raise _FailedAttempt(Unavailable(message, may_have_written=request.is_write), is_transient=True) from None
 
-    def _unreachable(self, request: Request, fault: NetworkFault) -> _Setback:
+    def _unreachable(self, request: Request, fault: NetworkFault) -> _FailedAttempt:
         route = " through the proxy" if self._context.cluster.get("proxy-url") else ""
         message = f"cannot reach the API server {self.url}{route}: {fault.reason}; {fault.advice}"
         failure = Unavailable(message, may_have_written=request.is_write and fault.may_have_arrived)
-        return _Setback(failure, fault.is_transient)
+        return _FailedAttempt(failure, fault.is_transient)
 
     def _renew_credentials(self, rejected: Pool, *, may_have_written: bool) -> None:
-        """Replace the `rejected` pool, unless another thread has done so already, or has tried in vain."""
+        """Replace the `rejected` pool, unless another thread has done so already, or has failed to."""
         with self._lock:
             try:
                 if self._pool is rejected and not self._outage:
-                    self._pool = self._log_in(rejected.credentials)
+                    self._pool = self._authenticate(rejected.credentials)
             except Failure as failure:
                 self._outage = str(failure)
                 raise Unavailable(self._outage, may_have_written=may_have_written) from None
 
 
 @dataclass
-class _Setback(Exception):
+class _FailedAttempt(Exception):
     """The failure of one attempt at a request."""
 
     failure: RequestFailure
@@ -295,7 +295,7 @@ class Pool(NamedTuple):
     credentials: Credentials
 
 
-def open_pool(context: Context, credentials: Credentials, size: int, timeout: float) -> Pool:
+def open_pool(context: KubeContext, credentials: Credentials, size: int, timeout: float) -> Pool:
     """Return a pool that uses `credentials`. It connects at its first request."""
     headers = urllib3.response.HTTPHeaderDict(_HEADERS)  # type: ignore[attr-defined]  # As urllib3 1 has it.
     for name, value in credentials.headers:

@@ -17,11 +17,11 @@ from .._objects.stored import Stored
 from .._secrets.keep import REMOVE_THE_REFERENCE, KeptSecret, discard, keep, warn_if_collectable
 from .._secrets.rollout import read_consumers, restart_consumers, workload_refs
 from .._secrets.values import Fields, Generated, Given
-from .._write.context import Operation, Params, Task
+from .._write.context import Context, Operation, Params
 from .._write.read import is_future_input
 from . import options
 from .backup_policy import BackupPolicy
-from .feature import Credential, Footprint, Job, write_once_credential
+from .feature import Credential, Feature, Footprint, write_once_credential
 
 MODULE = "agent_token"
 _PROGRESSING = "AgentTokenControllerProgressing"
@@ -41,21 +41,21 @@ def check(params: Params) -> Footprint:
     return Footprint([SECRET.named(secret_name(params), params["namespace"])], uses)
 
 
-def run(params: Params, task: Task) -> None:
+def run(params: Params, context: Context) -> None:
     if params["state"] == "absent":
-        discard(task, secret_name(params), MODULE, lambda _: [TOKEN_KEY])
+        discard(context, secret_name(params), MODULE, lambda _: [TOKEN_KEY])
     else:
-        _secure(params, task)
-    has_changed = any(outcome.changed for outcome in task.report.outcomes)
-    task.report.set_condition(_PROGRESSING, "Progressing" if has_changed else "AsExpected", status=has_changed)
+        _secure(params, context)
+    has_changed = any(outcome.changed for outcome in context.report.outcomes)
+    context.report.set_condition(_PROGRESSING, "Progressing" if has_changed else "AsExpected", status=has_changed)
 
 
-def _secure(params: Params, task: Task) -> None:
+def _secure(params: Params, context: Context) -> None:
     """Store a token. A broken config fails the task only afterwards, so that the agents are never without one."""
-    name, workloads = secret_name(params), read_consumers(task, workload_refs(params["restart"], task.namespace))
+    name, workloads = secret_name(params), read_consumers(context, workload_refs(params["restart"], context.namespace))
     rotation = whole_number(params["rotation"], "rotation")
     rotate_before = options.rotate_before(params)
-    configured, problem = _read_config(task, _config_of(params))
+    configured, problem = _read_config(context, _config_of(params))
     if problem:
         # The stored token may be the configured one, which is never rotated.
         rotation, rotate_before = 0, None
@@ -67,29 +67,29 @@ def _secure(params: Params, task: Task) -> None:
     def fields(stored: Stored) -> Fields:
         config = _config_of(params)
         if not (configured and config):
-            return {TOKEN_KEY: replace(_generated(task, name, stored, rotation), rotate_before=rotate_before)}
+            return {TOKEN_KEY: replace(_generated(context, name, stored, rotation), rotate_before=rotate_before)}
         # Read again after the Secret was, so that a slow run cannot put an older token in the place of a newer one.
-        is_news = stored.live is not None and not _has_token(stored, configured)
-        token = (is_news and _configured_token(task, config, task.api.fresh)) or configured
-        if task.api.is_predicted(config) and not _has_token(stored, token):
-            task.derived(token_file(token), secret_data(task.api.get(config)).values())
+        is_changed = stored.live is not None and not _has_token(stored, configured)
+        token = (is_changed and _configured_token(context, config, context.api.fresh)) or configured
+        if context.api.is_predicted(config) and not _has_token(stored, token):
+            context.derived(token_file(token), secret_data(context.api.get(config)).values())
         return {TOKEN_KEY: _configured_field(stored, token, rotation)}
 
     secret = KeptSecret(name, fields, labels=labels, owned=True, keeper=MODULE)
     try:
-        kept = keep(task, secret)
+        kept = keep(context, secret)
         if not params["owner"]:
-            warn_if_collectable(task, {kept.ref: kept.live}, REMOVE_THE_REFERENCE)
+            warn_if_collectable(context, {kept.ref: kept.live}, REMOVE_THE_REFERENCE)
         token = {"auth_token": read_token(kept.data[TOKEN_KEY]).encode()} if TOKEN_KEY in kept.data else {}
-        task.report.values.update(
+        context.report.values.update(
             source="config" if configured else "generated" if kept.generated else "existing",
             rotated=bool(kept.rotated),
-            checksum=restart_consumers(task, kept, workloads),
+            checksum=restart_consumers(context, kept, workloads),
         )
-        options.reveal(params, task, ["auth_token"], token)
+        options.reveal(params, context, ["auth_token"], token)
     finally:
         if problem:
-            task.report.fail(problem)
+            context.report.fail(problem)
 
 
 def _config_of(params: Params) -> Ref | None:
@@ -97,35 +97,35 @@ def _config_of(params: Params) -> Ref | None:
     return SECRET.named(names.NAME.check(name, "config_secret"), params["namespace"]) if name else None
 
 
-def _read_config(task: Task, ref: Ref | None) -> tuple[str, Failure | None]:
+def _read_config(context: Context, ref: Ref | None) -> tuple[str, Failure | None]:
     """Return the token that the agent's config sets, if any, and what is wrong with the config, if anything."""
     try:
-        return _configured_token(task, ref, task.api.get) if ref else "", None
+        return _configured_token(context, ref, context.api.get) if ref else "", None
     except Failure as failure:
         return "", failure
 
 
-def _configured_token(task: Task, ref: Ref, read: Callable[[Ref], Object | None]) -> str:
+def _configured_token(context: Context, ref: Ref, read: Callable[[Ref], Object | None]) -> str:
     with about(f"the agent's config {ref}"):
         live = read(ref)
         if live is None:
-            if is_future_input(task, ref, ref.namespace):
+            if is_future_input(context, ref, ref.namespace):
                 return ""
             raise Failure("it does not exist; create it, or leave out config_secret")
         data = secret_data(live)
-        is_unknown = task.check_mode and data.get(CONFIG_KEY) == NOT_YET_KNOWN.encode()
+        is_unknown = context.check_mode and data.get(CONFIG_KEY) == NOT_YET_KNOWN.encode()
         return "" if is_unknown else check_usable(_token_in(data, CONFIG_KEY))
 
 
-def _generated(task: Task, name: str, stored: Stored, rotation: int) -> Generated:
+def _generated(context: Context, name: str, stored: Stored, rotation: int) -> Generated:
     with about("it was left as it is, for you to correct or delete"):
         has_token = stored.live is not None and bool(_token_in(stored.data, TOKEN_KEY))
     if TOKEN_KEY in stored.rotations and not has_token:
-        task.report.warn(f"{SECRET.named(name, task.namespace)}: its token was lost, so it has a new one")
+        context.report.warn(f"{SECRET.named(name, context.namespace)}: its token was lost, so it has a new one")
     # Nothing says whether the number has risen since this token was configured, so it counts as not having risen.
     adopts = has_token and TOKEN_KEY in stored.given_keys and not stored.rotations.get(TOKEN_KEY)
     if adopts and rotation:
-        task.report.warn(f"the token from config_secret stays; to replace it, raise rotation above {rotation}")
+        context.report.warn(f"the token from config_secret stays; to replace it, raise rotation above {rotation}")
     return Generated(_new_token_file, rotation, lambda _: has_token, adopts, saves_old=False)
 
 
@@ -189,7 +189,7 @@ def _credentials(stored: Stored, _item: Params) -> list[Credential]:
     ]
 
 
-JOB = Job(
+FEATURE = Feature(
     role="scylla_agent",
     module="agent_token",
     operation=OPERATION,

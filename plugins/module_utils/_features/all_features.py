@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from .agent_token import JOB as AGENT_TOKEN
-from .backing_resources.feature import JOB as BACKING_RESOURCES
+from .agent_token import FEATURE as AGENT_TOKEN
+from .backing_resources.feature import FEATURE as BACKING_RESOURCES
 from .backing_resources.feature import WORKLOADS
-from .certificate_authority.feature import JOB as CERTIFICATE_AUTHORITY
-from .generated_secret.feature import JOB as GENERATED_SECRET
-from .kubeconfig_secret.feature import JOB as KUBECONFIG_SECRET
-from .node_ca_daemonset import JOB as NODE_CA_DAEMONSET
-from .node_key_secret.feature import JOB as NODE_KEY_SECRET
+from .certificate_authority.feature import FEATURE as CERTIFICATE_AUTHORITY
+from .generated_secret.feature import FEATURE as GENERATED_SECRET
+from .kubeconfig_secret.feature import FEATURE as KUBECONFIG_SECRET
+from .node_ca_daemonset import FEATURE as NODE_CA_DAEMONSET
+from .node_key_secret.feature import FEATURE as NODE_KEY_SECRET
 
-JOBS = (
+FEATURES = (
     BACKING_RESOURCES,
     CERTIFICATE_AUTHORITY,
     NODE_KEY_SECRET,
@@ -21,4 +21,4 @@ JOBS = (
     GENERATED_SECRET,
     WORKLOADS,
 )
-BY_ROLE = {job.role: job for job in JOBS}
+BY_ROLE = {feature.role: feature for feature in FEATURES}

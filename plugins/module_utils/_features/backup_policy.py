@@ -14,9 +14,9 @@ from .._input.text import to_base64
 from .._objects.marks import MANAGED_BY, MANAGER
 from .._objects.resources import Object, Ref, dig
 from .._objects.stored import Stored
-from .._secrets.rotation import Entry, entries_in, followers_of, is_record
-from .._secrets.versions import Trace, copy_traces, generations_of, later_than, own_traces
-from .._write.context import Task
+from .._secrets.rotation import Follower, entries_in, followers_of, is_record
+from .._secrets.versions import SeenVersion, generations_of, later_than, versions_in_copies, versions_in_own_marks
+from .._write.context import Context
 from .._write.read import Reading, read_each
 
 Readings = Mapping[Ref, Reading]
@@ -24,7 +24,7 @@ Readings = Mapping[Ref, Reading]
 Listing = Callable[[str], Optional[Collection[str]]]
 
 
-class Identity(NamedTuple):
+class PublicName(NamedTuple):
     """A public name for a Secret's value, which each of its versions in a backup has under `field`."""
 
     field: str
@@ -42,9 +42,9 @@ class Backup(Protocol):
 
 @dataclass(frozen=True)
 class BackupPolicy:
-    """The Secrets whose values cannot be made again. Most jobs give `secrets`, perhaps `together`, and no more.
+    """The Secrets whose values cannot be made again. Most features give `secrets`, perhaps `together`, and no more.
 
-    A job whose Secrets its options do not all name, or that has its own way to choose a version, overrides the methods.
+    A feature overrides the methods if its options do not name all its Secrets, or if it chooses a version itself.
     """
 
     secrets: Sequence[Ref]
@@ -59,7 +59,7 @@ class BackupPolicy:
     check: Callable[[Stored], object] = lambda _stored: None
     # Says whether the item would start a rotation of the Secret, given the moment of `rotate_before`.
     is_due: Callable[[Stored, datetime | None], bool] = lambda _stored, _before: False
-    identity: Identity | None = None
+    public_name: PublicName | None = None
     # Whether a rotation may have left a Secret NAME-replaced beside each.
     may_rotate: bool = True
     # Objects that say what the Secrets should hold. They are read for the methods below, and outlast a teardown.
@@ -72,7 +72,7 @@ class BackupPolicy:
     # counts, and a Secret that shares one of these values with that version is at another stage of the same rotation.
     moving_keys: Collection[str] = ()
 
-    def in_cluster(self, _task: Task, _records: Readings, _listing: Listing, /) -> Sequence[Ref]:
+    def in_cluster(self, _context: Context, _records: Readings, _listing: Listing, /) -> Sequence[Ref]:
         """Return the Secrets to save or release."""
         return self.secrets
 
@@ -106,13 +106,14 @@ class BackupPolicy:
             return True
         return False
 
-    def later_than(self, task: Task, ref: Ref, saved: Stored, found: Readings, /) -> list[Trace]:
+    def later_than(self, context: Context, ref: Ref, saved: Stored, found: Readings, /) -> list[SeenVersion]:
         """Return what the cluster shows of later values than this version has."""
         return later_than(
-            generations_of(saved), [*own_traces(ref, Stored(live_of(found[ref]))), *copy_traces(task, ref)]
+            generations_of(saved),
+            [*versions_in_own_marks(ref, Stored(live_of(found[ref]))), *versions_in_copies(context, ref)],
         )
 
-    def after_restore(self, _task: Task, _restored: Mapping[Ref, Object], _found: Readings, /) -> None:
+    def after_restore(self, _context: Context, _restored: Mapping[Ref, Object], _found: Readings, /) -> None:
         """Bring the records up to date with the versions that the cluster now has."""
 
 
@@ -128,27 +129,32 @@ def is_forbidden(reading: Reading) -> bool:
 
 
 class KeptFollowers(BackupPolicy):
+    """How backup and restore see a record of followers: who they are, and not how far each has come."""
+
     def __init__(self, secret: Ref) -> None:
         # Entries change with no rotation, and a backup would warn of that if the record had no identity.
-        identity = Identity("follows", "Secret", lambda _stored: secret.name)
+        public_name = PublicName("follows", "Secret", lambda _stored: secret.name)
         record = [followers_of(secret)]
-        super().__init__(record, generated_keys=(), pinned=record, identity=identity, may_rotate=False)
+        super().__init__(record, generated_keys=(), pinned=record, public_name=public_name, may_rotate=False)
 
-    def in_cluster(self, task: Task, _records: Readings, listing: Listing, /) -> list[Ref]:
+    def in_cluster(self, context: Context, _records: Readings, listing: Listing, /) -> list[Ref]:
         (ref,) = self.secrets
         names = listing(ref.namespace or "")
         # Rights that name each Secret may leave this one out.
-        reading = read_each(task.api, [ref])[ref] if names is None or ref.name in names else None
+        reading = read_each(context.api, [ref])[ref] if names is None or ref.name in names else None
         return [ref] if not is_forbidden(reading) and is_record(live_of(reading)) else []
 
     def to_save(self, live: Object, /) -> Object:
-        entries = {key: to_base64(Entry(each.cluster).encode()) for key, each in entries_in(live).items()}
+        entries = {key: to_base64(Follower(each.cluster).encode()) for key, each in entries_in(live).items()}
         return {**live, "data": {**live["data"], **entries}}
 
     def in_backup(self, saved: Collection[Ref], /) -> list[Ref]:
         return [ref for ref in self.secrets if ref in saved]
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> list[Object]:
-        """An entry that the cluster has is newer, and no conflict."""
+        """Return the newest version, with each entry that the cluster has.
+
+        An entry that the cluster has is newer, and no conflict.
+        """
         present = dig(live_of(found[ref]), "data") or {}
         return [{**each, "data": {**each["data"], **present}} for each in backup.versions(ref.place)[-1:]]

@@ -11,7 +11,7 @@ from .._input import times
 from .._objects.resources import Ref
 from .._objects.stored import Stored
 from .._secrets.certificates import supplied_certificate
-from .._write.context import Identity, Neighbour, Operation, Params, none_required
+from .._write.context import Identity, Operation, OtherItem, Params, none_required
 from .backup_policy import BackupPolicy
 
 # Stands for a name that an item takes from a report, before its turn.
@@ -47,7 +47,7 @@ class Credential(NamedTuple):
         return (self.why_it_stays or "site has yet to rotate it") if is_older and not self.is_ageless else None
 
     def at_stage(self, stage: str | None) -> Credential:
-        """Until a rotation has ended, what it replaces may still be accepted."""
+        """Return it with no certain age if a rotation is under way, since the old value may still be accepted."""
         reason = f"its rotation is at the stage {stage}"
         return self._replace(why_it_stays=reason, is_age_certain=False) if stage else self
 
@@ -88,7 +88,7 @@ class Footprint:
     needs: Sequence[Ref] = ()
     autoscaled: Sequence[Identity] = ()
     applyset: tuple[str, str] | None = None
-    # For a chart, as `Neighbour` has it.
+    # For a chart, as `OtherItem` has it.
     chart: Sequence[str] | None = None
     # The Secrets that have to be up to date at its turn.
     reads: Sequence[Ref] = ()
@@ -104,12 +104,12 @@ class Footprint:
     # False if it may touch any other object too.
     is_whole: bool = True
 
-    def as_neighbour(self, label: str, cluster_signs: Sequence[str]) -> Neighbour:
+    def as_other_item(self, label: str, cluster_ids: Sequence[str]) -> OtherItem:
         objects, needs = ([ref.identity for ref in refs] for refs in (self.declares, self.needs))
         unnamed = [identity[:2] for identity in objects if UNKNOWN_NAME in "/".join(identity)]
-        return Neighbour(
+        return OtherItem(
             label,
-            cluster_signs,
+            cluster_ids,
             objects,
             unnamed if self.is_whole else None,
             needs,
@@ -121,14 +121,16 @@ class Footprint:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Feature:
+    """A module with its role, and all that the playbooks need to know of it."""
+
     role: str
     module: str
     operation: Operation
     # Checks an item without a cluster, and raises Failure for a mistake.
     check: Callable[[Params], Footprint]
     # An item's Secrets that backup saves, restore puts back and teardown frees from their owners.
-    # None says that `site` can make everything again. There is no default, so that no job is left out unawares.
+    # None says that `site` can make everything again. There is no default, so that no feature is left out unawares.
     keeps: Callable[[Params], Sequence[BackupPolicy]] | None
     # The option without which an item keeps nothing. `keeps` then gets only that, and the options that name the item.
     keeps_only_with: str | None = None

@@ -16,7 +16,7 @@ from .._input.failure import Failure, about
 from .._input.names import registry_address
 from .._input.text import listed
 from .._manifests.manifest import Manifest
-from .._manifests.remove import Departure
+from .._manifests.remove import RemoveFromSet
 from .._manifests.sets import ManifestSet
 from .._manifests.sync import apply_manifests, named_set, remove_manifests
 from .._manifests.targets import Target, find_targets
@@ -35,14 +35,14 @@ from .._objects.resources import (
     labels_of,
 )
 from .._secrets.certificates import authority_named
-from .._write.context import Operation, Params, Task
+from .._write.context import Context, Operation, Params
 from .._write.edit import ensure_namespace
 from .._write.guards import Act
 from .._write.read import is_future_input, read, read_all
 from .._write.report import Outcome
 from .._write.wait import wait_until_ready
 from . import options
-from .feature import Footprint, Job
+from .feature import Feature, Footprint
 
 _PROBE = (
     "for try in 1 2 3; do test -e /state/problems || sleep 1; done; cat /state/problems && test ! -s /state/problems"
@@ -176,13 +176,13 @@ def _env(name: str, value: str) -> dict[str, str]:
     return {"name": name, "value": value}
 
 
-def warn_of_nodes(task: Task, ref: Ref, live: Object | None) -> None:
+def warn_of_nodes(context: Context, ref: Ref, live: Object | None) -> None:
     if live is None or not dig(live, "status", "currentNumberScheduled"):
         return
     try:
-        pods = task.api.select(POD, ref.namespace, selector(live["spec"]["selector"]["matchLabels"]))
+        pods = context.api.select(POD, ref.namespace, selector(live["spec"]["selector"]["matchLabels"]))
     except Failure as failure:
-        task.report.warn(f"{ref}: cannot tell whether a node ignores the CAs: {failure}")
+        context.report.warn(f"{ref}: cannot tell whether a node ignores the CAs: {failure}")
         return
     nodes: dict[str, set[str]] = defaultdict(set)
     for pod in pods:
@@ -191,7 +191,7 @@ def warn_of_nodes(task: Task, ref: Ref, live: Object | None) -> None:
                 nodes[warning].add(pod["spec"]["nodeName"])
     for warning, found in nodes.items():
         noun = "node" if len(found) == 1 else "nodes"
-        task.report.warn(f"{ref}: on {noun} {listed(sorted(found), _MOST_NODES)}: {warning}")
+        context.report.warn(f"{ref}: on {noun} {listed(sorted(found), _MOST_NODES)}: {warning}")
 
 
 def _is_current(pod: Object, daemon_set: Object) -> bool:
@@ -226,67 +226,69 @@ def _refs(params: Params) -> tuple[Ref, Ref]:
     return DAEMON_SET.named(name, params["namespace"]), CONFIG_MAP.named(config_map, params["namespace"])
 
 
-def run(params: Params, task: Task) -> None:
+def run(params: Params, context: Context) -> None:
     ref, config_map = _refs(params)
     # The capitals keep it apart from every set that a user can name.
-    manifest_set = named_set(task, names.shorten(f"NodeCA.{ref.name}"))
+    manifest_set = named_set(context, names.shorten(f"NodeCA.{ref.name}"))
     converge = _install if params["state"] == "present" else _uninstall
-    _report_rollout(task, ref, converge(params, task, manifest_set, ref, config_map))
+    _report_rollout(context, ref, converge(params, context, manifest_set, ref, config_map))
 
 
-def _install(params: Params, task: Task, manifest_set: ManifestSet, ref: Ref, config_map: Ref) -> Object | None:
+def _install(params: Params, context: Context, manifest_set: ManifestSet, ref: Ref, config_map: Ref) -> Object | None:
     is_ours = params["registries"] is not None
-    data, authorities = config_map_data(params["registries"]) if is_ours else (_foreign_data(task, config_map), {})
+    data, authorities = config_map_data(params["registries"]) if is_ours else (_foreign_data(context, config_map), {})
     daemon_set = _daemon_set(ref, daemon_set_spec(params, data))
     account = Manifest(SERVICE_ACCOUNT.named(ref.name, ref.namespace).blank())
     certificates = [Manifest({**config_map.blank(), "data": data})] if is_ours else []
     if authorities:
         certificates, daemon_set = [following(certificates[0], authorities)], rolling(daemon_set, data, authorities)
 
-    ensure_namespace(task, _ALLOWS_HOST_PATH)
-    outcomes = [each for each in _apply(task, manifest_set, account, *certificates, daemon_set) if each.ref == ref]
+    ensure_namespace(context, _ALLOWS_HOST_PATH)
+    outcomes = [each for each in _apply(context, manifest_set, account, *certificates, daemon_set) if each.ref == ref]
     if outcomes[0].error:
-        task.report.stop_if_failed()
+        context.report.stop_if_failed()
     live = outcomes[0].after
-    if params["wait"] and not task.report.error:
-        live = wait_until_ready(task, outcomes, params["wait_timeout"])[ref]
-        warn_of_nodes(task, ref, live)
+    if params["wait"] and not context.report.error:
+        live = wait_until_ready(context, outcomes, params["wait_timeout"])[ref]
+        warn_of_nodes(context, ref, live)
     return live
 
 
-def _foreign_data(task: Task, config_map: Ref) -> dict[str, str]:
-    live = read(task, config_map)
-    if live is None and not is_future_input(task, config_map, config_map.namespace):
-        task.report.warn(f"{config_map} does not exist, so the pods cannot start; create it, or set registries")
+def _foreign_data(context: Context, config_map: Ref) -> dict[str, str]:
+    live = read(context, config_map)
+    if live is None and not is_future_input(context, config_map, config_map.namespace):
+        context.report.warn(f"{config_map} does not exist, so the pods cannot start; create it, or set registries")
     return {**(dig(live, "data") or {}), **(dig(live, "binaryData") or {})}
 
 
-def _uninstall(params: Params, task: Task, manifest_set: ManifestSet, ref: Ref, config_map: Ref) -> Object | None:
+def _uninstall(params: Params, context: Context, manifest_set: ManifestSet, ref: Ref, config_map: Ref) -> Object | None:
     """Have the pods remove their files, and then delete everything. Return the DaemonSet if it has to stay."""
     account = SERVICE_ACCOUNT.named(ref.name, ref.namespace)
-    found = read_all(task, [ref, account, config_map])
+    found = read_all(context, [ref, account, config_map])
     live = found[ref]
-    act = Act.PRUNE if task.is_teardown else Act.DELETE
-    departure = Departure(task, manifest_set, ref, live, _daemon_set(ref, {}), act)
-    if departure.is_settled() and departure.is_spared:
-        task.report.record([Outcome(ref, "kept")])
+    act = Act.PRUNE if context.is_teardown else Act.DELETE
+    removal = RemoveFromSet(context, manifest_set, ref, live, _daemon_set(ref, {}), act)
+    if removal.is_settled() and removal.is_kept:
+        context.report.record([Outcome(ref, "kept")])
         return live
     if live and manifest_set.hash_annotation not in annotations_of(live):
-        task.report.warn(
+        context.report.warn(
             f"{ref} was not made by this module, so the CAs that it wrote stay trusted; remove them on each node"
         )
-    elif live and not is_being_deleted(live) and not task.check_mode:
+    elif live and not is_being_deleted(live) and not context.check_mode:
         withdrawal = _daemon_set(ref, withdrawing(live["spec"]))
-        live = wait_until_ready(task, _apply(task, manifest_set, withdrawal), params["wait_timeout"]).get(ref, live)
-        if task.report.error:
-            task.report.fail(f"{ref} stays until every node has withdrawn the trust; run again")
+        live = wait_until_ready(context, _apply(context, manifest_set, withdrawal), params["wait_timeout"]).get(
+            ref, live
+        )
+        if context.report.error:
+            context.report.fail(f"{ref} stays until every node has withdrawn the trust; run again")
             return live
 
     # Pods cannot withdraw anything without their account, so the rest goes only after the DaemonSet.
-    _remove(task, manifest_set, Act.DELETE, ref)
-    task.report.stop_if_failed()
+    _remove(context, manifest_set, Act.DELETE, ref)
+    context.report.stop_if_failed()
     rest = [account, config_map] if manifest_set.label in labels_of(found[config_map]) else [account]
-    _remove(task, manifest_set, Act.PRUNE, *rest)
+    _remove(context, manifest_set, Act.PRUNE, *rest)
     return None
 
 
@@ -294,16 +296,16 @@ def _daemon_set(ref: Ref, spec: Object) -> Manifest:
     return Manifest({**ref.blank(), "spec": spec}, is_always_own=True, owns_whole_spec=True)
 
 
-def _apply(task: Task, manifest_set: ManifestSet, *manifests: Manifest) -> list[Outcome]:
-    return apply_manifests(task, manifest_set, find_targets(task, manifests, must_be_served=True))
+def _apply(context: Context, manifest_set: ManifestSet, *manifests: Manifest) -> list[Outcome]:
+    return apply_manifests(context, manifest_set, find_targets(context, manifests, must_be_served=True))
 
 
-def _remove(task: Task, manifest_set: ManifestSet, act: Act, *refs: Ref) -> None:
-    remove_manifests(task, manifest_set, [Target(ref, Manifest(ref.blank())) for ref in refs], act)
+def _remove(context: Context, manifest_set: ManifestSet, act: Act, *refs: Ref) -> None:
+    remove_manifests(context, manifest_set, [Target(ref, Manifest(ref.blank())) for ref in refs], act)
 
 
-def _report_rollout(task: Task, ref: Ref, live: Object | None) -> None:
-    report, generation = task.report, dig(live, "metadata", "generation")
+def _report_rollout(context: Context, ref: Ref, live: Object | None) -> None:
+    report, generation = context.report, dig(live, "metadata", "generation")
 
     def count(field: str) -> int:
         return int(dig(live, "status", field) or 0)
@@ -348,7 +350,7 @@ OPERATION = Operation(
 )
 
 
-JOB = Job(
+FEATURE = Feature(
     role="registry_trust",
     module="node_ca_daemonset",
     operation=OPERATION,

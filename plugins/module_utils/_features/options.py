@@ -8,7 +8,7 @@ from datetime import datetime
 from .._input import names, times
 from .._input.failure import Failure
 from .._objects.resources import NOT_YET_KNOWN, WORKLOAD_KINDS
-from .._write.context import Options, Params, Task
+from .._write.context import Context, Options, Params
 
 STATE: Options = {"state": {"type": "str", "choices": ["present", "absent"], "default": "present"}}
 OPTIONAL_NAMESPACE: Options = {"namespace": {"type": "str"}}
@@ -41,12 +41,12 @@ def rotate_before(params: Params) -> datetime | None:
     return times.past_moment(params.get("rotate_before"), "rotate_before")
 
 
-def reveal(params: Params, task: Task, keys: Iterable[str], values: Mapping[str, bytes]) -> None:
+def reveal(params: Params, context: Context, keys: Iterable[str], values: Mapping[str, bytes]) -> None:
     """Put the values of `keys` into the result, if asked to. Check mode has a placeholder for those it cannot make."""
     if params["reveal"]:
         texts = {key: raw.decode("utf-8", "backslashreplace") for key, raw in values.items()}
-        task.report.values["revealed"] = {
-            key: texts.get(key, NOT_YET_KNOWN) for key in keys if key in texts or task.check_mode
+        context.report.values["revealed"] = {
+            key: texts.get(key, NOT_YET_KNOWN) for key in keys if key in texts or context.check_mode
         }
 
 

@@ -72,17 +72,17 @@ def leaves_of(value: object) -> Iterator[object]:
         yield value
 
 
-def validated(spec: Spec, given: Mapping[str, Any], homes: Mapping[str, str] | None = None) -> dict[str, Any]:
+def validated(spec: Spec, given: Mapping[str, Any], option_parents: Mapping[str, str] | None = None) -> dict[str, Any]:
     """Return a copy of the arguments, converted and with their defaults. Raise Failure for the first mistake.
 
-    `homes` says where the settings belong that the spec does not know.
+    `option_parents` says where the settings belong that the spec does not know.
     """
     # The validator parses text where a mapping belongs, and quotes it if that fails.
     validation = ArgumentSpecValidator(spec).validate(given) if _has_right_shape(spec, given) else None
     if validation and not validation.errors.errors:
         # It hands out the spec's own defaults.
         return cast("dict[str, Any]", plain(validation.validated_parameters))
-    for fault in _faults(spec, given, "", homes):
+    for fault in _faults(spec, given, "", option_parents):
         raise Failure(fault)
     if validation and isinstance(validation.errors[0], _NAME_ONLY_OPTIONS):
         raise Failure(validation.errors[0].msg)
@@ -120,13 +120,18 @@ def _has_right_shape(spec: Spec, given: object) -> bool:
     return True
 
 
-def _faults(spec: Spec, given: Mapping[str, Any], prefix: str, homes: Mapping[str, str] | None = None) -> Iterator[str]:
+def _faults(
+    spec: Spec, given: Mapping[str, Any], prefix: str, option_parents: Mapping[str, str] | None = None
+) -> Iterator[str]:
     known = {alias: option for name, option in spec.items() for alias in (name, *option.get("aliases", ()))}
     public = sorted(name for name in known if not name.startswith("_"))
-    homes = {**{inner: name for name in spec for inner in spec[name].get("options", ())}, **(homes or {})}
+    option_parents = {
+        **{inner: name for name in spec for inner in spec[name].get("options", ())},
+        **(option_parents or {}),
+    }
 
     def advice(name: str) -> str:
-        return f" (it belongs under {homes[name]})" if name in homes else did_you_mean(name, public)
+        return f" (it belongs under {option_parents[name]})" if name in option_parents else did_you_mean(name, public)
 
     unknown = sorted(prefix + _shown(name, known) + advice(name) for name in given if name not in known)
     if unknown:

@@ -40,7 +40,7 @@ def past_moment(text: str | None, what: str) -> datetime | None:
 
 
 def is_before(made: datetime | None, moment: datetime) -> bool:
-    """What has no known age counts as older."""
+    """Say whether something was made before `moment`. What has no known age counts as older."""
     return made is None or made < moment
 
 

@@ -26,14 +26,14 @@ from .._objects.resources import JOB, SECRET, Object, Ref, content_of, dig, labe
 from .._objects.stored import Stored
 from .._secrets.values import save_replaced
 from .._write.change import Change, refuse_if_being_deleted
-from .._write.context import Task
-from .._write.guards import Act, Threat, check
+from .._write.context import Context
+from .._write.guards import Act, PlannedWrite, check
 from .._write.readiness import job_result
 from .._write.report import Outcome
 from .declaration import Appending, Declaration, without_ignored
 from .manifest import RBAC
 from .sets import ManifestSet, co_owners, is_own, ownership_marks
-from .takeover import Succession, inherit_whole_spec, leftovers
+from .takeover import Takeover, leftovers, take_whole_spec
 from .targets import Target, may_have_autoscaler
 from .trust import Trust
 from .update_plan import REPLICAS, UpdatePlan, find_obstacles, plan_update
@@ -43,17 +43,19 @@ _CREATE_ONLY = {"resourceVersion": "1"}
 
 
 class SetChange(Change):
+    """What applying and withdrawing have in common: a server-side apply, after a change of who owns which fields."""
+
     def __init__(
-        self, task: Task, manifest_set: ManifestSet, ref: Ref, live: Object | None, *, can_dry_run: bool = True
+        self, context: Context, manifest_set: ManifestSet, ref: Ref, live: Object | None, *, can_dry_run: bool = True
     ) -> None:
-        super().__init__(task, ref, live)
+        super().__init__(context, ref, live)
         # False where a dry run would be judged by a CRD that check mode has not really written.
         self.can_dry_run = can_dry_run
         self.manifest_set = manifest_set
         # Only then must it be as it was read. Other objects change too often for that precondition.
         self.depends_on_reads = ref.resource == SECRET
 
-    def deletion(self, act: Act, live: Object, declared: Object | None, *, is_borrowed: bool) -> Threat:
+    def deletion(self, act: Act, live: Object, declared: Object | None, *, is_borrowed: bool) -> PlannedWrite:
         """Describe deleting the object. Of a Secret's keys, the set may lose those that its manifests have given."""
         given: set[str] = set()
         if self.ref.resource == SECRET:
@@ -62,9 +64,9 @@ class SetChange(Change):
             data = dig(without_ignored(declared or {}, ignored), "data") or {}
             given.update(key for key, value in data.items() if value)
             given -= {*Stored(live).write_once_keys, *Stored(live).given_keys}
-        return Threat(
+        return PlannedWrite(
             act,
-            self.task,
+            self.context,
             self.ref,
             live,
             own_keys=given,
@@ -73,8 +75,8 @@ class SetChange(Change):
             co_owners=co_owners(self.manifest_set, live),
         )
 
-    def overwrite(self, live: Object, replaced_keys: Collection[str] = ()) -> Threat:
-        return Threat(Act.OVERWRITE, self.task, self.ref, live, replaced_keys, set_name=self.manifest_set.name)
+    def overwrite(self, live: Object, replaced_keys: Collection[str] = ()) -> PlannedWrite:
+        return PlannedWrite(Act.OVERWRITE, self.context, self.ref, live, replaced_keys, set_name=self.manifest_set.name)
 
     def apply(self, live: Object, reassigned: Object, desired: Object, *, is_reapplied: bool = False) -> Object:
         """Apply `desired` to `live`, once that has been made like `reassigned`. Return the result."""
@@ -87,24 +89,24 @@ class SetChange(Change):
                 raise
         return self._reassign_and_send(live, in_present_version(reassigned), desired)
 
-    def rehearse(self, live: Object, draft: Object) -> Object:
+    def dry_run_patch(self, live: Object, draft: Object) -> Object:
         """Return what the server would make of `draft` in the place of `live`. Raise its refusal."""
         patch = merge_patch(content_of(live), draft)
-        if self.task.check_mode and not self.can_dry_run:
+        if self.context.check_mode and not self.can_dry_run:
             return draft
         return self.write(lambda _: self.api.try_patch(self.ref, patch, self.manifest_set.manager), lambda: draft)
 
     def _reassign_and_send(self, live: Object, reassigned: Object, desired: Object) -> Object:
         # A dry run of the apply would go by the old owners. And no field is to move for an apply that then fails.
-        predicted = self.rehearse(live, merge(desired, reassigned, self.manifest_set.manager))
-        if not self.task.check_mode:
+        predicted = self.dry_run_patch(live, merge(desired, reassigned, self.manifest_set.manager))
+        if not self.context.check_mode:
             patch = merge_patch(content_of(live), content_of(reassigned))
             owners = {"managedFields": dig(reassigned, "metadata", "managedFields")}
             live = self.api.patch(
                 self.ref, live, {**patch, "metadata": {**patch.get("metadata", {}), **owners}}, LEFT_BEHIND
             )
         self.changed = True
-        return predicted if self.task.check_mode else self._send(live, desired, is_reapplied=False)
+        return predicted if self.context.check_mode else self._send(live, desired, is_reapplied=False)
 
     def _send(self, live: Object, desired: Object, *, is_reapplied: bool) -> Object:
         manager = self.manifest_set.manager
@@ -113,7 +115,7 @@ class SetChange(Change):
             self.changed = True
             return merge(desired, live, manager, is_reapplied=is_reapplied, keeps_defaults=True)
 
-        if self.task.check_mode and not self.can_dry_run:
+        if self.context.check_mode and not self.can_dry_run:
             return predict()
         fields = ("uid", "resourceVersion") if self.depends_on_reads else ("uid",)
         body = {**desired, "metadata": {**desired["metadata"], **{field: live["metadata"][field] for field in fields}}}
@@ -123,23 +125,25 @@ class SetChange(Change):
 
 
 class Apply(SetChange):
+    """Applies one manifest as a member of its set."""
+
     def __init__(
-        self, task: Task, manifest_set: ManifestSet, target: Target, live: Object | None, *, can_dry_run: bool
+        self, context: Context, manifest_set: ManifestSet, target: Target, live: Object | None, *, can_dry_run: bool
     ) -> None:
-        super().__init__(task, manifest_set, target.ref, live, can_dry_run=can_dry_run)
+        super().__init__(context, manifest_set, target.ref, live, can_dry_run=can_dry_run)
         self._declare(target)
         self._filled_for = live
         self.depends_on_reads |= bool(target.filled) or bool(manifest_set.append)
         self.origin = target.manifest.origin
-        self.declared = {*labels_of(self._declaration.body), PART_OF, *task.annotations}
+        self.declared = {*labels_of(self._declaration.body), PART_OF, *context.annotations}
 
     def is_needed(self, live: Object | None) -> bool:
         refuse_if_being_deleted(live)
         if self._target.manifest.fill and live is not self._filled_for:
             # After a lost race. The CA is read after the object, so that a slow run cannot put back an older bundle.
-            self._declare(self._target._replace(filled=self._target.manifest.fill(Trust(self.task))))
+            self._declare(self._target._replace(filled=self._target.manifest.fill(Trust(self.context))))
             self._filled_for = live
-        if live is None or not self._declaration.is_held_by(live) or self._succession.is_due(live):
+        if live is None or not self._declaration.is_held_by(live) or self._takeover.is_due(live):
             return True
         return self._declaration.stays_headless(live) and is_own(self.manifest_set, live)
 
@@ -151,10 +155,10 @@ class Apply(SetChange):
             return self._create(self._declaration.marked(self._declaration.body, None, self._own_mark))
         after = self._update(live)
         # The first apply to an object without managedFields shows whose its fields are.
-        has_more_to_inherit = (
-            self._target.manifest.owns_whole_spec and inherit_whole_spec(self.manifest_set, after) is not after
+        has_more_to_take = (
+            self._target.manifest.owns_whole_spec and take_whole_spec(self.manifest_set, after) is not after
         )
-        return self._update(after) if has_more_to_inherit and not self.task.check_mode else after
+        return self._update(after) if has_more_to_take and not self.context.check_mode else after
 
     def as_stored(self, predicted: Object) -> Object:
         manager = self.manifest_set.manager
@@ -168,7 +172,7 @@ class Apply(SetChange):
 
     def warn_of_leftovers(self, outcome: Outcome) -> None:
         """Name what another tool still has beside the manifest's own items, such as a container that was renamed."""
-        live = outcome.before if self.task.check_mode else outcome.after
+        live = outcome.before if self.context.check_mode else outcome.after
         if live is None or outcome.after is None or self.manifest_set.patch or is_own(self.manifest_set, outcome.after):
             return
         for manager, items in leftovers(self._declaration.body, live):
@@ -180,17 +184,17 @@ class Apply(SetChange):
 
     def _declare(self, target: Target) -> None:
         self._target = target
-        self._declaration = Declaration(self.task, self.manifest_set, target)
-        self._succession = Succession(self.task, self.manifest_set, target, self._declaration)
+        self._declaration = Declaration(self.context, self.manifest_set, target)
+        self._takeover = Takeover(self.context, self.manifest_set, target, self._declaration)
 
     def _report_missing(self) -> None:
-        if not self.task.check_mode:
+        if not self.context.check_mode:
             raise Failure("it does not exist, and patch creates nothing; create it first")
         self._warn("it does not exist, and patch creates nothing; check mode assumes that it will be there")
 
     def _create(self, desired: Object) -> Object:
         body = {**desired, "metadata": {**desired["metadata"], **_CREATE_ONLY}}
-        if self.can_dry_run or not self.task.check_mode:
+        if self.can_dry_run or not self.context.check_mode:
             desired = self.write(
                 lambda dry_run: self.api.apply(self.ref, body, self.manifest_set.manager, dry_run=dry_run),
                 lambda: desired,
@@ -225,16 +229,16 @@ class Apply(SetChange):
         draft = merge(plan.desired, plan.reassigned, self.manifest_set.manager)
         # The apply then meets the same refusal, and deals with it.
         with suppress(Refusal):
-            self._declaration.learn_defaults(plan.live, self.rehearse(plan.live, draft))
+            self._declaration.learn_defaults(plan.live, self.dry_run_patch(plan.live, draft))
 
     def _with_defaults(self, plan: UpdatePlan) -> Object | None:
         """Return the object as the server would store it. None in check mode, if the server cannot try that."""
         draft = merge(plan.desired, plan.reassigned, self.manifest_set.manager)
         try:
-            rehearsed = self.rehearse(plan.live, draft)
+            dry_run_result = self.dry_run_patch(plan.live, draft)
         except Refusal:
             return draft
-        return None if rehearsed is draft else rehearsed
+        return None if dry_run_result is draft else dry_run_result
 
     def _apply(self, plan: UpdatePlan) -> Object:
         is_reapplied = self._declaration.is_reapplied(plan.live)
@@ -245,13 +249,13 @@ class Apply(SetChange):
             self.manifest_set,
             self._declaration,
             live,
-            self._succession.inheritance(live),
+            self._takeover.taken(live),
             is_always_own=self._target.manifest.is_always_own,
             is_autoscaled=self._is_autoscaled,
         )
 
     def _is_autoscaled(self) -> bool:
-        is_declared = self._target.is_autoscaled or self.ref in self.task.neighbours.autoscaled
+        is_declared = self._target.is_autoscaled or self.ref in self.context.other_items.autoscaled
         return is_declared or may_have_autoscaler(self.api, self.ref)
 
     def _replaced_keys(self, plan: UpdatePlan) -> list[str]:
@@ -268,19 +272,19 @@ class Apply(SetChange):
         if self.ref.resource == SECRET and "ownerReferences" in desired["metadata"]:
             with about("a manifest cannot give it an owner, which could get it deleted"):
                 check(self.deletion(Act.RECREATE, live, desired, is_borrowed=False))
-        self._succession.check_may_join(live, desired, plan.inheritance)
+        self._takeover.check_may_join(live, desired, plan.taken)
 
     def _save_theirs(self, live: Object, replaced: list[str]) -> None:
         """Save the values that a Secret would lose, and that neither a set nor another module of ours has written."""
         stored = Stored(live)
         applied = union(*(fields_of(entry) for entry in entries_of(live) if set_of(entry))).get("f:data", {})
         theirs = [key for key in replaced if key in stored.foreign_keys and f"f:{key}" not in applied]
-        save_replaced(self.task, self.ref, stored, theirs)
+        save_replaced(self.context, self.ref, stored, theirs)
 
     def _repaired(self, plan: UpdatePlan, refusal: Refusal) -> UpdatePlan:
         """Return the plan that also removes what is in its way, or raise `refusal`. No key of a Secret ever is."""
         is_repairable = refusal.invalid_fields and self.ref.resource != SECRET
-        obstacles = find_obstacles(plan, lambda draft: self.rehearse(plan.live, draft)) if is_repairable else []
+        obstacles = find_obstacles(plan, lambda draft: self.dry_run_patch(plan.live, draft)) if is_repairable else []
         if not obstacles:
             raise refusal
         return plan.removing(obstacles)
@@ -297,13 +301,13 @@ class Apply(SetChange):
         live = plan.live
         if self.manifest_set.patch:
             raise Failure(f"{problem}{detail}, and patch recreates nothing")
-        threat = self.deletion(Act.RECREATE, live, plan.desired, is_borrowed=plan.overrides is not None)
+        planned = self.deletion(Act.RECREATE, live, plan.desired, is_borrowed=plan.overrides is not None)
         with about(f"{problem}, and it cannot be recreated"):
-            check(threat)
+            check(planned)
         sets_a_login = self.ref.resource == JOB and bool(self._target.checksums)
         has_run = (self.manifest_set.run_jobs_once or sets_a_login) and job_result(self.ref, live) is not None
         if sets_a_login and not has_run:
-            # Its pod could set an old password after its successor has set the new one.
+            # Its pod could set an old password after the new Job has set the new one.
             raise Failure(
                 "it is still running as it was before; run again when it has ended, or delete it and its pods"
             )
@@ -314,14 +318,14 @@ class Apply(SetChange):
         )
         also_ignored: list[Pointer] = [("spec", "replicas")] if is_scaled_by_others else []
         replacement = self._declaration.for_replacing(live, also_ignored, self._own_mark)
-        self.clear_the_way(threat, replacement)
+        self.delete_for_recreation(planned, replacement)
         if owns_its_claims(live) and dig(live, "spec", "selector") != dig(plan.body, "spec", "selector"):
             self._warn("its old pods stay, so that their claims do; delete the pods to let the new ones start")
-        if not self.task.check_mode:
+        if not self.context.check_mode:
             return self._create(replacement)
         # No dry run works while the old object exists. Every manager's fields go with it, and the defaults come back.
         manager = self.manifest_set.manager
         return merge(replacement, transfer(live, manager, fields_of), manager, keeps_defaults=True)
 
     def _warn(self, message: str) -> None:
-        self.task.report.warn(f"{self.ref}: {message}")
+        self.context.report.warn(f"{self.ref}: {message}")

@@ -32,7 +32,7 @@ from .._objects.marks import MANAGED_BY, MANAGER, PART_OF
 from .._objects.resources import SECRET, SERVICE, Object, annotations_of, dig, digest, labels_of, with_metadata
 from .._objects.stored import Stored, damaged, json_annotation, read_json_annotation
 from .._objects.workloads import checksum_subject, pod_annotations, with_pod_annotations
-from .._write.context import Task
+from .._write.context import Context
 from .._write.guards import is_irreplaceable
 from .sets import ManifestSet, merged_regions
 from .targets import Target
@@ -46,6 +46,12 @@ _COMMAND_LINES = ("f:args", "f:command")
 
 
 class Appending:
+    """A set's entries in a list that Kubernetes does not merge, and that has others' entries too.
+
+    An apply would replace such a list, so the list is left out of that, and patched. An annotation says what the set
+    has added.
+    """
+
     def __init__(self, manifest_set: ManifestSet, body: Object, live: Object, learnt: Defaults | None = None) -> None:
         self._set = manifest_set
         self._live = live
@@ -81,12 +87,12 @@ class Appending:
             body = _without_list(body, path)
         return body
 
-    def defaults_in(self, rehearsed: Object) -> Defaults:
+    def defaults_in(self, dry_run_result: Object) -> Defaults:
         """Return what the server's dry run has added to the entries."""
         return [
             [sent, stored]
             for path, entries in {**self._record, **self.lists}.items()
-            for sent, stored in zip(entries, value_at(rehearsed, path) or ())
+            for sent, stored in zip(entries, value_at(dry_run_result, path) or ())
             if sent != stored and contains(stored, sent)
         ]
 
@@ -103,10 +109,10 @@ class Appending:
             annotations[key] = json_annotation(marks)
         return with_metadata(with_values(obj, self.lists), labels_of(obj), annotations)
 
-    def check_nothing_is_dropped(self, rehearse: Callable[[], Object | None]) -> None:
+    def check_nothing_is_dropped(self, dry_run_patch: Callable[[], Object | None]) -> None:
         """Raise Failure if a patch would drop what others have put into a list or a map that is replaced whole.
 
-        An entry may leave out only what the server puts back. `rehearse` shows that, or gives None if it cannot ask.
+        An entry may leave out only what the server puts back. `dry_run_patch` shows that, or else gives None.
         """
         if self._set.append is False or not (self._set.patch or self._recorded):
             return
@@ -115,8 +121,8 @@ class Appending:
             if not (self._is_shared(path) and _drops_entries(present, declared, ours, operator.eq)):
                 continue
             if not _drops_entries(present, declared, ours, contains):
-                rehearsed = rehearse()
-                if not (rehearsed and _drops_entries(present, value_at(rehearsed, path), ours, operator.eq)):
+                dry_run_result = dry_run_patch()
+                if not (dry_run_result and _drops_entries(present, value_at(dry_run_result, path), ours, operator.eq)):
                     continue
             adding = (
                 "Set append: true to add to them"
@@ -266,7 +272,9 @@ def _locate(pointer: Pointer, declared: Any, live: Object) -> tuple[Path | None,
 
 
 class Declaration:
-    def __init__(self, task: Task, manifest_set: ManifestSet, target: Target) -> None:
+    """One manifest as a set declares it: with the task's metadata, the set's marks, and a hash of both."""
+
+    def __init__(self, context: Context, manifest_set: ManifestSet, target: Target) -> None:
         ref, manifest = target.ref, target.manifest.body
         # These two stay out of the hash, so that a value which another module has renewed is no reason to write.
         self._checksums = target.checksums
@@ -277,8 +285,8 @@ class Declaration:
         self._ignored = manifest_set.ignored_in(ref)
         unfilled = with_metadata(
             {**manifest, "metadata": {**manifest["metadata"], "namespace": ref.namespace}},
-            {**labels_of(manifest), **task.labels, **target.manifest.labels},
-            {**annotations_of(manifest), **task.annotations, **target.manifest.annotations},
+            {**labels_of(manifest), **context.labels, **target.manifest.labels},
+            {**annotations_of(manifest), **context.annotations, **target.manifest.annotations},
         )
         self._digest = self._hash(unfilled)
         self.body: Object = with_values(unfilled, self._filled)
@@ -296,8 +304,8 @@ class Declaration:
     def appending(self, live: Object) -> Appending:
         return Appending(self._set, self.body, live, self._defaults)
 
-    def learn_defaults(self, live: Object, rehearsed: Object) -> None:
-        self._defaults += self.appending(live).defaults_in(rehearsed)
+    def learn_defaults(self, live: Object, dry_run_result: Object) -> None:
+        self._defaults += self.appending(live).defaults_in(dry_run_result)
 
     def marked(self, body: Object, live: Object | None, annotations: dict[str, str]) -> Object:
         """Return what to send: `body` with the set's marks and checksums, and these `annotations` too."""

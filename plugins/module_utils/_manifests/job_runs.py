@@ -13,7 +13,7 @@ from .._objects.resources import CONFIG_MAP, JOB, Object, Ref, annotations_of, d
 from .._objects.stored import json_annotation
 from .._objects.workloads import checksum_subject, pod_annotations
 from .._write.change import Change, Removal, run_all
-from .._write.context import Task
+from .._write.context import Context
 from .._write.edit import Edit, set_entries
 from .._write.read import read_all
 from .._write.readiness import job_result
@@ -26,20 +26,20 @@ Run = dict[str, Any]
 
 
 class JobRuns:
-    """There is one record in each namespace that has Jobs, so it is lost only together with them."""
+    """The records of a set's Jobs. There is one in each namespace that has Jobs, so it is lost only along with them."""
 
     def __init__(
-        self, task: Task, manifest_set: ManifestSet, targets: Iterable[Target], *, is_leaving: bool = False
+        self, context: Context, manifest_set: ManifestSet, targets: Iterable[Target], *, is_leaving: bool = False
     ) -> None:
-        self._task = task
+        self._context = context
         self._set = manifest_set
         jobs = [target for target in targets if target.ref.resource == JOB and manifest_set.run_jobs_once]
         self._manifests = {target.ref: digest(target.manifest.body) for target in jobs}
         records = {self._record_of(ref) for ref in self._manifests}
         if is_leaving and manifest_set.run_jobs_once and manifest_set.applyset_id:
             # Its Jobs may have been pruned long ago.
-            records.add(self._record_of(JOB.named("", task.namespace)))
-        self._records = read_all(task, sorted(records))
+            records.add(self._record_of(JOB.named("", context.namespace)))
+        self._records = read_all(context, sorted(records))
         for ref, live in self._records.items():
             if live is not None and JOB_RUNS not in labels_of(live):
                 raise Failure(f"{ref} exists, and is not a record of Jobs; give the set another name")
@@ -64,7 +64,7 @@ class JobRuns:
             return True
         last = live or self._last_state(ref)
         if last is None:
-            self._task.report.warn(
+            self._context.report.warn(
                 f"{ref} was started and is gone, so it counts as done; set wait to find out how Jobs end"
             )
         return last is None or job_result(ref, last) == "Complete"
@@ -77,7 +77,7 @@ class JobRuns:
                 runs[self._record_of(ref)][ref.name] = json_annotation(self._run(ref, job))
         outcomes = run_all([self._edit(ref, entries) for ref, entries in runs.items() if entries or self._records[ref]])
         self._records.update((outcome.ref, outcome.after) for outcome in outcomes if not outcome.error)
-        self._task.report.record(outcomes)
+        self._context.report.record(outcomes)
 
     def forget(self) -> None:
         """Forget the runs of these Jobs, or with `prune` of all. A record that is then empty goes."""
@@ -85,16 +85,16 @@ class JobRuns:
         for record, live in self._records.items():
             names = {ref.name for ref in self._manifests if self._record_of(ref) == record}
             if self._set.applyset_id or names.issuperset(dig(live, "data") or ()):
-                changes.append(Removal(self._task, record, live))
+                changes.append(Removal(self._context, record, live))
             else:
                 changes.append(self._edit(record, dict.fromkeys(names)))
-        self._task.report.record(outcome for outcome in run_all(changes) if outcome.before or outcome.error)
+        self._context.report.record(outcome for outcome in run_all(changes) if outcome.before or outcome.error)
 
     def _check_end_is_known(self, ref: Ref) -> None:
         """Raise Failure if the Job is gone and nothing says how it ended. One that sets a login simply runs again."""
         run, record = self._last_run(ref), self._record_of(ref)
         is_open = run.get("manifest") == self._manifests[ref] and not (run.get("result") or run.get("accepted"))
-        if is_open and not (self._is_marked_as_done(ref) or self._task.api.get(ref) or self._last_state(ref)):
+        if is_open and not (self._is_marked_as_done(ref) or self._context.api.get(ref) or self._last_state(ref)):
             place, patch = f"configmap {record.name} -n {record.namespace}", json.dumps({"data": {ref.name: None}})
             raise Failure(
                 "it was started and is gone, and nothing says how it ended. "
@@ -109,7 +109,7 @@ class JobRuns:
         if ref not in self._vanished:
             run = self._last_run(ref)
             with about("cannot find out how its last run ended"):
-                self._vanished[ref] = self._task.api.last_state(ref, run["uid"], run["version"])
+                self._vanished[ref] = self._context.api.last_state(ref, run["uid"], run["version"])
         return self._vanished[ref]
 
     def _run(self, ref: Ref, job: Object) -> Run:
@@ -119,8 +119,8 @@ class JobRuns:
             version = dig(job, "metadata", "resourceVersion")
             run = {"manifest": self._manifests[ref], "uid": uid, "version": version, "result": result}
             return {**run, "accepted": accepted} if accepted else run
-        is_news = result == "Failed" or (result and (self._set.awaits(ref) or accepted))
-        return {**last, "result": result} if is_news else last
+        is_changed = result == "Failed" or (result and (self._set.awaits(ref) or accepted))
+        return {**last, "result": result} if is_changed else last
 
     def _last_run(self, ref: Ref) -> Run:
         record = self._record_of(ref)
@@ -134,13 +134,17 @@ class JobRuns:
 
     def _edit(self, record: Ref, entries: Mapping[str, str | None]) -> Edit:
         return Edit(
-            self._task, record, self._records[record], lambda draft, _: set_entries(draft, entries), {JOB_RUNS: "true"}
+            self._context,
+            record,
+            self._records[record],
+            lambda draft, _: set_entries(draft, entries),
+            {JOB_RUNS: "true"},
         )
 
 
-def has_completed_with(task: Task, job: Ref, checksums: Mapping[str, str]) -> bool:
+def has_completed_with(context: Context, job: Ref, checksums: Mapping[str, str]) -> bool:
     """Say whether the record of any set has the Job as completed with these checksums."""
-    for record in task.api.select(CONFIG_MAP, job.namespace, JOB_RUNS):
+    for record in context.api.select(CONFIG_MAP, job.namespace, JOB_RUNS):
         with suppress(ValueError, TypeError):
             if _is_completed_with(dict(json.loads(dig(record, "data", job.name) or "{}")), checksums):
                 return True

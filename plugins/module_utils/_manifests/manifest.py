@@ -13,7 +13,7 @@ from .._objects.fieldsets import Path
 from .._objects.marks import MANAGED_BY, MANAGER, PART_OF, SET_PREFIXES
 from .._objects.resources import BOOKKEEPING, BUILT_IN, WORKLOAD_KINDS, Object, Ref, content_of, dig, with_metadata
 from .._write.change import Change
-from .._write.context import Task
+from .._write.context import Context
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -58,7 +58,7 @@ class Manifest:
     # Its values stay out of the set's hash, so that a CA's rotation can renew them.
     fill: Fill | None = None
     # Writes the object, as it was read, in the place of an apply. It is then no member of the set.
-    change: Callable[[Task, Object | None], Change] | None = None
+    change: Callable[[Context, Object | None], Change] | None = None
     # They go on the object, and are no reason to run a Job again.
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
@@ -146,7 +146,10 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _without_empty_protocols(value: Any) -> Any:
-    """A port's protocol is part of its key, so an apply would take `""` for another port than the stored TCP one."""
+    """Drop each empty protocol.
+
+    A port's protocol is part of its key, so an apply would take `""` for another port than the stored TCP one.
+    """
     if isinstance(value, dict):
         is_port = value.get("protocol") == "" and ("port" in value or "containerPort" in value)
         return {key: _without_empty_protocols(item) for key, item in value.items() if not is_port or key != "protocol"}
@@ -173,7 +176,10 @@ def _without_empty_ca(value: Object, *path: str) -> Object:
 
 
 def _with_rbac_defaults(body: Object) -> Object:
-    """These fields are owned whole, so they are compared whole, defaults included."""
+    """Add the server's defaults to a binding.
+
+    These fields are owned whole, so they are compared whole, defaults included.
+    """
     if isinstance(body.get("roleRef"), dict):
         body["roleRef"] = {**body["roleRef"], "apiGroup": body["roleRef"].get("apiGroup") or RBAC}
     if isinstance(body.get("subjects"), list):

@@ -44,8 +44,8 @@ from .._objects.stored import Stored
 from .._objects.workloads import is_workload, needs_of, workload_of
 from .._secrets.rollout import NOT_FINISHED, why_pods_stay
 from .._write.change import Removal, run_all
-from .._write.context import Task
-from .._write.guards import Act, Remedy, Threat, check, first_objection
+from .._write.context import Context
+from .._write.guards import Act, PlannedWrite, Remedy, check, first_objection
 from .._write.read import Reading, read_afresh, read_each
 from .._write.report import Outcome
 from .._write.wait import wait_until_gone
@@ -57,19 +57,29 @@ from .sets import AGGREGATOR, ManifestSet, has_applied, is_own, merged_regions, 
 _AGGREGATION_SECONDS = 0.5
 
 
-def warn_of_remade(task: Task, ref: Ref) -> None:
-    task.report.warn(f"{ref} stays: it has the set's marks, but another tool has made it again; delete it if it can go")
+def warn_of_remade(context: Context, ref: Ref) -> None:
+    context.report.warn(
+        f"{ref} stays: it has the set's marks, but another tool has made it again; delete it if it can go"
+    )
 
 
-class Departure(SetChange):
+class RemoveFromSet(SetChange):
+    """Takes one object out of a set. The guards decide whether it is deleted, loses the set's fields, or stays."""
+
     def __init__(
-        self, task: Task, manifest_set: ManifestSet, ref: Ref, live: Object | None, manifest: Manifest | None, act: Act
+        self,
+        context: Context,
+        manifest_set: ManifestSet,
+        ref: Ref,
+        live: Object | None,
+        manifest: Manifest | None,
+        act: Act,
     ) -> None:
-        super().__init__(task, manifest_set.beside_namesake(live), ref, live)
+        super().__init__(context, manifest_set.named_apart_in(live), ref, live)
         self.origin = manifest.origin if manifest else ""
         self._manifest = manifest
         self._act = act
-        self.is_spared = False
+        self.is_kept = False
 
     @property
     def will_delete(self) -> bool:
@@ -79,10 +89,8 @@ class Departure(SetChange):
         if live is None or is_being_deleted(live):
             return False
         remedy = self._remedy(live)
-        self.is_spared = remedy is Remedy.KEEP or (
-            remedy is Remedy.WITHDRAW and not has_applied(self.manifest_set, live)
-        )
-        return not self.is_spared
+        self.is_kept = remedy is Remedy.KEEP or (remedy is Remedy.WITHDRAW and not has_applied(self.manifest_set, live))
+        return not self.is_kept
 
     def carry_out(self, live: Object | None) -> Object | None:
         if live is not None and self._remedy(live) is Remedy.WITHDRAW:
@@ -102,7 +110,7 @@ class Departure(SetChange):
         objection = first_objection(self._deletion(live))
         return objection.remedy if objection else None
 
-    def _deletion(self, live: Object) -> Threat:
+    def _deletion(self, live: Object) -> PlannedWrite:
         body = self._manifest.body if self._manifest else None
         if body:
             # A keep annotation counts even if it has not been applied yet.
@@ -117,7 +125,7 @@ class Departure(SetChange):
     def _withdraw(self, live: Object) -> Object:
         check(self.overwrite(live))
         if self.manifest_set.own_annotation in annotations_of(live) and not self._is_own(live):
-            warn_of_remade(self.task, self.ref)
+            warn_of_remade(self.context, self.ref)
         ours = owned_by(live, self.manifest_set.manager)
         if ours is None and self.manifest_set.appended_annotation not in annotations_of(live):
             return self._unmark(live)
@@ -140,7 +148,7 @@ class Departure(SetChange):
         after = self.apply(live, appending.onto(left), self.ref.blank())
         self.changed = True
         if kept := list(leaves(only_ours(self.manifest_set, live, staying))):
-            self.task.report.warn(f"{self.ref}: these fields keep their values, as {reason}: {describe(kept)}")
+            self.context.report.warn(f"{self.ref}: these fields keep their values, as {reason}: {describe(kept)}")
         return self._unmark(after)
 
     def _unmark(self, live: Object) -> Object:
@@ -161,33 +169,33 @@ class Departure(SetChange):
         draft = with_metadata(content_of(live), unmarked(labels_of(live)), unmarked(annotations_of(live)))
         if (labels_of(draft), annotations_of(draft)) == (labels_of(live), annotations_of(live)):
             return live
-        if not self.task.check_mode:
+        if not self.context.check_mode:
             draft = self.api.patch(self.ref, live, merge_patch(content_of(live), draft), MANAGER)
         self.changed = True
         return draft
 
 
-def pods_that_need(task: Task, leavers: Collection[Ref], members: Iterable[Outcome]) -> dict[Ref, Ref]:
-    """Return such a pod for each of the `leavers` that has one.
+def pods_that_need(context: Context, to_remove: Collection[Ref], members: Iterable[Outcome]) -> dict[Ref, Ref]:
+    """Return such a pod for each of the `to_remove` that has one.
 
     The pods that the set itself replaces or deletes do not count, since its wait has seen to those.
     """
     rolling = (each.ref for each in members if is_workload(each.ref) and not (each.after and why_pods_stay(each.after)))
-    going = {*leavers, *rolling}
-    namespaces = sorted({ref.namespace or "" for ref in leavers if ref.resource in (CONFIG_MAP, SECRET)})
+    going = {*to_remove, *rolling}
+    namespaces = sorted({ref.namespace or "" for ref in to_remove if ref.resource in (CONFIG_MAP, SECRET)})
     return {
         needed: POD.ref_of(pod)
         for namespace in namespaces
-        for pod in _pods_in(task, namespace)
+        for pod in _pods_in(context, namespace)
         if not is_being_deleted(pod) and going.isdisjoint([POD.ref_of(pod), workload_of(pod), _job_of(pod)])
         for needed in needs_of(pod, namespace)
-        if needed in leavers
+        if needed in to_remove
     }
 
 
-def _pods_in(task: Task, namespace: str) -> list[Object]:
+def _pods_in(context: Context, namespace: str) -> list[Object]:
     with unless_forbidden():
-        return task.api.select(POD, namespace, fields=NOT_FINISHED)
+        return context.api.select(POD, namespace, fields=NOT_FINISHED)
     return []
 
 
@@ -196,51 +204,51 @@ def _job_of(pod: Object) -> Ref | None:
     return JOB.named(owner["name"], pod["metadata"]["namespace"]) if owner and owner["kind"] == JOB.kind else None
 
 
-class Leaver(NamedTuple):
+class ToRemove(NamedTuple):
     act: Act
     manifest: Manifest | None = None
 
 
-def remove_objects(task: Task, manifest_set: ManifestSet, leavers: Mapping[Ref, Leaver]) -> list[Outcome]:
+def remove_objects(context: Context, manifest_set: ManifestSet, to_remove: Mapping[Ref, ToRemove]) -> list[Outcome]:
     """Take the objects out of the set, stage by stage. After an error or a timeout, the later stages stay."""
-    readings = read_each(task.api, leavers, manifest_set.label)
+    readings = read_each(context.api, to_remove, manifest_set.label)
 
     def position(ref: Ref) -> tuple[int, bool]:
         return stage_of(ref), _is_aggregated(readings[ref])
 
     outcomes: dict[Ref, Outcome] = {}
-    for _, refs in groupby(sorted(leavers, key=position, reverse=True), key=position):
-        departures = []
+    for _, refs in groupby(sorted(to_remove, key=position, reverse=True), key=position):
+        removals_from_set = []
         for ref in refs:
-            live, (act, manifest) = readings[ref], leavers[ref]
+            live, (act, manifest) = readings[ref], to_remove[ref]
             if isinstance(live, Failure):
                 outcomes[ref] = Outcome(ref, "failed", error=live)
             else:
-                departures.append(Departure(task, manifest_set, ref, live, manifest, act))
-        outcomes.update((outcome.ref, outcome) for outcome in _remove_stage(task, manifest_set, departures))
-        task.removals.is_held |= any(outcome.error for outcome in outcomes.values())
-    task.report.record(outcomes[ref] for ref in leavers)
-    _delete_revived_roles(task, list(outcomes.values()))
+                removals_from_set.append(RemoveFromSet(context, manifest_set, ref, live, manifest, act))
+        outcomes.update((outcome.ref, outcome) for outcome in _remove_stage(context, manifest_set, removals_from_set))
+        context.removals.is_held |= any(outcome.error for outcome in outcomes.values())
+    context.report.record(outcomes[ref] for ref in to_remove)
+    _delete_revived_roles(context, list(outcomes.values()))
     return list(outcomes.values())
 
 
-def _remove_stage(task: Task, manifest_set: ManifestSet, departures: list[Departure]) -> list[Outcome]:
-    removals = task.removals
-    if not removals.is_held and any(departure.will_delete for departure in departures):
-        removals.is_held = not wait_until_gone(task, removals.terminating, manifest_set.timeout)
+def _remove_stage(context: Context, manifest_set: ManifestSet, removals_from_set: list[RemoveFromSet]) -> list[Outcome]:
+    removals = context.removals
+    if not removals.is_held and any(removal.will_delete for removal in removals_from_set):
+        removals.is_held = not wait_until_gone(context, removals.terminating, manifest_set.timeout)
         removals.terminating = {}
     if removals.is_held:
-        if staying := [each.ref for each in departures if not each.is_settled()]:
-            task.report.fail(f"{listed(staying, 1)} must stay until what is removed before it has gone; run again")
-        return [Outcome(each.ref, "kept" if each.before else "unchanged") for each in departures]
+        if staying := [each.ref for each in removals_from_set if not each.is_settled()]:
+            context.report.fail(f"{listed(staying, 1)} must stay until what is removed before it has gone; run again")
+        return [Outcome(each.ref, "kept" if each.before else "unchanged") for each in removals_from_set]
 
     outcomes = []
-    for departure, outcome in zip(departures, run_all(departures)):
-        is_terminating = outcome.action == "deleted" and not departure.is_gone
+    for removal, outcome in zip(removals_from_set, run_all(removals_from_set)):
+        is_terminating = outcome.action == "deleted" and not removal.is_gone
         if outcome.before and (is_terminating or is_being_deleted(outcome.before)):
             removals.terminating[outcome.ref] = outcome.before
-        is_spared = outcome.action == "unchanged" and departure.is_spared
-        outcomes.append(replace(outcome, action="kept") if is_spared else outcome)
+        is_kept = outcome.action == "unchanged" and removal.is_kept
+        outcomes.append(replace(outcome, action="kept") if is_kept else outcome)
     return outcomes
 
 
@@ -248,15 +256,15 @@ def _is_aggregated(live: Reading) -> bool:
     return dig(live, "aggregationRule") is not None
 
 
-def _delete_revived_roles(task: Task, outcomes: list[Outcome]) -> None:
+def _delete_revived_roles(context: Context, outcomes: list[Outcome]) -> None:
     """Delete the roles that the aggregating controller has made again, as it does while it writes their rules."""
     roles = [outcome.ref for outcome in outcomes if outcome.action == "deleted" and _is_aggregated(outcome.before)]
-    if not roles or task.check_mode:
+    if not roles or context.check_mode:
         return
     time.sleep(_AGGREGATION_SECONDS)
-    found = read_afresh(task.api, roles).items()
-    revived = [Removal(task, ref, live) for ref, live in found if isinstance(live, dict) and _is_revived(live)]
-    task.report.record(run_all(revived))
+    found = read_afresh(context.api, roles).items()
+    revived = [Removal(context, ref, live) for ref, live in found if isinstance(live, dict) and _is_revived(live)]
+    context.report.record(run_all(revived))
 
 
 def _is_revived(role: Object) -> bool:

@@ -111,10 +111,10 @@ class ManifestSet:
     wait_for: Sequence[WaitFor] = ()
     # How long one stage may wait for another.
     timeout: float = 300
-    # Set where `beside_namesake` has changed the name.
+    # Set where `named_apart_in` has changed the name.
     given_name: str = ""
 
-    def beside_namesake(self, live: Object | None) -> ManifestSet:
+    def named_apart_in(self, live: Object | None) -> ManifestSet:
         """Return the set under a name of its own, if a pruned set of this name in another namespace has the object."""
         if not (self.applyset_id and live):
             return self
@@ -140,12 +140,12 @@ class ManifestSet:
 
     @property
     def label(self) -> str:
-        """Lets one list find the set's objects, and no others."""
+        """The label by which one list finds the set's objects, and no others."""
         return f"{SET_PREFIXES['set']}/{self.given_name or self.name}"
 
     @property
     def second_part_of_label(self) -> str:
-        """Stands in for the ApplySet's label on an object that another ApplySet has labelled."""
+        """The label that takes the place of the ApplySet's on an object that another ApplySet has labelled."""
         return f"{SET_PREFIXES['also-part-of']}/{self.name}"
 
     @property
@@ -158,7 +158,7 @@ class ManifestSet:
 
     @property
     def borrowed_annotation(self) -> str:
-        """Holds the field set of what the set has overridden."""
+        """The annotation with the field set of what the set has overridden."""
         return f"{SET_PREFIXES['borrowed']}/{self.name}"
 
     @property
@@ -187,7 +187,10 @@ def has_applied(manifest_set: ManifestSet, live: Object) -> bool:
 
 
 def is_own(manifest_set: ManifestSet, live: Object) -> bool:
-    """An object that one set of ours has made counts as the own of each set that joins it: the last deletes it."""
+    """Say whether the set may delete the object.
+
+    One that any of our sets has made is the own of each set that joins it, and the last to leave deletes it.
+    """
     if _is_marked_as_borrowed(manifest_set, live):
         return False
     return any(_has_made(each, live) for each in (manifest_set, *map(ManifestSet, sets_on(live) - {manifest_set.name})))
@@ -223,7 +226,7 @@ def overridden(manifest_set: ManifestSet, live: Object) -> FieldSet:
 
 
 def overridden_after(manifest_set: ManifestSet, body: Object, live: Object, predecessors: Container[str]) -> FieldSet:
-    """Return `overridden` as it will be once `body` is applied, with that of the sets which it succeeds."""
+    """Return `overridden` as it will be once `body` is applied, with that of the sets which it takes over from."""
     ours = [fields_of(entry) for entry in entries_of(live) if set_of(entry)]
     theirs = [fields_of(entry) for entry in entries_of(live) if not set_of(entry)]
     # What another set of ours has overridden is still someone else's.
@@ -242,7 +245,7 @@ def overridden_after(manifest_set: ManifestSet, body: Object, live: Object, pred
 
 
 def merged_regions(first: FieldSet, second: FieldSet) -> FieldSet:
-    """A leaf of a region stands for all that is below it, so it wins over a branch."""
+    """Return the union of two regions. A leaf of a region stands for all that is below it, so it wins over a branch."""
     return {
         step: {} if {} in below([first, second], step) else merged_regions(first.get(step, {}), second.get(step, {}))
         for step in union(first, second)
@@ -256,10 +259,10 @@ def ownership_marks(manifest_set: ManifestSet, body: Object, overrides: FieldSet
     return {manifest_set.borrowed_annotation: json_annotation(overrides)}
 
 
-def claim_as_own(manifest_set: ManifestSet, heir: Object) -> Object:
+def claim_as_own(manifest_set: ManifestSet, reassigned: Object) -> Object:
     """Own the annotation before it exists, so that a takeover which is cut short is known for one by the next run."""
     mark = from_paths([("f:metadata", "f:annotations", f"f:{manifest_set.own_annotation}")])
-    return transfer(heir, manifest_set.manager, lambda _entry: {}, mark)
+    return transfer(reassigned, manifest_set.manager, lambda _entry: {}, mark)
 
 
 def only_ours(manifest_set: ManifestSet, live: Object, region: FieldSet) -> FieldSet:

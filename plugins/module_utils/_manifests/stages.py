@@ -31,7 +31,7 @@ from .._objects.workloads import checksum_key, checksum_subject, is_workload, po
 from .._secrets.rollout import checksum_of
 from .._secrets.versions import ACCEPTED_SUFFIX
 from .._write.change import Change, run_all
-from .._write.context import Task
+from .._write.context import Context
 from .._write.guards import is_irreplaceable
 from .._write.read import Reading, read_afresh, read_each
 from .._write.readiness import why_no_pod_exists, why_not_ready
@@ -51,8 +51,10 @@ _LONGEST_WAIT_SECONDS = 60
 
 
 class WorkloadInputs:
-    def __init__(self, task: Task, *, is_wanted: bool) -> None:
-        self._task = task
+    """Reads the Secrets and ConfigMaps of a set's pods, for their checksums and to name those that are missing."""
+
+    def __init__(self, context: Context, *, is_wanted: bool) -> None:
+        self._context = context
         self._is_wanted = is_wanted
         self._readings: dict[Ref, Reading] = {}
 
@@ -79,18 +81,21 @@ class WorkloadInputs:
         found = {ref: live for ref in self._followed_by(target) if (live := self._live(ref))}
         if target.ref.resource == JOB:
             found, expected = {ref: live for ref, live in found.items() if LOGIN_STATE in annotations_of(live)}, ()
-        present = {ref: checksum_of(self._task, ref, live) for ref, live in found.items()}
+        present = {ref: checksum_of(self._context, ref, live) for ref, live in found.items()}
         return {checksum_key(ref): each for ref, each in {**dict.fromkeys(expected, NOT_YET_KNOWN), **present}.items()}
 
     def _followed_by(self, target: Target) -> list[Ref]:
-        """A Job follows only what a login's servers are to accept, and so runs again when that changes."""
+        """Return the inputs whose checksums go into the pod template.
+
+        A Job follows only what a login's servers are to accept, and so runs again when that changes.
+        """
         if target.ref.resource == JOB:
             return [ref for ref in target.inputs if ref.resource == SECRET and ref.name.endswith(ACCEPTED_SUFFIX)]
         return list(target.inputs) if self._is_wanted and is_workload(target.ref) else []
 
     def _read(self, refs: Iterable[Ref]) -> None:
         unread = [ref for ref in refs if ref not in self._readings]
-        self._readings.update(read_each(self._task.api, unread, MANAGED_BY_US))
+        self._readings.update(read_each(self._context.api, unread, MANAGED_BY_US))
 
     def _live(self, ref: Ref) -> Object | None:
         reading = self._readings[ref]
@@ -100,20 +105,23 @@ class WorkloadInputs:
 
 
 def may_make_its_inputs(workload: Object) -> bool:
-    """A CSI driver can make a Secret as it mounts a pod's volume, and so only once that pod exists."""
+    """Say whether the pods may create their own inputs.
+
+    A CSI driver can make a Secret as it mounts a pod's volume, and so only once that pod exists.
+    """
     volumes = dig(pod_spec_of(workload), "volumes")
     return isinstance(volumes, list) and any(dig(volume, "csi") for volume in volumes)
 
 
-def await_inputs(task: Task, missing: Collection[Ref], applied: Iterable[Outcome], timeout: float) -> set[Ref]:
+def await_inputs(context: Context, missing: Collection[Ref], applied: Iterable[Outcome], timeout: float) -> set[Ref]:
     """Return those that have appeared, as soon as any has. Give up once nothing that was applied is starting."""
     makers = [each for each in applied if each.after and _may_run(each.ref)]
     starting = [each.ref for each in makers if _is_starting(each.ref, each.after)]
     if not (starting or any(each.changed for each in makers)):
         return set()
     last_busy = time.monotonic()
-    for _ in task.api.progress.polls(f"waiting for the set to make {listed(missing)}", timeout):
-        found = read_afresh(task.api, [*missing, *starting])
+    for _ in context.api.progress.polls(f"waiting for the set to make {listed(missing)}", timeout):
+        found = read_afresh(context.api, [*missing, *starting])
         if appeared := {ref for ref in missing if isinstance(found[ref], dict)}:
             return appeared
         starting = [ref for ref in starting if _is_starting(ref, found[ref])]
@@ -134,11 +142,11 @@ def _is_starting(ref: Ref, live: Reading) -> bool:
         return False
 
 
-def wait_for_servers(task: Task, configuration: Object, applied: Mapping[Ref, Outcome], timeout: float) -> None:
+def wait_for_servers(context: Context, configuration: Object, applied: Mapping[Ref, Outcome], timeout: float) -> None:
     """Raise Failure if a workload of the set that serves this webhook configuration gets no pod."""
     servers = _servers(configuration, applied)
     seen = {each.ref: each.after for each in servers}
-    if not wait_until(task, seen, why_no_pod_exists, min(timeout, _LONGEST_WAIT_SECONDS)):
+    if not wait_until(context, seen, why_no_pod_exists, min(timeout, _LONGEST_WAIT_SECONDS)):
         raise Failure("it was not applied, because it could block the pods that serve it from being created")
 
 
@@ -155,13 +163,15 @@ def _servers(configuration: Object, applied: Mapping[Ref, Outcome]) -> Iterable[
                 yield outcome
 
 
-class Application:
-    def __init__(self, task: Task, manifest_set: ManifestSet, runs: JobRuns | None = None) -> None:
-        self._task = task
+class StagedApply:
+    """One pass over the targets of a set."""
+
+    def __init__(self, context: Context, manifest_set: ManifestSet, runs: JobRuns | None = None) -> None:
+        self._context = context
         self._set = manifest_set
-        self._runs = runs or JobRuns(task, manifest_set, ())
-        self._inputs = WorkloadInputs(task, is_wanted=manifest_set.restart_on_change)
-        self._trust = Trust(task)
+        self._runs = runs or JobRuns(context, manifest_set, ())
+        self._inputs = WorkloadInputs(context, is_wanted=manifest_set.restart_on_change)
+        self._trust = Trust(context)
         self._outcomes: dict[Ref, Outcome] = {}
         # The workloads and Jobs whose pods need what does not exist, each with what that is.
         self._waiting: dict[Ref, list[Ref]] = {}
@@ -175,11 +185,11 @@ class Application:
             self._apply_stages([each for each in targets if _stage(each) == LAST_STAGE], readings)
         finally:
             ordered = [self._outcomes[target.ref] for target in targets if target.ref in self._outcomes]
-            self._task.report.record(ordered)
+            self._context.report.record(ordered)
         return ordered
 
     def _read(self, targets: Sequence[Target]) -> dict[Ref, Reading]:
-        return read_each(self._task.api, (target.ref for target in targets if target.is_served), self._set.label)
+        return read_each(self._context.api, (target.ref for target in targets if target.is_served), self._set.label)
 
     def _apply_stages(self, targets: Sequence[Target], readings: Mapping[Ref, Reading]) -> None:
         for _, stage in groupby(sorted(targets, key=_stage), key=_stage):
@@ -188,7 +198,7 @@ class Application:
     def _apply_waiting(self, targets: Sequence[Target]) -> None:
         """Apply the readers of each missing input as it appears, and fail those that are left waiting."""
         while missing := sorted({ref for refs in self._waiting.values() for ref in refs}):
-            appeared = await_inputs(self._task, missing, self._outcomes.values(), self._set.timeout)
+            appeared = await_inputs(self._context, missing, self._outcomes.values(), self._set.timeout)
             if not appeared:
                 break
             self._inputs.forget(appeared)
@@ -228,42 +238,46 @@ class Application:
                 self._claims_without_volume.add(CLAIM.named(str(dig(claim, "name")), str(dig(claim, "namespace"))))
         written = [outcome for outcome in outcomes if outcome.changed and not outcome.error]
         crds = [outcome for outcome in written if outcome.ref.resource == CRD]
-        wait_until_ready(self._task, crds, self._set.timeout, self._set.label)
+        wait_until_ready(self._context, crds, self._set.timeout, self._set.label)
 
     def _change_for(self, target: Target, live: Reading) -> list[Change]:
         """Return the target's change, or none for a Job that has run, or for pods that could not start."""
-        task, ref = self._task, target.ref
+        context, ref = self._context, target.ref
         if isinstance(live, Failure):
             raise live
         if live is None and ref in self._claims_without_volume:
             raise Failure("it was not created, because its volume has failed and a provisioner would make another")
         if target.manifest.change:
-            return [target.manifest.change(task, live)]
+            return [target.manifest.change(context, live)]
         if ref.resource == JOB and self._runs.has_run(ref, live, self._inputs.checksums_for(target, ())):
             self._outcomes[ref] = Outcome(ref, "unchanged")
             return []
         missing = [] if self._set.expects_inputs else self._inputs.missing_for(target, live)
-        if missing and task.check_mode:
-            task.report.warn(f"{ref}: {_lack(missing)}; check mode assumes that it will be there")
+        if missing and context.check_mode:
+            context.report.warn(f"{ref}: {_lack(missing)}; check mode assumes that it will be there")
         elif missing:
             self._waiting[ref] = missing
             if live or not may_make_its_inputs(target.manifest.body):
                 return []
         if not target.is_served:
-            task.report.warn(f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will")
-        has_changed_crd = task.api.is_predicted(CRD.named(f"{ref.resource.plural}.{ref.resource.group}"))
+            context.report.warn(f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will")
+        has_changed_crd = context.api.is_predicted(CRD.named(f"{ref.resource.plural}.{ref.resource.group}"))
         filled = target.manifest.fill(self._trust) if target.manifest.fill else {}
-        checksums = self._checksums(target, live, expected=missing if task.check_mode else ())
+        checksums = self._checksums(target, live, expected=missing if context.check_mode else ())
         target = target._replace(checksums=checksums, filled=filled)
         # The server would refuse check mode's placeholder in the place of a CRD's real bundle.
-        is_made_up = bool(filled and live and self._trust.has_placeholder)
-        can_dry_run = target.is_served and not (has_changed_crd or is_made_up)
+        is_placeholder = bool(filled and live and self._trust.has_placeholder)
+        can_dry_run = target.is_served and not (has_changed_crd or is_placeholder)
         may_be_shared = self._set.patch or is_irreplaceable(ref)
         change = Apply(
-            task, self._set.beside_namesake(live) if may_be_shared else self._set, target, live, can_dry_run=can_dry_run
+            context,
+            self._set.named_apart_in(live) if may_be_shared else self._set,
+            target,
+            live,
+            can_dry_run=can_dry_run,
         )
         if ref.resource.kind in WEBHOOK_KINDS and not change.is_settled():
-            wait_for_servers(task, target.manifest.body, self._outcomes, self._set.timeout)
+            wait_for_servers(context, target.manifest.body, self._outcomes, self._set.timeout)
         return [change]
 
     def _checksums(self, target: Target, live: Object | None, expected: Sequence[Ref]) -> dict[str, str]:

@@ -29,13 +29,13 @@ from .._objects.fieldsets import (
 )
 from .._objects.marks import KEEP_ANNOTATIONS, LEFT_BEHIND, MANAGER, PART_OF, SET_MANAGER_PREFIX
 from .._objects.resources import LAST_APPLIED, Object, annotations_of, content_of, dig, labels_of
-from .._write.context import Task
+from .._write.context import Context
 from .declaration import Declaration
 from .manifest import is_bookkeeping
 from .sets import ManifestSet, content_fields, is_own, merged_regions, overridden
 from .targets import Target
 
-# The managers of `kubectl apply` and of kubernetes.core, which may have written a manifest that ours succeeds.
+# The managers of `kubectl apply` and of kubernetes.core, which may have written a manifest that ours replaces.
 _USUAL_PREDECESSORS = ("kubectl-client-side-apply", "OpenAPI-Generator")
 _ROLLOUT_RESTART: FieldSet = {
     "f:spec": {"f:template": {"f:metadata": {"f:annotations": {".": {}, "f:kubectl.kubernetes.io/restartedAt": {}}}}}
@@ -44,20 +44,22 @@ _LAST_APPLIED: FieldSet = {"f:metadata": {"f:annotations": {f"f:{LAST_APPLIED}":
 _KEEP_ANNOTATIONS = from_paths(("f:metadata", "f:annotations", f"f:{key}") for key in KEEP_ANNOTATIONS)
 
 
-class Inheritance(NamedTuple):
+class TakenFields(NamedTuple):
+    """The fields that a set takes over, and from whom. `is_whole` says that the object then counts as its own."""
+
     # The live object, with the fields moved to the set's manager. The same object if none are.
-    heir: Object
+    reassigned: Object
     predecessors: list[str]
     is_whole: bool
 
 
-def inherit(manifest_set: ManifestSet, body: Object, live: Object, named: Collection[str]) -> Inheritance:
-    """Succeed the `named` managers, and at first contact the usual ones, where `body` restates their work."""
+def take_fields(manifest_set: ManifestSet, body: Object, live: Object, named: Collection[str]) -> TakenFields:
+    """Take the fields that `body` restates from the `named` managers, and in a first apply from the usual ones."""
     candidates = {*named, *(() if sets_on(live) else _USUAL_PREDECESSORS)} - {manifest_set.manager}
     entries = [each for each in entries_of(live) if each["manager"] in candidates and can_give_fields(each, live)]
     entries = [entry for entry in entries if set_of(entry) or not manifest_set.patch]
     if not entries:
-        return Inheritance(live, [], is_whole=False)
+        return TakenFields(live, [], is_whole=False)
     sets = [entry for entry in entries if set_of(entry)]
     tools = [entry for entry in entries if not set_of(entry)]
     # What the set has overridden since is the tool's work too.
@@ -73,13 +75,13 @@ def inherit(manifest_set: ManifestSet, body: Object, live: Object, named: Collec
         return without(within(fields_of(entry), region), _KEEP_ANNOTATIONS) if entry in tools else {}
 
     predecessors = sorted({entry["manager"] for entry in entries if claim(entry)})
-    heir = transfer(live, manifest_set.manager, claim)
+    reassigned = transfer(live, manifest_set.manager, claim)
     for entry in sets:
-        heir = leave_behind(heir, entry["manager"], {"f:data": {}})
-    return Inheritance(heir, predecessors, is_whole)
+        reassigned = leave_behind(reassigned, entry["manager"], {"f:data": {}})
+    return TakenFields(reassigned, predecessors, is_whole)
 
 
-def inherit_whole_spec(manifest_set: ManifestSet, live: Object) -> Object:
+def take_whole_spec(manifest_set: ManifestSet, live: Object) -> Object:
     def claim(entry: ManagerEntry) -> FieldSet:
         return without(within(fields_of(entry), {"f:spec": {}}), _ROLLOUT_RESTART)
 
@@ -126,7 +128,7 @@ def _is_declared(body: Object, path: Path) -> bool:
 
 
 def _region(body: Object, fields: FieldSet, sections: list[str], *, is_whole: bool) -> FieldSet:
-    """Return what to succeed. A Secret's data never is."""
+    """Return the region to take over. A Secret's data is never part of it."""
     region: FieldSet = {step: {} for step in sections if (body["kind"], step) != ("Secret", "f:data")}
     restated = [
         step
@@ -165,24 +167,26 @@ def _has_larger_share(fields: FieldSet, work: FieldSet) -> bool:
     return has_begun_a_section or len(list(leaves(fields))) >= len(list(leaves(work)))
 
 
-class Succession:
-    def __init__(self, task: Task, manifest_set: ManifestSet, target: Target, declaration: Declaration) -> None:
-        self._task = task
+class Takeover:
+    """Decides from whom a set takes over one object: the tools that made it, or another set that gives it up."""
+
+    def __init__(self, context: Context, manifest_set: ManifestSet, target: Target, declaration: Declaration) -> None:
+        self._context = context
         self._set = manifest_set
         self._target = target
         self._declaration = declaration
 
     def is_due(self, live: Object) -> bool:
         """Say, without a request, whether there may be something to inherit."""
-        return self._candidate(live).heir is not live
+        return self._candidate(live).reassigned is not live
 
-    def inheritance(self, live: Object) -> Inheritance:
+    def taken(self, live: Object) -> TakenFields:
         """Return what the set inherits. Only a whole object can take the place of what made one."""
-        inheritance = self._candidate(live)
-        makers = [manager for manager in inheritance.predecessors if not _has_only_borrowed(manager, live)]
+        taken = self._candidate(live)
+        makers = [manager for manager in taken.predecessors if not _has_only_borrowed(manager, live)]
         refusal = self._refusal_of_manifest_alone() if makers else None
         if refusal is None:
-            return inheritance
+            return taken
         if named := ", ".join(manager for manager in makers if manager in self._set.take_over_from):
             problem = (
                 "the manifest could not be checked" if refusal.lacks_permission else "the manifest is only a part of it"
@@ -191,27 +195,29 @@ class Succession:
                 f"it cannot be taken over from {named}, because {problem} ({refusal}); "
                 "give the whole object, or apply this in an item with patch: true"
             )
-        return self._with_whole_spec(Inheritance(live, [], is_whole=False))
+        return self._with_whole_spec(TakenFields(live, [], is_whole=False))
 
-    def check_may_join(self, live: Object, desired: Object, inheritance: Inheritance) -> None:
+    def check_may_join(self, live: Object, desired: Object, taken: TakenFields) -> None:
         """Raise Failure if `desired` would take the object from an ApplySet that has not given it up."""
         takes_the_label = PART_OF in labels_of(desired) and self._declaration.other_applyset(live)
-        if not takes_the_label or self._task.neighbours.set_that_dropped(self._target.ref, labels_of(live)[PART_OF]):
+        if not takes_the_label or self._context.other_items.set_that_dropped(
+            self._target.ref, labels_of(live)[PART_OF]
+        ):
             return
         label = ("f:metadata", "f:labels", f"f:{PART_OF}")
         holder = next((set_of(each) for each in entries_of(live) if dig(fields_of(each), *label) == {}), None)
         if holder is None or holder == self._set.name:
             raise Failure(f"it belongs to another ApplySet; to move it, remove its label {PART_OF}")
-        if f"{SET_MANAGER_PREFIX}{holder}" not in inheritance.predecessors:
+        if f"{SET_MANAGER_PREFIX}{holder}" not in taken.predecessors:
             raise Failure(
                 f"it belongs to another ApplySet, that of the set {holder}. If that set was renamed or is to give it "
                 f"up, add take_over_from: [{SET_MANAGER_PREFIX}{holder}] to this one; afterwards, running {holder} "
                 "with prune and state: withdrawn removes what is left of it"
             )
 
-    def _candidate(self, live: Object) -> Inheritance:
+    def _candidate(self, live: Object) -> TakenFields:
         named = [*self._set.take_over_from, *self._sets_that_hand_over(live)]
-        return self._with_whole_spec(inherit(self._set, self._declaration.body, live, named))
+        return self._with_whole_spec(take_fields(self._set, self._declaration.body, live, named))
 
     def _sets_that_hand_over(self, live: Object) -> list[str]:
         """Return the managers of the site's sets that have dropped an object which this one now declares."""
@@ -219,24 +225,24 @@ class Succession:
             return []
         labels = (PART_OF, *(ManifestSet(name).second_part_of_label for name in sets_on(live)))
         names = (
-            self._task.neighbours.set_that_dropped(self._target.ref, labels_of(live).get(label)) for label in labels
+            self._context.other_items.set_that_dropped(self._target.ref, labels_of(live).get(label)) for label in labels
         )
         managers = [f"{SET_MANAGER_PREFIX}{name}" for name in names if name]
         return [manager for manager in managers if not self._set.patch or _has_only_borrowed(manager, live)]
 
-    def _with_whole_spec(self, inheritance: Inheritance) -> Inheritance:
+    def _with_whole_spec(self, taken: TakenFields) -> TakenFields:
         if not self._target.manifest.owns_whole_spec:
-            return inheritance
-        return inheritance._replace(heir=inherit_whole_spec(self._set, inheritance.heir))
+            return taken
+        return taken._replace(reassigned=take_whole_spec(self._set, taken.reassigned))
 
     def _refusal_of_manifest_alone(self) -> Refusal | None:
         """Tell a fragment from a whole object, by whether the server would create it."""
         try:
-            self._task.api.create(self._target.ref, content_of(self._declaration.body), MANAGER, dry_run=True)
+            self._context.api.create(self._target.ref, content_of(self._declaration.body), MANAGER, dry_run=True)
         except Refusal as refusal:
             if refusal.is_transient:
                 raise
-            is_denied = refusal.lacks_permission and not self._task.check_mode
+            is_denied = refusal.lacks_permission and not self._context.check_mode
             return refusal if refusal.lacks_required_fields or is_denied else None
         return None
 

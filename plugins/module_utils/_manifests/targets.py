@@ -16,7 +16,7 @@ from .._objects.fieldsets import Path
 from .._objects.resources import BUILT_IN, CRD, Object, Ref, Resource, dig
 from .._objects.schema import resources_defined_by
 from .._objects.workloads import inputs_of
-from .._write.context import Identities, Identity, Task
+from .._write.context import Context, Identities, Identity
 from .._write.report import Report
 from .manifest import Manifest, normalize
 from .trust import ca_bundle_fill
@@ -47,6 +47,8 @@ def may_have_autoscaler(api: Api, ref: Ref) -> bool:
 
 
 class Target(NamedTuple):
+    """A manifest, with the object that it means and what the set adds to it."""
+
     ref: Ref
     manifest: Manifest
     is_served: bool = True
@@ -74,21 +76,21 @@ def normalized(manifests: Iterable[Manifest], report: Report) -> list[Manifest]:
     return sound
 
 
-def find_targets(task: Task, manifests: Iterable[Manifest], *, must_be_served: bool) -> list[Target]:
+def find_targets(context: Context, manifests: Iterable[Manifest], *, must_be_served: bool) -> list[Target]:
     """Return the manifests that make sense, in order, and report the rest."""
-    sound = normalized(manifests, task.report)
+    sound = normalized(manifests, context.report)
     bodies = [manifest.body for manifest in sound]
-    resources = _find_resources(task, bodies, is_patient=must_be_served)
-    autoscaled = Identities(scale_targets(bodies, task.namespace))
+    resources = _find_resources(context, bodies, is_patient=must_be_served)
+    autoscaled = Identities(scale_targets(bodies, context.namespace))
     targets = []
     for manifest in sound:
         found = resources[manifest.body["apiVersion"], manifest.body["kind"]]
-        ref = _ref_of(manifest.body, found, task.namespace)
-        if fault := _fault_of(ref, found, may_be_unserved=task.check_mode or not must_be_served):
-            task.report.fail_object(ref, fault, manifest.origin)
+        ref = _ref_of(manifest.body, found, context.namespace)
+        if fault := _fault_of(ref, found, may_be_unserved=context.check_mode or not must_be_served):
+            context.report.fail_object(ref, fault, manifest.origin)
         else:
             targets.append(Target(ref, manifest, found is not None, ref in autoscaled))
-    return _without_repeats(targets, task.report)
+    return _without_repeats(targets, context.report)
 
 
 def _ref_of(body: Object, found: Resource | Failure | None, default_namespace: str) -> Ref:
@@ -118,9 +120,9 @@ def _without_repeats(targets: list[Target], report: Report) -> list[Target]:
 
 
 def _find_resources(
-    task: Task, bodies: list[Object], *, is_patient: bool
+    context: Context, bodies: list[Object], *, is_patient: bool
 ) -> dict[tuple[str, str], Resource | Failure | None]:
-    predicted = [after for ref, after in task.api.predictions().items() if after and ref.resource == CRD]
+    predicted = [after for ref, after in context.api.predictions().items() if after and ref.resource == CRD]
     found: dict[tuple[str, str], Resource | Failure | None] = {
         (resource.api_version, resource.kind): resource
         for body in (*predicted, *bodies)
@@ -132,14 +134,14 @@ def _find_resources(
         for key in (key for key in kinds if key[0] == api_version and not found.get(key)):
             try:
                 with about(f"cannot look up the kinds of {api_version}"):
-                    found[key] = task.api.discovery.find(*key)
+                    found[key] = context.api.discovery.find(*key)
             except Failure as failure:
                 found[key] = failure
 
-    for pause in (0, *(_DISCOVERY_RETRY_SECONDS if is_patient and not task.check_mode else ())):
+    for pause in (0, *(_DISCOVERY_RETRY_SECONDS if is_patient and not context.check_mode else ())):
         if unknown := sorted({api_version for api_version, kind in kinds if not found.get((api_version, kind))}):
             if pause:
                 time.sleep(pause)
-                task.api.discovery.forget()
+                context.api.discovery.forget()
             in_parallel(discover, unknown)
     return found

@@ -29,7 +29,7 @@ from .._objects.resources import (
 from .._objects.stored import json_annotation, read_json_annotation
 from .._secrets.certificates import authority_named, followed_bundle_of, trust_bundle
 from .._write.change import Change
-from .._write.context import Task
+from .._write.context import Context
 from .._write.guards import check_may_change
 from .._write.report import Outcome
 from .manifest import Fill, Manifest
@@ -63,9 +63,9 @@ class Refill(Change):
     """
 
     def __init__(
-        self, task: Task, ref: Ref, live: Object, manager: str, values_for: Callable[[Object], Mapping[Path, str]]
+        self, context: Context, ref: Ref, live: Object, manager: str, values_for: Callable[[Object], Mapping[Path, str]]
     ) -> None:
-        super().__init__(task, ref, live)
+        super().__init__(context, ref, live)
         self._manager = manager
         self._values_for = values_for
         self._values: Mapping[Path, str] = {}
@@ -79,7 +79,7 @@ class Refill(Change):
     def carry_out(self, live: Object | None) -> Object | None:
         if live is None:
             return None
-        check_may_change(self.task, self.ref, live)
+        check_may_change(self.context, self.ref, live)
         owned = with_values(applied_by(self._manager, self.ref, live), self._values)
         preconditions = {field: live["metadata"][field] for field in ("uid", "resourceVersion")}
         body = {**owned, "metadata": {**owned["metadata"], **preconditions}}
@@ -94,14 +94,14 @@ class Refill(Change):
 class Trust:
     """Gives the bundle of each CA, which it reads once. Make one only after reading the objects that are to get it."""
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._bundles: dict[Ref, str] = {}
 
     def __call__(self, ref: Ref) -> str:
         if ref not in self._bundles:
             with about(f"its CA, {ref}"):
-                live = self._task.api.fresh(ref)
+                live = self._context.api.fresh(ref)
                 self._bundles[ref] = trust_bundle(secret_data(live)) if live else self._followed(ref)
         return self._bundles[ref]
 
@@ -110,15 +110,15 @@ class Trust:
         return NOT_YET_KNOWN in self._bundles.values()
 
     def _followed(self, ref: Ref) -> str:
-        live = self._task.api.fresh(followed_bundle_of(ref))
+        live = self._context.api.fresh(followed_bundle_of(ref))
         bundle = secret_data(live).get("ca.crt") if CA_LABEL in labels_of(live) else None
         return pem.as_pem(pem.certificates(bundle)) if bundle else self._placeholder(ref)
 
     def _placeholder(self, ref: Ref) -> str:
         problem = "does not exist; check its name, and if this is an item of installer, move it to workloads"
-        if not self._task.check_mode:
+        if not self._context.check_mode:
             raise Failure(f"it {problem}, which runs after certificates")
-        self._task.report.warn(f"{ref} {problem}. Check mode assumes that it will be there")
+        self._context.report.warn(f"{ref} {problem}. Check mode assumes that it will be there")
         return NOT_YET_KNOWN
 
 
@@ -165,27 +165,27 @@ def followed_by(daemon_set: Object, authority: Ref) -> dict[str, str]:
     return {key: name for key, name in authorities.items() if name == authority.place}
 
 
-def refill_nodes(task: Task, ref: Ref, live: Object, authority: Ref) -> list[Outcome]:
+def refill_nodes(context: Context, ref: Ref, live: Object, authority: Ref) -> list[Outcome]:
     """Renew the ConfigMap, and then the digest that makes the pods roll."""
     manager, source = set_that_declares(live, REGISTRY_CAS), value_at(live, CONFIG_MAP_SOURCE)
     if not (manager and source):
         return []
     config_map = CONFIG_MAP.named(source["name"], ref.namespace)
-    found = task.api.get(config_map)
+    found = context.api.get(config_map)
     if found is None:
-        task.report.fail_object(ref, f"its {config_map} is missing; run the role registry_trust first")
+        context.report.fail_object(ref, f"its {config_map} is missing; run the role registry_trust first")
         return []
 
     def new_data(_live: Object) -> dict[Path, str]:
-        return _data_values(_bundles(followed_by(live, authority), Trust(task)))
+        return _data_values(_bundles(followed_by(live, authority), Trust(context)))
 
-    first = Refill(task, config_map, found, manager, new_data).run()
+    first = Refill(context, config_map, found, manager, new_data).run()
 
     def new_digest(_live: Object) -> dict[Path, str]:
-        data = dig(task.api.fresh(config_map), "data") or {}
+        data = dig(context.api.fresh(config_map), "data") or {}
         return _digest_values({item["key"]: data.get(item["key"], "") for item in source.get("items", ())})
 
-    return [first] if first.error else [first, Refill(task, ref, live, manager, new_digest).run()]
+    return [first] if first.error else [first, Refill(context, ref, live, manager, new_digest).run()]
 
 
 def _bundles(authorities: Mapping[str, str], trust: Callable[[Ref], str]) -> dict[str, str]:

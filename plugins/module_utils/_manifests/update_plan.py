@@ -39,24 +39,26 @@ from .._objects.resources import Object, dig
 from .declaration import Declaration
 from .manifest import is_bookkeeping
 from .sets import ManifestSet, claim_as_own, is_own, merged_regions, only_ours, overridden_after, ownership_marks
-from .takeover import Inheritance, reclaim
+from .takeover import TakenFields, reclaim
 
 REPLICAS = ("f:spec", "f:replicas")
 
 # Returns the paths that the server finds invalid in an object.
 Validate = Callable[[Object], "list[str]"]
 
-_MOST_SUSPECTS = 25
+_MOST_CANDIDATES = 25
 _MOST_FAULTS = 1000
 _NEVER_IN_THE_WAY = ("apiVersion", "kind", "metadata")
 
 
 @dataclass(frozen=True)
 class UpdatePlan:
+    """An apply to an existing object: which fields change hands first, and what is then sent."""
+
     manifest_set: ManifestSet
     declaration: Declaration
     live: Object
-    inheritance: Inheritance
+    taken: TakenFields
     # The live object with the owners that the apply needs, and with what `append` changes.
     reassigned: Object
     body: Object
@@ -95,7 +97,7 @@ class UpdatePlan:
         if self.obstacles:
             yield f"removing {describe(self.obstacles)}, which the manifest does not have and cannot be combined with"
         if removed := self._removed_by_takeover(after):
-            yield f"taking it over from {', '.join(self.inheritance.predecessors)} removes {describe(removed)}"
+            yield f"taking it over from {', '.join(self.taken.predecessors)} removes {describe(removed)}"
 
     def _replaced_lists(self) -> list[Path]:
         """Return the lists of a borrowed object that lose items."""
@@ -110,9 +112,9 @@ class UpdatePlan:
         ]
 
     def _removed_by_takeover(self, after: Object) -> list[Path]:
-        if not self.inheritance.predecessors:
+        if not self.taken.predecessors:
             return []
-        inherited = owned_by(self.inheritance.heir, self.manifest_set.manager) or {}
+        inherited = owned_by(self.taken.reassigned, self.manifest_set.manager) or {}
         dropped = (path for path in undeclared(inherited, self.desired) if not _is_bookkeeping(path))
         return [path for path in dropped if value_at(after, path) != value_at(self.live, path)]
 
@@ -121,33 +123,33 @@ def plan_update(
     manifest_set: ManifestSet,
     declaration: Declaration,
     live: Object,
-    inheritance: Inheritance,
+    taken: TakenFields,
     *,
     is_always_own: bool,
     is_autoscaled: Callable[[], bool],
 ) -> UpdatePlan:
     body, ignored = declaration.for_update(live)
-    is_ours = not manifest_set.patch and (is_always_own or inheritance.is_whole or is_own(manifest_set, live))
-    heir = reclaim(manifest_set, body, inheritance.heir) if is_ours else inheritance.heir
-    if is_ours and inheritance.predecessors:
-        heir = claim_as_own(manifest_set, heir)
-    ours = owned_by(heir, manifest_set.manager) or {}
+    is_ours = not manifest_set.patch and (is_always_own or taken.is_whole or is_own(manifest_set, live))
+    reassigned = reclaim(manifest_set, body, taken.reassigned) if is_ours else taken.reassigned
+    if is_ours and taken.predecessors:
+        reassigned = claim_as_own(manifest_set, reassigned)
+    ours = owned_by(reassigned, manifest_set.manager) or {}
     if dig(ours, *REPLICAS) is not None and value_at(body, REPLICAS) is None and is_autoscaled():
         ignored = merged_regions(ignored, from_paths([REPLICAS]))
 
-    overrides = None if is_ours else overridden_after(manifest_set, body, live, inheritance.predecessors)
+    overrides = None if is_ours else overridden_after(manifest_set, body, live, taken.predecessors)
     dropped = within(within(ours, overrides or {}), from_paths(undeclared(ours, body)))
-    released = list(leaves(only_ours(manifest_set, heir, dropped)))
-    reassigned = leave_behind(heir, manifest_set.manager, merged_regions(ignored, dropped))
+    released = list(leaves(only_ours(manifest_set, reassigned, dropped)))
+    reassigned = leave_behind(reassigned, manifest_set.manager, merged_regions(ignored, dropped))
     reassigned = declaration.appending(live).onto(reassigned)
-    return UpdatePlan(manifest_set, declaration, live, inheritance, reassigned, body, ignored, overrides, released)
+    return UpdatePlan(manifest_set, declaration, live, taken, reassigned, body, ignored, overrides, released)
 
 
 def _is_bookkeeping(path: Path) -> bool:
     return path[0] == "f:metadata" and is_bookkeeping(path[-1][2:])
 
 
-class _Extra(NamedTuple):
+class _UndeclaredField(NamedTuple):
     """Something that the merged object has and the manifest does not."""
 
     path: Path
@@ -158,12 +160,12 @@ class _Extra(NamedTuple):
         return self.path[-1].startswith("k:")
 
 
-def find_obstacles(plan: UpdatePlan, rehearse: Callable[[Object], object]) -> list[Path]:
+def find_obstacles(plan: UpdatePlan, dry_run_patch: Callable[[Object], object]) -> list[Path]:
     """Return what has to go for the plan to be valid. Nothing if no removal that is allowed makes it so."""
 
     def validate(draft: Object) -> list[str]:
         try:
-            rehearse(draft)
+            dry_run_patch(draft)
         except Refusal as refusal:
             if refusal.is_transient:
                 raise
@@ -189,23 +191,25 @@ class _Search(NamedTuple):
             removed += [extra.path for extra in extras]
         return removed
 
-    def _next_removal(self, merged: Object, faults: list[str]) -> tuple[list[_Extra], list[str]] | None:
+    def _next_removal(self, merged: Object, faults: list[str]) -> tuple[list[_UndeclaredField], list[str]] | None:
         """Return a removal that leaves fewer faults, and those faults."""
         fault = _parse(faults[0])
-        suspects = sorted(self._suspects(merged, fault), key=lambda extra: -_nearness(extra, fault))[:_MOST_SUSPECTS]
+        candidates = sorted(self._candidates(merged, fault), key=lambda extra: -_nearness(extra, fault))[
+            :_MOST_CANDIDATES
+        ]
         # Some faults end only when several of the nearest go, as both fields of one alternative.
-        groups = [suspects[:count] for count in range(2, len(suspects) + 1)]
+        groups = [candidates[:count] for count in range(2, len(candidates) + 1)]
         near = [group for group in groups if _nearness(group[-1], fault) >= len(fault) - 2]
-        for extras in [*([extra] for extra in suspects), *near]:
+        for extras in [*([extra] for extra in candidates), *near]:
             remaining = self.validate(_without(merged, extras))
             if len(remaining) < len(faults):
                 return self._narrowed(merged, extras, remaining), remaining
         return None
 
-    def _narrowed(self, merged: Object, extras: list[_Extra], remaining: list[str]) -> list[_Extra]:
+    def _narrowed(self, merged: Object, extras: list[_UndeclaredField], remaining: list[str]) -> list[_UndeclaredField]:
         """Return as little of `extras` as does the same good."""
 
-        def is_enough(fewer: list[_Extra]) -> bool:
+        def is_enough(fewer: list[_UndeclaredField]) -> bool:
             return bool(fewer) and len(self.validate(_without(merged, fewer))) == len(remaining)
 
         for extra in list(extras):
@@ -215,17 +219,17 @@ class _Search(NamedTuple):
         if len(extras) > 1 or extras[0].is_item or not isinstance(value, dict) or len(value) == 1:
             return extras
         path, pointer = extras[0]
-        keys = (_Extra((*path, f"f:{key}"), (*pointer, key)) for key in list(value)[:_MOST_SUSPECTS])
+        keys = (_UndeclaredField((*path, f"f:{key}"), (*pointer, key)) for key in list(value)[:_MOST_CANDIDATES])
         return next(([key] for key in keys if is_enough([key])), extras)
 
-    def _suspects(self, merged: Object, fault: Pointer) -> Iterator[_Extra]:
+    def _candidates(self, merged: Object, fault: Pointer) -> Iterator[_UndeclaredField]:
         content = {key: value for key, value in merged.items() if key not in _NEVER_IN_THE_WAY}
-        for extra in _extras(content, self.plan.desired, _owners_at(self.plan.live, ()), _Extra((), ())):
+        for extra in _extras(content, self.plan.desired, _owners_at(self.plan.live, ()), _UndeclaredField((), ())):
             is_ignored = within(from_paths([extra.path]), self.plan.ignored)
             if not is_ignored and _may_go(extra, fault) and self._has_displaced_ours(extra, fault):
                 yield extra
 
-    def _has_displaced_ours(self, extra: _Extra, fault: Pointer) -> bool:
+    def _has_displaced_ours(self, extra: _UndeclaredField, fault: Pointer) -> bool:
         """Tell what stands in the place of a declared field from what a new manifest merely clashes with."""
         plan, parent = self.plan, extra.path[:-1]
         is_the_fault = not extra.is_item and fault[: len(extra.pointer)] == extra.pointer
@@ -245,7 +249,7 @@ def _owners_at(live: Object, path: Path) -> list[FieldSet]:
     return reduce(below, path, [fields_of(entry) for entry in entries_of(live)])
 
 
-def _may_go(extra: _Extra, fault: Pointer) -> bool:
+def _may_go(extra: _UndeclaredField, fault: Pointer) -> bool:
     """Say whether `extra` may be removed for this fault.
 
     An item goes only for a fault in its own list, in an item's direct field. So no sidecar goes for its parts.
@@ -257,7 +261,7 @@ def _may_go(extra: _Extra, fault: Pointer) -> bool:
     return not (is_inside and any(token.isdecimal() for token in fault[len(extra.pointer) :]))
 
 
-def _extras(value: Any, declared: Any, owners: list[FieldSet], place: _Extra) -> Iterator[_Extra]:
+def _extras(value: Any, declared: Any, owners: list[FieldSet], place: _UndeclaredField) -> Iterator[_UndeclaredField]:
     if isinstance(value, dict) and declared is not None:
         children = [(f"f:{key}", key, child) for key, child in value.items()]
     elif isinstance(value, list) and any(owners) and not place.is_item:
@@ -266,7 +270,7 @@ def _extras(value: Any, declared: Any, owners: list[FieldSet], place: _Extra) ->
         yield from [place] if declared is None else []
         return
     for step, token, child in children:
-        inner = _Extra((*place.path, step), (*place.pointer, token))
+        inner = _UndeclaredField((*place.path, step), (*place.pointer, token))
         yield from _extras(child, value_at(declared, (step,)), below(owners, step), inner)
 
 
@@ -275,11 +279,11 @@ def _parse(fault: str) -> Pointer:
     return tuple(key or name for key, name in re.findall(r"\[([^\]]*)\]|([^.\[]+)", fault.replace("<nil>", "")))
 
 
-def _nearness(extra: _Extra, fault: Pointer) -> int:
+def _nearness(extra: _UndeclaredField, fault: Pointer) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(extra.pointer, fault))))
 
 
-def _without(merged: Object, extras: Sequence[_Extra]) -> Object:
+def _without(merged: Object, extras: Sequence[_UndeclaredField]) -> Object:
     for pointer in pointers.last_first(extra.pointer for extra in extras):
         merged = pointers.replaced(merged, pointer, None)
     return merged

@@ -133,6 +133,8 @@ def _masked(ref: Ref, obj: Object, other: Object | None, side: str, declared: Co
 
 
 class Mask:
+    """Hides secret values wherever else they show: in messages, and in the diffs of objects that are not Secrets."""
+
     def __init__(self) -> None:
         # Each value, with what a message has in its place.
         self.values: dict[str, str] = {}
@@ -182,9 +184,9 @@ class Mask:
         return self.text(value) if isinstance(value, str) else value
 
     def _diffs(self, diffs: Sequence[Diff]) -> list[Diff]:
-        """Also hide what a secret value replaces, which is no longer known to be one.
+        """Mask the diffs, and also what a secret value replaces, which is no longer known to be secret.
 
-        That may be in an object that is deleted, as where a ConfigMap's name has a hash of its data.
+        That may be in a deleted object, as where a ConfigMap's name has a hash of its data.
         """
         masked = [self._diff(each) for each in diffs]
         has_new_secret = any(adds_one for _, adds_one in masked)
@@ -277,7 +279,10 @@ def forms_of(value: str) -> set[str]:
 
 
 def _plain_forms(value: str) -> set[str]:
-    """A value may be quoted twice, as in JSON that is in YAML. A file's long lines may also show alone."""
+    """Return the ways in which a text may spell the value.
+
+    A value may be quoted twice, as in JSON that is in YAML. A file's long lines may also show alone.
+    """
     if len(value.strip()) < _SHORTEST:
         return set()
     raw = value.encode(errors="replace")
@@ -335,12 +340,15 @@ def _without_hashes(lines: list[str], other: str, side: str) -> str:
 
 
 def _marker(found: str, other: str, side: str) -> str:
-    """In one `side` of a diff, a value that the `other` lacks is marked, so that its change still shows."""
+    """Return what replaces a value in one `side` of a diff.
+
+    If the `other` side lacks the value, it names the side, so that the change still shows.
+    """
     return f"(hidden, {side})" if other and found not in other else HIDDEN
 
 
 def _as_text(value: str | bytes) -> str:
-    """Bytes that are no text can show only as base64."""
+    """Return the value as text. Bytes that are no text can show only as base64."""
     try:
         return value if isinstance(value, str) else value.decode()
     except UnicodeDecodeError:

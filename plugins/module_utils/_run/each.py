@@ -11,11 +11,11 @@ from functools import cached_property
 
 from .._client.connection import CONNECTION_OPTIONS
 from .._client.progress import PARALLEL_REQUESTS, in_parallel
-from .._features.feature import Footprint, Job
+from .._features.feature import Feature, Footprint
 from .._input.failure import Failure, as_failure
 from .._objects.marks import MANAGED_BY_US
 from .._objects.resources import NAMESPACE, SECRET, Ref
-from .._write.context import TIMEOUTS, Neighbour, Neighbours, Params, Removals, Session
+from .._write.context import TIMEOUTS, OtherItem, OtherItems, Params, Removals, Session
 from .._write.read import read_ahead
 from .execute import Mode, Result, check_common, concluded, connected, execute_in, failed, not_reached
 from .schedule import Batch, Item, ReadyItem, positions_after, run_in_order, waits_by_objects, waits_of_sets
@@ -26,21 +26,21 @@ _MOST_SETS_AT_ONCE = 64
 _CYCLE = "its Secret and others are copied from each other in a cycle; let one of them be the source"
 
 
-def execute_each(job: Job, batch: Batch, mode: Mode) -> Result:
+def execute_each(feature: Feature, batch: Batch, mode: Mode) -> Result:
     """Return a result with one for each item, in order. Never raises."""
     mode = replace(
         mode, is_teardown=batch.is_teardown, gets_another_turn=batch.gets_another_turn, is_drift=batch.is_drift
     )
     with ExitStack() as stack:
-        run = _Run(job, batch, mode, stack)
+        run = _Run(feature, batch, mode, stack)
         run.run_all()
     results = [{"failed": False, **run.results[position]} for position in range(len(batch.items))]
     return concluded(_combined(batch.items, results), run.sessions.values(), mode)
 
 
 class _Run:
-    def __init__(self, job: Job, batch: Batch, mode: Mode, stack: ExitStack) -> None:
-        self._job = job
+    def __init__(self, feature: Feature, batch: Batch, mode: Mode, stack: ExitStack) -> None:
+        self._feature = feature
         self._batch = batch
         self._mode = mode
         self._stack = stack
@@ -58,29 +58,29 @@ class _Run:
             try:
                 self._ready[position] = self._made_ready(position, item)
             except Exception as error:
-                self.results[position] = failed(job.operation, as_failure(error))
+                self.results[position] = failed(feature.operation, as_failure(error))
 
     def run_all(self) -> None:
         ready = list(self._ready.values())
-        if not self._job.applies_sets:
+        if not self._feature.applies_sets:
             _read_ahead(ready if len(ready) > 1 else [])
             waits, threads = waits_by_objects(ready), PARALLEL_REQUESTS
         else:
             waits = waits_of_sets(ready[::-1] if self._batch.is_teardown else ready, self._after)
             threads = _MOST_SETS_AT_ONCE if self._after else 1
-        self.results.update((at, failed(self._job.operation, _CYCLE)) for at in self._ready.keys() - waits.keys())
+        self.results.update((at, failed(self._feature.operation, _CYCLE)) for at in self._ready.keys() - waits.keys())
         run_in_order(waits, self._run, threads)
 
     def _run(self, position: int) -> None:
         item, batch = self._ready[position], self._batch
-        url, is_set = item.session.api.url, self._job.applies_sets
+        url, is_set = item.session.api.url, self._feature.applies_sets
         # `drift` checks every item.
         if is_set and not (batch.is_teardown or batch.is_drift) and (reason := self._why_not_reached(position)):
             self.results[position] = not_reached(reason, url)
             return
         removals = self._removals[url] if is_set and batch.is_teardown else Removals()
-        neighbours = Neighbours(lambda: self._neighbours, batch.items[position].label)
-        result = execute_in(item.session, self._job.operation, item.params, self._mode, removals, neighbours)
+        other_items = OtherItems(lambda: self._other_items, batch.items[position].label)
+        result = execute_in(item.session, self._feature.operation, item.params, self._mode, removals, other_items)
         removals.is_held |= bool(result.get("failed"))
         self.results[position] = result
 
@@ -94,19 +94,22 @@ class _Run:
         return None
 
     @cached_property
-    def _neighbours(self) -> Sequence[Neighbour]:
-        """Outside our playbooks, an item knows of those in its own list. Sets that run one by one need not."""
-        if self._batch.neighbours or (self._job.applies_sets and not self._has_after):
-            return self._batch.neighbours
+    def _other_items(self) -> Sequence[OtherItem]:
+        """The items that each item knows of.
+
+        Outside our playbooks, those are the items of its own list. Sets that run one by one need none.
+        """
+        if self._batch.other_items or (self._feature.applies_sets and not self._has_after):
+            return self._batch.other_items
         items = self._batch.items
         return [
-            each.footprint.as_neighbour(items[at].label, [each.session.api.url]) for at, each in self._ready.items()
+            each.footprint.as_other_item(items[at].label, [each.session.api.url]) for at, each in self._ready.items()
         ]
 
     def _made_ready(self, position: int, item: Item) -> ReadyItem:
         if item.error:
             raise Failure(item.error)
-        operation, params, footprint = self._job.operation, item.params, item.footprint
+        operation, params, footprint = self._feature.operation, item.params, item.footprint
         if footprint is None:
             params = operation.validate(params)
             check_common(operation, params, no_log=self._mode.no_log)
@@ -116,10 +119,10 @@ class _Run:
         return ReadyItem(position, dict(params), footprint, self._session_for(params), operation.namespace_of(params))
 
     def _footprint_of(self, params: Params) -> Footprint:
-        if not self._job.applies_sets:
-            return self._job.check(params)
+        if not self._feature.applies_sets:
+            return self._feature.check(params)
         try:
-            return self._job.check(params) if self._has_after else Footprint(is_whole=False)
+            return self._feature.check(params) if self._has_after else Footprint(is_whole=False)
         except Failure:
             # A set goes on past a bad document, and reports it then.
             return Footprint(is_whole=False)

@@ -21,7 +21,17 @@ from .._objects.mask import Mask
 from .._objects.resources import EVENT, Object, dig
 from .._objects.schema import fitted
 from .._write.change import Change
-from .._write.context import Neighbours, Operation, Owner, Params, Removals, Session, Task, check_timeouts, open_session
+from .._write.context import (
+    Context,
+    Operation,
+    OtherItems,
+    Owner,
+    Params,
+    Removals,
+    Session,
+    check_timeouts,
+    open_session,
+)
 from .._write.read import is_future_input
 from .._write.report import Report
 
@@ -41,35 +51,35 @@ class _Note(NamedTuple):
     message: str
 
 
-def find_owner(task: Task, wanted: Mapping[str, str], *, is_required: bool) -> Owner | None:
+def find_owner(context: Context, wanted: Mapping[str, str], *, is_required: bool) -> Owner | None:
     """Return the owner. None if it is missing, and either is not required or may exist by the real run."""
     api_version = names.API_VERSION.check(wanted["api_version"], "the owner's api_version")
     kind = names.KIND.check(wanted["kind"], "the owner's kind")
     name = names.ANY_NAME.check(wanted["name"], "the owner's name")
-    namespace = wanted.get("namespace") or task.namespace
+    namespace = wanted.get("namespace") or context.namespace
     with about(f"the owner {kind} {name}"):
-        resource = task.api.discovery.find(api_version, kind)
+        resource = context.api.discovery.find(api_version, kind)
         if resource is None:
             if is_required:
-                _report_unserved(task, api_version, kind)
+                _report_unserved(context, api_version, kind)
             return None
         ref = resource.named(name, names.NAMESPACE.check(namespace, "its namespace") if resource.namespaced else None)
-        live = task.api.get(ref)
-        if live is None and is_required and not is_future_input(task, f"the owner {ref}", ref.namespace):
+        live = context.api.get(ref)
+        if live is None and is_required and not is_future_input(context, f"the owner {ref}", ref.namespace):
             place = f" in {ref.namespace}" if ref.namespace else ""
             raise Failure(f"it does not exist{place}; create it first")
     return Owner(ref, live) if live else None
 
 
-def _report_unserved(task: Task, api_version: str, kind: str) -> None:
-    if not task.check_mode:
+def _report_unserved(context: Context, api_version: str, kind: str) -> None:
+    if not context.check_mode:
         raise Failure(f"the cluster does not serve this kind in {api_version}; check the spelling, or install its CRD")
-    task.report.warn(f"the cluster does not serve {kind} yet; check mode assumes that it will")
+    context.report.warn(f"the cluster does not serve {kind} yet; check mode assumes that it will")
 
 
-def record_events(task: Task, owner: Owner) -> None:
+def record_events(context: Context, owner: Owner) -> None:
     """Post an Event on the owner for each change, and for a failure. One that is refused is only a warning."""
-    in_parallel(lambda note: _post_event(task, owner, note), _notes(task.report))
+    in_parallel(lambda note: _post_event(context, owner, note), _notes(context.report))
 
 
 def _notes(report: Report) -> list[_Note]:
@@ -85,7 +95,7 @@ def _notes(report: Report) -> list[_Note]:
     return notes
 
 
-def _post_event(task: Task, owner: Owner, note: _Note) -> None:
+def _post_event(context: Context, owner: Owner, note: _Note) -> None:
     prefix = owner.ref.name[:200].rstrip(".-") if names.NAME.accepts(owner.ref.name) else MANAGER
     ref = EVENT.named(f"{prefix}.{secrets.token_hex(8)}", owner.ref.namespace or "default")
     subject = owner.ref.blank()
@@ -98,20 +108,20 @@ def _post_event(task: Task, owner: Owner, note: _Note) -> None:
         lastTimestamp=times.to_text(times.now()),
     )
     try:
-        task.api.create(ref, event, MANAGER)
+        context.api.create(ref, event, MANAGER)
     except Failure as failure:
         if not (isinstance(failure, Refusal) and failure.reason == "AlreadyExists"):
-            task.report.warn(f"an Event was not recorded on {owner.ref}: {failure}")
+            context.report.warn(f"an Event was not recorded on {owner.ref}: {failure}")
 
 
-def record_status(task: Task, owner: Owner) -> None:
+def record_status(context: Context, owner: Owner) -> None:
     """Put the task's conditions and generations into the owner's status."""
-    if _StatusUpdate(task, owner, schema={}).is_settled():
+    if _StatusUpdate(context, owner, schema={}).is_settled():
         return
     with about(f"the status of the owner {owner.ref}"):
-        update = _StatusUpdate(task, owner, task.api.discovery.status_schema(owner.ref.resource))
+        update = _StatusUpdate(context, owner, context.api.discovery.status_schema(owner.ref.resource))
         if obstacle := update.obstacle():
-            task.report.warn(f"the owner {owner.ref} {obstacle}, so conditions are only returned")
+            context.report.warn(f"the owner {owner.ref} {obstacle}, so conditions are only returned")
         elif error := update.run().error:
             raise Failure(error)
 
@@ -119,8 +129,8 @@ def record_status(task: Task, owner: Owner) -> None:
 class _StatusUpdate(Change):
     """Writes as much of the conditions and generations as the status's `schema` has room for."""
 
-    def __init__(self, task: Task, owner: Owner, schema: Object) -> None:
-        super().__init__(task, owner.ref, owner.live)
+    def __init__(self, context: Context, owner: Owner, schema: Object) -> None:
+        super().__init__(context, owner.ref, owner.live)
         self._owner = owner
         self._schema = schema
 
@@ -143,7 +153,7 @@ class _StatusUpdate(Change):
 
     def _status(self, live: Object) -> Object:
         """Return our fields of the status, and the required ones that nobody has set yet."""
-        report = self.task.report
+        report = self.context.report
         old = {field: dig(live, "status", field) or [] for field in ("conditions", "generations")}
         conditions = [self._stamped(each, old["conditions"]) for each in report.conditions.values()]
         new = {
@@ -208,7 +218,7 @@ def execute(operation: Operation, params: Params, mode: Mode) -> Result:
         if params.get("after"):
             raise Failure("after names earlier entries of each, so it belongs in one of those")
         with connected(params, mode) as session:
-            return concluded(execute_in(session, operation, params, mode, Removals(), Neighbours()), [session], mode)
+            return concluded(execute_in(session, operation, params, mode, Removals(), OtherItems()), [session], mode)
     except Exception as error:
         return failed(operation, as_failure(error))
 
@@ -257,10 +267,10 @@ def connected(params: Params, mode: Mode) -> Iterator[Session]:
 
 
 def execute_in(
-    session: Session, operation: Operation, params: Params, mode: Mode, removals: Removals, neighbours: Neighbours
+    session: Session, operation: Operation, params: Params, mode: Mode, removals: Removals, other_items: OtherItems
 ) -> Result:
     """Run `operation` over a connection that is open. Never raises."""
-    task = Task(
+    context = Context(
         session,
         Report(),
         check_mode=mode.check_mode,
@@ -273,26 +283,26 @@ def execute_in(
         gets_another_turn=mode.gets_another_turn,
         is_drift=mode.is_drift,
         removals=removals,
-        neighbours=neighbours,
+        other_items=other_items,
     )
-    with _concluding(operation, task.report):
-        task = _with_owner(task, params)
-        operation.run(params, task)
-    if task.owner and task.report.is_managed and not task.check_mode:
-        with _concluding(operation, task.report):
-            record_events(task, task.owner)
+    with _concluding(operation, context.report):
+        context = _with_owner(context, params)
+        operation.run(params, context)
+    if context.owner and context.report.is_managed and not context.check_mode:
+        with _concluding(operation, context.report):
+            record_events(context, context.owner)
             if operation.degraded_condition:
-                record_status(task, task.owner)
-    mode.mask.add(task.report.mask.values)
-    return {**task.report.result(with_diff=mode.diff), "cluster": session.api.url}
+                record_status(context, context.owner)
+    mode.mask.add(context.report.mask.values)
+    return {**context.report.result(with_diff=mode.diff), "cluster": session.api.url}
 
 
-def _with_owner(task: Task, params: Params) -> Task:
+def _with_owner(context: Context, params: Params) -> Context:
     wanted = params.get("owner")
     if not wanted:
-        return task
-    owner = find_owner(task, wanted, is_required=params.get("state") not in ("absent", "withdrawn"))
-    return replace(task, owner=owner, former_owner=None if owner else (wanted["kind"], wanted["name"]))
+        return context
+    owner = find_owner(context, wanted, is_required=params.get("state") not in ("absent", "withdrawn"))
+    return replace(context, owner=owner, former_owner=None if owner else (wanted["kind"], wanted["name"]))
 
 
 @contextmanager

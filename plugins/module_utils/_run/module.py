@@ -12,7 +12,7 @@ from ansible.module_utils.common.warnings import warn
 
 from .._client.api import Overlay
 from .._client.programs import end_with_reader_of_output
-from .._features.feature import Job
+from .._features.feature import Feature
 from .._input.arguments import plain
 from .._input.failure import MISSING, Failure, needed
 from .._objects.mask import Mask
@@ -22,12 +22,12 @@ from .each import execute_each
 from .execute import Mode, Result, execute
 from .schedule import Batch
 
-# The argument that holds a `Part`, as JSON.
-PART = "_part"
+# The argument that holds a `PrivateArguments`, as JSON.
+PRIVATE_ARGUMENTS = "_private"
 _SEALED = "_sealed"
 
 
-class Part(NamedTuple):
+class PrivateArguments(NamedTuple):
     """A module's own part of the run.
 
     At -vvv Ansible prints a module's raw output, so the whole result comes back sealed with `key`, for the controller
@@ -76,34 +76,36 @@ class Part(NamedTuple):
 
 
 def run_module(operation: Operation) -> NoReturn:
-    """The whole of a module's `main`."""
-    _run(operation, operation.argument_spec, lambda params, _part, mode: execute(operation, params, mode))
+    """Run the operation as a module, and exit. This is all that a module's `main` needs."""
+    _run(operation, operation.argument_spec, lambda params, _private_arguments, mode: execute(operation, params, mode))
 
 
-def run_job(job: Job) -> NoReturn:
-    """The whole of the `main` of a job's module."""
+def run_feature(feature: Feature) -> NoReturn:
+    """Run a feature's module, for one task or for the items that its action plugin has sent, and exit."""
 
-    def perform(params: Params, part: Part, mode: Mode) -> Result:
-        if part.batch is None:
-            return execute(job.operation, params, mode)
-        return execute_each(job, Batch.from_json(part.batch), mode)
+    def perform(params: Params, private_arguments: PrivateArguments, mode: Mode) -> Result:
+        if private_arguments.batch is None:
+            return execute(feature.operation, params, mode)
+        return execute_each(feature, Batch.from_json(private_arguments.batch), mode)
 
-    _run(job.operation, job.argument_spec, perform)
+    _run(feature.operation, feature.argument_spec, perform)
 
 
 def has_its_hooks() -> bool:
-    """Say whether AnsibleModule still has what `DiscreetModule` overrides, or depends on, to keep its log clean."""
+    """Say whether AnsibleModule still has the methods that we override to keep secrets out of its log."""
     return all(hasattr(AnsibleModule, name) for name in ("_load_params", "_log_invocation", "log"))
 
 
-def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, Part, Mode], Result]) -> NoReturn:
+def _run(
+    operation: Operation, spec: dict[str, Any], perform: Callable[[Params, PrivateArguments, Mode], Result]
+) -> NoReturn:
     end_with_reader_of_output()
     # Else the process ends with a collection of all that it has imported.
     gc.freeze()
     private: Params = {}
 
     # Marking the withheld options no_log would also mask every word of them wherever it appears in the result.
-    class DiscreetModule(AnsibleModule):  # type: ignore[misc]
+    class ModuleWithoutSecretsInLog(AnsibleModule):  # type: ignore[misc]
         def _load_params(self) -> None:
             """Set aside what the action plugin adds, which is no part of the module's interface."""
             super()._load_params()
@@ -119,12 +121,14 @@ def _run(operation: Operation, spec: dict[str, Any], perform: Callable[[Params, 
         def fail_json(self, msg: str, **result: Any) -> NoReturn:  # type: ignore[misc]
             super().fail_json(msg, **{**result, "invocation": operation.invocation(self.params)})
 
-    module = DiscreetModule(argument_spec=spec, supports_check_mode=True)
+    module = ModuleWithoutSecretsInLog(argument_spec=spec, supports_check_mode=True)
     if MISSING:
         module.fail_json(missing_required_lib(", ".join(sorted(MISSING))))
-    part = Part(**json.loads(private.pop(PART, "{}")))
-    mode = part.mode(check_mode=module.check_mode, diff=module._diff, no_log=module.no_log)
-    result = part.sealed(lambda: perform(plain({**module.params, **private}), part, mode), mode)
+    private_arguments = PrivateArguments(**json.loads(private.pop(PRIVATE_ARGUMENTS, "{}")))
+    mode = private_arguments.mode(check_mode=module.check_mode, diff=module._diff, no_log=module.no_log)
+    result = private_arguments.sealed(
+        lambda: perform(plain({**module.params, **private}), private_arguments, mode), mode
+    )
     for warning in result.pop("warnings", ()):
         # Not module.warn, which before ansible-core 2.19 also logs it.
         warn(warning)

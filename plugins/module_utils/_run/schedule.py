@@ -15,7 +15,7 @@ from .._input import names
 from .._input.failure import Failure
 from .._input.text import did_you_mean, listed
 from .._objects.resources import NAMESPACE
-from .._write.context import Neighbour, Params, Session
+from .._write.context import OtherItem, Params, Session
 
 # For each item's position, the positions that it waits for.
 Waits = dict[int, set[int]]
@@ -42,7 +42,7 @@ class Batch(NamedTuple):
     # Whether the items are removed, which goes backwards.
     is_teardown: bool = False
     # For the sets of a playbook, the items of all its roles.
-    neighbours: Sequence[Neighbour] = ()
+    other_items: Sequence[OtherItem] = ()
     gets_another_turn: bool = False
     is_drift: bool = False
 
@@ -53,7 +53,7 @@ class Batch(NamedTuple):
     def from_json(cls, content: dict[str, Any]) -> Batch:
         batch = cls(**content)
         return batch._replace(
-            items=[Item(*each) for each in batch.items], neighbours=[Neighbour(*each) for each in batch.neighbours]
+            items=[Item(*each) for each in batch.items], other_items=[OtherItem(*each) for each in batch.other_items]
         )
 
 

@@ -10,7 +10,7 @@ from .._input import names, pem, times
 from .._input.failure import Failure, about, needed
 from .._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from .._objects.stored import Stored
-from .._write.context import Task
+from .._write.context import Context
 from .._write.report import Outcome
 
 if TYPE_CHECKING:
@@ -185,13 +185,13 @@ def supplied_certificate(secret: Object | None) -> Supplied | None:
     return Supplied(start, end, is_due and end - times.now() < _NOTICE)
 
 
-def report_supplied_certificates(task: Task, outcomes: Iterable[Outcome]) -> None:
+def report_supplied_certificates(context: Context, outcomes: Iterable[Outcome]) -> None:
     entries = []
     for outcome in outcomes:
         if outcome.ref.resource == SECRET and (found := supplied_certificate(outcome.after)):
             name, end = outcome.ref.place, times.to_text(found.end)
             entries.append({"secret": name, "not_after": end, "expiring": found.is_expiring})
             if found.is_expiring:
-                task.report.warn(f"the certificate in {outcome.ref} expires on {found.end:%Y-%m-%d}; renew it")
+                context.report.warn(f"the certificate in {outcome.ref} expires on {found.end:%Y-%m-%d}; renew it")
     if entries:
-        task.report.values.update(tls_secrets=entries, expiring=any(each["expiring"] for each in entries))
+        context.report.values.update(tls_secrets=entries, expiring=any(each["expiring"] for each in entries))

@@ -12,7 +12,7 @@ from .._objects.marks import COPIED_DIGESTS, COPIED_FROM, KEEPER
 from .._objects.resources import NOT_YET_KNOWN, SECRET, Object, Ref, annotate, dig, joined_places, secret_data
 from .._objects.stored import Stored, json_annotation
 from .._write.change import Removal, once_for_each_read, run_all, run_or_stop
-from .._write.context import Task
+from .._write.context import Context
 from .._write.edit import ensure_namespace
 from .._write.guards import Act
 from .._write.read import read
@@ -63,7 +63,7 @@ class KeptSecret:
 
 @dataclass(frozen=True)
 class Kept:
-    """A Secret after `keep`. `data` lacks the values that check mode has made up."""
+    """A Secret after `keep`. `data` lacks the placeholders of check mode."""
 
     ref: Ref
     live: Object = field(repr=False)
@@ -73,29 +73,29 @@ class Kept:
     changed: bool
 
 
-def keep(task: Task, secret: KeptSecret) -> Kept:
+def keep(context: Context, secret: KeptSecret) -> Kept:
     """Converge one Secret, or end the task."""
-    ref = SECRET.named(names.NAME.check(secret.name, "the Secret's name"), task.namespace)
-    ensure_namespace(task)
-    change = _Keep(task, secret, read(task, ref))
-    return change.kept(run_or_stop(task, change))
+    ref = SECRET.named(names.NAME.check(secret.name, "the Secret's name"), context.namespace)
+    ensure_namespace(context)
+    change = _Keep(context, secret, read(context, ref))
+    return change.kept(run_or_stop(context, change))
 
 
-def keep_each(task: Task, secrets: Sequence[tuple[KeptSecret, Object | None]]) -> dict[str, Kept]:
+def keep_each(context: Context, secrets: Sequence[tuple[KeptSecret, Object | None]]) -> dict[str, Kept]:
     """Converge Secrets that were just read, going on past errors. Return those that succeeded, by name."""
-    ensure_namespace(task)
-    changes = [_Keep(task, secret, live) for secret, live in secrets]
+    ensure_namespace(context)
+    changes = [_Keep(context, secret, live) for secret, live in secrets]
     outcomes = run_all(changes)
-    task.report.record(outcomes)
+    context.report.record(outcomes)
     return {each.ref.name: each.kept(outcome) for each, outcome in zip(changes, outcomes) if not outcome.error}
 
 
 class _Keep(SecretEdit):
     """Gives one Secret the values of its fields."""
 
-    def __init__(self, task: Task, secret: KeptSecret, live: Object | None) -> None:
-        ref = SECRET.named(secret.name, secret.namespace or task.namespace)
-        super().__init__(task, ref, live, self.revise, secret.labels, owned=secret.owned, keeper=secret.keeper)
+    def __init__(self, context: Context, secret: KeptSecret, live: Object | None) -> None:
+        ref = SECRET.named(secret.name, secret.namespace or context.namespace)
+        super().__init__(context, ref, live, self.revise, secret.labels, owned=secret.owned, keeper=secret.keeper)
         self._secret = secret
         # Made once for all attempts, so that a write whose reply was lost can be recognised.
         self._made: dict[str, bytes] = {}
@@ -108,7 +108,7 @@ class _Keep(SecretEdit):
         fields = self._fields(stored.live)
         data = self._data(stored, fields)
         _check_storable(data, stored)
-        self._has_placeholder = self.task.check_mode and NOT_YET_KNOWN.encode() in data.values()
+        self._has_placeholder = self.context.check_mode and NOT_YET_KNOWN.encode() in data.values()
         annotate(draft, self._annotations(stored, fields, data))
         mark_logins(draft, *self._secret.login_marks())
         draft.update(type=self._secret.type, data={key: to_base64(value) for key, value in data.items()})
@@ -144,13 +144,13 @@ class _Keep(SecretEdit):
         return not self._made or any(data.get(key) == value for key, value in self._made.items())
 
     def kept(self, outcome: Outcome) -> Kept:
-        """Return what came of the change. Check mode hides what it made up, since the real run makes it anew."""
+        """Return what came of the change, without the placeholders of check mode."""
         live = outcome.after or {}
         data = secret_data(live)
         generated = frozenset(key for key, value in self._made.items() if data.get(key) == value)
         rotated = _rotated_keys(generated, Stored(outcome.before), Stored(live))
-        if self.task.check_mode:
-            data = {key: value for key, value in data.items() if not self.task.is_made_up(value)}
+        if self.context.check_mode:
+            data = {key: value for key, value in data.items() if not self.context.is_placeholder(value)}
         return Kept(self.ref, live, data, generated, rotated, outcome.changed)
 
     def _data(self, stored: Stored, fields: Fields) -> dict[str, bytes]:
@@ -167,7 +167,7 @@ class _Keep(SecretEdit):
             return stored.data[key]
         if not wanted.is_random:
             return wanted.make()
-        self._made[key] = self._made.get(key) or self.task.made_up(wanted.make())
+        self._made[key] = self._made.get(key) or self.context.placeholder(wanted.make())
         return self._made[key]
 
     def _annotations(self, stored: Stored, fields: Fields, data: Mapping[str, bytes]) -> dict[str, str | None]:
@@ -195,24 +195,24 @@ def _check_storable(data: dict[str, bytes], stored: Stored) -> None:
     limits.check_secret_size(sum(map(len, data.values())))
 
 
-def discard(task: Task, name: str, keeper: str, own_keys: OwnKeys) -> Outcome:
+def discard(context: Context, name: str, keeper: str, own_keys: OwnKeys) -> Outcome:
     """Delete a Secret that holds nothing but `own_keys`, or end the task."""
-    ref = SECRET.named(names.NAME.check(name, "the Secret's name"), task.namespace)
-    return run_or_stop(task, secret_removal(task, ref, read(task, ref), keeper, own_keys))
+    ref = SECRET.named(names.NAME.check(name, "the Secret's name"), context.namespace)
+    return run_or_stop(context, secret_removal(context, ref, read(context, ref), keeper, own_keys))
 
 
-def discarding(task: Task) -> Act:
-    return Act.TEAR_DOWN if task.is_teardown else Act.DISCARD
+def discarding(context: Context) -> Act:
+    return Act.TEAR_DOWN if context.is_teardown else Act.DISCARD
 
 
-def secret_removal(task: Task, ref: Ref, live: Object | None, keeper: str, own_keys: OwnKeys) -> Removal:
+def secret_removal(context: Context, ref: Ref, live: Object | None, keeper: str, own_keys: OwnKeys) -> Removal:
     """Return the change that deletes a Secret of the module `keeper`, if it holds nothing but `own_keys`."""
-    return Removal(task, ref, live, discarding(task), own_keys=own_keys, keeper=keeper)
+    return Removal(context, ref, live, discarding(context), own_keys=own_keys, keeper=keeper)
 
 
-def warn_if_collectable(task: Task, secrets: Mapping[Ref, Object | None], advice: str) -> None:
+def warn_if_collectable(context: Context, secrets: Mapping[Ref, Object | None], advice: str) -> None:
     """Warn, once for all, of the Secrets that Kubernetes would delete along with their owner."""
     owners = {ref: found[0] for ref, live in secrets.items() if (found := dig(live, "metadata", "ownerReferences"))}
     if owners:
         owner = next(iter(owners.values()))
-        task.report.warn(f"{listed(owners, 1)} will be deleted along with {owner['kind']} {owner['name']}; {advice}")
+        context.report.warn(f"{listed(owners, 1)} will be deleted along with {owner['kind']} {owner['name']}; {advice}")

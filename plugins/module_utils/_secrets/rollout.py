@@ -39,7 +39,7 @@ from .._objects.workloads import (
     workload_of,
 )
 from .._write.change import Update, run_all
-from .._write.context import Task
+from .._write.context import Context
 from .._write.guards import check_may_change
 from .._write.read import read_all
 from .._write.report import Outcome, Report
@@ -49,21 +49,21 @@ from .keep import Kept
 NOT_FINISHED = "status.phase!=Failed,status.phase!=Succeeded"
 
 
-def checksum_of(task: Task, ref: Ref, live: Object) -> str:
+def checksum_of(context: Context, ref: Ref, live: Object) -> str:
     """Return the checksum of a Secret or a ConfigMap.
 
     One that the real run would work out differently begins with NOT_YET_KNOWN. The rest still tells two values apart.
     """
-    live = (task.api.is_predicted(ref) and task.api.get(ref)) or live
+    live = (context.api.is_predicted(ref) and context.api.get(ref)) or live
     if ref.resource == SECRET:
         checksum, values = _keyed_hash(live, _consumed(live)), list(secret_data(live).values())
-        is_unknown = task.api.is_yet_to_be_made(ref)
+        is_unknown = context.api.is_yet_to_be_made(ref)
     else:
         sections = [live.get(section) or {} for section in ("data", "binaryData")]
         checksum = digest(sections)
         values = [text.encode(errors="replace") for section in sections for text in section.values()]
         is_unknown = False
-    return NOT_YET_KNOWN + checksum if is_unknown or any(map(task.is_made_up, values)) else checksum
+    return NOT_YET_KNOWN + checksum if is_unknown or any(map(context.is_placeholder, values)) else checksum
 
 
 def checksum_of_keys(secret: Object, keys: Collection[str]) -> str:
@@ -100,7 +100,9 @@ class HeldBack(NamedTuple):
         return f"{self.workload}: the old {values} is still in its pods {pods}, because {self.cause}"
 
 
-def report_held_back(task: Task, outcomes: Iterable[Outcome], keys: Collection[str] | None = None) -> list[HeldBack]:
+def report_held_back(
+    context: Context, outcomes: Iterable[Outcome], keys: Collection[str] | None = None
+) -> list[HeldBack]:
     """Warn of the pods that keep an old value, and return them. Go by the checksums `keys`, or else by all.
 
     Only a workload whose strategy holds pods back costs a request.
@@ -112,15 +114,15 @@ def report_held_back(task: Task, outcomes: Iterable[Outcome], keys: Collection[s
     found: list[HeldBack] = []
     for namespace, workloads in holding.items():
         try:
-            pods = task.api.select(POD, namespace, fields=NOT_FINISHED, metadata_only=True)
+            pods = context.api.select(POD, namespace, fields=NOT_FINISHED, metadata_only=True)
         except Failure as failure:
-            task.report.warn(f"{listed(workloads)}: cannot tell whether its pods keep an old value: {failure}")
+            context.report.warn(f"{listed(workloads)}: cannot tell whether its pods keep an old value: {failure}")
             continue
         found += filter(None, (_held_back(ref, live, pods, keys) for ref, live in workloads.items()))
     for held in found:
-        task.report.warn(str(held))
+        context.report.warn(str(held))
         entry = {"workload": str(held.workload), "pods": held.pods, "message": str(held)}
-        task.report.values.setdefault("held_back", []).append(entry)
+        context.report.values.setdefault("held_back", []).append(entry)
     return found
 
 
@@ -165,7 +167,7 @@ def workload_refs(workloads: Sequence[Mapping[str, str]], namespace: str) -> lis
     return [BUILT_IN["apps/v1", kind].named(name, namespace) for kind, name in sorted(named)]
 
 
-def read_consumers(task: Task, refs: Sequence[Ref]) -> dict[Ref, Object]:
+def read_consumers(context: Context, refs: Sequence[Ref]) -> dict[Ref, Object]:
     """Return the workloads to restart that exist, or raise Failure if one must not be changed.
 
     Call this before `keep`, so that no value is rotated under a workload that cannot be restarted.
@@ -173,28 +175,31 @@ def read_consumers(task: Task, refs: Sequence[Ref]) -> dict[Ref, Object]:
     if not refs:
         return {}
     consumers = {}
-    for ref, live in sorted(read_all(task, refs, MANAGED_BY_US).items()):
+    for ref, live in sorted(read_all(context, refs, MANAGED_BY_US).items()):
         if live is None:
-            task.report.warn(
+            context.report.warn(
                 f"{ref} does not exist, so it was not restarted; if it should exist, check its name in restart"
             )
             continue
         with about(f"{ref} cannot be restarted"):
-            check_may_change(task, ref, live)
+            check_may_change(context, ref, live)
         consumers[ref] = live
     return consumers
 
 
-def restart_consumers(task: Task, kept: Kept, consumers: Mapping[Ref, Object]) -> str | None:
+def restart_consumers(context: Context, kept: Kept, consumers: Mapping[Ref, Object]) -> str | None:
     """Keep the Secret's checksum in the workloads' pod templates. Return it, unless check mode cannot know it."""
-    outcomes = roll(task, consumers, {kept.ref: kept.live}, dict.fromkeys(consumers, (kept.ref,)))
-    report_held_back(task, outcomes, [checksum_key(kept.ref)])
-    checksum = checksum_of(task, kept.ref, kept.live)
+    outcomes = roll(context, consumers, {kept.ref: kept.live}, dict.fromkeys(consumers, (kept.ref,)))
+    report_held_back(context, outcomes, [checksum_key(kept.ref)])
+    checksum = checksum_of(context, kept.ref, kept.live)
     return None if checksum.startswith(NOT_YET_KNOWN) else checksum
 
 
 def roll(
-    task: Task, workloads: Mapping[Ref, Object], inputs: Mapping[Ref, Object], listed: Mapping[Ref, Collection[Ref]]
+    context: Context,
+    workloads: Mapping[Ref, Object],
+    inputs: Mapping[Ref, Object],
+    listed: Mapping[Ref, Collection[Ref]],
 ) -> list[Outcome]:
     """Renew each workload's checksums of `inputs` in one write: those that it has, and those `listed` for it."""
     by_key = {(ref.namespace, checksum_key(ref)): ref for ref in inputs}
@@ -202,32 +207,32 @@ def roll(
     for ref, live in workloads.items():
         carried = (by_key[ref.namespace, key] for key in pod_annotations(live) if (ref.namespace, key) in by_key)
         if used := {*carried, *listed.get(ref, ())} & inputs.keys():
-            changes.append(_restart(task, ref, live, {each: inputs[each] for each in used}))
+            changes.append(_restart(context, ref, live, {each: inputs[each] for each in used}))
     outcomes = run_all(changes)
-    task.report.record(outcomes)
+    context.report.record(outcomes)
     return outcomes
 
 
-def _restart(task: Task, ref: Ref, workload: Object, inputs: Mapping[Ref, Object]) -> Update:
+def _restart(context: Context, ref: Ref, workload: Object, inputs: Mapping[Ref, Object]) -> Update:
     """Return the change that puts the checksums of `inputs` into the workload's pod template."""
-    checksums = {checksum_key(each): checksum_of(task, each, found) for each, found in inputs.items()}
+    checksums = {checksum_key(each): checksum_of(context, each, found) for each, found in inputs.items()}
 
     def lacks_them(live: Object | None) -> bool:
         return bool(live) and not (is_being_deleted(live) or checksums.items() <= pod_annotations(live).items())
 
     def with_them(live: Object | None) -> Object | None:
         # The inputs are read again after each read of the workload, so that no slow run puts back an older checksum.
-        for each in () if task.check_mode else inputs:
-            if not (present := task.api.fresh(each)) or not present.get("data"):
+        for each in () if context.check_mode else inputs:
+            if not (present := context.api.fresh(each)) or not present.get("data"):
                 raise Failure(f"{each} lost its value during the run; run again")
-            checksums[checksum_key(each)] = checksum_of(task, each, present)
+            checksums[checksum_key(each)] = checksum_of(context, each, present)
         return live and with_pod_annotations(live, checksums)
 
-    return Update(task, ref, workload, with_them, only_if=lacks_them, manager=RESTART_MANAGER)
+    return Update(context, ref, workload, with_them, only_if=lacks_them, manager=RESTART_MANAGER)
 
 
 def wait_until_rolled(
-    task: Task,
+    context: Context,
     rolled: Sequence[Outcome],
     inputs: Collection[Ref],
     running_pods: Callable[[], Mapping[Ref, Object]],
@@ -237,11 +242,11 @@ def wait_until_rolled(
 
     Check mode judges once, as they are now, those that it has not pretended to change.
     """
-    if task.check_mode:
-        rolled, timeout = [each for each in rolled if not task.api.is_predicted(each.ref)], 0
+    if context.check_mode:
+        rolled, timeout = [each for each in rolled if not context.api.is_predicted(each.ref)], 0
     if not rolled:
         return []
-    waiter = replace(task, report=Report(), check_mode=False)
+    waiter = replace(context, report=Report(), check_mode=False)
     workloads, keys = wait_until_ready(waiter, rolled, timeout), set(map(checksum_key, inputs))
 
     def is_old(pod: Object) -> bool:

@@ -15,9 +15,9 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
-from .._client.connection import cluster_signs
+from .._client.connection import cluster_ids
 from .._client.errors import Refusal, unless_forbidden
-from .._client.kubeconfig import Context
+from .._client.kubeconfig import KubeContext
 from .._client.progress import in_parallel
 from .._input import names, times
 from .._input.failure import Failure, about
@@ -43,7 +43,7 @@ from .._objects.resources import (
 from .._objects.stored import Stored
 from .._objects.workloads import inputs_of, workload_of
 from .._write.change import once_for_each_read, run_or_stop
-from .._write.context import Params, Task, other_cluster
+from .._write.context import Context, Params, other_cluster
 from .._write.edit import Edit, set_entries
 from .._write.read import cluster_uid
 from .._write.report import Outcome
@@ -61,10 +61,10 @@ GONE = b"gone"
 
 
 class Listing:
-    """A list that fails hides what may use the value, and so holds the stage."""
+    """Lists what may use a rotation's value. A list that fails could hide something, and so holds the stage."""
 
-    def __init__(self, task: Task) -> None:
-        self._api = task.api
+    def __init__(self, context: Context) -> None:
+        self._api = context.api
         self.failures: list[str] = []
 
     def everywhere(self, resources: Iterable[Resource], labels: str = "") -> dict[Ref, Object]:
@@ -86,8 +86,10 @@ class Listing:
         return {ref: live for found in in_parallel(select, places) for ref, live in found.items()}
 
 
-class Gate(NamedTuple):
-    task: Task
+class StageCheck(NamedTuple):
+    """Checks whether a stage of a rotation has reached all pods, so that the next stage may start."""
+
+    context: Context
     listing: Listing
     # All that holds the value, such as a CA's bundles and certificates, and the copies of those.
     objects: Mapping[Ref, Object | None]
@@ -113,7 +115,7 @@ class Gate(NamedTuple):
 
     def written_at(self, refs: Collection[Ref]) -> datetime:
         """Return when the data of these objects was last written, by the clock that also says when a pod was made."""
-        if any(map(self.task.api.is_predicted, refs)):
+        if any(map(self.context.api.is_predicted, refs)):
             return times.now()
         entries = (entry for ref in refs for entry in entries_of(self.objects[ref]) if "f:data" in fields_of(entry))
         return max((times.from_text(entry["time"]) for entry in entries if entry.get("time")), default=times.now())
@@ -122,7 +124,7 @@ class Gate(NamedTuple):
         """Wait until the workloads have rolled. Return what stands in the way, if anything does."""
         if self.held_back:
             return "; ".join(map(str, self.held_back))
-        problems = wait_until_rolled(self.task, self.rolled, self.objects, self.running_pods, timeout)
+        problems = wait_until_rolled(self.context, self.rolled, self.objects, self.running_pods, timeout)
         return "; ".join([*problems, *self.listing.failures]) or None
 
     def running_pods(self, also_beside: Sequence[Ref] = ()) -> dict[Ref, Object]:
@@ -156,9 +158,9 @@ def why_pods_hold(old_pods: Sequence[Ref], reached: datetime | None, settle: int
     return f"{problem}, so the stage lasts until {times.to_text(settled)}" if settled > times.now() else None
 
 
-def fail_drift_if_held_for_a_day(task: Task, subject: object, obstacle: str, reached: datetime | None) -> None:
-    if task.is_drift and reached and times.now() - reached > timedelta(days=1):
-        task.report.fail(f"the rotation of {subject} has been held for more than a day: {obstacle}")
+def fail_drift_if_held_for_a_day(context: Context, subject: object, obstacle: str, reached: datetime | None) -> None:
+    if context.is_drift and reached and times.now() - reached > timedelta(days=1):
+        context.report.fail(f"the rotation of {subject} has been held for more than a day: {obstacle}")
 
 
 class Stages(NamedTuple):
@@ -177,17 +179,17 @@ class Stages(NamedTuple):
         return self.to_go_on[stage] if self.names.index(rotate_until) <= self.names.index(stage) else None
 
 
-def report_pending(task: Task, stage: str | None) -> None:
-    task.report.set_condition("Ready", "Pending", f"the rotation is at the stage {stage}", status=False)
+def report_pending(context: Context, stage: str | None) -> None:
+    context.report.set_condition("Ready", "Pending", f"the rotation is at the stage {stage}", status=False)
 
 
 class StateStore(ABC, Generic[State]):
     """The Secret with a rotation's state. Each step is a compare-and-swap, so runs at the same time take it once."""
 
     def __init__(
-        self, task: Task, ref: Ref, parse: Callable[[Stored], State], keeper: str, data_keys: Collection[str]
+        self, context: Context, ref: Ref, parse: Callable[[Stored], State], keeper: str, data_keys: Collection[str]
     ) -> None:
-        self._task = task
+        self._context = context
         self._ref = ref
         self._parse = parse
         self._keeper = keeper
@@ -205,7 +207,7 @@ class StateStore(ABC, Generic[State]):
     def read(self) -> State:
         """Return the state as it is now."""
         with about(self._ref):
-            return self._state_in(self._task.api.fresh(self._ref))
+            return self._state_in(self._context.api.fresh(self._ref))
 
     def _step(self, passed: State, step: Callable[[State], State]) -> State:
         """Take a step from the state `passed`, unless another run has left that state already."""
@@ -218,13 +220,13 @@ class StateStore(ABC, Generic[State]):
             self._put(state_for(live), draft, live)
             annotate(draft, {KEEPER: self._keeper})
 
-        edit = SecretEdit(self._task, self._ref, self.live, revise, keeper=self._keeper)
+        edit = SecretEdit(self._context, self._ref, self.live, revise, keeper=self._keeper)
         edit.own_keys = self._data_keys
-        self.live = run_or_stop(self._task, edit).after
+        self.live = run_or_stop(self._context, edit).after
         return self._parse(Stored(self.live))
 
 
-class Entry(NamedTuple):
+class Follower(NamedTuple):
     """One follower. A damaged entry reads as one that has not followed, and so holds the rotation."""
 
     # Its address, for messages.
@@ -238,7 +240,7 @@ class Entry(NamedTuple):
     keys: Sequence[str] = ()
 
     @classmethod
-    def of(cls, value: bytes) -> Entry:
+    def of(cls, value: bytes) -> Follower:
         try:
             entry = cls(**json.loads(value))
             entry.reached(entry.stage)
@@ -262,27 +264,27 @@ def is_record(live: Object | None) -> bool:
     return FOLLOWERS_LABEL in labels_of(live)
 
 
-def entries_in(record: Object | None) -> dict[str, Entry]:
+def entries_in(record: Object | None) -> dict[str, Follower]:
     values = secret_data(record) if is_record(record) else {}
-    return {key: Entry.of(value) for key, value in sorted(values.items()) if value.strip() != GONE}
+    return {key: Follower.of(value) for key, value in sorted(values.items()) if value.strip() != GONE}
 
 
-def read_record(task: Task, secret: Ref) -> Object | None:
+def read_record(context: Context, secret: Ref) -> Object | None:
     """Return the record of its followers. A refused read fails, since it does not show that there are none."""
     ref = followers_of(secret)
     with about(f"cannot tell whether it has followers, which takes get on {ref}"):
-        return task.api.get(ref)
+        return context.api.get(ref)
 
 
-def described(entries: Mapping[str, Entry]) -> list[str]:
+def described(entries: Mapping[str, Follower]) -> list[str]:
     return [f"{key} at {entry.cluster}" if entry.cluster else key for key, entry in entries.items()]
 
 
-def why_followers_hold(task: Task, listing: Listing, secrets: Iterable[Ref], stage: str = "") -> str | None:
+def why_followers_hold(context: Context, listing: Listing, secrets: Iterable[Ref], stage: str = "") -> str | None:
     """Name the followers of these Secrets whose pods lack the CA's `stage`, or the present value of what they copy."""
     records, reasons = listing.everywhere([SECRET], FOLLOWERS_LABEL), []
     for secret in sorted(ref for ref in secrets if ref.resource == SECRET and followers_of(ref) in records):
-        entries, source = entries_in(task.api.fresh(followers_of(secret))), task.api.fresh(secret)
+        entries, source = entries_in(context.api.fresh(followers_of(secret))), context.api.fresh(secret)
         awaited = {
             key: each
             for key, each in entries.items()
@@ -303,15 +305,15 @@ class Registration:
     `option` is the one that has the connection, for messages.
     """
 
-    def __init__(self, task: Task, secret: Ref, connection: Params | None, option: str, follower: str) -> None:
-        self._task = task
+    def __init__(self, context: Context, secret: Ref, connection: Params | None, option: str, follower: str) -> None:
+        self._context = context
         self._record = followers_of(secret)
         self._connection = connection
         self._option = option
         self._follower = names.shorten(follower, 200)
         self.has_written = False
 
-    def revise(self, revised: Callable[[Entry | None], bytes | None]) -> Entry:
+    def revise(self, revised: Callable[[Follower | None], bytes | None]) -> Follower:
         """Store what `revised` makes of each read of the entry, unless that is None. Return the entry after that."""
         key = self._key
 
@@ -329,10 +331,13 @@ class Registration:
                 raise outcome.error
             there.report.record([outcome])
         self.has_written |= outcome.changed
-        return entries_in(outcome.after).get(key, Entry())
+        return entries_in(outcome.after).get(key, Follower())
 
     def leave(self, *, is_known: bool = True) -> None:
-        """Unless it `is_known` to have registered, a login that may not read the record shows that it has not."""
+        """Mark the follower as gone.
+
+        Unless it `is_known` to have registered, credentials that may not read the record show that it has not.
+        """
         key, is_registered = self._key, False
         with self._there() as there, nullcontext() if is_known else unless_forbidden():
             is_registered = key in entries_in(there.api.fresh(self._record))
@@ -341,17 +346,20 @@ class Registration:
 
     @cached_property
     def _key(self) -> str:
-        """Its key in the record. Pods reach every cluster at the same address, so that alone would not do."""
+        """The follower's key in the record.
+
+        It has an ID of its cluster, since pods reach every cluster at the same address.
+        """
         if not self._connection:
             return self._follower
-        api = self._task.api
-        uid = self._task.session.once("the cluster's uid", lambda: cluster_uid(api))
-        return f"{self._follower}.{(uid or digest(cluster_signs(Context(api.cluster, {}))))[:8]}"
+        api = self._context.api
+        uid = self._context.session.once("the cluster's uid", lambda: cluster_uid(api))
+        return f"{self._follower}.{(uid or digest(cluster_ids(KubeContext(api.cluster, {}))))[:8]}"
 
     @contextmanager
-    def _there(self) -> Iterator[Task]:
-        """The record is shared, so it gets none of this item's labels."""
-        with other_cluster(self._task, self._connection, self._option) as there:
+    def _there(self) -> Iterator[Context]:
+        """Give the context in the record's cluster. The record is shared, so it gets none of this item's labels."""
+        with other_cluster(self._context, self._connection, self._option) as there:
             try:
                 with about(self._record):
                     yield replace(there, labels={}, annotations={}, take_over=False)

@@ -16,7 +16,7 @@ from .._objects.marks import GENERATED_AT, MANAGED_BY, MANAGER, REPLACEMENTS, RO
 from .._objects.resources import SECRET, Object, Ref, secret_data, with_annotations, with_metadata
 from .._objects.stored import Stored, json_annotation, with_adopted
 from .._write.change import Update, refuse_if_being_deleted
-from .._write.context import Task
+from .._write.context import Context
 from .._write.edit import Edit
 from .._write.read import read
 
@@ -143,15 +143,15 @@ def replaced_name(name: str) -> str:
     return f"{names.shorten(name, 244)}-replaced"
 
 
-def save_replaced(task: Task, source: Ref, stored: Stored, keys: Collection[str]) -> None:
+def save_replaced(context: Context, source: Ref, stored: Stored, keys: Collection[str]) -> None:
     """Save these values of the Secret `source`, or raise Failure. Warn of those that we did not generate."""
     if not keys:
         return
     ref = SECRET.named(replaced_name(source.name), source.namespace)
     outcome = Update(
-        task, ref, read(task, ref), partial(_with_saved, ref, {key: stored.data[key] for key in keys})
+        context, ref, read(context, ref), partial(_with_saved, ref, {key: stored.data[key] for key in keys})
     ).run()
-    task.report.record([outcome])
+    context.report.record([outcome])
     if outcome.error:
         advice = "correct that Secret's error, and run again"
         raise Failure(
@@ -159,7 +159,7 @@ def save_replaced(task: Task, source: Ref, stored: Stored, keys: Collection[str]
             + advice
         )
     if theirs := sorted(key for key in keys if not stored.was_generated(key)):
-        task.report.warn(f"{source}: this collection did not make its old {listed(theirs)}, so {ref} keeps a copy")
+        context.report.warn(f"{source}: this collection did not make its old {listed(theirs)}, so {ref} keeps a copy")
 
 
 def _with_saved(ref: Ref, values: Mapping[str, bytes], live: Object | None) -> Object | None:
@@ -202,4 +202,4 @@ class SecretEdit(Edit):
     def prepare(self, live: Object, draft: Object) -> None:
         stored, data = Stored(live), secret_data(draft)
         keys = [key for key in self.keys_to_save(stored) if data.get(key) != stored.data[key]]
-        save_replaced(self.task, self.ref, stored, keys)
+        save_replaced(self.context, self.ref, stored, keys)

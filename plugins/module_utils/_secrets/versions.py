@@ -13,7 +13,7 @@ from .._input.text import listed
 from .._objects.marks import COPIED_REPLACEMENTS, COPIED_ROTATIONS, LOGIN_STATE, LOGINS, MANAGED_BY_US
 from .._objects.resources import SECRET, Object, Ref, Resource, annotate, annotations_of, labels_of
 from .._objects.stored import Stored, json_annotation, read_json_annotation
-from .._write.context import Task
+from .._write.context import Context
 
 STAGES = ("trust", "sign", "retire")
 
@@ -33,10 +33,10 @@ class Generation(NamedTuple):
         return cls(number, STAGES.index(stage)) if stage else cls(number)
 
 
-class Trace(NamedTuple):
-    """An object's word that a Secret's value has reached at least this generation."""
+class SeenVersion(NamedTuple):
+    """A version of a Secret's value, as recorded on another object. The value has reached at least this generation."""
 
-    witness: Ref
+    source: Ref
     key: str
     generation: Generation
     # The number that users see, if the object tells. Replacing a value by its age raises only the generation.
@@ -48,91 +48,94 @@ def generations_of(stored: Stored) -> dict[str, Generation]:
     return {key: Generation(stored.generations.get(key, 0)) for key in stored.data if key not in stored.given_keys}
 
 
-def own_traces(ref: Ref, stored: Stored) -> list[Trace]:
+def versions_in_own_marks(ref: Ref, stored: Stored) -> list[SeenVersion]:
     """Return what the Secret's own annotation shows, which outlasts a value that is deleted from it."""
     return [
-        Trace(ref, key, Generation(each), stored.rotations[key])
+        SeenVersion(ref, key, Generation(each), stored.rotations[key])
         for key, each in stored.generations.items()
         if key not in stored.given_keys
     ]
 
 
-def traces_in_copy(ref: Ref, copy: Stored, source: Ref) -> list[Trace]:
+def versions_in_copy(ref: Ref, copy: Stored, source: Ref) -> list[SeenVersion]:
     """Return what a copy has recorded of its source. One that release 1.1.0 wrote has nothing."""
     prefix = f"{source.place}/"
     with about(ref):
         recorded = read_json_annotation(copy.live, COPIED_ROTATIONS, int).items()
         replacements = read_json_annotation(copy.live, COPIED_REPLACEMENTS, int)
     return [
-        Trace(ref, name.removeprefix(prefix), Generation(each), each - replacements.get(name, 0))
+        SeenVersion(ref, name.removeprefix(prefix), Generation(each), each - replacements.get(name, 0))
         for name, each in recorded
         if name.startswith(prefix)
     ]
 
 
-def later_than(at_hand: Mapping[str, Generation], traces: Iterable[Trace]) -> list[Trace]:
-    return [trace for trace in traces if trace.key in at_hand and trace.generation > at_hand[trace.key]]
+def later_than(current: Mapping[str, Generation], seen_versions: Iterable[SeenVersion]) -> list[SeenVersion]:
+    return [seen for seen in seen_versions if seen.key in current and seen.generation > current[seen.key]]
 
 
-def witnesses(traces: Iterable[Trace]) -> str:
-    return listed(sorted({str(trace.witness) for trace in traces}))
+def recorded_by(seen_versions: Iterable[SeenVersion]) -> str:
+    return listed(sorted({str(seen.source) for seen in seen_versions}))
 
 
-def what_they_show(traces: Iterable[Trace]) -> str:
+def as_recorded(seen_versions: Iterable[SeenVersion]) -> str:
     """Return, for a message, such as `rotation 2, which ConfigMap shop/db-generated shows`."""
-    found = list(traces)
-    verb = "shows" if len({trace.witness for trace in found}) == 1 else "show"
-    return f"{latest_in_words(found)}, which {witnesses(found)} {verb}"
+    found = list(seen_versions)
+    verb = "shows" if len({seen.source for seen in found}) == 1 else "show"
+    return f"{describe_latest(found)}, which {recorded_by(found)} {verb}"
 
 
-def latest_in_words(traces: Collection[Trace]) -> str:
+def describe_latest(seen_versions: Collection[SeenVersion]) -> str:
     """Name the latest value by its `rotation`, and never by its generation, which users do not see."""
-    latest, rotation = max(trace.generation for trace in traces), _latest_rotation(traces)
+    latest, rotation = max(seen.generation for seen in seen_versions), _latest_rotation(seen_versions)
     stage = f" at the stage {STAGES[latest.stage]}" if latest < Generation(latest.number) else ""
     if rotation is None:
         return f"the latest value{stage}"
     return f"{'the latest value of ' * (rotation < latest.number)}rotation {rotation}{stage}"
 
 
-def highest_rotation(traces: Collection[Trace]) -> int:
-    """Return the number that an item's `rotation` has to exceed, in order to give up the value of these traces."""
-    rotation = _latest_rotation(traces)
-    return max(trace.generation.number for trace in traces) if rotation is None else rotation
+def highest_rotation(seen_versions: Collection[SeenVersion]) -> int:
+    """Return the number that an item's `rotation` has to exceed, in order to give up these versions."""
+    rotation = _latest_rotation(seen_versions)
+    return max(seen.generation.number for seen in seen_versions) if rotation is None else rotation
 
 
-def _latest_rotation(traces: Collection[Trace]) -> int | None:
-    latest = max(trace.generation for trace in traces)
+def _latest_rotation(seen_versions: Collection[SeenVersion]) -> int | None:
+    latest = max(seen.generation for seen in seen_versions)
     return max(
-        (each.rotation for each in traces if each.generation == latest and each.rotation is not None), default=None
+        (each.rotation for each in seen_versions if each.generation == latest and each.rotation is not None),
+        default=None,
     )
 
 
-def copies_of(task: Task, sources: Iterable[Ref]) -> dict[Ref, Object]:
+def copies_of(context: Context, sources: Iterable[Ref]) -> dict[Ref, Object]:
     """Return the metadata of the copies. All of a task's entries share one request."""
-    by_source = task.session.once("copies", lambda: _by_source(task))
+    by_source = context.session.once("copies", lambda: _by_source(context))
     return {ref: live for source in sources for ref, live in by_source.get(source, {}).items()}
 
 
-def copy_traces(task: Task, secret: Ref, unnamed_keys: Collection[str] = ()) -> list[Trace]:
+def versions_in_copies(context: Context, secret: Ref, unnamed_keys: Collection[str] = ()) -> list[SeenVersion]:
     """Return what the copies show. One of release 1.1.0 names no key or rotation, and stands for `unnamed_keys`."""
-    traces: list[Trace] = []
-    for ref, live in copies_of(task, [secret]).items():
-        traces += traces_in_copy(ref, Stored(live), secret) or [
-            Trace(ref, key, Generation(0), 0) for key in unnamed_keys
+    seen_versions: list[SeenVersion] = []
+    for ref, live in copies_of(context, [secret]).items():
+        seen_versions += versions_in_copy(ref, Stored(live), secret) or [
+            SeenVersion(ref, key, Generation(0), 0) for key in unnamed_keys
         ]
-    return traces
+    return seen_versions
 
 
-def select_witnesses(task: Task, resource: Resource, namespace: str | None, labels: str) -> dict[Ref, Object] | None:
+def select_if_allowed(
+    context: Context, resource: Resource, namespace: str | None, labels: str
+) -> dict[Ref, Object] | None:
     """List objects that may show a lost value. Return None if these credentials may not."""
     with unless_forbidden(), about(f"cannot tell whether a value is lost, since {resource.plural} cannot be listed"):
-        return resource.by_ref(task.api.select(resource, namespace, labels, metadata_only=resource == SECRET))
+        return resource.by_ref(context.api.select(resource, namespace, labels, metadata_only=resource == SECRET))
     return None
 
 
-def _by_source(task: Task) -> dict[Ref, dict[Ref, Object]]:
+def _by_source(context: Context) -> dict[Ref, dict[Ref, Object]]:
     copies: dict[Ref, dict[Ref, Object]] = defaultdict(dict)
-    for ref, live in (select_witnesses(task, SECRET, None, MANAGED_BY_US) or {}).items():
+    for ref, live in (select_if_allowed(context, SECRET, None, MANAGED_BY_US) or {}).items():
         for source in Stored(live).sources:
             copies[source][ref] = live
     return copies
@@ -154,18 +157,18 @@ def mark_logins(draft: Object, logins: Logins, state: str = "") -> None:
     annotate(draft, {LOGINS: json_annotation(logins) if logins else None, LOGIN_STATE: state or None})
 
 
-def login_traces(name: str, holders: Mapping[Ref, Object | None]) -> list[Trace]:
+def login_versions(name: str, holders: Mapping[Ref, Object | None]) -> list[SeenVersion]:
     shown = {ref: logins_in([live]) for ref, live in holders.items()}
     return [
-        Trace(ref, name, Generation(logins[name]), _rotation_in(holders[ref], name))
+        SeenVersion(ref, name, Generation(logins[name]), _rotation_in(holders[ref], name))
         for ref, logins in shown.items()
         if name in logins
     ]
 
 
-def traces_in_cluster(task: Task, name: str) -> list[Trace]:
+def login_versions_in_cluster(context: Context, name: str) -> list[SeenVersion]:
     """Return what any Secret shows of this login, as far as these credentials may list them."""
-    return login_traces(name, select_witnesses(task, SECRET, None, LOGINS) or {})
+    return login_versions(name, select_if_allowed(context, SECRET, None, LOGINS) or {})
 
 
 def _rotation_in(holder: Object | None, name: str) -> int | None:

@@ -25,8 +25,8 @@ from .._objects.resources import (
     server_set_in,
 )
 from .._objects.stored import Stored, as_written_by_us
-from .context import Task
-from .guards import Act, Remedy, Threat, check, check_may_change, first_objection
+from .context import Context
+from .guards import Act, PlannedWrite, Remedy, check, check_may_change, first_objection
 from .report import Action, Outcome
 
 Answer = TypeVar("Answer")
@@ -43,9 +43,9 @@ class Change(ABC):
     origin = ""
     declared: Container[str] = ()
 
-    def __init__(self, task: Task, ref: Ref, live: Object | None) -> None:
-        self.task = task
-        self.api = task.api
+    def __init__(self, context: Context, ref: Ref, live: Object | None) -> None:
+        self.context = context
+        self.api = context.api
         self.ref = ref
         self.before = live
         self.changed = False
@@ -84,7 +84,7 @@ class Change(ABC):
         """Converge the object. Never raises: a failure is an outcome too."""
         try:
             outcome = self._outcome(self._converge())
-            self._tell_the_view(outcome)
+            self._update_view(outcome)
             return outcome
         except Exception as error:
             self.api.forget([self.ref])
@@ -98,10 +98,10 @@ class Change(ABC):
         if is_predicted and (self.api.is_yet_to_be_made(self.ref) or self.api.get(self.ref) is None):
             return predict()
         try:
-            answer = send(self.task.check_mode)
+            answer = send(self.context.check_mode)
         except Refusal as refusal:
             is_outdated = is_predicted and refusal.code == HTTPStatus.CONFLICT
-            if not (self.task.check_mode and (is_outdated or self._excuses(refusal))):
+            if not (self.context.check_mode and (is_outdated or self._is_inconclusive(refusal))):
                 raise
             return predict()
         # The server's verdict holds, but its answer lacks what earlier items would have changed.
@@ -123,28 +123,28 @@ class Change(ABC):
         data = (draft.get("data") or {}) if self.ref.resource == SECRET else {}
         self._sent_data = {key: value for key, value in data.items() if value != dig(live, "data", key)}
         after = self.write(send, predict)
-        self.changed |= live is None or self.task.check_mode or content_of(after) != content_of(live)
+        self.changed |= live is None or self.context.check_mode or content_of(after) != content_of(live)
         return after
 
-    def delete(self, threat: Threat, *, orphan: bool = False) -> None:
+    def delete(self, planned: PlannedWrite, *, orphan: bool = False) -> None:
         """Delete the object, unless a guard objects. Nothing else in the collection deletes."""
-        check(threat)
-        if not self.task.check_mode:
-            self.is_gone = self.api.delete(self.ref, threat.live, orphan=orphan)
+        check(planned)
+        if not self.context.check_mode:
+            self.is_gone = self.api.delete(self.ref, planned.live, orphan=orphan)
         self.changed = self._deleted = True
 
-    def clear_the_way(self, threat: Threat, replacement: Object) -> None:
+    def delete_for_recreation(self, planned: PlannedWrite, replacement: Object) -> None:
         """Delete the object, but only after the server has accepted everything about `replacement` except its name."""
-        check(threat)
-        live = threat.live
+        check(planned)
+        live = planned.live
         try:
             self.api.create(self.ref, content_of(replacement), MANAGER, dry_run=True)
         except Refusal as refusal:
-            if refusal.reason != "AlreadyExists" and not (self.task.check_mode and self._excuses(refusal)):
+            if refusal.reason != "AlreadyExists" and not (self.context.check_mode and self._is_inconclusive(refusal)):
                 raise Failure(f"it stays, because its replacement was refused: {refusal}") from None
-        # What a custom resource owns, keys and tokens among it, is meant for its successor too. So are claims.
-        self.delete(threat, orphan=self.ref.resource.is_custom or owns_its_claims(live))
-        if not (self.task.check_mode or self.is_gone):
+        # What a custom resource owns, keys and tokens among it, is meant for its replacement too. So are claims.
+        self.delete(planned, orphan=self.ref.resource.is_custom or owns_its_claims(live))
+        if not (self.context.check_mode or self.is_gone):
             self._wait_until_gone(live)
 
     def _wait_until_gone(self, live: Object) -> None:
@@ -182,21 +182,25 @@ class Change(ABC):
         if not (self.changed or self._may_have_written):
             self.before = live
 
-    def _excuses(self, refusal: Refusal) -> bool:
+    def _is_inconclusive(self, refusal: Refusal) -> bool:
         """Say whether a refused dry run tells nothing about the real run, and warn if so."""
         if namespace := refusal.missing_namespace:
             if not self.api.is_yet_to_be_made(NAMESPACE.named(namespace)):
-                self.task.report.warn(f"the namespace {namespace} does not exist yet; check mode assumes that it will")
+                self.context.report.warn(
+                    f"the namespace {namespace} does not exist yet; check mode assumes that it will"
+                )
         elif refusal.lacks_permission:
-            self.task.report.warn("these credentials cannot write, so the server has not validated the changes shown")
+            self.context.report.warn(
+                "these credentials cannot write, so the server has not validated the changes shown"
+            )
         elif refusal.lacks_prerequisite:
-            self.task.report.warn(f"{self.ref} needs something that does not exist yet, and was not validated")
+            self.context.report.warn(f"{self.ref} needs something that does not exist yet, and was not validated")
         else:
             return False
         return True
 
-    def _tell_the_view(self, outcome: Outcome) -> None:
-        if outcome.changed and self.task.check_mode:
+    def _update_view(self, outcome: Outcome) -> None:
+        if outcome.changed and self.context.check_mode:
             before = outcome.before if outcome.action == "updated" else None
             self.api.predict(self.ref, outcome.after and self.as_stored(outcome.after), before)
         elif outcome.changed:
@@ -225,7 +229,7 @@ class Update(Change):
 
     def __init__(
         self,
-        task: Task,
+        context: Context,
         ref: Ref,
         live: Object | None,
         revise: Callable[[Object | None], Object | None],
@@ -233,7 +237,7 @@ class Update(Change):
         only_if: Callable[[Object | None], bool] | None = None,
         manager: str = MANAGER,
     ) -> None:
-        super().__init__(task, ref, live)
+        super().__init__(context, ref, live)
         self._revise = once_for_each_read(revise)
         self._only_if = only_if
         self._manager = manager
@@ -246,7 +250,7 @@ class Update(Change):
         if draft is None or draft == live:
             return live
         if live:
-            check_may_change(self.task, self.ref, live)
+            check_may_change(self.context, self.ref, live)
         return self.create_or_patch(live, content_of(draft), self._manager)
 
 
@@ -258,7 +262,7 @@ class Removal(Change):
 
     def __init__(
         self,
-        task: Task,
+        context: Context,
         ref: Ref,
         live: Object | None,
         act: Act = Act.DELETE,
@@ -268,31 +272,33 @@ class Removal(Change):
         keeper: str | None = None,
         is_optional: bool = False,
     ) -> None:
-        super().__init__(task, ref, live)
+        super().__init__(context, ref, live)
         self._act = act
         self._own_keys = own_keys
         self._keeper = keeper
         self._only_if = only_if
         self._is_optional = is_optional
-        self._is_spared = False
+        self._is_kept = False
 
     def is_needed(self, live: Object | None) -> bool:
         if live is None or is_being_deleted(live):
             return False
-        threat = self._threat(live)
-        objection = first_objection(threat) if threat.act is Act.TEAR_DOWN or self._is_optional else None
-        self._is_spared = objection is not None and objection.remedy is Remedy.KEEP and not self._is_optional
-        return not (self._is_spared or (objection and self._is_optional)) and self._only_if(live)
+        planned = self._planned(live)
+        objection = first_objection(planned) if planned.act is Act.TEAR_DOWN or self._is_optional else None
+        self._is_kept = objection is not None and objection.remedy is Remedy.KEEP and not self._is_optional
+        return not (self._is_kept or (objection and self._is_optional)) and self._only_if(live)
 
-    def _threat(self, live: Object) -> Threat:
-        return Threat(self._act, self.task, self.ref, live, own_keys=self._own_keys(Stored(live)), keeper=self._keeper)
+    def _planned(self, live: Object) -> PlannedWrite:
+        return PlannedWrite(
+            self._act, self.context, self.ref, live, own_keys=self._own_keys(Stored(live)), keeper=self._keeper
+        )
 
     def _action(self, after: Object | None) -> Action:
-        return "kept" if self._is_spared else super()._action(after)
+        return "kept" if self._is_kept else super()._action(after)
 
     def carry_out(self, live: Object | None) -> Object | None:
         if live is not None:
-            self.delete(self._threat(live))
+            self.delete(self._planned(live))
         return None
 
 
@@ -315,12 +321,12 @@ def run_all(changes: Sequence[Change]) -> list[Outcome]:
     return [outcomes.get(change) or change.settled() for change in changes]
 
 
-def run_or_stop(task: Task, change: Change) -> Outcome:
+def run_or_stop(context: Context, change: Change) -> Outcome:
     """Run one change and record it. End the task if it fails."""
     outcome = change.run()
-    task.report.record([outcome])
+    context.report.record([outcome])
     if outcome.error:
-        task.report.stop_if_failed()
+        context.report.stop_if_failed()
     return outcome
 
 

@@ -56,6 +56,8 @@ COMMON_OPTIONS: Options = {
 
 
 class Identities:
+    """A set of objects, by their identities. One of a cluster-wide kind matches in any namespace."""
+
     def __init__(self, identities: Iterable[Identity]) -> None:
         self._namespaces: dict[tuple[str, str, str], set[str]] = defaultdict(set)
         for group, kind, namespace, name in identities:
@@ -66,12 +68,12 @@ class Identities:
         return ref.namespace in namespaces if ref.namespace else bool(namespaces)
 
 
-class Neighbour(NamedTuple):
-    """An item as the others see it. It holds no secret, and stays the same through JSON."""
+class OtherItem(NamedTuple):
+    """An item as the other items of a run see it. It holds no secret, and stays the same through JSON."""
 
     label: str
     # Items that share one of these may be for one cluster. So may an item that has none.
-    cluster_signs: Sequence[str]
+    cluster_ids: Sequence[str]
     objects: Sequence[Identity] = ()
     # The groups and kinds of its objects whose names are not known yet. None stands for any kind.
     unnamed_kinds: Sequence[Sequence[str]] | None = None
@@ -84,16 +86,16 @@ class Neighbour(NamedTuple):
     chart: Sequence[str] | None = None
 
 
-class Neighbours:
+class OtherItems:
     """The items other than `label` that may be for its cluster. Few runs ask, so nothing is worked out before."""
 
-    def __init__(self, all_items: Callable[[], Sequence[Neighbour]] = tuple, label: str = "") -> None:
+    def __init__(self, all_items: Callable[[], Sequence[OtherItem]] = tuple, label: str = "") -> None:
         self._all = all_items
         self._label = label
 
-    def completed_by(self, complete: Callable[[Neighbour], Neighbour]) -> Neighbours:
+    def completed_by(self, complete: Callable[[OtherItem], OtherItem]) -> OtherItems:
         """Return these items with what `complete` adds to each, once one is asked about."""
-        return Neighbours(cache(lambda: list(map(complete, self._items))))
+        return OtherItems(cache(lambda: list(map(complete, self._items))))
 
     @cached_property
     def declared(self) -> Identities:
@@ -123,13 +125,13 @@ class Neighbours:
         return None if ref in declared else name
 
     @cached_property
-    def _items(self) -> list[Neighbour]:
-        own = next((set(item.cluster_signs) for item in self._all() if item.label == self._label), set())
+    def _items(self) -> list[OtherItem]:
+        own = next((set(item.cluster_ids) for item in self._all() if item.label == self._label), set())
         others = (item for item in self._all() if item.label != self._label)
-        return [item for item in others if not (own and item.cluster_signs) or own.intersection(item.cluster_signs)]
+        return [item for item in others if not (own and item.cluster_ids) or own.intersection(item.cluster_ids)]
 
     @cached_property
-    def _uncertain_items(self) -> list[Neighbour]:
+    def _uncertain_items(self) -> list[OtherItem]:
         return [item for item in self._items if item.unnamed_kinds is None or item.unnamed_kinds]
 
     @cached_property
@@ -215,7 +217,7 @@ def open_session(
 
 
 @dataclass(frozen=True)
-class Task:
+class Context:
     """One task, or one entry of `each`, at work on its cluster."""
 
     session: Session
@@ -236,43 +238,43 @@ class Task:
     # Whether it is run by the playbook `drift`, which also fails on work that an earlier run has left unfinished.
     is_drift: bool = False
     removals: Removals = field(default_factory=Removals)
-    neighbours: Neighbours = field(default_factory=Neighbours)
+    other_items: OtherItems = field(default_factory=OtherItems)
 
     @property
     def api(self) -> View:
         return self.session.api
 
-    def made_up(self, value: bytes) -> bytes:
-        """Return the value. In check mode, note that the real run will make another, so that no result shows it."""
+    def placeholder(self, value: bytes) -> bytes:
+        """Return the value. In check mode it is a placeholder for what the real run makes, so no result shows it."""
         if self.check_mode and value:
-            self.api.overlay.made_up.add(value)
+            self.api.overlay.placeholders.add(value)
         return value
 
     def derived(self, value: bytes, inputs: Iterable[bytes]) -> bytes:
-        """Return the value, which counts as made up if one of its inputs is."""
-        return self.made_up(value) if any(map(self.is_made_up, inputs)) else value
+        """Return the value, which counts as a placeholder if one of its inputs is."""
+        return self.placeholder(value) if any(map(self.is_placeholder, inputs)) else value
 
-    def is_made_up(self, value: bytes) -> bool:
-        return self.check_mode and (value in self.api.overlay.made_up or NOT_YET_KNOWN.encode() in value)
+    def is_placeholder(self, value: bytes) -> bool:
+        return self.check_mode and (value in self.api.overlay.placeholders or NOT_YET_KNOWN.encode() in value)
 
 
 @dataclass(frozen=True)
 class Operation:
-    """`run` converges the cluster and puts return values in `task.report.values`. It raises Failure to stop.
+    """`run` converges the cluster and puts return values in `context.report.values`. It raises Failure to stop.
 
     `withheld` names the options that may hold secrets, which are left out of logs and of `invocation`.
     `degraded_condition` is the condition type that says, on the owner, whether the task failed.
     `namespace_fallback` names the option that stands in for `namespace` when that is not given.
     """
 
-    run: Callable[[Params, Task], None]
+    run: Callable[[Params, Context], None]
     options: Options
     withheld: tuple[str, ...] = ()
     degraded_condition: str | None = None
     namespace_fallback: str = ""
     common_options: Options | None = None
     # For each setting that users may take for an option, where it belongs.
-    homes: Mapping[str, str] | None = None
+    option_parents: Mapping[str, str] | None = None
 
     @cached_property
     def argument_spec(self) -> dict[str, dict[str, Any]]:
@@ -290,7 +292,9 @@ class Operation:
     def validate(self, arguments: Params, *, is_partial: bool = False) -> Params:
         """Return the options with their defaults. A null, as a bare `restart:` is, means the default."""
         spec = none_required(self._all_options) if is_partial else self._all_options
-        return validated(spec, {name: value for name, value in arguments.items() if value is not None}, self.homes)
+        return validated(
+            spec, {name: value for name, value in arguments.items() if value is not None}, self.option_parents
+        )
 
     @cached_property
     def _all_options(self) -> Options:
@@ -322,16 +326,16 @@ def connection_in(given: object) -> Params | None:
 
 
 @contextmanager
-def other_cluster(task: Task, connection: Params | None, option: str) -> Iterator[Task]:
+def other_cluster(context: Context, connection: Params | None, option: str) -> Iterator[Context]:
     """Give the task there, which has no owner. What happens goes into the task's report, under that address."""
     with about(f"{option}.connection"):
-        session = task.session.to(connection) if connection else task.session
-    there = replace(task, session=session, report=Report(), owner=None, former_owner=None)
+        session = context.session.to(connection) if connection else context.session
+    there = replace(context, session=session, report=Report(), owner=None, former_owner=None)
     address = session.api.url if connection else ""
     try:
         with about(f"in the cluster {address}") if connection else nullcontext():
-            yield replace(there, is_teardown=False, removals=Removals(), neighbours=Neighbours())
+            yield replace(there, is_teardown=False, removals=Removals(), other_items=OtherItems())
     finally:
         for warning in session.api.warnings.copy() if connection else ():
             there.report.warn(warning)
-        task.report.absorb(there.report, address)
+        context.report.absorb(there.report, address)

@@ -26,8 +26,8 @@ from .._objects.resources import (
 )
 from .._objects.stored import json_annotation, read_json_annotation
 from .change import Change, Update, refuse_if_being_deleted, run_or_stop
-from .context import Task
-from .guards import Act, Threat, check
+from .context import Context
+from .guards import Act, PlannedWrite, check
 from .read import read
 from .report import AlreadyReported
 
@@ -48,7 +48,7 @@ class Edit(Change):
 
     def __init__(
         self,
-        task: Task,
+        context: Context,
         ref: Ref,
         live: Object | None,
         revise: Revise,
@@ -58,13 +58,13 @@ class Edit(Change):
         keeper: str | None = None,
         only_if: Callable[[Object | None], bool] = lambda _live: True,
     ) -> None:
-        super().__init__(task, ref, live)
+        super().__init__(context, ref, live)
         self._revise = revise
-        self._labels = {**(labels or {}), **task.labels}
+        self._labels = {**(labels or {}), **context.labels}
         self._owned = owned
         self._keeper = keeper
         self._only_if = only_if
-        self.declared = {*self._labels, *task.annotations}
+        self.declared = {*self._labels, *context.annotations}
 
     def must_recreate(self, _live: Object, _draft: Object) -> bool:
         return False
@@ -97,17 +97,19 @@ class Edit(Change):
         if live is None:
             return self._store(draft, None)
         must_recreate = self.must_recreate(live, draft)
-        threat = Threat(Act.OVERWRITE, self.task, self.ref, live, *self.replaced_keys(live, draft), self._keeper)
-        check(threat)
+        planned = PlannedWrite(
+            Act.OVERWRITE, self.context, self.ref, live, *self.replaced_keys(live, draft), self._keeper
+        )
+        check(planned)
         self.prepare(live, draft)
         if not must_recreate:
             return self._store(draft, live)
-        self.clear_the_way(replace(threat, act=Act.RECREATE), draft)
-        return draft if self.task.check_mode else self._store(draft, None)
+        self.delete_for_recreation(replace(planned, act=Act.RECREATE), draft)
+        return draft if self.context.check_mode else self._store(draft, None)
 
     def _store(self, draft: Object, live: Object | None) -> Object:
         after = self.create_or_patch(live, draft)
-        return after if self.task.check_mode else self._note_rewritten_labels(draft, after)
+        return after if self.context.check_mode else self._note_rewritten_labels(draft, after)
 
     def _note_rewritten_labels(self, sent: Object, stored: Object) -> Object:
         """Record what an admission webhook has made of our labels, or every run would send them again."""
@@ -135,15 +137,15 @@ class Edit(Change):
         labels = {**_without(labels_of(draft), previous.get("labels", ())), **self._labels_as_stored(live)}
         annotations = _without(annotations_of(draft), previous.get("annotations", ()))
         annotations[DECLARED] = self._declaration(data_keys)
-        return with_metadata(draft, labels, {**annotations, **self.task.annotations})
+        return with_metadata(draft, labels, {**annotations, **self.context.annotations})
 
     def _declaration(self, data_keys: Collection[str]) -> str:
-        sections = {"data": data_keys, "labels": self._labels, "annotations": self.task.annotations}
+        sections = {"data": data_keys, "labels": self._labels, "annotations": self.context.annotations}
         return json_annotation({section: sorted(keys) for section, keys in sections.items() if keys})
 
     def _owner_references(self, draft: Object) -> list[dict[str, Any]]:
         present: list[dict[str, Any]] = draft["metadata"].get("ownerReferences", [])
-        owner = self.task.owner
+        owner = self.context.owner
         if self._owned is False:
             return []
         if not self._owned or owner is None or (controller_of(draft) or {}).get("uid") == owner.uid:
@@ -175,23 +177,23 @@ def set_entries(draft: Object, entries: Mapping[str, str | None]) -> None:
         draft["data"] = {key: value for key, value in merged.items() if value is not None}
 
 
-def ensure_namespace(task: Task, labels: Mapping[str, str] | None = None) -> None:
+def ensure_namespace(context: Context, labels: Mapping[str, str] | None = None) -> None:
     """Create the task's namespace if that was asked for. Of the entries that share it, only the first asks."""
-    if not task.create_namespace:
+    if not context.create_namespace:
         return
-    ref = NAMESPACE.named(task.namespace)
+    ref = NAMESPACE.named(context.namespace)
 
     def created(live: Object | None) -> Object:
         refuse_if_being_deleted(live)
         return live or with_metadata(ref.blank(), {MANAGED_BY: MANAGER, **(labels or {})}, {})
 
-    task.api.remember([ref])
-    with task.session.lock_for(ref):
-        run_or_stop(task, Update(task, ref, read(task, ref), created))
+    context.api.remember([ref])
+    with context.session.lock_for(ref):
+        run_or_stop(context, Update(context, ref, read(context, ref), created))
 
 
-def ensure_further_namespaces(task: Task, namespaces: Iterable[str]) -> None:
+def ensure_further_namespaces(context: Context, namespaces: Iterable[str]) -> None:
     """Do the same for others than the task's. One that fails is reported, and holds up nothing else."""
     for namespace in namespaces:
         with suppress(AlreadyReported):
-            ensure_namespace(replace(task, namespace=namespace))
+            ensure_namespace(replace(context, namespace=namespace))

@@ -11,7 +11,7 @@ from .._input.failure import Failure
 from .._objects.marks import DECLARED, KEEP_ANNOTATIONS, KEEPER
 from .._objects.resources import SECRET, Object, Ref, annotations_of, controller_of
 from .._objects.stored import Stored
-from .context import Task
+from .context import Context
 
 _IRREPLACEABLE_KINDS = (
     ("", "Namespace"),
@@ -40,11 +40,11 @@ class Remedy(Enum):
 
 
 @dataclass(frozen=True)
-class Threat:
-    """Something that is about to be done to an existing object."""
+class PlannedWrite:
+    """A write to an existing object, or its deletion, as the guards see it."""
 
     act: Act
-    task: Task
+    context: Context
     ref: Ref
     live: Object
     # Of a Secret: the keys whose values an overwrite changes, and those that the task has the right to lose.
@@ -66,9 +66,11 @@ class Threat:
 
 
 class Guard(NamedTuple):
+    """One reason not to write. `objection` gives the reason in words, or None if it does not apply."""
+
     name: str
     acts: Collection[Act]
-    objection: Callable[[Threat], str | None]
+    objection: Callable[[PlannedWrite], str | None]
     remedy: Remedy
     yields_to_take_over: bool = False
 
@@ -78,91 +80,96 @@ class Objection(NamedTuple):
     remedy: Remedy
 
 
-def first_objection(threat: Threat) -> Objection | None:
+def first_objection(planned: PlannedWrite) -> Objection | None:
     for guard in GUARDS:
-        is_waived = guard.yields_to_take_over and threat.task.take_over
-        if threat.act in guard.acts and not is_waived and (reason := guard.objection(threat)):
+        is_waived = guard.yields_to_take_over and planned.context.take_over
+        if planned.act in guard.acts and not is_waived and (reason := guard.objection(planned)):
             return Objection(reason, guard.remedy)
     return None
 
 
-def check(threat: Threat) -> None:
-    if objection := first_objection(threat):
+def check(planned: PlannedWrite) -> None:
+    if objection := first_objection(planned):
         raise Failure(objection.reason)
 
 
-def check_may_change(task: Task, ref: Ref, live: Object) -> None:
+def check_may_change(context: Context, ref: Ref, live: Object) -> None:
     """Check a change in place that replaces none of a Secret's values."""
-    check(Threat(Act.OVERWRITE, task, ref, live))
+    check(PlannedWrite(Act.OVERWRITE, context, ref, live))
 
 
 def is_irreplaceable(ref: Ref) -> bool:
     return ref.identity[:2] in _IRREPLACEABLE_KINDS
 
 
-def _keep_annotation(threat: Threat) -> str | None:
-    marked = [key for key, value in KEEP_ANNOTATIONS.items() if annotations_of(threat.live).get(key) == value]
+def _keep_annotation(planned: PlannedWrite) -> str | None:
+    marked = [key for key, value in KEEP_ANNOTATIONS.items() if annotations_of(planned.live).get(key) == value]
     return f"it has the annotation {marked[0]}" if marked else None
 
 
-def _shared(threat: Threat) -> str | None:
-    return f"the set {_listed(threat.co_owners)} declares it too" if threat.co_owners else None
+def _shared(planned: PlannedWrite) -> str | None:
+    return f"the set {_listed(planned.co_owners)} declares it too" if planned.co_owners else None
 
 
-def _borrowed(threat: Threat) -> str | None:
+def _borrowed(planned: PlannedWrite) -> str | None:
     advice = "name the tool that did in take_over_from, or set take_over"
-    return f"this set did not create it; {advice}" if threat.is_borrowed else None
+    return f"this set did not create it; {advice}" if planned.is_borrowed else None
 
 
-def _irreplaceable_kind(threat: Threat) -> str | None:
-    return f"a {threat.ref.resource.kind} is never deleted" if is_irreplaceable(threat.ref) else None
+def _irreplaceable_kind(planned: PlannedWrite) -> str | None:
+    return f"a {planned.ref.resource.kind} is never deleted" if is_irreplaceable(planned.ref) else None
 
 
-def _immutable_secret(threat: Threat) -> str | None:
+def _immutable_secret(planned: PlannedWrite) -> str | None:
     advice = "save what it holds, and delete it with kubectl"
-    return f"it is immutable, so it may hold an identity; {advice}" if threat.live.get("immutable") else None
+    return f"it is immutable, so it may hold an identity; {advice}" if planned.live.get("immutable") else None
 
 
-def _another_modules_secret(threat: Threat) -> str | None:
-    annotations = annotations_of(threat.live)
-    keeper = annotations.get(KEEPER) if threat.keeper is not None or threat.lost_keys else None
-    is_theirs = keeper and keeper != threat.keeper
+def _another_modules_secret(planned: PlannedWrite) -> str | None:
+    annotations = annotations_of(planned.live)
+    keeper = annotations.get(KEEPER) if planned.keeper is not None or planned.lost_keys else None
+    is_theirs = keeper and keeper != planned.keeper
     return f"it belongs to the module {keeper}; use another Secret, or set take_over" if is_theirs else None
 
 
-def _cluster_api_secret(threat: Threat) -> str | None:
-    """Cluster API does not always name a controller, and its kubeconfig may be the only way into the cluster."""
-    is_ours = DECLARED in annotations_of(threat.live) or threat.set_name is not None
-    if threat.lost_keys and threat.live.get("type") == _CLUSTER_API_TYPE and not is_ours:
+def _cluster_api_secret(planned: PlannedWrite) -> str | None:
+    """Object to losing a value of Cluster API's own Secret.
+
+    Cluster API does not always name a controller, and its kubeconfig may be the only way into the cluster.
+    """
+    is_ours = DECLARED in annotations_of(planned.live) or planned.set_name is not None
+    if planned.lost_keys and planned.live.get("type") == _CLUSTER_API_TYPE and not is_ours:
         return "it is Cluster API's own kubeconfig; use another Secret, or set take_over"
     return None
 
 
-def _write_once_value(threat: Threat) -> str | None:
-    keys = threat.lost_keys - set(threat.own_keys)
-    if keys and threat.act is Act.DISCARD:
+def _write_once_value(planned: PlannedWrite) -> str | None:
+    keys = planned.lost_keys - set(planned.own_keys)
+    if keys and planned.act is Act.DISCARD:
         # The next guard says what to do about those.
-        keys -= Stored(threat.live).foreign_keys
-    if keys := keys and keys & Stored(threat.live).write_once_keys:
+        keys -= Stored(planned.live).foreign_keys
+    if keys := keys and keys & Stored(planned.live).write_once_keys:
         return f"it holds the write-once keys {_listed(keys)}, which only a higher rotation replaces"
     return None
 
 
-def _not_made_by_us(threat: Threat) -> str | None:
-    is_theirs = DECLARED not in annotations_of(threat.live) or (threat.lost_keys and Stored(threat.live).foreign_keys)
+def _not_made_by_us(planned: PlannedWrite) -> str | None:
+    is_theirs = DECLARED not in annotations_of(planned.live) or (
+        planned.lost_keys and Stored(planned.live).foreign_keys
+    )
     return "this collection did not make it, or one of its values" if is_theirs else None
 
 
-def _foreign_keys(threat: Threat) -> str | None:
-    keys = threat.lost_keys - set(threat.own_keys)
+def _foreign_keys(planned: PlannedWrite) -> str | None:
+    keys = planned.lost_keys - set(planned.own_keys)
     return f"it stays, because it also holds {_listed(keys)}; delete it by hand if those can go" if keys else None
 
 
-def _controller(threat: Threat) -> str | None:
-    controller, task = controller_of(threat.live), threat.task
-    if controller is None or (controller["kind"], controller["name"]) == task.former_owner:
+def _controller(planned: PlannedWrite) -> str | None:
+    controller, context = controller_of(planned.live), planned.context
+    if controller is None or (controller["kind"], controller["name"]) == context.former_owner:
         return None
-    if task.owner and controller["uid"] == task.owner.uid:
+    if context.owner and controller["uid"] == context.owner.uid:
         return None
     advice = "name that as the owner, or set take_over to change it anyway"
     return f"it is controlled by {controller['kind']} {controller['name']}; {advice}"

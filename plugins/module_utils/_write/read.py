@@ -12,7 +12,7 @@ from .._client.errors import Refusal, unless_forbidden
 from .._client.progress import in_parallel
 from .._input.failure import Failure, about
 from .._objects.resources import NAMESPACE, Object, Ref, Resource
-from .context import Task
+from .context import Context
 from .report import Outcome
 
 # An object, None if it does not exist, or why it could not be read.
@@ -54,18 +54,18 @@ def select_in(api: View, resource: Resource, namespaces: Collection[str], label_
     return [live for found in lists for live in found]
 
 
-def read_all(task: Task, refs: Sequence[Ref], label_selector: str = "") -> dict[Ref, Object | None]:
+def read_all(context: Context, refs: Sequence[Ref], label_selector: str = "") -> dict[Ref, Object | None]:
     """Read `refs`, or end the task. A failed read is never taken for an absent object."""
-    readings = read_each(task.api, refs, label_selector)
+    readings = read_each(context.api, refs, label_selector)
     errors = [(ref, error) for ref in refs if isinstance(error := readings[ref], Failure)]
-    task.report.record(Outcome(ref, "failed", error=error) for ref, error in errors)
+    context.report.record(Outcome(ref, "failed", error=error) for ref, error in errors)
     if errors:
-        task.report.stop_if_failed()
+        context.report.stop_if_failed()
     return {ref: live for ref, live in readings.items() if not isinstance(live, Failure)}
 
 
-def read(task: Task, ref: Ref) -> Object | None:
-    return read_all(task, [ref])[ref]
+def read(context: Context, ref: Ref) -> Object | None:
+    return read_all(context, [ref])[ref]
 
 
 def cluster_uid(api: View) -> str | None:
@@ -77,15 +77,15 @@ def cluster_uid(api: View) -> str | None:
     return None
 
 
-def is_future_input(task: Task, what: object, namespace: str | None) -> bool:
+def is_future_input(context: Context, what: object, namespace: str | None) -> bool:
     """Say whether an input may be missing only because check mode has not really made its namespace, and warn if so."""
-    if not (task.check_mode and namespace):
+    if not (context.check_mode and namespace):
         return False
     ref = NAMESPACE.named(namespace)
-    task.api.remember([ref])
-    if _get(task.api, ref) is not None and not task.api.is_yet_to_be_made(ref):
+    context.api.remember([ref])
+    if _get(context.api, ref) is not None and not context.api.is_yet_to_be_made(ref):
         return False
-    task.report.warn(f"{what} cannot be read before its namespace exists; check mode assumes that it will be there")
+    context.report.warn(f"{what} cannot be read before its namespace exists; check mode assumes that it will be there")
     return True
 
 

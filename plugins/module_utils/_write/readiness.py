@@ -194,7 +194,7 @@ def with_explanation(api: Api, ref: Ref, live: Object | None, problem: str) -> s
 
 
 def _explain(api: Api, ref: Ref, live: Object | None) -> list[str]:
-    """Return what can be learned with the permissions at hand, which may be nothing."""
+    """Return what can be learned with these permissions, which may be nothing."""
     labels = dig(live, "spec", "selector", "matchLabels") if ref.resource.group in ("apps", "batch") else None
     if live is None or not ref.namespace:
         return []

@@ -55,6 +55,8 @@ class AlreadyReported(Failure):
 
 
 class Report:
+    """What a task has done, with its errors, warnings and return values."""
+
     def __init__(self) -> None:
         self._outcomes: dict[tuple[str, Ref], Outcome] = {}
         self.values: dict[str, Any] = {}
@@ -70,7 +72,7 @@ class Report:
 
     @property
     def outcomes(self) -> list[Outcome]:
-        """One for each object, however often it was written."""
+        """The outcomes, one for each object, however often it was written."""
         return list(self._outcomes.values())
 
     @property

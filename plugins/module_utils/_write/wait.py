@@ -27,7 +27,7 @@ from .._objects.resources import (
 )
 from .._objects.workloads import is_workload, workload_of
 from . import readiness
-from .context import Task
+from .context import Context
 from .read import read_afresh
 from .readiness import with_explanation
 from .report import Outcome
@@ -40,14 +40,16 @@ _STORAGE_CLASS = BUILT_IN["storage.k8s.io/v1", "StorageClass"]
 _FIRST_REPORT_SECONDS = 2
 
 # Says why an object is not there yet, or returns None if it is. Raises Failure if it never will be.
-Judge = Callable[[Ref, "Object | None"], "str | None"]
+WhyNotYet = Callable[[Ref, "Object | None"], "str | None"]
 
 IF_ANOTHER_HOST_MAKES_IT = "If another host makes it, see that host's errors, and run again"
 
 
-class ReadinessJudge:
-    def __init__(self, task: Task, wait_for: Sequence[WaitFor], written: Container[Ref]) -> None:
-        self._task = task
+class ReadinessCheck:
+    """Judges readiness during one wait, where that takes more than the object: `wait_for`, time, or a request."""
+
+    def __init__(self, context: Context, wait_for: Sequence[WaitFor], written: Container[Ref]) -> None:
+        self._context = context
         self._wait_for = wait_for
         self._written = written
         self._start = time.monotonic()
@@ -70,7 +72,7 @@ class ReadinessJudge:
         """Return the last state of a Job that is gone, as when its TTL has deleted it between two polls."""
         metadata = self.jobs[ref]["metadata"]
         with about("it is gone, and how it ended cannot be found out"):
-            last = self._task.api.last_state(ref, metadata["uid"], metadata["resourceVersion"])
+            last = self._context.api.last_state(ref, metadata["uid"], metadata["resourceVersion"])
             if last is None:
                 raise Failure("the API server no longer remembers")
         if readiness.job_result(ref, last) is None:
@@ -84,12 +86,12 @@ class ReadinessJudge:
         if max(age, time.monotonic() - self._start) < _GRACE_SECONDS:
             return "it has no status yet"
         if ref in self._written:
-            self._task.report.warn(f"{ref} has no status, so it counts as ready; wait_for can say what ready means")
+            self._context.report.warn(f"{ref} has no status, so it counts as ready; wait_for can say what ready means")
         return None
 
     def _has_status(self, resource: Resource) -> bool:
         """Say whether the kind has a status subresource. Discovery may not know a new kind yet, which then may."""
-        discovery = self._task.api.discovery
+        discovery = self._context.api.discovery
         if not discovery.find(resource.api_version, resource.kind):
             discovery.forget()
             return True
@@ -102,10 +104,10 @@ class ReadinessJudge:
             return False
         if name not in self._binding_modes:
             try:
-                self._binding_modes[name] = dig(self._task.api.get(_STORAGE_CLASS.named(name)), "volumeBindingMode")
+                self._binding_modes[name] = dig(self._context.api.get(_STORAGE_CLASS.named(name)), "volumeBindingMode")
             except Failure as failure:
                 self._binding_modes[name] = None
-                self._task.report.warn(f"cannot tell whether StorageClass {name} waits for a pod: {failure}")
+                self._context.report.warn(f"cannot tell whether StorageClass {name} waits for a pod: {failure}")
         return self._binding_modes[name] == "WaitForFirstConsumer"
 
 
@@ -116,7 +118,7 @@ def _why_not_as_wanted(ref: Ref, live: Object, rules: list[WaitFor]) -> str | No
     )
     problem = readiness.why_not_observed(ref, live) or next(filter(None, problems), None)
     if problem:
-        # For its Failure, which ends a wait that is in vain.
+        # For its Failure, which ends a wait that cannot succeed.
         readiness.why_not_ready(ref, live)
     return problem
 
@@ -141,33 +143,33 @@ def _as_text(value: object) -> str:
     return text.lower() if text in ("True", "False") else text
 
 
-def report_unfinished(task: Task, outcomes: Iterable[Outcome], judge: ReadinessJudge, timeout: float) -> None:
+def report_unfinished(context: Context, outcomes: Iterable[Outcome], readiness: ReadinessCheck, timeout: float) -> None:
     """Fail for each unchanged object that a wait would not accept, unless the reason is a temporary one."""
     for each in outcomes:
         ref, live = each.ref, each.after
         if live is None or each.changed:
             continue
         try:
-            problem = judge.why_not_ready(ref, live)
+            problem = readiness.why_not_ready(ref, live)
         except Failure as failure:
-            task.report.fail(with_explanation(task.api, ref, live, f"it has failed: {failure}"))
+            context.report.fail(with_explanation(context.api, ref, live, f"it has failed: {failure}"))
             continue
-        if problem and not _is_temporary(task, ref, live, timeout):
+        if problem and not _is_temporary(context, ref, live, timeout):
             verdict = "its rollout has not finished: " if is_workload(ref) else ""
-            task.report.fail(with_explanation(task.api, ref, live, f"{verdict}{problem}"))
+            context.report.fail(with_explanation(context.api, ref, live, f"{verdict}{problem}"))
 
 
-def _is_temporary(task: Task, ref: Ref, live: Object, timeout: float) -> bool:
+def _is_temporary(context: Context, ref: Ref, live: Object, timeout: float) -> bool:
     """Say whether the object is not ready only because a pod restarts, or because a Job still has time."""
     if ref.resource == JOB:
         return age_of(live) < timeout
     # One that is ready by the usual rule lacks what `wait_for` asks.
     if not (is_workload(ref) or ref.resource == POD) or not readiness.why_not_ready(ref, live):
         return False
-    return not _is_stuck(live, timeout) if ref.resource == POD else _has_rolled_out(task, ref, live, timeout)
+    return not _is_stuck(live, timeout) if ref.resource == POD else _has_rolled_out(context, ref, live, timeout)
 
 
-def _has_rolled_out(task: Task, ref: Ref, live: Object, timeout: float) -> bool:
+def _has_rolled_out(context: Context, ref: Ref, live: Object, timeout: float) -> bool:
     """Judge a workload that is not ready. Only a Deployment records that its rollout has once finished."""
     status = live.get("status") or {}
     if readiness.why_no_pod_exists(ref, live):
@@ -176,7 +178,7 @@ def _has_rolled_out(task: Task, ref: Ref, live: Object, timeout: float) -> bool:
         has_finished = any(each.get("reason") == "NewReplicaSetAvailable" for each in status.get("conditions", ()))
         return has_finished and status.get("replicas") == status.get("updatedReplicas")
     with about(f"{ref}: cannot tell whether its rollout has finished"):
-        pods = task.api.select(POD, ref.namespace, selector(dig(live, "spec", "selector", "matchLabels") or {}))
+        pods = context.api.select(POD, ref.namespace, selector(dig(live, "spec", "selector", "matchLabels") or {}))
     is_stuck = any(workload_of(pod) == ref and _is_stuck(pod, timeout) for pod in pods)
     return not (is_stuck or readiness.has_pods_to_update(ref, live))
 
@@ -196,7 +198,7 @@ def _is_stuck(pod: Object, timeout: float) -> bool:
 
 
 def wait_until_ready(
-    task: Task,
+    context: Context,
     outcomes: Iterable[Outcome],
     timeout: float,
     label_selector: str = "",
@@ -205,17 +207,17 @@ def wait_until_ready(
     """Return the objects as last seen. What is not ready in time is reported, with the reason."""
     present = [outcome for outcome in outcomes if outcome.after]
     seen = {outcome.ref: outcome.after for outcome in present}
-    judge = ReadinessJudge(task, wait_for, written={outcome.ref for outcome in present if outcome.changed})
-    if task.is_drift:
-        report_unfinished(task, present, judge, timeout)
-    if wait_until(task, seen, judge.why_not_ready, timeout, label_selector) and not task.check_mode:
+    readiness = ReadinessCheck(context, wait_for, written={outcome.ref for outcome in present if outcome.changed})
+    if context.is_drift:
+        report_unfinished(context, present, readiness, timeout)
+    if wait_until(context, seen, readiness.why_not_ready, timeout, label_selector) and not context.check_mode:
         for ref, live in seen.items():
             if ref.resource == DAEMON_SET and not dig(live, "status", "desiredNumberScheduled"):
-                task.report.warn(f"{ref} runs nowhere: no node matches it")
-    return {**seen, **judge.jobs}
+                context.report.warn(f"{ref} runs nowhere: no node matches it")
+    return {**seen, **readiness.jobs}
 
 
-def wait_until_gone(task: Task, deleted: Mapping[Ref, Object], timeout: float) -> bool:
+def wait_until_gone(context: Context, deleted: Mapping[Ref, Object], timeout: float) -> bool:
     def why_still_there(ref: Ref, live: Object | None) -> str | None:
         if dig(live, "metadata", "uid") != deleted[ref]["metadata"]["uid"]:
             return None
@@ -223,59 +225,59 @@ def wait_until_gone(task: Task, deleted: Mapping[Ref, Object], timeout: float) -
         return "it is still there" + (f", held by {finalizers}" if finalizers else "")
 
     seen: dict[Ref, Object | None] = dict(deleted)
-    return wait_until(task, seen, why_still_there, timeout)
+    return wait_until(context, seen, why_still_there, timeout)
 
 
 def wait_until(
-    task: Task, seen: dict[Ref, Object | None], judge: Judge, timeout: float, label_selector: str = ""
+    context: Context, seen: dict[Ref, Object | None], why_not_yet: WhyNotYet, timeout: float, label_selector: str = ""
 ) -> bool:
-    """Keep `seen` up to date until `judge` finds nothing wrong. Report the objects that do not get there."""
-    if task.check_mode:
+    """Keep `seen` up to date until `readiness` finds nothing wrong. Report the objects that do not get there."""
+    if context.check_mode:
         return True
     problems: dict[Ref, str] = {}
     has_failed = False
-    for wait in task.api.progress.polls("waiting", timeout):
-        pending = _refresh(task, seen, list(problems), label_selector) if problems else list(seen)
+    for wait in context.api.progress.polls("waiting", timeout):
+        pending = _refresh(context, seen, list(problems), label_selector) if problems else list(seen)
         has_failed |= len(pending) < len(problems)
         problems = {}
         for ref in pending:
             try:
-                if problem := judge(ref, seen[ref]):
+                if problem := why_not_yet(ref, seen[ref]):
                     problems[ref] = problem
             except Failure as failure:
-                task.report.fail(with_explanation(task.api, ref, seen[ref], f"it has failed: {failure}"))
+                context.report.fail(with_explanation(context.api, ref, seen[ref], f"it has failed: {failure}"))
                 has_failed = True
         if not problems:
             return not has_failed
         first, problem = next(iter(problems.items()))
         wait.description = f"waiting for {len(problems)} of {len(seen)} objects; {first}: {problem}"
     for ref, problem in problems.items():
-        task.report.fail(with_explanation(task.api, ref, seen[ref], f"gave up after {timeout:g} s: {problem}"))
+        context.report.fail(with_explanation(context.api, ref, seen[ref], f"gave up after {timeout:g} s: {problem}"))
     return False
 
 
-def _refresh(task: Task, seen: dict[Ref, Object | None], refs: list[Ref], label_selector: str) -> list[Ref]:
+def _refresh(context: Context, seen: dict[Ref, Object | None], refs: list[Ref], label_selector: str) -> list[Ref]:
     """Read `refs` into `seen`. Return those that could be read, and report the others."""
     refreshed = []
-    for ref, live in read_afresh(task.api, refs, label_selector).items():
+    for ref, live in read_afresh(context.api, refs, label_selector).items():
         if isinstance(live, Failure):
-            task.report.fail(Outcome(ref, "failed", error=live).message)
+            context.report.fail(Outcome(ref, "failed", error=live).message)
         else:
             seen[ref] = live
             refreshed.append(ref)
     return refreshed
 
 
-def await_secret(task: Task, ref: Ref, keys: Collection[str], timeout: float) -> Object | None:
+def await_secret(context: Context, ref: Ref, keys: Collection[str], timeout: float) -> Object | None:
     """Return the Secret once it has these keys, or as it is when the time is up. Check mode does not wait.
 
     After one timeout the other hosts stop waiting, so the host that creates the Secret gets a fork.
     """
-    no_wait_until = ("no wait until", task.api.url)
-    for _ in task.api.progress.polls(f"waiting for {ref} in {task.api.url}", timeout):
-        live = task.api.fresh(ref)
+    no_wait_until = ("no wait until", context.api.url)
+    for _ in context.api.progress.polls(f"waiting for {ref} in {context.api.url}", timeout):
+        live = context.api.fresh(ref)
         has_keys = set(keys) <= set(dig(live, "data") or ())
-        if has_keys or task.check_mode or time.monotonic() < (shared_memory.get(no_wait_until) or 0):
+        if has_keys or context.check_mode or time.monotonic() < (shared_memory.get(no_wait_until) or 0):
             return live
     shared_memory.put(no_wait_until, time.monotonic() + timeout)
     return live

@@ -25,7 +25,7 @@ from ..._objects.stored import Stored
 from ..._objects.workloads import needs_of
 from ..._secrets.certificates import TLS_TYPE, report_supplied_certificates
 from ..._secrets.rollout import report_held_back
-from ..._write.context import Neighbour, Operation, Params, Task
+from ..._write.context import Context, Operation, OtherItem, Params
 from ..._write.guards import Act
 from ..._write.report import Outcome, Report
 from ..._write.wait import wait_until_gone, wait_until_ready
@@ -33,7 +33,7 @@ from .. import options
 from ..backup_policy import BackupPolicy
 from ..charts.options import OPTIONS as CHART_OPTIONS
 from ..charts.options import KeptChart, chart_of, record_of
-from ..feature import Credential, Footprint, Job, supplied_credentials
+from ..feature import Credential, Feature, Footprint, supplied_credentials
 from .sources import load_manifests, with_parsed_sources
 
 # The capital keeps it apart from every set that a user can name.
@@ -86,36 +86,38 @@ def check(params: Params) -> Footprint:
     return replace(footprint, declares=[*refs, record], reads=reads, applyset=None, chart=sought)
 
 
-def run(params: Params, task: Task) -> None:
+def run(params: Params, context: Context) -> None:
     _check_options(params)
-    report = task.report
-    owners_state = dig(task.owner and task.owner.live, "spec", "managementState")
+    report = context.report
+    owners_state = dig(context.owner and context.owner.live, "spec", "managementState")
     report.values["management_state"] = params["management_state"] or owners_state or "Managed"
     if report.values["management_state"] in ("Unmanaged", "Removed"):
         report.is_managed = False
         return
 
-    manifest_set = _set(params, task)
+    manifest_set = _set(params, context)
     if not params["chart"]:
-        task = replace(task, neighbours=task.neighbours.completed_by(partial(_with_objects_of_chart, task)))
+        context = replace(
+            context, other_items=context.other_items.completed_by(partial(_with_objects_of_chart, context))
+        )
     try:
-        (_apply if params["state"] == "present" else _remove)(params, task, manifest_set, _manifests(params, report))
+        (_apply if params["state"] == "present" else _remove)(params, context, manifest_set, _manifests(params, report))
     finally:
         if not params["chart"] and any(_is_from_its_chart(each, manifest_set) for each in report.outcomes):
             from ..charts.hooks import warn_of_leftovers
             from ..charts.release import Release
 
             # Its record also says which passwords to hide in the diff.
-            warn_of_leftovers(Release(task, manifest_set, record_of(params)))
+            warn_of_leftovers(Release(context, manifest_set, record_of(params)))
 
 
-def _with_objects_of_chart(task: Task, item: Neighbour) -> Neighbour:
+def _with_objects_of_chart(context: Context, item: OtherItem) -> OtherItem:
     if not item.chart:
         return item
     # Only those who have a chart pay for these imports.
     from ..charts.release import with_its_objects
 
-    return with_its_objects(task, item)
+    return with_its_objects(context, item)
 
 
 def _is_from_its_chart(outcome: Outcome, manifest_set: ManifestSet) -> bool:
@@ -141,9 +143,9 @@ def _check_wait_for(rules: Sequence[WaitFor], refs: Sequence[Ref]) -> None:
             raise Failure(f"wait_for[{index}] names none of the manifests' objects; check its kind and name")
 
 
-def _set(params: Params, task: Task) -> ManifestSet:
+def _set(params: Params, context: Context) -> ManifestSet:
     return replace(
-        named_set(task, params["name"] or _UNNAMED, prune=params["prune"]),
+        named_set(context, params["name"] or _UNNAMED, prune=params["prune"]),
         recreate=params["recreate"],
         patch=params["patch"],
         append=params["append"],
@@ -157,48 +159,52 @@ def _set(params: Params, task: Task) -> ManifestSet:
     )
 
 
-def _apply(params: Params, task: Task, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
+def _apply(params: Params, context: Context, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
     def check_wait_for(targets: Sequence[Target]) -> None:
-        if not task.report.error:
+        if not context.report.error:
             _check_wait_for(manifest_set.wait_for, [target.ref for target in targets])
 
-    def complete(task: Task, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]) -> None:
+    def complete(
+        context: Context, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]
+    ) -> None:
         check_wait_for(sync.targets)
         if manifest_set.restart_on_change:
-            report_held_back(task, sync.outcomes)
-        report_supplied_certificates(task, sync.outcomes)
+            report_held_back(context, sync.outcomes)
+        report_supplied_certificates(context, sync.outcomes)
         if role := params["installer_role"]:
-            warn_if_role_is_missing(task, role, "installer_role", {each.ref for each in sync.targets})
-        _wait_and_prune(task, manifest_set, sync, before_pruning)
+            warn_if_role_is_missing(context, role, "installer_role", {each.ref for each in sync.targets})
+        _wait_and_prune(context, manifest_set, sync, before_pruning)
 
     if params["chart"]:
         from ..charts.installation import converge
 
-        converge(task, manifest_set, record_of(params), chart_of(params), manifests, check_wait_for, complete)
+        converge(context, manifest_set, record_of(params), chart_of(params), manifests, check_wait_for, complete)
         return
-    targets = find_targets(task, manifests, must_be_served=True)
+    targets = find_targets(context, manifests, must_be_served=True)
     check_wait_for(targets)
-    sync = SetSync(task, manifest_set, targets)
+    sync = SetSync(context, manifest_set, targets)
     sync.apply()
-    complete(task, manifest_set, sync, lambda: None)
+    complete(context, manifest_set, sync, lambda: None)
 
 
-def _wait_and_prune(task: Task, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]) -> None:
+def _wait_and_prune(
+    context: Context, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]
+) -> None:
     """Prune only once the new pods are ready, since the old ones may need what was dropped."""
 
     def wait(outcomes: Sequence[Outcome]) -> dict[Ref, Object | None]:
         awaited = [each for each in outcomes if manifest_set.awaits(each.ref)]
-        return wait_until_ready(task, awaited, manifest_set.timeout, manifest_set.label, manifest_set.wait_for)
+        return wait_until_ready(context, awaited, manifest_set.timeout, manifest_set.label, manifest_set.wait_for)
 
     sync.runs.record({each.ref: each.after for each in sync.outcomes})
-    if task.report.error:
+    if context.report.error:
         return
-    if (seen := wait(sync.outcomes)) and not task.check_mode:
+    if (seen := wait(sync.outcomes)) and not context.check_mode:
         sync.runs.record(seen)
-        if not task.report.error:
+        if not context.report.error:
             sync.check_not_overtaken()
         elif left := sync.awaiting_pruning():
-            task.report.fail(
+            context.report.fail(
                 f"{listed(left)}: not pruned until the wait has succeeded. If a new object needs the port or the claim "
                 f"of an old one, one run with wait: false{' and no wait_for' * bool(manifest_set.wait_for)} prunes it"
             )
@@ -208,24 +214,24 @@ def _wait_and_prune(task: Task, manifest_set: ManifestSet, sync: SetSync, before
         wait(rolling)
 
 
-def _remove(params: Params, task: Task, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
+def _remove(params: Params, context: Context, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
     def remove(targets: list[Target]) -> None:
         deletes_what_it_names = params["state"] == "absent" and not (manifest_set.patch or params["chart"])
-        remove_manifests(task, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
+        remove_manifests(context, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
 
     if params["chart"]:
         from ..charts.hooks import remove_release
         from ..charts.release import Release
 
-        release, chart = Release(task, manifest_set, record_of(params)), params["chart"]
+        release, chart = Release(context, manifest_set, record_of(params)), params["chart"]
         if not release.attempt and chart["release"]:
-            release = Release(task, manifest_set, record_of(params), chart["release"])
+            release = Release(context, manifest_set, record_of(params), chart["release"])
         runs_hooks = params["delete_hooks"] and chart["hooks"]
         remove_release(release, manifests, remove, with_secrets=params["delete_secrets"], runs_hooks=runs_hooks)
     else:
-        remove(find_targets(task, manifests, must_be_served=False))
-    if params["wait"] and not task.report.error:
-        task.removals.is_held = not wait_until_gone(task, task.removals.terminating, manifest_set.timeout)
+        remove(find_targets(context, manifests, must_be_served=False))
+    if params["wait"] and not context.report.error:
+        context.removals.is_held = not wait_until_gone(context, context.removals.terminating, manifest_set.timeout)
 
 
 def _parse_each(params: Params, option: str, parse: Callable[[Mapping[str, Any]], Parsed]) -> list[Parsed]:
@@ -341,7 +347,7 @@ def _keeps(item: Params) -> list[BackupPolicy]:
     return [KeptChart([record_of(item)], records=[record_of(item)], is_due=lambda _stored, _before: may_renew)]
 
 
-JOB = Job(
+FEATURE = Feature(
     role="installer",
     module="backing_resources",
     operation=OPERATION,
@@ -361,7 +367,7 @@ JOB = Job(
 
 def _workload_defaults(item: Params) -> Params:
     creates = not boolean(item.get("patch"), strict=False)
-    return {**JOB.role_defaults(item), "restart_on_change": True, "run_jobs_once": creates, "wait": True}
+    return {**FEATURE.role_defaults(item), "restart_on_change": True, "run_jobs_once": creates, "wait": True}
 
 
-WORKLOADS = replace(JOB, role="workloads", role_defaults=_workload_defaults, named_apart_from=JOB.role)
+WORKLOADS = replace(FEATURE, role="workloads", role_defaults=_workload_defaults, named_apart_from=FEATURE.role)

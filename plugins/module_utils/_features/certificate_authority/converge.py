@@ -38,8 +38,8 @@ from ..._secrets.keep import REMOVE_THE_REFERENCE, warn_if_collectable
 from ..._secrets.rollout import HeldBack, read_consumers, report_held_back, roll
 from ..._secrets.rotation import (
     WORKLOADS,
-    Gate,
     Listing,
+    StageCheck,
     Stages,
     fail_drift_if_held_for_a_day,
     report_pending,
@@ -48,14 +48,14 @@ from ..._secrets.rotation import (
 )
 from ..._secrets.versions import STAGES
 from ..._write.change import run_all
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.edit import ensure_further_namespaces, ensure_namespace
 from ..._write.read import read_each
 from ..._write.report import Outcome
 from .issuing import end_of, fingerprint_of
 from .outputs import converge_outputs
 from .renewal import reason_to_issue
-from .settings import BUNDLE_KEY, Request, Settings
+from .settings import BUNDLE_KEY, CertificateRequest, Settings
 from .state import State
 from .store import Store, store_for
 
@@ -68,7 +68,7 @@ _STAGES = Stages(
 )
 
 
-class Spread(NamedTuple):
+class Rollout(NamedTuple):
     # The workloads that have to roll for the stage to be over.
     rolled: list[Outcome]
     # What follows the CA and is not ours to update.
@@ -76,81 +76,89 @@ class Spread(NamedTuple):
     held_back: list[HeldBack]
 
 
-def roll_restarted(task: Task, settings: Settings, workloads: Mapping[Ref, Object]) -> None:
+def roll_restarted(context: Context, settings: Settings, workloads: Mapping[Ref, Object]) -> None:
     """Roll the workloads in `restart`. Outside a rotation, one that only carries our checksums is left to its set."""
-    stored = _stored(task, {ref for refs in settings.restarted.values() for ref in refs})
-    report_held_back(task, roll(task, workloads, stored, settings.restarted), set(map(checksum_key, settings.outputs)))
+    stored = _stored(context, {ref for refs in settings.restarted.values() for ref in refs})
+    report_held_back(
+        context, roll(context, workloads, stored, settings.restarted), set(map(checksum_key, settings.outputs))
+    )
 
 
-def spread(
-    task: Task, settings: Settings, listing: Listing, restarted: Mapping[Ref, Object], copies: Mapping[Ref, Object]
-) -> Spread:
+def roll_out(
+    context: Context,
+    settings: Settings,
+    listing: Listing,
+    restarted: Mapping[Ref, Object],
+    copies: Mapping[Ref, Object],
+) -> Rollout:
     """Update all that follows the CA."""
-    behind = _refill_ca_bundles(task, settings.ref, listing)
+    behind = _refill_ca_bundles(context, settings.ref, listing)
     nodes = []
     for ref, found in listing.everywhere([DAEMON_SET]).items():
-        if followed_by(found, settings.ref) and (live := task.api.get(ref)):
-            nodes += refill_nodes(task, ref, live, settings.ref)
-    task.report.record(nodes)
+        if followed_by(found, settings.ref) and (live := context.api.get(ref)):
+            nodes += refill_nodes(context, ref, live, settings.ref)
+    context.report.record(nodes)
     own = {settings.ref, *settings.outputs}
-    inputs = {**_stored(task, own), **copies}
+    inputs = {**_stored(context, own), **copies}
     workloads = {**restarted, **listing.within(WORKLOADS, sorted({ref.namespace or "" for ref in (*own, *copies)}))}
-    rolled = roll(task, workloads, inputs, settings.restarted)
-    held_back = report_held_back(task, rolled, set(map(checksum_key, inputs)))
-    return Spread([*(each for each in nodes if each.ref.resource == DAEMON_SET), *rolled], behind, held_back)
+    rolled = roll(context, workloads, inputs, settings.restarted)
+    held_back = report_held_back(context, rolled, set(map(checksum_key, inputs)))
+    return Rollout([*(each for each in nodes if each.ref.resource == DAEMON_SET), *rolled], behind, held_back)
 
 
-def _stored(task: Task, refs: Collection[Ref]) -> dict[Ref, Object]:
-    return {each.ref: each.after for each in task.report.outcomes if each.ref in refs and each.after and not each.error}
+def _stored(context: Context, refs: Collection[Ref]) -> dict[Ref, Object]:
+    return {
+        each.ref: each.after for each in context.report.outcomes if each.ref in refs and each.after and not each.error
+    }
 
 
-def _refill_ca_bundles(task: Task, authority: Ref, listing: Listing) -> list[Ref]:
+def _refill_ca_bundles(context: Context, authority: Ref, listing: Listing) -> list[Ref]:
     """Return the objects that have the annotation from someone else, and lack the present bundle."""
 
     def values_for(body: Object) -> Mapping[Path, str]:
         fill = ca_bundle_fill(body)
-        return fill(Trust(task)) if fill else {}
+        return fill(Trust(context)) if fill else {}
 
     changes, behind = [], []
     for ref, found in listing.everywhere(WITH_CA_BUNDLE).items():
         follows = annotations_of(found).get(CA_FROM, "").strip() == authority.place
-        if follows and (live := task.api.get(ref)):
+        if follows and (live := context.api.get(ref)):
             if manager := set_that_declares(live, CA_FROM):
-                changes.append(Refill(task, ref, live, manager, values_for))
+                changes.append(Refill(context, ref, live, manager, values_for))
             elif not has_values(live, values_for(live)):
                 behind.append(ref)
-    task.report.record(run_all(changes))
+    context.report.record(run_all(changes))
     return behind
 
 
 class Dependants(NamedTuple):
     # The certificates and bundles of other items that issue from the CA with `external`.
-    borrowers: dict[Ref, Object]
+    of_other_items: dict[Ref, Object]
     # The Secrets that `from` has copied from the CA's, from those, or from each other.
     copies: dict[Ref, Object]
     # The certificates and bundles that no item lists any longer.
     dropped: list[Ref]
 
 
-def find_dependants(task: Task, settings: Settings, listing: Listing) -> Dependants:
+def find_dependants(context: Context, settings: Settings, listing: Listing) -> Dependants:
     def read(refs: Iterable[Ref]) -> dict[Ref, Object]:
-        return {ref: live for ref in refs if (live := task.api.fresh(ref))}
+        return {ref: live for ref in refs if (live := context.api.fresh(ref))}
 
     own = {settings.ref, *settings.outputs}
     others = sorted(listing.everywhere([SECRET, CONFIG_MAP], selector(settings.label)).keys() - own)
-    borrowers = read(ref for ref in others if ref in task.neighbours.declared)
+    of_other_items = read(ref for ref in others if ref in context.other_items.declared)
     secrets = listing.everywhere([SECRET], MANAGED_BY_US)
     copies: dict[Ref, Object] = {}
-    sources = {*own, *borrowers}
+    sources = {*own, *of_other_items}
     while further := {ref for ref in secrets.keys() - sources if sources.intersection(Stored(secrets[ref]).sources)}:
         sources |= further
         copies.update(read(sorted(further)))
-    dropped = [ref for ref in others if ref not in borrowers and ref not in copies]
-    return Dependants(borrowers, copies, dropped)
+    dropped = [ref for ref in others if ref not in of_other_items and ref not in copies]
+    return Dependants(of_other_items, copies, dropped)
 
 
-def stale_borrowers(state: State, borrowers: Mapping[Ref, Object]) -> list[Ref]:
-    """Return the borrowers that lack the present bundle, or a certificate of the CA that signs."""
+def stale_among_other_items(state: State, of_other_items: Mapping[Ref, Object]) -> list[Ref]:
+    """Return other items' objects that lack the present bundle, or a certificate of the CA that signs."""
 
     def has_followed(ref: Ref, live: Object) -> bool:
         if ref.resource == CONFIG_MAP:
@@ -159,15 +167,15 @@ def stale_borrowers(state: State, borrowers: Mapping[Ref, Object]) -> list[Ref]:
         is_issued = pem.is_from([state.signer.certificate], data.get("tls.crt", b""))
         return is_issued and data.get(BUNDLE_KEY) == state.bundle.encode()
 
-    return [ref for ref, live in borrowers.items() if not has_followed(ref, live)]
+    return [ref for ref, live in of_other_items.items() if not has_followed(ref, live)]
 
 
-def stale_copies(task: Task, state: State, dependants: Dependants) -> list[Ref]:
+def stale_copies(context: Context, state: State, dependants: Dependants) -> list[Ref]:
     """Return the copies that have a certificate of this CA in a value which none of their sources has any longer."""
     stored = {
-        **dependants.borrowers,
+        **dependants.of_other_items,
         **dependants.copies,
-        **{outcome.ref: outcome.after for outcome in task.report.outcomes},
+        **{outcome.ref: outcome.after for outcome in context.report.outcomes},
     }
     authorities = [*pem.certificates(state.bundle), *(signer.certificate for signer in state.signers.values())]
 
@@ -185,44 +193,44 @@ def stale_copies(task: Task, state: State, dependants: Dependants) -> list[Ref]:
     return [ref for ref, live in dependants.copies.items() if is_stale(Stored(live))]
 
 
-def report_results(task: Task, settings: Settings, store: Store, state: State, next_step: str | None) -> None:
-    def is_made_up(slot: Slot) -> bool:
-        return task.is_made_up(state.data.get(slot.certificate, b""))
+def report_results(context: Context, settings: Settings, store: Store, state: State, next_step: str | None) -> None:
+    def is_placeholder(slot: Slot) -> bool:
+        return context.is_placeholder(state.data.get(slot.certificate, b""))
 
     def fingerprint(slot: Slot) -> str | None:
-        return state.signers[slot].fingerprint if state.has(slot) and not is_made_up(slot) else None
+        return state.signers[slot].fingerprint if state.has(slot) and not is_placeholder(slot) else None
 
-    outcomes = {outcome.ref: outcome for outcome in task.report.outcomes}
+    outcomes = {outcome.ref: outcome for outcome in context.report.outcomes}
     is_expiring = times.is_in_last_third(state.signer.not_before, state.signer.not_after)
-    task.report.values.update(
+    context.report.values.update(
         fingerprint=fingerprint(CURRENT),
         next_fingerprint=fingerprint(NEXT),
         not_after=times.to_text(state.signer.not_after),
         expiring=is_expiring,
-        bundle=NOT_YET_KNOWN if is_made_up(CURRENT) or is_made_up(NEXT) else state.bundle,
+        bundle=NOT_YET_KNOWN if is_placeholder(CURRENT) or is_placeholder(NEXT) else state.bundle,
         rotation=state.rotation,
         stage=state.stage if next_step else None,
         pending=next_step is not None,
         next_step=next_step,
         certificates=[
-            _described(task, settings, each, state, outcomes.get(each.ref)) for each in settings.certificates
+            _described(context, settings, each, state, outcomes.get(each.ref)) for each in settings.certificates
         ],
     )
-    if next_step and not task.report.error:
-        report_pending(task, state.stage)
+    if next_step and not context.report.error:
+        report_pending(context, state.stage)
     if is_expiring:
-        task.report.warn(
+        context.report.warn(
             f"the CA in {settings.authority} expires on {state.signer.not_after:%Y-%m-%d}; {_advice(settings, state)}"
         )
     if settings.keeps_the_authority:
-        warn_if_collectable(task, {settings.ref: store.live}, REMOVE_THE_REFERENCE)
+        warn_if_collectable(context, {settings.ref: store.live}, REMOVE_THE_REFERENCE)
     if state.signer.lacks_key_usage:
-        task.report.warn(
+        context.report.warn(
             f"the CA in {settings.authority}, or one above it, has no keyUsage, so strict clients such as Python 3.13 "
             f"reject its certificates; {'rotate it' if settings.keeps_the_authority else 'have it issued again'}"
         )
     if not state.signer.has_root:
-        task.report.warn(
+        context.report.warn(
             f"{settings.authority} has no root, and some clients trust no intermediate; add the root as ca.crt"
         )
 
@@ -236,13 +244,13 @@ def _advice(settings: Settings, state: State) -> str:
 
 
 def _described(
-    task: Task, settings: Settings, request: Request, state: State, outcome: Outcome | None
+    context: Context, settings: Settings, request: CertificateRequest, state: State, outcome: Outcome | None
 ) -> dict[str, Any]:
     before, after = (outcome.before, outcome.after) if outcome else (None, None)
     has_written = bool(outcome and outcome.changed and after)
     is_issued = has_written and dig(before, "data", "tls.crt") != dig(after, "data", "tls.crt")
     fingerprint, end = _fingerprint_and_end(after)
-    if is_issued and task.check_mode:
+    if is_issued and context.check_mode:
         fingerprint, end = None, times.to_text(end_of(request, state.signer, times.now()))
     return {
         "name": request.ref.name,
@@ -261,10 +269,12 @@ def _fingerprint_and_end(secret: Object | None) -> tuple[str | None, str | None]
 
 
 class Convergence:
-    def __init__(self, task: Task, settings: Settings) -> None:
-        self._task = task
+    """Brings a CA's outputs and their users to its present stage, and goes on to each next stage that may start."""
+
+    def __init__(self, context: Context, settings: Settings) -> None:
+        self._context = context
         self._settings = settings
-        self._store = store_for(task, settings)
+        self._store = store_for(context, settings)
         self._state: State | None = None
         self._next_step: str | None = None
 
@@ -274,48 +284,48 @@ class Convergence:
                 pass
         finally:
             if self._state:
-                report_results(self._task, self._settings, self._store, self._state, self._next_step)
+                report_results(self._context, self._settings, self._store, self._state, self._next_step)
 
     def _pass(self) -> bool:
         """Bring everything to the CA's present stage. Return whether it has gone on to another."""
-        task, settings = self._task, self._settings
-        restarted = read_consumers(task, list(settings.restarted))
-        found = read_each(task.api, settings.outputs, MANAGED_BY_US)
+        context, settings = self._context, self._settings
+        restarted = read_consumers(context, list(settings.restarted))
+        found = read_each(context.api, settings.outputs, MANAGED_BY_US)
         self._store.check(found)
-        ensure_namespace(task)
-        ensure_further_namespaces(task, settings.namespaces)
+        ensure_namespace(context)
+        ensure_further_namespaces(context, settings.namespaces)
         self._state = state = self._store.begin()
-        converge_outputs(replace(task, create_namespace=False), settings, self._store, state, found)
+        converge_outputs(replace(context, create_namespace=False), settings, self._store, state, found)
         if state.stage is None or settings.is_external:
             self._next_step = None
-            roll_restarted(task, settings, restarted)
+            roll_restarted(context, settings, restarted)
             return False
 
         self._next_step = "correct the errors, and run again"
-        stored = {each.ref: each.after for each in task.report.outcomes}
+        stored = {each.ref: each.after for each in context.report.outcomes}
         has_written = any(_data(found[ref]) != _data(stored.get(ref)) for ref in found)
         return self._finish_stage(state, restarted, is_new=has_written or state.reached is None)
 
     def _finish_stage(self, state: State, restarted: dict[Ref, Object], *, is_new: bool) -> bool:
         """Bring the stage to all that uses the CA. Return whether the next one has started."""
-        task, settings, listing = self._task, self._settings, Listing(self._task)
-        dependants = find_dependants(task, settings, listing)
-        elsewhere = {**dependants.borrowers, **dependants.copies}
-        rolled, behind, held_back = spread(task, settings, listing, restarted, elsewhere)
-        objects = {**{each.ref: each.after for each in task.report.outcomes if not each.cluster}, **elsewhere}
+        context, settings, listing = self._context, self._settings, Listing(self._context)
+        dependants = find_dependants(context, settings, listing)
+        elsewhere = {**dependants.of_other_items, **dependants.copies}
+        rolled, behind, held_back = roll_out(context, settings, listing, restarted, elsewhere)
+        objects = {**{each.ref: each.after for each in context.report.outcomes if not each.cluster}, **elsewhere}
         objects = {ref: objects.get(ref) for ref in (settings.ref, *settings.outputs, *elsewhere)}
-        gate = Gate(task, listing, objects, rolled, held_back)
+        stage_check = StageCheck(context, listing, objects, rolled, held_back)
         # The bundles stay as they are when the new CA starts to sign.
         changed = [ref for ref in objects if state.stage != "sign" or not _is_only_a_bundle(objects[ref])]
-        old_pods = gate.old_pods(changed, dependants.dropped)
-        followers = why_followers_hold(task, listing, objects, state.stage_for_followers)
+        old_pods = stage_check.old_pods(changed, dependants.dropped)
+        followers = why_followers_hold(context, listing, objects, state.stage_for_followers)
         if dependants.dropped:
-            task.report.warn(
+            context.report.warn(
                 f"{listed(dependants.dropped)}: no longer listed, so left on the old CA of {settings.authority}"
             )
-        if task.report.error:
+        if context.report.error:
             return False
-        if reason := _why_not_reached(task, state, listing, dependants, behind) or followers:
+        if reason := _why_not_reached(context, state, listing, dependants, behind) or followers:
             self._hold(reason)
             return False
 
@@ -323,7 +333,7 @@ class Convergence:
         request = self._why_asked_to_stop(state)
         obstacle = why_pods_hold(old_pods, state.reached, settings.settle)
         if not (request or obstacle):
-            obstacle = gate.wait_until_rolled(settings.wait_timeout)
+            obstacle = stage_check.wait_until_rolled(settings.wait_timeout)
         if not (request or obstacle):
             self._state = self._store.advance(state)
             if settings.issuer:
@@ -332,7 +342,7 @@ class Convergence:
         if obstacle:
             self._hold(obstacle)
         if obstacle and not request:
-            fail_drift_if_held_for_a_day(task, settings.authority, obstacle, state.reached)
+            fail_drift_if_held_for_a_day(context, settings.authority, obstacle, state.reached)
         self._next_step = request or self._next_step
         if is_new:
             self._store.note_reached(state)
@@ -349,17 +359,17 @@ class Convergence:
 
     def _hold(self, reason: str) -> None:
         self._next_step = f"{reason}; then run again"
-        self._task.report.warn(f"the rotation of {self._settings.authority} is held: {reason}")
+        self._context.report.warn(f"the rotation of {self._settings.authority} is held: {reason}")
 
 
 def _why_not_reached(
-    task: Task, state: State, listing: Listing, dependants: Dependants, behind: list[Ref]
+    context: Context, state: State, listing: Listing, dependants: Dependants, behind: list[Ref]
 ) -> str | None:
     if listing.failures:
         return f"what uses the CA is unknown, because {'; '.join(sorted(listing.failures))}"
-    if borrowers := stale_borrowers(state, dependants.borrowers):
-        return f"{listed(borrowers)}: another item issues from this CA, and has yet to follow"
-    if copies := stale_copies(task, state, dependants):
+    if of_other_items := stale_among_other_items(state, dependants.of_other_items):
+        return f"{listed(of_other_items)}: another item issues from this CA, and has yet to follow"
+    if copies := stale_copies(context, state, dependants):
         return f"{listed(copies)}: a copy, which the role generated_secrets has yet to renew"
     if behind:
         return f"{listed(behind)}: its ca-from is from no set of ours; give it the bundle, or remove that annotation"

@@ -11,10 +11,10 @@ from ..._objects.stored import Stored
 from ..._secrets.certificates import ALGORITHMS, ENCODINGS
 from ..._secrets.rotation import followers_of
 from ..._secrets.versions import STAGES
-from ..._write.context import Operation, Options, Params, Task
+from ..._write.context import Context, Operation, Options, Params
 from .. import options
 from ..backup_policy import BackupPolicy, KeptFollowers
-from ..feature import Credential, Footprint, Job, ReportEntry
+from ..feature import Credential, Feature, Footprint, ReportEntry
 from .settings import SUBJECT_PARTS, secret_of, settings_of
 
 # By the `reason` in the result.
@@ -49,15 +49,15 @@ def check(params: Params) -> Footprint:
     return Footprint([settings.ref, *settings.outputs], list(settings.restarted))
 
 
-def run(params: Params, task: Task) -> None:
+def run(params: Params, context: Context) -> None:
     from .converge import Convergence
     from .outputs import remove
 
     settings = settings_of(params)
     if params["state"] == "absent":
-        remove(task, settings)
+        remove(context, settings)
     else:
-        Convergence(task, settings).run()
+        Convergence(context, settings).run()
 
 
 def _texts(**more: Any) -> dict[str, Any]:
@@ -167,7 +167,7 @@ def _authority(entry: ReportEntry) -> Iterator[str]:
         yield f"its rotation {entry['rotation']} is at the stage {entry['stage']}: {entry['next_step']}"
 
 
-JOB = Job(
+FEATURE = Feature(
     role="certificates",
     module="certificate_authority",
     operation=OPERATION,

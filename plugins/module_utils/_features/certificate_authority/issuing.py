@@ -14,8 +14,8 @@ from ..._input.failure import Failure, about, required
 from ..._objects.stored import Stored
 from ..._secrets.certificates import Slot, algorithm_of, chain_in, encoding_of, new_key, roots_in, serialized
 from ..._secrets.values import Given
-from ..._write.context import Task
-from .settings import SUBJECT_PARTS, Request, check_store_password
+from ..._write.context import Context
+from .settings import SUBJECT_PARTS, CertificateRequest, check_store_password
 
 with required("cryptography"):
     from cryptography import x509
@@ -48,6 +48,8 @@ BUNDLES_PASSWORD = b"changeit"
 
 
 class Signer:
+    """One CA that is fit to sign: its certificate, its chain and its key."""
+
     def __init__(self, data: Mapping[str, bytes], slot: Slot) -> None:
         """Raise Failure unless the slot holds a CA, its key, and a whole chain."""
         with about(f"{slot.certificate} and {slot.key}"):
@@ -145,12 +147,12 @@ def made_at(authority: x509.Certificate) -> datetime:
     return authority.not_valid_before_utc + (BACKDATING if seems_generated(authority) else timedelta())
 
 
-def check_subject(request: Request, signer: Signer) -> None:
+def check_subject(request: CertificateRequest, signer: Signer) -> None:
     if subject_for(request) == signer.certificate.subject:
         raise Failure("its subject is the CA's, so it would seem self-signed; give it another common_name")
 
 
-def issue(request: Request, signer: Signer) -> Pair:
+def issue(request: CertificateRequest, signer: Signer) -> Pair:
     key, subject = new_key(request.algorithm), subject_for(request)
     builder = _builder(
         subject, key, end_of(request, signer, times.now()), _extensions_for(request, signer, key.public_key())
@@ -159,12 +161,12 @@ def issue(request: Request, signer: Signer) -> Pair:
     return Pair(pem.as_pem([certificate, *signer.intermediates]).encode(), serialized(key))
 
 
-def end_of(request: Request, signer: Signer, issued: datetime) -> datetime:
+def end_of(request: CertificateRequest, signer: Signer, issued: datetime) -> datetime:
     """Return when a certificate that is issued then ends. It cannot outlast its CA."""
     return min(issued + timedelta(days=request.days), signer.not_after)
 
 
-def subject_for(request: Request) -> x509.Name:
+def subject_for(request: CertificateRequest) -> x509.Name:
     parts = (
         (x509.ObjectIdentifier(SUBJECT_PARTS[part]), text) for part, texts in request.subject.items() for text in texts
     )
@@ -175,12 +177,12 @@ def _name(common_name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
 
 
-def purposes_for(request: Request) -> list[x509.ObjectIdentifier]:
+def purposes_for(request: CertificateRequest) -> list[x509.ObjectIdentifier]:
     purposes = {"client": ExtendedKeyUsageOID.CLIENT_AUTH, "server": ExtendedKeyUsageOID.SERVER_AUTH}
     return [purposes[usage] for usage in request.usages]
 
 
-def _extensions_for(request: Request, signer: Signer, public_key: Any) -> _Extensions:
+def _extensions_for(request: CertificateRequest, signer: Signer, public_key: Any) -> _Extensions:
     encrypts = request.algorithm.startswith("rsa") and "server" in request.usages
     alternative_names: list[x509.GeneralName] = [
         *map(x509.DNSName, request.dns_names),
@@ -217,7 +219,7 @@ def _signed(builder: x509.CertificateBuilder, key: Any) -> x509.Certificate:
     return builder.sign(key, digests.get(algorithm_of(key.public_key()), hashes.SHA256()))
 
 
-def in_its_encoding(pair: Pair, request: Request, stored: Stored) -> Pair:
+def in_its_encoding(pair: Pair, request: CertificateRequest, stored: Stored) -> Pair:
     """Return the same key. Someone else's stays as they wrote it, unless the request names an encoding."""
     is_theirs = pair.key == stored.data.get("tls.key") and not stored.is_ours("tls.key")
     encoding = request.key_encoding or (None if is_theirs else "pkcs8")
@@ -226,12 +228,14 @@ def in_its_encoding(pair: Pair, request: Request, stored: Stored) -> Pair:
     return pair._replace(key=serialized(_private_key(pair), encoding))
 
 
-def other_forms(task: Task, request: Request, stored: Stored, pair: Pair, bundle: str) -> dict[str, Given]:
+def other_forms(
+    context: Context, request: CertificateRequest, stored: Stored, pair: Pair, bundle: str
+) -> dict[str, Given]:
     forms = {}
     if "combined" in request.formats:
-        forms[COMBINED] = Given(task.derived(pair.key.rstrip() + b"\n" + pair.certificate, pair))
+        forms[COMBINED] = Given(context.derived(pair.key.rstrip() + b"\n" + pair.certificate, pair))
     if "pkcs12" in request.formats:
-        password = _password(task, request, stored)
+        password = _password(context, request, stored)
         # One that someone else has put there is used, and does not go with the format.
         if PASSWORD in stored.given_keys or not stored.data.get(PASSWORD):
             forms[PASSWORD] = Given(password, is_new=request.keystore_password is None)
@@ -240,7 +244,7 @@ def other_forms(task: Task, request: Request, stored: Stored, pair: Pair, bundle
             TRUSTSTORE: truststore(bundle, password, stored.data.get(TRUSTSTORE, b"")),
         }
         for key, store in stores.items():
-            forms[key] = Given(store if store == stored.data.get(key) else task.made_up(store))
+            forms[key] = Given(store if store == stored.data.get(key) else context.placeholder(store))
     return forms
 
 
@@ -273,12 +277,12 @@ def _holds(
     return False
 
 
-def _password(task: Task, request: Request, stored: Stored) -> bytes:
+def _password(context: Context, request: CertificateRequest, stored: Stored) -> bytes:
     present = stored.data.get(PASSWORD)
     if request.keystore_password is None:
         if present:
             check_store_password(present.decode(errors="replace"), f"its {PASSWORD}")
-        return present or task.made_up(secrets.token_hex(16).encode())
+        return present or context.placeholder(secrets.token_hex(16).encode())
     given = request.keystore_password.encode()
     if present and present != given and (PASSWORD in stored.generated_at or not stored.is_ours(PASSWORD)):
         raise Failure(f"it has another {PASSWORD}, which stays; to use keystore_password, first delete that key")

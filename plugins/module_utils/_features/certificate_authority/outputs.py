@@ -21,7 +21,7 @@ from ..._secrets.keep import KeptSecret, discard, discarding, keep_each, secret_
 from ..._secrets.rotation import described, entries_in, followers_of, is_record, read_record
 from ..._secrets.values import Fields, Given
 from ..._write.change import Removal, run_all
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.edit import Edit, set_entries
 from ..._write.read import Reading, read, read_all
 from ..._write.report import Outcome
@@ -37,9 +37,9 @@ from .issuing import (
     truststore,
 )
 from .renewal import Verifier, reason_to_issue
-from .settings import BUNDLE_KEY, MODULE, Request, Settings, check_bundle_is_free
+from .settings import BUNDLE_KEY, MODULE, CertificateRequest, Settings, check_bundle_is_free
 from .state import DATA_KEYS, State
-from .store import QUICK_ALGORITHM, Following, Store
+from .store import QUICK_ALGORITHM, IssuerStore, Store
 
 CERTIFICATE_KEYS = ("tls.crt", "tls.key", BUNDLE_KEY)
 
@@ -48,13 +48,15 @@ _STORES, _PEM = (".der", ".jks", ".p12", ".pfx"), re.compile(rb"-----BEGIN (CERT
 _StateFor = Callable[["Object | None"], State]
 
 
-def converge_outputs(task: Task, settings: Settings, store: Store, state: State, found: Mapping[Ref, Reading]) -> None:
+def converge_outputs(
+    context: Context, settings: Settings, store: Store, state: State, found: Mapping[Ref, Reading]
+) -> None:
     """Write the bundles and certificates, and report any errors. `found` has them from before `state` was read."""
-    task.derived(state.bundle.encode(), state.data.values())
+    context.derived(state.bundle.encode(), state.data.values())
     readable = {}
     for ref, live in found.items():
         if isinstance(live, Failure):
-            task.report.fail_object(ref, live)
+            context.report.fail_object(ref, live)
         else:
             readable[ref] = live
 
@@ -62,42 +64,42 @@ def converge_outputs(task: Task, settings: Settings, store: Store, state: State,
         return lambda live: state if live is readable[ref] else store.read()
 
     bundles = [
-        Edit(task, ref, readable[ref], partial(_revise_bundle, task, settings, state_for(ref)), settings.label)
+        Edit(context, ref, readable[ref], partial(_revise_bundle, context, settings, state_for(ref)), settings.label)
         for ref in settings.bundles
         if ref in readable
     ]
-    task.report.record(run_all(bundles))
+    context.report.record(run_all(bundles))
     if (followed := followed_bundle_of(settings.ref)) in readable and settings.issuer:
-        keep_each(task, [(_followed_bundle(task, settings, followed, state_for(followed)), readable[followed])])
+        keep_each(context, [(_followed_bundle(context, settings, followed, state_for(followed)), readable[followed])])
     requests = [request for request in settings.certificates if request.ref in readable]
     verifier = Verifier()
-    secrets = [_Certificate(task, settings, each, state_for(each.ref), verifier).secret for each in requests]
-    keep_each(task, [(secret, readable[request.ref]) for secret, request in zip(secrets, requests)])
+    secrets = [_Certificate(context, settings, each, state_for(each.ref), verifier).secret for each in requests]
+    keep_each(context, [(secret, readable[request.ref]) for secret, request in zip(secrets, requests)])
 
 
-def _followed_bundle(task: Task, settings: Settings, ref: Ref, state_for: _StateFor) -> KeptSecret:
+def _followed_bundle(context: Context, settings: Settings, ref: Ref, state_for: _StateFor) -> KeptSecret:
     def fields(stored: Stored) -> Fields:
         bundle = state_for(stored.live).bundle
-        check_bundle_is_free(task, settings, stored.live, bundle)
+        check_bundle_is_free(context, settings, stored.live, bundle)
         return {BUNDLE_KEY: Given(bundle.encode(), saves_old=not settings.has_made(stored.live))}
 
     return KeptSecret(ref.name, fields, labels=settings.label, keeper=MODULE)
 
 
 def _revise_bundle(
-    task: Task, settings: Settings, state_for: _StateFor, draft: Object, live: Object | None
+    context: Context, settings: Settings, state_for: _StateFor, draft: Object, live: Object | None
 ) -> list[str]:
     state = state_for(live)
-    check_bundle_is_free(task, settings, live, state.bundle)
+    check_bundle_is_free(context, settings, live, state.bundle)
     set_entries(draft, {BUNDLE_KEY: state.bundle})
     annotate(draft, {SIGNING_ROTATION: str(state.signing_generation)})
     binary = dict(draft.pop("binaryData", None) or {})
     present = binary.get(TRUSTSTORE, "")
     if settings.has_truststore:
-        if present and TRUSTSTORE not in Stored(live).given_keys and not task.take_over:
+        if present and TRUSTSTORE not in Stored(live).given_keys and not context.take_over:
             raise Failure(f"its {TRUSTSTORE} is someone else's; leave out truststore, or set take_over")
         text = to_base64(truststore(state.bundle, BUNDLES_PASSWORD, from_base64(present)))
-        binary[TRUSTSTORE] = text if text == present else task.made_up(text.encode()).decode()
+        binary[TRUSTSTORE] = text if text == present else context.placeholder(text.encode()).decode()
     elif TRUSTSTORE in Stored(live).given_keys:
         binary.pop(TRUSTSTORE, None)
     if binary:
@@ -107,9 +109,9 @@ def _revise_bundle(
 
 @dataclass
 class _Certificate:
-    task: Task
+    context: Context
     settings: Settings
-    request: Request
+    request: CertificateRequest
     state_for: _StateFor
     verifier: Verifier
     # Of the CA that the fields were last worked out for.
@@ -136,14 +138,14 @@ class _Certificate:
             self._warn_if_forbidden(pair, state.signer)
         else:
             is_foreign = any(pair) and not _is_issued_by(state, pair.certificate)
-            if is_foreign and not (self.settings.has_made(stored.live) or self.task.take_over):
+            if is_foreign and not (self.settings.has_made(stored.live) or self.context.take_over):
                 raise Failure("it holds another issuer's certificate; use another name, or set take_over")
             self._refuse_if_forbidden(state.signer)
-            pair = _stand_in(self.task) if self.task.check_mode else issue(self.request, state.signer)
+            pair = _placeholder_pair(self.context) if self.context.check_mode else issue(self.request, state.signer)
         is_same_key = pair.key == stored.data.get("tls.key")
         encoded = in_its_encoding(pair, self.request, stored)
-        self.task.derived(encoded.key, pair)
-        forms = other_forms(self.task, self.request, stored, encoded, state.bundle)
+        self.context.derived(encoded.key, pair)
+        forms = other_forms(self.context, self.request, stored, encoded, state.bundle)
         self._warn_of_other_forms(stored, forms)
         is_saved = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
         return {
@@ -160,13 +162,13 @@ class _Certificate:
 
     def _warn_if_forbidden(self, pair: Pair, signer: Signer) -> None:
         if reason := self.verifier.objection(self.request, signer, lambda: pair):
-            self.task.report.warn(f"{self.request.ref} does not verify, and cannot be renewed: {reason}")
+            self.context.report.warn(f"{self.request.ref} does not verify, and cannot be renewed: {reason}")
 
     def _warn_of_other_forms(self, stored: Stored, kept: Collection[str]) -> None:
         ours = {*CERTIFICATE_KEYS, *kept, *stored.given_keys}
         others = {key: value for key, value in stored.data.items() if value and key not in ours}
         if keys := sorted(key for key, value in others.items() if key.endswith(_STORES) or _PEM.search(value)):
-            self.task.report.warn(
+            self.context.report.warn(
                 f"{self.request.ref} also holds {', '.join(keys)}, which is not renewed and does not follow the CA; "
                 "set formats, or move its users to tls.crt and tls.key and delete it"
             )
@@ -179,14 +181,14 @@ def _is_issued_by(state: State, certificate: bytes) -> bool:
     return any(pem.has_issued(each.certificate, chain[0]) for each in state.signers.values())
 
 
-def _stand_in(task: Task) -> Pair:
+def _placeholder_pair(context: Context) -> Pair:
     """Return check mode's pair. Admission webhooks and audit logs see a dry run, so the CA must not have signed it."""
-    return Pair(*map(task.made_up, throwaway_pair()))
+    return Pair(*map(context.placeholder, throwaway_pair()))
 
 
-def remove(task: Task, settings: Settings) -> None:
+def remove(context: Context, settings: Settings) -> None:
     def certificate_keys(stored: Stored) -> Collection[str]:
-        theirs = set() if task.take_over else stored.foreign_keys & {"tls.key"}
+        theirs = set() if context.take_over else stored.foreign_keys & {"tls.key"}
         return {*CERTIFICATE_KEYS, *stored.given_keys} - theirs if settings.has_made(stored.live) else ()
 
     def authority_keys(stored: Stored) -> Collection[str]:
@@ -194,39 +196,39 @@ def remove(task: Task, settings: Settings) -> None:
         # A backup of release 1.1.0 does not say which values were adopted.
         theirs = stored.foreign_keys | {slot.key for slot in SLOTS if slot.key not in stored.generated_at}
         ours = stored.write_once_keys.intersection(DATA_KEYS) - theirs if is_marked else ()
-        return DATA_KEYS if task.take_over else ours
+        return DATA_KEYS if context.take_over else ours
 
-    if settings.fingerprint and not settings.issuer and read(task, settings.ref):
-        Store(task, settings).read()
-    record = read_record(task, settings.ref) if settings.keeps_the_authority else None
+    if settings.fingerprint and not settings.issuer and read(context, settings.ref):
+        Store(context, settings).read()
+    record = read_record(context, settings.ref) if settings.keeps_the_authority else None
     if followers := entries_in(record):
         raise Failure(
             f"{settings.ref} stays, because it has the followers {listed(described(followers))}; "
             "remove their items first, or drop those that are gone"
         )
-    found = read_all(task, settings.outputs, MANAGED_BY_US)
+    found = read_all(context, settings.outputs, MANAGED_BY_US)
     secrets = [
-        secret_removal(task, ref, found[ref], MODULE, certificate_keys) for ref in found if ref.resource == SECRET
+        secret_removal(context, ref, found[ref], MODULE, certificate_keys) for ref in found if ref.resource == SECRET
     ]
     ours = {ref: found[ref] if settings.has_made(found[ref]) else None for ref in settings.bundles}
     bundles = [
-        Removal(task, ref, live, discarding(task), only_if=partial(_may_delete_bundle, settings))
+        Removal(context, ref, live, discarding(context), only_if=partial(_may_delete_bundle, settings))
         for ref, live in ours.items()
     ]
     for changes in secrets, bundles:
-        task.report.record_or_stop(run_all(changes))
+        context.report.record_or_stop(run_all(changes))
     if settings.issuer:
-        Following(task, settings, settings.issuer).registration.leave()
+        IssuerStore(context, settings, settings.issuer).registration.leave()
     if not settings.keeps_the_authority:
         return
-    if any(outcome.action == "kept" for outcome in task.report.outcomes):
-        task.report.record([Outcome(settings.ref, "kept" if read(task, settings.ref) else "unchanged")])
+    if any(outcome.action == "kept" for outcome in context.report.outcomes):
+        context.report.record([Outcome(settings.ref, "kept" if read(context, settings.ref) else "unchanged")])
     else:
-        discard(task, settings.ref.name, MODULE, authority_keys)
+        discard(context, settings.ref.name, MODULE, authority_keys)
     if is_record(record):
         # As an item's own removal, since a teardown leaves what has values that someone has edited.
         keeper = annotations_of(record).get(KEEPER, "")
-        discard(replace(task, is_teardown=False), followers_of(settings.ref).name, keeper, _gone_followers)
+        discard(replace(context, is_teardown=False), followers_of(settings.ref).name, keeper, _gone_followers)
 
 
 def _gone_followers(record: Stored) -> Collection[str]:

@@ -18,7 +18,7 @@ from ..._input.failure import Failure, required
 from ..._objects.stored import Stored
 from ..._secrets.certificates import algorithm_of
 from .issuing import BACKDATING, Pair, Signer, end_of, purposes_for, subject_for
-from .settings import Request
+from .settings import CertificateRequest
 
 with required("cryptography"):
     from cryptography import x509
@@ -36,13 +36,15 @@ _PATH_LENGTH, _PURPOSE, _NAME_CODES = 25, 26, range(47, 54)
 class _Case(NamedTuple):
     stored: x509.Certificate
     chain: Sequence[x509.Certificate]
-    request: Request
+    request: CertificateRequest
     signer: Signer
     has_older_key: bool
     has_our_key: bool
 
 
-def reason_to_issue(secret: Stored, request: Request, signer: Signer, rotate_before: datetime | None) -> str | None:
+def reason_to_issue(
+    secret: Stored, request: CertificateRequest, signer: Signer, rotate_before: datetime | None
+) -> str | None:
     """Return None if the Secret has what the request asks for, from this CA, and that is not due for renewal."""
     pair = Pair.of(secret.data)
     if not any(pair):
@@ -67,7 +69,10 @@ def _has_other_names(case: _Case) -> bool:
 
 
 def _has_other_usages(case: _Case) -> bool:
-    """An extension that is missing forbids nothing, so only one that is there can be wrong."""
+    """Say whether it is for other purposes than the request's.
+
+    An extension that is missing forbids nothing, so only one that is there can be wrong.
+    """
     purposes, usage, key_id = (
         pem.extension(case.stored, each) for each in (x509.ExtendedKeyUsage, x509.KeyUsage, x509.AuthorityKeyIdentifier)
     )
@@ -116,7 +121,7 @@ class Verifier:
     def __init__(self) -> None:
         self._verdicts: dict[Hashable, str | None] = {}
 
-    def objection(self, request: Request, signer: Signer, sample: Callable[[], Pair]) -> str | None:
+    def objection(self, request: CertificateRequest, signer: Signer, sample: Callable[[], Pair]) -> str | None:
         """Return why the chain forbids the request. `sample` gives a certificate that the CA has issued for it."""
         constraints = list(filter(None, (pem.extension(each, x509.NameConstraints) for each in signer.path)))
         if not constraints and len(signer.path) == 1 and not pem.extension(signer.certificate, x509.ExtendedKeyUsage):

@@ -20,7 +20,7 @@ from ..._objects.resources import SECRET, Object, Ref, dig, labels_of
 from ..._secrets.certificates import ALGORITHMS, bundle_of, check_encoding, followed_bundle_of
 from ..._secrets.rollout import workload_refs
 from ..._secrets.rotation import check_settle
-from ..._write.context import Params, Task, connection_in
+from ..._write.context import Context, Params, connection_in
 from .. import options
 
 MODULE = "certificate_authority"
@@ -48,7 +48,7 @@ _DNS_NAME = names.Rule(
 
 
 @dataclass(frozen=True)
-class Request:
+class CertificateRequest:
     """One certificate. Its lists are sorted, so that their order is no reason to issue it again."""
 
     ref: Ref
@@ -96,7 +96,7 @@ class Settings:
     wait_timeout: float
     bundles: Sequence[Ref]
     has_truststore: bool
-    certificates: Sequence[Request]
+    certificates: Sequence[CertificateRequest]
 
     @property
     def keeps_the_authority(self) -> bool:
@@ -166,7 +166,7 @@ def settings_of(params: Params) -> Settings:
     )
 
 
-def _issuer(params: Params, ref: Ref, requests: Sequence[Request]) -> Issuer:
+def _issuer(params: Params, ref: Ref, requests: Sequence[CertificateRequest]) -> Issuer:
     given, taken = params["issuer"], [ref, *(request.ref for request in requests)]
     if params["external"] or params["rotation"]:
         raise Failure("issuer follows a CA that its own item keeps and rotates; leave out external and rotation")
@@ -191,7 +191,9 @@ def fingerprint_in(params: Params) -> str | None:
     return digits
 
 
-def _requests(entries: Sequence[Mapping[str, Any]], authority: Ref, authority_name: str, domain: str) -> list[Request]:
+def _requests(
+    entries: Sequence[Mapping[str, Any]], authority: Ref, authority_name: str, domain: str
+) -> list[CertificateRequest]:
     requests = []
     for index, entry in enumerate(entries):
         with about(f"certificates[{index}]"):
@@ -206,7 +208,7 @@ def _requests(entries: Sequence[Mapping[str, Any]], authority: Ref, authority_na
     return requests
 
 
-def _request(entry: Mapping[str, Any], default_namespace: str, domain: str) -> Request:
+def _request(entry: Mapping[str, Any], default_namespace: str, domain: str) -> CertificateRequest:
     name = names.NAME.check(entry["name"], "the name")
     namespace = names.NAMESPACE.check(entry["namespace"] or default_namespace, "the namespace")
     dns_names = {*_each(entry["dns_names"], _dns_name), *_service_names(entry, namespace, domain)}
@@ -221,7 +223,7 @@ def _request(entry: Mapping[str, Any], default_namespace: str, domain: str) -> R
     days, renew_before = whole_number(entry["days"], "days", 1, _MOST_DAYS), entry["renew_before"]
     if renew_before is not None and not 0 < renew_before < days:
         raise Failure(f"renew_before must be at least 1, and less than days, which is {days}")
-    return Request(
+    return CertificateRequest(
         SECRET.named(name, namespace),
         _subject_part(entry["common_name"] or names.shorten(name), "common_name"),
         _subject({**(entry["subject"] or {}), "organizations": entry["organizations"]}),
@@ -298,8 +300,11 @@ def _ip_address(text: str) -> Address:
     return ipaddress.ip_address(address.packed)
 
 
-def check_bundle_is_free(task: Task, settings: Settings, live: Object | None, bundle: str) -> None:
-    """A Secret is free only if it is empty."""
+def check_bundle_is_free(context: Context, settings: Settings, live: Object | None, bundle: str) -> None:
+    """Raise Failure if the ConfigMap or Secret for the bundle is someone else's.
+
+    A Secret is free only if it is empty.
+    """
     is_taken = dig(live, "data") if dig(live, "type") else dig(live, "data", BUNDLE_KEY) not in (None, "", bundle)
-    if (is_taken or CA_LABEL in labels_of(live)) and not (settings.has_made(live) or task.take_over):
+    if (is_taken or CA_LABEL in labels_of(live)) and not (settings.has_made(live) or context.take_over):
         raise Failure(f"its {BUNDLE_KEY} is someone else's; give the CA another name, or set take_over")

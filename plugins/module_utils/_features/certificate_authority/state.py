@@ -16,8 +16,8 @@ from ..._objects.resources import SECRET, Object, Ref, annotations_of, dig, secr
 from ..._objects.stored import Stored, json_annotation, keys_written_by_us
 from ..._secrets.certificates import CURRENT, NEXT, PREVIOUS, SLOTS, Slot, trust_bundle
 from ..._secrets.rotation import reached_in
-from ..._secrets.versions import Generation, Trace, copies_of, later_than
-from ..._write.context import Params, Task
+from ..._secrets.versions import Generation, SeenVersion, copies_of, later_than
+from ..._write.context import Context, Params
 from ..._write.read import Reading, read_each
 from ..backup_policy import Backup, BackupPolicy, Readings, is_forbidden, live_of
 from ..feature import Credential
@@ -34,6 +34,8 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class State:
+    """The CAs in a Secret, with their rotations. There are two CAs during the stages `trust` and `sign`."""
+
     data: Mapping[str, bytes] = field(repr=False)
     rotations: Mapping[str, int]
     generated_at: Mapping[str, str]
@@ -68,7 +70,7 @@ class State:
 
     @property
     def stage_for_followers(self) -> str:
-        """Tells this stage from every other, in any rotation."""
+        """A name for this stage that no other has, in any rotation."""
         return f"{self.stage} {self.newest.fingerprint}"
 
     @property
@@ -139,16 +141,16 @@ class State:
         return self.rotations.get(key, 0) + self.replacements.get(key, 0)
 
 
-def later_traces(settings: Settings, state: State, outputs: Mapping[Ref, Reading]) -> list[Trace]:
-    """Return the traces, in outputs and their copies, of a later CA, or of a later stage, than `state` has."""
-    made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and _follows(settings, live)}
-    traces = (
+def later_versions(settings: Settings, state: State, outputs: Mapping[Ref, Reading]) -> list[SeenVersion]:
+    """Return each later CA, or later stage, than `state` has, as the outputs and their copies record it."""
+    made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and _belongs_to(settings, live)}
+    seen_versions = (
         # The outputs record no `rotation`. It equals the generation, unless a CA was replaced by its age.
-        Trace(ref, CURRENT.key, each, each.number if each.number == settings.rotation else None)
+        SeenVersion(ref, CURRENT.key, each, each.number if each.number == settings.rotation else None)
         for ref, live in made.items()
         for each in _shown_by(ref, live, state)
     )
-    return later_than({CURRENT.key: Generation.at(state.generation, state.stage)}, traces)
+    return later_than({CURRENT.key: Generation.at(state.generation, state.stage)}, seen_versions)
 
 
 def with_another_authority(settings: Settings, state: State, outputs: Mapping[Ref, Reading]) -> list[Ref]:
@@ -159,7 +161,7 @@ def with_another_authority(settings: Settings, state: State, outputs: Mapping[Re
     return [ref for ref, authorities in trusted.items() if authorities and not any(map(state.trusts, authorities))]
 
 
-def _follows(settings: Settings, live: Object) -> bool:
+def _belongs_to(settings: Settings, live: Object) -> bool:
     return settings.has_made(live) or any(source in settings.outputs for source in Stored(live).sources)
 
 
@@ -193,6 +195,8 @@ def _written_by_us(ref: Ref, live: Object) -> dict[str, bytes]:
 
 
 class KeptAuthority(BackupPolicy):
+    """How backup and restore see a CA's Secret. It is one value, whatever its stage."""
+
     def __init__(self, item: Params) -> None:
         ref, self._item, self._pin = secret_of(item), item, fingerprint_in(item)
         pair = (CURRENT.certificate, CURRENT.key)
@@ -207,8 +211,8 @@ class KeptAuthority(BackupPolicy):
             moving_keys=[slot.key for slot in SLOTS],
         )
 
-    def later_than(self, task: Task, _ref: Ref, saved: Stored, _found: Readings, /) -> list[Trace]:
-        """Return the traces of a later CA. What cannot be read is left to `site`, which compares again before use."""
+    def later_than(self, context: Context, _ref: Ref, saved: Stored, _found: Readings, /) -> list[SeenVersion]:
+        """Return the later CAs that the outputs record. What cannot be read is left to `site`, which compares again."""
         if not self.is_whole(saved):
             return []
         try:
@@ -216,9 +220,9 @@ class KeptAuthority(BackupPolicy):
         except Failure:
             # A mistake in a certificate must not hold up a restore.
             settings = settings_of({**self._item, "certificates": []})
-        outputs = read_each(task.api, [*settings.outputs, *copies_of(task, settings.outputs)], MANAGED_BY_US)
+        outputs = read_each(context.api, [*settings.outputs, *copies_of(context, settings.outputs)], MANAGED_BY_US)
         readable = {ref: live_of(reading) for ref, reading in outputs.items() if not is_forbidden(reading)}
-        return later_traces(settings, State.of(saved), readable)
+        return later_versions(settings, State.of(saved), readable)
 
     def _is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
         state = State.of(stored)

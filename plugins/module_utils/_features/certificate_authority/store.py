@@ -18,30 +18,32 @@ from ..._objects.marks import DECLARED, KEEPER, ROTATIONS
 from ..._objects.resources import Object, Ref, annotate, annotations_of, secret_data
 from ..._objects.stored import Stored, json_annotation
 from ..._secrets.certificates import CURRENT, NEXT, TLS_TYPE, followed_bundle_of
-from ..._secrets.rotation import Entry, Registration, StateStore, entries_in, followers_of, read_record
-from ..._secrets.versions import copies_of, what_they_show
-from ..._write.context import Task, other_cluster
+from ..._secrets.rotation import Follower, Registration, StateStore, entries_in, followers_of, read_record
+from ..._secrets.versions import as_recorded, copies_of
+from ..._write.context import Context, other_cluster
 from ..._write.read import Reading, is_future_input
 from ..._write.wait import IF_ANOTHER_HOST_MAKES_IT, await_secret
 from ..backup_policy import live_of
 from .issuing import BACKDATING, Pair, check_subject, new_authority
 from .settings import MODULE, Issuer, Settings, check_bundle_is_free
-from .state import DATA_KEYS, State, later_traces, with_another_authority
+from .state import DATA_KEYS, State, later_versions, with_another_authority
 
 # Check mode throws its keys away, so it takes the quickest kind.
 QUICK_ALGORITHM = "ecdsa-p256"
 
 
 class Store(StateStore[State]):
-    def __init__(self, task: Task, settings: Settings) -> None:
-        super().__init__(task, settings.ref, State.of, MODULE, DATA_KEYS)
+    """The Secret of a CA that this item keeps, or only reads with `external`."""
+
+    def __init__(self, context: Context, settings: Settings) -> None:
+        super().__init__(context, settings.ref, State.of, MODULE, DATA_KEYS)
         self._settings = settings
         self._outputs: Mapping[Ref, Reading] = {}
 
     def check(self, outputs: Mapping[Ref, Reading]) -> None:
         """Read the Secret, after the bundles and certificates, and raise Failure if the task cannot go on with it."""
         with about(self._ref):
-            self.live, self._outputs = self._task.api.fresh(self._ref), outputs
+            self.live, self._outputs = self._context.api.fresh(self._ref), outputs
             state = self._begun(self.live)
         self._check_subjects(state)
 
@@ -98,11 +100,11 @@ class Store(StateStore[State]):
     def _new(self) -> Pair:
         """A new CA, which is made once for all attempts."""
         settings = self._settings
-        algorithm = QUICK_ALGORITHM if self._task.check_mode else settings.algorithm
-        return Pair(*map(self._task.made_up, new_authority(settings.common_name, settings.days, algorithm)))
+        algorithm = QUICK_ALGORITHM if self._context.check_mode else settings.algorithm
+        return Pair(*map(self._context.placeholder, new_authority(settings.common_name, settings.days, algorithm)))
 
     def _assumed_external(self) -> State:
-        if not is_future_input(self._task, self._ref, self._ref.namespace):
+        if not is_future_input(self._context, self._ref, self._ref.namespace):
             raise Failure("it does not exist, and an external CA is only read; create it first")
         return State({}, {}, {}).with_authority(CURRENT, self._new, 0)
 
@@ -110,26 +112,26 @@ class Store(StateStore[State]):
         if live and not has_authority and (live["type"] != TLS_TYPE or any(secret_data(live).values())):
             raise Failure("it is there already, and is no CA; give the CA another name")
         annotations = annotations_of(live)
-        if DECLARED in annotations and annotations.get(KEEPER) != MODULE and not self._task.take_over:
+        if DECLARED in annotations and annotations.get(KEEPER) != MODULE and not self._context.take_over:
             raise Failure("another module keeps it; set external: true, or to move it to this one, take_over")
 
     def _check_not_lost(self) -> None:
         """Raise Failure if the pin, a bundle, a certificate, a copy or a follower shows that the CA is lost."""
         settings = self._settings
-        signs = ["fingerprint"] if settings.fingerprint else []
+        evidence = ["fingerprint"] if settings.fingerprint else []
         for ref, live in self._outputs.items():
             if isinstance(live, Failure):
                 raise Failure(f"it is missing, and {ref} cannot tell whether it is lost: {live}")
-            signs += [str(ref)] if settings.has_made(live) else []
-        signs += map(str, copies_of(self._task, settings.outputs))
-        signs += [str(followers_of(self._ref))] if entries_in(read_record(self._task, self._ref)) else []
-        if signs:
-            raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(signs)}")
+            evidence += [str(ref)] if settings.has_made(live) else []
+        evidence += map(str, copies_of(self._context, settings.outputs))
+        evidence += [str(followers_of(self._ref))] if entries_in(read_record(self._context, self._ref)) else []
+        if evidence:
+            raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(evidence)}")
 
     def _check_not_outdated(self, state: State) -> None:
-        if later := later_traces(self._settings, state, self._outputs):
+        if later := later_versions(self._settings, state, self._outputs):
             raise Failure(
-                f"it is older than {what_they_show(later)}, so it must come from an old backup; delete it, and restore "
+                f"it is older than {as_recorded(later)}, so it must come from an old backup; delete it, and restore "
                 "a newer one. To go back to it, which breaks connections, remove those objects"
             )
 
@@ -156,19 +158,21 @@ class Store(StateStore[State]):
         return state
 
 
-class Following(Store):
-    def __init__(self, task: Task, settings: Settings, issuer: Issuer) -> None:
-        super().__init__(task, settings)
+class IssuerStore(Store):
+    """Another item's CA. This item takes a step by writing into that CA's record of followers."""
+
+    def __init__(self, context: Context, settings: Settings, issuer: Issuer) -> None:
+        super().__init__(context, settings)
         self._issuer = issuer
         follower = f"{settings.ref.namespace}.{settings.ref.name}"
-        self.registration = Registration(task, issuer.ref, issuer.connection, "issuer", follower)
+        self.registration = Registration(context, issuer.ref, issuer.connection, "issuer", follower)
 
     def read(self) -> State:
         with self._there() as there, about(self._issuer.ref):
             return self._state_in(there.api.fresh(self._issuer.ref))
 
     def check(self, outputs: Mapping[Ref, Reading]) -> None:
-        if secret_data(self._task.api.get(self._ref)).get(CURRENT.certificate):
+        if secret_data(self._context.api.get(self._ref)).get(CURRENT.certificate):
             raise Failure(f"{self._ref} exists, and would be taken for the CA; give this item another name")
         timeout = self._settings.wait_timeout if self._issuer.connection else 0
         self._outputs, ref = outputs, self._issuer.ref
@@ -177,15 +181,15 @@ class Following(Store):
             state = self._begun(self.live)
         self._check_subjects(state)
         # An item that has to be renamed must not leave an entry under this name.
-        for home in self._settings.bundles[0], followed_bundle_of(self._ref):
-            with about(home):
-                check_bundle_is_free(self._task, self._settings, live_of(outputs[home]), state.bundle)
+        for bundle in self._settings.bundles[0], followed_bundle_of(self._ref):
+            with about(bundle):
+                check_bundle_is_free(self._context, self._settings, live_of(outputs[bundle]), state.bundle)
 
     def begin(self) -> State:
         if self.live is None:
-            self._task.report.warn(f"{self._settings.authority} does not exist; check mode assumes that it will")
+            self._context.report.warn(f"{self._settings.authority} does not exist; check mode assumes that it will")
             return self._begun(None)
-        entry = self.registration.revise(lambda entry: None if entry else Entry(self._task.api.url).encode())
+        entry = self.registration.revise(lambda entry: None if entry else Follower(self._context.api.url).encode())
         with self._there() as there, about(self._issuer.ref):
             state = self._begun(there.api.fresh(self._issuer.ref))
         return replace(state, reached=entry.reached(state.stage_for_followers))
@@ -200,12 +204,12 @@ class Following(Store):
     def _note(self, passed: State, *, is_done: bool) -> None:
         stage, since = passed.stage_for_followers, times.to_text(passed.reached or times.now())
 
-        def revised(entry: Entry | None) -> bytes | None:
+        def revised(entry: Follower | None) -> bytes | None:
             is_noted = entry and (entry.stage, entry.since, entry.done) == (stage, since, is_done)
             # A slow run must not put an earlier stage in the place of a later one.
             if is_noted or self.read().stage_for_followers != stage:
                 return None
-            return Entry(self._task.api.url, stage, since, is_done).encode()
+            return Follower(self._context.api.url, stage, since, is_done).encode()
 
         self.registration.revise(revised)
 
@@ -216,7 +220,7 @@ class Following(Store):
         if annotations_of(live).get(KEEPER) == MODULE:
             self._check_not_outdated(state)
         others = with_another_authority(self._settings, state, self._outputs)
-        if others and not self._task.take_over:
+        if others and not self._context.take_over:
             raise Failure(
                 f"it is not the CA in {listed(others)}; if that one was lost, restore it. To follow this one, "
                 "which breaks connections, set take_over for one run"
@@ -225,14 +229,14 @@ class Following(Store):
 
     def _assumed(self) -> State:
         has_issued = any(isinstance(live, dict) and self._settings.has_made(live) for live in self._outputs.values())
-        if has_issued or not self._task.check_mode:
+        if has_issued or not self._context.check_mode:
             advice = f". {IF_ANOTHER_HOST_MAKES_IT}" if self._issuer.connection else ""
             raise Failure(f"it does not exist, so nothing was changed; create or restore it, or correct issuer{advice}")
         return State({}, {}, {}).with_authority(CURRENT, self._new, 0)
 
-    def _there(self) -> AbstractContextManager[Task]:
-        return other_cluster(self._task, self._issuer.connection, "issuer")
+    def _there(self) -> AbstractContextManager[Context]:
+        return other_cluster(self._context, self._issuer.connection, "issuer")
 
 
-def store_for(task: Task, settings: Settings) -> Store:
-    return Following(task, settings, settings.issuer) if settings.issuer else Store(task, settings)
+def store_for(context: Context, settings: Settings) -> Store:
+    return IssuerStore(context, settings, settings.issuer) if settings.issuer else Store(context, settings)

@@ -9,14 +9,14 @@ from ..._input.failure import Failure
 from ..._input.text import listed
 from ..._manifests.manifest import Manifest
 from ..._manifests.sets import ManifestSet
-from ..._manifests.stages import Application
+from ..._manifests.stages import StagedApply
 from ..._manifests.targets import Target, find_targets
 from ..._objects.fieldsets import sets_on
 from ..._objects.marks import SET_MANAGER_PREFIX
 from ..._objects.resources import CRD, Object, dig
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.read import read_all, read_each
-from .objects import Part, fitted, release_of
+from .objects import ChartObject, fitted, release_of
 
 # The set of all that any chart has in `crds/`. The capitals keep it apart from every set that a user can name.
 _SET = "CRDs"
@@ -28,31 +28,37 @@ _Path = tuple[str, ...]
 
 
 class Crds:
-    """`parts` are from `crds/`, and `policy` is the option `crds`."""
+    """The CRDs from `crds/`, of which `due` are to be applied. `policy` is the option `crds`."""
 
-    def __init__(self, task: Task, manifest_set: ManifestSet, parts: Sequence[Part], policy: str) -> None:
-        self._task = task
+    def __init__(
+        self, context: Context, manifest_set: ManifestSet, objects: Sequence[ChartObject], policy: str
+    ) -> None:
+        self._context = context
         self._policy = policy
         # Release 1.2.0 had them in the chart's own set.
         self._set = ManifestSet(
             _SET, take_over_from=[manifest_set.manager, *manifest_set.take_over_from], timeout=manifest_set.timeout
         )
         # Subcharts may bring one CRD each.
-        self.parts = [] if policy == "skip" else list({part.key: part for part in parts}.values())
-        targets = find_targets(task, [Manifest(part.body, part.origin) for part in self.parts], must_be_served=True)
-        task.report.stop_if_failed()
-        found = read_all(task, [target.ref for target in targets])
+        self.objects = [] if policy == "skip" else list({obj.key: obj for obj in objects}.values())
+        targets = find_targets(
+            context,
+            [Manifest(obj.body, obj.origin) for obj in self.objects],
+            must_be_served=True,
+        )
+        context.report.stop_if_failed()
+        found = read_all(context, [target.ref for target in targets])
         self.due = [target for target in targets if self._is_due(target, found[target.ref])]
 
     @property
     def names(self) -> list[str]:
-        return [part.body["metadata"]["name"] for part in self.parts if part.is_crd]
+        return [obj.body["metadata"]["name"] for obj in self.objects if obj.is_crd]
 
     def apply(self) -> None:
         if self.due:
-            Application(self._task, self._set).apply(self.due)
-            self._task.report.stop_if_failed()
-            self._task.api.discovery.forget()
+            StagedApply(self._context, self._set).apply(self.due)
+            self._context.report.stop_if_failed()
+            self._context.api.discovery.forget()
 
     def _is_due(self, target: Target, live: Object | None) -> bool:
         if live is None:
@@ -60,32 +66,35 @@ class Crds:
         body, managers = target.manifest.body, {f"{SET_MANAGER_PREFIX}{name}" for name in sets_on(live)}
         others = sorted(managers - {self._set.manager, *self._set.take_over_from})
         others += (f"the release {each}" for each in [release_of(live)] if each)
-        has_news = bool(_shape_of(body) - _shape_of(live))
-        if others and (has_news or self._policy == "replace"):
-            self._task.report.warn(
+        has_changes = bool(_shape_of(body) - _shape_of(live))
+        if others and (has_changes or self._policy == "replace"):
+            self._context.report.warn(
                 f"{target.ref} is left to {listed(others)}; if that is gone, name it in take_over_from"
             )
         if others:
             return False
         if self._policy != "replace" and (lost := _losses(live, body)):
-            self._task.report.warn(f"{target.ref} stays as it is, because the chart's lacks {lost}; {_OR_REPLACE}")
+            self._context.report.warn(f"{target.ref} stays as it is, because the chart's lacks {lost}; {_OR_REPLACE}")
             return False
         # Someone else's may be the newer one, with the same fields.
-        return bool(has_news or managers or self._policy == "replace")
+        return bool(has_changes or managers or self._policy == "replace")
 
 
-def missing_crds(task: Task, names: Sequence[str]) -> set[str]:
-    """All charts share one request for the names, since the CRDs themselves are large."""
+def missing_crds(context: Context, names: Sequence[str]) -> set[str]:
+    """Return those of the named CRDs that the cluster lacks.
+
+    All charts share one request for the names, since the CRDs themselves are large.
+    """
 
     def served() -> set[str] | None:
         try:
-            return task.api.names(CRD, None)
+            return context.api.names(CRD, None)
         except Failure:
             return None
 
-    present = task.session.once("names of CRDs", served) if names else None
+    present = context.session.once("names of CRDs", served) if names else None
     doubtful = [] if present is None else [CRD.named(name) for name in names if name not in present]
-    return {ref.name for ref, live in read_all(task, doubtful).items() if live is None}
+    return {ref.name for ref, live in read_all(context, doubtful).items() if live is None}
 
 
 def _with_versions_of(live: Object, versions: Sequence[Object]) -> list[Object]:
@@ -154,44 +163,46 @@ def _is_allowed(path: _Path, shape: set[_Path]) -> bool:
     return around is not None and (*around, _ANY_FIELD) in shape
 
 
-def without_losses(task: Task, parts: Sequence[Part]) -> list[Part]:
+def without_losses(context: Context, objects: Sequence[ChartObject]) -> list[ChartObject]:
     """Return a revision's parts. A CRD among its templates keeps the versions and fields that it would lose."""
-    refs = {part.key: CRD.ref_of(part.body) for part in parts if part.is_crd and not part.hook}
-    found = read_all(task, list(refs.values()))
+    refs = {obj.key: CRD.ref_of(obj.body) for obj in objects if obj.is_crd and not obj.hook}
+    found = read_all(context, list(refs.values()))
 
-    def safe(part: Part) -> Part:
-        live = found[refs[part.key]] if part.key in refs else None
-        if not (live and (lost := _losses(live, part.body))):
-            return part
-        task.report.warn(f"{refs[part.key]} keeps {lost}, which the chart's lacks; {_OR_REPLACE}")
-        versions = _with_versions_of(live, part.body["spec"]["versions"])
-        return part.with_body({**part.body, "spec": {**part.body["spec"], "versions": versions}})
+    def safe(obj: ChartObject) -> ChartObject:
+        live = found[refs[obj.key]] if obj.key in refs else None
+        if not (live and (lost := _losses(live, obj.body))):
+            return obj
+        context.report.warn(f"{refs[obj.key]} keeps {lost}, which the chart's lacks; {_OR_REPLACE}")
+        versions = _with_versions_of(live, obj.body["spec"]["versions"])
+        return obj.with_body({**obj.body, "spec": {**obj.body["spec"], "versions": versions}})
 
-    return list(map(safe, parts))
+    return list(map(safe, objects))
 
 
-def without_unknown_fields(task: Task, parts: Sequence[Part], due: Sequence[Target] = ()) -> list[Part]:
+def without_unknown_fields(
+    context: Context, objects: Sequence[ChartObject], due: Sequence[Target] = ()
+) -> list[ChartObject]:
     """Return the parts without the fields that their CRDs do not know, which the server drops for Helm."""
-    coming = [*(target.manifest.body for target in due), *(part.body for part in parts)]
-    kinds = {(part.body["apiVersion"], part.body["kind"]) for part in parts if not part.built_in_ref("")}
-    schemas = {**_schemas_in(_live_crds(task, kinds - _schemas_in(coming).keys())), **_schemas_in(coming)}
+    coming = [*(target.manifest.body for target in due), *(obj.body for obj in objects)]
+    kinds = {(obj.body["apiVersion"], obj.body["kind"]) for obj in objects if not obj.built_in_ref("")}
+    schemas = {**_schemas_in(_live_crds(context, kinds - _schemas_in(coming).keys())), **_schemas_in(coming)}
 
-    def fit(part: Part) -> Part:
-        schema, dropped = schemas.get((part.body["apiVersion"], part.body["kind"])), list[str]()
-        part = part.with_body(fitted(part.body, schema, dropped)) if schema else part
+    def fit(obj: ChartObject) -> ChartObject:
+        schema, dropped = schemas.get((obj.body["apiVersion"], obj.body["kind"])), list[str]()
+        obj = obj.with_body(fitted(obj.body, schema, dropped)) if schema else obj
         if dropped:
-            subject = f"{part.origin}: {part.body['kind']} {part.body['metadata']['name']}"
-            task.report.warn(f"{subject}: its CRD has no place for {listed(dropped)}, which is left out")
-        return part
+            subject = f"{obj.origin}: {obj.body['kind']} {obj.body['metadata']['name']}"
+            context.report.warn(f"{subject}: its CRD has no place for {listed(dropped)}, which is left out")
+        return obj
 
-    return list(map(fit, parts))
+    return list(map(fit, objects))
 
 
-def _live_crds(task: Task, kinds: Iterable[tuple[str, str]]) -> list[Object]:
+def _live_crds(context: Context, kinds: Iterable[tuple[str, str]]) -> list[Object]:
     """Return those that may be read."""
-    resources = filter(None, (task.api.discovery.find(*kind) for kind in sorted(kinds)))
+    resources = filter(None, (context.api.discovery.find(*kind) for kind in sorted(kinds)))
     refs = [CRD.named(f"{each.plural}.{each.group}") for each in resources if each.is_custom]
-    return [live for live in read_each(task.api, refs).values() if isinstance(live, dict)]
+    return [live for live in read_each(context.api, refs).values() if isinstance(live, dict)]
 
 
 def _losses(live: Object, body: Object) -> str:

@@ -11,22 +11,22 @@ from ..._input.failure import Failure
 from ..._input.text import listed
 from ..._manifests.manifest import Manifest
 from ..._manifests.sets import ManifestSet
-from ..._manifests.stages import Application
+from ..._manifests.stages import StagedApply
 from ..._manifests.sync import SetSync
 from ..._manifests.targets import Target
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.report import Outcome, Report
 from .crds import without_losses
 from .history import Revision
 from .hooks import DELETE_STEPS, HookFailure, Hooks, remove_hooks, remove_what_helm_made
-from .objects import TO_PRUNE, after_pruning, check_are_ours, members_of, secrets_of, with_parts
-from .random_values import Draws, values_in
+from .objects import TO_PRUNE, after_pruning, check_are_ours, members_of, secrets_of, with_objects
+from .random_values import RandomValues, values_in
 from .record import APPLIED, HELM, Attempt, Overtaken, changed_by_others, content_for, ignoring, marked
 from .release import Release, list_as_kept
 from .rendering import Inputs, retired_among
 
 # Waits for a set that was applied, and prunes it. It calls the last argument before it deletes anything.
-Completion = Callable[[Task, ManifestSet, SetSync, Callable[[], None]], None]
+Completion = Callable[[Context, ManifestSet, SetSync, Callable[[], None]], None]
 
 _LONGEST_DESCRIPTION = 200
 # The step which says that the changes of the post hooks so far are on record, so that the members may be applied again.
@@ -34,38 +34,38 @@ _HOOK_HAS_FAILED = "changes noted"
 
 
 def deploy(release: Release, inputs: Inputs, others: Sequence[Manifest], complete: Completion) -> None:
-    task, chart = release.task, inputs.chart
+    context, chart = release.context, inputs.chart
     if not (attempt := release.attempt) or not release.is_ours:
         raise Overtaken
     was_finished = release.is_finished
     deployment = _Deployment(release, attempt, others, complete, runs_hooks=chart.hooks)
     has_succeeded = deployment.run()
     if attempt.event == "rollback":
-        _report_rollback(task, release, has_succeeded=has_succeeded)
+        _report_rollback(context, release, has_succeeded=has_succeeded)
     elif has_succeeded:
         release.record.note_logins(inputs.logins)
-    elif chart.on_failure == "rollback" and not (was_finished or task.check_mode):
+    elif chart.on_failure == "rollback" and not (was_finished or context.check_mode):
         # Each step stops at an error in its report, so the rollback has one of its own.
         report = Report()
-        report.mask = task.report.mask
+        report.mask = context.report.mask
         try:
             _roll_back(
-                Release(replace(task, report=report), release.set, release.record.ref),
+                Release(replace(context, report=report), release.set, release.record.ref),
                 attempt,
                 inputs,
                 others,
                 complete,
             )
         finally:
-            task.report.absorb(report, "")
-    task.report.values["revision"] = release.history.last_number or None
+            context.report.absorb(report, "")
+    context.report.values["revision"] = release.history.last_number or None
 
 
 class _Deployment:
     def __init__(
         self, release: Release, attempt: Attempt, others: Sequence[Manifest], complete: Completion, *, runs_hooks: bool
     ) -> None:
-        self._task = release.task
+        self._context = release.context
         self._release = release
         self._record = release.record
         self._attempt = attempt
@@ -76,25 +76,25 @@ class _Deployment:
 
     def run(self) -> bool:
         """Return whether it has succeeded. Raise Overtaken if another run has taken its place."""
-        task, release = self._task, self._release
+        context, release = self._context, self._release
         try:
             self._deploy()
         except Overtaken:
             self._undo_late_writes()
             raise
         except Failure as failure:
-            task.report.fail(failure)
-        if task.report.error and self._is_revision and not (release.is_finished or task.check_mode):
-            cause = task.report.error.splitlines()[0][:_LONGEST_DESCRIPTION]
+            context.report.fail(failure)
+        if context.report.error and self._is_revision and not (release.is_finished or context.check_mode):
+            cause = context.report.error.splitlines()[0][:_LONGEST_DESCRIPTION]
             # The error that matters is in the report, and a revision that stays pending is taken up again.
             with suppress(Failure):
                 release.history.set_status(
                     self._attempt.revision, "failed", f"{self._attempt.event.title()} failed: {cause}"
                 )
-        return not task.report.error
+        return not context.report.error
 
     def _deploy(self) -> None:
-        task, release, attempt = self._task, self._release, self._attempt
+        context, release, attempt = self._context, self._release, self._attempt
         is_new = self._is_revision and not release.is_finished
         if self._is_revision:
             release.history.tidy()
@@ -103,19 +103,19 @@ class _Deployment:
         if self._runs_hooks and before.are_due:
             before.run()
             self._record.note("pre")
-        members = {part.object_key for part in members_of(release.parts)}
-        remove_hooks(release, (part for part in attempt.former if part.object_key in members))
+        members = {obj.object_key for obj in members_of(release.objects)}
+        remove_hooks(release, (obj for obj in attempt.former if obj.object_key in members))
         sync = self._apply_before(after) if self._runs_hooks and after.are_due else None
         sync = self._apply(sync.outcomes if sync else ())
-        if is_new and not task.report.error:
+        if is_new and not context.report.error:
             self._record.note(APPLIED)
         elif any(outcome.changed for outcome in sync.outcomes):
             release.check_is_newest()
-        list_as_kept(task, sorted(set(self._record.secrets) - set(secrets_of(release.parts))))
-        self._complete(task, release.set, sync, release.check_is_newest)
-        if is_new and not task.report.error:
+        list_as_kept(context, sorted(set(self._record.secrets) - set(secrets_of(release.objects))))
+        self._complete(context, release.set, sync, release.check_is_newest)
+        if is_new and not context.report.error:
             self._conclude()
-        if not task.report.error and (former := release.former):
+        if not context.report.error and (former := release.former):
             former.delete()
 
     def _apply_before(self, hooks: Hooks) -> SetSync | None:
@@ -125,7 +125,7 @@ class _Deployment:
         if APPLIED not in self._record.progress or _HOOK_HAS_FAILED in self._record.progress:
             # A hook may make what the pods need.
             sync = self._apply((), expects_inputs=True)
-            self._task.report.stop_if_failed()
+            self._context.report.stop_if_failed()
             self._record.note(APPLIED)
             self._record.forget_steps(_HOOK_HAS_FAILED)
         try:
@@ -139,17 +139,17 @@ class _Deployment:
     def _note_changes(self, step: str) -> None:
         # Check mode has run no hook, and its predictions do not say who owns which field.
         release = self._release
-        targets = [] if self._task.check_mode else release.targets(members_of(release.parts))
-        self._record.note(step, changed_by_others(self._task, release.set, targets))
+        targets = [] if self._context.check_mode else release.targets(members_of(release.objects))
+        self._record.note(step, changed_by_others(self._context, release.set, targets))
 
     def _apply(self, earlier: Sequence[Outcome], *, expects_inputs: bool = False) -> SetSync:
-        task, release = self._task, self._release
+        context, release = self._context, self._release
         manifest_set, targets = _set_and_targets(release, self._attempt, self._others)
         own = targets[len(self._others) :]
-        task.api.read_ahead(check_are_ours(task, manifest_set, release.names, own))
+        context.api.read_ahead(check_are_ours(context, manifest_set, release.names, own))
         if not release.is_finished:
             release.check_is_newest()
-        sync = SetSync(task, manifest_set, targets, earlier)
+        sync = SetSync(context, manifest_set, targets, earlier)
         sync.apply(expects_inputs=expects_inputs)
         return sync
 
@@ -157,19 +157,19 @@ class _Deployment:
         release, attempt = self._release, self._attempt
         release.check_is_newest()
         if release.set.applyset_id and attempt.succeeds_helm:
-            remove_what_helm_made(release, [part for part in release.parts if part.origin == TO_PRUNE])
-        if len(parts := after_pruning(release.parts)) < len(release.parts):
-            release.history.rewrite(attempt.revision, lambda content: with_parts(content, parts))
+            remove_what_helm_made(release, [obj for obj in release.objects if obj.origin == TO_PRUNE])
+        if len(objects := after_pruning(release.objects)) < len(release.objects):
+            release.history.rewrite(attempt.revision, lambda content: with_objects(content, objects))
         release.history.conclude("" if attempt.event == "rollback" else f"{attempt.event.title()} complete")
 
     def _undo_late_writes(self) -> None:
         """Give what this run has written the content of the newer revision, unless that is still to be applied."""
-        task = self._task
-        written = {each.ref for each in task.report.outcomes if each.changed}
-        newer = Release(task, self._release.set, self._record.ref, self._release.name)
+        context = self._context
+        written = {each.ref for each in context.report.outcomes if each.changed}
+        newer = Release(context, self._release.set, self._record.ref, self._release.name)
         if written and newer.attempt and newer.is_ours and newer.is_applied:
             manifest_set, targets = _set_and_targets(newer, newer.attempt, ())
-            Application(task, replace(manifest_set, recreate=False, run_jobs_once=False)).apply(
+            StagedApply(context, replace(manifest_set, recreate=False, run_jobs_once=False)).apply(
                 [each for each in targets if each.ref in written]
             )
 
@@ -184,7 +184,7 @@ def _set_and_targets(
         take_over_from=[*release.set.take_over_from, *[HELM] * attempt.succeeds_helm],
         adopted_checksums=attempt.checksums,
     )
-    targets = release.targets([*(stored.crds if stored else ()), *members_of(release.parts)], others, manifest_set)
+    targets = release.targets([*(stored.crds if stored else ()), *members_of(release.objects)], others, manifest_set)
     return manifest_set, [marked(each, left_alone, is_applied=is_applied) for each in targets]
 
 
@@ -192,47 +192,51 @@ def _roll_back(
     release: Release, failed: Attempt, inputs: Inputs, others: Sequence[Manifest], complete: Completion
 ) -> None:
     """Return to the last deployed revision, as `helm rollback` does. After a failed install there is none."""
-    task, record, target = release.task, release.record, release.history.deployed
+    context, record, target = release.context, release.record, release.history.deployed
     if not (target and release.is_ours and release.attempt == failed) or release.is_finished:
         return
-    if retired := retired_among(task, failed.taken_before):
+    if retired := retired_among(context, failed.taken_before):
         raise Failure(
             f"the release was not rolled back, because revision {target.number} has a password that {listed(retired)} "
             "has since retired; correct the upgrade, and run again"
         )
-    parts = without_losses(task, after_pruning(target.parts))
+    objects = without_losses(context, after_pruning(target.objects))
     info = {
         "last_deployed": times.to_text(times.now()),
         "status": "pending-rollback",
         "description": f"Rollback to {target.number}",
     }
     content = {**target.content, "version": failed.revision + 1, "info": {**target.content["info"], **info}}
-    revision = Revision(with_parts(content, parts))
-    attempt = release.next_attempt(revision, parts, "rollback")._replace(
+    revision = Revision(with_objects(content, objects))
+    attempt = release.next_attempt(revision, objects, "rollback")._replace(
         # They stand for the variables, which are still those of the upgrade.
         chart_digest=failed.chart_digest,
         manifest_digest=failed.manifest_digest,
         objects=failed.objects,
         taken=failed.taken_before,
-        former=[*failed.former, *(part.without_content() for part in release.parts if part.hook)],
+        former=[
+            *failed.former,
+            *(obj.without_content() for obj in release.objects if obj.hook),
+        ],
     )
-    newest, earlier = record.draws
-    draws = Draws(
-        {**newest, **earlier, **values_in(parts, [*newest, *earlier])}, newest if release.is_applied else earlier
+    newest, earlier = record.random_values
+    random_values = RandomValues(
+        {**newest, **earlier, **values_in(objects, [*newest, *earlier])},
+        newest if release.is_applied else earlier,
     )
-    revision.for_record = content_for(attempt, draws, record.secrets, inputs.logins)
+    revision.for_record = content_for(attempt, random_values, record.secrets, inputs.logins)
     if not release.history.add(revision, release.set.name, release.history.source_of(target)):
         raise Overtaken
     record.begin(revision.for_record)
     deploy(release, inputs, others, complete)
 
 
-def _report_rollback(task: Task, release: Release, *, has_succeeded: bool) -> None:
+def _report_rollback(context: Context, release: Release, *, has_succeeded: bool) -> None:
     if has_succeeded and release.newest:
         done = release.newest.content["info"]["description"].replace("Rollback to", "rolled back to revision")
-        task.report.fail(f"the upgrade has failed, and the release was {done}. The next run tries the upgrade again")
+        context.report.fail(f"the upgrade has failed, and the release was {done}. The next run tries the upgrade again")
     else:
-        task.report.fail(
+        context.report.fail(
             f"the upgrade has failed, and so has the rollback. `helm history {release.name}` shows both. Correct the "
             "cause and run again, or return to an earlier revision with `helm rollback`, perhaps with --no-hooks"
         )

@@ -32,13 +32,13 @@ class Answer(NamedTuple):
     body: bytes
 
 
-class Pretence(NamedTuple):
+class Overrides(NamedTuple):
     """Where Helm is to see something other than the cluster has. Objects are named by their paths."""
 
     # Helm's records of the release.
     revisions: Sequence[Object] = ()
     # They answer for objects that are missing.
-    stand_ins: Mapping[str, Object] = {}
+    if_missing: Mapping[str, Object] = {}
     hidden: Container[str] = ()
 
 
@@ -50,7 +50,7 @@ class Gateway:
         self._predicted = {ref.path: each for ref, each in api.predictions().items()}
         self._crds = [each for ref, each in api.predictions().items() if each and ref.resource == CRD]
         self._answers: dict[tuple[str, str], Answer] = {}
-        self.pretence = Pretence()
+        self.overrides = Overrides()
         # The Secrets that were asked for by name. None for one that is missing.
         self.secrets: dict[Ref, Object | None] = {}
         self.url = ""
@@ -61,7 +61,7 @@ class Gateway:
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        """Other users of this machine can reach the port, but do not know the path."""
+        """Serve on a loopback port. Other users of this machine can reach the port, but do not know the path."""
         prefix, answer = f"/{secrets.token_hex()}", self._answer
 
         class Handler(BaseHTTPRequestHandler):
@@ -95,8 +95,8 @@ class Gateway:
         path, _, query = target.partition("?")
         # A chart's `lookup` has no selector.
         if path.endswith("/secrets") and "labelSelector" in query:
-            return _list_of("v1", SECRET.kind, self.pretence.revisions)
-        if path in self.pretence.hidden:
+            return _list_of("v1", SECRET.kind, self.overrides.revisions)
+        if path in self.overrides.hidden:
             return _NOT_FOUND
         secret = _SECRET_PATH.fullmatch(path)
         accept = _JSON if secret else accept
@@ -106,8 +106,8 @@ class Gateway:
         if secret and answer.code in (HTTPStatus.OK, HTTPStatus.NOT_FOUND):
             ref = SECRET.named(unquote(secret[2]), unquote(secret[1]))
             self.secrets[ref] = json.loads(answer.body) if answer.code == HTTPStatus.OK else None
-        if answer.code == HTTPStatus.NOT_FOUND and path in self.pretence.stand_ins:
-            return _as_json(self.pretence.stand_ins[path])
+        if answer.code == HTTPStatus.NOT_FOUND and path in self.overrides.if_missing:
+            return _as_json(self.overrides.if_missing[path])
         return self._with_kinds(path, answer) if path.startswith("/apis") and self._crds else answer
 
     def _read(self, path: str, target: str, accept: str) -> Answer:

@@ -22,7 +22,7 @@ from ..._input.documents import load_all
 from ..._input.failure import Failure, about
 from ..._input.text import decode, to_base64
 from ..._objects.resources import Object
-from ..._write.context import Task
+from ..._write.context import Context
 from .options import Chart
 
 # Helm ignores a subchart whose name begins with a dot or an underscore.
@@ -45,13 +45,15 @@ _WITH_LIMIT = ("/bin/sh", "-c", f'ulimit -d {_MOST_MEMORY_MIB * 1024} 2>/dev/nul
 
 
 class Archive:
+    """The files of a packed chart and of its subcharts."""
+
     def __init__(self, content: bytes) -> None:
         self.content = content
         self._size = 0
 
     @cached_property
     def files(self) -> dict[str, bytes]:
-        """By their paths in the chart. A packed subchart counts as a folder."""
+        """The files, by their paths in the chart. A packed subchart counts as a folder."""
         try:
             return dict(self._unpacked(self.content, ""))
         except (tarfile.TarError, OSError, EOFError, zlib.error):
@@ -127,26 +129,28 @@ class File(NamedTuple):
 
 
 @contextmanager
-def helm_for(task: Task, chart: Chart, timeout: float) -> Iterator[Helm]:
+def helm_for(context: Context, chart: Chart, timeout: float) -> Iterator[Helm]:
     """Give the program, or raise Failure."""
     with runner_with_folder() as (runner, folder):
-        yield Helm(task, chart, timeout, runner, folder)
+        yield Helm(context, chart, timeout, runner, folder)
 
 
 class Helm:
-    def __init__(self, task: Task, chart: Chart, timeout: float, runner: Runner, folder: Path) -> None:
-        self._task = task
+    """Runs `helm` for one chart."""
+
+    def __init__(self, context: Context, chart: Chart, timeout: float, runner: Runner, folder: Path) -> None:
+        self._context = context
         self._chart = chart
         self._timeout = timeout
         self._runner = runner
         self._folder = folder
-        environ = task.session.environ
+        environ = context.session.environ
         self._environ = {name: environ[name] for name in environ if not name.startswith(_UNSAFE_VARIABLES)}
         paths = filter(_PATH_VARIABLES.fullmatch, list(self._environ))
         self._environ.update({name: str(Path(environ[name]).absolute()) for name in paths if environ[name]})
         self._environ.update(KUBECONFIG=os.devnull, KUBECACHEDIR=str(folder / "cache"), TMPDIR=str(folder))
         self._program = shutil.which("helm", path=environ.get("PATH", os.defpath))
-        task.session.once("helm", self._checked_version)
+        context.session.once("helm", self._checked_version)
 
     def dry_run(self, archive: bytes, values: Sequence[File], server: str, *, is_upgrade: bool) -> Object:
         """Return Helm's record of the revision that it would make. `values` are as for `-f`, in order."""
@@ -160,9 +164,9 @@ class Helm:
         shutil.rmtree(self._folder / "cache", ignore_errors=True)
         arguments: list[str | File] = [
             *("upgrade" if is_upgrade else "install", self._chart.release, "./chart.tgz", "--skip-crds"),
-            *("--namespace", self._task.namespace, "--kubeconfig=kubeconfig", "--qps=1000", "--burst-limit=1000"),
+            *("--namespace", self._context.namespace, "--kubeconfig=kubeconfig", "--qps=1000", "--burst-limit=1000"),
             *("--dry-run=server", "--output=json", "--take-ownership", "--disable-openapi-validation"),
-            *(part for file in values for part in ("--values", file)),
+            *(obj for file in values for obj in ("--values", file)),
         ]
         # Should it ever find the kubeconfig empty, it must not go to its default address.
         output = self._run("render the chart", arguments, {"HELM_KUBEAPISERVER": server})
@@ -208,7 +212,7 @@ class Helm:
                     file.seek(0)
                     files[file.fileno()] = argument.name
                 command.append(f"/dev/fd/{file.fileno()}" if isinstance(argument, File) else argument)
-            stack.enter_context(self._task.api.progress.waiting(f"waiting for helm to {purpose}", self._timeout))
+            stack.enter_context(self._context.api.progress.waiting(f"waiting for helm to {purpose}", self._timeout))
             try:
                 code, output, errors = self._runner.run(
                     command,
@@ -233,7 +237,7 @@ class Helm:
 
     def _words_in(self, errors: bytes) -> str:
         """Return its message on one line. It is masked first, since a value that is cut or folded could not be."""
-        text = self._task.report.mask.text(errors.decode(errors="replace"))
+        text = self._context.report.mask.text(errors.decode(errors="replace"))
         text = text[max(text.rfind("Error: "), 0) :] if text.count("Error: ") == 1 else text
         words = " ".join(text.replace("Use --debug flag to render out invalid YAML", "").split())
         return re.sub(r"^Error: (\w+ FAILED: )?", "", words)[:_LONGEST_MESSAGE] or "it says nothing"

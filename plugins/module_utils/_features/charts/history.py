@@ -16,9 +16,9 @@ from ..._input.text import from_base64, to_base64
 from ..._objects.marks import RELEASE_ITEM, RELEASE_SOURCE
 from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref, annotations_of, dig, digest, labels_of, with_metadata
 from ..._write.change import Change, Removal, Update, run_all, run_or_stop
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.read import read
-from .objects import Part, parts_of
+from .objects import ChartObject, objects_of
 
 _TYPE = "helm.sh/release.v1"
 _RELEASE = "release"
@@ -29,7 +29,7 @@ _MOST_REVISIONS = 10
 
 
 class Revision:
-    """`content` is Helm's record."""
+    """One revision. `content` is Helm's record of it."""
 
     def __init__(self, content: Object, for_record: Object | None = None) -> None:
         self.content = content
@@ -40,8 +40,8 @@ class Revision:
         self.installed_at: str = content["info"].get("first_deployed", "")
 
     @cached_property
-    def parts(self) -> list[Part]:
-        return parts_of(self.content)
+    def objects(self) -> list[ChartObject]:
+        return objects_of(self.content)
 
     @property
     def is_pending(self) -> bool:
@@ -67,8 +67,10 @@ class Revision:
 
 
 class History:
-    def __init__(self, task: Task, name: str) -> None:
-        self._task = task
+    """The revisions of one release."""
+
+    def __init__(self, context: Context, name: str) -> None:
+        self._context = context
         self.name = name
         self._selector = f"owner=helm,name={name}"
         self._labels = self._list()
@@ -98,21 +100,21 @@ class History:
         return self._labels[revision.number].get(RELEASE_SOURCE)
 
     def ref_of(self, number: int) -> Ref:
-        return SECRET.named(f"sh.helm.release.v1.{self.name}.v{number}", self._task.namespace)
+        return SECRET.named(f"sh.helm.release.v1.{self.name}.v{number}", self._context.namespace)
 
     def has_grown(self) -> bool:
         """Say whether someone else has made a revision since, or has removed the release."""
         return max(self._list(), default=0) != self.last_number
 
-    def as_helm_is_to_see_it(self, number: int) -> list[Object]:
+    def records_for_dry_run(self, number: int) -> list[Object]:
         """Return records from which Helm concludes only that the next revision comes after `number`."""
-        content = {"name": self.name, "namespace": self._task.namespace, "version": number}
+        content = {"name": self.name, "namespace": self._context.namespace, "version": number}
         return [self._secret(Revision({**content, "info": {"status": "deployed"}, "chart": {"metadata": {}}}), {})]
 
     def check_is_in_secrets(self) -> None:
         """Raise Failure if Helm keeps a release of this name in ConfigMaps."""
         with unless_forbidden():
-            if self._task.api.select(CONFIG_MAP, self._task.namespace, self._selector, metadata_only=True):
+            if self._context.api.select(CONFIG_MAP, self._context.namespace, self._selector, metadata_only=True):
                 raise Failure(
                     f"Helm keeps the release {self.name} in ConfigMaps, as with HELM_DRIVER=configmap, and only "
                     "Secrets are supported. To install over its objects, delete the ConfigMaps with the labels "
@@ -129,7 +131,7 @@ class History:
     def add(self, revision: Revision, item: str, source: str | None) -> bool:
         """Store the next revision, and delete the oldest. Return False if someone else has been quicker."""
         secret = self._secret(revision, {RELEASE_ITEM: item, **({RELEASE_SOURCE: source} if source else {})})
-        live = self._run(Update(self._task, self.ref_of(revision.number), None, lambda found: found or secret))
+        live = self._run(Update(self._context, self.ref_of(revision.number), None, lambda found: found or secret))
         if live is None or live["data"] != secret["data"]:
             return False
         self._labels[revision.number], self._read[revision.number] = labels_of(live), (live, revision)
@@ -139,7 +141,10 @@ class History:
         return True
 
     def set_status(self, number: int, status: str, description: str = "") -> None:
-        """A revision that has been deployed does not fail, and one that is superseded stays so."""
+        """Set a revision's status.
+
+        A revision that has been deployed does not fail, and one that is superseded stays so.
+        """
 
         def with_status(content: Object) -> Object:
             present = content["info"]["status"]
@@ -189,33 +194,36 @@ class History:
             labels = {**labels_of(live), "status": content["info"]["status"]}
             return {**with_metadata(live, labels, annotations_of(live)), "data": {_RELEASE: _encoded(content)}}
 
-        live = self._read[number][0] if number in self._read else read(self._task, ref)
-        if live := self._run(Update(self._task, ref, live, revised)):
+        live = self._read[number][0] if number in self._read else read(self._context, ref)
+        if live := self._run(Update(self._context, ref, live, revised)):
             self._labels[number], self._read[number] = labels_of(live), (live, _decoded(ref, live))
 
     def delete(self) -> None:
-        """The newest goes last, so that a run which is killed leaves no earlier one in its place."""
+        """Delete all revisions.
+
+        The newest goes last, so that a run which is killed leaves no earlier one in its place.
+        """
         newest, earlier = self._latest_first()[:1], self._latest_first()[1:]
         self._delete(earlier)
         self._delete(newest)
 
     def _delete(self, numbers: list[int]) -> None:
         refs = list(map(self.ref_of, numbers))
-        self._task.report.public_keys.update((ref, key) for ref in refs for key in _KEYS)
-        self._task.report.record(
-            run_all([Removal(self._task, ref, read(self._task, ref), own_keys=lambda _: _KEYS) for ref in refs])
+        self._context.report.public_keys.update((ref, key) for ref in refs for key in _KEYS)
+        self._context.report.record(
+            run_all([Removal(self._context, ref, read(self._context, ref), own_keys=lambda _: _KEYS) for ref in refs])
         )
-        self._task.report.stop_if_failed()
+        self._context.report.stop_if_failed()
         self._labels = {number: labels for number, labels in self._labels.items() if number not in numbers}
 
     def _run(self, change: Change) -> Object | None:
         # The values in a record are masked one by one, where they are read.
-        self._task.report.public_keys.update((change.ref, key) for key in _KEYS)
-        return change.before if change.is_settled() else run_or_stop(self._task, change).after
+        self._context.report.public_keys.update((change.ref, key) for key in _KEYS)
+        return change.before if change.is_settled() else run_or_stop(self._context, change).after
 
     def _list(self) -> dict[int, dict[str, str]]:
         with about(f"cannot list the revisions of the release {self.name}"):
-            found = self._task.api.select(SECRET, self._task.namespace, self._selector, metadata_only=True)
+            found = self._context.api.select(SECRET, self._context.namespace, self._selector, metadata_only=True)
         numbers = (each["metadata"]["name"].rpartition(".v")[2] for each in found)
         return {int(number): labels_of(each) for number, each in zip(numbers, found) if number.isdecimal()}
 
@@ -228,7 +236,7 @@ class History:
     def _revision(self, number: int) -> Revision:
         if number not in self._read:
             ref = self.ref_of(number)
-            if not (live := read(self._task, ref)):
+            if not (live := read(self._context, ref)):
                 raise Failure(f"{ref}: another run has just deleted it; run again")
             self._read[number] = live, _decoded(ref, live)
         return self._read[number][1]

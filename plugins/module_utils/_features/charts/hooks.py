@@ -18,14 +18,14 @@ from ..._objects.marks import HOOK, MANAGER
 from ..._objects.resources import JOB, POD, Object, Ref, annotations_of, dig, is_being_deleted, labels_of, with_metadata
 from ..._objects.workloads import with_pod_annotations
 from ..._write.change import Change, Removal, run_all, run_or_stop
-from ..._write.context import Task
-from ..._write.guards import Act, Threat, first_objection
+from ..._write.context import Context
+from ..._write.guards import Act, PlannedWrite, first_objection
 from ..._write.read import read_all
 from ..._write.readiness import job_result
 from ..._write.report import Outcome, Report
-from ..._write.wait import ReadinessJudge, wait_until, wait_until_gone
+from ..._write.wait import ReadinessCheck, wait_until, wait_until_gone
 from ..backing_resources.sources import hooks_of
-from .objects import Part, hooks_for, members_of, owner_of, release_of
+from .objects import ChartObject, hooks_for, members_of, owner_of, release_of
 from .record import Attempt, Overtaken, content_for
 from .release import Release, discard_all, list_as_kept
 
@@ -40,12 +40,12 @@ class Hooks:
     """The hooks of one event, which the record knows as `when`. It says which have succeeded, so no run repeats one."""
 
     def __init__(self, release: Release, attempt: Attempt, when: str, event: str) -> None:
-        self._task = release.task
+        self._context = release.context
         self._set = release.set
         self._release = release
         self._record = release.record
         self._when = when
-        self._parts = hooks_for(release.parts, event)
+        self._parts = hooks_for(release.objects, event)
         self._mark = f"{release.set.name}/{attempt.id}/{when}"
 
     @property
@@ -55,38 +55,38 @@ class Hooks:
     def run(self) -> None:
         """End the task if one fails."""
         # One by one, since a hook may make the CRD of the next, and two may have one name.
-        ran: list[tuple[Part, Ref]] = []
-        for part in self._parts:
-            (target,) = self._release.targets([part])
+        ran: list[tuple[ChartObject, Ref]] = []
+        for obj in self._parts:
+            (target,) = self._release.targets([obj])
             try:
                 self._run_one(target)
             except Overtaken:
                 raise
             except Failure:
-                self._clean_up([(part, target.ref)], "hook-failed")
+                self._clean_up([(obj, target.ref)], "hook-failed")
                 self._clean_up(ran, "hook-succeeded")
                 raise
-            ran.append((part, target.ref))
+            ran.append((obj, target.ref))
         self._clean_up(ran, "hook-succeeded")
 
     def _run_one(self, target: Target) -> None:
-        task, ref = self._task, target.ref
-        live = task.api.fresh(ref)
+        context, ref = self._context, target.ref
+        live = context.api.fresh(ref)
         self._release.check_is_newest()
         if self._has_succeeded(ref):
             return
         if target.manifest.change:
-            run_or_stop(task, target.manifest.change(task, live))
+            run_or_stop(context, target.manifest.change(context, live))
             return
         # A Job that makes a server accept a login says which passwords it has run with.
-        inputs = WorkloadInputs(task, is_wanted=False)
+        inputs = WorkloadInputs(context, is_wanted=False)
         inputs.read_inputs([target], {})
         target = target._replace(checksums=inputs.checksums_for(target, ()))
-        outcome = run_or_stop(task, _Creation(task, self._set, target, live, self._mark))
+        outcome = run_or_stop(context, _Creation(context, self._set, target, live, self._mark))
         if ref.resource in (JOB, POD):
             ended = self._await(outcome)
             if target.checksums:
-                JobRuns(task, replace(self._set, run_jobs_once=True, wait=False, wait_for=()), [target]).record(
+                JobRuns(context, replace(self._set, run_jobs_once=True, wait=False, wait_for=()), [target]).record(
                     {ref: ended}
                 )
             self._record.note(self._step(ref))
@@ -101,51 +101,58 @@ class Hooks:
 
     def _await(self, started: Outcome) -> Object | None:
         """Return the Job or the Pod as it has ended."""
-        waiter, ref = replace(self._task, report=Report()), started.ref
-        judge = ReadinessJudge(waiter, (), written=[ref])
+        waiter, ref = replace(self._context, report=Report()), started.ref
+        readiness = ReadinessCheck(waiter, (), written=[ref])
 
         def why_not_over(_ref: Ref, live: Object | None) -> str | None:
             if live is None and ref.resource == POD:
                 raise Failure("it was deleted before it had finished")
-            problem = judge.why_not_ready(ref, live)
+            problem = readiness.why_not_ready(ref, live)
             is_running = ref.resource == POD and dig(live, "status", "phase") != "Succeeded"
             return problem or ("it is still running" if is_running else None)
 
         seen = {ref: started.after}
         if not (wait_until(waiter, seen, why_not_over, self._set.timeout) or self._has_succeeded(ref)):
             raise HookFailure(f"the hook {waiter.report.error}. The next run tries it again")
-        return judge.jobs.get(ref) or seen[ref]
+        return readiness.jobs.get(ref) or seen[ref]
 
-    def _clean_up(self, hooks: Sequence[tuple[Part, Ref]], policy: str) -> None:
-        """The report keeps saying that they were made, which is what tells that they have run."""
-        due = [ref for part, ref in reversed(hooks) if policy in (dig(part.hook, "delete_policies") or ())]
+    def _clean_up(self, hooks: Sequence[tuple[ChartObject, Ref]], policy: str) -> None:
+        """Delete the hooks that have this delete policy.
+
+        The report still lists them as created, which shows that they have run.
+        """
+        due = [ref for obj, ref in reversed(hooks) if policy in (dig(obj.hook, "delete_policies") or ())]
         for ref in due:
-            live = self._task.api.fresh(ref)
+            live = self._context.api.fresh(ref)
             # Another run may be waiting for one that has not ended, and Helm deletes no CRD.
-            is_over = ref.resource not in (JOB, POD) or self._task.check_mode or _result_of(ref, live)
+            is_over = ref.resource not in (JOB, POD) or self._context.check_mode or _result_of(ref, live)
             is_ours = annotations_of(live).get(HOOK) == self._mark
-            if is_ours and is_over and (error := _delete(self._task, ref, live).error):
-                self._task.report.warn(f"the hook {ref} was not deleted: {error}")
+            if is_ours and is_over and (error := _delete(self._context, ref, live).error):
+                self._context.report.warn(f"the hook {ref} was not deleted: {error}")
 
 
-def remove_hooks(release: Release, parts: Iterable[Part]) -> None:
+def remove_hooks(release: Release, objects: Iterable[ChartObject]) -> None:
     """Delete what the set's hooks have left. The report keeps saying of one that has just run that it was made."""
-    task, manifest_set = release.task, release.set
-    just_made = {each.ref for each in task.report.outcomes if each.changed}
-    hooks = (part.manifest for part in parts if part.events and not part.is_secret)
+    context, manifest_set = release.context, release.set
+    just_made = {each.ref for each in context.report.outcomes if each.changed}
+    hooks = (obj.manifest for obj in objects if obj.events and not obj.is_secret)
     # One by one, since two events may have a hook of one name.
-    refs = {each.ref for hook in hooks for each in find_targets(task, [hook], must_be_served=False) if each.is_served}
-    for ref, live in read_all(task, sorted(refs)).items():
+    refs = {
+        each.ref for hook in hooks for each in find_targets(context, [hook], must_be_served=False) if each.is_served
+    }
+    for ref, live in read_all(context, sorted(refs)).items():
         if annotations_of(live).get(HOOK, "").startswith(f"{manifest_set.name}/"):
-            outcome = _delete(task, ref, live)
-            task.report.record([outcome] if outcome.error or ref not in just_made else [])
+            outcome = _delete(context, ref, live)
+            context.report.record([outcome] if outcome.error or ref not in just_made else [])
 
 
 class _Creation(Change):
     """Creates a hook's object in the place of an earlier one. One that another run has made for this event stays."""
 
-    def __init__(self, task: Task, manifest_set: ManifestSet, target: Target, live: Object | None, mark: str) -> None:
-        super().__init__(task, target.ref, live)
+    def __init__(
+        self, context: Context, manifest_set: ManifestSet, target: Target, live: Object | None, mark: str
+    ) -> None:
+        super().__init__(context, target.ref, live)
         self._set = manifest_set
         self.origin = target.manifest.origin
         self._mark = mark
@@ -153,9 +160,9 @@ class _Creation(Change):
             **target.manifest.body,
             "metadata": {**target.manifest.body["metadata"], **target.ref.blank()["metadata"]},
         }
-        annotations = {**annotations_of(body), **task.annotations, HOOK: mark}
+        annotations = {**annotations_of(body), **context.annotations, HOOK: mark}
         self._body = with_pod_annotations(
-            with_metadata(body, {**labels_of(body), **task.labels}, annotations), target.checksums
+            with_metadata(body, {**labels_of(body), **context.labels}, annotations), target.checksums
         )
         self._failed_uid = dig(live, "metadata", "uid") if _result_of(target.ref, live) == "Failed" else None
 
@@ -166,26 +173,26 @@ class _Creation(Change):
         was_a_member = sets_on(live) == {self._set.name} and is_own(self._set, live)
         if not (mark or hooks_of(live) or was_a_member) or (mark and mark.partition("/")[0] != self._set.name):
             raise Failure("it is there already, and is no hook of this chart; delete it, or give the hook another name")
-        if first_objection(self._threat(live)):
+        if first_objection(self._planned(live)):
             return False
         return mark != self._mark or is_being_deleted(live) or live["metadata"]["uid"] == self._failed_uid
 
     def carry_out(self, live: Object | None) -> Object:
         if live is not None:
-            self.clear_the_way(self._threat(live), self._body)
-        if live is not None and self.task.check_mode:
+            self.delete_for_recreation(self._planned(live), self._body)
+        if live is not None and self.context.check_mode:
             # No dry run works while the old object exists. The server's defaults would come back.
             return merge(self._body, live, MANAGER, keeps_defaults=True)
         return self.create_or_patch(None, self._body)
 
-    def _threat(self, live: Object) -> Threat:
-        return Threat(Act.RECREATE, self.task, self.ref, live)
+    def _planned(self, live: Object) -> PlannedWrite:
+        return PlannedWrite(Act.RECREATE, self.context, self.ref, live)
 
 
-def _delete(task: Task, ref: Ref, live: Object | None) -> Outcome:
+def _delete(context: Context, ref: Ref, live: Object | None) -> Outcome:
     """Delete the object that was read, and no later one of its name. One that a guard protects, as a claim, stays."""
     uid = dig(live, "metadata", "uid")
-    return Removal(task, ref, live, only_if=lambda found: found["metadata"]["uid"] == uid, is_optional=True).run()
+    return Removal(context, ref, live, only_if=lambda found: found["metadata"]["uid"] == uid, is_optional=True).run()
 
 
 def _result_of(ref: Ref, live: Object | None) -> str | None:
@@ -203,33 +210,37 @@ def remove_release(
     with_secrets: bool,
     runs_hooks: bool,
 ) -> None:
-    """`remove_set` removes these targets, and all else that the set has applied."""
-    task, record, history = release.task, release.record, release.history
+    """Remove the release between its delete hooks.
+
+    Its Secrets and random values stay, unless `with_secrets` is set. `remove_set` removes these targets, and all else
+    that the set has applied.
+    """
+    context, record, history = release.context, release.record, release.history
     newest, stored = history.newest, record.stored_render
     is_ours = release.was_ever_ours
     if newest and not is_ours:
-        task.report.record([Outcome(history.ref_of(newest.number), "kept")])
-    parts = [*release.parts, *(stored.crds if stored else ())] if is_ours else []
+        context.report.record([Outcome(history.ref_of(newest.number), "kept")])
+    objects = [*release.objects, *(stored.crds if stored else ())] if is_ours else []
     has_helms_revision = bool(release.newest and is_ours and not release.is_ours)
     if has_helms_revision:
         _note_helms_revision(release)
-    run_hooks = _hook_runner(release, parts if runs_hooks else ())
+    run_hooks = _hook_runner(release, objects if runs_hooks else ())
 
     run_hooks("pre-delete")
     if release.newest and is_ours:
         history.set_status(release.newest.number, "uninstalling", "Deletion in progress (or silently failed)")
-    members = [part for part in members_of(parts) if not part.is_secret]
+    members = [obj for obj in members_of(objects) if not obj.is_secret]
     former = record.attempt.former if record.attempt else ()
-    remove_set(find_targets(task, [*others, *(part.manifest for part in members)], must_be_served=False))
-    task.report.stop_if_failed()
+    remove_set(find_targets(context, [*others, *(obj.manifest for obj in members)], must_be_served=False))
+    context.report.stop_if_failed()
     if has_helms_revision or (record.attempt and record.attempt.succeeds_helm):
-        remove_what_helm_made(release, [part for part in parts if not part.hook])
-    if runs_hooks and hooks_for(parts, "post-delete"):
-        wait_until_gone(task, task.removals.terminating, release.set.timeout)
-        task.report.stop_if_failed()
+        remove_what_helm_made(release, [obj for obj in objects if not obj.hook])
+    if runs_hooks and hooks_for(objects, "post-delete"):
+        wait_until_gone(context, context.removals.terminating, release.set.timeout)
+        context.report.stop_if_failed()
         run_hooks("post-delete")
-    remove_hooks(release, [*parts, *former])
-    task.report.stop_if_failed()
+    remove_hooks(release, [*objects, *former])
+    context.report.stop_if_failed()
     if is_ours:
         history.delete()
     names = release.names
@@ -238,25 +249,29 @@ def remove_release(
     _remove_secrets(release, names, with_secrets=with_secrets)
 
 
-def remove_what_helm_made(release: Release, parts: Iterable[Part]) -> None:
+def remove_what_helm_made(release: Release, objects: Iterable[ChartObject]) -> None:
     """Delete those that have the release's marks and none of a set's, so that no prune finds them."""
-    task, own = release.task, f"{release.task.namespace}/{release.name}"
-    targets = find_targets(task, [part.manifest for part in parts if not part.is_secret], must_be_served=False)
-    found = read_all(task, [target.ref for target in targets if target.is_served])
+    context, own = release.context, f"{release.context.namespace}/{release.name}"
+    targets = find_targets(
+        context,
+        [obj.manifest for obj in objects if not obj.is_secret],
+        must_be_served=False,
+    )
+    found = read_all(context, [target.ref for target in targets if target.is_served])
     helms = [
-        Removal(task, ref, live, Act.PRUNE, is_optional=True)
+        Removal(context, ref, live, Act.PRUNE, is_optional=True)
         for ref, live in found.items()
         if release_of(live) == own and not sets_on(live)
     ]
-    task.report.record_or_stop(
+    context.report.record_or_stop(
         each if each.changed or each.error else replace(each, action="kept") for each in run_all(helms)
     )
 
 
 def warn_of_leftovers(release: Release) -> None:
-    """For a set that has had a chart."""
+    """Warn that a set which no longer has a chart leaves that chart's Secrets and records in place."""
     if release.record.live:
-        release.task.report.warn(
+        release.context.report.warn(
             f"the set no longer has a chart, so {listed([release.record.ref, *release.record.secrets])}, Helm's "
             "records and what its hooks made are left as they are; they may hold the only copy of a password"
         )
@@ -267,27 +282,30 @@ def _note_helms_revision(release: Release) -> None:
     if (newest := release.newest) and not release.attempt:
         release.record.begin(
             content_for(
-                release.next_attempt(newest, newest.parts, "upgrade"), release.record.draws, release.record.secrets, {}
+                release.next_attempt(newest, newest.objects, "upgrade"),
+                release.record.random_values,
+                release.record.secrets,
+                {},
             )
         )
-    release.note_helms_values(release.parts)
+    release.note_helms_values(release.objects)
 
 
-def _hook_runner(release: Release, parts: Sequence[Part]) -> Callable[[str], None]:
-    task, attempt = release.task, release.attempt
+def _hook_runner(release: Release, objects: Sequence[ChartObject]) -> Callable[[str], None]:
+    context, attempt = release.context, release.attempt
     names = {
-        f"{part.body['kind']} {part.body['metadata']['name']}"
+        f"{obj.body['kind']} {obj.body['metadata']['name']}"
         for step in DELETE_STEPS
-        for part in hooks_for(parts, step)
+        for obj in hooks_for(objects, step)
     }
-    if names and task.check_mode:
-        task.report.warn(
+    if names and context.check_mode:
+        context.report.warn(
             f"the release {release.name} has the delete hooks {listed(sorted(names), 20)}, which may delete anything; "
             "operatorless_teardown_hooks: false, or the module's delete_hooks, skips them"
         )
 
     def run(event: str) -> None:
-        if attempt and parts and (hooks := Hooks(release, attempt, event, event)).are_due:
+        if attempt and objects and (hooks := Hooks(release, attempt, event, event)).are_due:
             hooks.run()
             release.record.note(event)
 
@@ -295,13 +313,13 @@ def _hook_runner(release: Release, parts: Sequence[Part]) -> Callable[[str], Non
 
 
 def _remove_secrets(release: Release, names: Sequence[str], *, with_secrets: bool) -> None:
-    task, record = release.task, release.record
-    found = read_all(task, record.secrets).items()
-    secrets = [ref for ref, live in found if live and not owner_of(task, release.set, names, ref, live)]
-    (discard_all if with_secrets else list_as_kept)(task, secrets)
-    task.report.stop_if_failed()
-    kept = [outcome.ref for outcome in task.report.outcomes if outcome.ref in secrets and outcome.action == "kept"]
-    if kept or (any(record.draws) and not with_secrets):
+    context, record = release.context, release.record
+    found = read_all(context, record.secrets).items()
+    secrets = [ref for ref, live in found if live and not owner_of(context, release.set, names, ref, live)]
+    (discard_all if with_secrets else list_as_kept)(context, secrets)
+    context.report.stop_if_failed()
+    kept = [outcome.ref for outcome in context.report.outcomes if outcome.ref in secrets and outcome.action == "kept"]
+    if kept or (any(record.random_values) and not with_secrets):
         record.drop_attempt(kept)
     else:
-        discard_all(task, [record.ref])
+        discard_all(context, [record.ref])

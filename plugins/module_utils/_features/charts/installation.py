@@ -17,14 +17,23 @@ from ..._manifests.targets import Target
 from ..._objects.marks import SET_MANAGER_PREFIX
 from ..._objects.resources import CRD, SECRET, Object, Ref
 from ..._objects.workloads import is_workload
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.edit import ensure_namespace
 from ..._write.report import AlreadyReported
 from ..backing_resources.sources import APPLIED_HOOKS
 from .crds import Crds, missing_crds, without_unknown_fields
 from .deployment import Completion, deploy
 from .history import Revision
-from .objects import USE_PATCHES, Part, Patches, check_are_ours, members_of, parts_of, secrets_of, with_parts
+from .objects import (
+    USE_PATCHES,
+    ChartObject,
+    Patches,
+    check_are_ours,
+    members_of,
+    objects_of,
+    secrets_of,
+    with_objects,
+)
 from .options import Chart
 from .record import APPLIED, HELM, Attempt, Overtaken, StoredRender, changed_by_others, content_for
 from .release import Release, manifest_digest
@@ -37,7 +46,7 @@ Check = Callable[[Sequence[Target]], object]
 
 
 def converge(
-    task: Task,
+    context: Context,
     manifest_set: ManifestSet,
     record: Ref,
     chart: Chart,
@@ -45,21 +54,26 @@ def converge(
     check: Check,
     complete: Completion,
 ) -> None:
-    """`others` are the set's manifests besides the chart. `check` may refuse the targets before the first write."""
-    installation = Installation(Release(task, manifest_set, record, chart.release), chart, others, check)
+    """Install or upgrade the chart if that is due, and apply its newest revision.
+
+    `others` are the set's manifests besides the chart. `check` may refuse the targets before the first write.
+    """
+    installation = Installation(Release(context, manifest_set, record, chart.release), chart, others, check)
     if not installation.bring_up_to_date():
         # Another run has been quicker. If its inputs are the same, this one goes on with its revision.
-        installation = Installation(Release(task, manifest_set, record, chart.release), chart, others, check)
+        installation = Installation(Release(context, manifest_set, record, chart.release), chart, others, check)
         if not installation.is_up_to_date():
             raise Overtaken
     deploy(installation.release, installation.inputs, others, complete)
 
 
 class Installation:
+    """Decides whether an install, an upgrade or an adoption is due, and stores its revision."""
+
     def __init__(self, release: Release, chart: Chart, others: Sequence[Manifest], check: Check) -> None:
-        self._task = release.task
+        self._context = release.context
         self.release = release
-        self.inputs = Inputs(release.task, chart, release.set.timeout)
+        self.inputs = Inputs(release.context, chart, release.set.timeout)
         self._chart = chart
         self._others = others
         self._check = check
@@ -77,7 +91,7 @@ class Installation:
         release, newest = self.release, self.release.newest
         if self.is_up_to_date():
             if (stored := release.record.stored_render) and release.attempt:
-                return self._task.is_drift or self._migrate(stored, release.attempt)
+                return self._context.is_drift or self._migrate(stored, release.attempt)
             self._restore_crds()
             return True
         if newest and not release.is_ours and self._may_adopt(newest):
@@ -109,7 +123,7 @@ class Installation:
         if attempt.variables != self._chart.variables:
             # The files of a local chart can change while its version stays.
             return newest.status == "deployed" and not self._chart.archive and self.inputs.are_in(newest)
-        is_same = attempt.manifest_digest == manifest_digest(newest.parts)
+        is_same = attempt.manifest_digest == manifest_digest(newest.objects)
         is_from_elsewhere = newest.is_rollback and release.history.source_of(newest) not in (
             None,
             self._chart.source_digest,
@@ -120,7 +134,7 @@ class Installation:
 
     def _refuse_to_undo(self, newest: Revision) -> None:
         release, chart = self.release, newest.content["chart"]["metadata"]
-        release.note_helms_values(newest.parts)
+        release.note_helms_values(newest.objects)
         # The cluster may have an earlier password again.
         release.record.note_logins(dict.fromkeys(self.inputs.logins, -1))
         raise Failure(
@@ -132,38 +146,38 @@ class Installation:
 
     def _adopt(self, newest: Revision) -> None:
         """Go on with Helm's revision, and leave the cluster as it is."""
-        task, release = self._task, self.release
-        parts = without_unknown_fields(task, newest.parts)
-        targets = release.targets(members_of(parts))
+        context, release = self._context, self.release
+        objects = without_unknown_fields(context, newest.objects)
+        targets = release.targets(members_of(objects))
         self._check(release.targets((), self._others) + targets)
-        check_are_ours(task, release.set, release.names, targets)
-        left_alone = changed_by_others(task, release.set, [each for each in targets if each.is_served])
+        check_are_ours(context, release.set, release.names, targets)
+        left_alone = changed_by_others(context, release.set, [each for each in targets if each.is_served])
         if left_alone:
-            task.report.warn(
+            context.report.warn(
                 f"these differ from the manifest of revision {newest.number}, and stay as they are until the next "
                 f"upgrade: {listed(left_alone, 20)}"
             )
         release.history.use_client_side_apply()
-        if parts != newest.parts:
-            release.history.rewrite(newest.number, lambda content: with_parts(content, parts))
+        if objects != newest.objects:
+            release.history.rewrite(newest.number, lambda content: with_objects(content, objects))
         if not (release.attempt and self.inputs.are_those_of(release.attempt)):
             self.inputs.guess_lookups(newest)
-        attempt, draws = (
-            self.inputs.noted_in(release.next_attempt(newest, parts, "upgrade")),
-            release.draws_of_helms(parts),
+        attempt, random_values = (
+            self.inputs.noted_in(release.next_attempt(newest, objects, "upgrade")),
+            release.random_values_of_helms(objects),
         )
-        secrets = [*release.record.secrets, *secrets_of(parts)]
+        secrets = [*release.record.secrets, *secrets_of(objects)]
         attempt = attempt._replace(checksums=self._checksums(targets))
-        release.record.begin(content_for(attempt, draws, secrets, self.inputs.logins, left_alone=left_alone))
+        release.record.begin(content_for(attempt, random_values, secrets, self.inputs.logins, left_alone=left_alone))
 
     def _checksums(self, targets: Sequence[Target]) -> dict[str, dict[str, str]]:
-        read = WorkloadInputs(self._task, is_wanted=self.release.set.restart_on_change)
+        read = WorkloadInputs(self._context, is_wanted=self.release.set.restart_on_change)
         workloads = [target for target in targets if is_workload(target.ref)]
         read.read_inputs(workloads, {})
         return {str(target.ref): read.checksums_for(target, ()) for target in workloads}
 
     def _install_or_upgrade(self) -> bool:
-        task, release, inputs = self._task, self.release, self.inputs
+        context, release, inputs = self._context, self.release, self.inputs
         last, stored = release.attempt, release.record.stored_render
         is_upgrade = self._is_upgrade()
         # What release 1.2.0 has applied becomes a revision too, so that there is one to roll back to.
@@ -171,28 +185,33 @@ class Installation:
         number = release.history.last_number + keeps_stored + 1
         with rendering(release, inputs) as helm:
             render = helm.render(after=max(number - 1, 1) if is_upgrade else 0)
-        release.hide(render.parts, render.hidden)
+        release.hide(render.objects, render.hidden)
         event = "upgrade" if is_upgrade else "install"
-        revision = self._revision(render.content, render.parts, max(number, 1 + is_upgrade), f"pending-{event}")
-        attempt = inputs.noted_in(release.next_attempt(revision, render.parts, event))._replace(
+        revision = self._revision(render.content, render.objects, max(number, 1 + is_upgrade), f"pending-{event}")
+        attempt = inputs.noted_in(release.next_attempt(revision, render.objects, event))._replace(
             hidden=render.hidden,
             crds=render.crds.names,
-            former=self._former(render.parts),
+            former=self._former(render.objects),
             taken_before=(last.taken if release.is_finished else last.taken_before) if last else (),
         )
-        secrets = [*release.record.secrets, *secrets_of(render.parts)]
-        revision.for_record = content_for(attempt, render.draws, secrets, inputs.logins, left_alone=render.left_alone)
+        secrets = [*release.record.secrets, *secrets_of(render.objects)]
+        revision.for_record = content_for(
+            attempt, render.random_values, secrets, inputs.logins, left_alone=render.left_alone
+        )
         release.history.check_size(revision)
-        self._check_before_any_write(render.parts, render.crds)
+        self._check_before_any_write(render.objects, render.crds)
 
-        ensure_namespace(task)
+        ensure_namespace(context)
         render.crds.apply()
         if release.newest and not release.is_ours:
             release.history.use_client_side_apply()
         if stored and keeps_stored:
             chart = {"metadata": {"apiVersion": "v2", "name": inputs.archive.metadata.get("name"), "version": "0.0.0"}}
             earlier = self._revision(
-                {**render.content, "chart": chart, "config": {}, "info": {}}, stored.parts, number - 1, "deployed"
+                {**render.content, "chart": chart, "config": {}, "info": {}},
+                stored.objects,
+                number - 1,
+                "deployed",
             )
             earlier.content["info"].update(description=_FROM_1_2_0, first_deployed=revision.installed_at)
             if not release.history.add(earlier, release.set.name, None):
@@ -200,7 +219,10 @@ class Installation:
         return self._store(revision)
 
     def _is_upgrade(self) -> bool:
-        """An install whose hooks have not all run is followed by another install, so that they do."""
+        """Say whether the next revision is an upgrade.
+
+        An install whose hooks have not all run is followed by another install, so that they do.
+        """
         release, newest = self.release, self.release.newest
         if release.is_ours and release.attempt and release.attempt.event == "install":
             is_unfinished = not release.is_finished and release.has_hooks_to_run and self._chart.hooks
@@ -212,25 +234,30 @@ class Installation:
 
     def _migrate(self, stored: StoredRender, last: Attempt) -> bool:
         """Make a revision of what release 1.2.0 has stored. Without Helm or the chart, that is applied as it is."""
-        task, release = self._task, self.release
+        context, release = self._context, self.release
         try:
             with rendering(release, self.inputs) as helm:
                 content = helm.describe(after=int(last.event == "upgrade"))
-                other_hooks = [part for part in parts_of(content) if part.hook and not part.events & APPLIED_HOOKS]
+                other_hooks = [obj for obj in objects_of(content) if obj.hook and not obj.events & APPLIED_HOOKS]
         except AlreadyReported:
             raise
         except Failure:
             return True
-        parts, status = [*stored.parts, *other_hooks], "deployed" if release.is_finished else f"pending-{last.event}"
-        revision = self._revision(content, parts, release.history.last_number + 1, status)
-        crds = Crds(task, release.set, stored.crds, self._chart.crds)
-        attempt = self.inputs.noted_in(release.next_attempt(revision, parts, last.event))
+        objects, status = (
+            [*stored.objects, *other_hooks],
+            "deployed" if release.is_finished else f"pending-{last.event}",
+        )
+        revision = self._revision(content, objects, release.history.last_number + 1, status)
+        crds = Crds(context, release.set, stored.crds, self._chart.crds)
+        attempt = self.inputs.noted_in(release.next_attempt(revision, objects, last.event))
         attempt = attempt._replace(id=last.id, crds=crds.names)
         secrets, progress = (
-            [*release.record.secrets, *secrets_of(parts)],
+            [*release.record.secrets, *secrets_of(objects)],
             [*release.record.progress, *[APPLIED] * release.is_finished],
         )
-        revision.for_record = content_for(attempt, release.record.draws, secrets, self.inputs.logins, progress=progress)
+        revision.for_record = content_for(
+            attempt, release.record.random_values, secrets, self.inputs.logins, progress=progress
+        )
         try:
             release.history.check_size(revision)
         except Failure:
@@ -251,7 +278,7 @@ class Installation:
         release.record.begin(revision.for_record)
         return True
 
-    def _revision(self, content: Object, parts: Sequence[Part], number: int, status: str) -> Revision:
+    def _revision(self, content: Object, objects: Sequence[ChartObject], number: int, status: str) -> Revision:
         now, newest = times.to_text(times.now()), self.release.newest
         is_installed = newest and newest.status != "uninstalling"
         info = {
@@ -262,28 +289,28 @@ class Installation:
             "notes": content["info"].get("notes", ""),
         }
         same = {key: content.get(key) for key in ("name", "namespace", "chart", "config")}
-        return Revision(with_parts({**same, "version": number, "info": info}, parts))
+        return Revision(with_objects({**same, "version": number, "info": info}, objects))
 
-    def _former(self, parts: Sequence[Part]) -> list[Part]:
+    def _former(self, objects: Sequence[ChartObject]) -> list[ChartObject]:
         """Return the hooks that the chart has dropped, which no prune finds."""
         last = self.release.record.attempt
-        earlier = [part for part in (*(last.former if last else ()), *self.release.parts) if part.hook]
-        present = {part.key for part in parts}
-        dropped = {part.key: part for part in earlier if part.key not in present and not part.is_secret}
-        return [part.without_content() for part in dropped.values()]
+        earlier = [obj for obj in (*(last.former if last else ()), *self.release.objects) if obj.hook]
+        present = {obj.key for obj in objects}
+        dropped = {obj.key: obj for obj in earlier if obj.key not in present and not obj.is_secret}
+        return [obj.without_content() for obj in dropped.values()]
 
-    def _check_before_any_write(self, parts: Sequence[Part], crds: Crds) -> None:
-        task, release = self._task, self.release
+    def _check_before_any_write(self, objects: Sequence[ChartObject], crds: Crds) -> None:
+        context, release = self._context, self.release
         definitions = [target.manifest for target in crds.due]
-        members = {part.key for part in members_of(parts)}
+        members = {obj.key for obj in members_of(objects)}
         # A chart may have a Secret of one name for each event.
-        in_hooks = {part.key: part for part in parts if part.hook and secrets_of([part]) and part.key not in members}
-        written = [*members_of(parts), *in_hooks.values()]
+        in_hooks = {obj.key: obj for obj in objects if obj.hook and secrets_of([obj]) and obj.key not in members}
+        written = [*members_of(objects), *in_hooks.values()]
         targets = release.targets(written, [*definitions, *self._others])
         self._check(targets)
         own = targets[len(definitions) + len(self._others) :]
-        check_are_ours(task, release.set, release.names, own)
-        applied = [part.manifest.body for part in release.applied_parts]
+        check_are_ours(context, release.set, release.names, own)
+        applied = [obj.manifest.body for obj in release.applied_objects]
         defined = {each.ref.name for each in targets if each.ref.resource == CRD}
         new = [
             each
@@ -293,23 +320,28 @@ class Installation:
             and each.manifest.body not in applied
             and f"{each.ref.resource.plural}.{each.ref.resource.group}" not in defined
         ]
-        for target, fault in zip(new, in_parallel(lambda each: _fault_in_form(task, each), new)):
+        for target, fault in zip(new, in_parallel(lambda each: _schema_error(context, each), new)):
             if fault:
-                task.report.fail_object(
+                context.report.fail_object(
                     target.ref, f"{fault}. Nothing was changed. {USE_PATCHES}", target.manifest.origin
                 )
-        task.report.stop_if_failed()
+        context.report.stop_if_failed()
 
     def _restore_crds(self) -> None:
-        task, attempt = self._task, self.release.attempt
-        if missing := missing_crds(task, attempt.crds if attempt else ()):
-            parts = crds_in(self.inputs, task.namespace, self.inputs.archive.crd_files, Patches(self._chart.patches))
+        context, attempt = self._context, self.release.attempt
+        if missing := missing_crds(context, attempt.crds if attempt else ()):
+            objects = crds_in(
+                self.inputs, context.namespace, self.inputs.archive.crd_files, Patches(self._chart.patches)
+            )
             Crds(
-                task, self.release.set, [part for part in parts if part.body["metadata"]["name"] in missing], "auto"
+                context,
+                self.release.set,
+                [obj for obj in objects if obj.body["metadata"]["name"] in missing],
+                "auto",
             ).apply()
 
 
-def _fault_in_form(task: Task, target: Target) -> Refusal | None:
+def _schema_error(context: Context, target: Target) -> Refusal | None:
     """Return the server's objection to an unknown field, a wrong type or a repeated key.
 
     It checks those first, and then refuses the uid of an object that does not exist, so no admission webhook is asked.
@@ -317,7 +349,7 @@ def _fault_in_form(task: Task, target: Target) -> Refusal | None:
     ref, body = target.ref._replace(name=f"{target.ref.name}.trial"), target.manifest.body
     try:
         trial = {**body, "metadata": {**body["metadata"], **ref.blank()["metadata"], "uid": _NO_UID}}
-        task.api.apply(ref, trial, f"{SET_MANAGER_PREFIX}Trial", dry_run=True)
+        context.api.apply(ref, trial, f"{SET_MANAGER_PREFIX}Trial", dry_run=True)
     except Refusal as refusal:
         if refusal.code in (HTTPStatus.BAD_REQUEST, HTTPStatus.INTERNAL_SERVER_ERROR):
             return refusal

@@ -17,11 +17,11 @@ from ..._manifests.targets import Target
 from ..._objects.fieldsets import sets_on
 from ..._objects.marks import DECLARED, FROM_CHART, KEEPER, MANAGED_BY, PART_OF, SET_LABEL_START
 from ..._objects.resources import BUILT_IN, CRD, SECRET, Object, Ref, annotations_of, dig, labels_of, with_annotations
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.read import read_all
 from ..backing_resources.sources import objects_in, with_generated_name
 
-USE_PATCHES = "If no value of the chart changes that, mend it with the chart's option patches"
+USE_PATCHES = "If no value of the chart changes that, correct it with the chart's option patches"
 
 _MAPS_OF_TEXT = ("labels", "annotations", "matchLabels")
 _KEYED_LISTS = ("env", "imagePullSecrets", "ports", "volumeMounts", "volumes")
@@ -129,7 +129,7 @@ def _last_wins(variables: list[Any]) -> list[Any]:
     return [each for position, each in enumerate(variables) if not is_replaced(position)]
 
 
-class Part(NamedTuple):
+class ChartObject(NamedTuple):
     """One object, and the chart's file that it is from."""
 
     origin: str
@@ -177,48 +177,52 @@ class Part(NamedTuple):
         resource, metadata = BUILT_IN.get((self.body["apiVersion"], self.body["kind"])), self.body["metadata"]
         return resource.named(metadata["name"], metadata.get("namespace") or namespace) if resource else None
 
-    def with_body(self, body: Object) -> Part:
+    def with_body(self, body: Object) -> ChartObject:
         return self if body == self.body else self._replace(body=body, text="")
 
-    def without_content(self) -> Part:
+    def without_content(self) -> ChartObject:
         metadata = {key: value for key, value in self.body["metadata"].items() if key in ("name", "namespace")}
         return self.with_body({"apiVersion": self.body["apiVersion"], "kind": self.body["kind"], "metadata": metadata})
 
 
-def members_of(parts: Iterable[Part]) -> list[Part]:
-    return [part for part in parts if not part.hook and part.origin not in (KEPT, TO_PRUNE)]
+def members_of(objects: Iterable[ChartObject]) -> list[ChartObject]:
+    return [obj for obj in objects if not obj.hook and obj.origin not in (KEPT, TO_PRUNE)]
 
 
-def after_pruning(parts: Iterable[Part]) -> list[Part]:
-    return [part for part in parts if part.origin != TO_PRUNE]
+def after_pruning(objects: Iterable[ChartObject]) -> list[ChartObject]:
+    return [obj for obj in objects if obj.origin != TO_PRUNE]
 
 
-def hooks_for(parts: Iterable[Part], event: str) -> list[Part]:
+def hooks_for(objects: Iterable[ChartObject], event: str) -> list[ChartObject]:
     """Return the hooks of an event, in the order in which Helm runs them."""
-    found = [(part.hook, part) for part in parts if part.hook and event in part.events]
-    return [part for _, part in sorted(found, key=lambda each: (each[0].get("weight", 0), each[0].get("name", "")))]
+    found = [(obj.hook, obj) for obj in objects if obj.hook and event in obj.events]
+    return [obj for _, obj in sorted(found, key=lambda each: (each[0].get("weight", 0), each[0].get("name", "")))]
 
 
-def secrets_of(parts: Iterable[Part]) -> list[Ref]:
+def secrets_of(objects: Iterable[ChartObject]) -> list[Ref]:
     """Return the Secrets, except those that the chart has dropped, and those that only `helm test` makes."""
-    return [part.secret for part in parts if part.is_secret and part.origin != KEPT and part.events != {"test"}]
+    return [obj.secret for obj in objects if obj.is_secret and obj.origin != KEPT and obj.events != {"test"}]
 
 
-def parts_of(release: Object, patch: Patch | None = None) -> list[Part]:
+def objects_of(release: Object, patch: Patch | None = None) -> list[ChartObject]:
     """Return the members and the hooks in Helm's record of a revision."""
-    namespace, parts = release["namespace"], list[Part]()
+    namespace, objects = release["namespace"], list[ChartObject]()
     for document in _SEPARATOR.split(release.get("manifest") or ""):
         source = _SOURCE.match(document)
         origin, text = (source[1], document[source.end() :]) if source else ("the chart", document)
-        parts += parts_in(origin, text, namespace, patch)
+        objects += objects_in_text(origin, text, namespace, patch)
     for entry in release.get("hooks") or ():
         hook = {key: value for key, value in entry.items() if key != "manifest"}
-        parts += (part._replace(hook=hook) for part in parts_in(entry["path"], entry["manifest"], namespace, patch))
-    limits.check_objects(len(parts), "the chart")
-    return parts
+        objects += (
+            obj._replace(hook=hook) for obj in objects_in_text(entry["path"], entry["manifest"], namespace, patch)
+        )
+    limits.check_objects(len(objects), "the chart")
+    return objects
 
 
-def parts_in(origin: str, text: str | bytes, namespace: str, patch: Patch | None = None) -> Iterator[Part]:
+def objects_in_text(
+    origin: str, text: str | bytes, namespace: str, patch: Patch | None = None
+) -> Iterator[ChartObject]:
     """Yield the objects in one file or document. Each Secret gets its namespace."""
     with about(origin):
         documents = _loaded(text)
@@ -228,27 +232,30 @@ def parts_in(origin: str, text: str | bytes, namespace: str, patch: Patch | None
                 body = normalize(corrected(named))
             except Failure as failure:
                 raise Failure(f"{failure}. {USE_PATCHES}") from None
-            part = Part(origin, body, text=text if isinstance(text, str) and [named] == documents else "")
-            if part.is_secret:
+            obj = ChartObject(origin, body, text=text if isinstance(text, str) and [named] == documents else "")
+            if obj.is_secret:
                 body["metadata"]["namespace"] = body["metadata"].get("namespace") or namespace
-            yield part
+            yield obj
 
 
-def with_parts(release: Object, parts: Sequence[Part]) -> Object:
+def with_objects(release: Object, objects: Sequence[ChartObject]) -> Object:
     """Return Helm's record of a revision with these members and hooks."""
-    members = (f"---\n# Source: {part.origin}\n{_text_of(part)}" for part in parts if not part.hook)
-    hooks = [{**part.hook, "manifest": _text_of(part)} for part in parts if part.hook]
+    members = (f"---\n# Source: {obj.origin}\n{_text_of(obj)}" for obj in objects if not obj.hook)
+    hooks = [{**obj.hook, "manifest": _text_of(obj)} for obj in objects if obj.hook]
     return {**release, "manifest": "".join(members), "hooks": hooks}
 
 
 @lru_cache(maxsize=1024)
 def _loaded(text: str | bytes) -> list[Any]:
-    """Most of a chart is the same in each of its renders, and its CRDs take seconds to parse."""
+    """Parse a document, once.
+
+    Most of a chart is the same in each of its renders, and its CRDs take seconds to parse.
+    """
     return load_all(text, as_helm_does=True)
 
 
-def _text_of(part: Part) -> str:
-    return part.text or dump(part.body)
+def _text_of(obj: ChartObject) -> str:
+    return obj.text or dump(obj.body)
 
 
 def helms_annotations(namespace: str, release: str) -> dict[str, str]:
@@ -261,10 +268,12 @@ def release_of(live: Object | None) -> str | None:
     return f"{annotations.get(_NAMESPACE)}/{annotations[_NAME]}" if _NAME in annotations else None
 
 
-def owner_of(task: Task, manifest_set: ManifestSet, releases: Collection[str], ref: Ref, live: Object) -> str | None:
+def owner_of(
+    context: Context, manifest_set: ManifestSet, releases: Collection[str], ref: Ref, live: Object
+) -> str | None:
     """Return whose the object is, if that is neither one of these `releases` nor someone who gives it up."""
     if release := release_of(live):
-        return None if release in (f"{task.namespace}/{name}" for name in releases) else f"the release {release}"
+        return None if release in (f"{context.namespace}/{name}" for name in releases) else f"the release {release}"
     if ref.resource != SECRET or manifest_set.label in labels_of(live):
         return None
     if DECLARED in annotations_of(live) or KEEPER in annotations_of(live):
@@ -272,19 +281,19 @@ def owner_of(task: Task, manifest_set: ManifestSet, releases: Collection[str], r
         has_a_set = any(key.startswith(SET_LABEL_START) for key in labels_of(live))
         return "another item" if has_a_set or not is_a_charts else None
     makers = (each for each in map(ManifestSet, sorted(sets_on(live))) if is_own(each, live))
-    giving_up = task.neighbours.set_that_dropped(ref, labels_of(live).get(PART_OF))
+    giving_up = context.other_items.set_that_dropped(ref, labels_of(live).get(PART_OF))
     names = (each.name for each in makers if each.name != giving_up and each.manager not in manifest_set.take_over_from)
     return next((f"the set {name}" for name in names), None)
 
 
 def check_are_ours(
-    task: Task, manifest_set: ManifestSet, releases: Collection[str], targets: Sequence[Target]
+    context: Context, manifest_set: ManifestSet, releases: Collection[str], targets: Sequence[Target]
 ) -> dict[Ref, Object | None]:
     """End the task if one of the targets is another's. Return them as they were read."""
-    found = read_all(task, [target.ref for target in targets if target.is_served], manifest_set.label)
+    found = read_all(context, [target.ref for target in targets if target.is_served], manifest_set.label)
     for ref, live in found.items():
-        if live and not task.take_over and (owner := owner_of(task, manifest_set, releases, ref, live)):
+        if live and not context.take_over and (owner := owner_of(context, manifest_set, releases, ref, live)):
             advice = "give the chart's another name or turn it off, with its values or patches; or set take_over"
-            task.report.fail_object(ref, f"it belongs to {owner}, so nothing was changed; {advice}")
-    task.report.stop_if_failed()
+            context.report.fail_object(ref, f"it belongs to {owner}, so nothing was changed; {advice}")
+    context.report.stop_if_failed()
     return found

@@ -12,9 +12,9 @@ from ..._input.text import from_base64, listed, to_base64
 from ..._manifests.targets import find_targets
 from ..._objects.fieldsets import Path, describe, value_at, with_values
 from ..._objects.resources import Object, dig, secret_data
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.read import read_all
-from .objects import Part
+from .objects import ChartObject
 
 # A shorter text may be inside another by chance.
 _SHORTEST_REUSED = 6
@@ -26,24 +26,25 @@ _POD_ANNOTATIONS = ("f:template", "f:metadata", "f:annotations")
 
 class Place(NamedTuple):
     # The `key` of an object's part.
-    part: str
+    obj: str
     path: Path
 
 
 Values = Mapping[Place, Any]
 
 
-class Draws(NamedTuple):
-    """A revision is stored before it is applied, and may never be. So the cluster has either of these.
+class RandomValues(NamedTuple):
+    """The random values of the newest revision, and those before.
 
-    Of a revision that Helm has made, nothing says what is random. So these have each of its objects, at the empty path.
+    A revision is stored before it is applied, and may never be, so the cluster has either. Of a revision that Helm has
+    made, nothing says what is random, so these have each of its objects, at the empty path.
     """
 
     newest: Values
     # What was in use when the newest were drawn.
     earlier: Values
 
-    def in_use(self, live: Sequence[Part], *, may_be_applied: bool) -> Values:
+    def in_use(self, live: Sequence[ChartObject], *, may_be_applied: bool) -> Values:
         """Return those that the cluster's Secrets agree with most, or else its other objects."""
         found = values_in(live, [*self.newest, *self.earlier])
 
@@ -55,15 +56,15 @@ class Draws(NamedTuple):
 
 
 def known_value(values: Values, place: Place) -> Any:
-    return values[place] if place in values else value_at(values.get(Place(place.part, ())), place.path)
+    return values[place] if place in values else value_at(values.get(Place(place.obj, ())), place.path)
 
 
-def as_drawn(parts: Iterable[Part]) -> dict[Place, Any]:
+def possibly_random(objects: Iterable[ChartObject]) -> dict[Place, Any]:
     """Return all that may be random in a revision that Helm has made."""
-    return {Place(part.key, ()): part.body for part in parts if not part.is_crd}
+    return {Place(obj.key, ()): obj.body for obj in objects if not obj.is_crd}
 
 
-def random_places(first: Sequence[Part], second: Sequence[Part]) -> list[Place]:
+def random_places(first: Sequence[ChartObject], second: Sequence[ChartObject]) -> list[Place]:
     others = _by_key(second)
     return [
         Place(key, path)
@@ -73,33 +74,38 @@ def random_places(first: Sequence[Part], second: Sequence[Part]) -> list[Place]:
     ]
 
 
-def values_in(parts: Iterable[Part], places: Iterable[Place]) -> dict[Place, Any]:
-    bodies = _by_key(parts)
-    found = {place: value_at(bodies.get(place.part), place.path) for place in places}
+def values_in(objects: Iterable[ChartObject], places: Iterable[Place]) -> dict[Place, Any]:
+    bodies = _by_key(objects)
+    found = {place: value_at(bodies.get(place.obj), place.path) for place in places}
     return {place: value for place, value in found.items() if value not in (None, "")}
 
 
-def with_drawn(parts: Iterable[Part], values: Values) -> list[Part]:
+def with_random_values(objects: Iterable[ChartObject], values: Values) -> list[ChartObject]:
     return [
-        part.with_body(with_values(part.body, {at.path: value for at, value in values.items() if at.part == part.key}))
-        for part in parts
+        obj.with_body(
+            with_values(
+                obj.body,
+                {at.path: value for at, value in values.items() if at.obj == obj.key},
+            )
+        )
+        for obj in objects
     ]
 
 
 def data_key_at(place: Place) -> str | None:
     """Return such as `Secret shop/db: password`, if the place is a key of a Secret."""
-    group, kind, namespace, name, *_ = place.part.split("/")
+    group, kind, namespace, name, *_ = place.obj.split("/")
     is_data = (group, kind, place.path[:1]) == ("", "Secret", ("f:data",))
     return f"Secret {namespace}/{name}: {place.path[-1][2:]}" if is_data else None
 
 
 def name_of(place: Place) -> str:
-    _, kind, _, name, *_ = place.part.split("/")
+    _, kind, _, name, *_ = place.obj.split("/")
     return data_key_at(place) or f"{kind} {name}: {describe([place.path])}"
 
 
-def _by_key(parts: Iterable[Part]) -> dict[str, Object]:
-    return {part.key: part.body for part in parts}
+def _by_key(objects: Iterable[ChartObject]) -> dict[str, Object]:
+    return {obj.key: obj.body for obj in objects}
 
 
 def _differences(one: Any, other: Any, path: Path) -> Iterator[Path]:
@@ -121,7 +127,7 @@ def names_in(value: Any) -> list[str]:
     return names if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else []
 
 
-class Keeping:
+class KeptValues:
     """`first` and `second` are what two renders have drawn.
 
     A text that is random only for having a password in it, such as a URL, is the new one with the old password.
@@ -191,37 +197,42 @@ def _swapped(text: str, swaps: Mapping[str, str]) -> str:
     return text
 
 
-class Passwords:
-    """`first` and `second` are two renders of the same inputs."""
+class RandomValuePolicy:
+    """Decides whether newly generated values replace those in use.
 
-    def __init__(self, task: Task, first: Sequence[Part], second: Sequence[Part]) -> None:
-        self._task = task
+    `first` and `second` are two renders of the same inputs.
+    """
+
+    def __init__(self, context: Context, first: Sequence[ChartObject], second: Sequence[ChartObject]) -> None:
+        self._context = context
         self._first = first
         self._second = second
         self._places = random_places(first, second)
-        self._live = self._read({place.part for place in self._places})
-        task.report.mask.add(texts_of(part.body for part in self._live if part.is_secret))
-        in_second = {part.key for part in second}
-        self._random_names = [part.body["metadata"]["name"] for part in first if part.key not in in_second]
+        self._live = self._read({place.obj for place in self._places})
+        context.report.mask.add(texts_of(obj.body for obj in self._live if obj.is_secret))
+        in_second = {obj.key for obj in second}
+        self._random_names = [obj.body["metadata"]["name"] for obj in first if obj.key not in in_second]
         self._in_first = values_in(first, self._places)
         self.drawn: Values = {}
         self._in_use: Values = {}
 
-    def find_in_use(self, draws: Draws, applied: Sequence[Part], *, is_ours: bool, may_be_applied: bool) -> None:
+    def find_in_use(
+        self, random_values: RandomValues, applied: Sequence[ChartObject], *, is_ours: bool, may_be_applied: bool
+    ) -> None:
         """Work out what the cluster has in each random place, or had before it lost that object.
 
         Beside a revision that `is_ours`, another value in the cluster is drift. Otherwise the cluster is right.
         """
-        self.drawn = draws.in_use(self._live, may_be_applied=may_be_applied)
+        self.drawn = random_values.in_use(self._live, may_be_applied=may_be_applied)
         if applied and not is_ours:
-            self.drawn = {**self.drawn, **_in_secrets(as_drawn(self._live))}
+            self.drawn = {**self.drawn, **_in_secrets(possibly_random(self._live))}
         known = {place: value for place in self._places if (value := known_value(self.drawn, place))}
         sources = [known, values_in(applied, self._places), values_in(self._live, self._places)]
         self._in_use = {
             place: value for each in (sources[::-1] if is_ours else sources) for place, value in each.items()
         }
 
-    def settle(self, on_random: str, *, is_upgrade: bool) -> tuple[list[Part], Draws]:
+    def settle(self, on_random: str, *, is_upgrade: bool) -> tuple[list[ChartObject], RandomValues]:
         """Return the parts to store and what is random in them, or raise Failure if the user has to choose."""
         kept = {
             place: value
@@ -230,62 +241,67 @@ class Passwords:
         }
         if is_upgrade and on_random == "fail":
             self._refuse_to_change(kept)
-        parts = self._keeping(kept) if kept and not (is_upgrade and on_random == "renew") else list(self._first)
+        objects = (
+            self._with_values_in_use(kept) if kept and not (is_upgrade and on_random == "renew") else list(self._first)
+        )
         # What was drawn stays on record if the chart finds it again with `lookup`, or no longer has a place for it.
         earlier = {**_in_secrets(self.drawn), **{place: value for place, value in self.drawn.items() if place.path}}
-        present = values_in(parts, earlier)
+        present = values_in(objects, earlier)
         staying = {place: value for place, value in earlier.items() if present.get(place, value) == value}
-        return parts, Draws({**staying, **values_in(parts, self._places)}, {**earlier, **self._in_use})
+        return objects, RandomValues({**staying, **values_in(objects, self._places)}, {**earlier, **self._in_use})
 
     def _is_meant_to_change(self, place: Place, *, is_upgrade: bool) -> bool:
-        """A chart draws a name to get a new object, and an annotation of its pods to restart them."""
+        """Say whether the chart wants a new value there at each render.
+
+        A chart draws a name to get a new object, and an annotation of its pods to restart them.
+        """
         if is_upgrade and place.path[-4:-1] == _POD_ANNOTATIONS:
             return True
         return any(name in json.dumps(self._in_first.get(place)) for name in self._random_names)
 
     def _refuse_to_change(self, in_use: Values) -> None:
-        written = {part.key for part in self._first if not part.hook or part.events & {"pre-upgrade", "post-upgrade"}}
-        if at_stake := sorted(filter(None, (data_key_at(place) for place in in_use if place.part in written))):
+        written = {obj.key for obj in self._first if not obj.hook or obj.events & {"pre-upgrade", "post-upgrade"}}
+        if at_stake := sorted(filter(None, (data_key_at(place) for place in in_use if place.obj in written))):
             raise Failure(
                 "the chart draws these at each render, so this upgrade would change them: "
                 f"{listed(at_stake, _MOST_NAMES)}. Give their present values through values_from, or set "
                 "on_random: keep, or renew to take new ones as Helm does"
             )
 
-    def _read(self, random_keys: set[str]) -> list[Part]:
+    def _read(self, random_keys: set[str]) -> list[ChartObject]:
         """Return the Secrets, and the members that have something random, as the cluster has them."""
-        parts = [part for part in self._first if part.is_secret or (part.key in random_keys and not part.hook)]
+        objects = [obj for obj in self._first if obj.is_secret or (obj.key in random_keys and not obj.hook)]
         served = [
-            (part, target.ref)
-            for part in parts
-            for target in find_targets(self._task, [part.manifest], must_be_served=False)
+            (obj, target.ref)
+            for obj in objects
+            for target in find_targets(self._context, [obj.manifest], must_be_served=False)
             if target.is_served
         ]
-        found = read_all(self._task, [ref for _, ref in served])
+        found = read_all(self._context, [ref for _, ref in served])
         return [
-            part.with_body(
-                {**live, "metadata": {**live["metadata"], "namespace": part.body["metadata"].get("namespace")}}
+            obj.with_body(
+                {**live, "metadata": {**live["metadata"], "namespace": obj.body["metadata"].get("namespace")}}
             )
-            for part, ref in served
+            for obj, ref in served
             if (live := found[ref])
         ]
 
-    def _keeping(self, in_use: Values) -> list[Part]:
-        keeping = Keeping(self._in_first, values_in(self._second, self._places), in_use)
-        if keeping.whole:
-            self._task.report.warn(
+    def _with_values_in_use(self, in_use: Values) -> list[ChartObject]:
+        kept_values = KeptValues(self._in_first, values_in(self._second, self._places), in_use)
+        if kept_values.whole:
+            self._context.report.warn(
                 "the chart draws these at each render, so they stay as they were, whatever the values say: "
-                + listed(sorted(set(map(name_of, keeping.whole))), _MOST_NAMES)
+                + listed(sorted(set(map(name_of, kept_values.whole))), _MOST_NAMES)
             )
-        return with_drawn(self._first, keeping.values)
+        return with_random_values(self._first, kept_values.values)
 
 
 def _in_secrets(drawn: Values) -> Values:
     """Return each value in the Secrets that Helm has made. Two renders that look one up do not show it as random."""
-    bodies = {place.part: body for place, body in drawn.items() if not place.path}
+    bodies = {place.obj: body for place, body in drawn.items() if not place.path}
     found = {
-        Place(part, ("f:data", f"f:{key}")): value
-        for part, body in bodies.items()
+        Place(obj, ("f:data", f"f:{key}")): value
+        for obj, body in bodies.items()
         for key, value in (body.get("data") or {}).items()
     }
     return {place: value for place, value in found.items() if data_key_at(place)}

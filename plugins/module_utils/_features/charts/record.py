@@ -19,14 +19,14 @@ from ..._objects.marks import CHART_SECRETS, KEEPER, LEFT_ALONE, POD_NAMESPACES,
 from ..._objects.resources import SECRET, Object, Ref, annotate, annotations_of, dig, joined_places
 from ..._secrets.versions import Logins, logins_in, mark_logins
 from ..._write.change import Update, run_or_stop
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.edit import Edit
 from ..._write.read import read, read_all
 from ..backing_resources.sources import hooks_of
 from .history import packed, unpacked
-from .objects import MODULE, Part, members_of
+from .objects import MODULE, ChartObject, members_of
 from .options import DRAWN
-from .random_values import Draws, Place, names_in
+from .random_values import Place, RandomValues, names_in
 
 HELM = "helm"
 
@@ -45,6 +45,11 @@ _Revision = Callable[[Mapping[str, str]], Mapping[str, str]]
 
 
 class LeftAlone(NamedTuple):
+    """A field that differs from the revision's manifest and is no drift, until the next revision.
+
+    That is what the chart's hooks have changed, what it renders only for an install, and what differed at its adoption.
+    """
+
     kind: str
     name: str
     # Empty for the whole object, which is then not even created again.
@@ -52,7 +57,10 @@ class LeftAlone(NamedTuple):
 
     @classmethod
     def of(cls, body: Object, pointer: Pointer = ()) -> LeftAlone:
-        """A Secret is always created again."""
+        """Return the entry for a field, or for the whole object.
+
+        Of a Secret only the data is left alone, so that it is always created again.
+        """
         return cls(
             body["kind"], body["metadata"]["name"], pointer or (("data",) if body["kind"] == SECRET.kind else ())
         )
@@ -61,11 +69,11 @@ class LeftAlone(NamedTuple):
         return f"{self.kind} {self.name}" + (f": {'.'.join(self.pointer)}" if self.pointer else ", which is missing")
 
 
-def changed_by_others(task: Task, manifest_set: ManifestSet, targets: Sequence[Target]) -> list[LeftAlone]:
+def changed_by_others(context: Context, manifest_set: ManifestSet, targets: Sequence[Target]) -> list[LeftAlone]:
     """Return what the cluster has otherwise than the targets, because someone other than we or Helm has changed it."""
     refs = [target.ref for target in targets]
-    task.api.forget(refs)
-    found, changed = read_all(task, refs, manifest_set.label), []
+    context.api.forget(refs)
+    found, changed = read_all(context, refs, manifest_set.label), []
     for target in targets:
         body, live = target.manifest.body, found[target.ref]
         if live is None:
@@ -78,13 +86,13 @@ def changed_by_others(task: Task, manifest_set: ManifestSet, targets: Sequence[T
     return changed
 
 
-def only_in(install: Iterable[Part], upgrade: Iterable[Part]) -> list[LeftAlone]:
+def only_in(install: Iterable[ChartObject], upgrade: Iterable[ChartObject]) -> list[LeftAlone]:
     """Return the objects and the fields that the render of an install has, and that of an upgrade lacks."""
-    later = {part.key: part.body for part in upgrade}
+    later = {obj.key: obj.body for obj in upgrade}
     return [
-        LeftAlone.of(part.body, pointer)
-        for part in members_of(install)
-        for pointer in (_lacking(_content(part.body), later[part.key]) if part.key in later else [()])
+        LeftAlone.of(obj.body, pointer)
+        for obj in members_of(install)
+        for pointer in (_lacking(_content(obj.body), later[obj.key]) if obj.key in later else [()])
     ]
 
 
@@ -102,7 +110,7 @@ def marked(target: Target, left_alone: Sequence[LeftAlone], *, is_applied: bool)
     if not (pointers and is_applied):
         return target
     return target._replace(
-        manifest=replace(manifest, change=lambda task, live: Update(task, ref, live, lambda _live: None))
+        manifest=replace(manifest, change=lambda context, live: Update(context, ref, live, lambda _live: None))
     )
 
 
@@ -112,7 +120,10 @@ def _content(body: Object) -> Object:
 
 
 def _changed(declared: Any, live: Any, ours: list[FieldSet], owners: list[FieldSet]) -> Iterator[Pointer]:
-    """A write takes a field from its owner. So one that is still ours differs only by the server's spelling."""
+    """Yield the declared fields that someone else has changed.
+
+    A write takes a field from its owner, so one that is still ours differs only by the server's spelling.
+    """
     if ours == [{}] or declared == live:
         return
     if isinstance(declared, dict) and (isinstance(live, dict) or not declared):
@@ -176,7 +187,7 @@ class Attempt(NamedTuple):
     objects: Sequence[Sequence[str]] = ()
     crds: Sequence[str] = ()
     # The hooks that only earlier revisions had, without their content.
-    former: Sequence[Part] = ()
+    former: Sequence[ChartObject] = ()
     # The name that the release had before, and when that one was installed, until its records are deleted.
     former_release: Sequence[str] = ()
     # Whether Helm itself has applied a revision.
@@ -188,20 +199,20 @@ class Attempt(NamedTuple):
 class StoredRender(NamedTuple):
     """What release 1.2.0 has stored."""
 
-    parts: Sequence[Part]
-    crds: Sequence[Part]
+    objects: Sequence[ChartObject]
+    crds: Sequence[ChartObject]
 
 
 class Record:
-    """After a teardown or a restore it has no attempt, and only what was drawn."""
+    """The Secret `NAME-chart`. After a teardown or a restore it has no attempt, and only the random values."""
 
-    def __init__(self, task: Task, ref: Ref) -> None:
-        self._task = task
+    def __init__(self, context: Context, ref: Ref) -> None:
+        self._context = context
         self.ref = ref
         self.live: Object | None = None
         self.attempt: Attempt | None = None
         self.stored_render: StoredRender | None = None
-        self._take_in(read(task, ref))
+        self._take_in(read(context, ref))
 
     @property
     def progress(self) -> list[str]:
@@ -210,7 +221,7 @@ class Record:
 
     @property
     def may_be_applied(self) -> bool:
-        """Whether the cluster may have had the newest draws."""
+        """Whether the cluster may have had the newest random values."""
         return self.attempt is None or bool(self.stored_render) or APPLIED in self.progress
 
     @property
@@ -218,22 +229,22 @@ class Record:
         return [LeftAlone(kind, name, tuple(pointer)) for kind, name, pointer in self._unpacked(_LEFT_ALONE) or ()]
 
     @property
-    def draws(self) -> Draws:
+    def random_values(self) -> RandomValues:
         both = self._unpacked(DRAWN) or ((), ())
-        return Draws(*({Place(part, tuple(path)): value for part, path, value in each} for each in both))
+        return RandomValues(*({Place(obj, tuple(path)): value for obj, path, value in each} for each in both))
 
     @property
     def secrets(self) -> list[Ref]:
         """All that the chart has ever made."""
-        former = (part.secret for part in (self.attempt.former if self.attempt else ()) if part.is_secret)
+        former = (obj.secret for obj in (self.attempt.former if self.attempt else ()) if obj.is_secret)
         return sorted({*SECRET.listed_in(annotations_of(self.live).get(CHART_SECRETS, "")), *former})
 
     def read_again(self) -> None:
-        self._take_in(self._task.api.fresh(self.ref))
+        self._take_in(self._context.api.fresh(self.ref))
 
     def refresh(self) -> None:
         """Read it again. Raise Overtaken if it has another attempt now."""
-        self._expect(self._task.api.fresh(self.ref))
+        self._expect(self._context.api.fresh(self.ref))
 
     def begin(self, content: Object) -> None:
         """Store what `content_for` has returned, unless the record has that or a later attempt."""
@@ -256,10 +267,11 @@ class Record:
 
         self._revise_own(noted)
 
-    def note_draws(self, draws: Draws, secrets: Iterable[Ref]) -> None:
+    def note_random_values(self, random_values: RandomValues, secrets: Iterable[Ref]) -> None:
         self._expect(
             self._write(
-                lambda present: {**present, DRAWN: _packed_draws(draws)}, {CHART_SECRETS: joined_places(secrets)}
+                lambda present: {**present, DRAWN: _packed_random_values(random_values)},
+                {CHART_SECRETS: joined_places(secrets)},
             )
         )
 
@@ -278,9 +290,11 @@ class Record:
             self._expect(self._write(dict, logins=logins, only_if=has_other_logins))
 
     def drop_attempt(self, secrets: Iterable[Ref]) -> None:
-        """`secrets` are those that stay."""
+        """Keep only the random values, and the names of the `secrets` that stay."""
         annotations = {CHART_SECRETS: joined_places(secrets)}
-        drawn = _packed_draws(self.draws if self.may_be_applied else Draws(*reversed(self.draws)))
+        drawn = _packed_random_values(
+            self.random_values if self.may_be_applied else RandomValues(*reversed(self.random_values))
+        )
         self._take_in(self._write(lambda _present: {DRAWN: drawn}, annotations, {}))
 
     def _revise_own(self, revision: _Revision) -> None:
@@ -308,8 +322,8 @@ class Record:
             draft.update(type=RECORD_TYPE, data=dict(revision(dig(live, "data") or {})))
             return _KEYS
 
-        edit = Edit(self._task, self.ref, self.live, revise, keeper=MODULE, only_if=only_if or has_other_data)
-        return run_or_stop(self._task, edit).after
+        edit = Edit(self._context, self.ref, self.live, revise, keeper=MODULE, only_if=only_if or has_other_data)
+        return run_or_stop(self._context, edit).after
 
     def _expect(self, live: Object | None) -> None:
         if _identity(dig(live, "data")) != _identity(dig(self.live, "data")):
@@ -332,7 +346,7 @@ class Record:
 
 def content_for(
     attempt: Attempt,
-    draws: Draws,
+    random_values: RandomValues,
     secrets: Iterable[Ref],
     logins: Logins,
     *,
@@ -342,7 +356,7 @@ def content_for(
     """Return, as JSON, what the record is to have at the start of an attempt."""
     data = {
         _ATTEMPT: packed(attempt._asdict()),
-        DRAWN: _packed_draws(draws),
+        DRAWN: _packed_random_values(random_values),
         _PROGRESS: packed(progress),
         _LEFT_ALONE: packed(left_alone),
     }
@@ -351,8 +365,8 @@ def content_for(
     return {"data": data, "annotations": annotations, "logins": list(logins)}
 
 
-def _packed_draws(draws: Draws) -> str:
-    return packed([[[*place, value] for place, value in each.items()] for each in draws])
+def _packed_random_values(random_values: RandomValues) -> str:
+    return packed([[[*place, value] for place, value in each.items()] for each in random_values])
 
 
 def _identity(data: Mapping[str, str] | None) -> str | None:
@@ -368,25 +382,25 @@ def _attempt_in(data: Mapping[str, str]) -> Attempt:
     fields = unpacked(data[_ATTEMPT], _IF_DAMAGED)
     if not fields.keys() <= set(Attempt._fields):
         raise Failure("a later release of the collection has written it; upgrade the collection")
-    return Attempt(**{**fields, "former": [Part(*each) for each in fields["former"]]})
+    return Attempt(**{**fields, "former": [ChartObject(*each) for each in fields["former"]]})
 
 
 def _from_stored_render(render: Object) -> tuple[Attempt, StoredRender]:
-    parts, former = ([_stored_part(*each) for each in render[key]] for key in ("parts", "former"))
-    crds = [part for part in parts if _IN_CRDS.fullmatch(part.origin)]
+    objects, former = ([_stored_object(*each) for each in render[key]] for key in ("parts", "former"))
+    crds = [obj for obj in objects if _IN_CRDS.fullmatch(obj.origin)]
     same = {key: render[key] for key in ("id", "release", "made_at", "inputs", "followed", "hidden")}
     attempt = Attempt(**same, serial=0, event="upgrade" if render["is_upgrade"] else "install", former=former)
-    return attempt, StoredRender([part for part in parts if not _IN_CRDS.fullmatch(part.origin)], crds)
+    return attempt, StoredRender([obj for obj in objects if not _IN_CRDS.fullmatch(obj.origin)], crds)
 
 
-def _stored_part(origin: str, body: Object) -> Part:
+def _stored_object(origin: str, body: Object) -> ChartObject:
     """Return it with the entry that Helm would have for it as a hook."""
     if not (events := hooks_of(body)):
-        return Part(origin, body)
+        return ChartObject(origin, body)
     weight = annotations_of(body).get("helm.sh/hook-weight", "")
     policies = annotations_of(body).get("helm.sh/hook-delete-policy", "").lower().replace(",", " ").split()
     hook = {"name": body["metadata"]["name"], "kind": body["kind"], "path": origin, "events": sorted(events)}
-    return Part(
+    return ChartObject(
         origin,
         body,
         {**hook, "weight": int(weight) if re.fullmatch(r"[-+]?\d+", weight) else 0, "delete_policies": policies},

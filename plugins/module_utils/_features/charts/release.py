@@ -34,55 +34,59 @@ from ..._objects.stored import Stored, json_annotation
 from ..._secrets.keep import secret_removal
 from ..._secrets.values import SecretEdit
 from ..._write.change import run_all
-from ..._write.context import Neighbour, Task
+from ..._write.context import Context, OtherItem
 from ..._write.read import read_all
 from ..._write.report import Outcome, Report
 from .history import History, Revision
-from .objects import HELMS_LABELS, MODULE, Part, helms_annotations, hooks_for, members_of, secrets_of
-from .random_values import Draws, Place, as_drawn, known_value, texts_of
+from .objects import HELMS_LABELS, MODULE, ChartObject, helms_annotations, hooks_for, members_of, secrets_of
+from .random_values import Place, RandomValues, known_value, possibly_random, texts_of
 from .record import APPLIED, Attempt, Overtaken, Record
 
 # But for an image's digest.
 _HASH = re.compile(r"(?<!sha256:)\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
 
 
-def list_as_kept(task: Task, refs: Sequence[Ref]) -> None:
-    task.report.record(Outcome(ref, "kept") for ref, live in read_all(task, refs).items() if live)
+def list_as_kept(context: Context, refs: Sequence[Ref]) -> None:
+    context.report.record(Outcome(ref, "kept") for ref, live in read_all(context, refs).items() if live)
 
 
-def discard_all(task: Task, refs: Iterable[Ref]) -> None:
+def discard_all(context: Context, refs: Iterable[Ref]) -> None:
     """Delete them, unless a guard objects."""
-    found = read_all(task, list(refs)).items()
-    task.report.record(
-        run_all([secret_removal(task, ref, live, MODULE, lambda stored: stored.given_keys) for ref, live in found])
+    found = read_all(context, list(refs)).items()
+    context.report.record(
+        run_all([secret_removal(context, ref, live, MODULE, lambda stored: stored.given_keys) for ref, live in found])
     )
 
 
 class SecretWrite(SecretEdit):
+    """Writes one of a chart's Secrets."""
+
     def __init__(
         self,
-        task: Task,
-        part: Part,
+        context: Context,
+        obj: ChartObject,
         marked: Manifest,
         live: Object | None,
         record: Record,
         manifest_set: ManifestSet,
         is_overtaken: Callable[[], bool],
     ) -> None:
-        body = part.body
-        as_declared = replace(task, annotations={**annotations_of(body), **task.annotations, **marked.annotations})
-        super().__init__(
-            as_declared, part.secret, live, self.revise, {**labels_of(body), **marked.labels}, keeper=MODULE
+        body = obj.body
+        as_declared = replace(
+            context, annotations={**annotations_of(body), **context.annotations, **marked.annotations}
         )
-        self.origin = part.origin
+        super().__init__(
+            as_declared, obj.secret, live, self.revise, {**labels_of(body), **marked.labels}, keeper=MODULE
+        )
+        self.origin = obj.origin
         # A chart may put a hash of the data there.
-        self.declared = {*task.labels, *task.annotations}
+        self.declared = {*context.labels, *context.annotations}
         self._body = body
-        self._key = part.key
+        self._key = obj.key
         self._record = record
         self._is_overtaken = is_overtaken
         self._label = manifest_set.label
-        self._ignored: Collection[Pointer] = manifest_set.ignored_in(part.secret)
+        self._ignored: Collection[Pointer] = manifest_set.ignored_in(obj.secret)
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
         present, rendered = dig(live, "data") or {}, self._body.get("data") or {}
@@ -103,18 +107,21 @@ class SecretWrite(SecretEdit):
         after = super().carry_out(live)
         for key, value in secret_data(after).items():
             if value != secret_data(live).get(key):
-                self.task.made_up(value)
+                self.context.placeholder(value)
         return after
 
     def finish(self, draft: Object, live: Object | None) -> Object:
-        """With the set's label, one list finds it beside the set's members, and the event source watches it."""
+        """Add the ages of the values, and the set's label.
+
+        With that, one list finds it beside the set's members, and the event source watches it.
+        """
         draft = super().finish(draft, live)
         ages = {GENERATED_AT: json_annotation(self._ages(draft, live))}
         return with_metadata(draft, {**labels_of(draft), self._label: "true"}, {**annotations_of(draft), **ages})
 
     def _ages(self, draft: Object, live: Object | None) -> dict[str, str]:
-        """Return when each random value was drawn. The time is empty where that is not known."""
-        newest, earlier = self._record.draws
+        """Return when each random value was generated. The time is empty where that is not known."""
+        newest, earlier = self._record.random_values
         ages, known = {}, Stored(live).generated_at
         for key, value in (draft.get("data") or {}).items():
             place, is_unchanged = Place(self._key, ("f:data", f"f:{key}")), value == dig(live, "data", key)
@@ -135,7 +142,7 @@ class SecretWrite(SecretEdit):
         return False
 
     def keys_to_save(self, stored: Stored) -> Collection[str]:
-        earlier = self._record.draws.earlier
+        earlier = self._record.random_values.earlier
         drawn = {
             key
             for key, value in (dig(stored.live, "data") or {}).items()
@@ -148,22 +155,22 @@ class SecretWrite(SecretEdit):
 
 
 class Release:
-    """`name` is that of the release. Without one, it is that of the last attempt, or else of the set."""
+    """One item's release. `name` defaults to that of the last attempt, or else of the set."""
 
-    def __init__(self, task: Task, manifest_set: ManifestSet, record: Ref, name: str | None = None) -> None:
-        self.task = task
+    def __init__(self, context: Context, manifest_set: ManifestSet, record: Ref, name: str | None = None) -> None:
+        self.context = context
         self.set = manifest_set
-        self.record = Record(task, record)
-        task.report.record([Outcome(record, "unchanged")] if self.record.live else [])
+        self.record = Record(context, record)
+        context.report.record([Outcome(record, "unchanged")] if self.record.live else [])
         self.name = name or (self.record.attempt.release if self.record.attempt else manifest_set.name)
-        self.history = History(task, self.name)
+        self.history = History(context, self.name)
         if (newest := self.history.newest) and not self.is_last_attempt(newest):
             # Another run has made it since the record was read, or was killed before it could write that.
             if newest.for_record and self.history.item == manifest_set.name:
                 self.record.begin(newest.for_record)
             else:
                 self.record.read_again()
-        self.hide(self.parts)
+        self.hide(self.objects)
 
     @property
     def attempt(self) -> Attempt | None:
@@ -183,7 +190,7 @@ class Release:
         if not (self.record.attempt and self.record.attempt.former_release):
             return None
         name, installed_at = self.record.attempt.former_release
-        history = History(self.task, name)
+        history = History(self.context, name)
         return history if name != self.name and history.newest and history.newest.installed_at == installed_at else None
 
     @property
@@ -193,11 +200,11 @@ class Release:
         return newest if newest and newest.status != "uninstalled" else None
 
     @property
-    def parts(self) -> Sequence[Part]:
+    def objects(self) -> Sequence[ChartObject]:
         """Those of the newest revision, or of the render that release 1.2.0 has stored."""
         if stored := self.record.stored_render:
-            return stored.parts
-        return self.newest.parts if self.newest else ()
+            return stored.objects
+        return self.newest.objects if self.newest else ()
 
     @property
     def was_ever_ours(self) -> bool:
@@ -208,7 +215,7 @@ class Release:
 
     @property
     def is_ours(self) -> bool:
-        """Whether `parts` are those of our last attempt."""
+        """Whether `objects` are those of our last attempt."""
         return bool(self.attempt and self.record.stored_render) or self.is_last_attempt(self.newest)
 
     @property
@@ -225,15 +232,15 @@ class Release:
     def has_hooks_to_run(self) -> bool:
         event = self.record.attempt.event if self.record.attempt else ""
         return any(
-            hooks_for(self.parts, f"{when}-{event}") and when not in self.record.progress for when in ("pre", "post")
+            hooks_for(self.objects, f"{when}-{event}") and when not in self.record.progress for when in ("pre", "post")
         )
 
     @property
-    def applied_parts(self) -> Sequence[Part]:
+    def applied_objects(self) -> Sequence[ChartObject]:
         """Those of the last revision that is known to have been applied. A failed one may never have been."""
         if self.is_applied or self.record.stored_render:
-            return self.parts
-        return self.history.deployed.parts if self.newest and self.history.deployed else ()
+            return self.objects
+        return self.history.deployed.objects if self.newest and self.history.deployed else ()
 
     def is_last_attempt(self, revision: Revision | None) -> bool:
         attempt = self.attempt
@@ -244,7 +251,7 @@ class Release:
         if self.history.has_grown():
             raise Overtaken
 
-    def next_attempt(self, revision: Revision, parts: Sequence[Part], event: str) -> Attempt:
+    def next_attempt(self, revision: Revision, objects: Sequence[ChartObject], event: str) -> Attempt:
         """Return the attempt for this revision, with all else as the last attempt has it."""
         last = self.record.attempt or Attempt("", 0, self.name, event)
         former = (
@@ -254,7 +261,7 @@ class Release:
             if self.former
             else ()
         )
-        objects = (part.object_key.split("/") for part in members_of(parts))
+        members = (obj.object_key.split("/") for obj in members_of(objects))
         return last._replace(
             id=secrets.token_hex(8),
             serial=last.serial + 1,
@@ -265,80 +272,90 @@ class Release:
             made_at=revision.made_at,
             installed_at=revision.installed_at,
             chart_digest=revision.chart_digest,
-            manifest_digest=manifest_digest(parts),
-            objects=[[group, kind, namespace or self.task.namespace, name] for group, kind, namespace, name in objects],
+            manifest_digest=manifest_digest(objects),
+            objects=[
+                [group, kind, namespace or self.context.namespace, name] for group, kind, namespace, name in members
+            ],
             succeeds_helm=last.succeeds_helm or bool(self.newest and not self.is_ours),
             checksums={},
         )
 
-    def draws_of_helms(self, parts: Sequence[Part]) -> Draws:
-        """Return the draws with all that may be random in a revision of Helm's, and with the Secrets as they are."""
-        found = read_all(self.task, secrets_of(parts))
+    def random_values_of_helms(self, objects: Sequence[ChartObject]) -> RandomValues:
+        """Return all that may be random in a revision of Helm's, with the Secrets as the cluster has them."""
+        found = read_all(self.context, secrets_of(objects))
 
-        def as_it_is(part: Part) -> Part:
-            data = dig(found.get(part.secret), "data") if part.is_secret else None
-            return part.with_body({**part.body, "data": data}) if data else part
+        def as_it_is(obj: ChartObject) -> ChartObject:
+            data = dig(found.get(obj.secret), "data") if obj.is_secret else None
+            return obj.with_body({**obj.body, "data": data}) if data else obj
 
-        keys = {part.key for part in parts}
-        drawn = {place: value for place, value in self.record.draws.newest.items() if place.part not in keys}
-        drawn.update(as_drawn(map(as_it_is, parts)))
-        return Draws(drawn, drawn)
+        keys = {obj.key for obj in objects}
+        drawn = {place: value for place, value in self.record.random_values.newest.items() if place.obj not in keys}
+        drawn.update(possibly_random(map(as_it_is, objects)))
+        return RandomValues(drawn, drawn)
 
-    def note_helms_values(self, parts: Sequence[Part]) -> None:
+    def note_helms_values(self, objects: Sequence[ChartObject]) -> None:
         """Put the Secrets and the random values of Helm's revision on record, since `helm uninstall` deletes them."""
-        self.record.note_draws(self.draws_of_helms(parts), [*self.record.secrets, *secrets_of(parts)])
+        self.record.note_random_values(
+            self.random_values_of_helms(objects), [*self.record.secrets, *secrets_of(objects)]
+        )
 
     def targets(
-        self, parts: Iterable[Part], others: Sequence[Manifest] = (), manifest_set: ManifestSet | None = None
+        self,
+        objects: Iterable[ChartObject],
+        others: Sequence[Manifest] = (),
+        manifest_set: ManifestSet | None = None,
     ) -> list[Target]:
         """Return what the set's engine takes for the `others` and the parts, or end the task."""
-        manifests = [*others, *(self._manifest_of(part, manifest_set or self.set) for part in parts)]
-        targets = find_targets(self.task, manifests, must_be_served=True)
-        self.task.report.stop_if_failed()
+        manifests = [
+            *others,
+            *(self._manifest_of(obj, manifest_set or self.set) for obj in objects),
+        ]
+        targets = find_targets(self.context, manifests, must_be_served=True)
+        self.context.report.stop_if_failed()
         return targets
 
-    def hide(self, parts: Sequence[Part], hidden: Sequence[Sequence[str]] | None = None) -> None:
+    def hide(self, objects: Sequence[ChartObject], hidden: Sequence[Sequence[str]] | None = None) -> None:
         """Mask the secret texts of these parts, which are by default those that the last attempt knows."""
         if hidden is None:
-            hidden = [*(self.record.attempt.hidden if self.record.attempt else ()), secret_texts(parts)]
+            hidden = [*(self.record.attempt.hidden if self.record.attempt else ()), secret_texts(objects)]
         if values := [text for texts in hidden for text in texts]:
             # Charts put plain hashes of their passwords into pod templates, by which a guess could be tested.
-            hashes = _HASH.findall(json.dumps([part.body for part in parts if not part.is_crd]))
-            self.task.report.mask.add([*values, *hashes])
+            hashes = _HASH.findall(json.dumps([obj.body for obj in objects if not obj.is_crd]))
+            self.context.report.mask.add([*values, *hashes])
 
-    def _manifest_of(self, part: Part, manifest_set: ManifestSet) -> Manifest:
-        manifest = part.manifest
+    def _manifest_of(self, obj: ChartObject, manifest_set: ManifestSet) -> Manifest:
+        manifest = obj.manifest
         # Until it is a release, a chart that release 1.2.0 has installed stays as it is.
-        if (part.is_secret or not part.hook) and not self.record.stored_render:
+        if (obj.is_secret or not obj.hook) and not self.record.stored_render:
             manifest = replace(
-                manifest, labels=HELMS_LABELS, annotations=helms_annotations(self.task.namespace, self.name)
+                manifest, labels=HELMS_LABELS, annotations=helms_annotations(self.context.namespace, self.name)
             )
-        if not part.is_secret:
+        if not obj.is_secret:
             return manifest
 
-        def change(task: Task, live: Object | None) -> SecretWrite:
-            return SecretWrite(task, part, manifest, live, self.record, manifest_set, self.history.has_grown)
+        def change(context: Context, live: Object | None) -> SecretWrite:
+            return SecretWrite(context, obj, manifest, live, self.record, manifest_set, self.history.has_grown)
 
         return replace(manifest, change=change)
 
 
-def manifest_digest(parts: Sequence[Part]) -> str:
-    return digest([part.body for part in members_of(parts)])
+def manifest_digest(objects: Sequence[ChartObject]) -> str:
+    return digest([obj.body for obj in members_of(objects)])
 
 
-def secret_texts(parts: Sequence[Part]) -> list[str]:
+def secret_texts(objects: Sequence[ChartObject]) -> list[str]:
     """Return the values of their Secrets, except a name such as `postgres`, which would garble each message."""
-    names = " ".join(part.body["metadata"]["name"] for part in parts)
-    return [text for text in texts_of(part.body for part in parts if part.is_secret) if text not in names]
+    names = " ".join(obj.body["metadata"]["name"] for obj in objects)
+    return [text for text in texts_of(obj.body for obj in objects if obj.is_secret) if text not in names]
 
 
-def with_its_objects(task: Task, item: Neighbour) -> Neighbour:
+def with_its_objects(context: Context, item: OtherItem) -> OtherItem:
     """Return the chart's item with the objects of its revision. If it is yet to be rendered, it may have any object."""
     if not item.chart:
         return item
     namespace, name, record_name, variables = item.chart
     try:
-        record = Record(replace(task, report=Report()), SECRET.named(record_name, namespace))
+        record = Record(replace(context, report=Report()), SECRET.named(record_name, namespace))
     except Failure:
         return item._replace(unnamed_kinds=None)
     if record.stored_render:

@@ -32,15 +32,25 @@ from ..._objects.resources import (
 )
 from ..._objects.workloads import inputs_of
 from ..._secrets.versions import ACCEPTED_SUFFIX, Logins, logins_in
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.read import read_all
 from .crds import Crds, without_losses, without_unknown_fields
-from .gateway import Gateway, Pretence
+from .gateway import Gateway, Overrides
 from .helm import Archive, File, Helm, helm_for
 from .history import Revision
-from .objects import KEPT, TO_PRUNE, Part, Patches, members_of, parts_in, parts_of, release_of, secrets_of
+from .objects import (
+    KEPT,
+    TO_PRUNE,
+    ChartObject,
+    Patches,
+    members_of,
+    objects_in_text,
+    objects_of,
+    release_of,
+    secrets_of,
+)
 from .options import Chart, ValueFrom, merged_values
-from .random_values import Draws, Passwords, Values, texts_of, with_drawn
+from .random_values import RandomValuePolicy, RandomValues, Values, texts_of, with_random_values
 from .record import Attempt, LeftAlone, only_in
 from .release import Release, secret_texts
 
@@ -49,20 +59,23 @@ _HELM_KEEPS = {"helm.sh/resource-policy": "keep"}
 
 
 class Inputs:
-    """Make one after reading the release, so that a slow run cannot put older values in the place of newer ones."""
+    """What a chart is rendered from.
 
-    def __init__(self, task: Task, chart: Chart, timeout: float) -> None:
-        self._task = task
+    Make one after reading the release, so that a slow run cannot put older values in the place of newer ones.
+    """
+
+    def __init__(self, context: Context, chart: Chart, timeout: float) -> None:
+        self._context = context
         self.chart = chart
         self._timeout = timeout
-        self._sources = read_all(task, [each.secret for each in chart.values_from])
-        self._given = [(each.path, _text_of(task, each, self._sources[each.secret])) for each in chart.values_from]
+        self._sources = read_all(context, [each.secret for each in chart.values_from])
+        self._given = [(each.path, _text_of(context, each, self._sources[each.secret])) for each in chart.values_from]
         # The Secrets of other items that the chart looks up, as they were when the revision was found to be right.
         self.looked_up: Mapping[Ref, Object | None] = {}
         values = leaves_of([file.documents for file in chart.files if file.is_encrypted])
         encrypted = (str(each) for each in values if not isinstance(each, (bool, type(None))))
         self.hidden = [*(text for _, text in self._given), *encrypted]
-        task.report.mask.add([*self.hidden, *([chart.source_digest] if chart.patches else ())])
+        context.report.mask.add([*self.hidden, *([chart.source_digest] if chart.patches else ())])
         self._digest = digest([chart.source, chart.release, chart.all_values, self._given])
 
     @cached_property
@@ -70,7 +83,7 @@ class Inputs:
         chart = self.chart
         if chart.archive:
             return Archive(from_base64(chart.archive["content"]))
-        with helm_for(self._task, chart, self._timeout) as helm:
+        with helm_for(self._context, chart, self._timeout) as helm:
             archive = Archive(helm.pull())
         found = str(archive.metadata.get("version"))
         if chart.version and _numbers(found) != _numbers(chart.version):
@@ -97,7 +110,7 @@ class Inputs:
         ):
             return False
         followed = {SECRET.at(name): each for name, each in attempt.followed.items()}
-        self.looked_up = read_all(self._task, list(followed))
+        self.looked_up = read_all(self._context, list(followed))
         return all(_digest_of(live) == followed[ref] for ref, live in self.looked_up.items())
 
     def are_in(self, revision: Revision) -> bool:
@@ -106,15 +119,15 @@ class Inputs:
         return not self.chart.patches and revision.values == values and self.archive.is_chart_of(revision.content)
 
     def guess_lookups(self, revision: Revision) -> None:
-        """For a revision that is adopted, and so not rendered: take each Secret of another item that it names."""
+        """Note the Secrets of other items that an adopted revision names, since no render shows what it looks up."""
         if not self.archive.mentions(b"lookup"):
             return
-        task, own = self._task, secrets_of(revision.parts)
+        context, own = self._context, secrets_of(revision.objects)
         templates = (text.decode(errors="replace") for path, text in self.archive.files.items() if "templates/" in path)
-        text = json.dumps([revision.values, [part.body for part in revision.parts]]) + "".join(templates)
-        found = SECRET.by_ref(task.api.select(SECRET, task.namespace, metadata_only=True))
+        text = json.dumps([revision.values, [obj.body for obj in revision.objects]]) + "".join(templates)
+        found = SECRET.by_ref(context.api.select(SECRET, context.namespace, metadata_only=True))
         named = [ref for ref, live in found.items() if is_kept(live) and f'"{ref.name}"' in text and ref not in own]
-        self.looked_up = read_all(task, named)
+        self.looked_up = read_all(context, named)
 
     def noted_in(self, attempt: Attempt) -> Attempt:
         given = [(each.secret, each.key, text) for each, (_, text) in zip(self.chart.values_from, self._given)]
@@ -146,20 +159,20 @@ def is_kept(secret: Object | None) -> bool:
     return DECLARED in annotations_of(secret) or bool(sets_on(secret))
 
 
-def retired_among(task: Task, taken: Sequence[Sequence[str]]) -> list[Ref]:
+def retired_among(context: Context, taken: Sequence[Sequence[str]]) -> list[Ref]:
     """Return the Secrets that no longer have a credential which was taken from them, unless a login still has it."""
-    found = read_all(task, [SECRET.named(name, namespace) for namespace, name, _, _ in taken])
-    users = read_all(task, list(map(SECRET.at, logins_in(found.values()))))
+    found = read_all(context, [SECRET.named(name, namespace) for namespace, name, _, _ in taken])
+    users = read_all(context, list(map(SECRET.at, logins_in(found.values()))))
     still_valid = {value for live in users.values() for value in secret_data(live).values()}
     values = ((SECRET.named(name, namespace), key, text.encode()) for namespace, name, key, text in taken)
     return sorted({ref for ref, key, value in values if value not in {secret_data(found[ref]).get(key), *still_valid}})
 
 
-def _text_of(task: Task, source: ValueFrom, live: Object | None) -> str:
+def _text_of(context: Context, source: ValueFrom, live: Object | None) -> str:
     value = secret_data(live).get(source.key)
     problem = f"has no key {source.key}" if live else "does not exist"
-    if value is None and task.check_mode:
-        task.report.warn(f"{source.secret} {problem}; check mode assumes that it will be there for values_from")
+    if value is None and context.check_mode:
+        context.report.warn(f"{source.secret} {problem}; check mode assumes that it will be there for values_from")
         return NOT_YET_KNOWN
     with about(f"values_from: {source.secret}"):
         if value is None:
@@ -194,31 +207,33 @@ def _numbers(version: str) -> list[str]:
 
 
 class Render(NamedTuple):
-    # Helm's record of the revision, whose manifest and hooks are yet to be replaced by `parts`.
+    # Helm's record of the revision, whose manifest and hooks are yet to be replaced by `objects`.
     content: Object
-    parts: Sequence[Part]
+    objects: Sequence[ChartObject]
     crds: Crds
-    draws: Draws
+    random_values: RandomValues
     left_alone: Sequence[LeftAlone]
     hidden: Sequence[Sequence[str]]
 
 
 @contextmanager
 def rendering(release: Release, inputs: Inputs) -> Iterator[Rendering]:
-    task = release.task
-    gateway = Gateway(task.api)
+    context = release.context
+    gateway = Gateway(context.api)
     try:
-        with helm_for(task, inputs.chart, release.set.timeout) as helm, gateway.serving():
+        with helm_for(context, inputs.chart, release.set.timeout) as helm, gateway.serving():
             yield Rendering(release, inputs, helm, gateway)
     except Failure as failure:
-        task.report.mask.add(texts_of(gateway.secrets.values()))
-        failure.args = (task.report.mask.text(str(failure)),)
+        context.report.mask.add(texts_of(gateway.secrets.values()))
+        failure.args = (context.report.mask.text(str(failure)),)
         raise
 
 
 class Rendering:
+    """Renders a chart twice, to find its random values, and makes of that what a revision is to hold."""
+
     def __init__(self, release: Release, inputs: Inputs, helm: Helm, gateway: Gateway) -> None:
-        self._task = release.task
+        self._context = release.context
         self._release = release
         self._inputs = inputs
         self._helm = helm
@@ -228,141 +243,154 @@ class Rendering:
     def render(self, after: int) -> Render:
         """Return an upgrade that comes `after` this revision, or for 0 an install. Nothing is written."""
         release, chart = self._release, self._inputs.chart
-        crds = Crds(self._task, release.set, self._files_in_crds(), chart.crds)
+        crds = Crds(self._context, release.set, self._files_in_crds(), chart.crds)
         self._gateway.add_kinds(target.manifest.body for target in crds.due)
-        applied = release.applied_parts
-        pretence = self._pretence(after, [part for part in members_of(applied) if part.is_secret] if after else ())
-        content = self._dry_run(pretence)
-        first, second = parts_of(content, self._patches), parts_of(self._dry_run(pretence), self._patches)
+        applied = release.applied_objects
+        overrides = self._overrides(after, [obj for obj in members_of(applied) if obj.is_secret] if after else ())
+        content = self._dry_run(overrides)
+        first, second = (
+            objects_of(content, self._patches),
+            objects_of(self._dry_run(overrides), self._patches),
+        )
         self._patches.check_all_have_matched()
         looked_up = dict(self._gateway.secrets)
 
-        passwords = Passwords(self._task, first, second)
+        policy = RandomValuePolicy(self._context, first, second)
         may_be_applied = release.record.may_be_applied or (release.is_ours and release.is_applied)
-        passwords.find_in_use(release.record.draws, applied, is_ours=release.is_ours, may_be_applied=may_be_applied)
-        parts, draws = passwords.settle(chart.on_random, is_upgrade=bool(after))
-        made_once = self._secrets_made_once(parts, draws.newest)
-        left_alone = [LeftAlone.of(part.body) for part in made_once] + (
-            [] if after else self._only_for_an_install(parts)
+        policy.find_in_use(
+            release.record.random_values, applied, is_ours=release.is_ours, may_be_applied=may_be_applied
         )
-        parts = [*made_once, *parts] if chart.crds == "replace" else without_losses(self._task, [*made_once, *parts])
-        parts = without_unknown_fields(self._task, parts, crds.due)
-        parts += self._dropped(parts)
+        objects, random_values = policy.settle(chart.on_random, is_upgrade=bool(after))
+        made_once = self._secrets_made_once(objects, random_values.newest)
+        left_alone = [LeftAlone.of(obj.body) for obj in made_once] + (
+            [] if after else self._only_for_an_install(objects)
+        )
+        objects = (
+            [*made_once, *objects] if chart.crds == "replace" else without_losses(self._context, [*made_once, *objects])
+        )
+        objects = without_unknown_fields(self._context, objects, crds.due)
+        objects += self._dropped(objects)
 
-        own = {*secrets_of(parts), *release.record.secrets}
+        own = {*secrets_of(objects), *release.record.secrets}
         if release.record.ref in own:
             raise Failure(
                 f"the chart has a {release.record.ref} of its own, but its record needs that name; rename the item"
             )
         others = {ref: live for ref, live in looked_up.items() if ref not in own}
-        self._inputs.looked_up = {**self._kept_among(others), **self._accepted_by_hooks(parts)}
-        return Render(content, parts, crds, draws, left_alone, self._secret_texts(parts, others))
+        self._inputs.looked_up = {**self._kept_among(others), **self._accepted_by_hooks(objects)}
+        return Render(content, objects, crds, random_values, left_alone, self._secret_texts(objects, others))
 
     def describe(self, after: int) -> Object:
         """Return Helm's record of a revision, for a render that is stored already."""
-        return self._dry_run(self._pretence(after, [part for part in self._release.parts if part.is_secret]))
+        return self._dry_run(self._overrides(after, [obj for obj in self._release.objects if obj.is_secret]))
 
-    def _files_in_crds(self) -> list[Part]:
+    def _files_in_crds(self) -> list[ChartObject]:
         archive = self._inputs.archive
         folders = list(archive.crd_files) if self._inputs.chart.crds != "skip" else []
         if any(folders):
-            markers = self._dry_run(Pretence(), archive.with_markers()).get("hooks") or ()
+            markers = self._dry_run(Overrides(), archive.with_markers()).get("hooks") or ()
             folders = [folder for at, folder in enumerate(folders) if str(at) in (each["name"] for each in markers)]
-        return crds_in(self._inputs, self._task.namespace, folders, self._patches)
+        return crds_in(self._inputs, self._context.namespace, folders, self._patches)
 
-    def _secrets_made_once(self, parts: Sequence[Part], drawn: Values) -> list[Part]:
+    def _secrets_made_once(self, objects: Sequence[ChartObject], drawn: Values) -> list[ChartObject]:
         """Return the Secrets that the chart renders only while they are missing, or only for an install.
 
         Helm would delete them at the next upgrade. Here they stay in the manifest, with the values that they have.
         """
-        lacking = set(self._release.record.secrets) - set(secrets_of(parts))
+        lacking = set(self._release.record.secrets) - set(secrets_of(objects))
         if not (lacking and self._inputs.archive.mentions(b"lookup", b".Release.Is", b".Release.Revision")):
             return []
-        anew = self._trial(Pretence(hidden={ref.path for ref in lacking})) or ()
-        secrets = [part for part in members_of(anew) if part.is_secret and part.secret in lacking]
-        applied = {part.secret: part.body for part in self._release.applied_parts if part.is_secret}
-        found = read_all(self._task, [part.secret for part in secrets])
+        anew = self._trial(Overrides(hidden={ref.path for ref in lacking})) or ()
+        secrets = [obj for obj in members_of(anew) if obj.is_secret and obj.secret in lacking]
+        applied = {obj.secret: obj.body for obj in self._release.applied_objects if obj.is_secret}
+        found = read_all(self._context, [obj.secret for obj in secrets])
 
-        def with_its_values(part: Part) -> Part:
-            on_record = with_drawn([part], {place: value for place, value in drawn.items() if place.path})[0].body
+        def with_its_values(obj: ChartObject) -> ChartObject:
+            on_record = with_random_values([obj], {place: value for place, value in drawn.items() if place.path})[
+                0
+            ].body
             known = {
                 key: value
-                for each in (on_record, applied.get(part.secret), found[part.secret])
+                for each in (on_record, applied.get(obj.secret), found[obj.secret])
                 for key, value in (dig(each, "data") or {}).items()
             }
-            return part.with_body({**part.body, "data": {key: known[key] for key in part.body.get("data") or ()}})
+            return obj.with_body({**obj.body, "data": {key: known[key] for key in obj.body.get("data") or ()}})
 
         return list(map(with_its_values, secrets))
 
-    def _dropped(self, parts: Sequence[Part]) -> list[Part]:
+    def _dropped(self, objects: Sequence[ChartObject]) -> list[ChartObject]:
         """Return the members of earlier revisions that the chart no longer has, and the cluster still does."""
-        task, release, present = self._task, self._release, {part.object_key for part in parts}
-        earlier = {part.key: part for part in (*release.parts, *release.applied_parts) if not part.hook}
-        dropped = {key: part for key, part in earlier.items() if key not in present}
+        context, release, present = (
+            self._context,
+            self._release,
+            {obj.object_key for obj in objects},
+        )
+        earlier = {obj.key: obj for obj in (*release.objects, *release.applied_objects) if not obj.hook}
+        dropped = {key: obj for key, obj in earlier.items() if key not in present}
         kept = {
             ref: dropped.pop(key)
-            for key, part in list(dropped.items())
-            if (ref := part.built_in_ref(task.namespace)) and ref.resource in (SECRET, CLAIM)
+            for key, obj in list(dropped.items())
+            if (ref := obj.built_in_ref(context.namespace)) and ref.resource in (SECRET, CLAIM)
         }
-        found = read_all(task, list(kept))
+        found = read_all(context, list(kept))
         return [
-            *(part._replace(origin=TO_PRUNE) for part in dropped.values()),
+            *(obj._replace(origin=TO_PRUNE) for obj in dropped.values()),
             *(
-                Part(KEPT, with_annotations(part.body, _HELM_KEEPS))
-                for ref, part in kept.items()
-                if release_of(found[ref]) == f"{task.namespace}/{release.name}"
+                ChartObject(KEPT, with_annotations(obj.body, _HELM_KEEPS))
+                for ref, obj in kept.items()
+                if release_of(found[ref]) == f"{context.namespace}/{release.name}"
             ),
         ]
 
-    def _only_for_an_install(self, parts: Sequence[Part]) -> list[LeftAlone]:
+    def _only_for_an_install(self, objects: Sequence[ChartObject]) -> list[LeftAlone]:
         if not self._inputs.archive.mentions(b"lookup", b".Release.Is"):
             return []
-        upgrade = self._trial(self._pretence(1, members_of(parts)))
-        return [] if upgrade is None else only_in(parts, upgrade)
+        upgrade = self._trial(self._overrides(1, members_of(objects)))
+        return [] if upgrade is None else only_in(objects, upgrade)
 
-    def _trial(self, pretence: Pretence) -> list[Part] | None:
+    def _trial(self, overrides: Overrides) -> list[ChartObject] | None:
         """Return what the chart would render at another time. None if it would refuse."""
         with suppress(Failure):
-            return parts_of(self._dry_run(pretence), self._patches)
+            return objects_of(self._dry_run(overrides), self._patches)
         return None
 
-    def _pretence(self, after: int, stand_ins: Sequence[Part]) -> Pretence:
-        refs = (part.built_in_ref(self._task.namespace) for part in stand_ins)
-        return Pretence(
-            revisions=self._release.history.as_helm_is_to_see_it(after) if after else (),
-            stand_ins={ref.path: part.body for ref, part in zip(refs, stand_ins) if ref},
+    def _overrides(self, after: int, if_missing: Sequence[ChartObject]) -> Overrides:
+        refs = (obj.built_in_ref(self._context.namespace) for obj in if_missing)
+        return Overrides(
+            revisions=self._release.history.records_for_dry_run(after) if after else (),
+            if_missing={ref.path: obj.body for ref, obj in zip(refs, if_missing) if ref},
         )
 
-    def _dry_run(self, pretence: Pretence, archive: bytes | None = None) -> Object:
-        self._gateway.pretence = pretence
-        chart, is_upgrade = archive or self._inputs.archive.content, bool(pretence.revisions)
+    def _dry_run(self, overrides: Overrides, archive: bytes | None = None) -> Object:
+        self._gateway.overrides = overrides
+        chart, is_upgrade = archive or self._inputs.archive.content, bool(overrides.revisions)
         return self._helm.dry_run(chart, self._inputs.files, self._gateway.url, is_upgrade=is_upgrade)
 
     def _kept_among(self, secrets: Mapping[Ref, Object | None]) -> dict[Ref, Object | None]:
         """Return those that another item keeps."""
-        declared = self._task.neighbours.declared
+        declared = self._context.other_items.declared
         return {ref: live for ref, live in secrets.items() if is_kept(live) or ref in declared}
 
-    def _accepted_by_hooks(self, parts: Sequence[Part]) -> dict[Ref, Object | None]:
+    def _accepted_by_hooks(self, objects: Sequence[ChartObject]) -> dict[Ref, Object | None]:
         """Return the Secrets from which a hook's Job sets a login, so that it runs at each stage of a rotation."""
-        jobs = (part.body for part in parts if part.hook and part.body["kind"] == JOB.kind)
+        jobs = (obj.body for obj in objects if obj.hook and obj.body["kind"] == JOB.kind)
         inputs = (
-            ref for job in jobs for ref in inputs_of(job, job["metadata"].get("namespace") or self._task.namespace)
+            ref for job in jobs for ref in inputs_of(job, job["metadata"].get("namespace") or self._context.namespace)
         )
         refs = [ref for ref in inputs if ref.resource == SECRET and ref.name.endswith(ACCEPTED_SUFFIX)]
-        return self._kept_among(read_all(self._task, refs))
+        return self._kept_among(read_all(self._context, refs))
 
-    def _secret_texts(self, parts: Sequence[Part], looked_up: Mapping[Ref, Object | None]) -> list[list[str]]:
+    def _secret_texts(self, objects: Sequence[ChartObject], looked_up: Mapping[Ref, Object | None]) -> list[list[str]]:
         now, last = (
-            [*self._inputs.hidden, *texts_of(looked_up.values()), *secret_texts(parts)],
+            [*self._inputs.hidden, *texts_of(looked_up.values()), *secret_texts(objects)],
             self._release.record.attempt,
         )
         before = ([text for text in texts if text not in now] for texts in (last.hidden if last else ()))
         return [now, *filter(None, before)][:_HIDDEN_RENDERS]
 
 
-def crds_in(inputs: Inputs, namespace: str, folders: Collection[str], patches: Patches) -> list[Part]:
+def crds_in(inputs: Inputs, namespace: str, folders: Collection[str], patches: Patches) -> list[ChartObject]:
     """Return what the charts in these folders of the archive have in `crds/`."""
     archive = inputs.archive
     paths = (path for folder in folders for path in archive.crd_files[folder])
-    return [part for path in paths for part in parts_in(path, archive.files[path], namespace, patches)]
+    return [obj for path in paths for obj in objects_in_text(path, archive.files[path], namespace, patches)]

@@ -15,11 +15,11 @@ from ..._secrets.rotation import report_pending
 from ..._secrets.values import Fields, Given
 from ..._secrets.versions import Logins, logins_in
 from ..._write.change import run_or_stop
-from ..._write.context import Params, Task
+from ..._write.context import Context, Params
 from ..._write.read import read, read_all
 from ..._write.report import Outcome
 from .. import options
-from .copies import KEEPERS_KEYS, Copied, Copying
+from .copies import KEEPERS_KEYS, Copied, SourceReader
 from .derived import DockerConfigOf, PublicKeyOf
 from .fields import (
     PULL_TYPE,
@@ -32,31 +32,33 @@ from .fields import (
     stored_fields,
     wanted_values,
 )
-from .followers import Following, registration_of
-from .kinds import Attempt, Field
+from .followers import CopyRegistration, registration_of
+from .kinds import Field, FieldInputs
 from .login import TwoUsers, UserOf, check_user_stays, record_key
 from .record import Losses, Recorded, delete_record
 from .rotation import MODULE, Rotation, Store, Timing
 
 
 class Convergence:
-    def __init__(self, params: Params, task: Task) -> None:
+    """One run of an item. It reads the sources of copies, works out the fields, and hands those to `keep`."""
+
+    def __init__(self, params: Params, context: Context) -> None:
         self._params = params
-        self._task = task
+        self._context = context
         self._ref = secret_of(params)
         self._fields = declared_fields(params)
         self._rotate_before = options.rotate_before(params)
         self._owned = options.ownership(params)
-        self._workloads = read_consumers(task, workload_refs(params["restart"], task.namespace))
+        self._workloads = read_consumers(context, workload_refs(params["restart"], context.namespace))
         self._losses = Losses(
-            task, self._ref, self._fields, self._rotate_before, must_fail=has_record(params, self._fields)
+            context, self._ref, self._fields, self._rotate_before, must_fail=has_record(params, self._fields)
         )
         self._type = secret_type(params, self._fields)
         self._rotation: Rotation | None = None
         self._copied = Copied({}, {}, {}, (), {})
         self._sources = {key: field.source for key, field in self._fields.items() if field.source}
-        self._following = Following(task, self._ref)
-        task.report.public_keys.update(
+        self._registration = CopyRegistration(context, self._ref)
+        context.report.public_keys.update(
             (self._ref, key) for key, field in self._fields.items() if not field.is_credential
         )
 
@@ -65,40 +67,40 @@ class Convergence:
             self._rotate(login)
         else:
             self._keep({})
-        self._following.conclude(self._params["settle"], self._params["wait_timeout"])
+        self._registration.conclude(self._params["settle"], self._params["wait_timeout"])
 
     def _rotate(self, login: TwoUsers) -> None:
-        task, params = self._task, self._params
+        context, params = self._context, self._params
         user_key = next((key for key, field in self._fields.items() if isinstance(field, UserOf)), None)
         settle = params["settle"] if login.settle is None else login.settle
         timing = Timing(self._rotate_before, settle, params["wait_timeout"])
-        self._rotation = rotation = Rotation(task, login, Store(task, login, user_key, self._losses), timing)
+        self._rotation = rotation = Rotation(context, login, Store(context, login, user_key, self._losses), timing)
         rotation.run(
             lambda: self._keep({record_key(login): Recorded(rotation.state.generation, rotation.state.rotation)})
         )
         self._report_new_password(login.key)
         if rotation.state.stage:
-            report_pending(task, rotation.state.stage)
+            report_pending(context, rotation.state.stage)
 
     def _keep(self, also_recorded: Mapping[str, Recorded]) -> None:
         """Converge the Secret, its record and its consumers."""
-        task, sources = self._task, sources_of(self._fields)
-        task.api.remember(sources)
+        context, sources = self._context, sources_of(self._fields)
+        context.api.remember(sources)
         secret = KeptSecret(
             self._ref.name,
             self._wanted,
             self._type,
             annotations_when_generated=lambda: {**self._copied.rotations, **self._losses.annotations},
             owned=self._owned,
-            copied_from=[*sources, *([login.home] if (login := login_in(self._fields)) else ())],
+            copied_from=[*sources, *([login.users_secret] if (login := login_in(self._fields)) else ())],
             login_marks=self._login_marks,
             copied_digests=self._copied_digests,
         )
-        kept = keep(task, secret)
+        kept = keep(context, secret)
         if self._owned is None:
-            warn_if_collectable(task, {self._ref: kept.live}, SET_DELETE_WITH_OWNER)
+            warn_if_collectable(context, {self._ref: kept.live}, SET_DELETE_WITH_OWNER)
         self._losses.conclude(Stored(kept.live), kept.generated, also_recorded, owned=self._owned)
-        self._report(kept, restart_consumers(task, kept, self._workloads))
+        self._report(kept, restart_consumers(context, kept, self._workloads))
 
     def _wanted(self, stored: Stored) -> Fields:
         self._check_type(stored)
@@ -106,19 +108,21 @@ class Convergence:
         hidden = [key for key, field in self._fields.items() if field.is_hidden and field.source]
         wanted = self._worked_out(stored, hidden)
         # Only what is made of a hidden copy shows that its source has changed, and so has to be read with care.
-        if hidden and _has_news(wanted, stored):
+        if hidden and _has_changes(wanted, stored):
             wanted = self._worked_out(stored, ())
-        while self._following.register(self._sources, self._copied, stored, has_news=_has_news(wanted, stored)):
+        while self._registration.register(
+            self._sources, self._copied, stored, has_changes=_has_changes(wanted, stored)
+        ):
             wanted = self._worked_out(stored, ())
         return wanted
 
-    def _worked_out(self, stored: Stored, unnoticed: Container[str]) -> Fields:
-        self._copied = Copying(self._task, self._ref, stored, unnoticed, self._params["wait_timeout"]).copied(
+    def _worked_out(self, stored: Stored, hidden_keys: Container[str]) -> Fields:
+        self._copied = SourceReader(self._context, self._ref, stored, hidden_keys, self._params["wait_timeout"]).copied(
             self._sources
         )
         login = self._rotation.present_after(stored) if self._rotation else None
-        attempt = Attempt(
-            self._task,
+        inputs = FieldInputs(
+            self._context,
             stored,
             self._fields,
             self._rotate_before,
@@ -126,10 +130,10 @@ class Convergence:
             self._losses.lowest_generations,
             login,
         )
-        wanted = wanted_values(attempt)
-        self._task.report.mask.add(attempt.data[key] for key, field in self._fields.items() if field.is_credential)
+        wanted = wanted_values(inputs)
+        self._context.report.mask.add(inputs.data[key] for key, field in self._fields.items() if field.is_credential)
         if login is None:
-            check_user_stays(stored, attempt.data)
+            check_user_stays(stored, inputs.data)
         return wanted
 
     def _check_type(self, stored: Stored) -> None:
@@ -141,7 +145,10 @@ class Convergence:
             )
 
     def _copied_digests(self) -> dict[str, str]:
-        """A CA's rotation waits for its copies, and cannot look into these. No password can be guessed from one."""
+        """Return a digest of each copied keystore or hidden certificate, since a CA's rotation cannot look into those.
+
+        No password can be guessed from one.
+        """
         return digests_of(
             (source.secret, source.key, self._copied.values[key])
             for key in self._copied.of_a_ca
@@ -151,10 +158,10 @@ class Convergence:
 
     def _login_marks(self) -> tuple[Logins, str]:
         own, state = self._rotation.marks() if self._rotation else ({}, "")
-        return {**self._copied.logins, **self._following.marks, **own}, state
+        return {**self._copied.logins, **self._registration.marks, **own}, state
 
     def _report_new_password(self, key: str) -> None:
-        report = self._task.report
+        report = self._context.report
         outcome = next(each for each in report.outcomes if each.ref == self._ref)
         before, after = secret_data(outcome.before).get(key), secret_data(outcome.after).get(key)
         if before != after:
@@ -162,47 +169,47 @@ class Convergence:
                 report.values[name] = sorted({*report.values[name], key})
 
     def _report(self, kept: Kept, checksum: str | None) -> None:
-        task, values = self._task, self._task.report.values
+        context, values = self._context, self._context.report.values
         values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
         stored = stored_fields(self._fields)
         if public := [key for key, field in stored.items() if isinstance(field, PublicKeyOf)]:
             values["public_keys"] = {key: kept.data.get(key, b"").decode() or NOT_YET_KNOWN for key in public}
-        report_supplied_certificates(task, task.report.outcomes)
-        options.reveal(self._params, task, stored, kept.data)
+        report_supplied_certificates(context, context.report.outcomes)
+        options.reveal(self._params, context, stored, kept.data)
 
 
-def _has_news(wanted: Fields, stored: Stored) -> bool:
+def _has_changes(wanted: Fields, stored: Stored) -> bool:
     return any(isinstance(each, Given) and each.value != stored.data.get(key) for key, each in wanted.items())
 
 
-def remove(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
+def remove(context: Context, ref: Ref, fields: Mapping[str, Field]) -> None:
     declared = stored_fields(fields)
 
     def own_keys(stored: Stored) -> list[str]:
         """Return the keys that may be deleted. Without fields that is all, except what is plainly another module's."""
         is_marked = DECLARED in annotations_of(stored.live)
         theirs = [] if is_marked else [key for key in stored.data if key in KEEPERS_KEYS and key not in declared]
-        if theirs and not (task.take_over or task.is_teardown):
+        if theirs and not (context.take_over or context.is_teardown):
             raise Failure(f"it belongs to the module {KEEPERS_KEYS[theirs[0]]}; use another Secret, or set take_over")
         if declared:
             return [*declared, *stored.rotations, *stored.given_keys]
         return [key for key in stored.data if key not in theirs]
 
-    task.api.remember([ref])
+    context.api.remember([ref])
     # First, since only the copy says that it has registered.
-    _leave_sources(task, ref, fields)
-    outcome, login = discard(task, ref.name, "", own_keys), login_in(declared)
+    _leave_sources(context, ref, fields)
+    outcome, login = discard(context, ref.name, "", own_keys), login_in(declared)
     if login:
-        _remove_login(task, login, is_kept=outcome.action == "kept")
+        _remove_login(context, login, is_kept=outcome.action == "kept")
     elif LOGIN_STATE in annotations_of(outcome.before):
-        task.report.warn(f"the Secrets of the users of {ref} stay; to delete them too, give its fields")
+        context.report.warn(f"the Secrets of the users of {ref} stay; to delete them too, give its fields")
     if outcome.action != "kept":
-        delete_record(task, ref)
+        delete_record(context, ref)
 
 
-def _leave_sources(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
+def _leave_sources(context: Context, ref: Ref, fields: Mapping[str, Field]) -> None:
     """Take the copy out of the records in other clusters. One that someone has deleted may still be in them."""
-    live = read(task, ref)
+    live = read(context, ref)
     # The users' own Secret has such a mark too, but it has a keeper.
     is_known = ref.place in logins_in([live]) and MODULE not in annotations_of(live).values()
     if is_known and not fields:
@@ -210,17 +217,17 @@ def _leave_sources(task: Task, ref: Ref, fields: Mapping[str, Field]) -> None:
     for key, field in fields.items() if is_known or not live else ():
         if field.source and field.source.connection:
             try:
-                registration_of(task, ref, key, field.source).leave(is_known=is_known)
+                registration_of(context, ref, key, field.source).leave(is_known=is_known)
             except Failure as failure:
                 if is_known:
                     raise
-                task.report.warn(f"{ref} is gone, but may still hold the rotations of its source: {failure}")
+                context.report.warn(f"{ref} is gone, but may still hold the rotations of its source: {failure}")
 
 
-def _remove_login(task: Task, login: TwoUsers, *, is_kept: bool) -> None:
+def _remove_login(context: Context, login: TwoUsers, *, is_kept: bool) -> None:
     """Delete the users' own Secret last. All stay where the clients' does, and one of that name that is not ours."""
-    for ref, live in read_all(task, [*login.accepted, login.home]).items():
-        if live and (is_kept or login.home.place not in logins_in([live])):
-            task.report.record([Outcome(ref, "kept")])
+    for ref, live in read_all(context, [*login.accepted, login.users_secret]).items():
+        if live and (is_kept or login.users_secret.place not in logins_in([live])):
+            context.report.record([Outcome(ref, "kept")])
         else:
-            run_or_stop(task, secret_removal(task, ref, live, MODULE, lambda stored: stored.marked_keys))
+            run_or_stop(context, secret_removal(context, ref, live, MODULE, lambda stored: stored.marked_keys))

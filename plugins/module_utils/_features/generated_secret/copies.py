@@ -17,13 +17,13 @@ from ..._secrets.certificates import authority_beside, bundle_of, may_be_a_serve
 from ..._secrets.versions import (
     Generation,
     Logins,
+    describe_latest,
     later_than,
-    latest_in_words,
-    login_traces,
+    login_versions,
     logins_in,
-    traces_in_copy,
+    versions_in_copy,
 )
-from ..._write.context import Params, Task, other_cluster
+from ..._write.context import Context, Params, other_cluster
 from ..._write.read import is_future_input
 from ..._write.wait import IF_ANOTHER_HOST_MAKES_IT, await_secret
 
@@ -66,19 +66,21 @@ class Copied(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Copying:
-    task: Task
+class SourceReader:
+    """Reads the sources of one copy, and refuses any that is older than what the copy has."""
+
+    context: Context
     ref: Ref
     copy: Stored
     # That the copy lacks one of these keys is no sign that its source has changed.
-    unnoticed: Container[str]
+    hidden_keys: Container[str]
     wait_timeout: float
 
     def copied(self, fields: Mapping[str, Source]) -> Copied:
         """Return the value for each of the copy's keys. Those of one source are from one read, so they fit together."""
         values: dict[str, bytes] = {}
         sources: dict[Ref, Stored] = {}
-        near: dict[str, Object | None] = {}
+        local: dict[str, Object | None] = {}
         rotating: dict[str, Object] = {}
         for key, source in fields.items():
             if key in values:
@@ -86,50 +88,50 @@ class Copying:
             group = {here: each for here, each in fields.items() if each._replace(key=source.key) == source}
             with self._cluster_of(key, source) as there:
                 with about(f"fields.{key}: its source {source.secret}"):
-                    stored = (self._read_far if source.connection else self._read_near)(there, source.secret, group)
+                    stored = (self._read_remote if source.connection else self._read_local)(there, source.secret, group)
                 for here, each in group.items():
                     with about(f"fields.{here}: its source {source.secret}"):
                         values[here] = _value(there, each, stored, self.copy.data.get(here))
-            sources[_from_afar(source.secret, group) if source.connection else source.secret] = stored
-            near.update({} if source.connection else dict.fromkeys(group, stored.live))
+            sources[_remote_ref(source.secret, group) if source.connection else source.secret] = stored
+            local.update({} if source.connection else dict.fromkeys(group, stored.live))
             if source.connection and stored.live and _rotates_in_stages(stored):
                 rotating[key] = stored.live
-        of_a_ca = [key for key, live in near.items() if CA_LABEL in labels_of(live)]
-        return Copied(values, sources, logins_in(near.values()), of_a_ca, rotating)
+        of_a_ca = [key for key, live in local.items() if CA_LABEL in labels_of(live)]
+        return Copied(values, sources, logins_in(local.values()), of_a_ca, rotating)
 
-    def _cluster_of(self, key: str, source: Source) -> AbstractContextManager[Task]:
+    def _cluster_of(self, key: str, source: Source) -> AbstractContextManager[Context]:
         if source.connection:
-            return other_cluster(self.task, source.connection, f"fields.{key}.from")
-        return nullcontext(self.task)
+            return other_cluster(self.context, source.connection, f"fields.{key}.from")
+        return nullcontext(self.context)
 
-    def _read_near(self, task: Task, ref: Ref, fields: Mapping[str, Source]) -> Stored:
-        def has_news(source: Stored) -> bool:
+    def _read_local(self, context: Context, ref: Ref, fields: Mapping[str, Source]) -> Stored:
+        def has_changes(source: Stored) -> bool:
             has_other_logins = not logins_in([source.live]).items() <= logins_in([self.copy.live]).items()
             return has_other_logins or self._differs(source, fields)
 
-        source = Stored(task.api.get(ref))
-        if has_news(source) and not task.check_mode:
+        source = Stored(context.api.get(ref))
+        if has_changes(source) and not context.check_mode:
             # Read after the copy was, so that a slow run cannot put an older value in the place of a newer one.
-            source = Stored(task.api.fresh(ref))
-        if has_news(source) and self._has_all(source, fields):
+            source = Stored(context.api.fresh(ref))
+        if has_changes(source) and self._has_all(source, fields):
             _check_is_latest(ref, source, self.copy, logins_in([source.live]))
         return source
 
-    def _read_far(self, task: Task, ref: Ref, fields: Mapping[str, Source]) -> Stored:
-        if (task.api.url, ref) == (self.task.api.url, self.ref):
+    def _read_remote(self, context: Context, ref: Ref, fields: Mapping[str, Source]) -> Stored:
+        if (context.api.url, ref) == (self.context.api.url, self.ref):
             raise Failure("it is this very Secret; leave this item out for that cluster")
-        task.api.remember([ref])
-        source = Stored(task.api.get(ref))
+        context.api.remember([ref])
+        source = Stored(context.api.get(ref))
         if self._differs(source, fields) or not all(each.key in source.data for each in fields.values()):
-            source = Stored(await_secret(task, ref, [each.key for each in fields.values()], self.wait_timeout))
+            source = Stored(await_secret(context, ref, [each.key for each in fields.values()], self.wait_timeout))
         if self._differs(source, fields) and self._has_all(source, fields):
-            _check_is_latest(_from_afar(ref, fields), source, self.copy, {})
-            self._check_not_made_anew(_from_afar(ref, fields), source, fields)
+            _check_is_latest(_remote_ref(ref, fields), source, self.copy, {})
+            self._check_not_made_anew(_remote_ref(ref, fields), source, fields)
         return source
 
     def _check_not_made_anew(self, ref: Ref, source: Stored, fields: Mapping[str, Source]) -> None:
         """Raise Failure if the source was lost with its record. Its own cluster does not see this copy."""
-        copied = {trace.key: trace.generation.number for trace in traces_in_copy(ref, self.copy, ref)}
+        copied = {seen.key: seen.generation.number for seen in versions_in_copy(ref, self.copy, ref)}
         for here, each in fields.items() if ON_LOST in annotations_of(source.live) else ():
             is_same_generation = source.was_generated(each.key) and source.generations[each.key] <= copied.get(
                 each.key, -1
@@ -144,11 +146,11 @@ class Copying:
                 )
 
     def _differs(self, source: Stored, fields: Mapping[str, Source]) -> bool:
-        noticed = (here for here in fields if here not in self.unnoticed)
+        noticed = (here for here in fields if here not in self.hidden_keys)
         return any(source.data.get(fields[here].key) != self.copy.data.get(here) for here in noticed)
 
     def _has_all(self, source: Stored, fields: Mapping[str, Source]) -> bool:
-        return all(each.key in source.data for here, each in fields.items() if here not in self.unnoticed)
+        return all(each.key in source.data for here, each in fields.items() if here not in self.hidden_keys)
 
 
 def _rotates_in_stages(source: Stored) -> bool:
@@ -163,50 +165,50 @@ def _written_at(copy: Stored) -> str:
     return str(max((entry.get("time", "") for entry in entries_of(copy.live)), default=""))
 
 
-def _from_afar(ref: Ref, fields: Collection[str]) -> Ref:
-    """Tell the Secret from its namesakes in other clusters by a field that copies it. An address may change."""
+def _remote_ref(ref: Ref, fields: Collection[str]) -> Ref:
+    """Return a name for another cluster's Secret. It has a field that copies it, since an address may change."""
     return ref._replace(namespace=f"{min(fields)}:{ref.namespace}")
 
 
-def _value(task: Task, source: Source, stored: Stored, present: bytes | None) -> bytes:
-    _check_may_copy(task, source, stored)
+def _value(context: Context, source: Source, stored: Stored, present: bytes | None) -> bytes:
+    _check_may_copy(context, source, stored)
     if source.key in stored.data:
         return stored.data[source.key]
     problem = f"has no key {source.key}" if stored.live else "does not exist"
-    if not task.check_mode:
+    if not context.check_mode:
         advice = f". {IF_ANOTHER_HOST_MAKES_IT}" if source.connection else ""
         raise Failure(f"it {problem}, so nothing was changed; create it, or correct from{advice}")
-    if not is_future_input(task, source.secret, source.secret.namespace):
-        task.report.warn(f"{source.secret} {problem}; check mode assumes that it will be there to copy")
+    if not is_future_input(context, source.secret, source.secret.namespace):
+        context.report.warn(f"{source.secret} {problem}; check mode assumes that it will be there to copy")
     return NOT_YET_KNOWN.encode() if present is None else present
 
 
 def _check_is_latest(ref: Ref, source: Stored, copy: Stored, logins: Logins) -> None:
     """Raise Failure if the source has gone back behind what the copy has of it. One that was generated anew has not."""
-    at_hand = {key: Generation(each) for key, each in source.write_once_generations.items()}
-    later = later_than(at_hand, traces_in_copy(ref, copy, ref))
-    later = [trace for trace in later if source.generated_at.get(trace.key, "") <= _written_at(copy)]
+    current = {key: Generation(each) for key, each in source.write_once_generations.items()}
+    later = later_than(current, versions_in_copy(ref, copy, ref))
+    later = [seen for seen in later if source.generated_at.get(seen.key, "") <= _written_at(copy)]
     for name, generation in logins.items():
-        later += later_than({name: Generation(generation)}, login_traces(name, {ref: copy.live}))
+        later += later_than({name: Generation(generation)}, login_versions(name, {ref: copy.live}))
     if later:
         raise Failure(
-            f"it is older than {latest_in_words(later)}, which this copy has; "
+            f"it is older than {describe_latest(later)}, which this copy has; "
             "restore a newer one. To go back, delete the copy"
         )
 
 
-def _check_may_copy(task: Task, source: Source, stored: Stored) -> None:
+def _check_may_copy(context: Context, source: Source, stored: Stored) -> None:
     keeper = annotations_of(stored.live).get(KEEPER)
     # Two nodes with one key would lock each other out.
     if _NODE_KEYS in (keeper, KEEPERS_KEYS.get(source.key)):
         raise Failure("it holds a node key, which is never copied")
     certificate = authority_beside(stored.data, source.key)
-    if certificate and (keeper or not may_be_a_servers(certificate) or _has_bundle(task, source.secret)):
+    if certificate and (keeper or not may_be_a_servers(certificate) or _has_bundle(context, source.secret)):
         raise Failure("it holds a CA's key, which is never copied")
 
 
-def _has_bundle(task: Task, secret: Ref) -> bool:
+def _has_bundle(context: Context, secret: Ref) -> bool:
     """Say whether there is a bundle beside it. A CA that we only read, or have saved, has no other mark of ours."""
     bundle = bundle_of(secret._replace(name=secret.name.removesuffix("-replaced")), secret.namespace)
     with about(f"{bundle} cannot tell whether it is a CA"):
-        return CA_LABEL in labels_of(task.api.get(bundle))
+        return CA_LABEL in labels_of(context.api.get(bundle))

@@ -18,7 +18,7 @@ from ..._input.text import did_you_mean, encode, to_base64
 from ..._objects.resources import NOT_YET_KNOWN
 from ..._secrets.certificates import public_key
 from ..._secrets.values import Given
-from .kinds import DEFAULT_ALGORITHMS, Attempt, Field, Generate, Settings
+from .kinds import DEFAULT_ALGORITHMS, Field, FieldInputs, Generate, Settings
 
 _DOLLAR = re.compile(r"(\$\$|\$\{[^}]*\}|\$)")
 
@@ -107,16 +107,14 @@ class _Derived(Field):
     def parse(self, settings: Settings) -> None:
         self.inputs = [self.text_in(settings)]
 
-    def wanted(self, attempt: Attempt) -> Given:
-        values = [attempt.data[key] for key in self.inputs]
-        value = attempt.task.derived(self.worked_out(attempt, *values), values)
+    def wanted(self, inputs: FieldInputs) -> Given:
+        values = [inputs.data[key] for key in self.inputs]
+        value = inputs.context.derived(self.worked_out(inputs, *values), values)
         # It stands for its hidden inputs, whose age nothing else records.
-        return Given(
-            value, rotation=self.rotation, is_new=bool(self.hidden_inputs) and attempt.stored.is_ours(self.key)
-        )
+        return Given(value, rotation=self.rotation, is_new=bool(self.hidden_inputs) and inputs.stored.is_ours(self.key))
 
     @abstractmethod
-    def worked_out(self, attempt: Attempt, *values: bytes) -> bytes: ...
+    def worked_out(self, inputs: FieldInputs, *values: bytes) -> bytes: ...
 
     @property
     def why_it_stays(self) -> str | None:
@@ -137,8 +135,8 @@ class Formatted(_Derived):
     def holds_as_it_is(self, key: str) -> bool:
         return key not in self._format.encoded_keys
 
-    def worked_out(self, attempt: Attempt, *_values: bytes) -> bytes:
-        return self._format.filled(attempt.data)
+    def worked_out(self, inputs: FieldInputs, *_values: bytes) -> bytes:
+        return self._format.filled(inputs.data)
 
 
 class PublicKeyOf(_Derived):
@@ -154,9 +152,9 @@ class PublicKeyOf(_Derived):
             return f"public_key_of must name a key, but {other.key} is generated as {other.recipe}"
         return None
 
-    def worked_out(self, attempt: Attempt, *values: bytes) -> bytes:
-        other = attempt.fields[self.inputs[0]]
-        if _is_unknown(attempt, values[0]):
+    def worked_out(self, inputs: FieldInputs, *values: bytes) -> bytes:
+        other = inputs.fields[self.inputs[0]]
+        if _is_unknown(inputs, values[0]):
             return values[0]
         return public_key(values[0], for_ssh=isinstance(other, Generate) and other.recipe == "ssh_key")
 
@@ -171,15 +169,15 @@ class BcryptOf(_Derived):
         # Each attempt would draw another salt, and take a while.
         self._hashed = lru_cache(maxsize=None)(hashed)
 
-    def worked_out(self, attempt: Attempt, *values: bytes) -> bytes:
-        if _is_unknown(attempt, values[0]):
+    def worked_out(self, inputs: FieldInputs, *values: bytes) -> bytes:
+        if _is_unknown(inputs, values[0]):
             return values[0]
-        stored = attempt.stored.data
-        holders = [key for key, each in attempt.fields.items() if self in each.hidden_inputs]
+        stored = inputs.stored.data
+        holders = [key for key, each in inputs.fields.items() if self in each.hidden_inputs]
         present = b"\n".join(stored.get(key, b"") for key in (holders if self.is_hidden else [self.key]))
         value = self._hashed(self._user, values[0], present)
         if value.rpartition(b":")[2] not in present:
-            return attempt.task.made_up(value)
+            return inputs.context.placeholder(value)
         return present if value == present.rstrip() and not self.is_hidden else value
 
 
@@ -207,7 +205,7 @@ class DockerConfigOf(_Derived):
             raise Failure("docker_config_of needs registries, a list such as [registry.example.org:5000]")
         self._registries: list[str] = registries
 
-    def worked_out(self, _attempt: Attempt, *values: bytes) -> bytes:
+    def worked_out(self, _inputs: FieldInputs, *values: bytes) -> bytes:
         try:
             password, user = [*(value.decode() for value in values), *self._user]
         except UnicodeDecodeError:
@@ -222,5 +220,5 @@ def _is_registry(text: object) -> bool:
     return isinstance(text, str) and bool(re.fullmatch(r"(https?://)?[-\w.*:\[\]]+(/[-\w./]*)?", text))
 
 
-def _is_unknown(attempt: Attempt, value: bytes) -> bool:
-    return attempt.task.check_mode and value == NOT_YET_KNOWN.encode()
+def _is_unknown(inputs: FieldInputs, value: bytes) -> bool:
+    return inputs.context.check_mode and value == NOT_YET_KNOWN.encode()

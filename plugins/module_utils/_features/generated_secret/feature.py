@@ -13,16 +13,16 @@ from ..._objects.resources import SECRET, Object, Ref, annotations_of, dig
 from ..._objects.stored import Stored
 from ..._secrets.rollout import workload_refs
 from ..._secrets.rotation import check_settle
-from ..._secrets.versions import Trace, generations_of, later_than, traces_in_cluster
-from ..._write.context import Operation, Params, Task
+from ..._secrets.versions import SeenVersion, generations_of, later_than, login_versions_in_cluster
+from ..._write.context import Context, Operation, Params
 from .. import options
 from ..backup_policy import Backup, BackupPolicy, KeptFollowers, Readings, live_of
-from ..feature import Credential, Footprint, Job, ReportEntry, supplied_credentials, write_once_credential
+from ..feature import Credential, Feature, Footprint, ReportEntry, supplied_credentials, write_once_credential
 from .converge import Convergence, remove
 from .fields import SETTINGS, declared_fields, has_record, login_in, secret_of, secret_type, sources_of
 from .kinds import PreviousOf
 from .login import KeptUsers, TwoUsers, credentials_of_users
-from .record import entries_for, entries_of_record, extend_record, listed_record, record_of, record_traces
+from .record import entries_for, entries_of_record, extend_record, listed_record, record_of, versions_in_record
 from .rotation import MODULE
 
 
@@ -39,7 +39,7 @@ def check(params: Params) -> Footprint:
     all_sources = filter(None, (field.source for field in declared.values()))
     elsewhere = [(source.connection, source.secret) for source in all_sources if source.connection]
     return Footprint(
-        [ref, *([login.home, *login.accepted] if login else ())],
+        [ref, *([login.users_secret, *login.accepted] if login else ())],
         [*records, *sources, *workload_refs(params["restart"], params["namespace"])],
         has_stages=bool(login or elsewhere),
         reads_elsewhere=elsewhere,
@@ -62,11 +62,11 @@ def wants(params: Params, ref: Ref) -> object:
     )
 
 
-def run(params: Params, task: Task) -> None:
+def run(params: Params, context: Context) -> None:
     if params["state"] == "absent":
-        remove(task, secret_of(params), declared_fields(params))
+        remove(context, secret_of(params), declared_fields(params))
     else:
-        Convergence(params, task).run()
+        Convergence(params, context).run()
 
 
 OPERATION = Operation(
@@ -85,7 +85,7 @@ OPERATION = Operation(
         **options.STATE,
     },
     withheld=("fields",),
-    homes=dict.fromkeys(SETTINGS - options.SETTLE.keys(), "one of fields"),
+    option_parents=dict.fromkeys(SETTINGS - options.SETTLE.keys(), "one of fields"),
 )
 
 
@@ -103,16 +103,18 @@ class _Fields(BackupPolicy):
             {**each, "data": {key: last.get(key, value) for key, value in each["data"].items()}} for each in versions
         ]
 
-    def later_than(self, task: Task, ref: Ref, saved: Stored, found: Readings, /) -> list[Trace]:
-        record = live_of(found[record_of(ref)]) if self.records else listed_record(task, ref)
-        traces, login = record_traces(ref, record), self.login
+    def later_than(self, context: Context, ref: Ref, saved: Stored, found: Readings, /) -> list[SeenVersion]:
+        record = live_of(found[record_of(ref)]) if self.records else listed_record(context, ref)
+        seen_versions, login = versions_in_record(ref, record), self.login
         if login:
             # The password from before it had users.
-            traces += (each._replace(key=login.key) for each in traces_in_cluster(task, login.home.place))
-        elsewhere = later_than(generations_of(saved), traces)
-        return [*super().later_than(task, ref, saved, found), *elsewhere]
+            seen_versions += (
+                each._replace(key=login.key) for each in login_versions_in_cluster(context, login.users_secret.place)
+            )
+        elsewhere = later_than(generations_of(saved), seen_versions)
+        return [*super().later_than(context, ref, saved, found), *elsewhere]
 
-    def after_restore(self, task: Task, restored: Mapping[Ref, Object], found: Readings, /) -> None:
+    def after_restore(self, context: Context, restored: Mapping[Ref, Object], found: Readings, /) -> None:
         """Bring the record in line with what was put back. It goes back only if the user named a time or a cluster."""
         for secret, snapshot in restored.items() if self.records else ():
             saved = Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
@@ -125,7 +127,7 @@ class _Fields(BackupPolicy):
                 if key not in recorded or (entry != recorded[key] and not dig(live, "data", key))
             }
             if news:
-                extend_record(task, record_of(secret), record, news, owned=None, may_go_back=True)
+                extend_record(context, record_of(secret), record, news, owned=None, may_go_back=True)
 
 
 def _keeps(item: Params) -> list[BackupPolicy]:
@@ -194,7 +196,7 @@ def _concerns(entry: ReportEntry) -> Iterator[str]:
         yield f"the rotation of {entry['name']} is at the stage {entry['stage']}: {entry['next_step']}"
 
 
-JOB = Job(
+FEATURE = Feature(
     role="generated_secrets",
     module="generated_secret",
     operation=OPERATION,

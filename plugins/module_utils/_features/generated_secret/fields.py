@@ -12,7 +12,7 @@ from ..._objects.resources import SECRET, Ref
 from ..._secrets.values import Fields, Given, may_replace
 from ..._write.context import Params
 from .derived import BcryptOf, DockerConfigOf, Formatted, HtpasswdOf, PublicKeyOf
-from .kinds import RECIPES, Attempt, Default, Field, From, Generate, PreviousOf, Value
+from .kinds import RECIPES, Default, Field, FieldInputs, From, Generate, PreviousOf, Value
 from .login import TwoUsers, UserOf
 
 _CLASSES = (
@@ -64,20 +64,20 @@ def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
     return {key: fields[key] for key in order}
 
 
-def wanted_values(attempt: Attempt) -> Fields:
-    stored, data, size = attempt.stored, attempt.data, 0
-    for key, field in attempt.fields.items():
+def wanted_values(inputs: FieldInputs) -> Fields:
+    stored, data, size = inputs.stored, inputs.data, 0
+    for key, field in inputs.fields.items():
         with about(f"fields.{key}"):
             if field.is_hidden and key in stored.write_once_keys:
                 raise Failure("the Secret keeps a generated value under this key; give the hidden field another name")
-            value = attempt.wanted[key] = field.wanted(attempt)
+            value = inputs.wanted[key] = field.wanted(inputs)
             if isinstance(value, Given):
                 data[key] = value.value
             else:
                 data[key] = value.make() if may_replace(stored, key, value) else stored.data[key]
         size += len(data[key])
         limits.check_secret_size(size)
-    return {key: value for key, value in attempt.wanted.items() if not attempt.fields[key].is_hidden}
+    return {key: value for key, value in inputs.wanted.items() if not inputs.fields[key].is_hidden}
 
 
 def _parse_field(spec: object, key: str, secret: Ref) -> Field:

@@ -18,17 +18,17 @@ from ..._objects.workloads import checksum_key, inputs_of, pod_annotations
 from ..._secrets.rollout import checksum_of, checksum_of_keys, report_held_back, roll
 from ..._secrets.rotation import (
     WORKLOADS,
-    Entry,
-    Gate,
+    Follower,
     Listing,
     Registration,
+    StageCheck,
     fail_drift_if_held_for_a_day,
     why_followers_hold,
     why_pods_hold,
 )
 from ..._secrets.values import SHORTEST_TELLING_VALUE
-from ..._secrets.versions import Logins, copies_of, login_traces, logins_in
-from ..._write.context import Task
+from ..._secrets.versions import Logins, copies_of, login_versions, logins_in
+from ..._write.context import Context
 from ..._write.read import read_all
 from ..._write.report import Outcome
 from .copies import Copied, Source
@@ -56,72 +56,79 @@ class NewValue(NamedTuple):
     waits_for_other_pods: bool = True
 
 
-class Progress:
-    def __init__(self, task: Task, value: NewValue) -> None:
-        self._task = task
+class NewValueCheck:
+    """Checks whether a new value has reached the servers, the copies and the pods that take it."""
+
+    def __init__(self, context: Context, value: NewValue) -> None:
+        self._context = context
         self._value = value
-        self._listing = Listing(task)
+        self._listing = Listing(context)
         self._forms = {form for text in value.texts for form in forms_of(text)}
 
     def obstacle(self, settle: int | None, timeout: float) -> str | None:
         """Roll what has yet to roll, and wait for it. Return what still stands in the way of the next stage."""
-        task, value = self._task, self._value
+        context, value = self._context, self._value
         marked = self._listing.everywhere([SECRET], LOGINS)
-        traces = login_traces(value.name, marked)
-        holders = {each.witness for each in traces}
-        behind = [each.witness for each in traces if each.generation.number < value.generation]
-        if behind := sorted({*behind, *(copies_of(task, [value.secret]).keys() - holders)}):
+        seen_versions = login_versions(value.name, marked)
+        holders = {each.source for each in seen_versions}
+        behind = [each.source for each in seen_versions if each.generation.number < value.generation]
+        if behind := sorted({*behind, *(copies_of(context, [value.secret]).keys() - holders)}):
             return f"{listed(behind)}: it takes the password, and has yet to follow; run its item, or delete it"
         elsewhere = (name for ref in holders for name in annotations_of(marked[ref]).get(POD_NAMESPACES, "").split(","))
         namespaces = sorted({*(ref.namespace or "" for ref in holders), *filter(None, elsewhere)})
         found = self._listing.within([SECRET, CONFIG_MAP], namespaces)
         inputs = self._inputs(holders, found)
         workloads = self._listing.within(WORKLOADS, namespaces)
-        servers = read_all(task, list(value.servers))
-        followers = why_followers_hold(task, self._listing, holders)
+        servers = read_all(context, list(value.servers))
+        followers = why_followers_hold(context, self._listing, holders)
         if self._listing.failures:
             return f"what uses the password is unknown, because {'; '.join(sorted(self._listing.failures))}"
         if reasons := list(filter(None, (self._why_not_accepting(ref, live, inputs) for ref, live in servers.items()))):
             return "; ".join(reasons)
-        gate = self._rolled(workloads, servers, inputs)
+        stage_check = self._rolled(workloads, servers, inputs)
         obstacle = (
-            gate.wait_until_rolled(timeout)
-            or self._why_former_is_in_use(gate, namespaces)
-            or self._why_pods_hold(gate, settle)
+            stage_check.wait_until_rolled(timeout)
+            or self._why_former_is_in_use(stage_check, namespaces)
+            or self._why_pods_hold(stage_check, settle)
         )
         if obstacle:
-            fail_drift_if_held_for_a_day(task, value.secret, obstacle, gate.written_at(inputs))
+            fail_drift_if_held_for_a_day(context, value.secret, obstacle, stage_check.written_at(inputs))
         return obstacle or followers
 
-    def _why_pods_hold(self, gate: Gate, settle: int | None) -> str | None:
-        old_pods = gate.old_pods(gate.objects) if self._value.waits_for_other_pods else []
-        obstacle = why_pods_hold(old_pods, gate.written_at(gate.objects), settle)
+    def _why_pods_hold(self, stage_check: StageCheck, settle: int | None) -> str | None:
+        old_pods = stage_check.old_pods(stage_check.objects) if self._value.waits_for_other_pods else []
+        obstacle = why_pods_hold(old_pods, stage_check.written_at(stage_check.objects), settle)
         if old_pods and self._value.former and not obstacle:
-            self._task.report.warn(
+            self._context.report.warn(
                 f"{listed(old_pods)}: not ours to renew, and left with a password that is now retired"
             )
         return obstacle
 
     def _rolled(
         self, workloads: Mapping[Ref, Object], servers: Mapping[Ref, Object | None], inputs: Mapping[Ref, Object]
-    ) -> Gate:
+    ) -> StageCheck:
         """Roll the servers, and the workloads that have a checksum of ours, for all of `inputs` that they read."""
-        task, keys = self._task, set(map(checksum_key, inputs))
+        context, keys = self._context, set(map(checksum_key, inputs))
         ours = (ref for ref, live in workloads.items() if ref in servers or keys.intersection(pod_annotations(live)))
-        rolled = roll(task, workloads, inputs, {ref: inputs_of(workloads[ref], ref.namespace) for ref in ours})
-        task.report.stop_if_failed()
+        rolled = roll(context, workloads, inputs, {ref: inputs_of(workloads[ref], ref.namespace) for ref in ours})
+        context.report.stop_if_failed()
         jobs = {ref: live for ref, live in servers.items() if live and ref.resource == JOB}
         inline = {ref: live for ref, live in workloads.items() if self._holds(_text_of(ref, live))}
         awaited = {ref: Outcome(ref, "unchanged", live, live) for ref, live in {**jobs, **inline}.items()}
         awaited.update((each.ref, each) for each in rolled)
-        return Gate(task, self._listing, inputs, list(awaited.values()), report_held_back(task, rolled, keys))
+        return StageCheck(
+            context, self._listing, inputs, list(awaited.values()), report_held_back(context, rolled, keys)
+        )
 
-    def _why_former_is_in_use(self, gate: Gate, namespaces: list[str]) -> str | None:
-        """A chart may prefer what its `lookup` finds, and a pod may have the password in its own spec."""
+    def _why_former_is_in_use(self, stage_check: StageCheck, namespaces: list[str]) -> str | None:
+        """Name the objects that still have the former password.
+
+        A chart may prefer what its `lookup` finds, and a pod may have the password in its own spec.
+        """
         if len(self._value.former) < SHORTEST_TELLING_VALUE:
             return None
         forms = forms_of(self._value.former)
-        found = {**self._listing.within([SECRET, CONFIG_MAP], namespaces), **gate.running_pods()}
+        found = {**self._listing.within([SECRET, CONFIG_MAP], namespaces), **stage_check.running_pods()}
         texts = {ref: _text_of(ref, live) for ref, live in found.items() if not ref.name.endswith("-replaced")}
         former = (ref for ref, text in texts.items() if any(form in text for form in forms))
         stale = sorted(ref for ref in former if not self._holds(texts[ref]))
@@ -147,9 +154,9 @@ class Progress:
             return f"{ref} does not read {accepted}; mount that, or correct accepted_by"
         if ref.resource != JOB:
             return None if live else f"{ref} does not exist; create it, or correct accepted_by"
-        checksums = {checksum_key(accepted): checksum_of(self._task, accepted, inputs[accepted])}
+        checksums = {checksum_key(accepted): checksum_of(self._context, accepted, inputs[accepted])}
         if live is None:
-            has_completed = has_completed_with(self._task, ref, checksums)
+            has_completed = has_completed_with(self._context, ref, checksums)
             return None if has_completed else f"{ref} has yet to complete with {accepted}; {_HOW_A_JOB_RUNS}"
         is_current = checksums.items() <= pod_annotations(live).items()
         return None if is_current else f"{ref} has yet to run with what {accepted} says now; {_HOW_A_JOB_RUNS}"
@@ -161,18 +168,21 @@ def _text_of(ref: Ref, live: Object) -> str:
     return "\n".join((dig(live, "data") or {}).values()) if ref.resource == CONFIG_MAP else json.dumps(live["spec"])
 
 
-class Following:
-    """The copy also has a mark of its own among LOGINS, which further copies and charts take over as they follow."""
+class CopyRegistration:
+    """Registers a copy with its source in another cluster, so that the source's rotations wait for it.
 
-    def __init__(self, task: Task, copy: Ref) -> None:
-        self._task = task
+    The copy also gets a mark of its own among LOGINS, which further copies and charts take over as they follow.
+    """
+
+    def __init__(self, context: Context, copy: Ref) -> None:
+        self._context = context
         self._copy = copy
         self.marks: Logins = {}
         # By a field that copies from the Secret.
-        self._entries: dict[str, tuple[Registration, Entry]] = {}
+        self._entries: dict[str, tuple[Registration, Follower]] = {}
         self._passwords: list[str] = []
 
-    def register(self, sources: Mapping[str, Source], copied: Copied, stored: Stored, *, has_news: bool) -> bool:
+    def register(self, sources: Mapping[str, Source], copied: Copied, stored: Stored, *, has_changes: bool) -> bool:
         """Say beside each source what the copy is about to take. Return whether that has changed a record.
 
         The source then has to be read again, since a stage may have ended before the rotation saw the record.
@@ -181,16 +191,16 @@ class Following:
         for field, live in copied.rotating.items():
             source = sources[field]
             keys = tuple(sorted({each.key for each in sources.values() if each._replace(key=source.key) == source}))
-            wanted = Entry(self._task.api.url, checksum_of_keys(live, keys), keys=keys)
-            registration = registration_of(self._task, self._copy, field, source)
-            entry = registration.revise(partial(_on_taking, wanted, has_news=has_news, exists=bool(stored.live)))
+            wanted = Follower(self._context.api.url, checksum_of_keys(live, keys), keys=keys)
+            registration = registration_of(self._context, self._copy, field, source)
+            entry = registration.revise(partial(_on_taking, wanted, has_changes=has_changes, exists=bool(stored.live)))
             if registration.has_written:
-                self._task.session.to(source.connection or {}).api.forget([source.secret])
+                self._context.session.to(source.connection or {}).api.forget([source.secret])
                 has_written = True
             self._entries[field] = registration, entry
         name = self._copy.place
         generation = logins_in([stored.live]).get(name, 0)
-        if has_news or not generation:
+        if has_changes or not generation:
             # From the clock, so that it still rises after the copy was lost.
             generation = max(generation + 1, int(times.now().timestamp()))
         self.marks = {name: generation} if copied.rotating else {}
@@ -200,18 +210,18 @@ class Following:
 
     def conclude(self, settle: int | None, timeout: float) -> None:
         """Say beside the sources that the pods have the new values, or else report why they do not yet."""
-        task, name = self._task, self._copy.place
+        context, name = self._context, self._copy.place
         unfinished = [(registration, entry) for registration, entry in self._entries.values() if not entry.done]
         if not unfinished:
             return
-        if task.gets_another_turn:
+        if context.gets_another_turn:
             self._report("its workloads have yet to roll", is_held=False)
-        elif obstacle := Progress(task, NewValue(self._copy, name, self.marks[name], self._passwords)).obstacle(
+        elif obstacle := NewValueCheck(context, NewValue(self._copy, name, self.marks[name], self._passwords)).obstacle(
             settle, timeout
         ):
             # Check mode cannot tell what later items will do about it.
-            if not task.api.is_predicted(self._copy):
-                task.report.warn(f"{self._copy} holds any rotation of its source: {obstacle}")
+            if not context.api.is_predicted(self._copy):
+                context.report.warn(f"{self._copy} holds any rotation of its source: {obstacle}")
             self._report(f"{obstacle}; then run again", is_held=True)
         else:
             for registration, taken in unfinished:
@@ -219,23 +229,23 @@ class Following:
 
     def _report(self, next_step: str, *, is_held: bool) -> None:
         """Report what the copy waits for, unless the item's own login is waiting too."""
-        if not self._task.report.values.get("pending"):
-            self._task.report.values.update(pending=True, held=is_held, stage=None, next_step=next_step)
+        if not self._context.report.values.get("pending"):
+            self._context.report.values.update(pending=True, held=is_held, stage=None, next_step=next_step)
 
 
-def registration_of(task: Task, copy: Ref, field: str, source: Source) -> Registration:
+def registration_of(context: Context, copy: Ref, field: str, source: Source) -> Registration:
     follower = f"copy.{copy.namespace}.{copy.name}"
-    return Registration(task, source.secret, source.connection, f"fields.{field}.from", follower)
+    return Registration(context, source.secret, source.connection, f"fields.{field}.from", follower)
 
 
-def _on_taking(wanted: Entry, entry: Entry | None, *, has_news: bool, exists: bool) -> bytes | None:
+def _on_taking(wanted: Follower, entry: Follower | None, *, has_changes: bool, exists: bool) -> bytes | None:
     """Return the new entry. No pod can have an old value of a first copy, or of one that is right already."""
     if entry and (entry.stage, entry.keys) == (wanted.stage, wanted.keys):
         return None
     is_unfinished = bool(entry and entry.stage and not entry.done)
-    replaces_a_value = has_news and (exists or entry is not None)
+    replaces_a_value = has_changes and (exists or entry is not None)
     return wanted._replace(done=not (is_unfinished or replaces_a_value)).encode()
 
 
-def _on_finishing(taken: Entry, entry: Entry | None) -> bytes | None:
+def _on_finishing(taken: Follower, entry: Follower | None) -> bytes | None:
     return taken._replace(done=True).encode() if entry == taken else None

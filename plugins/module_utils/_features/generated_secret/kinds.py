@@ -27,7 +27,7 @@ from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.certificates import ALGORITHMS, check_encoding, new_key, serialized
 from ..._secrets.values import Generated, Given, is_rotated
-from ..._write.context import Task, connection_in
+from ..._write.context import Context, connection_in
 from .copies import Source
 
 # Each recipe, and its settings.
@@ -91,16 +91,16 @@ def _text_maker(recipe: str, settings: Mapping[str, Any]) -> Callable[[], str]:
 
 
 @dataclass
-class Attempt:
-    """What a field's value is worked out from. There is a new one after each lost race."""
+class FieldInputs:
+    """What the fields' values are worked out from. There is a new one for each read of the Secret."""
 
-    task: Task
+    context: Context
     stored: Stored
     fields: Mapping[str, Field]
     rotate_before: datetime | None
     # The value of each `from` field.
     copied: Mapping[str, bytes]
-    # For each lost value that a higher `rotation` gives up, the generation that its successor must have.
+    # For each lost value that a higher `rotation` gives up, the generation that the new value must have.
     lowest_generations: Mapping[str, int]
     # The present user of the field with `users`, and that one's password.
     login: tuple[Given, Given] | None = None
@@ -110,6 +110,8 @@ class Attempt:
 
 
 class Field(ABC):
+    """One key of `fields`. Each kind of field is a subclass, which fields.py lists in `_CLASSES`."""
+
     # The setting that says that a field is of this kind, and the others that go with it.
     kind: ClassVar[str]
     settings: ClassVar[Sequence[str]] = ("rotation",)
@@ -144,7 +146,7 @@ class Field(ABC):
         """Take in the settings, or raise Failure."""
 
     @abstractmethod
-    def wanted(self, attempt: Attempt) -> Generated | Given:
+    def wanted(self, inputs: FieldInputs) -> Generated | Given:
         """Return the value that the key should have."""
 
     def due_before(self, _rotate_before: datetime | None, /) -> datetime | None:
@@ -180,9 +182,9 @@ class _Supplied(Field):
     def parse(self, settings: Settings) -> None:
         self._is_public = switch_in(settings, "public", default=self.key in ("user", "username"))
 
-    def given(self, attempt: Attempt, value: bytes) -> Given:
+    def given(self, inputs: FieldInputs, value: bytes) -> Given:
         # Of a first value, or of one that replaces an edit, nothing says how long the user has had it.
-        return Given(value, rotation=self.rotation, is_new=attempt.stored.is_ours(self.key))
+        return Given(value, rotation=self.rotation, is_new=inputs.stored.is_ours(self.key))
 
     @property
     def why_it_stays(self) -> str | None:
@@ -196,8 +198,8 @@ class Value(_Supplied):
         super().parse(settings)
         self.text = encode(self.text_in(settings))
 
-    def wanted(self, attempt: Attempt) -> Given:
-        return self.given(attempt, self.text)
+    def wanted(self, inputs: FieldInputs) -> Given:
+        return self.given(inputs, self.text)
 
 
 class Generate(Field):
@@ -232,18 +234,18 @@ class Generate(Field):
         advice = "if nothing else has to learn the new one, set rotatable: true, and for a login, users"
         return "" if self.is_rotatable else f"it may encrypt data, or be known to a server; {advice}"
 
-    def wanted(self, attempt: Attempt) -> Generated | Given:
+    def wanted(self, inputs: FieldInputs) -> Generated | Given:
         def make() -> bytes:
             # Once for all attempts, so that a write whose reply was lost can be recognised.
-            self._made = self._made or attempt.task.made_up(self.make())
+            self._made = self._made or inputs.context.placeholder(self.make())
             return self._made
 
         return Generated(
             make,
             self.rotation,
-            rotate_before=self.due_before(attempt.rotate_before),
+            rotate_before=self.due_before(inputs.rotate_before),
             saves_old=not self.is_rotatable,
-            lowest_generation=attempt.lowest_generations.get(self.key, 0),
+            lowest_generation=inputs.lowest_generations.get(self.key, 0),
         )
 
 
@@ -254,8 +256,8 @@ class Default(Field):
     def parse(self, settings: Settings) -> None:
         self.text = encode(self.text_in(settings))
 
-    def wanted(self, attempt: Attempt) -> Generated:
-        lowest = attempt.lowest_generations.get(self.key, 0)
+    def wanted(self, inputs: FieldInputs) -> Generated:
+        lowest = inputs.lowest_generations.get(self.key, 0)
         return Generated(
             lambda: self.text, self.rotation, is_set=lambda _value: True, is_random=False, lowest_generation=lowest
         )
@@ -284,15 +286,15 @@ class PreviousOf(Field):
     def why_it_stays(self) -> str:
         return f"it holds an earlier {self.inputs[0]}, and goes when that is rotated again"
 
-    def wanted(self, attempt: Attempt) -> Generated:
-        (of,), stored = self.inputs, attempt.stored
-        current = attempt.wanted[of]
+    def wanted(self, inputs: FieldInputs) -> Generated:
+        (of,), stored = self.inputs, inputs.stored
+        current = inputs.wanted[of]
         if stored.data.get(of) and is_rotated(stored, of, current):
             rotation = stored.rotations.get(self.key, 0) + 1
             return Generated(
                 lambda: stored.data[of], rotation, is_random=False, taken_from=of, saves_old=current.saves_old
             )
-        return Generated(lambda: attempt.data[of], is_random=False, taken_from=of)
+        return Generated(lambda: inputs.data[of], is_random=False, taken_from=of)
 
 
 class From(_Supplied):
@@ -315,8 +317,8 @@ class From(_Supplied):
         if not names.DATA_KEY.accepts(self.source.key):
             raise Failure(f"from.key is not valid: use only {names.DATA_KEY.allowed}")
 
-    def wanted(self, attempt: Attempt) -> Given:
-        return self.given(attempt, attempt.copied[self.key])
+    def wanted(self, inputs: FieldInputs) -> Given:
+        return self.given(inputs, inputs.copied[self.key])
 
     @property
     def why_it_stays(self) -> str | None:

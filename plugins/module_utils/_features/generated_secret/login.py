@@ -19,19 +19,19 @@ from ..._secrets.values import Given
 from ..._secrets.versions import (
     ACCEPTED_SUFFIX,
     Generation,
-    Trace,
+    SeenVersion,
+    as_recorded,
     highest_rotation,
     later_than,
+    login_versions_in_cluster,
     logins_in,
-    traces_in_cluster,
-    what_they_show,
-    witnesses,
+    recorded_by,
 )
-from ..._write.context import Options, Task
+from ..._write.context import Context, Options
 from ..backup_policy import BackupPolicy, Readings
 from ..feature import Credential
-from .kinds import Attempt, Field, Generate, Settings, switch_in
-from .record import listed_record, record_traces
+from .kinds import Field, FieldInputs, Generate, Settings, switch_in
+from .record import listed_record, versions_in_record
 
 HTPASSWD_KEY = "htpasswd"
 _USERS = 2
@@ -47,7 +47,7 @@ DATA_KEYS = ("username", PASSWORD, "idle-username", IDLE_PASSWORD)
 
 
 class TwoUsers(Generate):
-    """The item's Secret only follows it: both passwords are in the Secret `home`."""
+    """A generated password with `users`. The item's Secret only follows it: both passwords are in `users_secret`."""
 
     settings: ClassVar[Sequence[str]] = (
         "users",
@@ -70,7 +70,7 @@ class TwoUsers(Generate):
         if self.rotate_until not in ("switch", "retire"):
             raise Failure("rotate_until must be switch or retire")
         self.settle = check_settle(settings["settle"]) if "settle" in settings else None
-        self.home = SECRET.named(f"{names.shorten(self.secret.name, 247)}-users", self.secret.namespace)
+        self.users_secret = SECRET.named(f"{names.shorten(self.secret.name, 247)}-users", self.secret.namespace)
 
     def accepted_in(self, namespace: str | None) -> Ref:
         return SECRET.named(names.shorten(self.secret.name, 244) + ACCEPTED_SUFFIX, namespace)
@@ -79,8 +79,8 @@ class TwoUsers(Generate):
     def accepted(self) -> list[Ref]:
         return list(dict.fromkeys(self.accepted_in(server.namespace) for server in self.servers))
 
-    def wanted(self, attempt: Attempt) -> Given:
-        return _present(attempt)[1]
+    def wanted(self, inputs: FieldInputs) -> Given:
+        return _present(inputs)[1]
 
     def _servers(self, given: object) -> list[Ref]:
         if not (given and isinstance(given, list) and all(isinstance(each, dict) for each in given)):
@@ -105,14 +105,14 @@ class UserOf(Field):
     def why_not_from(self, other: Field) -> str | None:
         return None if isinstance(other, TwoUsers) else "user_of must name a field with users"
 
-    def wanted(self, attempt: Attempt) -> Given:
-        return _present(attempt)[0]
+    def wanted(self, inputs: FieldInputs) -> Given:
+        return _present(inputs)[0]
 
 
-def _present(attempt: Attempt) -> tuple[Given, Given]:
-    if attempt.login is None:
+def _present(inputs: FieldInputs) -> tuple[Given, Given]:
+    if inputs.login is None:
         raise Failure("its users are not known")
-    return attempt.login
+    return inputs.login
 
 
 def _users(given: object) -> list[str]:
@@ -122,21 +122,23 @@ def _users(given: object) -> list[str]:
     return given
 
 
-class Account(NamedTuple):
+class User(NamedTuple):
     user: str
     password: bytes
     made_at: datetime | None = None
 
 
 # Gives a user a new password.
-Renewal = Callable[[str], Account]
+NewPassword = Callable[[str], User]
 
 
 @dataclass(frozen=True)
 class State:
+    """The two users with their passwords, and the stage of their rotation."""
+
     # The one that clients are given.
-    present: Account = field(repr=False)
-    idle: Account = field(repr=False)
+    present: User = field(repr=False)
+    idle: User = field(repr=False)
     # The number of the rotation that is under way, or else of the last.
     rotation: int
     # Every step that changes a password or the present user raises it.
@@ -149,7 +151,7 @@ class State:
         if not all(map(stored.data.get, DATA_KEYS)) or stage not in (None, *STAGES):
             raise Failure("it is damaged; delete it, and the next run makes it again from what the servers are given")
         present, idle = (
-            Account(stored.data[user].decode(errors="replace"), stored.data[password], stored.made_at(password))
+            User(stored.data[user].decode(errors="replace"), stored.data[password], stored.made_at(password))
             for user, password in (DATA_KEYS[:2], DATA_KEYS[2:])
         )
         return cls(present, idle, stored.rotations.get(PASSWORD, 0), stored.generations.get(PASSWORD, 0), stage)
@@ -172,58 +174,62 @@ class State:
     def is_older(self, moment: datetime | None) -> bool:
         return moment is not None and any(times.is_before(each.made_at, moment) for each in (self.present, self.idle))
 
-    def started(self, rotation: int, renewed: Renewal) -> State:
+    def started(self, rotation: int, with_new_password: NewPassword) -> State:
         generation = max(self.generation + 1, rotation)
-        return State(self.present, renewed(self.idle.user), max(rotation, self.rotation), generation, "accept")
+        return State(
+            self.present, with_new_password(self.idle.user), max(rotation, self.rotation), generation, "accept"
+        )
 
-    def advanced(self, renewed: Renewal) -> State:
+    def advanced(self, with_new_password: NewPassword) -> State:
         """Return the state at the start of the next stage, or at the end of the rotation."""
         if self.stage == "accept":
             return State(self.idle, self.present, self.rotation, self.generation + 1, "switch")
         if self.stage == "switch":
-            return State(self.present, renewed(self.idle.user), self.rotation, self.generation + 1, "retire")
+            return State(self.present, with_new_password(self.idle.user), self.rotation, self.generation + 1, "retire")
         return replace(self, stage=None)
 
 
-class Origin(NamedTuple):
-    task: Task
+class StateRecovery(NamedTuple):
+    """Works out the state while `NAME-users` is missing: from the Secrets that follow it, or else anew."""
+
+    context: Context
     field: TwoUsers
     # The key under which the item's Secret has its user, if it has one.
     user_key: str | None
     # The item's Secret and the servers', and all that shows how far the login had come.
     outputs: Mapping[Ref, Object | None]
-    traces: Sequence[Trace]
+    seen_versions: Sequence[SeenVersion]
     must_fail: bool
 
-    def state(self, renewed: Renewal) -> State:
+    def state(self, with_new_password: NewPassword) -> State:
         field = self.field
-        latest = max((trace.generation.number for trace in self.traces), default=0)
+        latest = max((seen.generation.number for seen in self.seen_versions), default=0)
         has_older = False
         for ref in (*field.accepted, field.secret):
-            state = self._state_in(ref, renewed)
+            state = self._state_in(ref, with_new_password)
             has_older |= state is not None
             if state and state.generation >= latest:
                 if LOGIN_STATE in annotations_of(self.outputs[ref]):
-                    self.task.report.warn(f"{field.home} was lost, so it is made again from {ref}")
+                    self.context.report.warn(f"{field.users_secret} was lost, so it is made again from {ref}")
                 return state
-        later = [trace for trace in self.traces if trace.generation.number == latest]
+        later = [seen for seen in self.seen_versions if seen.generation.number == latest]
         if later and field.rotation <= highest_rotation(later) and (self.must_fail or has_older):
             raise Failure(
-                f"it is lost; run restore with a backup of {what_they_show(later)}, or give the passwords up with a "
+                f"it is lost; run restore with a backup of {as_recorded(later)}, or give the passwords up with a "
                 f"rotation above {highest_rotation(later)}"
             )
         if later:
-            self.task.report.warn(
-                f"{field.home} was lost, as {witnesses(later)} shows, so both users have new passwords"
+            self.context.report.warn(
+                f"{field.users_secret} was lost, as {recorded_by(later)} shows, so both users have new passwords"
             )
-        present, idle = map(renewed, field.users)
+        present, idle = map(with_new_password, field.users)
         return State(present, idle, field.rotation, max(field.rotation, latest + bool(later)))
 
-    def _state_in(self, ref: Ref, renewed: Renewal) -> State | None:
+    def _state_in(self, ref: Ref, with_new_password: NewPassword) -> State | None:
         stored, field = Stored(self.outputs[ref]), self.field
-        generation = logins_in([stored.live]).get(field.home.place)
+        generation = logins_in([stored.live]).get(field.users_secret.place)
         if generation is None:
-            return self._adopted(stored, renewed) if ref == field.secret else None
+            return self._adopted(stored, with_new_password) if ref == field.secret else None
         try:
             user, stage, rotation = json.loads(annotations_of(stored.live)[LOGIN_STATE])
         except (KeyError, TypeError, ValueError):
@@ -233,26 +239,27 @@ class Origin(NamedTuple):
             return None
         others = [key for key in stored.given_keys if key not in (user, HTPASSWD_KEY) and stored.data.get(key)]
         if ref != field.secret and others:
-            return State(
-                Account(user, password), Account(others[0], stored.data[others[0]]), rotation, generation, stage
-            )
+            return State(User(user, password), User(others[0], stored.data[others[0]]), rotation, generation, stage)
         if stage == "switch" and field.rotation <= rotation:
             raise Failure(
                 "it is lost, and clients may still have the former user's password; run restore, or give that up "
                 f"with a rotation above {rotation}"
             )
-        return State(Account(user, password), renewed(self._other_than(user)), rotation, generation + 1, stage)
+        return State(User(user, password), with_new_password(self._other_than(user)), rotation, generation + 1, stage)
 
-    def _adopted(self, client: Stored, renewed: Renewal) -> State | None:
-        """A password that is there already stays with its stored user."""
+    def _adopted(self, client: Stored, with_new_password: NewPassword) -> State | None:
+        """Return the first state for a password from before the field had users.
+
+        That password stays with its stored user.
+        """
         key = self.field.key
         if not client.data.get(key):
             return None
         user = client.data.get(self.user_key or "", b"").decode(errors="replace") or self.field.users[0]
         if user not in self.field.users:
             raise Failure(f"the user that {self.field.secret} has in {self.user_key} is not one of users; add it")
-        present, rotation = Account(user, client.data[key], client.made_at(key)), client.rotations.get(key, 0)
-        return State(present, renewed(self._other_than(user)), rotation, client.generations.get(key, 0))
+        present, rotation = User(user, client.data[key], client.made_at(key)), client.rotations.get(key, 0)
+        return State(present, with_new_password(self._other_than(user)), rotation, client.generations.get(key, 0))
 
     def _other_than(self, user: str) -> str:
         return next(each for each in self.field.users if each != user)
@@ -274,10 +281,12 @@ def state_mark(state: State) -> str:
 
 
 class KeptUsers(BackupPolicy):
+    """How backup and restore see `NAME-users`. It is one value, whatever its stage."""
+
     def __init__(self, field: TwoUsers) -> None:
         self._field = field
         super().__init__(
-            [field.home],
+            [field.users_secret],
             [DATA_KEYS],
             generated_keys=[PASSWORD],
             check=State.of,
@@ -285,13 +294,17 @@ class KeptUsers(BackupPolicy):
             moving_keys=(PASSWORD, IDLE_PASSWORD),
         )
 
-    def later_than(self, task: Task, ref: Ref, saved: Stored, _found: Readings, /) -> list[Trace]:
+    def later_than(self, context: Context, ref: Ref, saved: Stored, _found: Readings, /) -> list[SeenVersion]:
         secret = self._field.secret
         recorded = (
-            each for each in record_traces(secret, listed_record(task, secret)) if each.key == record_key(self._field)
+            each
+            for each in versions_in_record(secret, listed_record(context, secret))
+            if each.key == record_key(self._field)
         )
-        traces = (each._replace(key=PASSWORD) for each in (*recorded, *traces_in_cluster(task, ref.place)))
-        return later_than({PASSWORD: Generation(saved.generations.get(PASSWORD, 0))}, traces)
+        seen_versions = (
+            each._replace(key=PASSWORD) for each in (*recorded, *login_versions_in_cluster(context, ref.place))
+        )
+        return later_than({PASSWORD: Generation(saved.generations.get(PASSWORD, 0))}, seen_versions)
 
     def _is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
         state, field = State.of(stored), self._field

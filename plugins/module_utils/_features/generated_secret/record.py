@@ -15,18 +15,18 @@ from ..._objects.resources import CONFIG_MAP, Object, Ref, annotate, annotations
 from ..._objects.stored import Stored, json_annotation
 from ..._secrets.versions import (
     Generation,
-    Trace,
-    copy_traces,
+    SeenVersion,
+    as_recorded,
     generations_of,
     highest_rotation,
     later_than,
-    own_traces,
-    select_witnesses,
-    what_they_show,
-    witnesses,
+    recorded_by,
+    select_if_allowed,
+    versions_in_copies,
+    versions_in_own_marks,
 )
 from ..._write.change import Removal, run_or_stop
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.edit import Edit
 from ..._write.read import read
 from .kinds import Default, Field
@@ -62,27 +62,27 @@ def entries_for(stored: Stored, keys: Iterable[str]) -> dict[str, Recorded]:
     return {key: Recorded(stored.generations.get(key, 0), stored.rotations.get(key, 0)) for key in keys}
 
 
-def record_traces(secret: Ref, record: Object | None) -> list[Trace]:
+def versions_in_record(secret: Ref, record: Object | None) -> list[SeenVersion]:
     ref = record_of(secret)
     with about(ref):
         entries = entries_of_record(record)
-    return [Trace(ref, key, Generation(each.generation), each.rotation) for key, each in entries.items()]
+    return [SeenVersion(ref, key, Generation(each.generation), each.rotation) for key, each in entries.items()]
 
 
-def listed_record(task: Task, secret: Ref) -> Object | None:
+def listed_record(context: Context, secret: Ref) -> Object | None:
     """Return the record that an item with `on_lost: generate` may have from earlier. All items share one request."""
 
     def by_ref(namespace: str | None) -> dict[Ref, Object] | None:
-        return select_witnesses(task, CONFIG_MAP, namespace, selector(RECORD_LABEL))
+        return select_if_allowed(context, CONFIG_MAP, namespace, selector(RECORD_LABEL))
 
-    found = task.session.once("records", lambda: by_ref(None))
+    found = context.session.once("records", lambda: by_ref(None))
     if found is None:
-        found = task.session.once(f"records in {secret.namespace}", lambda: by_ref(secret.namespace))
+        found = context.session.once(f"records in {secret.namespace}", lambda: by_ref(secret.namespace))
     return (found or {}).get(record_of(secret))
 
 
 def extend_record(
-    task: Task,
+    context: Context,
     ref: Ref,
     live: Object | None,
     entries: Mapping[str, Recorded],
@@ -105,17 +105,17 @@ def extend_record(
         if replacements != Stored(record).replacements:
             annotate(draft, {REPLACEMENTS: json_annotation(replacements)})
 
-    run_or_stop(task, Edit(task, ref, live, revise, RECORD_LABEL, owned=owned))
+    run_or_stop(context, Edit(context, ref, live, revise, RECORD_LABEL, owned=owned))
 
 
-def delete_record(task: Task, secret: Ref) -> None:
+def delete_record(context: Context, secret: Ref) -> None:
     """Delete the Secret's record, if it has one. Whoever may not read ConfigMaps has never kept one."""
     ref = record_of(secret)
     live = None
     with unless_forbidden():
-        live = task.api.get(ref)
+        live = context.api.get(ref)
     if live and _is_record(live):
-        run_or_stop(task, Removal(task, ref, live, only_if=_is_record))
+        run_or_stop(context, Removal(context, ref, live, only_if=_is_record))
 
 
 def _is_record(live: Object) -> bool:
@@ -126,17 +126,23 @@ class Losses:
     """Finds lost values. The record is read before the Secret and written after it, so it names only stored ones."""
 
     def __init__(
-        self, task: Task, secret: Ref, declared: Mapping[str, Field], rotate_before: datetime | None, *, must_fail: bool
+        self,
+        context: Context,
+        secret: Ref,
+        declared: Mapping[str, Field],
+        rotate_before: datetime | None,
+        *,
+        must_fail: bool,
     ) -> None:
         self._rotate_before = rotate_before
-        self._task = task
+        self._context = context
         self._secret = secret
         self.must_fail = must_fail
         self._irreplaceable = {key: field for key, field in declared.items() if field.is_write_once}
-        self._record: Object | None = read(task, record_of(secret)) if must_fail else None
-        self._recorded = record_traces(secret, self._record)
-        self._lost: list[Trace] = []
-        # For each lost value that the item gives up, the generation that its successor must have.
+        self._record: Object | None = read(context, record_of(secret)) if must_fail else None
+        self._recorded = versions_in_record(secret, self._record)
+        self._lost: list[SeenVersion] = []
+        # For each lost value that the item gives up, the generation that the new value must have.
         self.lowest_generations: dict[str, int] = {}
 
     @property
@@ -145,7 +151,7 @@ class Losses:
 
     def check(self, stored: Stored) -> None:
         """Raise Failure if the run would make another value in the place of one that is lost, or use an older one."""
-        self._lost = self._traces_of_missing(stored)
+        self._lost = self._versions_of_missing(stored)
         if not self.must_fail:
             return
         gone = [*self._lost, *self._later_than(stored)]
@@ -155,23 +161,23 @@ class Losses:
             }
             return
         # A batch may have read the Secret first, just before another run wrote it and its record.
-        stored = Stored(self._task.api.fresh(self._secret))
-        if lost := self._not_given_up(self._traces_of_missing(stored)):
+        stored = Stored(self._context.api.fresh(self._secret))
+        if lost := self._not_given_up(self._versions_of_missing(stored)):
             raise Failure(
                 f"the value of {_keys(lost)} is lost; run restore with a backup of "
-                f"{what_they_show(lost)}, or give it up with a rotation above {highest_rotation(lost)}"
+                f"{as_recorded(lost)}, or give it up with a rotation above {highest_rotation(lost)}"
             )
         if later := self._not_given_up(self._later_than(stored)):
             raise Failure(
-                f"its {_keys(later)} is older than {what_they_show(later)}; delete it and restore a newer backup, or "
-                f"give that up with a rotation above {highest_rotation(later)}. To go back, delete {witnesses(later)}"
+                f"its {_keys(later)} is older than {as_recorded(later)}; delete it and restore a newer backup, or "
+                f"give that up with a rotation above {highest_rotation(later)}. To go back, delete {recorded_by(later)}"
             )
 
-    def recorded(self, *, at_any_cost: bool = True) -> list[Trace]:
+    def recorded(self, *, allow_request: bool = True) -> list[SeenVersion]:
         """Return what the record shows. With `on_lost: generate` it is from earlier, and costs a request."""
-        if self.must_fail or not at_any_cost:
+        if self.must_fail or not allow_request:
             return self._recorded
-        return record_traces(self._secret, listed_record(self._task, self._secret))
+        return versions_in_record(self._secret, listed_record(self._context, self._secret))
 
     def conclude(
         self, stored: Stored, generated: Collection[str], more: Mapping[str, Recorded], *, owned: bool | None
@@ -179,15 +185,16 @@ class Losses:
         """Record the values that the Secret now has, or without a record warn of those that were made anew."""
         if self.must_fail:
             # The record of a value from before 2.0.0, or of someone else's, is left to the next `site`.
-            if ON_LOST in annotations_of(stored.live) or not self._task.is_drift:
+            if ON_LOST in annotations_of(stored.live) or not self._context.is_drift:
                 entries = {**entries_for(stored, self._irreplaceable), **more}
-                extend_record(self._task, record_of(self._secret), self._record, entries, owned=owned)
-        elif lost := [trace for trace in self._lost if trace.key in generated]:
-            self._task.report.warn(
-                f"{self._secret}: the value of {_keys(lost)} was lost, as {witnesses(lost)} shows, so it has a new one"
+                extend_record(self._context, record_of(self._secret), self._record, entries, owned=owned)
+        elif lost := [seen for seen in self._lost if seen.key in generated]:
+            self._context.report.warn(
+                f"{self._secret}: the value of {_keys(lost)} was lost, as {recorded_by(lost)} shows, "
+                "so it has a new one"
             )
 
-    def _traces_of_missing(self, stored: Stored) -> list[Trace]:
+    def _versions_of_missing(self, stored: Stored) -> list[SeenVersion]:
         missing = {
             key
             for key, field in self._irreplaceable.items()
@@ -195,22 +202,30 @@ class Losses:
         }
         if not missing:
             return []
-        task, secret = self._task, self._secret
-        copied = copy_traces(task, secret, () if stored.live else missing)
-        return [trace for trace in (*own_traces(secret, stored), *self.recorded(), *copied) if trace.key in missing]
+        context, secret = self._context, self._secret
+        copied = versions_in_copies(context, secret, () if stored.live else missing)
+        return [
+            seen for seen in (*versions_in_own_marks(secret, stored), *self.recorded(), *copied) if seen.key in missing
+        ]
 
-    def _later_than(self, stored: Stored) -> list[Trace]:
-        at_hand = {key: each for key, each in generations_of(stored).items() if key in self._irreplaceable}
+    def _later_than(self, stored: Stored) -> list[SeenVersion]:
+        current = {key: each for key, each in generations_of(stored).items() if key in self._irreplaceable}
         # A converged run does not look for copies.
-        would_rotate = any(self._irreplaceable[key].is_due(stored, self._rotate_before) for key in at_hand)
-        copied = copy_traces(self._task, self._secret) if would_rotate else []
-        return later_than(at_hand, [*self._recorded, *copied])
+        would_rotate = any(self._irreplaceable[key].is_due(stored, self._rotate_before) for key in current)
+        copied = versions_in_copies(self._context, self._secret) if would_rotate else []
+        return later_than(current, [*self._recorded, *copied])
 
-    def _not_given_up(self, traces: list[Trace]) -> list[Trace]:
-        """Return the traces of the values that still count. A rotation above all of a value's traces gives it up."""
-        by_key = {key: [each for each in traces if each.key == key] for key in {each.key for each in traces}}
-        return [each for each in traces if self._irreplaceable[each.key].rotation <= highest_rotation(by_key[each.key])]
+    def _not_given_up(self, seen_versions: list[SeenVersion]) -> list[SeenVersion]:
+        """Return the versions that still count. A `rotation` above all versions of a value gives that value up."""
+        by_key = {
+            key: [each for each in seen_versions if each.key == key] for key in {each.key for each in seen_versions}
+        }
+        return [
+            each
+            for each in seen_versions
+            if self._irreplaceable[each.key].rotation <= highest_rotation(by_key[each.key])
+        ]
 
 
-def _keys(traces: list[Trace]) -> str:
-    return ", ".join(sorted({trace.key for trace in traces}))
+def _keys(seen_versions: list[SeenVersion]) -> str:
+    return ", ".join(sorted({seen.key for seen in seen_versions}))

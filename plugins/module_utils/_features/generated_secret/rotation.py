@@ -20,21 +20,21 @@ from ..._secrets.values import Fields, Given
 from ..._secrets.versions import (
     Generation,
     Logins,
-    Trace,
+    SeenVersion,
+    as_recorded,
     later_than,
-    login_traces,
+    login_versions,
+    login_versions_in_cluster,
     logins_in,
     mark_logins,
-    traces_in_cluster,
-    what_they_show,
-    witnesses,
+    recorded_by,
 )
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.edit import ensure_namespace, set_entries
 from ..._write.read import read_all
 from .derived import hashed
-from .followers import NewValue, Progress
-from .login import DATA_KEYS, HTPASSWD_KEY, STAGES, Account, Origin, State, TwoUsers, record_key, state_mark
+from .followers import NewValue, NewValueCheck
+from .login import DATA_KEYS, HTPASSWD_KEY, STAGES, State, StateRecovery, TwoUsers, User, record_key, state_mark
 from .record import Losses
 
 MODULE = "generated_secret"
@@ -43,35 +43,37 @@ _STAGES = Stages(STAGES, {"switch": "when no client outside the cluster has the 
 
 
 class Store(StateStore[State]):
-    def __init__(self, task: Task, field: TwoUsers, user_key: str | None, losses: Losses) -> None:
-        super().__init__(task, field.home, State.of, MODULE, DATA_KEYS)
+    """The Secret `NAME-users`."""
+
+    def __init__(self, context: Context, field: TwoUsers, user_key: str | None, losses: Losses) -> None:
+        super().__init__(context, field.users_secret, State.of, MODULE, DATA_KEYS)
         self._field = field
         self._user_key = user_key
         self._losses = losses
-        self._name = field.home.place
+        self._name = field.users_secret.place
         # Made once for all attempts, so that a write whose reply was lost can be recognised.
-        self._made: dict[str, Account] = {}
+        self._made: dict[str, User] = {}
         self._outputs: Mapping[Ref, Object | None] = {}
 
     def begin(self, rotate_before: datetime | None) -> State:
         """Create the Secret, or start the rotation that is asked for, and return the state after that."""
         field = self._field
-        found = read_all(self._task, [field.secret, *field.accepted, field.home])
-        self.live, self._outputs, self._made = found.pop(field.home), found, {}
+        found = read_all(self._context, [field.secret, *field.accepted, field.users_secret])
+        self.live, self._outputs, self._made = found.pop(field.users_secret), found, {}
         for ref in field.accepted:
-            if secret_data(found[ref]) and not login_traces(self._name, {ref: found[ref]}):
+            if secret_data(found[ref]) and not login_versions(self._name, {ref: found[ref]}):
                 raise Failure(f"{ref} is someone else's, but users needs its name; give the item another")
-        with about(field.home):
-            if self.live is None or self._later_than(self._state_in(self.live), self._near_traces()):
+        with about(field.users_secret):
+            if self.live is None or self._later_than(self._state_in(self.live), self._versions_nearby()):
                 # A batch may have read it before the others, just before another run wrote them all.
-                self.live = self._task.api.fresh(field.home)
+                self.live = self._context.api.fresh(field.users_secret)
         return self._write(lambda live: self._begun(live, field.due_before(rotate_before)))
 
     def advance(self, passed: State) -> State:
         """Take the next step, unless another run has."""
 
         self._made = {}
-        return self._step(passed, lambda state: state.advanced(self._renewed))
+        return self._step(passed, lambda state: state.advanced(self._with_new_password))
 
     def _put(self, state: State, draft: Object, _live: Object | None) -> None:
         annotate(draft, state.annotations)
@@ -82,19 +84,19 @@ class Store(StateStore[State]):
     def _begun(self, live: Object | None, due_before: datetime | None) -> State:
         field = self._field
         if live is None:
-            origin = Origin(
-                self._task, field, self._user_key, self._outputs, self._all_traces(), self._losses.must_fail
+            recovery = StateRecovery(
+                self._context, field, self._user_key, self._outputs, self._all_versions(), self._losses.must_fail
             )
-            state = origin.state(self._renewed)
+            state = recovery.state(self._with_new_password)
         else:
             state = self._state_in(live)
-            self._check_is_latest(state, self._near_traces())
+            self._check_is_latest(state, self._versions_nearby())
             self._check_is_in_use(state)
         begun = self._with_declared_users(state)
         if begun.stage is None and (field.rotation > begun.rotation or begun.is_older(due_before)):
-            begun = begun.started(field.rotation, self._renewed)
+            begun = begun.started(field.rotation, self._with_new_password)
         if live and begun != state:
-            self._check_is_latest(state, self._all_traces())
+            self._check_is_latest(state, self._all_versions())
         return begun
 
     def _state_in(self, live: Object | None) -> State:
@@ -111,33 +113,36 @@ class Store(StateStore[State]):
         if state.stage:
             raise Failure(f"{idle} cannot be dropped from users while the rotation is at the stage {state.stage}")
         other = next(user for user in users if user != present)
-        return replace(state, idle=self._renewed(other), generation=state.generation + 1)
+        return replace(state, idle=self._with_new_password(other), generation=state.generation + 1)
 
-    def _renewed(self, user: str) -> Account:
+    def _with_new_password(self, user: str) -> User:
         if user not in self._made:
-            self._made[user] = Account(user, self._task.made_up(self._field.make()), times.now())
+            self._made[user] = User(user, self._context.placeholder(self._field.make()), times.now())
         return self._made[user]
 
-    def _near_traces(self, *, at_any_cost: bool = False) -> list[Trace]:
+    def _versions_nearby(self, *, allow_request: bool = False) -> list[SeenVersion]:
         keys = (self._field.key, record_key(self._field))
-        recorded = (trace for trace in self._losses.recorded(at_any_cost=at_any_cost) if trace.key in keys)
-        return [*login_traces(self._name, self._outputs), *(trace._replace(key=self._name) for trace in recorded)]
+        recorded = (seen for seen in self._losses.recorded(allow_request=allow_request) if seen.key in keys)
+        return [*login_versions(self._name, self._outputs), *(seen._replace(key=self._name) for seen in recorded)]
 
-    def _all_traces(self) -> list[Trace]:
-        """What is read after the Secret may be another run's work, which the lost race then shows."""
-        found = [*self._near_traces(at_any_cost=True), *traces_in_cluster(self._task, self._name)]
-        if found and self._task.api.fresh(self._field.home) != self.live:
-            return self._near_traces(at_any_cost=True) if self.live else []
+    def _all_versions(self) -> list[SeenVersion]:
+        """Return the versions that any object has recorded.
+
+        If another run has written the Secret meanwhile, leave out what may be its work: the write then loses the race.
+        """
+        found = [*self._versions_nearby(allow_request=True), *login_versions_in_cluster(self._context, self._name)]
+        if found and self._context.api.fresh(self._field.users_secret) != self.live:
+            return self._versions_nearby(allow_request=True) if self.live else []
         return found
 
-    def _later_than(self, state: State, traces: list[Trace]) -> list[Trace]:
-        return later_than({self._name: Generation(state.generation)}, traces)
+    def _later_than(self, state: State, seen_versions: list[SeenVersion]) -> list[SeenVersion]:
+        return later_than({self._name: Generation(state.generation)}, seen_versions)
 
-    def _check_is_latest(self, state: State, traces: list[Trace]) -> None:
-        if later := self._later_than(state, traces):
+    def _check_is_latest(self, state: State, seen_versions: list[SeenVersion]) -> None:
+        if later := self._later_than(state, seen_versions):
             raise Failure(
-                f"it is older than {what_they_show(later)}, so it must come from an old backup; delete it, and the "
-                f"next run makes it again from what the servers are given. To go back, delete {witnesses(later)}"
+                f"it is older than {as_recorded(later)}, so it must come from an old backup; delete it, and the "
+                f"next run makes it again from what the servers are given. To go back, delete {recorded_by(later)}"
             )
 
     def _check_is_in_use(self, state: State) -> None:
@@ -156,10 +161,13 @@ class Timing(NamedTuple):
 
 
 class Rotation:
-    """It takes one step in a run, since the servers' and the clients' items have to follow each."""
+    """Brings a login's Secrets to its present stage, and takes the next step if it may.
 
-    def __init__(self, task: Task, field: TwoUsers, store: Store, timing: Timing) -> None:
-        self._task = task
+    It takes one step in a run, since the servers' and the clients' items have to follow each.
+    """
+
+    def __init__(self, context: Context, field: TwoUsers, store: Store, timing: Timing) -> None:
+        self._context = context
         self._field = field
         self._store = store
         self._timing = timing
@@ -167,8 +175,8 @@ class Rotation:
         self.state: State
 
     def run(self, keep_the_clients: Callable[[], None]) -> None:
-        task = self._task
-        ensure_namespace(task)
+        context = self._context
+        ensure_namespace(context)
         obstacle, has_passed = None, False
         while True:
             self.state = self._store.begin(self._timing.rotate_before)
@@ -176,16 +184,16 @@ class Rotation:
             for ref in self._field.accepted:
                 self._keep_accepted(ref)
             keep_the_clients()
-            task.report.stop_if_failed()
-            if self.state.stage is None or has_passed or any(each.changed for each in task.report.outcomes):
+            context.report.stop_if_failed()
+            if self.state.stage is None or has_passed or any(each.changed for each in context.report.outcomes):
                 break
             if request := self._why_asked_to_stop():
                 self._report(request, is_held=True)
                 return
-            if task.gets_another_turn:
+            if context.gets_another_turn:
                 break
-            if obstacle := Progress(task, self._new_value()).obstacle(*self._timing[1:]):
-                task.report.warn(f"the rotation of {self._field.secret} is held: {obstacle}")
+            if obstacle := NewValueCheck(context, self._new_value()).obstacle(*self._timing[1:]):
+                context.report.warn(f"the rotation of {self._field.secret} is held: {obstacle}")
                 break
             self._store.advance(self.state)
             has_passed = True
@@ -199,7 +207,7 @@ class Rotation:
         return user, Given(state.present.password, overrides=True, rotation=rotation)
 
     def marks(self) -> tuple[Logins, str]:
-        return {self._field.home.place: self.state.generation}, state_mark(self.state)
+        return {self._field.users_secret.place: self.state.generation}, state_mark(self.state)
 
     def _state_after(self, output: Stored) -> State:
         """Return a state that is no older than the output, so that a slow run cannot put back an earlier one."""
@@ -214,18 +222,22 @@ class Rotation:
             if self._field.has_htpasswd:
                 present = stored.data.get(HTPASSWD_KEY, b"")
                 text = b"".join(self._line(user, password, present) + b"\n" for user, password in passwords.items())
-                passwords[HTPASSWD_KEY] = text if text == present else self._task.made_up(text)
+                passwords[HTPASSWD_KEY] = text if text == present else self._context.placeholder(text)
             return {key: Given(value) for key, value in passwords.items()}
 
-        secret = KeptSecret(ref.name, fields, keeper=MODULE, copied_from=[self._field.home], login_marks=self.marks)
-        keep(replace(self._task, namespace=ref.namespace or ""), secret)
+        secret = KeptSecret(
+            ref.name, fields, keeper=MODULE, copied_from=[self._field.users_secret], login_marks=self.marks
+        )
+        keep(replace(self._context, namespace=ref.namespace or ""), secret)
 
     def _new_value(self) -> NewValue:
         field, state = self._field, self.state
         present, idle = (each.password.decode(errors="replace") for each in (state.present, state.idle))
-        value = NewValue(field.secret, field.home.place, state.generation, [idle], excluded=[field.home])
+        value = NewValue(
+            field.secret, field.users_secret.place, state.generation, [idle], excluded=[field.users_secret]
+        )
         if state.stage == "switch":
-            return value._replace(texts=[present], former=idle, excluded=[field.home, *field.accepted])
+            return value._replace(texts=[present], former=idle, excluded=[field.users_secret, *field.accepted])
         servers = {server: field.accepted_in(server.namespace) for server in field.servers}
         return value._replace(servers=servers, waits_for_other_pods=state.stage == "accept")
 
@@ -242,7 +254,7 @@ class Rotation:
         return f"when {awaited}, the next run {'goes on with ' + ' and then '.join(rest) if rest else 'ends it'}"
 
     def _report(self, next_step: str, *, is_held: bool) -> None:
-        state, report = self.state, self._task.report
+        state, report = self.state, self._context.report
         report.values.update(
             user=state.present.user,
             rotation=state.rotation,

@@ -21,7 +21,7 @@ from ..._manifests.targets import Target
 from ..._objects.fieldsets import applied_by
 from ..._objects.marks import CREDENTIAL_SINCE, PLACE, TOKEN_HOME, TOKEN_OF
 from ..._objects.resources import BUILT_IN, SECRET, SERVICE_ACCOUNT, Object, Ref, annotations_of, dig, digest, place_of
-from ..._write.context import Params, Task, connection_in
+from ..._write.context import Context, Params, connection_in
 from ..._write.read import cluster_uid
 from .. import options
 
@@ -57,8 +57,8 @@ class TokenGeneration(NamedTuple):
     replacements: int = 0
 
     @classmethod
-    def of(cls, anchor_name: str) -> TokenGeneration:
-        found = re.search(r"-([0-9]+)(?:\.([0-9]+))?$", anchor_name)
+    def of(cls, token_secret_name: str) -> TokenGeneration:
+        found = re.search(r"-([0-9]+)(?:\.([0-9]+))?$", token_secret_name)
         return cls(*map(int, found.groups("0"))) if found else cls()
 
     def __str__(self) -> str:
@@ -80,17 +80,20 @@ class Account:
     seconds: int | None
     rotation: int
     rotate_before: datetime | None
-    # A sign of the cluster that has the kubeconfig, since another may have a Secret of the same name.
-    home: str = ""
+    # An ID of the cluster that has the kubeconfig, since another may have a Secret of the same name.
+    cluster_id: str = ""
 
     @property
     def item(self) -> str:
         """The name that tells this item's objects from those of others in the target."""
-        return f"{names.shorten(f'{self.stored_in.namespace}.{self.stored_in.name}', 44)}.{self.home}"
+        return f"{names.shorten(f'{self.stored_in.namespace}.{self.stored_in.name}', 44)}.{self.cluster_id}"
 
     @property
     def bindings(self) -> list[Object]:
-        """Its bindings' manifests. Another role or account gives other names, so the old stay until the new work."""
+        """The manifests of its bindings.
+
+        Another role or account gives other names, so the old stay until the new work.
+        """
         name = f"operatorless:{self.item}:{digest([self.ref.identity, self.cluster_role])[:8]}"
         refs = [ROLE_BINDING.named(name, namespace) for namespace in self.namespaces]
         places = [CLUSTER_ROLE_BINDING.named(name)] if self.is_cluster_wide else refs
@@ -108,10 +111,10 @@ class Account:
             "subjects": [{"kind": "ServiceAccount", "name": self.ref.name, "namespace": self.ref.namespace}],
         }
 
-    def anchor(self, generation: TokenGeneration) -> Ref:
+    def token_secret(self, generation: TokenGeneration) -> Ref:
         """Return the Secret that the tokens of this generation are bound to, and that revokes them when it goes."""
-        sign = digest([self.item, self.seconds is None])[:8]
-        return SECRET.named(f"{names.shorten(self.ref.name, 200)}-token-{sign}-{generation}", self.ref.namespace)
+        suffix = digest([self.item, self.seconds is None])[:8]
+        return SECRET.named(f"{names.shorten(self.ref.name, 200)}-token-{suffix}-{generation}", self.ref.namespace)
 
 
 def rights_in(bindings: Iterable[Object]) -> str:
@@ -119,15 +122,15 @@ def rights_in(bindings: Iterable[Object]) -> str:
     return digest(sorted({(each["roleRef"]["name"], each["metadata"].get("namespace") or "") for each in bindings}))
 
 
-def at_home(account: Account, task: Task, stored: Object | None) -> Account:
-    """Return the account with its `home`. The Secret remembers that, so no other address or rights change it."""
-    home = annotations_of(stored).get(TOKEN_HOME, "")
-    if not re.fullmatch(r"[0-9a-f]{8}", home):
-        home = digest(cluster_uid(task.api) or task.api.url)[:8]
-    return replace(account, home=home)
+def with_cluster_id(account: Account, context: Context, stored: Object | None) -> Account:
+    """Return the account with its `cluster_id`. The Secret remembers that, so no other address or rights change it."""
+    cluster_id = annotations_of(stored).get(TOKEN_HOME, "")
+    if not re.fullmatch(r"[0-9a-f]{8}", cluster_id):
+        cluster_id = digest(cluster_uid(context.api) or context.api.url)[:8]
+    return replace(account, cluster_id=cluster_id)
 
 
-def login_since(secret: Object | None) -> datetime | None:
+def credential_since(secret: Object | None) -> datetime | None:
     recorded = annotations_of(secret).get(CREDENTIAL_SINCE)
     with about(f"the annotation {CREDENTIAL_SINCE}"):
         return times.from_text(recorded) if recorded else None
@@ -174,9 +177,9 @@ def _seconds(days: float) -> int:
 
 class Claims(NamedTuple):
     account_uid: str | None = None
-    anchor_name: str = ""
+    token_secret_name: str = ""
     # A token that lasts has none of these.
-    anchor_uid: str | None = None
+    token_secret_uid: str | None = None
     issued: datetime | None = None
     expires: datetime | None = None
 
@@ -195,11 +198,11 @@ def claims_of(token: str) -> Claims:
         issued, expires = (datetime.fromtimestamp(claims[name], timezone.utc) for name in ("iat", "exp"))
     except (ValueError, LookupError, TypeError, OverflowError, OSError):
         return Claims()
-    account, anchor = (dig(claims, "kubernetes.io", kind) for kind in ("serviceaccount", "secret"))
-    return Claims(dig(account, "uid"), str(dig(anchor, "name") or ""), dig(anchor, "uid"), issued, expires)
+    account, token_secret = (dig(claims, "kubernetes.io", kind) for kind in ("serviceaccount", "secret"))
+    return Claims(dig(account, "uid"), str(dig(token_secret, "name") or ""), dig(token_secret, "uid"), issued, expires)
 
 
-def find_members(task: Task, account: Account) -> list[Ref]:
+def find_members(context: Context, account: Account) -> list[Ref]:
     """Return the accounts and bindings that the item has made."""
     manifest_set = ManifestSet(SET_PREFIX + account.item)
     declared = {account.ref.identity[1:], *((each["kind"], *place_of(each).split("/")) for each in account.bindings)}
@@ -209,38 +212,38 @@ def find_members(task: Task, account: Account) -> list[Ref]:
             return True
         if (is_marked_as_copy := is_copy(manifest_set, live)) is not None:
             return not is_marked_as_copy
-        return _fits_its_hash(task, manifest_set, account, ref, live)
+        return _fits_its_hash(context, manifest_set, account, ref, live)
 
     kinds = (SERVICE_ACCOUNT, ROLE_BINDING, CLUSTER_ROLE_BINDING)
-    found = in_parallel(lambda kind: kind.by_ref(task.api.select(kind, None, manifest_set.label)), kinds)
-    return [ref for each in found for ref in _originals(task, each, is_original)]
+    found = in_parallel(lambda kind: kind.by_ref(context.api.select(kind, None, manifest_set.label)), kinds)
+    return [ref for each in found for ref in _originals(context, each, is_original)]
 
 
-def find_anchors(task: Task, account: Account, members: Iterable[Ref]) -> dict[Ref, Object]:
+def find_token_secrets(context: Context, account: Account, members: Iterable[Ref]) -> dict[Ref, Object]:
     """Return the Secrets that the item's tokens are bound to. Those of release 1.1.0 are beside one of its accounts."""
-    homes = {ref.namespace for ref in (account.ref, *members) if ref.resource == SERVICE_ACCOUNT}
+    option_parents = {ref.namespace for ref in (account.ref, *members) if ref.resource == SERVICE_ACCOUNT}
 
     def is_original(ref: Ref, live: Object) -> bool:
         place = annotations_of(live).get(PLACE)
-        return place == place_of(live) if place else ref.namespace in homes
+        return place == place_of(live) if place else ref.namespace in option_parents
 
-    found = task.api.select(SECRET, None, selector({TOKEN_OF: account.item}))
-    return _originals(task, SECRET.by_ref(found), is_original)
+    found = context.api.select(SECRET, None, selector({TOKEN_OF: account.item}))
+    return _originals(context, SECRET.by_ref(found), is_original)
 
 
-def _fits_its_hash(task: Task, manifest_set: ManifestSet, account: Account, ref: Ref, live: Object) -> bool:
+def _fits_its_hash(context: Context, manifest_set: ManifestSet, account: Account, ref: Ref, live: Object) -> bool:
     """Judge what release 1.1.0 applied. Its mark names no place, but its hash covers the namespace."""
     # Whoever has edited a field owns it now.
     unedited = account.grant if ref.resource == ROLE_BINDING else {}
     body = normalize({**unedited, **applied_by(manifest_set.manager, ref, live)})
-    as_applied = replace(task, labels={}, annotations={})
+    as_applied = replace(context, labels={}, annotations={})
     return Declaration(as_applied, manifest_set, Target(ref, Manifest(body))).is_reapplied(live)
 
 
 def _originals(
-    task: Task, found: Mapping[Ref, Object], is_original: Callable[[Ref, Object], bool]
+    context: Context, found: Mapping[Ref, Object], is_original: Callable[[Ref, Object], bool]
 ) -> dict[Ref, Object]:
     originals = {ref: live for ref, live in found.items() if is_original(ref, live)}
     for ref in found.keys() - originals.keys():
-        task.report.warn(f"{ref} has this item's marks, but seems to be a copy, so it stays; delete it if it can go")
+        context.report.warn(f"{ref} has this item's marks, but seems to be a copy, so it stays; delete it if it can go")
     return originals

@@ -14,17 +14,17 @@ from ..._objects.marks import CREDENTIAL_SINCE
 from ..._objects.resources import NOT_YET_KNOWN, SECRET, Object, Ref, digest, is_being_deleted, secret_data
 from ..._objects.stored import Stored
 from ..._secrets.keep import discard
-from ..._write.context import Operation, Params, Task
+from ..._write.context import Context, Operation, Params
 from ..._write.edit import ensure_namespace
 from ..._write.read import is_future_input, read
 from ..._write.report import Outcome
 from .. import options
-from ..feature import Credential, Footprint, Job, ReportEntry
+from ..feature import Credential, Feature, Footprint, ReportEntry
 from . import account
 from .formats import (
+    CREDENTIAL_KEYS,
     DATA_KEYS,
     FORMATS,
-    LOGIN_KEYS,
     MODULE,
     Access,
     Layout,
@@ -32,7 +32,7 @@ from .formats import (
     leave_adopted,
     may_replace_adopted,
     store,
-    stored_login,
+    stored_credential,
 )
 from .from_account import FromAccount, target_of
 
@@ -54,6 +54,8 @@ class Certificate(NamedTuple):
 
 
 class CertificateSource:
+    """The Secret that a kubeconfig's certificate comes from."""
+
     def __init__(self, options: Mapping[str, Any], default_name: str, default_namespace: str) -> None:
         self.namespace = names.NAMESPACE.check(options.get("namespace") or default_namespace, "cert_secret.namespace")
         self._selector = None if options.get("selector") in (None, "") else _label_selector(options["selector"])
@@ -121,40 +123,40 @@ def _certificate(data: Mapping[str, bytes]) -> Certificate:
     )
 
 
-def provide(params: Params, task: Task, ref: Ref) -> None:
+def provide(params: Params, context: Context, ref: Ref) -> None:
     """Store the Secret, or report that its certificate is not there yet."""
     server, source = server_and_source(params, ref)
-    ensure_namespace(task)
-    certificate = source.wait(task.api, 0 if task.check_mode else params["cert_timeout"])
+    ensure_namespace(context)
+    certificate = source.wait(context.api, 0 if context.check_mode else params["cert_timeout"])
     may_be_pending = params["on_missing_cert"] == "pending"
-    if not (certificate or _is_assumed(task, source, may_be_pending=may_be_pending)):
-        _report_pending(task, ref, source, must_fail=not may_be_pending)
+    if not (certificate or _is_assumed(context, source, may_be_pending=may_be_pending)):
+        _report_pending(context, ref, source, must_fail=not may_be_pending)
         return
 
-    is_made_up = certificate is None or any(map(task.is_made_up, certificate.values))
+    is_placeholder = certificate is None or any(map(context.is_placeholder, certificate.values))
 
     def layout_for(stored: Stored) -> Layout:
         nonlocal certificate
         # Read again after the Secret was, so that a slow run cannot put an older one in the place of a newer.
-        if certificate and stored.live and stored_login(stored.data).certificate != certificate.chain:
-            task.api.forget(source.refs)
-            certificate = source.wait(task.api, 0) or certificate
+        if certificate and stored.live and stored_credential(stored.data).certificate != certificate.chain:
+            context.api.forget(source.refs)
+            certificate = source.wait(context.api, 0) or certificate
         material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
         access = Access(params["name"], params["organization"], server, *material)
         layout = FORMATS[params["format"]](access._replace(proxy=proxy_url(params["server_proxy"])))
-        for key in layout.data.keys() & LOGIN_KEYS if is_made_up else ():
-            task.made_up(layout.data[key].encode())
+        for key in layout.data.keys() & CREDENTIAL_KEYS if is_placeholder else ():
+            context.placeholder(layout.data[key].encode())
         return layout
 
-    live = read(task, ref)
-    not_after = certificate.not_after if certificate and not is_made_up else None
+    live = read(context, ref)
+    not_after = certificate.not_after if certificate and not is_placeholder else None
     marks = {CREDENTIAL_SINCE: times.to_text(certificate.made_at) if certificate and certificate.made_at else ""}
-    if is_adopted(live) and not may_replace_adopted(task, live, not_after):
-        leave_adopted(task, ref, live, "unchanged")
-    elif kept := store(task, ref, live, layout_for, marks):
-        options.reveal(params, task, layout_for(Stored(None)).data, {} if is_made_up else kept.data)
-    if certificate and not is_made_up:
-        _report_validity(task, source, certificate, params["expiry_warning_days"])
+    if is_adopted(live) and not may_replace_adopted(context, live, not_after):
+        leave_adopted(context, ref, live, "unchanged")
+    elif kept := store(context, ref, live, layout_for, marks):
+        options.reveal(params, context, layout_for(Stored(None)).data, {} if is_placeholder else kept.data)
+    if certificate and not is_placeholder:
+        _report_validity(context, source, certificate, params["expiry_warning_days"])
 
 
 def server_and_source(params: Params, ref: Ref) -> tuple[str, CertificateSource]:
@@ -167,14 +169,14 @@ def server_and_source(params: Params, ref: Ref) -> tuple[str, CertificateSource]
     return server, CertificateSource(params["cert_secret"] or {}, default_name, ref.namespace or "")
 
 
-def _is_assumed(task: Task, source: CertificateSource, *, may_be_pending: bool) -> bool:
+def _is_assumed(context: Context, source: CertificateSource, *, may_be_pending: bool) -> bool:
     """Say whether check mode assumes that the real run will find the certificate, which is missing now."""
-    is_predicted = any(task.api.is_predicted(ref) and task.api.get(ref) for ref in source.refs)
-    return is_predicted or (not may_be_pending and is_future_input(task, source, source.namespace))
+    is_predicted = any(context.api.is_predicted(ref) and context.api.get(ref) for ref in source.refs)
+    return is_predicted or (not may_be_pending and is_future_input(context, source, source.namespace))
 
 
-def _report_validity(task: Task, source: CertificateSource, certificate: Certificate, warning_days: int) -> None:
-    now, report = times.now(), task.report
+def _report_validity(context: Context, source: CertificateSource, certificate: Certificate, warning_days: int) -> None:
+    now, report = times.now(), context.report
     is_expiring = (certificate.not_after - now).days < warning_days
     report.values.update(expiring=is_expiring, not_after=times.to_text(certificate.not_after))
     if is_expiring:
@@ -183,9 +185,9 @@ def _report_validity(task: Task, source: CertificateSource, certificate: Certifi
         report.warn(f"{source} is not valid before {times.to_text(certificate.not_before)}")
 
 
-def _report_pending(task: Task, ref: Ref, source: CertificateSource, *, must_fail: bool) -> None:
-    report = task.report
-    exists = read(task, ref) is not None
+def _report_pending(context: Context, ref: Ref, source: CertificateSource, *, must_fail: bool) -> None:
+    report = context.report
+    exists = read(context, ref) is not None
     report.record([Outcome(ref, "unchanged")] if exists else [])
     message = f"{source} is missing or empty, so {ref} {'stays as it is' if exists else 'was not created'}"
     report.values["pending"] = True
@@ -217,33 +219,33 @@ def check(params: Params) -> Footprint:
     return Footprint([ref], shares=[digest([wanted.connection, wanted.ref.identity])], rights=rights)
 
 
-def run(params: Params, task: Task) -> None:
+def run(params: Params, context: Context) -> None:
     credential = "certificate" if params["service_account"] is None else "token"
-    task.report.values.update(pending=False, expiring=False, not_after=None, credential=credential)
+    context.report.values.update(pending=False, expiring=False, not_after=None, credential=credential)
     ref = secret_of(params)
     wanted = None if params["service_account"] is None else account.account_of(params, ref)
-    if params["state"] == "absent" or (task.owner and is_being_deleted(task.owner.live)):
-        _remove(task, ref, wanted)
+    if params["state"] == "absent" or (context.owner and is_being_deleted(context.owner.live)):
+        _remove(context, ref, wanted)
         return
     check(params)
-    options.reveal(params, task, (), {})
+    options.reveal(params, context, (), {})
     if wanted:
-        FromAccount(params, task, ref, wanted).provide()
+        FromAccount(params, context, ref, wanted).provide()
     else:
-        provide(params, task, ref)
+        provide(params, context, ref)
 
 
-def _remove(task: Task, ref: Ref, wanted: account.Account | None) -> None:
+def _remove(context: Context, ref: Ref, wanted: account.Account | None) -> None:
     """Revoke any token, and delete the Secret last, so that it is never gone while its token still works."""
-    live = read(task, ref)
+    live = read(context, ref)
     if wanted:
-        with target_of(task, account.at_home(wanted, task, live)) as target:
+        with target_of(context, account.with_cluster_id(wanted, context, live)) as target:
             target.revoke_all()
-        task.report.stop_if_failed()
+        context.report.stop_if_failed()
     if is_adopted(live):
-        leave_adopted(task, ref, live, "kept")
+        leave_adopted(context, ref, live, "kept")
     else:
-        discard(task, ref.name, MODULE, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
+        discard(context, ref.name, MODULE, lambda stored: set(DATA_KEYS) - stored.write_once_keys)
 
 
 def secret_of(params: Params) -> Ref:
@@ -281,15 +283,15 @@ OPERATION = Operation(
 
 
 def _credentials(stored: Stored, _item: Params) -> list[Credential]:
-    login = stored_login(stored.data)
-    claims = account.claims_of(login.token)
-    since, expires = pem.validity(login.certificate)[0] if login.certificate else (claims.issued, claims.expires)
+    present = stored_credential(stored.data)
+    claims = account.claims_of(present.token)
+    since, expires = pem.validity(present.certificate)[0] if present.certificate else (claims.issued, claims.expires)
     is_expiring = bool(since and expires and times.is_in_last_third(since, expires))
-    recorded = account.login_since(stored.live)
-    credential = Credential(login.key, None, recorded or since, expires, is_expiring=is_expiring)
-    if not login.token:
+    recorded = account.credential_since(stored.live)
+    credential = Credential(present.key, None, recorded or since, expires, is_expiring=is_expiring)
+    if not present.token:
         return [credential._replace(why_it_stays="its certificate is from cert_secret; have that issued again")]
-    rotation = account.TokenGeneration.of(claims.anchor_name).rotation
+    rotation = account.TokenGeneration.of(claims.token_secret_name).rotation
     return [credential._replace(rotation=rotation, is_age_certain=bool(recorded))]
 
 
@@ -300,7 +302,7 @@ def _concerns(entry: ReportEntry) -> Iterator[str]:
         yield f"{entry['name']} has a {entry['credential']} that expires at {entry['not_after']}"
 
 
-JOB = Job(
+FEATURE = Feature(
     role="cluster_access",
     module="kubeconfig_secret",
     operation=OPERATION,

@@ -15,11 +15,11 @@ from ..._objects.resources import Object, Ref, controller_of, dig
 from ..._objects.stored import Stored
 from ..._secrets.keep import Kept, KeptSecret, keep_each
 from ..._secrets.values import Fields, Given
-from ..._write.context import Task
+from ..._write.context import Context
 from ..._write.report import Action, Outcome
 
 CLUSTER_API_TYPE = "cluster.x-k8s.io/secret"
-LOGIN_KEYS = ("kubeConfig", "value", "config")
+CREDENTIAL_KEYS = ("kubeConfig", "value", "config")
 
 MODULE = "kubeconfig_secret"
 # Cluster API's, which adopts its cluster's kubeconfig and from then on renews it.
@@ -50,7 +50,7 @@ class Layout(NamedTuple):
     data: dict[str, str]
 
 
-class StoredLogin(NamedTuple):
+class StoredCredential(NamedTuple):
     """The data key that holds a login, and its certificate in PEM or its token. Each is empty if there is none."""
 
     key: str = ""
@@ -58,17 +58,17 @@ class StoredLogin(NamedTuple):
     token: str = ""
 
 
-def stored_login(data: Mapping[str, bytes]) -> StoredLogin:
-    key = next((key for key in LOGIN_KEYS if data.get(key)), "")
+def stored_credential(data: Mapping[str, bytes]) -> StoredCredential:
+    key = next((key for key in CREDENTIAL_KEYS if data.get(key)), "")
     try:
         document = load_mapping(data[key]) if key else {}
         users = document.get("users")
         user = dig(users[0], "user") if users and isinstance(users, list) else None
         encoded = dig(user, "client-certificate-data") or dig(document, "tlsClientConfig", "certData") or ""
         token = dig(user, "token") or document.get("bearerToken") or ""
-        return StoredLogin(key, decode(from_base64(str(encoded))), str(token))
+        return StoredCredential(key, decode(from_base64(str(encoded))), str(token))
     except Failure:
-        return StoredLogin(key)
+        return StoredCredential(key)
 
 
 def have_same_meaning(first: bytes, second: bytes) -> bool:
@@ -118,14 +118,14 @@ def _argocd(access: Access) -> Layout:
 def _kubeconfig(access: Access, cluster: str, user: str, context: str) -> str:
     endpoint = {"server": access.server, "certificate-authority-data": _base64(access.authority)}
     route = {"tls-server-name": access.server_name, "proxy-url": access.proxy}
-    login = {"client-certificate-data": _base64(access.certificate), "client-key-data": _base64(access.key)}
+    credential = {"client-certificate-data": _base64(access.certificate), "client-key-data": _base64(access.key)}
     place = {"namespace": access.namespaces[0]} if len(access.namespaces) == 1 else {}
     return dump(
         {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": cluster, "cluster": _filled({**endpoint, **route})}],
-            "users": [{"name": user, "user": _filled({**login, "token": access.token})}],
+            "users": [{"name": user, "user": _filled({**credential, "token": access.token})}],
             "contexts": [{"name": context, "context": {"cluster": cluster, "user": user, **place}}],
             "current-context": context,
             "preferences": {},
@@ -151,7 +151,7 @@ DATA_KEYS = ("kubeConfig", "value", "name", "server", "config", "namespaces")
 
 
 def store(
-    task: Task, ref: Ref, live: Object | None, layout_for: Callable[[Stored], Layout], marks: Mapping[str, str]
+    context: Context, ref: Ref, live: Object | None, layout_for: Callable[[Stored], Layout], marks: Mapping[str, str]
 ) -> Kept | None:
     """Write the layout, with `marks` if the data is new. None if that fails. `layout_for` is asked after each race."""
     layout = layout_for(Stored(None))
@@ -164,7 +164,7 @@ def store(
         may_change_type=True,
         keeper=MODULE,
     )
-    return keep_each(task, [(secret, live)]).get(ref.name)
+    return keep_each(context, [(secret, live)]).get(ref.name)
 
 
 def _fields(stored: Stored, layout: Layout) -> Fields:
@@ -174,7 +174,7 @@ def _fields(stored: Stored, layout: Layout) -> Fields:
     if "kubeConfig" in wanted and "value" in stored.data:
         wanted["value"] = wanted["kubeConfig"]
     right = {key: stored.data[key] for key in wanted if have_same_meaning(stored.data.get(key, b""), wanted[key])}
-    given = {key: Given(value, saves_old=key in LOGIN_KEYS) for key, value in {**wanted, **right}.items()}
+    given = {key: Given(value, saves_old=key in CREDENTIAL_KEYS) for key, value in {**wanted, **right}.items()}
     return {"kubeConfig": None, "value": None, **given}
 
 
@@ -182,15 +182,17 @@ def is_adopted(live: Object | None) -> bool:
     return bool(dig(controller_of(live), "kind") == _CONTROL_PLANE)
 
 
-def may_replace_adopted(task: Task, live: Object | None, not_after: datetime | None) -> bool:
+def may_replace_adopted(context: Context, live: Object | None, not_after: datetime | None) -> bool:
     """Say whether the task may change the adopted Secret, and the control plane would let its certificate stand."""
-    is_allowed = task.take_over or (task.owner is not None and task.owner.uid == dig(controller_of(live), "uid"))
+    is_allowed = context.take_over or (
+        context.owner is not None and context.owner.uid == dig(controller_of(live), "uid")
+    )
     return is_allowed and (not_after is None or not_after - times.now() > _RENEWAL_TIME)
 
 
-def leave_adopted(task: Task, ref: Ref, live: Object | None, action: Action) -> None:
-    task.report.record([Outcome(ref, action)])
-    task.report.warn(
+def leave_adopted(context: Context, ref: Ref, live: Object | None, action: Action) -> None:
+    context.report.record([Outcome(ref, action)])
+    context.report.warn(
         f"{ref} stays as it is, because {_CONTROL_PLANE} {dig(controller_of(live), 'name')} controls and renews it; "
         "for a kubeconfig of your own, set secret_name"
     )

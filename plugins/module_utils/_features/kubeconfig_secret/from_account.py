@@ -35,7 +35,7 @@ from ..._objects.resources import (
 from ..._objects.stored import Stored
 from ..._secrets.keep import Kept, secret_removal
 from ..._write.change import run_all, run_or_stop
-from ..._write.context import Neighbours, Params, Task, other_cluster
+from ..._write.context import Context, OtherItems, Params, other_cluster
 from ..._write.edit import Edit, ensure_further_namespaces, ensure_namespace
 from ..._write.guards import Act
 from ..._write.read import read
@@ -49,14 +49,14 @@ from .account import (
     Account,
     Claims,
     TokenGeneration,
-    at_home,
     claims_of,
-    find_anchors,
+    credential_since,
     find_members,
-    login_since,
+    find_token_secrets,
     rights_in,
+    with_cluster_id,
 )
-from .formats import FORMATS, Access, Layout, is_adopted, leave_adopted, store, stored_login
+from .formats import FORMATS, Access, Layout, is_adopted, leave_adopted, store, stored_credential
 
 _LASTING_TYPE = "kubernetes.io/service-account-token"
 _ACCOUNT_NAME, _ACCOUNT_UID = (f"kubernetes.io/service-account.{field}" for field in ("name", "uid"))
@@ -67,10 +67,10 @@ _MOST_ATTEMPTS = 20
 
 
 @contextmanager
-def target_of(task: Task, account: Account) -> Iterator[TargetCluster]:
+def target_of(context: Context, account: Account) -> Iterator[TargetCluster]:
     """Connect to the account's cluster. A failure there goes into the report, and the task goes on."""
-    with other_cluster(task, account.connection, "service_account") as there:
-        target = TargetCluster(replace(there, namespace=account.ref.namespace or ""), account, task.neighbours)
+    with other_cluster(context, account.connection, "service_account") as there:
+        target = TargetCluster(replace(there, namespace=account.ref.namespace or ""), account, context.other_items)
         try:
             yield target
         except Failure as failure:
@@ -80,17 +80,19 @@ def target_of(task: Task, account: Account) -> Iterator[TargetCluster]:
 
 
 class TargetCluster:
-    def __init__(self, task: Task, account: Account, neighbours: Neighbours) -> None:
-        self._task = task
+    """The cluster that a kubeconfig is for: the account there, its bindings, and its tokens' Secrets."""
+
+    def __init__(self, context: Context, account: Account, other_items: OtherItems) -> None:
+        self._context = context
         self._account = account
-        self._neighbours = neighbours
-        self._set = named_set(task, SET_PREFIX + account.item)
+        self._other_items = other_items
+        self._set = named_set(context, SET_PREFIX + account.item)
         self._members: list[Ref] = []
-        self._strays: list[Ref] = []
-        self._anchors: dict[Ref, Object] = {}
+        self._dropped_objects: list[Ref] = []
+        self._token_secrets: dict[Ref, Object] = {}
         # Apart from the rest, since a namespace that is missing must hold up no renewal and no revocation.
         self.grants = Report()
-        self.cluster = task.api.cluster
+        self.cluster = context.api.cluster
         self.account_uid: str | None = None
 
     def authority(self) -> str:
@@ -100,23 +102,23 @@ class TargetCluster:
                 return pem.clean_certificates(known)
             if self.cluster["server"].startswith("https:") and not self.cluster.get("insecure-skip-tls-verify"):
                 return ""
-            published = self._task.api.get(CONFIG_MAP.named("kube-root-ca.crt", "kube-system"))
+            published = self._context.api.get(CONFIG_MAP.named("kube-root-ca.crt", "kube-system"))
             return pem.clean_certificates(dig(published, "data", "ca.crt") or "")
 
     def grant(self) -> None:
         """Converge the account and its bindings, and remove nothing yet."""
-        task, account = self._task, self._account
-        live = read(task, account.ref)
+        context, account = self._context, self._account
+        live = read(context, account.ref)
         items = {name.removeprefix(SET_PREFIX) for name in sets_on(live) if name.startswith(SET_PREFIX)}
         is_ours = live is None or bool(items)
-        if not (is_ours or task.take_over):
+        if not (is_ours or context.take_over):
             raise Failure(f"{account.ref}: this module did not create it; use another name, or set take_over")
         others = items - {account.item}
         is_shared_on_purpose = SHARED in annotations_of(live) or bool(account.is_named and others)
         if not is_shared_on_purpose:
             self._check_same_rights(others)
-        ensure_namespace(task)
-        self._members, granting = find_members(task, account), replace(task, report=self.grants)
+        ensure_namespace(context)
+        self._members, granting = find_members(context, account), replace(context, report=self.grants)
         ensure_further_namespaces(granting, account.namespaces)
         marks = {SHARED: "true"} if account.is_named and is_shared_on_purpose else {}
         own = [with_metadata(account.ref.blank(), {}, marks)] if is_ours else []
@@ -125,51 +127,59 @@ class TargetCluster:
         if any(each.error and not _lacks_its_namespace(each) for each in outcomes):
             raise AlreadyReported
         declared = {account.ref, *(outcome.ref for outcome in outcomes)}
-        self._strays = [ref for ref in self._members if ref not in declared]
+        self._dropped_objects = [ref for ref in self._members if ref not in declared]
         self.account_uid = dig(outcomes[0].after if is_ours else live, "metadata", "uid")
         if account.cluster_role:
-            warn_if_role_is_missing(task, account.cluster_role, "cluster_role")
+            warn_if_role_is_missing(context, account.cluster_role, "cluster_role")
 
-    def ensure_anchor(self, lowest: TokenGeneration) -> tuple[Ref, Object]:
+    def ensure_token_secret(self, lowest: TokenGeneration) -> tuple[Ref, Object]:
         """Converge and return the Secret of the highest generation that anyone has asked for, so no run goes back."""
-        task = self._task
-        self._anchors = find_anchors(task, self._account, self._members)
-        generation = max([lowest, *(TokenGeneration.of(each.name) for each in self._anchors)])
-        newest, moment = self._anchors.get(self._account.anchor(generation)), self._account.rotate_before
-        if newest and moment and times.is_before(login_since(newest), moment):
+        context = self._context
+        self._token_secrets = find_token_secrets(context, self._account, self._members)
+        generation = max([lowest, *(TokenGeneration.of(each.name) for each in self._token_secrets)])
+        newest, moment = self._token_secrets.get(self._account.token_secret(generation)), self._account.rotate_before
+        if newest and moment and times.is_before(credential_since(newest), moment):
             generation = generation._replace(replacements=generation.replacements + 1)
-        ref = self._account.anchor(generation)
-        live = read(task, ref)
+        ref = self._account.token_secret(generation)
+        live = read(context, ref)
         if annotations_of(live).get(_ACCOUNT_UID, self.account_uid) != self.account_uid:
             # Its token died with the account of that uid.
             self._discard({ref: live or {}})
             live = None
         seen = {
-            ref: run_or_stop(task, Edit(task, ref, live, self._revise_anchor, {TOKEN_OF: self._account.item})).after
+            ref: run_or_stop(
+                context, Edit(context, ref, live, self._revise_token_secret, {TOKEN_OF: self._account.item})
+            ).after
         }
         if self._account.seconds is None:
-            wait_until(task, seen, _why_no_token, _TOKEN_CONTROLLER_SECONDS)
-            task.report.stop_if_failed()
+            wait_until(context, seen, _why_no_token, _TOKEN_CONTROLLER_SECONDS)
+            context.report.stop_if_failed()
         return ref, seen[ref] or {}
 
-    def new_token(self, anchor: Object) -> str:
-        bound = {"apiVersion": "v1", "kind": "Secret", **{key: anchor["metadata"][key] for key in ("name", "uid")}}
-        spec = {"expirationSeconds": self._account.seconds, "boundObjectRef": bound}
-        return self._task.api.request_token(self._account.ref, spec)
-
-    def revoke_all_but(self, anchor: Ref) -> bool:
-        """Remove what the item no longer declares, once a token of `anchor` is stored. Say whether there was any."""
-        newest = TokenGeneration.of(anchor.name)
-        older = {
-            ref: live for ref, live in self._anchors.items() if ref != anchor and TokenGeneration.of(ref.name) <= newest
+    def new_token(self, token_secret: Object) -> str:
+        bound = {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            **{key: token_secret["metadata"][key] for key in ("name", "uid")},
         }
-        return self._revoke(older, self._strays)
+        spec = {"expirationSeconds": self._account.seconds, "boundObjectRef": bound}
+        return self._context.api.request_token(self._account.ref, spec)
+
+    def revoke_all_but(self, token_secret: Ref) -> bool:
+        """Remove older tokens, and what the item no longer declares. Say whether there was any."""
+        newest = TokenGeneration.of(token_secret.name)
+        older = {
+            ref: live
+            for ref, live in self._token_secrets.items()
+            if ref != token_secret and TokenGeneration.of(ref.name) <= newest
+        }
+        return self._revoke(older, self._dropped_objects)
 
     def revoke_all(self) -> None:
-        members = find_members(self._task, self._account)
-        self._revoke(find_anchors(self._task, self._account, members), members)
+        members = find_members(self._context, self._account)
+        self._revoke(find_token_secrets(self._context, self._account, members), members)
 
-    def _revise_anchor(self, draft: Object, live: Object | None) -> None:
+    def _revise_token_secret(self, draft: Object, live: Object | None) -> None:
         if self._account.seconds is None:
             draft["type"] = _LASTING_TYPE
             annotate(draft, {_ACCOUNT_NAME: self._account.ref.name})
@@ -189,31 +199,37 @@ class TargetCluster:
     def _rights_in_this_run(self, item: str) -> str | None:
         """Return what another item of the same list declares, so that both can change their rights in one run."""
         namespace, _, rest = item.partition(".")
-        name, _, home = rest.rpartition(".")
-        return self._neighbours.rights_given_by(SECRET.named(name, namespace)) if home == self._account.home else None
+        name, _, cluster_id = rest.rpartition(".")
+        return (
+            self._other_items.rights_given_by(SECRET.named(name, namespace))
+            if cluster_id == self._account.cluster_id
+            else None
+        )
 
     def _rights_in_the_target(self, item: str) -> str:
         label = ManifestSet(SET_PREFIX + item).label
         kinds = (ROLE_BINDING, CLUSTER_ROLE_BINDING)
-        return rights_in(each for kind in kinds for each in self._task.api.select(kind, None, label))
+        return rights_in(each for kind in kinds for each in self._context.api.select(kind, None, label))
 
-    def _revoke(self, anchors: dict[Ref, Object], members: Sequence[Ref]) -> bool:
-        task = replace(self._task, report=Report())
-        self._discard(anchors)
+    def _revoke(self, token_secrets: dict[Ref, Object], members: Sequence[Ref]) -> bool:
+        context = replace(self._context, report=Report())
+        self._discard(token_secrets)
         if members:
-            remove_manifests(task, self._set, [Target(ref, Manifest(ref.blank())) for ref in members], Act.PRUNE)
-        self._task.report.absorb(task.report, "")
-        self._task.report.stop_if_failed()
-        has_removed_member = any(outcome.changed for outcome in task.report.outcomes)
-        return has_removed_member or not all(map(is_being_deleted, anchors.values()))
+            remove_manifests(context, self._set, [Target(ref, Manifest(ref.blank())) for ref in members], Act.PRUNE)
+        self._context.report.absorb(context.report, "")
+        self._context.report.stop_if_failed()
+        has_removed_member = any(outcome.changed for outcome in context.report.outcomes)
+        return has_removed_member or not all(map(is_being_deleted, token_secrets.values()))
 
-    def _discard(self, anchors: dict[Ref, Object]) -> None:
-        changes = [secret_removal(self._task, ref, live, "", lambda _: _LASTING_KEYS) for ref, live in anchors.items()]
-        self._task.report.record_or_stop(run_all(changes))
+    def _discard(self, token_secrets: dict[Ref, Object]) -> None:
+        changes = [
+            secret_removal(self._context, ref, live, "", lambda _: _LASTING_KEYS) for ref, live in token_secrets.items()
+        ]
+        self._context.report.record_or_stop(run_all(changes))
 
 
-def lasting_token(anchor: Object | None) -> str:
-    return secret_data(anchor).get("token", b"").decode()
+def lasting_token(token_secret: Object | None) -> str:
+    return secret_data(token_secret).get("token", b"").decode()
 
 
 def _lacks_its_namespace(outcome: Outcome) -> bool:
@@ -223,31 +239,33 @@ def _lacks_its_namespace(outcome: Outcome) -> bool:
     return bool(is_missing) and outcome.ref.resource == ROLE_BINDING
 
 
-def _why_no_token(_ref: Ref, anchor: Object | None) -> str | None:
-    return None if lasting_token(anchor) else "the cluster's token controller has not filled it"
+def _why_no_token(_ref: Ref, token_secret: Object | None) -> str | None:
+    return None if lasting_token(token_secret) else "the cluster's token controller has not filled it"
 
 
 class FromAccount:
-    def __init__(self, params: Params, task: Task, ref: Ref, account: Account) -> None:
+    """Gets a token from the target cluster, and stores the kubeconfig."""
+
+    def __init__(self, params: Params, context: Context, ref: Ref, account: Account) -> None:
         self._params = params
-        self._task = task
+        self._context = context
         self._ref = ref
         self._account = account
 
     def provide(self) -> None:
-        task = self._task
-        live = read(task, self._ref)
+        context = self._context
+        live = read(context, self._ref)
         if is_adopted(live):
-            leave_adopted(task, self._ref, live, "unchanged")
+            leave_adopted(context, self._ref, live, "unchanged")
             return
         self._report_validity(claims_of(_token_in(live)))
-        self._account = at_home(self._account, task, live)
-        ensure_namespace(task)
-        with target_of(task, self._account) as target:
+        self._account = with_cluster_id(self._account, context, live)
+        ensure_namespace(context)
+        with target_of(context, self._account) as target:
             for _ in range(_MOST_ATTEMPTS):
                 if self._attempt(target, live):
                     return
-                live = task.api.fresh(self._ref)
+                live = context.api.fresh(self._ref)
             raise Failure(f"something else keeps changing {self._ref} or its account; find that writer, or run again")
 
     def _attempt(self, target: TargetCluster, live: Object | None) -> bool:
@@ -258,9 +276,9 @@ class FromAccount:
         access = self._access(target)
         target.grant()
         seen = _token_in(live)
-        lowest = max(TokenGeneration(self._account.rotation), TokenGeneration.of(claims_of(seen).anchor_name))
-        anchor_ref, anchor = target.ensure_anchor(lowest)
-        token = seen if self._is_fit(live, target, anchor) else self._new_token(target, anchor)
+        lowest = max(TokenGeneration(self._account.rotation), TokenGeneration.of(claims_of(seen).token_secret_name))
+        token_secret_ref, token_secret = target.ensure_token_secret(lowest)
+        token = seen if self._is_fit(live, target, token_secret) else self._new_token(target, token_secret)
         if token is None:
             return False
 
@@ -270,17 +288,17 @@ class FromAccount:
 
         marks = {
             TOKEN_SECONDS: str(self._account.seconds or ""),
-            TOKEN_HOME: self._account.home,
-            CREDENTIAL_SINCE: annotations_of(anchor).get(CREDENTIAL_SINCE, ""),
+            TOKEN_HOME: self._account.cluster_id,
+            CREDENTIAL_SINCE: annotations_of(token_secret).get(CREDENTIAL_SINCE, ""),
         }
-        kept = store(self._task, self._ref, live, layout_for, marks)
+        kept = store(self._context, self._ref, live, layout_for, marks)
         if kept is None:
             return True
         if _token_in(kept.live) != token:
             return False
         self._report(kept, layout_for(Stored(live)), token)
         # A run with other options may have needed what was removed, so whoever removes anything looks again.
-        return not target.revoke_all_but(anchor_ref) or self._task.check_mode
+        return not target.revoke_all_but(token_secret_ref) or self._context.check_mode
 
     def _access(self, target: TargetCluster) -> Access:
         params, cluster = self._params, target.cluster
@@ -296,27 +314,27 @@ class FromAccount:
             proxy=proxy_url(params["server_proxy"]),
         )
 
-    def _is_fit(self, live: Object | None, target: TargetCluster, anchor: Object) -> bool:
-        login, seconds = stored_login(secret_data(live)), self._account.seconds
+    def _is_fit(self, live: Object | None, target: TargetCluster, token_secret: Object) -> bool:
+        present, seconds = stored_credential(secret_data(live)), self._account.seconds
         if seconds is None:
-            return login.token == lasting_token(anchor) != ""
-        claims = claims_of(login.token)
+            return present.token == lasting_token(token_secret) != ""
+        claims = claims_of(present.token)
         return (
-            (claims.account_uid, claims.anchor_uid) == (target.account_uid, dig(anchor, "metadata", "uid"))
+            (claims.account_uid, claims.token_secret_uid) == (target.account_uid, dig(token_secret, "metadata", "uid"))
             and annotations_of(live).get(TOKEN_SECONDS) == str(seconds)
             # After an edit, its signature may be damaged.
-            and Stored(live).is_ours(login.key)
+            and Stored(live).is_ours(present.key)
             and claims.expires is not None
             and not claims.is_due
         )
 
-    def _new_token(self, target: TargetCluster, anchor: Object) -> str | None:
-        if self._account.seconds is None and lasting_token(anchor):
-            return lasting_token(anchor)
-        if self._task.check_mode:
+    def _new_token(self, target: TargetCluster, token_secret: Object) -> str | None:
+        if self._account.seconds is None and lasting_token(token_secret):
+            return lasting_token(token_secret)
+        if self._context.check_mode:
             return NOT_YET_KNOWN
         try:
-            return target.new_token(anchor)
+            return target.new_token(token_secret)
         except Refusal as refusal:
             # Another run's rotation has just deleted the Secret that it was to be bound to.
             if refusal.code in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
@@ -324,23 +342,23 @@ class FromAccount:
             raise
 
     def _report(self, kept: Kept, layout: Layout, token: str) -> None:
-        options.reveal(self._params, self._task, layout.data, kept.data)
+        options.reveal(self._params, self._context, layout.data, kept.data)
         if token == NOT_YET_KNOWN:
             return
         claims = claims_of(token)
         self._report_validity(claims)
         granted = (claims.expires - claims.issued).total_seconds() if claims.issued and claims.expires else 0
         if granted < (self._account.seconds or 0) - 1:
-            self._task.report.warn(
+            self._context.report.warn(
                 f"{self._ref}: the server grants a token only {times.in_words(granted)}, "
                 f"so site must run at least every {times.in_words(granted / 3)}"
             )
 
     def _report_validity(self, claims: Claims) -> None:
-        self._task.report.values.update(
+        self._context.report.values.update(
             expiring=claims.is_due, not_after=claims.expires and times.to_text(claims.expires)
         )
 
 
 def _token_in(secret: Object | None) -> str:
-    return stored_login(secret_data(secret)).token
+    return stored_credential(secret_data(secret)).token

@@ -17,11 +17,11 @@ from ..._objects.stored import Stored
 from ..._secrets.keep import SET_DELETE_WITH_OWNER, Kept, KeptSecret, keep_each, warn_if_collectable
 from ..._secrets.values import Fields, Generated
 from ..._write.change import refuse_if_being_deleted
-from ..._write.context import Operation, Params, Task
+from ..._write.context import Context, Operation, Params
 from ..._write.guards import Act
 from ..._write.read import Reading, read_all, read_each
 from .. import options
-from ..feature import Credential, Footprint, Job, ReportEntry, write_once_credentials
+from ..feature import Credential, Feature, Footprint, ReportEntry, write_once_credentials
 from .identities import (
     DATA_KEY,
     KeptKeys,
@@ -46,7 +46,7 @@ MODULE = "node_key_secret"
 
 
 def refuse_other_keys(
-    task: Task, nodes: NodeSet, live: Mapping[int, Object | None], ids: Mapping[int, str | None]
+    context: Context, nodes: NodeSet, live: Mapping[int, Object | None], ids: Mapping[int, str | None]
 ) -> None:
     """End the task if a node runs with another key than its Secret would have. Keys of ours cost no request."""
     ordinals = {
@@ -54,15 +54,15 @@ def refuse_other_keys(
         for ordinal in ids
         if not Stored(live[ordinal]).was_generated(DATA_KEY)
     }
-    found = _read_config_maps(task.api, nodes.namespace, ordinals) if ordinals else {}
+    found = _read_config_maps(context.api, nodes.namespace, ordinals) if ordinals else {}
     for ref, ordinal in ordinals.items():
         theirs = _node_id(found.get(ref))
         if theirs not in (None, ids[ordinal]):
-            task.report.fail(
+            context.report.fail(
                 f"{ref} holds the key of {theirs}, with which cosmos-operator v0.25 and later run the node, and "
                 f"{nodes.secret(ordinal)} would have another; give that key in import_keys: see docs/guides/moving.md"
             )
-    task.report.stop_if_failed()
+    context.report.stop_if_failed()
 
 
 def _read_config_maps(api: View, namespace: str, refs: Iterable[Ref]) -> Mapping[Ref, Reading]:
@@ -90,18 +90,18 @@ def peers_of(nodes: NodeSet) -> Ref:
     return CONFIG_MAP.named(f"{nodes.name}-peers", nodes.namespace)
 
 
-def converge_peers(task: Task, nodes: NodeSet, data: dict[str, str] | None) -> None:
+def converge_peers(context: Context, nodes: NodeSet, data: dict[str, str] | None) -> None:
     """Apply the ConfigMap, or for None withdraw it."""
     # The module alone, without the role, has no use for these.
     from ..._manifests.manifest import Manifest
     from ..._manifests.sync import apply_manifests, named_set, remove_manifests
     from ..._manifests.targets import find_targets
 
-    targets = find_targets(task, [Manifest({**peers_of(nodes).blank(), "data": data})], must_be_served=True)
+    targets = find_targets(context, [Manifest({**peers_of(nodes).blank(), "data": data})], must_be_served=True)
     if data is None:
-        remove_manifests(task, named_set(task, _SET), targets, Act.PRUNE)
+        remove_manifests(context, named_set(context, _SET), targets, Act.PRUNE)
     else:
-        apply_manifests(task, named_set(task, _SET), targets)
+        apply_manifests(context, named_set(context, _SET), targets)
 
 
 def check(params: Params) -> Footprint:
@@ -113,55 +113,55 @@ def check(params: Params) -> Footprint:
     return Footprint([*keys, nodes.record, *([peers_of(nodes)] if params.get("_peers") else [])])
 
 
-def run(params: Params, task: Task) -> None:
+def run(params: Params, context: Context) -> None:
     nodes = NodeSet.of(params)
     if params.get("_peers") == "withdrawn":
-        converge_peers(task, nodes, None)
+        converge_peers(context, nodes, None)
         return
-    _keep_keys(params, task, nodes)
-    if params.get("_peers") and not task.report.error:
-        converge_peers(task, nodes, peer_lists(task.report.values["nodes"], nodes.name))
+    _keep_keys(params, context, nodes)
+    if params.get("_peers") and not context.report.error:
+        converge_peers(context, nodes, peer_lists(context.report.values["nodes"], nodes.name))
 
 
-def _keep_keys(params: Params, task: Task, nodes: NodeSet) -> None:
+def _keep_keys(params: Params, context: Context, nodes: NodeSet) -> None:
     """Check every identity, then store the missing keys, and last record their IDs."""
     owned, imports = options.ownership(params), _imports(params)
     for ordinal in imports.keys() - nodes.ordinals:
-        task.report.warn(f"import_keys[{ordinal}] was not used, because there is no replica {ordinal}")
+        context.report.warn(f"import_keys[{ordinal}] was not used, because there is no replica {ordinal}")
     peer_addresses = {ordinal: _peer_address(params["peer_address"], nodes, ordinal) for ordinal in nodes.ordinals}
 
-    record, live = _read(task, nodes)
+    record, live = _read(context, nodes)
     recorded = nodes.recorded(record)
     may_give_up = params["on_lost"] == "generate"
     replicas = [Replica(i, nodes.pinned.get(i), recorded.get(i), imports.get(i), may_give_up) for i in nodes.ordinals]
-    expected = _check_identities(task, nodes, replicas, live, recorded)
-    refuse_other_keys(task, nodes, live, expected)
+    expected = _check_identities(context, nodes, replicas, live, recorded)
+    refuse_other_keys(context, nodes, live, expected)
 
     secrets = [(_secret(nodes, each, expected[each.ordinal], owned=owned), live[each.ordinal]) for each in replicas]
     if owned is False:
-        secrets += _scaled_down(task, nodes, recorded)
-    kept = keep_each(task, secrets)
+        secrets += _scaled_down(context, nodes, recorded)
+    kept = keep_each(context, secrets)
     if owned is None:
-        warn_if_collectable(task, {each.ref: each.live for each in kept.values()}, SET_DELETE_WITH_OWNER)
+        warn_if_collectable(context, {each.ref: each.live for each in kept.values()}, SET_DELETE_WITH_OWNER)
 
     done = {i: kept[nodes.secret_name(i)] for i in nodes.ordinals if nodes.secret_name(i) in kept}
     contents = {i: each.data[DATA_KEY] for i, each in done.items() if DATA_KEY in each.data}
     ids = {i: id_of(contents[i]) if i in contents else expected[i] for i in done}
-    _report_nodes(task, nodes, ids, peer_addresses)
-    options.reveal(params, task, map(str, done), {str(ordinal): content for ordinal, content in contents.items()})
-    _record_ids(task, nodes, record, done, ids)
+    _report_nodes(context, nodes, ids, peer_addresses)
+    options.reveal(params, context, map(str, done), {str(ordinal): content for ordinal, content in contents.items()})
+    _record_ids(context, nodes, record, done, ids)
 
 
 def _record_ids(
-    task: Task, nodes: NodeSet, record: Object | None, done: Mapping[int, Kept], ids: Mapping[int, str | None]
+    context: Context, nodes: NodeSet, record: Object | None, done: Mapping[int, Kept], ids: Mapping[int, str | None]
 ) -> None:
     recorded = nodes.recorded(record)
     entries = {nodes.secret_name(ordinal): node_id or NOT_YET_KNOWN for ordinal, node_id in ids.items()}
-    superseded = {kept.ref.name: _given_up(task, kept, recorded.get(ordinal)) for ordinal, kept in done.items()}
+    superseded = {kept.ref.name: _given_up(context, kept, recorded.get(ordinal)) for ordinal, kept in done.items()}
     for ordinal, kept in done.items():
         if kept.generated and recorded.get(ordinal) not in (None, ids[ordinal]):
-            task.report.warn(f"{kept.ref}: the key of node ID {recorded[ordinal]} was lost, so it has a new one")
-    extend_record(task, nodes.record, record, entries, superseded)
+            context.report.warn(f"{kept.ref}: the key of node ID {recorded[ordinal]} was lost, so it has a new one")
+    extend_record(context, nodes.record, record, entries, superseded)
 
 
 def _imports(params: Params) -> dict[int, NodeKey]:
@@ -180,19 +180,21 @@ def _peer_address(pattern: str, nodes: NodeSet, ordinal: int) -> str:
     return address
 
 
-def _read(task: Task, nodes: NodeSet) -> tuple[Object | None, dict[int, Object | None]]:
+def _read(context: Context, nodes: NodeSet) -> tuple[Object | None, dict[int, Object | None]]:
     """Return the record, and each replica's Secret."""
     refs = {ordinal: nodes.secret(ordinal) for ordinal in nodes.ordinals}
     labels = selector(nodes.shared_labels)
-    found = read_all(task, [nodes.record, *refs.values()], labels)
+    found = read_all(context, [nodes.record, *refs.values()], labels)
     known = {**nodes.recorded(found[nodes.record]), **nodes.pinned}
     # Another run may have written a Secret and then its entry between our two reads.
-    found.update(read_all(task, [ref for i, ref in refs.items() if i in known and not dig(found[ref], "data")], labels))
+    found.update(
+        read_all(context, [ref for i, ref in refs.items() if i in known and not dig(found[ref], "data")], labels)
+    )
     return found[nodes.record], {ordinal: found[ref] for ordinal, ref in refs.items()}
 
 
 def _check_identities(
-    task: Task,
+    context: Context,
     nodes: NodeSet,
     replicas: list[Replica],
     live: Mapping[int, Object | None],
@@ -205,11 +207,11 @@ def _check_identities(
             refuse_if_being_deleted(live[replica.ordinal])
             ids[replica.ordinal] = replica.judge(Stored(live[replica.ordinal]))
         except Failure as failure:
-            task.report.fail_object(nodes.secret(replica.ordinal), failure)
+            context.report.fail_object(nodes.secret(replica.ordinal), failure)
     for node_id, ordinals in shared_identities({**recorded, **ids}):
         holders = " and ".join(map(nodes.secret_name, ordinals))
-        task.report.fail(f"the Secrets {holders} would share the node ID {node_id}; each needs a key of its own")
-    task.report.stop_if_failed()
+        context.report.fail(f"the Secrets {holders} would share the node ID {node_id}; each needs a key of its own")
+    context.report.stop_if_failed()
     return ids
 
 
@@ -233,7 +235,9 @@ def _secret(nodes: NodeSet, replica: Replica, expected: str | None, *, owned: bo
     )
 
 
-def _scaled_down(task: Task, nodes: NodeSet, recorded: Mapping[int, str]) -> list[tuple[KeptSecret, Object | None]]:
+def _scaled_down(
+    context: Context, nodes: NodeSet, recorded: Mapping[int, str]
+) -> list[tuple[KeptSecret, Object | None]]:
     """Return the keys beyond `replicas` that an owner would still take along."""
 
     def as_it_is(stored: Stored) -> Fields:
@@ -242,7 +246,7 @@ def _scaled_down(task: Task, nodes: NodeSet, recorded: Mapping[int, str]) -> lis
         return {}
 
     refs = {i: nodes.secret(i) for i in sorted(recorded) if i not in nodes.ordinals}
-    found = read_all(task, list(refs.values()), selector(nodes.shared_labels))
+    found = read_all(context, list(refs.values()), selector(nodes.shared_labels))
     return [
         (KeptSecret(ref.name, as_it_is, labels=nodes.labels(ordinal), owned=False, keeper=MODULE), found[ref])
         for ordinal, ref in refs.items()
@@ -250,16 +254,16 @@ def _scaled_down(task: Task, nodes: NodeSet, recorded: Mapping[int, str]) -> lis
     ]
 
 
-def _given_up(task: Task, kept: Kept, recorded: str | None) -> str | None:
+def _given_up(context: Context, kept: Kept, recorded: str | None) -> str | None:
     """Return the lost ID that this key takes the place of, if any."""
-    if task.check_mode and kept.generated:
+    if context.check_mode and kept.generated:
         return recorded
     return annotations_of(kept.live).get(REPLACES)
 
 
-def _report_nodes(task: Task, nodes: NodeSet, ids: Mapping[int, str | None], places: Mapping[int, str]) -> None:
+def _report_nodes(context: Context, nodes: NodeSet, ids: Mapping[int, str | None], places: Mapping[int, str]) -> None:
     peers = {ordinal: f"{node_id}@{places[ordinal]}" for ordinal, node_id in ids.items() if node_id}
-    task.report.values.update(
+    context.report.values.update(
         nodes=[
             {"ordinal": ordinal, "secret": nodes.secret_name(ordinal), "node_id": node_id, "peer": peers.get(ordinal)}
             for ordinal, node_id in ids.items()
@@ -297,7 +301,7 @@ def _node_ids(entry: ReportEntry) -> Iterator[str]:
     return (f"{node['secret']} is {node['node_id'] or 'new'}" for node in entry.get("nodes", ()))
 
 
-JOB = Job(
+FEATURE = Feature(
     role="cosmos_nodes",
     module="node_key_secret",
     operation=OPERATION,

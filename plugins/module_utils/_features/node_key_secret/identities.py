@@ -22,10 +22,10 @@ from ..._objects.marks import REPLACES
 from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref, annotations_of, dig
 from ..._objects.stored import Stored
 from ..._write.change import run_or_stop
-from ..._write.context import Params, Task
+from ..._write.context import Context, Params
 from ..._write.edit import Edit, set_entries
 from ..._write.read import read_each
-from ..backup_policy import Backup, BackupPolicy, Identity, Listing, Readings, is_forbidden, live_of
+from ..backup_policy import Backup, BackupPolicy, Listing, PublicName, Readings, is_forbidden, live_of
 
 require("cryptography")
 
@@ -196,7 +196,7 @@ def _node_id(text: object, ordinal: int) -> str:
 
 
 def extend_record(
-    task: Task, ref: Ref, live: Object | None, entries: Mapping[str, str], superseded: Mapping[str, str | None]
+    context: Context, ref: Ref, live: Object | None, entries: Mapping[str, str], superseded: Mapping[str, str | None]
 ) -> None:
     """Add `entries` to the record of IDs. One is replaced only if it still has the value in `superseded`."""
 
@@ -208,31 +208,39 @@ def extend_record(
         set_entries(draft, entries)
 
     if live or entries:
-        run_or_stop(task, Edit(task, ref, live, revise, owned=False))
+        run_or_stop(context, Edit(context, ref, live, revise, owned=False))
 
 
-_NODE_ID = Identity("node_id", "node ID", stored_id)
+_NODE_ID = PublicName("node_id", "node ID", stored_id)
 
 
 class KeptKeys(BackupPolicy):
+    """How backup and restore see node keys. Scaled-down ones count, and the node ID chooses the version."""
+
     def __init__(self, item: Params) -> None:
         self._item = item
         self._nodes = nodes = NodeSet.of(item)
         (label,) = nodes.shared_labels.items()
         keys, pinned = self._keys(nodes.ordinals), self._keys(nodes.pinned)
         super().__init__(
-            keys, pinned=pinned, check=_check, identity=_NODE_ID, may_rotate=False, records=[nodes.record], label=label
+            keys,
+            pinned=pinned,
+            check=_check,
+            public_name=_NODE_ID,
+            may_rotate=False,
+            records=[nodes.record],
+            label=label,
         )
 
-    def in_cluster(self, task: Task, records: Readings, listing: Listing, /) -> list[Ref]:
+    def in_cluster(self, context: Context, records: Readings, listing: Listing, /) -> list[Ref]:
         nodes = self._nodes
         record, listed = records[nodes.record], listing(nodes.namespace)
         known = {*nodes.ordinals, *nodes.pinned, *(() if isinstance(record, Failure) else nodes.recorded(record))}
-        present = set(self._adjoining(task.api, known) if listed is None else self._ordinals_of(listed))
+        present = set(self._adjoining(context.api, known) if listed is None else self._ordinals_of(listed))
         if not isinstance(record, Failure):
             advice = "backup saves it all the same, and restore records it again"
             for ref in self._keys(present - known):
-                task.report.warn(f"the scaled-down {ref} is not in {nodes.record}; {advice}")
+                context.report.warn(f"the scaled-down {ref} is not in {nodes.record}; {advice}")
         return self._keys(known | present)
 
     def in_backup(self, saved: Collection[Ref], /) -> list[Ref]:
@@ -255,11 +263,11 @@ class KeptKeys(BackupPolicy):
         # One key can be spelt in several ways, and that is no conflict.
         return [{**version, "data": live["data"]}]
 
-    def after_restore(self, task: Task, restored: Mapping[Ref, Object], found: Readings, /) -> None:
+    def after_restore(self, context: Context, restored: Mapping[Ref, Object], found: Readings, /) -> None:
         labels, annotations = self._item["labels"], self._item["annotations"]
-        task = replace(task, labels=names.check_labels(labels), annotations=names.check_annotations(annotations))
+        context = replace(context, labels=names.check_labels(labels), annotations=names.check_annotations(annotations))
         ids = {ref.name: version[_NODE_ID.field] for ref, version in restored.items()}
-        extend_record(task, self._nodes.record, live_of(found[self._nodes.record]), ids, {})
+        extend_record(context, self._nodes.record, live_of(found[self._nodes.record]), ids, {})
 
     def _keys(self, ordinals: Iterable[int]) -> list[Ref]:
         return [self._nodes.secret(ordinal) for ordinal in sorted(ordinals)]
