@@ -14,7 +14,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
 .PHONY: demo setup lint docs test test-exhaustive test-reruns test-node test-events test-ecosystem test-upgrade test-molecule test-core-2.16 test-matrix bench clean
 
 demo: $(VENV)/.demo
-	$(BIN)/python -m tests.demo
+	$(BIN)/python -m tools.demo
 
 setup: $(VENV)/.test
 
@@ -22,27 +22,27 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/shellcheck .ci/run plugins/plugin_utils/*.sh tests/cluster/node/*.sh
+	$(BIN)/shellcheck .ci/run plugins/plugin_utils/*.sh tools/cluster/node/*.sh
 	$(BIN)/python $(VALIDATE_MODULES) --arg-spec --collection ansible_collections/operatorless/k8s plugins/modules/*.py </dev/null
 	$(BIN)/ansible-lint --offline </dev/null
 
 docs: setup
-	$(BIN)/python -m tests.docsite
+	$(BIN)/python -m tools.docsite
 
 test: lint
-	$(BIN)/python -m tests.cluster install
+	$(BIN)/python -m tools.cluster install
 	$(BIN)/python -m pytest -m "not exhaustive" $(ON_ALL_CORES) --dist worksteal
 
 test-exhaustive: setup
-	$(BIN)/python -m tests.cluster install
+	$(BIN)/python -m tools.cluster install
 	$(BIN)/python -m pytest -m "exhaustive and not rerun" $(ON_ALL_CORES) --dist worksteal
 
 test-reruns: setup
-	$(BIN)/python -m tests.cluster install
+	$(BIN)/python -m tools.cluster install
 	$(BIN)/python -m pytest -m rerun $(ON_ALL_CORES) --dist worksteal
 
 test-node: setup
-	$(BIN)/python -m tests.cluster.node $(BIN)/python -m pytest tests/node -p no:cacheprovider
+	$(BIN)/python -m tools.cluster.node $(BIN)/python -m pytest tests/node -p no:cacheprovider
 
 test-events: setup
 	$(BIN)/python -m pytest tests/events
@@ -58,14 +58,15 @@ test-molecule: setup
 	$(BIN)/molecule test </dev/null
 
 test-core-2.16: setup
-	$(BIN)/python -m tests.matrix 2.16 $(addprefix tests/integration/test_,playbooks.py leaks.py source_files.py text.py one_run.py interrupts.py missing_plugins.py masking.py) \
+	$(BIN)/python -m tools.matrix 2.16 $(addprefix tests/integration/,playbooks/test_playbooks.py playbooks/test_text.py playbooks/test_one_run.py \
+	  playbooks/test_missing_plugins.py guarantees/test_leaks.py guarantees/test_masking.py manifests/test_source_files.py connecting/test_interrupts.py) \
 	  tests/ecosystem/test_awx.py::test_every_playbook_runs_on_the_credential
 
 test-matrix: setup
-	$(BIN)/python -m tests.matrix $(ONLY)
+	$(BIN)/python -m tools.matrix $(ONLY)
 
 bench: setup
-	$(BIN)/python -m tests.benchmarks $(ONLY)
+	$(BIN)/python -m tools.benchmarks $(ONLY)
 
 clean:
 	rm -rf .dev

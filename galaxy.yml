@@ -33,3 +33,4 @@ build_ignore:
   - pyproject.toml
   - requirements-*.txt
   - tests
+  - tools

@@ -6,10 +6,6 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.cluster.binaries import HELMS  # noqa: E402
-from tests.cluster.control_plane import ControlPlane  # noqa: E402
-from tests.cluster.fault_proxy import FaultProxy  # noqa: E402
-from tests.exhaustive import markers_of  # noqa: E402
 from tests.support.actions import run_action  # noqa: E402
 from tests.support.ansible import Project  # noqa: E402
 from tests.support.charts import Charts  # noqa: E402
@@ -19,6 +15,9 @@ from tests.support.kube import Kube  # noqa: E402
 from tests.support.kubelet import running_pods  # noqa: E402
 from tests.support.objects import install_widgets  # noqa: E402
 from tests.support.runners import Playbook, Tasks  # noqa: E402
+from tools.cluster.binaries import HELMS  # noqa: E402
+from tools.cluster.control_plane import ControlPlane  # noqa: E402
+from tools.cluster.fault_proxy import FaultProxy  # noqa: E402
 
 ADMISSION_POLICIES = [
     "--feature-gates=ValidatingAdmissionPolicy=true",
@@ -35,9 +34,17 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """A test's second way, as an ordinary module or with Helm 3, is a rerun unless a marker keeps it in CI."""
     for item in items:
-        for marker in markers_of(item):
-            item.add_marker(marker)
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        marks = {mark.name for mark in item.iter_markers()}
+        is_a_module = parameters.get("run") == "module" or parameters.get("way") == "-eoperatorless_direct=false"
+        is_slow_module = is_a_module and "quick_as_a_module" not in marks
+        is_helm_3 = parameters.get("charts") == "helm3"
+        if (is_slow_module and "in_ci_as_a_module" not in marks) or (is_helm_3 and "in_ci_with_helm_3" not in marks):
+            item.add_marker("rerun")
+        if is_slow_module or is_helm_3 or "rerun" in marks:
+            item.add_marker("exhaustive")
 
 
 @pytest.fixture(scope="session", autouse=True)

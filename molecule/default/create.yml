@@ -5,6 +5,6 @@
   tasks:
     - name: Start a control plane on loopback
       ansible.builtin.command:
-        argv: ["{{ ansible_playbook_python }}", -m, tests.cluster, up, "{{ cluster_folder }}"]
+        argv: ["{{ ansible_playbook_python }}", -m, tools.cluster, up, "{{ cluster_folder }}"]
         chdir: "{{ checkout }}"
       changed_when: true

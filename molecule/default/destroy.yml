@@ -5,7 +5,7 @@
   tasks:
     - name: Stop the control plane
       ansible.builtin.command:
-        argv: ["{{ ansible_playbook_python }}", -m, tests.cluster, down, "{{ cluster_folder }}"]
+        argv: ["{{ ansible_playbook_python }}", -m, tools.cluster, down, "{{ cluster_folder }}"]
         chdir: "{{ checkout }}"
       changed_when: true
 

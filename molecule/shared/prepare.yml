@@ -5,7 +5,7 @@
   tasks:
     - name: Install the pinned kubectl and helm
       ansible.builtin.command:
-        argv: ["{{ ansible_playbook_python }}", -m, tests.cluster, install]
+        argv: ["{{ ansible_playbook_python }}", -m, tools.cluster, install]
         chdir: "{{ checkout }}"
       changed_when: false
       register: programs

@@ -7,9 +7,9 @@ import socket
 import subprocess
 from contextlib import contextmanager
 
-from tests.cluster.binaries import conda_tool
-from tests.cluster.daemon import Daemon
-from tests.cluster.loopback_server import LOOPBACK
+from tools.cluster.binaries import conda_tool
+from tools.cluster.daemon import Daemon
+from tools.cluster.loopback_server import LOOPBACK
 
 OPENSSH = "openssh=10.5p1"
 _STAND_IN_USER, _STAND_IN_ID = "bastion", 1000

@@ -5,12 +5,12 @@ import subprocess
 
 import pytest
 
-from tests.cluster.binaries import conda_tool
 from tests.ecosystem.sshd import sshd
 from tests.ecosystem.tools import ANSIBLE_CORE, virtual_environment
 from tests.support.example import issue_certificate, set_up_example
 from tests.support.leaks import assert_no_leak, secret_values
 from tests.support.runners import MODULES
+from tools.cluster.binaries import conda_tool
 
 OLDEST_PYTHON = "python=3.9.23"
 LIBRARIES = "cryptography==51.0.1", "kubernetes==35.0.0", "PyYAML==6.0.3", "urllib3==2.6.3"

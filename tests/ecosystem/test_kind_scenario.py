@@ -5,8 +5,8 @@ import tomllib
 import yaml
 
 from plugins.module_utils._features.node_ca_daemonset import OPERATION
-from tests.cluster.binaries import conda_tool
 from tests.support.ansible import REPOSITORY
+from tools.cluster.binaries import conda_tool
 
 SCENARIO = REPOSITORY / "molecule/kind"
 

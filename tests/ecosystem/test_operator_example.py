@@ -7,9 +7,9 @@ from itertools import count
 
 import yaml
 
-from tests.cluster.operator_proxy import OperatorProxy
-from tests.cluster.waiting import wait_until
 from tests.support.ansible import REPOSITORY
+from tools.cluster.operator_proxy import OperatorProxy
+from tools.cluster.waiting import wait_until
 
 EXAMPLE = REPOSITORY / "examples/operator"
 

@@ -5,8 +5,8 @@ import importlib.metadata
 import subprocess
 import sys
 
-from tests.cluster.cache import cached
 from tests.support.ansible import BIN
+from tools.cluster.cache import cached
 
 ANSIBLE_CORE = f"ansible-core=={importlib.metadata.version('ansible-core')}"
 

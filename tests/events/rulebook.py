@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 
 import yaml
 
-from tests.cluster.binaries import conda_tool
-from tests.cluster.waiting import wait_until
 from tests.support.ansible import REPOSITORY
+from tools.cluster.binaries import conda_tool
+from tools.cluster.waiting import wait_until
 
 JAVA = "openjdk=21.0.6"
 VARIABLES = "inventory/group_vars/operatorless.yml"

@@ -5,12 +5,12 @@ import time
 
 import pytest
 
-from tests.cluster.control_plane import ControlPlane
 from tests.events.rulebook import VARIABLES, amend, copy_example, running_rulebook
 from tests.support.ansible import Project
 from tests.support.certificates import bundle, task
 from tests.support.kube import Kube
 from tests.support.leaks import assert_no_leak, secret_values
+from tools.cluster.control_plane import ControlPlane
 
 PASSWORD = "Zq8vN3xLw5Tb7Rk2Hy6Jd9Fs4Gm1Pc0"
 SECRET_ITEM = {"name": "database", "namespace": "demo", "fields": {"password": {"value": PASSWORD}}}

@@ -9,12 +9,12 @@ import threading
 
 import pytest
 
-from tests.cluster.fault_proxy import Fault
-from tests.cluster.waiting import wait_until
 from tests.events.source import MANAGED, MODULE
 from tests.support.kube import encoded, rule
 from tests.support.leaks import assert_no_leak
 from tests.support.objects import crd, widget
+from tools.cluster.fault_proxy import Fault
+from tools.cluster.waiting import wait_until
 
 WIDGETS = {"api_version": "test.example/v1", "kind": "Widget"}
 PASSWORD = "Zq8vN3xLw5Tb7Rk2Hy6Jd9Fs4Gm1Pc0"

@@ -7,13 +7,13 @@ import tempfile
 import pytest
 import yaml
 
-from tests.cluster.control_plane import MASTERS
-from tests.cluster.http_proxy import ConnectProxy
-from tests.cluster.waiting import wait_until
 from tests.events.source import MODULE
 from tests.support.kube import rule
 from tests.support.login_plugin import Plugin, printing
 from tests.support.objects import crd
+from tools.cluster.control_plane import MASTERS
+from tools.cluster.http_proxy import ConnectProxy
+from tools.cluster.waiting import wait_until
 
 ConfigurationError = MODULE["ConfigurationError"]
 TOKEN = "Zq8vN3xLw5Tb7Rk2Hy6Jd9Fs4Gm1Pc0"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cluster.node import Node
+from tools.cluster.node import Node
 
 
 @pytest.fixture

@@ -9,14 +9,14 @@ from urllib.request import Request, urlopen
 import pytest
 import yaml
 
-from tests.cluster.node import Node
-from tests.cluster.node.handle import FOLDER
-from tests.cluster.node.stand_ins import add_nginx, add_postgres
 from tests.support.ansible import REPOSITORY
 from tests.support.kube import decoded
 from tests.support.leaks import assert_no_leak
 from tests.support.node_clients import answers, client, replacing_clients
 from tests.upgrade.releases import extract
+from tools.cluster.node import Node
+from tools.cluster.node.handle import FOLDER
+from tools.cluster.node.stand_ins import add_nginx, add_postgres
 
 NAMESPACES = ("shop", "shop-db")
 ROTATED = ("-esigning_key_rotation=1", "-edatabase_password_rotation=1", "-esuperuser_password_rotation=1")

@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from plugins.module_utils._features.certificate_authority.state import State
-from tests.cluster.node import Node
-from tests.cluster.node.handle import FOLDER, REGISTRY_HOST
-from tests.cluster.node.stand_ins import add_nginx, add_registry
-from tests.cluster.waiting import wait_until
 from tests.support.certificates import MODULE, openssl
 from tests.support.kube import decoded
 from tests.support.node_workloads import secret, workload
 from tests.support.objects import config_map, pod_spec, service
 from tests.support.runners import run_operation
+from tools.cluster.node import Node
+from tools.cluster.node.handle import FOLDER, REGISTRY_HOST
+from tools.cluster.node.stand_ins import add_nginx, add_registry
+from tools.cluster.waiting import wait_until
 
 IMAGE = "local.test/nginx:1"
 LOG = FOLDER / "handshakes"

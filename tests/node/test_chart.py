@@ -1,11 +1,11 @@
 """A chart with a hook Job, whose pods really run."""
 
-from tests.cluster.binaries import helm_folder
-from tests.cluster.node import Node
-from tests.cluster.node.stand_ins import add_nginx
 from tests.support.charts import hook, write_chart
 from tests.support.leaks import assert_no_leak
 from tests.support.objects import deployment, job, manifest, pod_spec
+from tools.cluster.binaries import helm_folder
+from tools.cluster.node import Node
+from tools.cluster.node.stand_ins import add_nginx
 
 NAMESPACE = "charted"
 IMAGE = "docker.io/library/nginx:1.28"

@@ -9,16 +9,16 @@ from urllib.parse import urlsplit
 import yaml
 
 from plugins.module_utils._input import times
-from tests.cluster.node.handle import ADDRESS
-from tests.cluster.node.services import import_image
-from tests.cluster.node.stand_ins import add_ansible
-from tests.cluster.waiting import wait_until
 from tests.support.ansible import REPOSITORY
 from tests.support.backups import VAULT, VAULT_PASSWORD
 from tests.support.kube import decoded
 from tests.support.leaks import assert_no_leak
 from tests.support.node_workloads import relaying
 from tests.support.runners import run_operation
+from tools.cluster.node.handle import ADDRESS
+from tools.cluster.node.services import import_image
+from tools.cluster.node.stand_ins import add_ansible
+from tools.cluster.waiting import wait_until
 
 API_PORT = 6443
 ANY_CERTIFICATE = {"GIT_SSL_NO_VERIFY": "true"}

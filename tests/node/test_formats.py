@@ -5,13 +5,13 @@ import json
 import bcrypt
 import yaml
 
-from tests.cluster.node.handle import FOLDER, REGISTRY_HOST
-from tests.cluster.node.services import serve_registry
-from tests.cluster.node.stand_ins import add_etcd, add_postgres
-from tests.cluster.waiting import wait_until
 from tests.support.node_workloads import secret, workload
 from tests.support.objects import service
 from tests.support.recipes import RECIPES
+from tools.cluster.node.handle import FOLDER, REGISTRY_HOST
+from tools.cluster.node.services import serve_registry
+from tools.cluster.node.stand_ins import add_etcd, add_postgres
+from tools.cluster.waiting import wait_until
 
 
 def test_an_etcd_of_three_members(project, node):

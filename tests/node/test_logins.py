@@ -3,14 +3,14 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.cluster.node.handle import FOLDER, REGISTRY_HOST
-from tests.cluster.node.stand_ins import add_mariadb, add_registry
 from tests.support.ansible import REPOSITORY
 from tests.support.kube import decoded
 from tests.support.logins import login_fields
 from tests.support.node_clients import answers, client, replacing_clients
 from tests.support.node_workloads import forwarding, secret, workload
 from tests.support.objects import config_map, service
+from tools.cluster.node.handle import FOLDER, REGISTRY_HOST
+from tools.cluster.node.stand_ins import add_mariadb, add_registry
 
 MARIADB = "docker.io/library/mariadb:10.11"
 

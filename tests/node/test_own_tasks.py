@@ -6,14 +6,14 @@ import secrets
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from tests.cluster.loopback_server import LOOPBACK
-from tests.cluster.node.images import Content
-from tests.cluster.node.services import import_image
 from tests.support.ansible import REPOSITORY
 from tests.support.kube import decoded
 from tests.support.leaks import assert_no_leak
 from tests.support.node_workloads import workload
 from tests.support.recipes import yaml_blocks
+from tools.cluster.loopback_server import LOOPBACK
+from tools.cluster.node.images import Content
+from tools.cluster.node.services import import_image
 
 
 def test_the_guides_play(project, node):

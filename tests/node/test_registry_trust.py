@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.node import Node
-from tests.cluster.pki import Authority
-from tests.cluster.waiting import wait_until
 from tests.support.ansible import Project
 from tests.upgrade.releases import extract
+from tools.cluster.node import Node
+from tools.cluster.pki import Authority
+from tools.cluster.waiting import wait_until
 
 ROOTS = [Path("/etc/containerd/certs.d"), Path("/etc/docker/certs.d")]
 OWN_FILE = "operatorless_trust_node-ca.crt"

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from tests.cluster.node import Node
+from tools.cluster.node import Node
 
 
 def test_pull_succeeds_only_while_the_ca_file_is_there() -> None:

@@ -2,9 +2,9 @@
 
 import re
 
-from tests.cluster.node import Node
-from tests.cluster.node.stand_ins import add_nginx
 from tests.support.ansible import REPOSITORY
+from tools.cluster.node import Node
+from tools.cluster.node.stand_ins import add_nginx
 
 BLOCKS = re.findall(
     r"^```(sh|text)\n(.*?)^```", (REPOSITORY / "docs/tutorial.md").read_text(), re.DOTALL | re.MULTILINE

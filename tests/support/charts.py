@@ -13,11 +13,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import yaml
 
 from plugins.plugin_utils._chart_archive import packed_chart
-from tests.cluster.binaries import helm_folder
-from tests.cluster.loopback_server import LOOPBACK
-from tests.cluster.waiting import wait_until
 from tests.support.objects import job, manifest
 from tests.support.runners import Tasks, run_operation
+from tools.cluster.binaries import helm_folder
+from tools.cluster.loopback_server import LOOPBACK
+from tools.cluster.waiting import wait_until
 
 MODULE = "backing_resources"
 _INCIDENTAL = re.compile(

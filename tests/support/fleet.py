@@ -1,8 +1,8 @@
 """Further clusters, each with a namespace of the same name as the test's, and tasks that run on them."""
 
-from tests.cluster.control_plane import MASTERS
 from tests.support.kube import Kube
 from tests.support.runners import Tasks, run_operation
+from tools.cluster.control_plane import MASTERS
 
 
 class Member(Kube):

@@ -11,10 +11,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote
 
-from tests.cluster.loopback_server import LOOPBACK
 from tests.support.backups import secrets_in
 from tests.support.certificates import foreign_pair
 from tests.support.kube import decoded
+from tools.cluster.loopback_server import LOOPBACK
 
 _ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
 

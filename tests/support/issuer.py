@@ -12,9 +12,9 @@ from urllib.parse import parse_qsl, unquote_plus
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from tests.cluster.control_plane import MASTERS
-from tests.cluster.loopback_server import LOOPBACK, LoopbackServer
-from tests.cluster.pki import Authority
+from tools.cluster.control_plane import MASTERS
+from tools.cluster.loopback_server import LOOPBACK, LoopbackServer
+from tools.cluster.pki import Authority
 
 CLIENT = "kubernetes"
 

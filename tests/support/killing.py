@@ -1,6 +1,6 @@
 """Cuts a run off at each of its writes in turn, as a kill would."""
 
-from tests.cluster.fault_proxy import Fault
+from tools.cluster.fault_proxy import Fault
 
 
 def cut_off_at_each_write(proxy, attempt, is_write=lambda _request: True):

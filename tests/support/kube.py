@@ -7,8 +7,8 @@ from urllib.parse import quote, urlencode
 
 import urllib3
 
-from tests.cluster.control_plane import MASTERS
-from tests.cluster.waiting import wait_until
+from tools.cluster.control_plane import MASTERS
+from tools.cluster.waiting import wait_until
 
 _GROUPS = {
     "/apis/apps/v1": "DaemonSet Deployment StatefulSet",

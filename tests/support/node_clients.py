@@ -4,10 +4,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from tests.cluster.node.handle import FOLDER
-from tests.cluster.waiting import wait_until
 from tests.support.logins import running
 from tests.support.objects import pod_spec
+from tools.cluster.node.handle import FOLDER
+from tools.cluster.waiting import wait_until
 
 _LOG = FOLDER / "logins"
 # It goes on for a moment after it is told to stop, as a program that drains its work does.

@@ -6,8 +6,8 @@ import threading
 from contextlib import contextmanager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
-from tests.cluster.loopback_server import LOOPBACK
 from tests.support.objects import deployment, pod_spec
+from tools.cluster.loopback_server import LOOPBACK
 
 
 def workload(name, volumes, **container):

@@ -5,7 +5,7 @@ import json
 import subprocess
 from base64 import b64encode
 
-from tests.cluster.waiting import wait_until
+from tools.cluster.waiting import wait_until
 
 
 def manifest(kind, name, api_version="v1", *, metadata=None, **fields):

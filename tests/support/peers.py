@@ -4,8 +4,8 @@ import shutil
 import subprocess
 import sys
 
-from tests.cluster.cache import cached
 from tests.support.ansible import BIN
+from tools.cluster.cache import cached
 
 _PACKAGE = "ansible==12.3.0"
 

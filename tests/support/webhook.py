@@ -6,10 +6,10 @@ import ssl
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 
-from tests.cluster.loopback_server import LOOPBACK, LoopbackServer
-from tests.cluster.pki import Identity
-from tests.cluster.waiting import wait_until
 from tests.support.objects import manifest
+from tools.cluster.loopback_server import LOOPBACK, LoopbackServer
+from tools.cluster.pki import Identity
+from tools.cluster.waiting import wait_until
 
 _PROBE = "webhook-probe"
 

@@ -76,6 +76,7 @@ def has_no_mapping_for_suboptions(spec, options):
     return not all(isinstance(entry, dict) for entry in entries)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("spec", SPECS, ids=[*(feature.module for feature in FEATURES), *OTHER_RULES])
 @given(st.data())
 def test_the_verdict_and_the_values_are_ansibles(spec, data):

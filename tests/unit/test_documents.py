@@ -113,6 +113,7 @@ OVERSIZED = {
 }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("expression", "limit"), OVERSIZED.values(), ids=OVERSIZED)
 def test_past_a_limit_comes_a_refusal_under_a_cap_on_memory_and_processor_time(expression, limit):
     script = f"""

@@ -10,7 +10,7 @@ from plugins.module_utils._features.all_features import FEATURES
 from plugins.module_utils._write.guards import GUARDS
 from plugins.plugin_utils._conflicts import SETTINGS
 from tests.support.ansible import REPOSITORY
-from tests.support.features import JOBS as TRIALS
+from tests.support.features import SAMPLES
 from tests.support.runners import MODULES, PLAYBOOK_STEPS, operation_of
 
 ROLES = sorted(path.name for path in (REPOSITORY / "roles").iterdir())
@@ -67,7 +67,7 @@ def test_every_job_is_in_the_list_of_jobs():
     assert sorted({feature.module for feature in FEATURES}) == folders
     assert sorted(feature.role for feature in FEATURES) == ROLES
     assert set(folders) <= set(MODULES)
-    assert sorted(TRIALS) == folders
+    assert sorted(SAMPLES) == folders
 
 
 @pytest.mark.parametrize("job", FEATURES, ids=lambda feature: feature.role)

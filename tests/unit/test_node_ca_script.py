@@ -7,9 +7,9 @@ import tomllib
 
 import pytest
 
-from tests.cluster.pki import Authority
-from tests.cluster.waiting import wait_until
 from tests.support.ansible import REPOSITORY
+from tools.cluster.pki import Authority
+from tools.cluster.waiting import wait_until
 
 CA, OTHER_CA = Authority("registry").cert_pem, Authority("another").cert_pem
 FIRST, LATER = "/etc/containerd/certs.d", "/etc/docker/certs.d"

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from tests.exhaustive import FURTHER_CASES, QUICK_AS_A_MODULE_TOO, SLOW, SLOW_AS_A_MODULE_TOO, WITH_THE_OLDER_HELM_TOO
 from tests.support.ansible import REPOSITORY
+
+pytestmark = pytest.mark.exhaustive
 
 IN_CI = ("test", "test-exhaustive")
 TARGETS = (*IN_CI, "test-reruns")
@@ -38,8 +39,3 @@ def test_the_targets_run_each_test_once(every_test):
 
 def test_ci_runs_all_but_the_reruns():
     assert {f"make {target}" for target in IN_CI} <= set((REPOSITORY / ".ci/run").read_text().splitlines())
-
-
-def test_each_pattern_still_names_a_test(every_test):
-    patterns = (*SLOW, *QUICK_AS_A_MODULE_TOO, *SLOW_AS_A_MODULE_TOO, *WITH_THE_OLDER_HELM_TOO, *FURTHER_CASES)
-    assert [pattern for pattern in patterns if not any(test.startswith(pattern) for test in every_test)] == []

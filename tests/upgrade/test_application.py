@@ -8,15 +8,15 @@ import shutil
 
 import pytest
 
-from tests.cluster.control_plane import ControlPlane
 from tests.support.ansible import Project
 from tests.support.certificates import CLIENT, WEB, assert_all_verify, bundle, foreign_pair, put_tls
-from tests.support.jobs import derived_fields
+from tests.support.features import derived_fields
 from tests.support.kube import Kube, encoded
 from tests.support.objects import config_map, deployment, job, pod_spec
 from tests.upgrade.releases import since
 from tests.upgrade.scenario import webhook
 from tests.upgrade.user import User
+from tools.cluster.control_plane import ControlPlane
 
 # Each is also the namespace of a CA that the release leaves at that stage.
 STAGES = ("trust", "sign", "retire", "done", "by-hand")

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.cluster.control_plane import ControlPlane
 from tests.ecosystem.source import build
 from tests.support.ansible import Project, Run
 from tests.support.kube import Kube
@@ -19,6 +18,7 @@ from tests.upgrade import scenario
 from tests.upgrade.releases import in_full
 from tests.upgrade.scenario import NAMESPACE, SHOP
 from tests.upgrade.user import User
+from tools.cluster.control_plane import ControlPlane
 
 NODE_CA = "DaemonSet", "node-ca", "node-ca"
 # Items, each with its Secrets.

@@ -12,7 +12,6 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import pkcs12
 
-from tests.cluster.control_plane import ControlPlane
 from tests.support.ansible import Project
 from tests.support.certificates import WEB, bundle, verifies
 from tests.support.kube import Kube, decoded, encoded
@@ -24,6 +23,7 @@ from tests.upgrade.releases import since
 from tests.upgrade.scenario import webhook
 from tests.upgrade.state import states_of
 from tests.upgrade.user import User
+from tools.cluster.control_plane import ControlPlane
 
 pytestmark = since("1.2.0")
 

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.cluster.binaries import helm_folder
-from tests.cluster.control_plane import ControlPlane
 from tests.support.ansible import Project
 from tests.support.charts import DRAWN, LOOKED_UP, SETTINGS, Charts, hook_job, write_chart
 from tests.support.kube import Kube
@@ -20,6 +18,8 @@ from tests.upgrade.git_backup import FROM_THE_RELEASE, RELEASED, set_up_backup
 from tests.upgrade.releases import since
 from tests.upgrade.state import of_kinds, state_of, states_of, values_in
 from tests.upgrade.user import User
+from tools.cluster.binaries import helm_folder
+from tools.cluster.control_plane import ControlPlane
 
 pytestmark = since("1.2.0")
 
