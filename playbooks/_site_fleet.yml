@@ -1,5 +1,5 @@
 ---
-# `site` for several hosts. plugins/plugin_utils/_host_order.py decides which of them run in which round.
+# `site` for several hosts. plugins/plugin_utils/_site_steps.py decides which of them run in which round.
 - name: Round 1
   ansible.builtin.import_playbook: _site_round.yml
   vars: {__operatorless_round: 1, __operatorless_rounds: 6}

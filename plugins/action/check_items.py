@@ -13,7 +13,7 @@ from ..module_utils._objects.mask import Mask
 from ..module_utils._run.execute import Result
 from ..module_utils._write.context import Operation, OtherItem, Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._conflicts import PREFIX, near_misses, selected_roles, without_conflicts
+from ..plugin_utils._conflicts import PREFIX, near_misses, refuse_conflicts, selected_roles
 from ..plugin_utils._preparation import Connection, Preparation, PreparedItem, PreparedRole, RoleVariable
 from ..plugin_utils._reports import report_entry, role_lines
 from ..plugin_utils._run_state import RunState, Step
@@ -103,7 +103,8 @@ class ActionModule(OperationAction):
         return roles
 
     def _plan_convergence(self, state: RunState, features: list[Feature]) -> tuple[Result, Roles]:
-        everything = without_conflicts(self._prepared(list(self._lists), checks=True))
+        everything = self._prepared(list(self._lists), checks=True)
+        refuse_conflicts([item for role in everything.values() for item in role.items])
         roles = {feature: everything[feature] for feature in features}
         items = [item for role in roles.values() for item in role.items]
         clusters = list(dict.fromkeys(item.cluster_ids[0] for item in items if item.cluster_ids))
@@ -150,12 +151,12 @@ def _refusal(roles: Roles, mask: Mask) -> tuple[list[str], Result]:
     def entry(prepared: PreparedItem, name: str) -> Result:
         result = {"failed": bool(prepared.mistakes), "msg": mask.text("\n".join(prepared.mistakes)), "conditions": []}
         cluster = next(iter(prepared.cluster_ids), None)
-        return report_entry([{**result, "cluster": cluster}], mask.text(name), prepared.item.namespace, ())
+        return report_entry([{**result, "cluster": cluster}], mask.text(name), prepared.namespace, ())
 
     lines, reports = [], {}
     for feature, role in roles.items():
         if any(item.mistakes for item in role.items):
-            reports[feature.role] = [entry(each, each.item.name or each.item.label) for each in role.items]
+            reports[feature.role] = [entry(each, each.name or each.label) for each in role.items]
             lines += role_lines(feature.role, [entry(each, each.title) for each in role.items], [], drift=False)
         else:
             lines.append(f"{feature.role}: not reached")
@@ -179,4 +180,4 @@ def _in_order(roles: Roles) -> list[Feature]:
 
 def _as_other_items(items: Sequence[PreparedItem]) -> Sequence[OtherItem]:
     unknown = Footprint(is_whole=False)
-    return [(each.footprint or unknown).as_other_item(each.item.label, each.cluster_ids) for each in items]
+    return [(each.footprint or unknown).as_other_item(each.label, each.cluster_ids) for each in items]

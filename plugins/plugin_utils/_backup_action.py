@@ -200,5 +200,5 @@ class KeptItemsAction(OperationAction):
         for name, problem in unknown.items():
             option = feature.operation.argument_spec.get(name, {})
             if not (self.step or self.only_lists) or option.get("type") not in ("dict", "list"):
-                raise Failure(": ".join([prepared.item.label, *([name] if option else []), problem]))
+                raise Failure(": ".join([prepared.label, *([name] if option else []), problem]))
         return with_rotate_before(feature, options, self.rotate_before if self.step else None)

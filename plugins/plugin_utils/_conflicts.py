@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import difflib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from ansible import context
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS
 from ..module_utils._features.all_features import BY_ROLE, FEATURES
-from ..module_utils._features.feature import Feature, Footprint
+from ..module_utils._features.feature import Footprint
 from ..module_utils._input.failure import Failure
 from ..module_utils._objects.resources import Ref
 from ..module_utils._run.schedule import positions_after
 from ..module_utils._write.context import Params
-from ._preparation import PreparedItem, PreparedRole, refused
+from ._preparation import PreparedItem
 
 PREFIX = "operatorless_"
 # A test holds this list to the manual.
@@ -32,6 +31,8 @@ _ALIKE = 0.87
 _ALIKE_AFTER_PREFIX = 0.75
 
 _NOTHING = Footprint()
+# Each item that has to be refused, with the reason.
+_Conflicts = Iterator[tuple[PreparedItem, str]]
 
 
 def near_misses(variables: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -62,111 +63,89 @@ def _meant_by(name: str) -> str | None:
     return suffixes[alike[0]] if alike else None
 
 
-class _Member(NamedTuple):
-    feature: Feature
-    position: int
-    prepared: PreparedItem
-
-    @property
-    def footprint(self) -> Footprint:
-        return self.prepared.footprint or _NOTHING
-
-    @property
-    def params(self) -> Params:
-        """The validated options.
-
-        An item with a footprint has them already, and Ansible would refuse the nulls in those.
-        """
-        item = self.prepared.item
-        return item.params if item.footprint else self.feature.operation.validate(item.params)
-
-    def wants(self, ref: Ref) -> object:
-        params = self.params
-        return self.feature.wants(params, ref) if self.feature.wants and params.get("state") != "absent" else None
-
-
-def without_conflicts(roles: Mapping[Feature, PreparedRole]) -> dict[Feature, PreparedRole]:
-    """Return the roles, with an error on each conflicting item, and on each whose `after` names no item."""
-    items = {feature: list(role.items) for feature, role in roles.items()}
-    members = [_Member(feature, at, each) for feature, role in roles.items() for at, each in enumerate(role.items)]
+def refuse_conflicts(items: Sequence[PreparedItem]) -> None:
+    """Refuse each item that conflicts with another, and each whose `after` names no earlier item."""
     finders = (_contested_objects, _sets_of_one_name, _shared_accounts, _bad_orders, _late_sources)
-    for member, conflict in (found for find in finders for found in find(members)):
-        if not items[member.feature][member.position].conflict:
-            items[member.feature][member.position] = refused(member.prepared, conflict)
-    return {feature: replace(role, items=items[feature]) for feature, role in roles.items()}
+    for item, conflict in [found for find in finders for found in find(items)]:
+        item.refuse(conflict)
 
 
-def _contested_objects(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
-    declarers: dict[Ref, list[_Member]] = defaultdict(list)
-    for member in members:
-        if member.feature.wants and member.prepared.footprint and not member.prepared.unknown:
-            for ref in member.prepared.footprint.declares:
-                declarers[ref].append(member)
+def _contested_objects(items: Sequence[PreparedItem]) -> _Conflicts:
+    """Yield the items that declare one object in different ways."""
+    declarers: dict[Ref, list[PreparedItem]] = defaultdict(list)
+    for item in items:
+        for ref in _footprint(item).declares if not item.unknown else ():
+            declarers[ref].append(item)
     for ref, all_of_them in declarers.items():
-        if len(all_of_them) == 1:
-            continue
-        first_in: dict[str, tuple[_Member, object]] = {}
-        for member in all_of_them:
-            if (wanted := member.wants(ref)) is None:
+        first_in: dict[str, tuple[PreparedItem, object]] = {}
+        for item in all_of_them if len(all_of_them) > 1 else ():
+            if (wanted := _wanted_by(item, ref)) is None:
                 continue
-            first, wanted_first = first_in.setdefault(_cluster_of(member.prepared), (member, wanted))
-            if (member.feature, wanted) != (first.feature, wanted_first):
-                for one, other in (member, first), (first, member):
-                    advice = "so each would undo the other's work; declare it in one item"
-                    yield one, f"{ref}: {other.prepared.item.label} declares it differently, {advice}"
+            first, wanted_first = first_in.setdefault(_cluster_of(item), (item, wanted))
+            if (item.role, wanted) != (first.role, wanted_first):
+                advice = "so each would undo the other's work; declare it in one item"
+                for one, other in (item, first), (first, item):
+                    yield one, f"{ref}: {other.label} declares it differently, {advice}"
 
 
-def _sets_of_one_name(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
+def _sets_of_one_name(items: Sequence[PreparedItem]) -> _Conflicts:
     """Yield the sets that have the name of an earlier role's set, since both would be one set."""
     earlier: dict[tuple[object, ...], list[PreparedItem]] = defaultdict(list)
-    for member in (each for each in members if each.feature.applies_sets and each.prepared.item.name):
-        item, own = member.prepared.item, set(member.prepared.cluster_ids)
-        place = str(member.prepared.options.get("name")), item.namespace
-        earlier[member.feature.role, *place].append(member.prepared)
-        for other in earlier[member.feature.named_apart_from, *place]:
+    for item in (each for each in items if each.feature.applies_sets and each.name):
+        own, place = set(item.cluster_ids), (str(item.options.get("name")), item.namespace)
+        earlier[item.role, *place].append(item)
+        for other in earlier[item.feature.named_apart_from, *place]:
             if not (own and other.cluster_ids) or own.intersection(other.cluster_ids):
-                yield member, f"{other.item.label} has the same name and namespace; rename one, or move all of it here"
+                yield item, f"{other.label} has the same name and namespace; rename one, or move all of it here"
 
 
-def _shared_accounts(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
+def _shared_accounts(items: Sequence[PreparedItem]) -> _Conflicts:
     """Yield the kubeconfigs that share an account by its default name, and so would get each other's rights."""
-    first_with: dict[tuple[str, ...], _Member] = {}
-    for member in (each for each in members if each.footprint.rights and not each.prepared.unknown):
-        account = tuple(member.footprint.shares or [_cluster_of(member.prepared), *map(str, member.footprint.uses)])
-        first = first_with.setdefault(account, member)
-        if first.footprint.rights != member.footprint.rights:
-            yield (
-                member,
-                (
-                    f"{first.prepared.item.label} gives the same account other rights, which both would get; "
-                    "set service_account.name, to another name or, to share the account, to the same"
-                ),
-            )
+    first_with: dict[tuple[str, ...], PreparedItem] = {}
+    for item in (each for each in items if _footprint(each).rights and not each.unknown):
+        footprint = _footprint(item)
+        first = first_with.setdefault(tuple(footprint.shares or [_cluster_of(item), *map(str, footprint.uses)]), item)
+        if _footprint(first).rights != footprint.rights:
+            advice = "set service_account.name, to another name or, to share the account, to the same"
+            yield item, f"{first.label} gives the same account other rights, which both would get; {advice}"
 
 
-def _bad_orders(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
-    for member in members:
-        if member.prepared.footprint and member.prepared.options.get("after") and not member.prepared.unknown:
-            earlier = [each.prepared.item for each in members if each.feature is member.feature][: member.position]
+def _bad_orders(items: Sequence[PreparedItem]) -> _Conflicts:
+    """Yield the items whose `after` does not name earlier items of their list."""
+    for position, item in enumerate(items):
+        if item.footprint and item.options.get("after") and not item.unknown:
             try:
-                positions_after(member.params["after"], earlier)
+                positions_after(_params(item)["after"], [each for each in items[:position] if each.role == item.role])
             except Failure as failure:
-                yield member, str(failure)
+                yield item, str(failure)
 
 
-def _late_sources(members: list[_Member]) -> Iterator[tuple[_Member, str]]:
+def _late_sources(items: Sequence[PreparedItem]) -> _Conflicts:
     """Yield the charts that read a Secret which only a later role keeps.
 
     They would get its value one run late, and on an empty cluster never.
     """
-    for position, member in ((at, each) for at, each in enumerate(members) if each.footprint.reads):
-        later = (each for each in members[position:] if each.feature is not member.feature)
-        for other in (each for each in later if _cluster_of(each.prepared) == _cluster_of(member.prepared)):
-            for ref in set(member.footprint.reads).intersection(other.footprint.declares):
-                label = other.prepared.item.label
-                yield member, f"values_from names {ref}, which {label} keeps only later; move this item to workloads"
+    for position, item in ((at, each) for at, each in enumerate(items) if _footprint(each).reads):
+        later = (each for each in items[position:] if each.role != item.role)
+        for other in (each for each in later if _cluster_of(each) == _cluster_of(item)):
+            for ref in set(_footprint(item).reads).intersection(_footprint(other).declares):
+                advice = "move this item to workloads"
+                yield item, f"values_from names {ref}, which {other.label} keeps only later; {advice}"
 
 
-def _cluster_of(prepared: PreparedItem) -> str:
+def _footprint(item: PreparedItem) -> Footprint:
+    return item.footprint or _NOTHING
+
+
+def _params(item: PreparedItem) -> Params:
+    return item.params if item.is_validated else item.feature.operation.validate(item.params)
+
+
+def _wanted_by(item: PreparedItem, ref: Ref) -> object:
+    wants = item.feature.wants
+    return wants(params, ref) if wants and (params := _params(item)).get("state") != "absent" else None
+
+
+def _cluster_of(item: PreparedItem) -> str:
     """Return something that is the same only for items that are certainly for one cluster."""
-    return str(prepared.cluster_ids[:1] or [prepared.options.get(name) for name in CONNECTION_OPTIONS])
+    return str(item.cluster_ids[:1] or [item.options.get(name) for name in CONNECTION_OPTIONS])

@@ -13,11 +13,10 @@ from ..module_utils._run.execute import Result
 from ..module_utils._run.schedule import Batch, Item
 from ..module_utils._write.context import Params
 from ._action import OperationAction
-from ._conflicts import without_conflicts
+from ._conflicts import refuse_conflicts
 from ._preparation import (
     Connection,
     Preparation,
-    PreparedRole,
     RoleVariable,
     entries_of,
     inherited,
@@ -52,7 +51,7 @@ class RoleRun:
         try:
             items = self._items(shared)
         except Failure as failure:
-            items = [Item(f"{self._feature.items_variable}[0]", None, None, {}, error=str(failure))]
+            items = [Item(f"{self._feature.items_variable}[0]", None, None, error=str(failure))]
         other_items = state.other_items if state and self._feature.applies_sets else ()
         gets_another_turn = bool(state and role in state.repeated and not earlier)
         is_drift = bool(state and state.playbook == "drift")
@@ -64,24 +63,18 @@ class RoleRun:
         # A set goes on past a bad document, so only a playbook has a reason to look for one first.
         checks = not (self._is_teardown or self._feature.applies_sets)
         preparation = Preparation(self._action, shared, checks=checks, is_teardown=self._is_teardown)
-        role = self._prepared_earlier(self._state, preparation) if self._state else self._prepared_now(preparation)
-        self._action.vaulted.update(role.all_vaulted)
-        return [each.item for each in role.items]
-
-    def _prepared_now(self, preparation: Preparation) -> PreparedRole:
-        feature, action = self._feature, self._action
-        return without_conflicts(
-            {feature: preparation.prepare(feature, RoleVariable.of(action, feature), Connection.of(action))}
-        )[feature]
-
-    def _prepared_earlier(self, state: RunState, preparation: Preparation) -> PreparedRole:
-        feature, earlier = self._feature, state.role(self._feature.role)
-        role = preparation.at_its_turn(feature, earlier, has_anything_changed=state.has_changed)
-        if role is earlier:
-            return role
-        role = without_conflicts({feature: role})[feature]
-        state.store_role(feature.role, role)
-        return role
+        action, feature, state = self._action, self._feature, self._state
+        earlier = state.role(feature.role) if state else None
+        if state and earlier:
+            role = preparation.at_its_turn(feature, earlier, has_anything_changed=state.has_changed)
+        else:
+            role = preparation.prepare(feature, RoleVariable.of(action, feature), Connection.of(action))
+        if role is not earlier:
+            refuse_conflicts(role.items)
+            if state:
+                state.store_role(feature.role, role)
+        action.vaulted.update(role.all_vaulted)
+        return list(role.items)
 
     def _result(self, items: list[Item], result: Result, earlier: Sequence[ReportEntry]) -> Result:
         # Without `results`, the module could not be run at all.

@@ -12,11 +12,11 @@ from importlib import import_module
 from typing import Any
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_ids, resolve
-from ..module_utils._features.feature import UNKNOWN_NAME, Feature, Footprint
+from ..module_utils._features.all_features import BY_ROLE
+from ..module_utils._features.feature import UNKNOWN_NAME, Feature
 from ..module_utils._input import limits, names, times
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure, about, as_failure
-from ..module_utils._run.execute import check_common
 from ..module_utils._run.schedule import Item
 from ..module_utils._write.context import Params
 from ._action import OperationAction
@@ -76,29 +76,38 @@ def _spellings(name: str) -> set[str]:
     return {name, *CONNECTION_OPTIONS[name].get("aliases", ())}
 
 
-@dataclass(frozen=True)
-class PreparedItem:
-    item: Item
+@dataclass(kw_only=True)
+class PreparedItem(Item):
+    """An item of a role, with what only the controller needs to know of it."""
+
+    role: str
     # As the user gave them, templated. There is a placeholder for each that is `unknown`.
-    options: Params
-    # None if it cannot be told, because of a mistake or before the item's turn.
-    footprint: Footprint | None = None
+    options: Params = field(default_factory=dict)
     # What `site` refuses before its first write.
-    mistakes: tuple[str, ...] = ()
+    mistakes: list[str] = field(default_factory=list)
     # As `cluster_ids` gives them, or none if the cluster cannot be told here.
     cluster_ids: tuple[str, ...] = ()
     # The options that could not be templated, with the reasons.
-    unknown: Mapping[str, str] = field(default_factory=dict)
+    unknown: dict[str, str] = field(default_factory=dict)
     # The parts that use a report or a lookup, and so may have to be templated again.
-    uses: Mapping[str, Uses] = field(default_factory=dict)
+    uses: dict[str, Uses] = field(default_factory=dict)
     # Each text that came from Vault, and the option that has it.
     vaulted: Mapping[str, str] = field(default_factory=dict)
-    # How it conflicts with another item.
     conflict: str | None = None
 
     @property
+    def feature(self) -> Feature:
+        return BY_ROLE[self.role]
+
+    @property
     def title(self) -> str:
-        return f"{self.item.label} ({self.item.name})" if self.item.name else self.item.label
+        return f"{self.label} ({self.name})" if self.name else self.label
+
+    def refuse(self, conflict: str) -> None:
+        """Mark it as one that cannot be run, because it conflicts with another item. The first conflict counts."""
+        if not self.conflict:
+            self.error, self.conflict, self.footprint = conflict, conflict, None
+            self.mistakes.append(conflict)
 
 
 @dataclass(frozen=True)
@@ -133,16 +142,12 @@ class Preparation:
         self._cluster_ids: dict[str, tuple[str, ...]] = {}
 
     def prepare(self, feature: Feature, listed: RoleVariable, connection: Connection) -> PreparedRole:
-        role = PreparedRole([], connection, listed.uses)
-        if listed.error:
-            item = Item(feature.items_variable, None, None, {}, error=listed.error)
-            mistakes = () if self._action.awaits(listed.uses) else (listed.error,)
-            return replace(role, items=[PreparedItem(item, {}, mistakes=mistakes, unknown={_WHOLE: listed.error})])
-        labels = (f"{feature.items_variable}[{index}]" for index in range(len(listed.entries)))
-        return replace(
-            role,
-            items=[self._item(feature, role, label, each) for label, each in zip(labels, listed.entries, strict=True)],
-        )
+        variable = feature.items_variable
+        items = [self._item(feature, connection, f"{variable}[{at}]", each) for at, each in enumerate(listed.entries)]
+        if error := listed.error:
+            items = [PreparedItem(variable, None, None, error=error, role=feature.role, unknown={_WHOLE: error})]
+            items[0].mistakes = [] if self._action.awaits(listed.uses) else [error]
+        return PreparedRole(items, connection, listed.uses)
 
     def at_its_turn(self, feature: Feature, role: PreparedRole, *, has_anything_changed: bool) -> PreparedRole:
         """Return the role with each part prepared again that may give something else by now."""
@@ -160,19 +165,15 @@ class Preparation:
         )
         items = list(role.items)
         for at in filter(due.get, due):
-            earlier, label = items[at], items[at].item.label
-            if _WHOLE in due[at]:
-                items[at] = self._item(feature, role, label, entries[at])
-            else:
-                items[at] = self._item(
-                    feature, role, label, {name: entries[at][name] for name in due[at] - {_FILES}}, earlier
-                )
+            earlier, is_whole = items[at], _WHOLE in due[at]
+            entry = entries[at] if is_whole else {name: entries[at][name] for name in due[at] - {_FILES}}
+            items[at] = self._item(feature, role.connection, earlier.label, entry, None if is_whole else earlier)
             if earlier.conflict:
-                items[at] = refused(items[at], earlier.conflict)
+                items[at].refuse(earlier.conflict)
         return replace(role, items=items)
 
     def _item(
-        self, feature: Feature, role: PreparedRole, label: str, entry: object, earlier: PreparedItem | None = None
+        self, feature: Feature, connection: Connection, label: str, entry: object, earlier: PreparedItem | None = None
     ) -> PreparedItem:
         """Prepare one entry. With `earlier`, the entry has only the options that are to be templated again."""
         given, unknown, uses = self._templated(entry)
@@ -186,9 +187,19 @@ class Preparation:
             unknown, vaulted = {**_without(earlier.unknown, entry), **unknown}, {**earlier.vaulted, **vaulted}
         named = _without(options, unknown)
         name = name_of(named, feature.operation.argument_spec["name"].get("default")) if _WHOLE not in unknown else None
-        item = Item(label, None if "name" in unknown else name, namespace_of(named), {})
-        prepared = PreparedItem(item, options, unknown=unknown, uses=uses, vaulted=vaulted)
-        return self._with_unknown(feature, role, prepared) if unknown else self._checked(feature, role, prepared)
+        name = None if "name" in unknown else name
+        item = PreparedItem(
+            label,
+            name,
+            namespace_of(named),
+            role=feature.role,
+            options=options,
+            unknown=unknown,
+            uses=uses,
+            vaulted=vaulted,
+        )
+        (self._check_partly if unknown else self._check)(item, connection)
+        return item
 
     def _templated(self, entry: object) -> tuple[dict[str, Any], dict[str, str], dict[str, Uses]]:
         """Return the options, why some could not be templated, and what they use. Each is templated on its own."""
@@ -219,45 +230,43 @@ class Preparation:
         except Failure:
             return self._placeholder(None, value)
 
-    def _with_unknown(self, feature: Feature, role: PreparedRole, prepared: PreparedItem) -> PreparedItem:
-        """Finish an item with options that could not be templated.
+    def _check_partly(self, item: PreparedItem, connection: Connection) -> None:
+        """Check an item with options that could not be templated.
 
         If those await a report, that is no mistake yet, and its other options may tell what it declares.
         """
-        unknown, uses = prepared.unknown, prepared.uses
-        mistakes = [why for name, why in unknown.items() if not self._action.awaits(uses.get(name, NO_USES))]
-        item = prepared.item._replace(error=(mistakes or list(unknown.values()))[0])
-        footprint = None
-        if self._checks and not mistakes:
-            naming = _without(prepared.options, unknown.keys() - set(_NAMING_OPTIONS))
+        reasons = (why for name, why in item.unknown.items() if not self._action.awaits(item.uses.get(name, NO_USES)))
+        item.mistakes = list(dict.fromkeys(reasons))
+        item.error = (item.mistakes or list(item.unknown.values()))[0]
+        if self._checks and not item.mistakes:
+            naming = _without(item.options, item.unknown.keys() - set(_NAMING_OPTIONS))
             # To remove its objects, an item needs only the options that name them.
-            so_far = self._checked(feature, role, replace(prepared, options={**naming, **feature.teardown})).footprint
-            footprint = so_far if so_far and so_far.declares else None
-        return replace(prepared, item=item, footprint=footprint, mistakes=tuple(dict.fromkeys(mistakes)))
+            removal = PreparedItem(item.label, None, None, role=item.role, options={**naming, **item.feature.teardown})
+            self._check(removal, connection)
+            item.footprint = removal.footprint if removal.footprint and removal.footprint.declares else None
 
-    def _checked(self, feature: Feature, role: PreparedRole, prepared: PreparedItem) -> PreparedItem:
-        item, uses = prepared.item, prepared.uses
+    def _check(self, item: PreparedItem, connection: Connection) -> None:
+        """Give the item its arguments and files. With `checks`, also validate it and find its footprint."""
         with noting_uses() as noted:
             try:
-                item = item._replace(params=self._arguments(feature, role, prepared.options))
+                item.params = self._arguments(item.feature, connection, item.options)
             except Exception as error:
-                item = item._replace(error=str(as_failure(error)))
+                item.error = str(as_failure(error))
+                item.mistakes = item.error.splitlines()
         if used := noted.uses:
-            uses = {**uses, _FILES: used}
+            item.uses[_FILES] = used
         if item.error or not self._checks:
-            return replace(prepared, item=item, uses=uses, mistakes=tuple((item.error or "").splitlines()))
-        try:
-            params = feature.parse(feature.operation.validate(item.params))
-            check_common(feature.operation, params, no_log=self._action.is_no_log)
-            footprint, ids = feature.check(params), self._cluster_ids_of(params)
-        except Exception as error:
-            return replace(prepared, item=item, uses=uses, mistakes=tuple(str(as_failure(error)).splitlines()))
-        self._action.credentials.add(footprint.credentials)
+            return
         # An ordinary module validates for itself, since a path is one of its own machine.
-        item = item._replace(params=params, footprint=footprint) if self._is_direct else item
-        return replace(prepared, item=item, uses=uses, footprint=footprint, cluster_ids=ids)
+        checked = item if self._is_direct else replace(item)
+        try:
+            checked.validate(item.feature, no_log=self._action.is_no_log)
+            item.footprint, item.cluster_ids = item.feature.check(checked.params), self._cluster_ids_of(checked.params)
+            self._action.credentials.add(item.footprint.credentials)
+        except Exception as error:
+            item.mistakes = str(as_failure(error)).splitlines()
 
-    def _arguments(self, feature: Feature, role: PreparedRole, options: Params) -> Params:
+    def _arguments(self, feature: Feature, connection: Connection, options: Params) -> Params:
         if feature.named_apart_from and not options.get("name"):
             raise Failure(f"name is required in {feature.items_variable}")
         removal = (
@@ -266,8 +275,8 @@ class Preparation:
             else {}
         )
         removal.update(feature.teardown_without_hooks if self._skips_hooks else {})
-        arguments = {**self._shared, **feature.role_defaults(options), **role.connection.options, **options, **removal}
-        role.connection.check_is_chosen(arguments)
+        arguments = {**self._shared, **feature.role_defaults(options), **connection.options, **options, **removal}
+        connection.check_is_chosen(arguments)
         arguments = with_rotate_before(feature, arguments, self._rotate_before)
         module = import_module(f"..action.{feature.module}", __package__).ActionModule
         return module.prepare(self._action, self._action.with_anchored_paths(arguments))  # type: ignore[no-any-return]
@@ -354,12 +363,6 @@ def with_rotate_before(feature: Feature, options: Params, moment: datetime | Non
         return options
     own = times.past_moment(str(options.get("rotate_before") or ""), "rotate_before")
     return {**options, "rotate_before": times.to_text(max(moment, own or moment))}
-
-
-def refused(prepared: PreparedItem, conflict: str) -> PreparedItem:
-    """Return the item as one that cannot be run, because of another."""
-    item = prepared.item._replace(error=conflict)
-    return replace(prepared, item=item, footprint=None, mistakes=(*prepared.mistakes, conflict), conflict=conflict)
 
 
 def _without(mapping: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class Backups:
                 self.tasks(module, **item)
 
     def save(self, *, fails=False, **options):
-        result = self._attempt("backup_secrets", fails, **options)
+        result = self.attempt("backup_secrets", fails, **options)
         self._day += 1
         for name in result.get("saved", ()):
             self.history[name][-1]["saved_at"] = f"2030-01-{self._day:02}T00:00:00Z"
@@ -54,9 +54,9 @@ class Backups:
         return result.get("_is_due", False)
 
     def restore(self, *, fails=False, **options):
-        return self._attempt("restore_secrets", fails, **options)
+        return self.attempt("restore_secrets", fails, **options)
 
-    def _attempt(self, module, fails, **options):
+    def attempt(self, module, fails, **options):
         with TemporaryDirectory() as folder:
             file = Path(folder, "backup.vault")
             file.write_bytes(VAULT.encrypt(json.dumps({"format": 1, "secrets": self.history})))

@@ -17,7 +17,7 @@ from .._objects.marks import MANAGED_BY_US
 from .._objects.resources import NAMESPACE, SECRET, Ref
 from .._write.context import TIMEOUTS, OtherItem, OtherItems, Params, Removals, Session
 from .._write.read import read_ahead
-from .execute import Mode, Result, check_common, concluded, connected, execute_in, failed, not_reached
+from .execute import Mode, Result, concluded, connected, execute_in, failed, not_reached
 from .schedule import Batch, Item, ReadyItem, positions_after, run_in_order, waits_by_objects, waits_of_sets
 
 _CONNECTION_FIELDS = (*CONNECTION_OPTIONS, *TIMEOUTS)
@@ -109,14 +109,13 @@ class _Run:
     def _made_ready(self, position: int, item: Item) -> ReadyItem:
         if item.error:
             raise Failure(item.error)
-        operation, params, footprint = self._feature.operation, item.params, item.footprint
-        if footprint is None:
-            params = operation.validate(params)
-            check_common(operation, params, no_log=self._mode.no_log)
-            footprint = self._footprint_of(params)
+        item.validate(self._feature, no_log=self._mode.no_log)
+        params, footprint = item.params, item.footprint or self._footprint_of(item.params)
         if self._has_after and params.get("after") is not None:
             self._after[position] = positions_after(params["after"], self._batch.items[:position])
-        return ReadyItem(position, dict(params), footprint, self._session_for(params), operation.namespace_of(params))
+        return ReadyItem(
+            position, dict(params), footprint, self._session_for(params), self._feature.operation.namespace_of(params)
+        )
 
     def _footprint_of(self, params: Params) -> Footprint:
         if not self._feature.applies_sets:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
+from itertools import starmap
 from queue import SimpleQueue
 from threading import Lock
 from typing import Any, NamedTuple
 
 from .._client.progress import in_parallel
-from .._features.feature import Footprint
+from .._features.feature import Feature, Footprint
 from .._input import names
 from .._input.failure import Failure
 from .._input.text import did_you_mean, listed
 from .._objects.resources import NAMESPACE
 from .._write.context import OtherItem, Params, Session
+from .execute import check_common
 
 # For each item's position, the positions that it waits for.
 Waits = dict[int, set[int]]
@@ -23,16 +26,28 @@ Waits = dict[int, set[int]]
 _OWN_VALUES_MADE = -1
 
 
-class Item(NamedTuple):
+@dataclass
+class Item:
+    """One entry of `each`, or one item of a role's list."""
+
     # Such as `each[0]` or `workloads_items[0]`.
     label: str
     name: str | None
     namespace: str | None
-    # With a footprint, they have been validated and checked.
-    params: Params
-    footprint: Footprint | None = None
+    # Its options, with those that it gets from its task and its role.
+    params: Params = field(default_factory=dict)
     # Why it cannot be run.
     error: str | None = None
+    is_validated: bool = False
+    # None until it has been checked, and if it has a mistake.
+    footprint: Footprint | None = None
+
+    def validate(self, feature: Feature, *, no_log: bool) -> None:
+        """Validate and parse the options, unless that has been done. Raise Failure for a mistake."""
+        if not self.is_validated:
+            params = feature.parse(feature.operation.validate(self.params))
+            check_common(feature.operation, params, no_log=no_log)
+            self.params, self.is_validated = params, True
 
 
 class Batch(NamedTuple):
@@ -47,14 +62,14 @@ class Batch(NamedTuple):
     is_drift: bool = False
 
     def as_json(self) -> dict[str, Any]:
-        return self._replace(items=[item._replace(footprint=None) for item in self.items])._asdict()
+        """Return it for an ordinary module, which validates and checks the items for itself."""
+        items = [[each.label, each.name, each.namespace, each.params, each.error] for each in self.items]
+        return {**self._asdict(), "items": items}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Batch:
-        batch = cls(**content)
-        return batch._replace(
-            items=[Item(*each) for each in batch.items], other_items=[OtherItem(*each) for each in batch.other_items]
-        )
+        items, other_items = starmap(Item, content["items"]), starmap(OtherItem, content["other_items"])
+        return cls(**content)._replace(items=list(items), other_items=list(other_items))
 
 
 class ReadyItem(NamedTuple):

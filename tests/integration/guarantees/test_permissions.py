@@ -1,6 +1,5 @@
 """Each module runs under the table in docs/reference/permissions.md, and needs all of it."""
 
-import json
 import re
 import uuid
 
@@ -58,15 +57,9 @@ def first_error_of_keeping(plane, module, grants):
     backups.converge()
     backups.save()
     user = kube.user_with([rule(resource, verb, group) for group, resource, verb in grants])
-    options = {
-        "backup_secrets": {"path": "unused"},
-        "list_secrets": {},
-        "release_secrets": {},
-        "restore_secrets": {"path": "unused", "_history": json.dumps(backups.history)},
-    }
 
     def attempt():
-        return backups.tasks.attempt(module, **backups.items, **options[module], namespace=None, kubeconfig=user)
+        return backups.attempt(module, None, kubeconfig=user, **({"path": None} if module == "release_secrets" else {}))
 
     owner = {**widget(kube)[1], "controller": False}
     kube.patch("Secret", "database", {"data": {"salt": None}, "metadata": {"ownerReferences": [owner]}})
