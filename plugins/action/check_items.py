@@ -16,7 +16,7 @@ from ..plugin_utils._action import OperationAction
 from ..plugin_utils._conflicts import PREFIX, near_misses, refuse_conflicts, selected_roles
 from ..plugin_utils._preparation import Connection, Preparation, PreparedItem, PreparedRole, RoleVariable
 from ..plugin_utils._reports import report_entry, role_lines
-from ..plugin_utils._run_state import RunState, Step
+from ..plugin_utils._run_state import RunState, StepResult
 from ..plugin_utils._site_steps import note_reads, plan_of_later_round, repeated_roles, site_steps
 
 Roles = Mapping[Feature, PreparedRole]
@@ -76,9 +76,13 @@ class ActionModule(OperationAction):
             return self._plan_teardown(state, features)
         is_list = state.playbook == "credentials"
         sets = self._prepared([feature for feature in features if is_list and feature.applies_sets], checks=True)
-        self._lists = {feature: listed.only_with(feature.keeps_only_with) for feature, listed in self._lists.items()}
+        self._lists = {
+            feature: listed.only_with(feature.backed_up_only_with) for feature, listed in self._lists.items()
+        }
         wanted = [
-            feature for feature in features if feature not in sets and (feature.keeps or (is_list and feature.renews))
+            feature
+            for feature in features
+            if feature not in sets and (feature.backup_policies or (is_list and feature.renews))
         ]
         return {}, {**sets, **self._prepared(wanted, checks=False)}
 
@@ -111,7 +115,7 @@ class ActionModule(OperationAction):
         if state.playbook == "site" and any(item.mistakes for item in items):
             self.vaulted.update(each for role in roles.values() for each in role.all_vaulted.items())
             lines, reports = _refusal(roles, self.mask())
-            state.steps["check"] = Step(lines, clusters, has_failed=True)
+            state.steps["check"] = StepResult(lines, clusters, has_failed=True)
             return self.published(reports), {}
         features = _in_order(roles)
         steps = []
@@ -119,7 +123,7 @@ class ActionModule(OperationAction):
             in_order = {feature: roles[feature] for feature in features}
             steps, state.repeated = site_steps(self, in_order), repeated_roles(self, in_order)
         on_expiry = state.playbook == "drift" and self.switch(f"{PREFIX}drift_on_expiry")
-        state.steps["check"], state.fails_on_expiry = Step(clusters=clusters), on_expiry
+        state.steps["check"], state.fails_on_expiry = StepResult(clusters=clusters), on_expiry
         if any(feature.applies_sets for feature in features):
             state.store_other_items(_as_other_items([item for role in everything.values() for item in role.items]))
         reads = note_reads(self, roles) if self._has_later_rounds and not self.is_check_mode else 0
@@ -138,9 +142,11 @@ class ActionModule(OperationAction):
             for feature in roles
             if not feature.applies_sets and (feature in staying or not feature.outlasts_teardown)
         ]
-        state.steps["check"] = Step([f"{feature.role}: kept" for feature in features if feature not in removed])
+        state.steps["check"] = StepResult([f"{feature.role}: kept" for feature in features if feature not in removed])
         # What stays is handed over by a set that it has left. A mistake there must not hold up the teardown.
-        known = [item for role in staying.values() for item in role.items if item.footprint and item.footprint.is_whole]
+        known = [
+            item for role in staying.values() for item in role.items if item.footprint and item.footprint.is_complete
+        ]
         state.store_other_items(_as_other_items(known))
         return {"roles": [feature.role for feature in reversed(removed)]}, roles
 
@@ -164,20 +170,20 @@ def _refusal(roles: Roles, mask: Mask) -> tuple[list[str], Result]:
 
 
 def _in_order(roles: Roles) -> list[Feature]:
-    """Return the features in their order. One moves up if the role that may follow it uses what it declares."""
+    """Return the features in their order. One moves up if an earlier role may wait for it, and uses its Secrets."""
     footprints = {
         feature.role: [item.footprint for item in role.items if item.footprint] for feature, role in roles.items()
     }
     order = list(footprints)
     for feature in roles:
-        if feature.may_follow is not None and feature.may_follow in order:
+        if feature.runs_after_if_needed is not None and feature.runs_after_if_needed in order:
             used = {ref for footprint in footprints[feature.role] for ref in footprint.uses}
-            if any(used.intersection(footprint.declares) for footprint in footprints[feature.may_follow]):
-                order.remove(feature.may_follow)
-                order.insert(order.index(feature.role), feature.may_follow)
+            if any(used.intersection(footprint.declares) for footprint in footprints[feature.runs_after_if_needed]):
+                order.remove(feature.runs_after_if_needed)
+                order.insert(order.index(feature.role), feature.runs_after_if_needed)
     return [BY_ROLE[role] for role in order]
 
 
 def _as_other_items(items: Sequence[PreparedItem]) -> Sequence[OtherItem]:
-    unknown = Footprint(is_whole=False)
+    unknown = Footprint(is_complete=False)
     return [(each.footprint or unknown).as_other_item(each.label, each.cluster_ids) for each in items]

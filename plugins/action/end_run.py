@@ -48,7 +48,7 @@ def _drift(state: RunState) -> Result:
     return {
         "drifted": state.has_changed,
         "failed": state.has_failed,
-        "expiring": any(step.is_expiring for step in state.steps.values()),
+        "expiring": any(step.needs_attention for step in state.steps.values()),
         "lines": _lines(state),
     }
 

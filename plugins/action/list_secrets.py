@@ -16,7 +16,7 @@ from ..module_utils._write.report import SECRETS
 from ..plugin_utils._backup_action import KeptItemsAction
 from ..plugin_utils._preparation import PreparedRole
 from ..plugin_utils._reports import Row, older_line, table
-from ..plugin_utils._run_state import RunState, Step
+from ..plugin_utils._run_state import RunState, StepResult
 
 
 class ActionModule(KeptItemsAction):
@@ -34,7 +34,7 @@ class ActionModule(KeptItemsAction):
         for feature, item in (
             (feature, item) for feature, role in roles.items() if feature.applies_sets for item in role.items
         ):
-            if not (item.footprint and item.footprint.is_whole):
+            if not (item.footprint and item.footprint.is_complete):
                 self._remarks.append(f"{item.title} was left out, because its manifests cannot be read yet")
             elif item.options.keys().isdisjoint(CONNECTION_OPTIONS):
                 refs = item.footprint.secrets if self.rotate_before else item.footprint.tls_secrets
@@ -51,7 +51,9 @@ class ActionModule(KeptItemsAction):
         unknown = [*self.masked(result).get("msg", "").splitlines(), *result.get("warnings", ()), *self._remarks]
         counts = [f"{len(older)} left"] * bool(older) + ["some unknown"] * bool(unknown)
         lines = [*map(older_line, older), *(f"unknown: {line}" for line in unknown)]
-        state.steps["older"] = Step([f"older credentials: {', '.join(counts) or 'none'}", *(f"  {x}" for x in lines)])
+        state.steps["older"] = StepResult(
+            [f"older credentials: {', '.join(counts) or 'none'}", *(f"  {x}" for x in lines)]
+        )
         return {"changed": False, **self.published({"older": older})}
 
     def perform(self, arguments: Params) -> Result:

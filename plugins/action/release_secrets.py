@@ -6,7 +6,7 @@ from ..module_utils._backup.release_secrets import OPERATION
 from ..module_utils._run.execute import Result
 from ..plugin_utils._backup_action import KeptItemsAction
 from ..plugin_utils._reports import report_entry, role_lines
-from ..plugin_utils._run_state import RunState, Step
+from ..plugin_utils._run_state import RunState, StepResult
 
 
 class ActionModule(KeptItemsAction):
@@ -19,5 +19,5 @@ class ActionModule(KeptItemsAction):
     def conclude(self, state: RunState, result: Result, /) -> None:
         entry = report_entry([self.masked(result)], None, None, ())
         lines = role_lines("write-once values", [entry], [], drift=False)
-        state.steps["release"] = Step([*lines, "Namespaces are always kept."])
+        state.steps["release"] = StepResult([*lines, "Namespaces are always kept."])
         state.is_over = entry["failed"]

@@ -20,7 +20,7 @@ from ._action import OperationAction
 from ._git import GitFile
 from ._preparation import Connection, PreparedItem, PreparedRole, with_rotate_before
 from ._reports import failure_lines, report_entry
-from ._run_state import RunState, Step, state_of_the_run
+from ._run_state import RunState, StepResult, state_of_the_run
 from ._vault_file import DiskFile, VaultFile
 
 _VARIABLE = "operatorless_auto_backup"
@@ -30,7 +30,7 @@ _NAMING_OPTIONS = ("name", "namespace", "state", *CONNECTION_OPTIONS)
 
 
 def is_wanted(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -> bool:
-    if not (action.switch(_VARIABLE) and any(role.keeps_something(feature) for feature, role in roles.items())):
+    if not (action.switch(_VARIABLE) and any(role.has_secrets_to_back_up(feature) for feature, role in roles.items())):
         return False
     if not action.core.has_vault_password:
         raise Failure(f"{_VARIABLE} needs a Vault password; give one with --vault-password-file or -J")
@@ -50,7 +50,7 @@ class AutoStep:
         return any(step.has_failed for name, step in self._steps.items() if name in _TITLES)
 
     def not_reached(self) -> Result:
-        self._steps[self._name] = Step(["backup: not reached"] if self._name == "last" else [])
+        self._steps[self._name] = StepResult(["backup: not reached"] if self._name == "last" else [])
         return {"changed": False}
 
     def already_saved(self) -> set[str]:
@@ -69,7 +69,7 @@ class AutoStep:
             lines, stat = self._lines(entry, done, "saved", f"in {result.get('path')}"), "backup"
             published = {"saved": sorted({*done, *self._saved_first})}
         has_changed = stat == "restore" and bool(done)
-        self._steps[self._name] = Step(lines, objects=done, has_changed=has_changed, has_failed=entry["failed"])
+        self._steps[self._name] = StepResult(lines, objects=done, has_changed=has_changed, has_failed=entry["failed"])
         return {
             **{key: result[key] for key in ("changed", "diff", "warnings") if key in result},
             **self._action.published({stat: {"path": result.get("path"), "errors": entry["errors"], **published}}),
@@ -77,7 +77,7 @@ class AutoStep:
 
     @property
     def _saved_first(self) -> Sequence[str]:
-        return self._steps.get("first", Step()).objects
+        return self._steps.get("first", StepResult()).objects
 
     def _lines(self, entry: Result, done: list[str], verb: str, place: str) -> list[str]:
         if self._name == "first" and not (done or entry["failed"]):
@@ -132,7 +132,9 @@ class KeptItemsAction(OperationAction):
         """Return the result for roles that keep nothing. With no role at all, the tags are meant for another play."""
         if not roles:
             return {"changed": False, "is_unselected": True, "msg": "the tags select no role, so nothing was done"}
-        keepers = ", ".join(feature.role for feature in FEATURES if feature.keeps and not feature.keeps_only_with)
+        keepers = ", ".join(
+            feature.role for feature in FEATURES if feature.backup_policies and not feature.backed_up_only_with
+        )
         raise Failure(
             f"there are no Secrets to keep in {', '.join(roles)}; give items to one of {keepers}, "
             "and if you use tags, select it"
@@ -153,13 +155,15 @@ class KeptItemsAction(OperationAction):
 
     def perform_on_roles(self, state: RunState, arguments: Params) -> Result:
         features = [
-            feature for feature in FEATURES if feature.role in state.keeping and (feature.keeps or self.only_lists)
+            feature
+            for feature in FEATURES
+            if feature.role in state.keeping and (feature.backup_policies or self.only_lists)
         ]
         roles = {feature: state.role(feature.role) for feature in features if feature.role in state.prepared}
         items = {
             feature.role: [self._options_of(feature, each) for each in role.items]
             for feature, role in roles.items()
-            if role.keeps_something(feature) or feature.renews
+            if role.has_secrets_to_back_up(feature) or feature.renews
         }
         further = self.further_arguments(roles)
         if not (items or any(further.values())):
@@ -192,7 +196,7 @@ class KeptItemsAction(OperationAction):
         """Return the item's options. Of one that may await a report, only the plain ones say which Secrets it keeps."""
         self.vaulted.update(prepared.vaulted)
         options, unknown = prepared.options, prepared.unknown
-        if needed := feature.keeps_only_with:
+        if needed := feature.backed_up_only_with:
             if not options.get(needed):
                 return {}
             options = {name: options[name] for name in (needed, *_NAMING_OPTIONS) if name in options}

@@ -79,7 +79,7 @@ def _contested_objects(items: Sequence[PreparedItem]) -> _Conflicts:
     for ref, all_of_them in declarers.items():
         first_in: dict[str, tuple[PreparedItem, object]] = {}
         for item in all_of_them if len(all_of_them) > 1 else ():
-            if (wanted := _wanted_by(item, ref)) is None:
+            if (wanted := _conflict_key_of(item, ref)) is None:
                 continue
             first, wanted_first = first_in.setdefault(_cluster_of(item), (item, wanted))
             if (item.role, wanted) != (first.role, wanted_first):
@@ -104,7 +104,9 @@ def _shared_accounts(items: Sequence[PreparedItem]) -> _Conflicts:
     first_with: dict[tuple[str, ...], PreparedItem] = {}
     for item in (each for each in items if _footprint(each).rights and not each.unknown):
         footprint = _footprint(item)
-        first = first_with.setdefault(tuple(footprint.shares or [_cluster_of(item), *map(str, footprint.uses)]), item)
+        first = first_with.setdefault(
+            tuple(footprint.lock_keys or [_cluster_of(item), *map(str, footprint.uses)]), item
+        )
         if _footprint(first).rights != footprint.rights:
             advice = "set service_account.name, to another name or, to share the account, to the same"
             yield item, f"{first.label} gives the same account other rights, which both would get; {advice}"
@@ -125,10 +127,10 @@ def _late_sources(items: Sequence[PreparedItem]) -> _Conflicts:
 
     They would get its value one run late, and on an empty cluster never.
     """
-    for position, item in ((at, each) for at, each in enumerate(items) if _footprint(each).reads):
+    for position, item in ((at, each) for at, each in enumerate(items) if _footprint(each).value_sources):
         later = (each for each in items[position:] if each.role != item.role)
         for other in (each for each in later if _cluster_of(each) == _cluster_of(item)):
-            for ref in set(_footprint(item).reads).intersection(_footprint(other).declares):
+            for ref in set(_footprint(item).value_sources).intersection(_footprint(other).declares):
                 advice = "move this item to workloads"
                 yield item, f"values_from names {ref}, which {other.label} keeps only later; {advice}"
 
@@ -141,9 +143,9 @@ def _params(item: PreparedItem) -> Params:
     return item.params if item.is_validated else item.feature.operation.validate(item.params)
 
 
-def _wanted_by(item: PreparedItem, ref: Ref) -> object:
-    wants = item.feature.wants
-    return wants(params, ref) if wants and (params := _params(item)).get("state") != "absent" else None
+def _conflict_key_of(item: PreparedItem, ref: Ref) -> object:
+    conflict_key = item.feature.conflict_key
+    return conflict_key(params, ref) if conflict_key and (params := _params(item)).get("state") != "absent" else None
 
 
 def _cluster_of(item: PreparedItem) -> str:

@@ -25,14 +25,17 @@ from ._preparation import (
     options_of,
 )
 from ._reports import report_entry, role_lines, with_earlier_turn
-from ._run_state import RunState, Step, state_of_the_run
+from ._run_state import RunState, StepResult, state_of_the_run
 
 # Enough to end one rotation and take the next. An item that changes at each turn must not go on for ever.
 _MOST_TURNS = 12
 
 
 class RoleRun:
-    """In one of our playbooks the task itself never fails: the summary tells each failure, once, and then fails."""
+    """Runs one role's items, and builds its report.
+
+    In our playbooks the task itself never fails: the summary tells each failure once, and then fails.
+    """
 
     def __init__(self, action: OperationAction, feature: Feature, state: RunState | None, *, is_teardown: bool) -> None:
         self._action = action
@@ -46,7 +49,7 @@ class RoleRun:
         if state and earlier and (state.has_failed or not state.is_advancing):
             return {"changed": False, "report": earlier.report}
         if state and state.has_failed and state.playbook != "drift":
-            state.steps[role] = Step([f"{role}: not reached"])
+            state.steps[role] = StepResult([f"{role}: not reached"])
             return {"changed": False, "report": []}
         try:
             items = self._items(shared)
@@ -98,13 +101,13 @@ class RoleRun:
         if has_failed:
             self._action.tell(f"{role} has failed; the summary says why")
             lines = list(map(self._action.mask().text, lines))
-        self._state.steps[role] = Step(
+        self._state.steps[role] = StepResult(
             lines,
             clusters=list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
             objects=[change["object"] for entry in report for change in entry["changes"]],
             has_changed=any(entry["changed"] for entry in report),
             has_failed=has_failed,
-            is_expiring=any(entry.get(key) for entry in report for key in ("pending", "expiring", "held_back")),
+            needs_attention=any(entry.get(key) for entry in report for key in ("pending", "expiring", "held_back")),
             report=report if role in self._state.repeated else (),
         )
         return {**outcome, **self._action.published({role: report})}
@@ -136,15 +139,15 @@ class FeatureAction(OperationAction):
         return arguments
 
     def perform(self, arguments: Params) -> Result:
-        each, step = self.task_arguments.get("each"), arguments.get("_role")
+        each, role_task = self.task_arguments.get("each"), arguments.get("_role")
         shared = {name: value for name, value in arguments.items() if name not in ("each", "_role")}
-        if step:
-            role, _, step = step.rpartition(" ")
+        if role_task:
+            role, _, verb = role_task.rpartition(" ")
             self.feature = next((feature for feature in self.other_roles if feature.role == role), self.feature)
             # The items are no argument of the task, since Ansible before 2.19 would print them all if one failed.
             with state_of_the_run(self.variables) as state:
                 self.overlay = state.overlay if state else None
-                return RoleRun(self, self.feature, state, is_teardown=step == "teardown").perform(shared, self._execute)
+                return RoleRun(self, self.feature, state, is_teardown=verb == "teardown").perform(shared, self._execute)
         entries = None if each is None else entries_of(self, each, "each")
         if entries is None:
             return super().perform(self.prepare(self, shared))

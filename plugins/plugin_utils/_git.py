@@ -74,9 +74,12 @@ class Remote:
         ]
 
     def without_login(self, text: str) -> str:
-        mask = Mask()
-        mask.add([self.password or self.user or ""], "(withheld)")
-        return re.sub(r"(https?://)[^/\s]*@", r"\1", mask.text(text))
+        if secret := self.password or self.user:
+            mask = Mask()
+            mask.add([secret], "(withheld)")
+            # The mask finds encoded forms, but passes over a value that is short.
+            text = mask.text(text).replace(secret, "(withheld)")
+        return re.sub(r"(https?://)[^/\s]*@", r"\1", text)
 
 
 class Git:

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_ids, resolve
 from ..module_utils._features.all_features import BY_ROLE
-from ..module_utils._features.feature import UNKNOWN_NAME, Feature
+from ..module_utils._features.feature import UNTEMPLATED_NAME, Feature
 from ..module_utils._input import limits, names, times
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure, about, as_failure
@@ -117,9 +117,11 @@ class PreparedRole:
     # Of a template that gives the whole list.
     uses: Uses = NO_USES
 
-    def keeps_something(self, feature: Feature) -> bool:
-        option = feature.keeps_only_with
-        return bool(feature.keeps and (option is None or any(each.options.get(option) for each in self.items)))
+    def has_secrets_to_back_up(self, feature: Feature) -> bool:
+        option = feature.backed_up_only_with
+        return bool(
+            feature.backup_policies and (option is None or any(each.options.get(option) for each in self.items))
+        )
 
     @property
     def all_vaulted(self) -> dict[str, str]:
@@ -128,7 +130,7 @@ class PreparedRole:
 
 
 class Preparation:
-    """`shared` has the options that the task itself gives. Without `checks`, items are only templated."""
+    """Templates a role's items, and with `checks` validates them. `shared` has the task's own options."""
 
     def __init__(self, action: OperationAction, shared: Params, *, checks: bool, is_teardown: bool = False) -> None:
         self._action = action
@@ -222,7 +224,7 @@ class Preparation:
         """Return what can be told of an option that cannot be templated: of a mapping, at least its keys."""
         if isinstance(value, dict):
             return {key: self._templated_or_placeholder(each) for key, each in value.items()}
-        return UNKNOWN_NAME if name is None or name in _NAMING_OPTIONS else None
+        return UNTEMPLATED_NAME if name is None or name in _NAMING_OPTIONS else None
 
     def _templated_or_placeholder(self, value: object) -> Any:
         try:

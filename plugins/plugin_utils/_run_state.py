@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ..module_utils._client import shared_memory
 from ..module_utils._client.api import Overlay
+from ..module_utils._input.failure import Failure
 
 if TYPE_CHECKING:
     from ..module_utils._write.context import OtherItem
@@ -21,7 +22,7 @@ _OTHER_ITEMS = "other items"
 
 
 @dataclass
-class Step:
+class StepResult:
     """What has come of a role, or of another task of the playbook. None of it is secret."""
 
     lines: Sequence[str] = ()
@@ -30,7 +31,8 @@ class Step:
     objects: Sequence[str] = ()
     has_changed: bool = False
     has_failed: bool = False
-    is_expiring: bool = False
+    # Whether a credential is pending, held back or about to expire.
+    needs_attention: bool = False
     # Of a role that may be repeated, its report so far.
     report: Sequence[Mapping[str, Any]] = ()
 
@@ -49,7 +51,7 @@ class RunState:
     prepared: Sequence[str] = ()
     overlay: Overlay = field(default_factory=Overlay)
     # In the order in which they have ended.
-    steps: dict[str, Step] = field(default_factory=dict)
+    steps: dict[str, StepResult] = field(default_factory=dict)
     fails_on_expiry: bool = False
     # The roles that `site` runs again for each stage of a login's rotation, and whether one is due.
     repeated: Sequence[str] = ()
@@ -96,7 +98,9 @@ def state_of_the_run(variables: Mapping[str, Any]) -> Iterator[RunState | None]:
     if not variables.get("__operatorless_playbook"):
         yield None
         return
-    state: RunState = shared_memory.get(str(variables["__operatorless_plan"]["state"]))
+    state: RunState | None = shared_memory.get(str(variables["__operatorless_plan"]["state"]))
+    if state is None:
+        raise Failure("this run has already ended; start the playbook again")
     try:
         yield state
     except BaseException:

@@ -19,7 +19,7 @@ from ..module_utils._features.feature import Feature
 from ..module_utils._input.failure import Failure
 from ..module_utils._objects.resources import SECRET, Ref, digest
 from ..module_utils._run.execute import Result
-from ..module_utils._write.context import Params, without_login_variables
+from ..module_utils._write.context import Params, without_auth_variables
 from ._action import OperationAction
 from ._backup_action import is_wanted
 from ._preparation import PreparedItem, PreparedRole
@@ -55,7 +55,7 @@ def repeated_roles(action: OperationAction, roles: Mapping[Feature, PreparedRole
         return []
     return [
         staged[0].role,
-        *(feature.role for feature in roles if feature.applies_sets or feature.may_follow == staged[0].role),
+        *(feature.role for feature in roles if feature.applies_sets or feature.runs_after_if_needed == staged[0].role),
     ]
 
 
@@ -71,7 +71,7 @@ def note_reads(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -
     """Tell the other hosts which Secrets of others this one reads, and which it keeps. Return how many it reads."""
     footprints = [item.footprint for role in roles.values() for item in role.items if item.footprint]
     kept = {ref for footprint in footprints for ref in footprint.declares if ref.resource == SECRET}
-    near = {ref for each in footprints for ref in (*each.uses, *each.reads) if ref.resource == SECRET} - kept
+    near = {ref for each in footprints for ref in (*each.uses, *each.value_sources) if ref.resource == SECRET} - kept
     far = [source for footprint in footprints for source in footprint.reads_elsewhere]
     if not (near or far):
         return 0
@@ -82,7 +82,7 @@ def note_reads(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -
 
         Only the machine that runs the module can tell those. Elsewhere, the options stand for the cluster.
         """
-        environ = os.environ if is_own else without_login_variables(os.environ)
+        environ = os.environ if is_own else without_auth_variables(os.environ)
         with suppress(Failure):
             return cluster_ids(resolve(json.loads(options), environ)) if action.is_local else [options]
         return [options]

@@ -14,13 +14,15 @@ LEFT_OUT = ("src", "manifests", "template_vars")
 FILLED_IN = {"server": "api.example.org", "_script": "true", "manifests": []}
 
 
-@pytest.mark.parametrize("job", FEATURES, ids=lambda job: job.role)
-def test_the_default_kinds_have_all_that_a_job_declares(job):
+@pytest.mark.parametrize("feature", FEATURES, ids=lambda feature: feature.role)
+def test_the_default_kinds_have_all_that_a_job_declares(feature):
     declared = set()
-    for item in EXAMPLE[job.items_variable]:
-        arguments = {name: value for name, value in {**job.role_defaults(item), **item}.items() if name not in LEFT_OUT}
-        arguments.update((name, value) for name, value in FILLED_IN.items() if name in job.operation.options)
-        declared.update(ref.resource[:2] for ref in job.check(job.operation.validate(arguments)).declares)
+    for item in EXAMPLE[feature.items_variable]:
+        arguments = {
+            name: value for name, value in {**feature.role_defaults(item), **item}.items() if name not in LEFT_OUT
+        }
+        arguments.update((name, value) for name, value in FILLED_IN.items() if name in feature.operation.options)
+        declared.update(ref.resource[:2] for ref in feature.check(feature.operation.validate(arguments)).declares)
         declared.update([("v1", "Namespace")] if arguments.get("create_namespace") else [])
     assert declared
     assert declared <= {(each.get("api_version", "v1"), each["kind"]) for each in MODULE["DEFAULTS"]["kinds"]}

@@ -1,6 +1,7 @@
 """Runs a task in many threads that start at the same moment."""
 
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 
@@ -13,3 +14,9 @@ def race(task, racers=16):
 
     with ThreadPoolExecutor(racers) as pool:
         return list(pool.map(racer, range(racers)))
+
+
+def writes(results):
+    """Count the racers that wrote each object. One that loses the race for a Secret may still write its record."""
+    actions = (each for result in results for each in result.actions.items())
+    return Counter(name for name, action in actions if action != "unchanged")

@@ -118,8 +118,8 @@ OVERSIZED = {
 def test_past_a_limit_comes_a_refusal_under_a_cap_on_memory_and_processor_time(expression, limit):
     script = f"""
 import resource
-from plugins.module_utils._task.report import Report
-from plugins.module_utils._jobs.backing_resources.sources import load_manifests
+from plugins.module_utils._write.report import Report
+from plugins.module_utils._features.backing_resources.sources import load_manifests
 resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 load_manifests({{"manifests": [{expression}], "src": None, "prune": False}}, report := Report())

@@ -30,7 +30,7 @@ def test_an_action_plugin_loads_what_its_workers_need(action, is_needed):
     assert ("cryptography.x509" in loaded_by(f"action.{action}")) == (is_needed or "cryptography.x509" in by_ansible)
 
 
-@pytest.mark.parametrize("job", ["kubeconfig_secret", "node_ca_daemonset", "node_key_secret"])
+@pytest.mark.parametrize("feature", ["kubeconfig_secret", "node_ca_daemonset", "node_key_secret"])
 def test_a_machine_without_cryptography_gets_the_usual_message(feature):
     script = f"""
 import sys

@@ -70,7 +70,7 @@ def test_every_job_is_in_the_list_of_jobs():
     assert sorted(SAMPLES) == folders
 
 
-@pytest.mark.parametrize("job", FEATURES, ids=lambda feature: feature.role)
+@pytest.mark.parametrize("feature", FEATURES, ids=lambda feature: feature.role)
 def test_a_jobs_role_calls_its_module_and_the_manual_has_both(feature):
     (task,) = load(f"roles/{feature.role}/tasks/converge.yml")
     is_first_role = feature is next(each for each in FEATURES if each.module == feature.module)

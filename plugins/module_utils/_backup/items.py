@@ -56,13 +56,13 @@ def kept_items(params: Params) -> list[KeptItem]:
     items: list[KeptItem] = []
     for label, feature, given in _given(params):
         if (
-            feature.keeps
-            and (not feature.keeps_only_with or given.get(feature.keeps_only_with))
+            feature.backup_policies
+            and (not feature.backed_up_only_with or given.get(feature.backed_up_only_with))
             and not _is_absent(feature, given)
         ):
             with about(label):
                 item = _validated(feature, given)
-                items += (KeptItem(feature, item, policy) for policy in feature.keeps(item))
+                items += (KeptItem(feature, item, policy) for policy in feature.backup_policies(item))
     return items
 
 

@@ -2,69 +2,23 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from .._client.progress import in_parallel
 from .._features import options
 from .._features.backup_policy import BackupPolicy, live_of
 from .._features.feature import Credential, Feature
 from .._input import times
 from .._input.failure import Failure
 from .._objects.marks import MANAGED_BY_US
-from .._objects.resources import BUILT_IN, WORKLOAD_KINDS, Object, Ref, Resource, dig, secret_data
+from .._objects.resources import Object, Ref, dig, secret_data
 from .._objects.stored import Stored
-from .._objects.workloads import checksum_key, inputs_of, pod_annotations
+from .._secrets.rollout import consumers_of
 from .._secrets.values import SHORTEST_TELLING_VALUE
 from .._write.context import Context, Params
 from .._write.read import Reading, read_each
 from .._write.report import SECRETS
 from .items import GIT_OPTIONS, Search, kept_items, operation_on_items, renewed_secrets, replaced_secrets
-
-_KINDS = (*(BUILT_IN["apps/v1", kind] for kind in WORKLOAD_KINDS), BUILT_IN["batch/v1", "CronJob"])
-
-
-def consumers_of(context: Context, secrets: Mapping[Ref, Object | None]) -> dict[Ref, list[str] | None]:
-    """Return each Secret's consumers, or None where the workloads may not be listed."""
-    workloads = _workloads_in(context, {ref.namespace or "" for ref in secrets})
-    users: dict[Ref | tuple[str, str], set[str]] = defaultdict(set)
-    for namespace, found in workloads.items():
-        for workload in found or ():
-            name = f"{workload['kind']} {workload['metadata']['name']}"
-            for used in _used_by(workload, namespace):
-                users[used].add(name)
-    for ref, live in secrets.items():
-        for source in Stored(live).sources:
-            users[source].add(str(ref))
-
-    def consumers(ref: Ref) -> list[str] | None:
-        namespace = ref.namespace or ""
-        return None if workloads[namespace] is None else sorted(users[ref] | users[namespace, checksum_key(ref)])
-
-    return {ref: consumers(ref) for ref in secrets}
-
-
-def _used_by(workload: Object, namespace: str) -> Iterator[Ref | tuple[str, str]]:
-    """Yield what its pods read, and their annotations, among which are the checksums of `restart`."""
-    yield from inputs_of(workload, namespace)
-    yield from ((namespace, key) for key in pod_annotations(workload))
-
-
-def _workloads_in(context: Context, namespaces: Iterable[str]) -> dict[str, list[Object] | None]:
-    def select(place: tuple[Resource, str]) -> list[Object] | None:
-        try:
-            return context.api.select(*place)
-        except Failure as failure:
-            context.report.warn(f"the consumers in {place[1]} are unknown: {failure}")
-            return None
-
-    places = [(resource, namespace) for namespace in namespaces for resource in _KINDS]
-    workloads: dict[str, list[Object] | None] = {namespace: [] for _, namespace in places}
-    for (_, namespace), found in zip(places, in_parallel(select, places)):
-        so_far = workloads[namespace]
-        workloads[namespace] = None if found is None or so_far is None else [*so_far, *found]
-    return workloads
 
 
 class _Listed(NamedTuple):
@@ -88,7 +42,7 @@ def run(params: Params, context: Context) -> None:
             found += [(ref, credential, moment) for credential in _credentials(each, with_literals=moment is not None)]
         except Failure as failure:
             context.report.fail_object(ref, failure)
-    following = _following(readable, {(ref, each.key) for ref, each, moment in found if moment and each.may_follow})
+    following = _following(readable, {(ref, each.key) for ref, each, moment in found if moment and each.may_be_copy})
     entries = []
     for ref, credential, moment in found:
         is_following = (ref, credential.key) in following

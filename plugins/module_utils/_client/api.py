@@ -290,22 +290,22 @@ class View(Api):
         super().__init__(transport)
         self.overlay = overlay
         self._predicted = overlay.clusters.setdefault(self.url, {})
-        # Objects that were read before they were asked for. Each answers one `get`, unless it is remembered.
+        # Objects that were read before they were asked for. Each answers one `get`, unless it is cached.
         self._read: dict[Ref, Object | None] = {}
-        self._remembered: set[Ref] = set()
+        self._cached: set[Ref] = set()
 
     def get(self, ref: Ref) -> Object | None:
         """Return the object, perhaps as a batch has read it a while ago. None if it does not exist."""
         if ref in self._predicted or ref not in self._read:
             return self.fresh(ref)
-        return self._read[ref] if ref in self._remembered else self._read.pop(ref)
+        return self._read[ref] if ref in self._cached else self._read.pop(ref)
 
     def fresh(self, ref: Ref) -> Object | None:
         """Return the object as it is now."""
         if ref in self._predicted:
             return self._predicted[ref]
         live = super().get(ref)
-        self.note(ref, live)
+        self.update_cache(ref, live)
         return live
 
     def select(
@@ -338,13 +338,13 @@ class View(Api):
     def read_ahead(self, readings: Mapping[Ref, Object | None]) -> None:
         self._read.update(readings)
 
-    def remember(self, refs: Iterable[Ref]) -> None:
+    def cache(self, refs: Iterable[Ref]) -> None:
         """Let every `get` of these go by their last read or write, since many items may ask for them."""
-        self._remembered.update(refs)
+        self._cached.update(refs)
 
-    def note(self, ref: Ref, live: Object | None) -> None:
+    def update_cache(self, ref: Ref, live: Object | None) -> None:
         """Take in what the server has just said of the object."""
-        if ref in self._remembered:
+        if ref in self._cached:
             self._read[ref] = live
         else:
             self.forget([ref])

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from .._input.failure import Failure, required
+from .._input.failure import Failure, deferring_import_error
 from .kubeconfig import material
 from .programs import path_to
 
-with required("urllib3"):
+with deferring_import_error("urllib3"):
     import urllib3
 
 _LOOPBACK = "localhost,127.0.0.0/8,::1"

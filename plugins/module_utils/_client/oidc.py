@@ -18,7 +18,7 @@ from typing import Any
 from urllib.parse import quote_plus, urlencode
 
 from .._input.documents import dump, load_mapping
-from .._input.failure import Failure, about, required
+from .._input.failure import Failure, about, deferring_import_error
 from .._input.text import jwt_claims, to_base64
 from .._objects.resources import dig
 from .exec_plugin import IssuedCredentials, cached_credentials
@@ -26,7 +26,7 @@ from .kubeconfig import UserLocation, user_in
 from .network import network_fault, pool_manager, proxy_for, tls_context
 from .programs import replace_file
 
-with required("urllib3"):
+with deferring_import_error("urllib3"):
     import urllib3
 
 # kubectl holds its lock for an instant, so one that lasts this long was left behind.

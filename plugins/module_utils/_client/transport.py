@@ -17,7 +17,7 @@ from urllib.parse import quote, urlencode
 
 from ansible.module_utils.basic import missing_required_lib
 
-from .._input.failure import Failure, required
+from .._input.failure import Failure, deferring_import_error
 from .._input.text import decode, to_base64
 from .errors import Refusal, RequestFailure, Unavailable, server_warnings
 from .exec_plugin import IssuedCredentials, cached_credentials, credentials_from_plugin
@@ -26,7 +26,7 @@ from .network import NetworkFault, network_fault, pool_manager, tls_context
 from .oidc import credentials_from_oidc
 from .progress import PARALLEL_REQUESTS, Progress, Wait, pauses
 
-with required("urllib3"):
+with deferring_import_error("urllib3"):
     import urllib3
 
 

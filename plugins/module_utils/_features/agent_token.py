@@ -72,7 +72,7 @@ def _secure(params: Params, context: Context) -> None:
         is_changed = stored.live is not None and not _has_token(stored, configured)
         token = (is_changed and _configured_token(context, config, context.api.fresh)) or configured
         if context.api.is_predicted(config) and not _has_token(stored, token):
-            context.derived(token_file(token), secret_data(context.api.get(config)).values())
+            context.mark_if_from_placeholder(token_file(token), secret_data(context.api.get(config)).values())
         return {TOKEN_KEY: _configured_field(stored, token, rotation)}
 
     secret = KeptSecret(name, fields, labels=labels, owned=True, keeper=MODULE)
@@ -170,7 +170,7 @@ OPERATION = Operation(
 )
 
 
-def _keeps(item: Params) -> list[BackupPolicy]:
+def _backup_policies(item: Params) -> list[BackupPolicy]:
     def is_due(stored: Stored, rotate_before: datetime | None) -> bool:
         return stored.is_due(TOKEN_KEY, item["rotation"], rotate_before) and TOKEN_KEY not in stored.given_keys
 
@@ -194,10 +194,10 @@ FEATURE = Feature(
     module="agent_token",
     operation=OPERATION,
     check=check,
-    wants=lambda item, _ref: [item["name"], item["config_secret"], options.metadata_in(item)],
-    keeps=_keeps,
+    conflict_key=lambda item, _ref: [item["name"], item["config_secret"], options.metadata_in(item)],
+    backup_policies=_backup_policies,
     credentials=_credentials,
     outlasts_teardown=True,
-    may_follow="generated_secrets",
+    runs_after_if_needed="generated_secrets",
     published=("source", "checksum", "rotated"),
 )

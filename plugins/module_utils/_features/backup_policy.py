@@ -128,7 +128,7 @@ def is_forbidden(reading: Reading) -> bool:
     return isinstance(reading, Refusal) and reading.lacks_permission
 
 
-class KeptFollowers(BackupPolicy):
+class FollowersBackupPolicy(BackupPolicy):
     """How backup and restore see a record of followers: who they are, and not how far each has come."""
 
     def __init__(self, secret: Ref) -> None:

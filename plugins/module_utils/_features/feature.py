@@ -15,7 +15,7 @@ from .._write.context import Identity, Operation, OtherItem, Params, none_requir
 from .backup_policy import BackupPolicy
 
 # Stands for a name that an item takes from a report, before its turn.
-UNKNOWN_NAME = "not-yet-known"
+UNTEMPLATED_NAME = "not-yet-known"
 
 # One item's entry in a role's report.
 ReportEntry = Mapping[str, Any]
@@ -32,31 +32,31 @@ class Credential(NamedTuple):
     note: str = ""
     is_expiring: bool = False
     # Why `rotate_before` does not replace it, or has not yet. Empty if the next `site` would.
-    why_it_stays: str = ""
+    why_not_rotated: str = ""
     # False where something older than `since` may still be accepted.
     is_age_certain: bool = True
     # Whether it is listed only beside `rotate_before`, since it may be no secret at all.
     is_literal: bool = False
     # Whether its age is of no account, as it is no secret.
     is_ageless: bool = False
-    # The same, but only if it holds a value of another Secret that is listed.
-    may_follow: bool = False
+    # Whether its age is of no account if it is a copy of another listed Secret's value.
+    may_be_copy: bool = False
 
     def why_older(self, moment: datetime) -> str | None:
         is_older = times.is_before(self.since if self.is_age_certain else None, moment)
-        return (self.why_it_stays or "site has yet to rotate it") if is_older and not self.is_ageless else None
+        return (self.why_not_rotated or "site has yet to rotate it") if is_older and not self.is_ageless else None
 
     def at_stage(self, stage: str | None) -> Credential:
         """Return it with no certain age if a rotation is under way, since the old value may still be accepted."""
         reason = f"its rotation is at the stage {stage}"
-        return self._replace(why_it_stays=reason, is_age_certain=False) if stage else self
+        return self._replace(why_not_rotated=reason, is_age_certain=False) if stage else self
 
 
 def write_once_credentials(
-    stored: Stored, why_it_stays: str = "only a higher rotation replaces it"
+    stored: Stored, why_not_rotated: str = "only a higher rotation replaces it"
 ) -> list[Credential]:
     """Return each value that does not follow the task."""
-    return [write_once_credential(stored, key, why_it_stays) for key in stored.data if key not in stored.given_keys]
+    return [write_once_credential(stored, key, why_not_rotated) for key in stored.data if key not in stored.given_keys]
 
 
 def supplied_credentials(stored: Stored) -> list[Credential]:
@@ -65,11 +65,11 @@ def supplied_credentials(stored: Stored) -> list[Credential]:
     if found is None:
         return []
     reason = "you supply it; have it issued again, with a new key"
-    return [Credential("tls.key", None, found.start, found.end, is_expiring=found.is_expiring, why_it_stays=reason)]
+    return [Credential("tls.key", None, found.start, found.end, is_expiring=found.is_expiring, why_not_rotated=reason)]
 
 
-def write_once_credential(stored: Stored, key: str, why_it_stays: str) -> Credential:
-    return Credential(key, stored.rotations.get(key, 0), stored.made_at(key), why_it_stays=why_it_stays)
+def write_once_credential(stored: Stored, key: str, why_not_rotated: str) -> Credential:
+    return Credential(key, stored.rotations.get(key, 0), stored.made_at(key), why_not_rotated=why_not_rotated)
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ class Footprint:
     # What it only reads, or changes without declaring it, such as a workload to restart.
     uses: Sequence[Ref] = ()
     # Anything else that two items must not work on at once, such as an account in another cluster.
-    shares: Sequence[str] = ()
-    # A digest of the rights that it gives the account in `shares`, unless it names that account.
+    lock_keys: Sequence[str] = ()
+    # A digest of the rights that it gives the account in `lock_keys`, unless it names that account.
     rights: str | None = None
     # For a set of manifests: what its pods cannot start without, the workloads that it gives an autoscaler, and with
     # `prune` its name and ApplySet's ID.
@@ -90,8 +90,8 @@ class Footprint:
     applyset: tuple[str, str] | None = None
     # For a chart, as `OtherItem` has it.
     chart: Sequence[str] | None = None
-    # The Secrets that have to be up to date at its turn.
-    reads: Sequence[Ref] = ()
+    # The Secrets that a chart has in `values_from`, which have to be up to date at its turn.
+    value_sources: Sequence[Ref] = ()
     # The Secrets among its manifests, and those of them that hold a certificate.
     secrets: Sequence[Ref] = ()
     tls_secrets: Sequence[Ref] = ()
@@ -102,16 +102,16 @@ class Footprint:
     # The Secrets that it reads in other clusters, each with the connection. Another host may have yet to make them.
     reads_elsewhere: Sequence[tuple[Params, Ref]] = field(default=(), repr=False)
     # False if it may touch any other object too.
-    is_whole: bool = True
+    is_complete: bool = True
 
     def as_other_item(self, label: str, cluster_ids: Sequence[str]) -> OtherItem:
         objects, needs = ([ref.identity for ref in refs] for refs in (self.declares, self.needs))
-        unnamed = [identity[:2] for identity in objects if UNKNOWN_NAME in "/".join(identity)]
+        unnamed = [identity[:2] for identity in objects if UNTEMPLATED_NAME in "/".join(identity)]
         return OtherItem(
             label,
             cluster_ids,
             objects,
-            unnamed if self.is_whole else None,
+            unnamed if self.is_complete else None,
             needs,
             self.autoscaled,
             self.applyset,
@@ -131,13 +131,14 @@ class Feature:
     check: Callable[[Params], Footprint]
     # An item's Secrets that backup saves, restore puts back and teardown frees from their owners.
     # None says that `site` can make everything again. There is no default, so that no feature is left out unawares.
-    keeps: Callable[[Params], Sequence[BackupPolicy]] | None
-    # The option without which an item keeps nothing. `keeps` then gets only that, and the options that name the item.
-    keeps_only_with: str | None = None
+    backup_policies: Callable[[Params], Sequence[BackupPolicy]] | None
+    # The option without which an item keeps nothing.
+    # `backup_policies` then gets only that, and the options that name the item.
+    backed_up_only_with: str | None = None
     # Returns validated options with their text parsed, so that neither `check` nor the run does that again.
     parse: Callable[[Params], Params] = lambda params: params
-    # What an item asks of one object that it declares. Items that ask for different things are refused.
-    wants: Callable[[Params, Ref], object] | None = None
+    # What an item asks of one object that it declares. Two items whose keys for one object differ are refused.
+    conflict_key: Callable[[Params, Ref], object] | None = None
     # An item's Secrets that `site` can make again, and that expire.
     renews: Callable[[Params], Sequence[Ref]] | None = None
     # What the playbook `credentials` lists for a Secret of either kind, given its item.
@@ -157,7 +158,7 @@ class Feature:
     # An earlier role of the same module. Each item needs a name that none of that role's has in its namespace.
     named_apart_from: str | None = None
     # A later role that runs first if it declares something that this one uses.
-    may_follow: str | None = None
+    runs_after_if_needed: str | None = None
     # The return values that go into the role's report. None may hold a secret.
     published: Sequence[str] = ()
     # What a summary says of an item besides its changes and errors: facts, which drift leaves out, and concerns.

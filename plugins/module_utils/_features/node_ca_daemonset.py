@@ -268,7 +268,7 @@ def _uninstall(params: Params, context: Context, manifest_set: ManifestSet, ref:
     live = found[ref]
     act = Act.PRUNE if context.is_teardown else Act.DELETE
     removal = RemoveFromSet(context, manifest_set, ref, live, _daemon_set(ref, {}), act)
-    if removal.is_settled() and removal.is_kept:
+    if removal.is_up_to_date() and removal.is_kept:
         context.report.record([Outcome(ref, "kept")])
         return live
     if live and manifest_set.hash_annotation not in annotations_of(live):
@@ -355,7 +355,7 @@ FEATURE = Feature(
     module="node_ca_daemonset",
     operation=OPERATION,
     check=check,
-    keeps=None,
+    backup_policies=None,
     role_defaults=lambda _item: {"create_namespace": True, "wait": True},
     applies_sets=True,
     published=("generation", "rollout"),

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import limits
-from .failure import Failure, required
+from .failure import Failure, deferring_import_error
 from .text import decode, encode, from_base64
 
-with required("PyYAML"):
+with deferring_import_error("PyYAML"):
     import yaml
 
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))

@@ -36,7 +36,7 @@ def as_failure(error: Exception) -> Failure:
 
 
 @contextmanager
-def required(package: str) -> Iterator[None]:
+def deferring_import_error(package: str) -> Iterator[None]:
     """Put off an ImportError, so that a controller without `package` can still run the module elsewhere."""
     try:
         yield
@@ -45,7 +45,7 @@ def required(package: str) -> Iterator[None]:
 
 
 @contextmanager
-def needed(package: str, purpose: str) -> Iterator[None]:
+def failing_without(package: str, purpose: str) -> Iterator[None]:
     """Say what to install, for an import that only some options need."""
     try:
         yield
@@ -53,7 +53,7 @@ def needed(package: str, purpose: str) -> Iterator[None]:
         raise Failure(missing_required_lib(package, reason=purpose)) from None
 
 
-def require(package: str) -> None:
+def note_if_missing(package: str) -> None:
     """Note in MISSING if `package` is, for a file that imports its slow parts only inside functions."""
-    with required(package):
+    with deferring_import_error(package):
         importlib.import_module(package)

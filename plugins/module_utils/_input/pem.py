@@ -8,13 +8,13 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from .failure import Failure, require
+from .failure import Failure, note_if_missing
 from .text import decode, from_base64, to_base64
 
 if TYPE_CHECKING:
     from cryptography import x509
 
-require("cryptography")
+note_if_missing("cryptography")
 
 _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----((?:(?!-----).)*)-----END \1-----", re.DOTALL)
 # With RSA, ECDSA and DSA. `cryptography` cannot check these signatures, which many old roots have.
@@ -62,9 +62,11 @@ def certificates_if_any(content: bytes) -> list[x509.Certificate]:
 
 def extension(certificate: x509.Certificate, kind: type[x509.ExtensionType]) -> Any:
     """Return the value of the extension, or None."""
+    from cryptography import x509
+
     try:
         return next((each.value for each in certificate.extensions if isinstance(each.value, kind)), None)
-    except ValueError:
+    except (ValueError, TypeError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
         raise Failure("a certificate has a damaged extension; issue it again") from None
 
 
@@ -121,8 +123,11 @@ def _certificates(blocks: list[tuple[str, str]]) -> list[x509.Certificate]:
     found = []
     for number, body in enumerate((body for label, body in blocks if label == "CERTIFICATE"), start=1):
         try:
-            found.append(x509.load_der_x509_certificate(from_base64(body)))
-        except (Failure, ValueError, x509.InvalidVersion):
+            certificate = x509.load_der_x509_certificate(from_base64(body))
+            # The names are decoded only when they are first used.
+            _ = certificate.subject, certificate.issuer
+            found.append(certificate)
+        except (Failure, ValueError, TypeError, x509.InvalidVersion):
             raise Failure(f"certificate {number} is damaged; copy it again from its source") from None
     if not found:
         raise Failure("it holds no PEM certificate; give the text, which begins with -----BEGIN CERTIFICATE-----")

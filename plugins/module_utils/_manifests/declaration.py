@@ -21,6 +21,7 @@ from .._objects.fieldsets import (
     from_paths,
     has_values,
     is_atomic,
+    is_path,
     matches,
     owned_by,
     owned_by_others,
@@ -175,9 +176,12 @@ def _recorded(live: Object, key: str) -> tuple[_Lists, Defaults]:
     marks = read_json_annotation(live, key, list)
     try:
         defaults = [[declared, stored] for declared, stored in marks.pop(_DEFAULTS, [])]
-        return {tuple(json.loads(path)): entries for path, entries in marks.items()}, defaults
+        lists = [(json.loads(path), entries) for path, entries in marks.items()]
     except (TypeError, ValueError):
         raise damaged(key) from None
+    if not all(is_path(path) for path, _ in lists):
+        raise damaged(key)
+    return {tuple(path): entries for path, entries in lists}, defaults
 
 
 def _nodes_at(owners: list[FieldSet], path: Path) -> list[FieldSet]:

@@ -83,7 +83,7 @@ class RemoveFromSet(SetChange):
 
     @property
     def will_delete(self) -> bool:
-        return self.before is not None and not self.is_settled() and not self._withdraws(self.before)
+        return self.before is not None and not self.is_up_to_date() and not self._withdraws(self.before)
 
     def is_needed(self, live: Object | None) -> bool:
         if live is None or is_being_deleted(live):
@@ -238,7 +238,7 @@ def _remove_stage(context: Context, manifest_set: ManifestSet, removals_from_set
         removals.is_held = not wait_until_gone(context, removals.terminating, manifest_set.timeout)
         removals.terminating = {}
     if removals.is_held:
-        if staying := [each.ref for each in removals_from_set if not each.is_settled()]:
+        if staying := [each.ref for each in removals_from_set if not each.is_up_to_date()]:
             context.report.fail(f"{listed(staying, 1)} must stay until what is removed before it has gone; run again")
         return [Outcome(each.ref, "kept" if each.before else "unchanged") for each in removals_from_set]
 

@@ -25,6 +25,7 @@ from .._objects.fieldsets import (
     from_paths,
     is_applied_by,
     is_atomic,
+    is_fieldset,
     owned_by,
     set_of,
     sets_on,
@@ -36,8 +37,9 @@ from .._objects.fieldsets import (
     without,
 )
 from .._objects.marks import MANAGED_BY, MANAGER, PART_OF, SET_MANAGER_PREFIX, SET_PREFIXES
-from .._objects.resources import Object, Ref, annotations_of, dig, labels_of, place_of
-from .._objects.stored import json_annotation, read_json_annotation
+from .._objects.resources import Object, Ref, Rule, annotations_of, dig, labels_of, place_of
+from .._objects.stored import damaged, json_annotation, read_json_annotation
+from .._write.readiness import WaitFor
 
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata",), ("metadata", "name"), ("metadata", "namespace"))
 
@@ -48,15 +50,6 @@ AGGREGATOR = "clusterrole-aggregation-controller"
 _POD_ANNOTATIONS: FieldSet = {"f:spec": {"f:template": {"f:metadata": {"f:annotations": {}}}}}
 _LONGEST_REQUEST = timedelta(minutes=1)
 _NOT_CONTENT = ("f:metadata", "f:status", ".")
-
-
-@dataclass(frozen=True)
-class Rule:
-    kind: str
-    name: str | None
-
-    def covers(self, ref: Ref) -> bool:
-        return ref.resource.kind == self.kind and self.name in (None, ref.name)
 
 
 @dataclass(frozen=True)
@@ -71,22 +64,6 @@ class Ignore(Rule):
         if options["kind"] == "Secret":
             fields = [("data", *pointer[1:]) if pointer[0] == "stringData" else pointer for pointer in fields]
         return cls(options["kind"], options["name"], tuple(fields))
-
-
-@dataclass(frozen=True)
-class WaitFor(Rule):
-    condition: str | None
-    path: str | None
-    value: object
-
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> WaitFor:
-        condition, path, value = options["condition"], options["path"], options["value"]
-        if bool(condition) == bool(path) or (condition and value is not None):
-            raise Failure("it takes either condition or path, and value goes only with path")
-        if path:
-            pointers.parse(path)
-        return cls(options["kind"], options["name"], condition, path, value)
 
 
 @dataclass(frozen=True)
@@ -218,7 +195,10 @@ def co_owners(manifest_set: ManifestSet, live: Object) -> set[str]:
 def overridden(manifest_set: ManifestSet, live: Object) -> FieldSet:
     """Return the region of a borrowed object whose values must stay when the set stops declaring them."""
     if manifest_set.borrowed_annotation in annotations_of(live):
-        return read_json_annotation(live, manifest_set.borrowed_annotation, dict)
+        region = read_json_annotation(live, manifest_set.borrowed_annotation, dict)
+        if not is_fieldset(region):
+            raise damaged(manifest_set.borrowed_annotation)
+        return region
     # With no record, only labels and annotations are taken to be additions.
     return {
         step: node for step, node in (owned_by(live, manifest_set.manager) or {}).items() if step not in _NOT_CONTENT

@@ -276,7 +276,7 @@ class StagedApply:
             live,
             can_dry_run=can_dry_run,
         )
-        if ref.resource.kind in WEBHOOK_KINDS and not change.is_settled():
+        if ref.resource.kind in WEBHOOK_KINDS and not change.is_up_to_date():
             wait_for_servers(context, target.manifest.body, self._outcomes, self._set.timeout)
         return [change]
 

@@ -241,7 +241,7 @@ class SetSync:
             ref
             for ref, live in found.items()
             if isinstance(live, Failure)
-            or not RemoveFromSet(self._context, self._set, ref, live, None, Act.PRUNE).is_settled()
+            or not RemoveFromSet(self._context, self._set, ref, live, None, Act.PRUNE).is_up_to_date()
         ]
 
     def check_not_overtaken(self) -> None:

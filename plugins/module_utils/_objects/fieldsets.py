@@ -24,6 +24,23 @@ Path = tuple[str, ...]
 ManagerEntry = dict[str, Any]
 
 
+def is_path(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(_is_step, value))
+
+
+def is_fieldset(value: object) -> bool:
+    return isinstance(value, dict) and all(_is_step(step) and is_fieldset(node) for step, node in value.items())
+
+
+def _is_step(value: object) -> bool:
+    if not isinstance(value, str) or not value.startswith(("k:", "v:")):
+        return isinstance(value, str)
+    try:
+        return isinstance(_key(value), dict) or value.startswith("v:")
+    except ValueError:
+        return False
+
+
 def below(fieldsets: Iterable[FieldSet], step: str) -> list[FieldSet]:
     return [fields[step] for fields in fieldsets if step in fields]
 

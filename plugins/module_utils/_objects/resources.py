@@ -6,6 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -255,3 +256,14 @@ def digest(value: object) -> str:
 def age_of(live: Object) -> float:
     """Return the seconds since the object was created."""
     return (times.now() - times.from_text(live["metadata"]["creationTimestamp"])).total_seconds()
+
+
+@dataclass(frozen=True)
+class Rule:
+    """An entry of an option that applies to the objects of one kind, or to one of them by name."""
+
+    kind: str
+    name: str | None
+
+    def covers(self, ref: Ref) -> bool:
+        return ref.resource.kind == self.kind and self.name in (None, ref.name)

@@ -18,7 +18,7 @@ _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
 class Stored:
-    """A Secret's decoded data and marks. `live` is None if it does not exist."""
+    """Our annotations on a Secret or a ConfigMap, and a Secret's decoded data. `live` is None if it is missing."""
 
     def __init__(self, live: Object | None) -> None:
         self.live = live

@@ -47,7 +47,7 @@ class _Run:
         self.results: dict[int, Result] = {}
         self.sessions: dict[str, Session] = {}
         # A login that has failed or hung is not tried again for each item.
-        self._failed_logins: dict[str, str] = {}
+        self._failed_connections: dict[str, str] = {}
         # By position, the positions that an item's `after` names.
         self._after: dict[int, list[int]] = {}
         self._has_after = not batch.is_teardown and any(item.params.get("after") is not None for item in batch.items)
@@ -121,20 +121,20 @@ class _Run:
         if not self._feature.applies_sets:
             return self._feature.check(params)
         try:
-            return self._feature.check(params) if self._has_after else Footprint(is_whole=False)
+            return self._feature.check(params) if self._has_after else Footprint(is_complete=False)
         except Failure:
             # A set goes on past a bad document, and reports it then.
-            return Footprint(is_whole=False)
+            return Footprint(is_complete=False)
 
     def _session_for(self, params: Params) -> Session:
         key = json.dumps([params.get(name) for name in _CONNECTION_FIELDS], sort_keys=True)
-        if key in self._failed_logins:
-            raise Failure(self._failed_logins[key])
+        if key in self._failed_connections:
+            raise Failure(self._failed_connections[key])
         if key not in self.sessions:
             try:
                 self.sessions[key] = self._stack.enter_context(connected(params, self._mode))
             except Failure as failure:
-                self._failed_logins[key] = str(failure)
+                self._failed_connections[key] = str(failure)
                 raise
         return self.sessions[key]
 
@@ -168,6 +168,6 @@ def _read_ahead(items: list[ReadyItem]) -> None:
     # What one session has read would be stale once another, perhaps to the same cluster, has written it.
     readers = Counter(ref for _, refs in wanted.values() for ref in refs)
     for item in items:
-        item.session.api.remember(ref for ref in item.footprint.uses if ref.resource == SECRET and readers[ref] == 1)
+        item.session.api.cache(ref for ref in item.footprint.uses if ref.resource == SECRET and readers[ref] == 1)
     batches = [(session.api, [ref for ref in refs if readers[ref] == 1]) for session, refs in wanted.values()]
     in_parallel(lambda batch: read_ahead(*batch, MANAGED_BY_US), batches)

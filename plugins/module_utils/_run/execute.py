@@ -116,7 +116,7 @@ def _post_event(context: Context, owner: Owner, note: _Note) -> None:
 
 def record_status(context: Context, owner: Owner) -> None:
     """Put the task's conditions and generations into the owner's status."""
-    if _StatusUpdate(context, owner, schema={}).is_settled():
+    if _StatusUpdate(context, owner, schema={}).is_up_to_date():
         return
     with about(f"the status of the owner {owner.ref}"):
         update = _StatusUpdate(context, owner, context.api.discovery.status_schema(owner.ref.resource))

@@ -14,7 +14,7 @@ from .._client.api import Overlay
 from .._client.programs import end_with_reader_of_output
 from .._features.feature import Feature
 from .._input.arguments import plain
-from .._input.failure import MISSING, Failure, needed
+from .._input.failure import MISSING, Failure, failing_without
 from .._objects.mask import Mask
 from .._write.context import Operation, Params
 from .._write.report import SECRETS
@@ -70,7 +70,7 @@ class PrivateArguments(NamedTuple):
         return {**output, **result}
 
     def _fernet(self) -> Any:
-        with needed("cryptography", "to keep secrets out of the module's output"):
+        with failing_without("cryptography", "to keep secrets out of the module's output"):
             from cryptography.fernet import Fernet
         return Fernet(self.key or "")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 from itertools import starmap
 from queue import SimpleQueue
 from threading import Lock
@@ -91,7 +91,7 @@ class ReadyItem(NamedTuple):
         """All that no other item may work on at the same time."""
         url, footprint = self.session.api.url, self.footprint
         refs = ((url, ref.identity) for ref in (*footprint.declares, *footprint.uses))
-        return [*refs, *footprint.shares, *([(url, footprint.applyset)] if footprint.applyset else ())]
+        return [*refs, *footprint.lock_keys, *([(url, footprint.applyset)] if footprint.applyset else ())]
 
 
 def positions_after(wanted: Sequence[str], earlier: Sequence[Item]) -> list[int]:
@@ -150,13 +150,13 @@ def waits_of_sets(items: Sequence[ReadyItem], after: Mapping[int, Collection[int
     for item in items:
         # Items that only ask for one namespace take turns by themselves.
         needed = [*item.objects, *[item.namespace_key] * item.params["create_namespace"]]
-        if item.position in after and item.footprint.is_whole:
+        if item.position in after and item.footprint.is_complete:
             sharing = (last_to_change[each] for each in needed if each in last_to_change)
             waits[item.position] = {*after[item.position], *sharing, *unknown} & waits.keys()
         else:
             waits[item.position], recent = set(recent), []
         recent.append(item.position)
-        unknown = unknown if item.footprint.is_whole else [item.position]
+        unknown = unknown if item.footprint.is_complete else [item.position]
         last_to_change.update(dict.fromkeys(item.objects, item.position))
     return waits
 
@@ -188,31 +188,33 @@ def waits_by_objects(items: Sequence[ReadyItem]) -> Waits:
 
 def _sources_first(items: Sequence[ReadyItem]) -> list[ReadyItem]:
     """Return the items, with each moved up before the first that uses what it declares."""
-    by_position, declarers = {item.position: item for item in items}, defaultdict(set)
+    by_position, declarers = {item.position: item for item in items}, defaultdict(list)
     for item in items:
         for ref in item.footprint.declares:
-            declarers[item.session.api.url, ref].add(item.position)
+            declarers[item.session.api.url, ref].append(item.position)
     sources = {
-        at: {each for ref in item.footprint.uses for each in declarers[item.session.api.url, ref]} - {at}
+        at: [each for ref in item.footprint.uses for each in declarers[item.session.api.url, ref] if each != at]
         for at, item in by_position.items()
     }
-    order = _without_cycles(sources)
-    first_user, is_late = {at: at for at in order}, dict[int, bool]()
-    for at in reversed(order):
-        first_user.update((each, min(first_user[each], first_user[at])) for each in sources[at])
+    order = _depth_first(sources)
+    is_late: dict[int, bool] = {}
     for at in order:
         is_late[at] = bool(by_position[at].footprint.reads_elsewhere) or any(map(is_late.get, sources[at]))
-    return [by_position[at] for at in sorted(order, key=lambda at: (is_late[at], first_user[at]))]
+    return [by_position[at] for at in sorted(order, key=is_late.__getitem__)]
 
 
-def _without_cycles(sources: Waits) -> list[int]:
-    """Take each cycle out of `sources`, and return the other positions with each after its sources."""
-    while True:
-        try:
-            return list(TopologicalSorter(sources).static_order())
-        except CycleError as error:
-            cycle = set(error.args[1])
-            for at in list(sources):
-                sources[at] -= cycle
-            for at in cycle:
-                del sources[at]
+def _depth_first(sources: Mapping[int, Sequence[int]]) -> list[int]:
+    """Return the positions that are in no cycle, each after its sources, and otherwise in the user's order."""
+    ordered: dict[int, None] = {}
+    in_cycle: set[int] = set()
+    for start in sources:
+        path = [start]
+        while path:
+            unmet = next((each for each in sources[path[-1]] if each not in ordered and each not in in_cycle), None)
+            if unmet is None:
+                ordered.setdefault(path.pop())
+            elif unmet in path:
+                in_cycle.update(path[path.index(unmet) :])
+            else:
+                path.append(unmet)
+    return [at for at in ordered if at not in in_cycle]

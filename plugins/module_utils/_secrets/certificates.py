@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._input import names, pem, times
-from .._input.failure import Failure, about, needed
+from .._input.failure import Failure, about, failing_without
 from .._objects.resources import CONFIG_MAP, SECRET, Object, Ref
 from .._objects.stored import Stored
 from .._write.context import Context
@@ -25,7 +25,7 @@ _NOTICE = timedelta(days=30)
 
 
 def new_key(algorithm: str) -> Any:
-    with needed("cryptography", "to generate keys"):
+    with failing_without("cryptography", "to generate keys"):
         from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
     family, _, size = algorithm.partition("-")
@@ -74,7 +74,7 @@ def algorithm_of(public: Any) -> str:
 
 def public_key(private_key: bytes, *, for_ssh: bool) -> bytes:
     """Return a line for `authorized_keys` if that is asked for or the key is in OpenSSH's format, and else PEM."""
-    with needed("cryptography", "for public_key_of"):
+    with failing_without("cryptography", "for public_key_of"):
         from cryptography.exceptions import UnsupportedAlgorithm
         from cryptography.hazmat.primitives import serialization
         from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat

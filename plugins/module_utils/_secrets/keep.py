@@ -101,14 +101,14 @@ class _Keep(SecretEdit):
         self._made: dict[str, bytes] = {}
         fields = secret.fields
         self._fields = once_for_each_read(lambda found: fields(Stored(found)) if callable(fields) else fields)
-        self._has_placeholder = False
+        self._has_unknown_value = False
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
         stored = Stored(live)
         fields = self._fields(stored.live)
         data = self._data(stored, fields)
         _check_storable(data, stored)
-        self._has_placeholder = self.context.check_mode and NOT_YET_KNOWN.encode() in data.values()
+        self._has_unknown_value = self.context.check_mode and NOT_YET_KNOWN.encode() in data.values()
         annotate(draft, self._annotations(stored, fields, data))
         mark_logins(draft, *self._secret.login_marks())
         draft.update(type=self._secret.type, data={key: to_base64(value) for key, value in data.items()})
@@ -118,7 +118,7 @@ class _Keep(SecretEdit):
 
     def write(self, send: Callable[[bool], Object], predict: Callable[[], Object]) -> Object:
         """Write, or only predict where the Secret's type asks for JSON and so would refuse check mode's placeholder."""
-        return predict() if self._has_placeholder and self._secret.type != "Opaque" else super().write(send, predict)
+        return predict() if self._has_unknown_value and self._secret.type != "Opaque" else super().write(send, predict)
 
     def replaced_keys(self, live: Object, draft: Object) -> tuple[Collection[str], Collection[str]]:
         stored, (replaced, _) = Stored(live), super().replaced_keys(live, draft)
@@ -167,7 +167,7 @@ class _Keep(SecretEdit):
             return stored.data[key]
         if not wanted.is_random:
             return wanted.make()
-        self._made[key] = self._made.get(key) or self.context.placeholder(wanted.make())
+        self._made[key] = self._made.get(key) or self.context.mark_as_placeholder(wanted.make())
         return self._made[key]
 
     def _annotations(self, stored: Stored, fields: Fields, data: Mapping[str, bytes]) -> dict[str, str | None]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import hashlib
 import hmac
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from .._client.progress import in_parallel
 from .._input import names
 from .._input.documents import load_mapping
 from .._input.failure import Failure, about
@@ -21,18 +22,21 @@ from .._objects.resources import (
     NOT_YET_KNOWN,
     POD,
     SECRET,
+    WORKLOAD_KINDS,
     Object,
     Ref,
+    Resource,
     annotations_of,
     dig,
     digest,
     is_being_deleted,
     secret_data,
 )
-from .._objects.stored import json_annotation
+from .._objects.stored import Stored, json_annotation
 from .._objects.workloads import (
     checksum_key,
     checksum_subject,
+    inputs_of,
     is_workload,
     pod_annotations,
     with_pod_annotations,
@@ -261,3 +265,46 @@ def wait_until_rolled(
     if not waiter.report.error:
         wait_until_gone(waiter, {ref: pod for ref, pod in running_pods().items() if is_old(pod)}, timeout)
     return waiter.report.error.splitlines()
+
+
+def consumers_of(context: Context, secrets: Mapping[Ref, Object | None]) -> dict[Ref, list[str] | None]:
+    """Return each Secret's consumers, or None where the workloads may not be listed."""
+    workloads = _workloads_in(context, {ref.namespace or "" for ref in secrets})
+    users: dict[Ref | tuple[str, str], set[str]] = defaultdict(set)
+    for namespace, found in workloads.items():
+        for workload in found or ():
+            name = f"{workload['kind']} {workload['metadata']['name']}"
+            for used in _used_by(workload, namespace):
+                users[used].add(name)
+    for ref, live in secrets.items():
+        for source in Stored(live).sources:
+            users[source].add(str(ref))
+
+    def consumers(ref: Ref) -> list[str] | None:
+        namespace = ref.namespace or ""
+        return None if workloads[namespace] is None else sorted(users[ref] | users[namespace, checksum_key(ref)])
+
+    return {ref: consumers(ref) for ref in secrets}
+
+
+def _used_by(workload: Object, namespace: str) -> Iterator[Ref | tuple[str, str]]:
+    """Yield what its pods read, and their annotations, among which are the checksums of `restart`."""
+    yield from inputs_of(workload, namespace)
+    yield from ((namespace, key) for key in pod_annotations(workload))
+
+
+def _workloads_in(context: Context, namespaces: Iterable[str]) -> dict[str, list[Object] | None]:
+    def select(place: tuple[Resource, str]) -> list[Object] | None:
+        try:
+            return context.api.select(*place)
+        except Failure as failure:
+            context.report.warn(f"the consumers in {place[1]} are unknown: {failure}")
+            return None
+
+    kinds = (*(BUILT_IN["apps/v1", kind] for kind in WORKLOAD_KINDS), BUILT_IN["batch/v1", "CronJob"])
+    places = [(resource, namespace) for namespace in namespaces for resource in kinds]
+    workloads: dict[str, list[Object] | None] = {namespace: [] for _, namespace in places}
+    for (_, namespace), found in zip(places, in_parallel(select, places)):
+        so_far = workloads[namespace]
+        workloads[namespace] = None if found is None or so_far is None else [*so_far, *found]
+    return workloads

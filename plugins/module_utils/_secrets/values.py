@@ -26,7 +26,10 @@ SHORTEST_TELLING_VALUE = 16
 
 @dataclass(frozen=True)
 class Generated:
-    """A value that is made only if there is none, if `rotation` is higher than the one recorded, or if it is due."""
+    """A write-once value.
+
+    It is made only if there is none, if `rotation` is above the recorded one, or if it is due.
+    """
 
     make: Callable[[], bytes]
     rotation: int = 0
@@ -47,14 +50,17 @@ class Generated:
 
 @dataclass(frozen=True)
 class Given:
-    """A value that the task supplies. It replaces a generated one only with `overrides` or a higher `rotation`."""
+    """A value that each run writes back if it differs: a literal, a copy, a derived value or a certificate.
+
+    It replaces a write-once value only with `overrides` or a higher `rotation`.
+    """
 
     value: bytes = field(repr=False)
     overrides: bool = False
     rotation: int = 0
     # False where someone else's value in its place is no credential, and so need not be saved.
     saves_old: bool = True
-    # Whether it has only just come about, if it is another than the stored one.
+    # Whether the present time is recorded as its age, if it differs from the stored value.
     is_new: bool = False
     # Whether it is the stored value in another encoding.
     keeps_age: bool = False

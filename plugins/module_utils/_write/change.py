@@ -70,14 +70,14 @@ class Change(ABC):
         """Return check mode's prediction with what the server would add, as far as later items depend on that."""
         return predicted
 
-    def is_settled(self) -> bool:
+    def is_up_to_date(self) -> bool:
         """Say whether the object was right when it was read. An error is left for `run` to report."""
         try:
             return not self.is_needed(self.before)
         except Exception:
             return False
 
-    def settled(self) -> Outcome:
+    def unchanged_outcome(self) -> Outcome:
         return self._outcome(self.before)
 
     def run(self) -> Outcome:
@@ -204,7 +204,7 @@ class Change(ABC):
             before = outcome.before if outcome.action == "updated" else None
             self.api.predict(self.ref, outcome.after and self.as_stored(outcome.after), before)
         elif outcome.changed:
-            self.api.note(self.ref, outcome.after)
+            self.api.update_cache(self.ref, outcome.after)
 
     def _outcome(self, after: Object | None) -> Outcome:
         action = self._action(after)
@@ -316,9 +316,9 @@ def once_for_each_read(work_out: Callable[[Object | None], Answer]) -> Callable[
 
 def run_all(changes: Sequence[Change]) -> list[Outcome]:
     """Run independent changes, using threads only for those that need requests."""
-    pending = [change for change in changes if not change.is_settled()]
+    pending = [change for change in changes if not change.is_up_to_date()]
     outcomes = dict(zip(pending, in_parallel(Change.run, pending)))
-    return [outcomes.get(change) or change.settled() for change in changes]
+    return [outcomes.get(change) or change.unchanged_outcome() for change in changes]
 
 
 def run_or_stop(context: Context, change: Change) -> Outcome:

@@ -27,7 +27,7 @@ Answer = TypeVar("Answer")
 
 TIMEOUTS = ("request_timeout", "retry_timeout")
 # The variables with which AWX, or a pod, logs in to a task's own cluster.
-_LOGIN_VARIABLES = ("K8S_AUTH_", "KUBERNETES_SERVICE_")
+_AUTH_VARIABLES = ("K8S_AUTH_", "KUBERNETES_SERVICE_")
 
 Params = dict[str, Any]
 Options = Mapping[str, Mapping[str, Any]]
@@ -188,7 +188,7 @@ class Session:
         """Return the session with another cluster. A login that has failed is not tried again for each entry."""
 
         def opened() -> Session | str:
-            environ = without_login_variables(self.environ)
+            environ = without_auth_variables(self.environ)
             try:
                 return self.others.enter_context(
                     open_session({**self.timeouts, **connection}, environ, self.api.progress, self.api.overlay)
@@ -202,9 +202,9 @@ class Session:
         return session
 
 
-def without_login_variables(environ: Mapping[str, str]) -> dict[str, str]:
+def without_auth_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the environment for a connection to another cluster than the task's own."""
-    return {name: value for name, value in environ.items() if not name.startswith(_LOGIN_VARIABLES)}
+    return {name: value for name, value in environ.items() if not name.startswith(_AUTH_VARIABLES)}
 
 
 @contextmanager
@@ -244,15 +244,15 @@ class Context:
     def api(self) -> View:
         return self.session.api
 
-    def placeholder(self, value: bytes) -> bytes:
+    def mark_as_placeholder(self, value: bytes) -> bytes:
         """Return the value. In check mode it is a placeholder for what the real run makes, so no result shows it."""
         if self.check_mode and value:
             self.api.overlay.placeholders.add(value)
         return value
 
-    def derived(self, value: bytes, inputs: Iterable[bytes]) -> bytes:
+    def mark_if_from_placeholder(self, value: bytes, inputs: Iterable[bytes]) -> bytes:
         """Return the value, which counts as a placeholder if one of its inputs is."""
-        return self.placeholder(value) if any(map(self.is_placeholder, inputs)) else value
+        return self.mark_as_placeholder(value) if any(map(self.is_placeholder, inputs)) else value
 
     def is_placeholder(self, value: bytes) -> bool:
         return self.check_mode and (value in self.api.overlay.placeholders or NOT_YET_KNOWN.encode() in value)
@@ -260,7 +260,9 @@ class Context:
 
 @dataclass(frozen=True)
 class Operation:
-    """`run` converges the cluster and puts return values in `context.report.values`. It raises Failure to stop.
+    """A module's options, and the function that runs it.
+
+    `run` converges the cluster and puts return values in `context.report.values`. It raises Failure to stop.
 
     `withheld` names the options that may hold secrets, which are left out of logs and of `invocation`.
     `degraded_condition` is the condition type that says, on the owner, whether the task failed.
@@ -327,7 +329,10 @@ def connection_in(given: object) -> Params | None:
 
 @contextmanager
 def other_cluster(context: Context, connection: Params | None, option: str) -> Iterator[Context]:
-    """Give the task there, which has no owner. What happens goes into the task's report, under that address."""
+    """Yield a context for the other cluster, with no owner.
+
+    Its report then goes into the task's, under that address.
+    """
     with about(f"{option}.connection"):
         session = context.session.to(connection) if connection else context.session
     there = replace(context, session=session, report=Report(), owner=None, former_owner=None)

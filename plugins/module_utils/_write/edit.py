@@ -187,7 +187,7 @@ def ensure_namespace(context: Context, labels: Mapping[str, str] | None = None) 
         refuse_if_being_deleted(live)
         return live or with_metadata(ref.blank(), {MANAGED_BY: MANAGER, **(labels or {})}, {})
 
-    context.api.remember([ref])
+    context.api.cache([ref])
     with context.session.lock_for(ref):
         run_or_stop(context, Update(context, ref, read(context, ref), created))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
+from http import HTTPStatus
 from typing import Union
 
 from .._client.api import View
@@ -71,10 +72,15 @@ def read(context: Context, ref: Ref) -> Object | None:
 def cluster_uid(api: View) -> str | None:
     """Return the uid of kube-system, by which a cluster is known, if these credentials may read it."""
     ref = NAMESPACE.named("kube-system")
-    with about(ref), unless_forbidden():
-        live = api.get(ref)
-        return str(live["metadata"]["uid"]) if live else None
-    return None
+    with about(ref):
+        try:
+            live = api.get(ref)
+        except Refusal as refusal:
+            # A proxy in front of the cluster words its refusal in its own way.
+            if refusal.code != HTTPStatus.FORBIDDEN:
+                raise
+            return None
+    return str(live["metadata"]["uid"]) if live else None
 
 
 def is_future_input(context: Context, what: object, namespace: str | None) -> bool:
@@ -82,7 +88,7 @@ def is_future_input(context: Context, what: object, namespace: str | None) -> bo
     if not (context.check_mode and namespace):
         return False
     ref = NAMESPACE.named(namespace)
-    context.api.remember([ref])
+    context.api.cache([ref])
     if _get(context.api, ref) is not None and not context.api.is_yet_to_be_made(ref):
         return False
     context.report.warn(f"{what} cannot be read before its namespace exists; check mode assumes that it will be there")

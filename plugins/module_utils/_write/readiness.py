@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from .._client.api import Api, selector
+from .._input import pointers
 from .._input.failure import Failure
 from .._input.text import shortened
 from .._objects.resources import (
@@ -17,6 +19,7 @@ from .._objects.resources import (
     REVISION,
     Object,
     Ref,
+    Rule,
     annotations_of,
     dig,
     is_being_deleted,
@@ -249,3 +252,19 @@ def _with_cause(pod: Object, warnings: dict[str, str]) -> str:
     waiting: Object = next(filter(None, (dig(status, "state", "waiting") for status in statuses)), {})
     causes = filter(None, (waiting.get("reason"), waiting.get("message") or warnings.get(pod["metadata"]["uid"])))
     return "".join(f": {cause}" for cause in causes)
+
+
+@dataclass(frozen=True)
+class WaitFor(Rule):
+    condition: str | None
+    path: str | None
+    value: object
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> WaitFor:
+        condition, path, value = options["condition"], options["path"], options["value"]
+        if bool(condition) == bool(path) or (condition and value is not None):
+            raise Failure("it takes either condition or path, and value goes only with path")
+        if path:
+            pointers.parse(path)
+        return cls(options["kind"], options["name"], condition, path, value)

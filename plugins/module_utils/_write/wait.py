@@ -10,7 +10,6 @@ from .._client import shared_memory
 from .._client.api import selector
 from .._input import pointers, times
 from .._input.failure import Failure, about
-from .._manifests.sets import WaitFor
 from .._objects.resources import (
     BUILT_IN,
     CLAIM,
@@ -29,7 +28,7 @@ from .._objects.workloads import is_workload, workload_of
 from . import readiness
 from .context import Context
 from .read import read_afresh
-from .readiness import with_explanation
+from .readiness import WaitFor, with_explanation
 from .report import Outcome
 
 # How long a custom resource's controller gets to write a first status.

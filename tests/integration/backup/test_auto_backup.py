@@ -155,6 +155,20 @@ def test_a_pinned_key_that_the_backup_lacks_is_left_to_its_item(kube, backups):
     assert kube.secret("juno-node-key-0") is None
 
 
+def test_a_restore_brings_back_the_record_of_a_default_that_began_empty(kube):
+    backups, item = Backups(kube), {"name": "app", "fields": {"key": {"default": ""}}, "namespace": kube.namespace}
+    backups.items = {"generated_secrets": [item]}
+    backups.converge()
+    kube.patch("Secret", "app", {"stringData": {"key": "typed"}})
+    created = backups.tasks("generated_secret", **item).actions
+    (record,) = (name.split()[1] for name in created if name.startswith("ConfigMap"))
+    backups.save()
+    kube.delete("Secret", "app")
+    kube.delete("ConfigMap", record)
+    backups.restore()
+    assert (kube.secret("app"), bool(kube.get("ConfigMap", record))) == ({"key": "typed"}, True)
+
+
 def test_a_default_that_was_emptied_stays_empty(kube):
     backups = Backups(kube)
     backups.items = {"generated_secrets": [{**database(key={"default": "first"}), "namespace": kube.namespace}]}

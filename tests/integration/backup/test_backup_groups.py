@@ -41,7 +41,9 @@ def pair(request, kube, monkeypatch):
     job = replace(
         BY_ROLE["generated_secrets"],
         role="signing",
-        keeps=lambda item: [BackupPolicy([SECRET.named(item["name"], item["namespace"])], together=[("id.pub", "id")])],
+        backup_policies=lambda item: [
+            BackupPolicy([SECRET.named(item["name"], item["namespace"])], together=[("id.pub", "id")])
+        ],
     )
     monkeypatch.setitem(BY_ROLE, job.role, job)
     return Pair(kube, ("id.pub", "id"), {"items": {job.role: items}})

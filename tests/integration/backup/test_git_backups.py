@@ -186,6 +186,12 @@ def test_a_url_loses_its_login(given, shown):
     assert "s3c" not in str([Remote(given).url_for_git, Remote(given).login_settings])
 
 
+@pytest.mark.parametrize("password", ["ab1x", "none", "a-longer-password"])
+def test_a_password_of_any_length_is_taken_out_of_what_git_says(password):
+    remote = Remote(f"https://me:{password}@git.example.org/keys")
+    assert remote.without_login(f"remote: bad password {password} for me") == "remote: bad password (withheld) for me"
+
+
 @pytest.mark.parametrize(
     "given",
     [

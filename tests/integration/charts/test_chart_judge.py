@@ -146,8 +146,8 @@ def assert_alike(sequence, ours, helms):
     is_not_yet_pruned = sequence.is_installed and list(sequence.helms.history().values())[-1] == "failed"
     assert is_not_yet_pruned or {kind for kind, _ in ours.keys() - helms.keys()} <= {"Secret"}
     for key in ours.keys() & helms.keys():
-        is_kept = key[0] == "Secret" and key[1] not in in_manifest
-        assert is_kept or key[0] == "Pod" or ours[key] == helms[key], key
+        is_written_by_item = key[0] == "Secret" and key[1] not in in_manifest
+        assert is_written_by_item or key[0] == "Pod" or ours[key] == helms[key], key
 
 
 @pytest.mark.parametrize("seed", range(SEQUENCES))

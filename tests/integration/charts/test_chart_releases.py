@@ -57,6 +57,15 @@ def test_helm_reads_tests_and_uninstalls_our_release(charts, kube, pods):
 
 
 @pytest.mark.in_ci_with_helm_3
+def test_a_key_that_another_tool_has_added_to_a_revision_stays(charts, kube):
+    charts.write(SETTINGS)
+    charts(MODULE, chart=saying("first"))
+    kube.patch("Secret", "sh.helm.release.v1.app.v1", {"stringData": {"signature": "theirs"}})
+    charts(MODULE, chart=saying("second"))
+    assert charts.history() == {1: "superseded", 2: "deployed"}
+    assert kube.secret("sh.helm.release.v1.app.v1")["signature"] == "theirs"
+
+
 @pytest.mark.parametrize("command", ["rollback", "upgrade"])
 def test_what_helm_has_done_stays_until_the_variables_change_or_a_revision_matches_them(charts, kube, command):
     charts.write(SETTINGS)

@@ -52,6 +52,14 @@ def test_many_converged_copies_take_a_few_requests(run, kube, proxy):
 
 
 @pytest.mark.parametrize("run", ["direct"], indirect=True)
+def test_items_for_one_secret_keep_their_order_when_they_move_ahead_of_a_copy(run, kube):
+    first = {"name": "shared", "fields": {"password": {"from": {"name": "source"}}}}
+    second = {"name": "shared", "fields": {"salt": {"generate": "hex"}}}
+    result = run.attempt(MODULE, each=[copy(of="shared"), first, second, source()])
+    assert actions(result)[1] == ["created"]
+
+
+@pytest.mark.parametrize("run", ["direct"], indirect=True)
 def test_a_cycle_is_refused_and_the_rest_runs(run, kube):
     result = run.attempt(MODULE, each=[copy("a", "b"), copy("b", "a"), source()])
     assert ([entry["failed"] for entry in result.results], "in a cycle" in result.msg) == ([True, True, False], True)

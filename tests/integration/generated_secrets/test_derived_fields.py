@@ -13,7 +13,7 @@ from plugins.module_utils._secrets.certificates import ALGORITHMS
 from tests.support.features import derived_fields
 from tests.support.kube import encoded
 from tests.support.leaks import assert_no_leak
-from tests.support.racing import race
+from tests.support.racing import race, writes
 from tests.support.runners import Tasks, run_operation
 from tools.cluster.fault_proxy import Fault
 
@@ -151,7 +151,7 @@ def test_racers_agree_on_every_value(kube):
         data = kube.secret("app")
         assert_consistent(data)
         assert [result.revealed for result in results] == [data] * 16
-        assert (sum(result.changed for result in results), data["old"]) == (1, previous or data["password"])
+        assert (set(writes(results).values()), data["old"]) == ({1}, previous or data["password"])
         previous = data["password"]
 
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support import certificates
 from tests.support.backups import Backups
 from tests.support.logins import login_fields
-from tests.support.racing import race
+from tests.support.racing import race, writes
 from tools.cluster.waiting import wait_until
 
 MODULE = "generated_secret"
@@ -50,7 +50,8 @@ def test_max_days(operate, kube):
 
     results = race(lambda _: operate(MODULE, name="app", fields=fields), 8)
 
-    assert [result.rotated for result in results if result.changed] == [["token"]]
+    assert [result.rotated for result in results if result.rotated] == [["token"]]
+    assert set(writes(results).values()) == {1}
 
 
 def test_max_days_starts_the_stages_of_a_login(operate, kube):

@@ -202,8 +202,9 @@ def test_no_option_is_parted_from_its_value(operate, kube):
     assert pod_spec(kube.get("Deployment", "app"))["containers"][0]["args"] == ["--tls", "true", "--port", "80"]
 
 
-def test_a_damaged_annotation_is_named(operate, kube):
-    kube.create("ServiceAccount", "app", metadata={"annotations": {"appended.operatorless.k8s/ours": '{"x":[]}'}})
+@pytest.mark.parametrize("text", ['{"x":[]}', '{"[]":[]}', '{"[null]":["a"]}'])
+def test_a_damaged_annotation_is_named(operate, kube, text):
+    kube.create("ServiceAccount", "app", metadata={"annotations": {"appended.operatorless.k8s/ours": text}})
     operate.fails(MODULE, "is damaged", **appending("a"))
 
 

@@ -15,7 +15,7 @@ from ..._input import names
 from ..._input.failure import Failure, about
 from ..._input.text import listed
 from ..._manifests.manifest import RBAC, Manifest
-from ..._manifests.sets import Ignore, ManifestSet, WaitFor
+from ..._manifests.sets import Ignore, ManifestSet
 from ..._manifests.sync import SetSync, applyset_id, named_set, parent_of, remove_manifests, warn_if_role_is_missing
 from ..._manifests.targets import Target, find_targets, normalized, scale_targets
 from ..._objects.marks import FROM_CHART, RECORD_TYPE
@@ -27,12 +27,13 @@ from ..._secrets.certificates import TLS_TYPE, report_supplied_certificates
 from ..._secrets.rollout import report_held_back
 from ..._write.context import Context, Operation, OtherItem, Params
 from ..._write.guards import Act
+from ..._write.readiness import WaitFor
 from ..._write.report import Outcome, Report
 from ..._write.wait import wait_until_gone, wait_until_ready
 from .. import options
 from ..backup_policy import BackupPolicy
 from ..charts.options import OPTIONS as CHART_OPTIONS
-from ..charts.options import KeptChart, chart_of, record_of
+from ..charts.options import ChartBackupPolicy, chart_of, chart_record_of
 from ..feature import Credential, Feature, Footprint, supplied_credentials
 from .sources import load_manifests, with_parsed_sources
 
@@ -61,7 +62,7 @@ def check(params: Params) -> Footprint:
         return Footprint(uses=refs)
     files = [*(params["src"] or ()), *(dig(params, "chart", "values_files") or ())]
     if any(file.get("awaits_a_report") for file in files):
-        return Footprint(is_whole=False)
+        return Footprint(is_complete=False)
     wait_for = _parse_each(params, "wait_for", WaitFor.of)
     # Only its render tells a chart's objects.
     _check_wait_for([] if params["chart"] else wait_for, refs)
@@ -77,13 +78,11 @@ def check(params: Params) -> Footprint:
     footprint = replace(footprint, credentials=credentials)
     if not params["chart"]:
         return footprint
-    chart, record = chart_of(params), record_of(params)
-    reads, sought = (
-        [each.secret for each in chart.values_from],
-        [namespace, params["name"], record.name, chart.variables],
-    )
+    chart, record = chart_of(params), chart_record_of(params)
+    sources = [each.secret for each in chart.values_from]
+    sought = [namespace, params["name"], record.name, chart.variables]
     # Without its ApplySet, no other item takes the chart's objects for ones that the set has dropped.
-    return replace(footprint, declares=[*refs, record], reads=reads, applyset=None, chart=sought)
+    return replace(footprint, declares=[*refs, record], value_sources=sources, applyset=None, chart=sought)
 
 
 def run(params: Params, context: Context) -> None:
@@ -108,7 +107,7 @@ def run(params: Params, context: Context) -> None:
             from ..charts.release import Release
 
             # Its record also says which passwords to hide in the diff.
-            warn_of_leftovers(Release(context, manifest_set, record_of(params)))
+            warn_of_leftovers(Release(context, manifest_set, chart_record_of(params)))
 
 
 def _with_objects_of_chart(context: Context, item: OtherItem) -> OtherItem:
@@ -178,7 +177,7 @@ def _apply(params: Params, context: Context, manifest_set: ManifestSet, manifest
     if params["chart"]:
         from ..charts.installation import converge
 
-        converge(context, manifest_set, record_of(params), chart_of(params), manifests, check_wait_for, complete)
+        converge(context, manifest_set, chart_record_of(params), chart_of(params), manifests, check_wait_for, complete)
         return
     targets = find_targets(context, manifests, must_be_served=True)
     check_wait_for(targets)
@@ -223,9 +222,9 @@ def _remove(params: Params, context: Context, manifest_set: ManifestSet, manifes
         from ..charts.hooks import remove_release
         from ..charts.release import Release
 
-        release, chart = Release(context, manifest_set, record_of(params)), params["chart"]
+        release, chart = Release(context, manifest_set, chart_record_of(params)), params["chart"]
         if not release.attempt and chart["release"]:
-            release = Release(context, manifest_set, record_of(params), chart["release"])
+            release = Release(context, manifest_set, chart_record_of(params), chart["release"])
         runs_hooks = params["delete_hooks"] and chart["hooks"]
         remove_release(release, manifests, remove, with_secrets=params["delete_secrets"], runs_hooks=runs_hooks)
     else:
@@ -324,7 +323,7 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
         return supplied
     if not item.get("chart"):
         reason = "it is in a manifest, which records no age; move it to a value field of generated_secrets"
-        return [Credential(key, why_it_stays=reason, is_literal=True) for key in stored.data]
+        return [Credential(key, why_not_rotated=reason, is_literal=True) for key in stored.data]
     reason = "its chart drew it, or has it from its values; give another through values_from"
     # One that was taken over has no marks until its first write, and any of its values may have been drawn.
     drawn = stored.generated_at if stored.given_keys else stored.data
@@ -333,18 +332,22 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
             key,
             since=stored.made_at(key),
             note="from its chart",
-            why_it_stays=reason,
+            why_not_rotated=reason,
             is_ageless=key not in drawn and not _CREDENTIALS_KEY.search(key),
-            may_follow=key not in drawn,
+            may_be_copy=key not in drawn,
         )
         for key in stored.given_keys or stored.data
     ]
 
 
-def _keeps(item: Params) -> list[BackupPolicy]:
+def _backup_policies(item: Params) -> list[BackupPolicy]:
     # Only a render tells whether an upgrade is due, so with `renew` any run may replace a password.
     may_renew = item["chart"]["on_random"] == "renew"
-    return [KeptChart([record_of(item)], records=[record_of(item)], is_due=lambda _stored, _before: may_renew)]
+    return [
+        ChartBackupPolicy(
+            [chart_record_of(item)], records=[chart_record_of(item)], is_due=lambda _stored, _before: may_renew
+        )
+    ]
 
 
 FEATURE = Feature(
@@ -353,8 +356,8 @@ FEATURE = Feature(
     operation=OPERATION,
     check=check,
     parse=with_parsed_sources,
-    keeps=_keeps,
-    keeps_only_with="chart",
+    backup_policies=_backup_policies,
+    backed_up_only_with="chart",
     credentials=_credentials,
     role_defaults=lambda item: {"create_namespace": bool(item.get("namespace"))},
     teardown={"state": "withdrawn"},

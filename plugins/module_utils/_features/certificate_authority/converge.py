@@ -57,7 +57,7 @@ from .outputs import converge_outputs
 from .renewal import reason_to_issue
 from .settings import BUNDLE_KEY, CertificateRequest, Settings
 from .state import State
-from .store import Store, store_for
+from .store import AuthorityStore, store_for
 
 _STAGES = Stages(
     STAGES,
@@ -193,7 +193,9 @@ def stale_copies(context: Context, state: State, dependants: Dependants) -> list
     return [ref for ref, live in dependants.copies.items() if is_stale(Stored(live))]
 
 
-def report_results(context: Context, settings: Settings, store: Store, state: State, next_step: str | None) -> None:
+def report_results(
+    context: Context, settings: Settings, store: AuthorityStore, state: State, next_step: str | None
+) -> None:
     def is_placeholder(slot: Slot) -> bool:
         return context.is_placeholder(state.data.get(slot.certificate, b""))
 
@@ -268,7 +270,7 @@ def _fingerprint_and_end(secret: Object | None) -> tuple[str | None, str | None]
     return (fingerprint_of(chain[0]), times.to_text(chain[0].not_valid_after_utc)) if chain else (None, None)
 
 
-class Convergence:
+class AuthorityRun:
     """Brings a CA's outputs and their users to its present stage, and goes on to each next stage that may start."""
 
     def __init__(self, context: Context, settings: Settings) -> None:
@@ -280,21 +282,21 @@ class Convergence:
 
     def run(self) -> None:
         try:
-            while self._pass():
+            while self._run_stage():
                 pass
         finally:
             if self._state:
                 report_results(self._context, self._settings, self._store, self._state, self._next_step)
 
-    def _pass(self) -> bool:
+    def _run_stage(self) -> bool:
         """Bring everything to the CA's present stage. Return whether it has gone on to another."""
         context, settings = self._context, self._settings
         restarted = read_consumers(context, list(settings.restarted))
         found = read_each(context.api, settings.outputs, MANAGED_BY_US)
-        self._store.check(found)
+        self._store.load_and_check(found)
         ensure_namespace(context)
         ensure_further_namespaces(context, settings.namespaces)
-        self._state = state = self._store.begin()
+        self._state = state = self._store.create_or_start_rotation()
         converge_outputs(replace(context, create_namespace=False), settings, self._store, state, found)
         if state.stage is None or settings.is_external:
             self._next_step = None
@@ -330,29 +332,29 @@ class Convergence:
             return False
 
         state = replace(state, reached=times.now()) if is_new else state
-        request = self._why_asked_to_stop(state)
+        stop_reason = self._why_asked_to_stop(state)
         obstacle = why_pods_hold(old_pods, state.reached, settings.settle)
-        if not (request or obstacle):
+        if not (stop_reason or obstacle):
             obstacle = stage_check.wait_until_rolled(settings.wait_timeout)
-        if not (request or obstacle):
+        if not (stop_reason or obstacle):
             self._state = self._store.advance(state)
             if settings.issuer:
                 self._next_step = "this item has followed it, and the CA's own item takes the next step"
             return not settings.issuer
         if obstacle:
             self._hold(obstacle)
-        if obstacle and not request:
+        if obstacle and not stop_reason:
             fail_drift_if_held_for_a_day(context, settings.authority, obstacle, state.reached)
-        self._next_step = request or self._next_step
+        self._next_step = stop_reason or self._next_step
         if is_new:
             self._store.note_reached(state)
         return False
 
     def _why_asked_to_stop(self, state: State) -> str | None:
         settings, stage, pin = self._settings, state.stage or "", self._settings.fingerprint
-        request = _STAGES.next_step_for_user(stage, state.rotation, settings.rotation, settings.rotate_until)
-        if request and not settings.issuer:
-            return request
+        stop_reason = _STAGES.next_step_for_user(stage, state.rotation, settings.rotation, settings.rotate_until)
+        if stop_reason and not settings.issuer:
+            return stop_reason
         if stage == "sign" and pin and not state.signer.is_pinned_by(pin):
             return "to retire the old CA, first set fingerprint to the new one's"
         return None

@@ -13,7 +13,7 @@ from ..._secrets.rotation import followers_of
 from ..._secrets.versions import STAGES
 from ..._write.context import Context, Operation, Options, Params
 from .. import options
-from ..backup_policy import BackupPolicy, KeptFollowers
+from ..backup_policy import BackupPolicy, FollowersBackupPolicy
 from ..feature import Credential, Feature, Footprint, ReportEntry
 from .settings import SUBJECT_PARTS, secret_of, settings_of
 
@@ -50,14 +50,14 @@ def check(params: Params) -> Footprint:
 
 
 def run(params: Params, context: Context) -> None:
-    from .converge import Convergence
+    from .converge import AuthorityRun
     from .outputs import remove
 
     settings = settings_of(params)
     if params["state"] == "absent":
         remove(context, settings)
     else:
-        Convergence(context, settings).run()
+        AuthorityRun(context, settings).run()
 
 
 def _texts(**more: Any) -> dict[str, Any]:
@@ -111,16 +111,16 @@ OPERATION = Operation(
 )
 
 
-def _keeps(item: Params) -> list[BackupPolicy]:
-    from .state import KeptAuthority
+def _backup_policies(item: Params) -> list[BackupPolicy]:
+    from .state import AuthorityBackupPolicy
 
     if item["external"] or item["issuer"]:
         return []
     certificates = (SECRET.named(each["name"], each["namespace"] or item["namespace"]) for each in item["certificates"])
-    return [KeptAuthority(item), *map(KeptFollowers, (secret_of(item), *certificates))]
+    return [AuthorityBackupPolicy(item), *map(FollowersBackupPolicy, (secret_of(item), *certificates))]
 
 
-def _wants(item: Params, ref: Ref) -> object:
+def _conflict_key(item: Params, ref: Ref) -> object:
     settings = settings_of(item)
     requests = [replace(request, restart=()) for request in settings.certificates if request.ref == ref]
     return [settings.ref, settings.issuer, requests or settings.has_truststore, options.metadata_in(item)]
@@ -138,7 +138,7 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
     found = credentials(stored)
     if item["external"] and stored.live and SECRET.ref_of(stored.live) == secret_of(item):
         reason = "an external CA is only read; have it replaced"
-        return [each._replace(why_it_stays=reason, is_age_certain=True) for each in found]
+        return [each._replace(why_not_rotated=reason, is_age_certain=True) for each in found]
     return found
 
 
@@ -153,7 +153,10 @@ def _certificates(entry: ReportEntry) -> Iterator[str]:
 
 
 def _stored_end(certificate: ReportEntry) -> str | None:
-    """Check mode gives no fingerprint for one that it has not really issued."""
+    """Return the expiry of the certificate that the cluster really has.
+
+    One that check mode has only predicted has no fingerprint.
+    """
     end: str | None = certificate["not_after" if certificate["fingerprint"] else "replaced_not_after"]
     return end
 
@@ -172,8 +175,8 @@ FEATURE = Feature(
     module="certificate_authority",
     operation=OPERATION,
     check=check,
-    wants=_wants,
-    keeps=_keeps,
+    conflict_key=_conflict_key,
+    backup_policies=_backup_policies,
     renews=_renews,
     credentials=_credentials,
     outlasts_teardown=True,

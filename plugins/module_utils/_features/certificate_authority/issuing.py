@@ -10,26 +10,18 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from ..._input import pem, times
-from ..._input.failure import Failure, about, required
+from ..._input.failure import Failure, about, deferring_import_error
 from ..._objects.stored import Stored
 from ..._secrets.certificates import Slot, algorithm_of, chain_in, encoding_of, new_key, roots_in, serialized
 from ..._secrets.values import Given
 from ..._write.context import Context
 from .settings import SUBJECT_PARTS, CertificateRequest, check_store_password
 
-with required("cryptography"):
+with deferring_import_error("cryptography"):
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes
-    from cryptography.hazmat.primitives.serialization import load_pem_private_key
-
-with required("cryptography"):
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes
-    from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
-
-with required("cryptography"):
-    from cryptography import x509
     from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, load_pem_private_key, pkcs12
+    from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 # For clocks that are behind.
 BACKDATING = timedelta(minutes=10)
@@ -233,7 +225,7 @@ def other_forms(
 ) -> dict[str, Given]:
     forms = {}
     if "combined" in request.formats:
-        forms[COMBINED] = Given(context.derived(pair.key.rstrip() + b"\n" + pair.certificate, pair))
+        forms[COMBINED] = Given(context.mark_if_from_placeholder(pair.key.rstrip() + b"\n" + pair.certificate, pair))
     if "pkcs12" in request.formats:
         password = _password(context, request, stored)
         # One that someone else has put there is used, and does not go with the format.
@@ -244,7 +236,7 @@ def other_forms(
             TRUSTSTORE: truststore(bundle, password, stored.data.get(TRUSTSTORE, b"")),
         }
         for key, store in stores.items():
-            forms[key] = Given(store if store == stored.data.get(key) else context.placeholder(store))
+            forms[key] = Given(store if store == stored.data.get(key) else context.mark_as_placeholder(store))
     return forms
 
 
@@ -282,7 +274,7 @@ def _password(context: Context, request: CertificateRequest, stored: Stored) -> 
     if request.keystore_password is None:
         if present:
             check_store_password(present.decode(errors="replace"), f"its {PASSWORD}")
-        return present or context.placeholder(secrets.token_hex(16).encode())
+        return present or context.mark_as_placeholder(secrets.token_hex(16).encode())
     given = request.keystore_password.encode()
     if present and present != given and (PASSWORD in stored.generated_at or not stored.is_ours(PASSWORD)):
         raise Failure(f"it has another {PASSWORD}, which stays; to use keystore_password, first delete that key")

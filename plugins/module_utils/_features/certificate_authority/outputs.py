@@ -39,7 +39,7 @@ from .issuing import (
 from .renewal import Verifier, reason_to_issue
 from .settings import BUNDLE_KEY, MODULE, CertificateRequest, Settings, check_bundle_is_free
 from .state import DATA_KEYS, State
-from .store import QUICK_ALGORITHM, IssuerStore, Store
+from .store import QUICK_ALGORITHM, AuthorityStore, IssuerStore
 
 CERTIFICATE_KEYS = ("tls.crt", "tls.key", BUNDLE_KEY)
 
@@ -49,10 +49,10 @@ _StateFor = Callable[["Object | None"], State]
 
 
 def converge_outputs(
-    context: Context, settings: Settings, store: Store, state: State, found: Mapping[Ref, Reading]
+    context: Context, settings: Settings, store: AuthorityStore, state: State, found: Mapping[Ref, Reading]
 ) -> None:
     """Write the bundles and certificates, and report any errors. `found` has them from before `state` was read."""
-    context.derived(state.bundle.encode(), state.data.values())
+    context.mark_if_from_placeholder(state.bundle.encode(), state.data.values())
     readable = {}
     for ref, live in found.items():
         if isinstance(live, Failure):
@@ -99,7 +99,7 @@ def _revise_bundle(
         if present and TRUSTSTORE not in Stored(live).given_keys and not context.take_over:
             raise Failure(f"its {TRUSTSTORE} is someone else's; leave out truststore, or set take_over")
         text = to_base64(truststore(state.bundle, BUNDLES_PASSWORD, from_base64(present)))
-        binary[TRUSTSTORE] = text if text == present else context.placeholder(text.encode()).decode()
+        binary[TRUSTSTORE] = text if text == present else context.mark_as_placeholder(text.encode()).decode()
     elif TRUSTSTORE in Stored(live).given_keys:
         binary.pop(TRUSTSTORE, None)
     if binary:
@@ -144,7 +144,7 @@ class _Certificate:
             pair = _placeholder_pair(self.context) if self.context.check_mode else issue(self.request, state.signer)
         is_same_key = pair.key == stored.data.get("tls.key")
         encoded = in_its_encoding(pair, self.request, stored)
-        self.context.derived(encoded.key, pair)
+        self.context.mark_if_from_placeholder(encoded.key, pair)
         forms = other_forms(self.context, self.request, stored, encoded, state.bundle)
         self._warn_of_other_forms(stored, forms)
         is_saved = "tls.key" in stored.foreign_keys and b"PRIVATE KEY" in stored.data["tls.key"]
@@ -183,7 +183,7 @@ def _is_issued_by(state: State, certificate: bytes) -> bool:
 
 def _placeholder_pair(context: Context) -> Pair:
     """Return check mode's pair. Admission webhooks and audit logs see a dry run, so the CA must not have signed it."""
-    return Pair(*map(context.placeholder, throwaway_pair()))
+    return Pair(*map(context.mark_as_placeholder, throwaway_pair()))
 
 
 def remove(context: Context, settings: Settings) -> None:
@@ -199,7 +199,7 @@ def remove(context: Context, settings: Settings) -> None:
         return DATA_KEYS if context.take_over else ours
 
     if settings.fingerprint and not settings.issuer and read(context, settings.ref):
-        Store(context, settings).read()
+        AuthorityStore(context, settings).read()
     record = read_record(context, settings.ref) if settings.keeps_the_authority else None
     if followers := entries_in(record):
         raise Failure(

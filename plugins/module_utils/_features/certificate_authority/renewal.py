@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 from ..._client.programs import path_to
 from ..._input import pem, times
-from ..._input.failure import Failure, required
+from ..._input.failure import Failure, deferring_import_error
 from ..._objects.stored import Stored
 from ..._secrets.certificates import algorithm_of
 from .issuing import BACKDATING, Pair, Signer, end_of, purposes_for, subject_for
 from .settings import CertificateRequest
 
-with required("cryptography"):
+with deferring_import_error("cryptography"):
     from cryptography import x509
 
 # Others backdate differently, which is no reason to replace a certificate of theirs that is right.

@@ -194,7 +194,7 @@ def _written_by_us(ref: Ref, live: Object) -> dict[str, bytes]:
     return data if is_remade else {key: data[key] for key in keys_written_by_us(live) & data.keys()}
 
 
-class KeptAuthority(BackupPolicy):
+class AuthorityBackupPolicy(BackupPolicy):
     """How backup and restore see a CA's Secret. It is one value, whatever its stage."""
 
     def __init__(self, item: Params) -> None:

@@ -32,7 +32,7 @@ from .state import DATA_KEYS, State, later_versions, with_another_authority
 QUICK_ALGORITHM = "ecdsa-p256"
 
 
-class Store(StateStore[State]):
+class AuthorityStore(StateStore[State]):
     """The Secret of a CA that this item keeps, or only reads with `external`."""
 
     def __init__(self, context: Context, settings: Settings) -> None:
@@ -40,18 +40,18 @@ class Store(StateStore[State]):
         self._settings = settings
         self._outputs: Mapping[Ref, Reading] = {}
 
-    def check(self, outputs: Mapping[Ref, Reading]) -> None:
+    def load_and_check(self, outputs: Mapping[Ref, Reading]) -> None:
         """Read the Secret, after the bundles and certificates, and raise Failure if the task cannot go on with it."""
         with about(self._ref):
             self.live, self._outputs = self._context.api.fresh(self._ref), outputs
-            state = self._begun(self.live)
+            state = self._desired_state(self.live)
         self._check_subjects(state)
 
-    def begin(self) -> State:
+    def create_or_start_rotation(self) -> State:
         """Create the CA, or start the rotation that is asked for, and return the state after that."""
         if self._settings.is_external:
-            return self._begun(self.live)
-        return self._write(self._begun)
+            return self._desired_state(self.live)
+        return self._write(self._desired_state)
 
     def advance(self, passed: State) -> State:
         """Take the next step, unless another run has."""
@@ -75,7 +75,7 @@ class Store(StateStore[State]):
             with about(request.ref):
                 check_subject(request, state.signer)
 
-    def _begun(self, live: Object | None) -> State:
+    def _desired_state(self, live: Object | None) -> State:
         settings, state = self._settings, State.of(Stored(live))
         if settings.is_external:
             if annotations_of(live).get(KEEPER) == MODULE:
@@ -101,7 +101,9 @@ class Store(StateStore[State]):
         """A new CA, which is made once for all attempts."""
         settings = self._settings
         algorithm = QUICK_ALGORITHM if self._context.check_mode else settings.algorithm
-        return Pair(*map(self._context.placeholder, new_authority(settings.common_name, settings.days, algorithm)))
+        return Pair(
+            *map(self._context.mark_as_placeholder, new_authority(settings.common_name, settings.days, algorithm))
+        )
 
     def _assumed_external(self) -> State:
         if not is_future_input(self._context, self._ref, self._ref.namespace):
@@ -158,7 +160,7 @@ class Store(StateStore[State]):
         return state
 
 
-class IssuerStore(Store):
+class IssuerStore(AuthorityStore):
     """Another item's CA. This item takes a step by writing into that CA's record of followers."""
 
     def __init__(self, context: Context, settings: Settings, issuer: Issuer) -> None:
@@ -171,27 +173,27 @@ class IssuerStore(Store):
         with self._there() as there, about(self._issuer.ref):
             return self._state_in(there.api.fresh(self._issuer.ref))
 
-    def check(self, outputs: Mapping[Ref, Reading]) -> None:
+    def load_and_check(self, outputs: Mapping[Ref, Reading]) -> None:
         if secret_data(self._context.api.get(self._ref)).get(CURRENT.certificate):
             raise Failure(f"{self._ref} exists, and would be taken for the CA; give this item another name")
         timeout = self._settings.wait_timeout if self._issuer.connection else 0
         self._outputs, ref = outputs, self._issuer.ref
         with self._there() as there, about(ref):
             self.live = await_secret(there, ref, [CURRENT.certificate], timeout) if timeout else there.api.fresh(ref)
-            state = self._begun(self.live)
+            state = self._desired_state(self.live)
         self._check_subjects(state)
         # An item that has to be renamed must not leave an entry under this name.
         for bundle in self._settings.bundles[0], followed_bundle_of(self._ref):
             with about(bundle):
                 check_bundle_is_free(self._context, self._settings, live_of(outputs[bundle]), state.bundle)
 
-    def begin(self) -> State:
+    def create_or_start_rotation(self) -> State:
         if self.live is None:
             self._context.report.warn(f"{self._settings.authority} does not exist; check mode assumes that it will")
-            return self._begun(None)
+            return self._desired_state(None)
         entry = self.registration.revise(lambda entry: None if entry else Follower(self._context.api.url).encode())
         with self._there() as there, about(self._issuer.ref):
-            state = self._begun(there.api.fresh(self._issuer.ref))
+            state = self._desired_state(there.api.fresh(self._issuer.ref))
         return replace(state, reached=entry.reached(state.stage_for_followers))
 
     def advance(self, passed: State) -> State:
@@ -213,7 +215,7 @@ class IssuerStore(Store):
 
         self.registration.revise(revised)
 
-    def _begun(self, live: Object | None) -> State:
+    def _desired_state(self, live: Object | None) -> State:
         if live is None:
             return self._assumed()
         state = self._state_in(live)
@@ -238,5 +240,5 @@ class IssuerStore(Store):
         return other_cluster(self._context, self._issuer.connection, "issuer")
 
 
-def store_for(context: Context, settings: Settings) -> Store:
-    return IssuerStore(context, settings, settings.issuer) if settings.issuer else Store(context, settings)
+def store_for(context: Context, settings: Settings) -> AuthorityStore:
+    return IssuerStore(context, settings, settings.issuer) if settings.issuer else AuthorityStore(context, settings)

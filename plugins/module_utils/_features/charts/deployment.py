@@ -29,7 +29,7 @@ from .rendering import Inputs, retired_among
 Completion = Callable[[Context, ManifestSet, SetSync, Callable[[], None]], None]
 
 _LONGEST_DESCRIPTION = 200
-# The step which says that the changes of the post hooks so far are on record, so that the members may be applied again.
+# A step of the progress: a post hook has failed and its changes are on record, so the members may be applied again.
 _HOOK_HAS_FAILED = "changes noted"
 
 
@@ -72,7 +72,7 @@ class _Deployment:
         self._others = others
         self._complete = complete
         self._runs_hooks = runs_hooks and not release.is_finished
-        self._is_revision = not release.record.stored_render
+        self._is_revision = not release.record.legacy_render
 
     def run(self) -> bool:
         """Return whether it has succeeded. Raise Overtaken if another run has taken its place."""
@@ -105,7 +105,7 @@ class _Deployment:
             self._record.note("pre")
         members = {obj.object_key for obj in members_of(release.objects)}
         remove_hooks(release, (obj for obj in attempt.former if obj.object_key in members))
-        sync = self._apply_before(after) if self._runs_hooks and after.are_due else None
+        sync = self._apply_and_run_post_hooks(after) if self._runs_hooks and after.are_due else None
         sync = self._apply(sync.outcomes if sync else ())
         if is_new and not context.report.error:
             self._record.note(APPLIED)
@@ -114,11 +114,11 @@ class _Deployment:
         list_as_kept(context, sorted(set(self._record.secrets) - set(secrets_of(release.objects))))
         self._complete(context, release.set, sync, release.check_is_newest)
         if is_new and not context.report.error:
-            self._conclude()
+            self._mark_deployed()
         if not context.report.error and (former := release.former):
             former.delete()
 
-    def _apply_before(self, hooks: Hooks) -> SetSync | None:
+    def _apply_and_run_post_hooks(self, hooks: Hooks) -> SetSync | None:
         """Apply the members and run the post hooks. A second apply would undo what a hook has changed."""
         sync = None
         self._record.refresh()
@@ -153,7 +153,7 @@ class _Deployment:
         sync.apply(expects_inputs=expects_inputs)
         return sync
 
-    def _conclude(self) -> None:
+    def _mark_deployed(self) -> None:
         release, attempt = self._release, self._attempt
         release.check_is_newest()
         if release.set.applyset_id and attempt.succeeds_helm:
@@ -178,10 +178,10 @@ def _set_and_targets(
     release: Release, attempt: Attempt, others: Sequence[Manifest]
 ) -> tuple[ManifestSet, list[Target]]:
     """Return the set as this attempt applies it, and its targets, which begin with the `others`."""
-    left_alone, stored, is_applied = release.record.left_alone, release.record.stored_render, release.is_applied
+    left_alone, stored, is_applied = release.record.left_alone, release.record.legacy_render, release.is_applied
     manifest_set = replace(
         ignoring(release.set, left_alone),
-        take_over_from=[*release.set.take_over_from, *[HELM] * attempt.succeeds_helm],
+        take_over_from=[*release.set.take_over_from, *([HELM] if attempt.succeeds_helm else ())],
         adopted_checksums=attempt.checksums,
     )
     targets = release.targets([*(stored.crds if stored else ()), *members_of(release.objects)], others, manifest_set)
@@ -195,7 +195,7 @@ def _roll_back(
     context, record, target = release.context, release.record, release.history.deployed
     if not (target and release.is_ours and release.attempt == failed) or release.is_finished:
         return
-    if retired := retired_among(context, failed.taken_before):
+    if retired := retired_among(context, failed.credentials_before):
         raise Failure(
             f"the release was not rolled back, because revision {target.number} has a password that {listed(retired)} "
             "has since retired; correct the upgrade, and run again"
@@ -213,7 +213,7 @@ def _roll_back(
         chart_digest=failed.chart_digest,
         manifest_digest=failed.manifest_digest,
         objects=failed.objects,
-        taken=failed.taken_before,
+        credentials=failed.credentials_before,
         former=[
             *failed.former,
             *(obj.without_content() for obj in release.objects if obj.hook),

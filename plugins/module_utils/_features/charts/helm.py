@@ -130,7 +130,7 @@ class File(NamedTuple):
 
 @contextmanager
 def helm_for(context: Context, chart: Chart, timeout: float) -> Iterator[Helm]:
-    """Give the program, or raise Failure."""
+    """Yield a runner for `helm`, with a temporary folder. Raise Failure if Helm is missing or too old."""
     with runner_with_folder() as (runner, folder):
         yield Helm(context, chart, timeout, runner, folder)
 

@@ -192,7 +192,8 @@ class History:
             if not (live and present) or (content := revise(present)) == present:
                 return None
             labels = {**labels_of(live), "status": content["info"]["status"]}
-            return {**with_metadata(live, labels, annotations_of(live)), "data": {_RELEASE: _encoded(content)}}
+            data = {key: value for key, value in live["data"].items() if key != _FOR_RECORD}
+            return {**with_metadata(live, labels, annotations_of(live)), "data": {**data, _RELEASE: _encoded(content)}}
 
         live = self._read[number][0] if number in self._read else read(self._context, ref)
         if live := self._run(Update(self._context, ref, live, revised)):
@@ -219,7 +220,7 @@ class History:
     def _run(self, change: Change) -> Object | None:
         # The values in a record are masked one by one, where they are read.
         self._context.report.public_keys.update((change.ref, key) for key in _KEYS)
-        return change.before if change.is_settled() else run_or_stop(self._context, change).after
+        return change.before if change.is_up_to_date() else run_or_stop(self._context, change).after
 
     def _list(self) -> dict[int, dict[str, str]]:
         with about(f"cannot list the revisions of the release {self.name}"):

@@ -216,7 +216,7 @@ def remove_release(
     that the set has applied.
     """
     context, record, history = release.context, release.record, release.history
-    newest, stored = history.newest, record.stored_render
+    newest, stored = history.newest, record.legacy_render
     is_ours = release.was_ever_ours
     if newest and not is_ours:
         context.report.record([Outcome(history.ref_of(newest.number), "kept")])

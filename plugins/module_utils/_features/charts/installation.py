@@ -35,9 +35,9 @@ from .objects import (
     with_objects,
 )
 from .options import Chart
-from .record import APPLIED, HELM, Attempt, Overtaken, StoredRender, changed_by_others, content_for
+from .record import APPLIED, HELM, Attempt, LegacyRender, Overtaken, changed_by_others, content_for
 from .release import Release, manifest_digest
-from .rendering import Inputs, crds_in, rendering
+from .rendering import Inputs, crds_in, open_renderer
 
 _FROM_1_2_0 = "Installed by operatorless.k8s 1.2"
 _NO_UID = "00000000-0000-0000-0000-000000000000"
@@ -84,13 +84,15 @@ class Installation:
         if not (attempt and release.is_ours) or (newest and newest.status == "uninstalling"):
             return False
         # A rollback is finished if it was cut short. After it, the upgrade is tried again.
-        return self.inputs.are_those_of(attempt) and (attempt.event != "rollback" or bool(newest and newest.is_pending))
+        return self.inputs.match_attempt(attempt) and (
+            attempt.event != "rollback" or bool(newest and newest.is_pending)
+        )
 
     def bring_up_to_date(self) -> bool:
         """Store the revision that is due, if one is. Return False if another run has been quicker."""
         release, newest = self.release, self.release.newest
         if self.is_up_to_date():
-            if (stored := release.record.stored_render) and release.attempt:
+            if (stored := release.record.legacy_render) and release.attempt:
                 return self._context.is_drift or self._migrate(stored, release.attempt)
             self._restore_crds()
             return True
@@ -117,12 +119,12 @@ class Installation:
                 f"was killed. If killed, run `helm rollback`, or delete {release.history.ref_of(newest.number)}"
             )
         if not (attempt and release.was_ever_ours):
-            return newest.status == "deployed" and self.inputs.are_in(newest)
+            return newest.status == "deployed" and self.inputs.match_revision(newest)
         if newest.number < attempt.revision or newest.status == "uninstalling":
             return False
         if attempt.variables != self._chart.variables:
             # The files of a local chart can change while its version stays.
-            return newest.status == "deployed" and not self._chart.archive and self.inputs.are_in(newest)
+            return newest.status == "deployed" and not self._chart.archive and self.inputs.match_revision(newest)
         is_same = attempt.manifest_digest == manifest_digest(newest.objects)
         is_from_elsewhere = newest.is_rollback and release.history.source_of(newest) not in (
             None,
@@ -130,7 +132,7 @@ class Installation:
         )
         if newest.chart_digest != attempt.chart_digest or is_from_elsewhere or (self._chart.patches and not is_same):
             self._refuse_to_undo(newest)
-        return newest.status == "deployed" and (is_same or not attempt.followed) and self.inputs.are_those_of(attempt)
+        return newest.status == "deployed" and (is_same or not attempt.followed) and self.inputs.match_attempt(attempt)
 
     def _refuse_to_undo(self, newest: Revision) -> None:
         release, chart = self.release, newest.content["chart"]["metadata"]
@@ -160,10 +162,10 @@ class Installation:
         release.history.use_client_side_apply()
         if objects != newest.objects:
             release.history.rewrite(newest.number, lambda content: with_objects(content, objects))
-        if not (release.attempt and self.inputs.are_those_of(release.attempt)):
+        if not (release.attempt and self.inputs.match_attempt(release.attempt)):
             self.inputs.guess_lookups(newest)
         attempt, random_values = (
-            self.inputs.noted_in(release.next_attempt(newest, objects, "upgrade")),
+            self.inputs.added_to(release.next_attempt(newest, objects, "upgrade")),
             release.random_values_of_helms(objects),
         )
         secrets = [*release.record.secrets, *secrets_of(objects)]
@@ -178,21 +180,21 @@ class Installation:
 
     def _install_or_upgrade(self) -> bool:
         context, release, inputs = self._context, self.release, self.inputs
-        last, stored = release.attempt, release.record.stored_render
+        last, stored = release.attempt, release.record.legacy_render
         is_upgrade = self._is_upgrade()
         # What release 1.2.0 has applied becomes a revision too, so that there is one to roll back to.
-        keeps_stored = bool(stored and last and release.is_finished and not self._has_stored_render())
+        keeps_stored = bool(stored and last and release.is_finished and not self._has_legacy_revision())
         number = release.history.last_number + keeps_stored + 1
-        with rendering(release, inputs) as helm:
-            render = helm.render(after=max(number - 1, 1) if is_upgrade else 0)
+        with open_renderer(release, inputs) as renderer:
+            render = renderer.render(after=max(number - 1, 1) if is_upgrade else 0)
         release.hide(render.objects, render.hidden)
         event = "upgrade" if is_upgrade else "install"
         revision = self._revision(render.content, render.objects, max(number, 1 + is_upgrade), f"pending-{event}")
-        attempt = inputs.noted_in(release.next_attempt(revision, render.objects, event))._replace(
+        attempt = inputs.added_to(release.next_attempt(revision, render.objects, event))._replace(
             hidden=render.hidden,
             crds=render.crds.names,
             former=self._former(render.objects),
-            taken_before=(last.taken if release.is_finished else last.taken_before) if last else (),
+            credentials_before=(last.credentials if release.is_finished else last.credentials_before) if last else (),
         )
         secrets = [*release.record.secrets, *secrets_of(render.objects)]
         revision.for_record = content_for(
@@ -229,15 +231,15 @@ class Installation:
             return not (is_unfinished or (newest and newest.status == "uninstalling"))
         return bool(newest.status != "uninstalling" if newest else release.is_ours)
 
-    def _has_stored_render(self) -> bool:
+    def _has_legacy_revision(self) -> bool:
         return bool(self.release.newest and self.release.newest.content["info"].get("description") == _FROM_1_2_0)
 
-    def _migrate(self, stored: StoredRender, last: Attempt) -> bool:
+    def _migrate(self, stored: LegacyRender, last: Attempt) -> bool:
         """Make a revision of what release 1.2.0 has stored. Without Helm or the chart, that is applied as it is."""
         context, release = self._context, self.release
         try:
-            with rendering(release, self.inputs) as helm:
-                content = helm.describe(after=int(last.event == "upgrade"))
+            with open_renderer(release, self.inputs) as renderer:
+                content = renderer.describe(after=int(last.event == "upgrade"))
                 other_hooks = [obj for obj in objects_of(content) if obj.hook and not obj.events & APPLIED_HOOKS]
         except AlreadyReported:
             raise
@@ -249,7 +251,7 @@ class Installation:
         )
         revision = self._revision(content, objects, release.history.last_number + 1, status)
         crds = Crds(context, release.set, stored.crds, self._chart.crds)
-        attempt = self.inputs.noted_in(release.next_attempt(revision, objects, last.event))
+        attempt = self.inputs.added_to(release.next_attempt(revision, objects, last.event))
         attempt = attempt._replace(id=last.id, crds=crds.names)
         secrets, progress = (
             [*release.record.secrets, *secrets_of(objects)],

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..._input import limits
 from ..._input.documents import dump, load_all
-from ..._input.failure import Failure, about, needed
+from ..._input.failure import Failure, about, failing_without
 from ..._manifests.manifest import Manifest, normalize
 from ..._manifests.sets import ManifestSet, is_own
 from ..._manifests.targets import Target
@@ -94,7 +94,7 @@ def fitted(value: Any, schema: Object, dropped: list[str], path: str = "") -> An
 
 
 def _patched(body: Object, operation: Object, label: str, subject: str) -> Object:
-    with needed("jsonpatch", "for a chart's patches"):
+    with failing_without("jsonpatch", "for a chart's patches"):
         import jsonpatch
     try:
         return dict(jsonpatch.apply_patch(body, [operation]))

@@ -120,7 +120,7 @@ def is_local(options: Mapping[str, Any]) -> bool:
     return not (options["repo"] or "://" in options["ref"])
 
 
-def record_of(params: Params) -> Ref:
+def chart_record_of(params: Params) -> Ref:
     return SECRET.named(f"{names.SHORT_NAME.check(params['name'], 'the name')}-chart", params["namespace"])
 
 
@@ -165,7 +165,7 @@ def merged_values(earlier: Any, later: Any) -> Any:
     return {**earlier, **{key: merged_values(earlier.get(key), value) for key, value in later.items()}}
 
 
-class KeptChart(BackupPolicy):
+class ChartBackupPolicy(BackupPolicy):
     """A backup has the chart's Secrets, which its record names, and of that record only what was drawn at random."""
 
     def in_cluster(self, _context: Context, records: Readings, _listing: Listing, /) -> list[Ref]:

@@ -232,7 +232,7 @@ class RandomValuePolicy:
             place: value for each in (sources[::-1] if is_ours else sources) for place, value in each.items()
         }
 
-    def settle(self, on_random: str, *, is_upgrade: bool) -> tuple[list[ChartObject], RandomValues]:
+    def choose_values(self, on_random: str, *, is_upgrade: bool) -> tuple[list[ChartObject], RandomValues]:
         """Return the parts to store and what is random in them, or raise Failure if the user has to choose."""
         kept = {
             place: value

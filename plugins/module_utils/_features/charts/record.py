@@ -41,7 +41,7 @@ _IN_CRDS = re.compile(r"(?!.*/templates/)([^/]+/charts/)*([^/]+/)?crds/.*")
 _IF_DAMAGED = "delete it, and the next run keeps the passwords that are in the cluster"
 
 # Given the record's data, in base64, returns what it is to be.
-_Revision = Callable[[Mapping[str, str]], Mapping[str, str]]
+_ReviseData = Callable[[Mapping[str, str]], Mapping[str, str]]
 
 
 class LeftAlone(NamedTuple):
@@ -179,8 +179,8 @@ class Attempt(NamedTuple):
     followed: Mapping[str, str] = {}
     # The credentials that it has from other Secrets, as namespace, name, key and value, and those of the revision
     # that was deployed before it.
-    taken: Sequence[Sequence[str]] = ()
-    taken_before: Sequence[Sequence[str]] = ()
+    credentials: Sequence[Sequence[str]] = ()
+    credentials_before: Sequence[Sequence[str]] = ()
     # The secret texts of this render, and of the last few, which objects that were not applied may still have.
     hidden: Sequence[Sequence[str]] = ()
     # The group, kind, namespace and name of each member, and the names of the CRDs in `crds/`.
@@ -196,7 +196,7 @@ class Attempt(NamedTuple):
     checksums: Mapping[str, Mapping[str, str]] = {}
 
 
-class StoredRender(NamedTuple):
+class LegacyRender(NamedTuple):
     """What release 1.2.0 has stored."""
 
     objects: Sequence[ChartObject]
@@ -211,7 +211,7 @@ class Record:
         self.ref = ref
         self.live: Object | None = None
         self.attempt: Attempt | None = None
-        self.stored_render: StoredRender | None = None
+        self.legacy_render: LegacyRender | None = None
         self._take_in(read(context, ref))
 
     @property
@@ -222,7 +222,7 @@ class Record:
     @property
     def may_be_applied(self) -> bool:
         """Whether the cluster may have had the newest random values."""
-        return self.attempt is None or bool(self.stored_render) or APPLIED in self.progress
+        return self.attempt is None or bool(self.legacy_render) or APPLIED in self.progress
 
     @property
     def left_alone(self) -> list[LeftAlone]:
@@ -297,13 +297,13 @@ class Record:
         )
         self._take_in(self._write(lambda _present: {DRAWN: drawn}, annotations, {}))
 
-    def _revise_own(self, revision: _Revision) -> None:
+    def _revise_own(self, revise: _ReviseData) -> None:
         own = _identity(dig(self.live, "data"))
-        self._expect(self._write(lambda present: revision(present) if _identity(present) == own else present))
+        self._expect(self._write(lambda present: revise(present) if _identity(present) == own else present))
 
     def _write(
         self,
-        revision: _Revision,
+        revision: _ReviseData,
         annotations: Mapping[str, str] | None = None,
         logins: Logins | None = None,
         only_if: Callable[[Object | None], bool] | None = None,
@@ -331,13 +331,13 @@ class Record:
         self.live = live
 
     def _take_in(self, live: Object | None) -> None:
-        self.live, self.attempt, self.stored_render = live, None, None
+        self.live, self.attempt, self.legacy_render = live, None, None
         with about(self.ref):
             _check_is_record(live)
             if dig(live, "data", _ATTEMPT):
                 self.attempt = _attempt_in(dig(live, "data"))
             elif render := unpacked(dig(live, "data", _RENDER), _IF_DAMAGED):
-                self.attempt, self.stored_render = _from_stored_render(render)
+                self.attempt, self.legacy_render = _from_legacy_render(render)
 
     def _unpacked(self, key: str) -> Any:
         with about(self.ref):
@@ -385,12 +385,12 @@ def _attempt_in(data: Mapping[str, str]) -> Attempt:
     return Attempt(**{**fields, "former": [ChartObject(*each) for each in fields["former"]]})
 
 
-def _from_stored_render(render: Object) -> tuple[Attempt, StoredRender]:
+def _from_legacy_render(render: Object) -> tuple[Attempt, LegacyRender]:
     objects, former = ([_stored_object(*each) for each in render[key]] for key in ("parts", "former"))
     crds = [obj for obj in objects if _IN_CRDS.fullmatch(obj.origin)]
     same = {key: render[key] for key in ("id", "release", "made_at", "inputs", "followed", "hidden")}
     attempt = Attempt(**same, serial=0, event="upgrade" if render["is_upgrade"] else "install", former=former)
-    return attempt, StoredRender([obj for obj in objects if not _IN_CRDS.fullmatch(obj.origin)], crds)
+    return attempt, LegacyRender([obj for obj in objects if not _IN_CRDS.fullmatch(obj.origin)], crds)
 
 
 def _stored_object(origin: str, body: Object) -> ChartObject:

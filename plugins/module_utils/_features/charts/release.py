@@ -107,7 +107,7 @@ class SecretWrite(SecretEdit):
         after = super().carry_out(live)
         for key, value in secret_data(after).items():
             if value != secret_data(live).get(key):
-                self.context.placeholder(value)
+                self.context.mark_as_placeholder(value)
         return after
 
     def finish(self, draft: Object, live: Object | None) -> Object:
@@ -202,25 +202,25 @@ class Release:
     @property
     def objects(self) -> Sequence[ChartObject]:
         """Those of the newest revision, or of the render that release 1.2.0 has stored."""
-        if stored := self.record.stored_render:
+        if stored := self.record.legacy_render:
             return stored.objects
         return self.newest.objects if self.newest else ()
 
     @property
     def was_ever_ours(self) -> bool:
         attempt, newest = self.attempt, self.newest
-        if attempt and (self.record.stored_render or (newest and newest.installed_at == attempt.installed_at)):
+        if attempt and (self.record.legacy_render or (newest and newest.installed_at == attempt.installed_at)):
             return True
         return self.history.item == self.set.name
 
     @property
     def is_ours(self) -> bool:
         """Whether `objects` are those of our last attempt."""
-        return bool(self.attempt and self.record.stored_render) or self.is_last_attempt(self.newest)
+        return bool(self.attempt and self.record.legacy_render) or self.is_last_attempt(self.newest)
 
     @property
     def is_finished(self) -> bool:
-        if self.record.stored_render:
+        if self.record.legacy_render:
             return not self.has_hooks_to_run
         return bool(self.newest and self.newest.status == "deployed")
 
@@ -238,7 +238,7 @@ class Release:
     @property
     def applied_objects(self) -> Sequence[ChartObject]:
         """Those of the last revision that is known to have been applied. A failed one may never have been."""
-        if self.is_applied or self.record.stored_render:
+        if self.is_applied or self.record.legacy_render:
             return self.objects
         return self.history.deployed.objects if self.newest and self.history.deployed else ()
 
@@ -326,7 +326,7 @@ class Release:
     def _manifest_of(self, obj: ChartObject, manifest_set: ManifestSet) -> Manifest:
         manifest = obj.manifest
         # Until it is a release, a chart that release 1.2.0 has installed stays as it is.
-        if (obj.is_secret or not obj.hook) and not self.record.stored_render:
+        if (obj.is_secret or not obj.hook) and not self.record.legacy_render:
             manifest = replace(
                 manifest, labels=HELMS_LABELS, annotations=helms_annotations(self.context.namespace, self.name)
             )
@@ -358,7 +358,7 @@ def with_its_objects(context: Context, item: OtherItem) -> OtherItem:
         record = Record(replace(context, report=Report()), SECRET.named(record_name, namespace))
     except Failure:
         return item._replace(unnamed_kinds=None)
-    if record.stored_render:
+    if record.legacy_render:
         return item
     item = item._replace(applyset=(name, applyset_id(parent_of(name, namespace))))
     if record.attempt and record.attempt.variables == variables:

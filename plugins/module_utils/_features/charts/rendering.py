@@ -103,7 +103,7 @@ class Inputs:
     def logins(self) -> Logins:
         return logins_in([*self._sources.values(), *self.looked_up.values()])
 
-    def are_those_of(self, attempt: Attempt) -> bool:
+    def match_attempt(self, attempt: Attempt) -> bool:
         # Release 1.2.0 kept no hash of the variables, and had no patches.
         if attempt.inputs != self._digest or (
             attempt.variables != self.chart.variables if attempt.variables else self.chart.patches
@@ -113,7 +113,7 @@ class Inputs:
         self.looked_up = read_all(self._context, list(followed))
         return all(_digest_of(live) == followed[ref] for ref, live in self.looked_up.items())
 
-    def are_in(self, revision: Revision) -> bool:
+    def match_revision(self, revision: Revision) -> bool:
         """Say whether Helm has made the revision from this chart and these values."""
         values = merged_values(self.chart.all_values, self._values_from())
         return not self.chart.patches and revision.values == values and self.archive.is_chart_of(revision.content)
@@ -126,10 +126,14 @@ class Inputs:
         templates = (text.decode(errors="replace") for path, text in self.archive.files.items() if "templates/" in path)
         text = json.dumps([revision.values, [obj.body for obj in revision.objects]]) + "".join(templates)
         found = SECRET.by_ref(context.api.select(SECRET, context.namespace, metadata_only=True))
-        named = [ref for ref, live in found.items() if is_kept(live) and f'"{ref.name}"' in text and ref not in own]
+        named = [
+            ref
+            for ref, live in found.items()
+            if is_written_by_item(live) and f'"{ref.name}"' in text and ref not in own
+        ]
         self.looked_up = read_all(context, named)
 
-    def noted_in(self, attempt: Attempt) -> Attempt:
+    def added_to(self, attempt: Attempt) -> Attempt:
         given = [(each.secret, each.key, text) for each, (_, text) in zip(self.chart.values_from, self._given)]
         found = [
             (ref, key, value.decode(errors="replace"))
@@ -140,7 +144,7 @@ class Inputs:
             variables=self.chart.variables,
             inputs=self._digest,
             followed={ref.place: _digest_of(live) for ref, live in self.looked_up.items()},
-            taken=[
+            credentials=[
                 [ref.namespace or "", ref.name, key, text]
                 for ref, key, text in (*given, *found)
                 if is_credential(key, text.encode())
@@ -154,17 +158,17 @@ class Inputs:
         return given
 
 
-def is_kept(secret: Object | None) -> bool:
+def is_written_by_item(secret: Object | None) -> bool:
     """Say whether an item has written the Secret."""
     return DECLARED in annotations_of(secret) or bool(sets_on(secret))
 
 
-def retired_among(context: Context, taken: Sequence[Sequence[str]]) -> list[Ref]:
+def retired_among(context: Context, credentials: Sequence[Sequence[str]]) -> list[Ref]:
     """Return the Secrets that no longer have a credential which was taken from them, unless a login still has it."""
-    found = read_all(context, [SECRET.named(name, namespace) for namespace, name, _, _ in taken])
+    found = read_all(context, [SECRET.named(name, namespace) for namespace, name, _, _ in credentials])
     users = read_all(context, list(map(SECRET.at, logins_in(found.values()))))
     still_valid = {value for live in users.values() for value in secret_data(live).values()}
-    values = ((SECRET.named(name, namespace), key, text.encode()) for namespace, name, key, text in taken)
+    values = ((SECRET.named(name, namespace), key, text.encode()) for namespace, name, key, text in credentials)
     return sorted({ref for ref, key, value in values if value not in {secret_data(found[ref]).get(key), *still_valid}})
 
 
@@ -206,7 +210,7 @@ def _numbers(version: str) -> list[str]:
     return [*version.removeprefix("v").partition("+")[0].split("."), "0", "0"][:3]
 
 
-class Render(NamedTuple):
+class RenderResult(NamedTuple):
     # Helm's record of the revision, whose manifest and hooks are yet to be replaced by `objects`.
     content: Object
     objects: Sequence[ChartObject]
@@ -217,19 +221,19 @@ class Render(NamedTuple):
 
 
 @contextmanager
-def rendering(release: Release, inputs: Inputs) -> Iterator[Rendering]:
+def open_renderer(release: Release, inputs: Inputs) -> Iterator[Renderer]:
     context = release.context
     gateway = Gateway(context.api)
     try:
         with helm_for(context, inputs.chart, release.set.timeout) as helm, gateway.serving():
-            yield Rendering(release, inputs, helm, gateway)
+            yield Renderer(release, inputs, helm, gateway)
     except Failure as failure:
         context.report.mask.add(texts_of(gateway.secrets.values()))
         failure.args = (context.report.mask.text(str(failure)),)
         raise
 
 
-class Rendering:
+class Renderer:
     """Renders a chart twice, to find its random values, and makes of that what a revision is to hold."""
 
     def __init__(self, release: Release, inputs: Inputs, helm: Helm, gateway: Gateway) -> None:
@@ -240,7 +244,7 @@ class Rendering:
         self._gateway = gateway
         self._patches = Patches(inputs.chart.patches)
 
-    def render(self, after: int) -> Render:
+    def render(self, after: int) -> RenderResult:
         """Return an upgrade that comes `after` this revision, or for 0 an install. Nothing is written."""
         release, chart = self._release, self._inputs.chart
         crds = Crds(self._context, release.set, self._files_in_crds(), chart.crds)
@@ -260,7 +264,7 @@ class Rendering:
         policy.find_in_use(
             release.record.random_values, applied, is_ours=release.is_ours, may_be_applied=may_be_applied
         )
-        objects, random_values = policy.settle(chart.on_random, is_upgrade=bool(after))
+        objects, random_values = policy.choose_values(chart.on_random, is_upgrade=bool(after))
         made_once = self._secrets_made_once(objects, random_values.newest)
         left_alone = [LeftAlone.of(obj.body) for obj in made_once] + (
             [] if after else self._only_for_an_install(objects)
@@ -278,7 +282,7 @@ class Rendering:
             )
         others = {ref: live for ref, live in looked_up.items() if ref not in own}
         self._inputs.looked_up = {**self._kept_among(others), **self._accepted_by_hooks(objects)}
-        return Render(content, objects, crds, random_values, left_alone, self._secret_texts(objects, others))
+        return RenderResult(content, objects, crds, random_values, left_alone, self._secret_texts(objects, others))
 
     def describe(self, after: int) -> Object:
         """Return Helm's record of a revision, for a render that is stored already."""
@@ -369,7 +373,7 @@ class Rendering:
     def _kept_among(self, secrets: Mapping[Ref, Object | None]) -> dict[Ref, Object | None]:
         """Return those that another item keeps."""
         declared = self._context.other_items.declared
-        return {ref: live for ref, live in secrets.items() if is_kept(live) or ref in declared}
+        return {ref: live for ref, live in secrets.items() if is_written_by_item(live) or ref in declared}
 
     def _accepted_by_hooks(self, objects: Sequence[ChartObject]) -> dict[Ref, Object | None]:
         """Return the Secrets from which a hook's Job sets a login, so that it runs at each stage of a rotation."""

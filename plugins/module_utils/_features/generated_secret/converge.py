@@ -23,6 +23,7 @@ from .copies import KEEPERS_KEYS, Copied, SourceReader
 from .derived import DockerConfigOf, PublicKeyOf
 from .fields import (
     PULL_TYPE,
+    compute_fields,
     declared_fields,
     has_record,
     login_in,
@@ -30,19 +31,18 @@ from .fields import (
     secret_type,
     sources_of,
     stored_fields,
-    wanted_values,
 )
 from .followers import CopyRegistration, registration_of
-from .kinds import Field, FieldInputs
-from .login import TwoUsers, UserOf, check_user_stays, record_key
+from .kinds import Evaluation, Field
+from .login import LoginField, UserOf, check_user_stays, record_key
 from .record import Losses, Recorded, delete_record
-from .rotation import MODULE, Rotation, Store, Timing
+from .rotation import MODULE, LoginStore, Rotation, Timing
 
 
-class Convergence:
+class SecretRun:
     """One run of an item. It reads the sources of copies, works out the fields, and hands those to `keep`."""
 
-    def __init__(self, params: Params, context: Context) -> None:
+    def __init__(self, context: Context, params: Params) -> None:
         self._params = params
         self._context = context
         self._ref = secret_of(params)
@@ -69,12 +69,12 @@ class Convergence:
             self._keep({})
         self._registration.conclude(self._params["settle"], self._params["wait_timeout"])
 
-    def _rotate(self, login: TwoUsers) -> None:
+    def _rotate(self, login: LoginField) -> None:
         context, params = self._context, self._params
         user_key = next((key for key, field in self._fields.items() if isinstance(field, UserOf)), None)
         settle = params["settle"] if login.settle is None else login.settle
         timing = Timing(self._rotate_before, settle, params["wait_timeout"])
-        self._rotation = rotation = Rotation(context, login, Store(context, login, user_key, self._losses), timing)
+        self._rotation = rotation = Rotation(context, login, LoginStore(context, login, user_key, self._losses), timing)
         rotation.run(
             lambda: self._keep({record_key(login): Recorded(rotation.state.generation, rotation.state.rotation)})
         )
@@ -85,10 +85,10 @@ class Convergence:
     def _keep(self, also_recorded: Mapping[str, Recorded]) -> None:
         """Converge the Secret, its record and its consumers."""
         context, sources = self._context, sources_of(self._fields)
-        context.api.remember(sources)
+        context.api.cache(sources)
         secret = KeptSecret(
             self._ref.name,
-            self._wanted,
+            self._desired_fields,
             self._type,
             annotations_when_generated=lambda: {**self._copied.rotations, **self._losses.annotations},
             owned=self._owned,
@@ -102,26 +102,26 @@ class Convergence:
         self._losses.conclude(Stored(kept.live), kept.generated, also_recorded, owned=self._owned)
         self._report(kept, restart_consumers(context, kept, self._workloads))
 
-    def _wanted(self, stored: Stored) -> Fields:
+    def _desired_fields(self, stored: Stored) -> Fields:
         self._check_type(stored)
         self._losses.check(stored)
         hidden = [key for key, field in self._fields.items() if field.is_hidden and field.source]
-        wanted = self._worked_out(stored, hidden)
+        wanted = self._computed(stored, hidden)
         # Only what is made of a hidden copy shows that its source has changed, and so has to be read with care.
         if hidden and _has_changes(wanted, stored):
-            wanted = self._worked_out(stored, ())
+            wanted = self._computed(stored, ())
         while self._registration.register(
             self._sources, self._copied, stored, has_changes=_has_changes(wanted, stored)
         ):
-            wanted = self._worked_out(stored, ())
+            wanted = self._computed(stored, ())
         return wanted
 
-    def _worked_out(self, stored: Stored, hidden_keys: Container[str]) -> Fields:
+    def _computed(self, stored: Stored, hidden_keys: Container[str]) -> Fields:
         self._copied = SourceReader(self._context, self._ref, stored, hidden_keys, self._params["wait_timeout"]).copied(
             self._sources
         )
         login = self._rotation.present_after(stored) if self._rotation else None
-        inputs = FieldInputs(
+        evaluation = Evaluation(
             self._context,
             stored,
             self._fields,
@@ -130,18 +130,21 @@ class Convergence:
             self._losses.lowest_generations,
             login,
         )
-        wanted = wanted_values(inputs)
-        self._context.report.mask.add(inputs.data[key] for key, field in self._fields.items() if field.is_credential)
+        wanted = compute_fields(evaluation)
+        self._context.report.mask.add(
+            evaluation.data[key] for key, field in self._fields.items() if field.is_credential
+        )
         if login is None:
-            check_user_stays(stored, inputs.data)
+            check_user_stays(stored, evaluation.data)
         return wanted
 
     def _check_type(self, stored: Stored) -> None:
         if self._type == PULL_TYPE and (present := dig(stored.live, "type") or PULL_TYPE) != PULL_TYPE:
-            is_login = isinstance(self._fields.get(".dockerconfigjson"), DockerConfigOf)
+            is_docker_config = isinstance(self._fields.get(".dockerconfigjson"), DockerConfigOf)
+            other_way = "" if is_docker_config else f", or if it is not for pulls, set type: {present}"
             raise Failure(
                 f"it has the type {present}, which cannot change, so no image would be pulled with it; give the pull "
-                f"secret a name of its own{'' if is_login else f', or if it is not for pulls, set type: {present}'}"
+                f"secret a name of its own{other_way}"
             )
 
     def _copied_digests(self) -> dict[str, str]:
@@ -195,7 +198,7 @@ def remove(context: Context, ref: Ref, fields: Mapping[str, Field]) -> None:
             return [*declared, *stored.rotations, *stored.given_keys]
         return [key for key in stored.data if key not in theirs]
 
-    context.api.remember([ref])
+    context.api.cache([ref])
     # First, since only the copy says that it has registered.
     _leave_sources(context, ref, fields)
     outcome, login = discard(context, ref.name, "", own_keys), login_in(declared)
@@ -224,7 +227,7 @@ def _leave_sources(context: Context, ref: Ref, fields: Mapping[str, Field]) -> N
                 context.report.warn(f"{ref} is gone, but may still hold the rotations of its source: {failure}")
 
 
-def _remove_login(context: Context, login: TwoUsers, *, is_kept: bool) -> None:
+def _remove_login(context: Context, login: LoginField, *, is_kept: bool) -> None:
     """Delete the users' own Secret last. All stay where the clients' does, and one of that name that is not ours."""
     for ref, live in read_all(context, [*login.accepted, login.users_secret]).items():
         if live and (is_kept or login.users_secret.place not in logins_in([live])):

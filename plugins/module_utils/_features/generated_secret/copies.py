@@ -120,7 +120,7 @@ class SourceReader:
     def _read_remote(self, context: Context, ref: Ref, fields: Mapping[str, Source]) -> Stored:
         if (context.api.url, ref) == (self.context.api.url, self.ref):
             raise Failure("it is this very Secret; leave this item out for that cluster")
-        context.api.remember([ref])
+        context.api.cache([ref])
         source = Stored(context.api.get(ref))
         if self._differs(source, fields) or not all(each.key in source.data for each in fields.values()):
             source = Stored(await_secret(context, ref, [each.key for each in fields.values()], self.wait_timeout))

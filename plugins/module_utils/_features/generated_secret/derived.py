@@ -13,12 +13,12 @@ from typing import ClassVar, NamedTuple
 from urllib.parse import quote
 
 from ..._input import limits
-from ..._input.failure import Failure, about, needed
+from ..._input.failure import Failure, about, failing_without
 from ..._input.text import did_you_mean, encode, to_base64
 from ..._objects.resources import NOT_YET_KNOWN
 from ..._secrets.certificates import public_key
 from ..._secrets.values import Given
-from .kinds import DEFAULT_ALGORITHMS, Field, FieldInputs, Generate, Settings
+from .kinds import KEY_RECIPES, Evaluation, Field, Generate, Settings
 
 _DOLLAR = re.compile(r"(\$\$|\$\{[^}]*\}|\$)")
 
@@ -84,7 +84,7 @@ def check_user(user: object, kind: str) -> str:
 
 def hashed(user: str | None, password: bytes, present: bytes) -> bytes:
     """Return the line of `htpasswd -B`, or without a user the bare hash: one in `present`, or else a new one."""
-    with needed("bcrypt", "for htpasswd_of and bcrypt_of"):
+    with failing_without("bcrypt", "for htpasswd_of and bcrypt_of"):
         import bcrypt
 
     if len(password) > _LONGEST_PASSWORD or b"\0" in password:
@@ -105,23 +105,28 @@ class _Derived(Field):
     settings: ClassVar[Sequence[str]] = ("hidden", "rotation")
 
     def parse(self, settings: Settings) -> None:
-        self.inputs = [self.text_in(settings)]
+        self.input_keys = [self.text_in(settings)]
 
-    def wanted(self, inputs: FieldInputs) -> Given:
-        values = [inputs.data[key] for key in self.inputs]
-        value = inputs.context.derived(self.worked_out(inputs, *values), values)
+    def wanted(self, evaluation: Evaluation) -> Given:
+        values = [evaluation.data[key] for key in self.input_keys]
+        value = evaluation.context.mark_if_from_placeholder(self.compute(evaluation, *values), values)
         # It stands for its hidden inputs, whose age nothing else records.
-        return Given(value, rotation=self.rotation, is_new=bool(self.hidden_inputs) and inputs.stored.is_ours(self.key))
+        return Given(
+            value, rotation=self.rotation, is_new=bool(self.hidden_fields) and evaluation.stored.is_ours(self.key)
+        )
 
     @abstractmethod
-    def worked_out(self, inputs: FieldInputs, *values: bytes) -> bytes: ...
+    def compute(self, evaluation: Evaluation, *values: bytes) -> bytes:
+        """Return the field's value, from the values of its `input_keys`."""
 
     @property
-    def why_it_stays(self) -> str | None:
+    def why_not_rotated(self) -> str:
         reasons = (
-            f"it is made of {each.key}, and {each.why_it_stays}" for each in self.hidden_inputs if each.why_it_stays
+            f"it is made of {each.key}, and {each.why_not_rotated}"
+            for each in self.hidden_fields
+            if each.why_not_rotated
         )
-        return next(reasons, None)
+        return next(reasons, "")
 
 
 class Formatted(_Derived):
@@ -129,32 +134,32 @@ class Formatted(_Derived):
 
     def parse(self, settings: Settings) -> None:
         self._format = Format(self.text_in(settings))
-        self.inputs = self._format.keys
-        self.text = b"" if self.inputs else self._format.filled({})
+        self.input_keys = self._format.keys
+        self.text = b"" if self.input_keys else self._format.filled({})
 
-    def holds_as_it_is(self, key: str) -> bool:
+    def contains_verbatim(self, key: str) -> bool:
         return key not in self._format.encoded_keys
 
-    def worked_out(self, inputs: FieldInputs, *_values: bytes) -> bytes:
-        return self._format.filled(inputs.data)
+    def compute(self, evaluation: Evaluation, *_values: bytes) -> bytes:
+        return self._format.filled(evaluation.data)
 
 
 class PublicKeyOf(_Derived):
     kind = "public_key_of"
-    why_it_stays = None
+    why_not_rotated = ""
 
     def parse(self, settings: Settings) -> None:
         super().parse(settings)
         self.is_credential = False
 
     def why_not_from(self, other: Field) -> str | None:
-        if isinstance(other, Generate) and other.recipe not in DEFAULT_ALGORITHMS:
+        if isinstance(other, Generate) and other.recipe not in KEY_RECIPES:
             return f"public_key_of must name a key, but {other.key} is generated as {other.recipe}"
         return None
 
-    def worked_out(self, inputs: FieldInputs, *values: bytes) -> bytes:
-        other = inputs.fields[self.inputs[0]]
-        if _is_unknown(inputs, values[0]):
+    def compute(self, evaluation: Evaluation, *values: bytes) -> bytes:
+        other = evaluation.fields[self.input_keys[0]]
+        if _is_unknown(evaluation, values[0]):
             return values[0]
         return public_key(values[0], for_ssh=isinstance(other, Generate) and other.recipe == "ssh_key")
 
@@ -169,15 +174,15 @@ class BcryptOf(_Derived):
         # Each attempt would draw another salt, and take a while.
         self._hashed = lru_cache(maxsize=None)(hashed)
 
-    def worked_out(self, inputs: FieldInputs, *values: bytes) -> bytes:
-        if _is_unknown(inputs, values[0]):
+    def compute(self, evaluation: Evaluation, *values: bytes) -> bytes:
+        if _is_unknown(evaluation, values[0]):
             return values[0]
-        stored = inputs.stored.data
-        holders = [key for key, each in inputs.fields.items() if self in each.hidden_inputs]
+        stored = evaluation.stored.data
+        holders = [key for key, each in evaluation.fields.items() if self in each.hidden_fields]
         present = b"\n".join(stored.get(key, b"") for key in (holders if self.is_hidden else [self.key]))
         value = self._hashed(self._user, values[0], present)
         if value.rpartition(b":")[2] not in present:
-            return inputs.context.placeholder(value)
+            return evaluation.context.mark_as_placeholder(value)
         return present if value == present.rstrip() and not self.is_hidden else value
 
 
@@ -200,12 +205,12 @@ class DockerConfigOf(_Derived):
         if ("user" in settings) == isinstance(user_key, str):
             raise Failure("docker_config_of needs either user, or user_key, which names the field that holds it")
         self._user = [] if user_key is not None else [check_user(settings["user"], self.kind)]
-        self.inputs = [*self.inputs, *([] if self._user else [str(user_key)])]
+        self.input_keys = [*self.input_keys, *([] if self._user else [str(user_key)])]
         if not (registries and isinstance(registries, list) and all(map(_is_registry, registries))):
             raise Failure("docker_config_of needs registries, a list such as [registry.example.org:5000]")
         self._registries: list[str] = registries
 
-    def worked_out(self, _inputs: FieldInputs, *values: bytes) -> bytes:
+    def compute(self, _evaluation: Evaluation, *values: bytes) -> bytes:
         try:
             password, user = [*(value.decode() for value in values), *self._user]
         except UnicodeDecodeError:
@@ -220,5 +225,5 @@ def _is_registry(text: object) -> bool:
     return isinstance(text, str) and bool(re.fullmatch(r"(https?://)?[-\w.*:\[\]]+(/[-\w./]*)?", text))
 
 
-def _is_unknown(inputs: FieldInputs, value: bytes) -> bool:
-    return inputs.context.check_mode and value == NOT_YET_KNOWN.encode()
+def _is_unknown(evaluation: Evaluation, value: bytes) -> bool:
+    return evaluation.context.check_mode and value == NOT_YET_KNOWN.encode()

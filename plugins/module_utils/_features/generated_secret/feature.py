@@ -16,13 +16,20 @@ from ..._secrets.rotation import check_settle
 from ..._secrets.versions import SeenVersion, generations_of, later_than, login_versions_in_cluster
 from ..._write.context import Context, Operation, Params
 from .. import options
-from ..backup_policy import Backup, BackupPolicy, KeptFollowers, Readings, live_of
+from ..backup_policy import Backup, BackupPolicy, FollowersBackupPolicy, Readings, live_of
 from ..feature import Credential, Feature, Footprint, ReportEntry, supplied_credentials, write_once_credential
-from .converge import Convergence, remove
+from .converge import SecretRun, remove
 from .fields import SETTINGS, declared_fields, has_record, login_in, secret_of, secret_type, sources_of
 from .kinds import PreviousOf
-from .login import KeptUsers, TwoUsers, credentials_of_users
-from .record import entries_for, entries_of_record, extend_record, listed_record, record_of, versions_in_record
+from .login import LoginBackupPolicy, LoginField, credentials_of_users
+from .record import (
+    entries_for,
+    entries_of_record,
+    extend_record,
+    generated_record_of,
+    listed_record,
+    versions_in_record,
+)
 from .rotation import MODULE
 
 
@@ -32,7 +39,7 @@ def check(params: Params) -> Footprint:
     options.ownership(params)
     options.rotate_before(params)
     secret_type(params, declared)
-    records = [record_of(ref)] if has_record(params, declared) else []
+    records = [generated_record_of(ref)] if has_record(params, declared) else []
     sources = sources_of(declared) if params["state"] == "present" else []
     login = login_in(declared)
     check_settle(params["settle"])
@@ -47,7 +54,7 @@ def check(params: Params) -> Footprint:
     )
 
 
-def wants(params: Params, ref: Ref) -> object:
+def conflict_key(params: Params, ref: Ref) -> object:
     """Return what each run puts back. Write-once fields are not part of that, so several items may add some."""
     declared = declared_fields(params)
     following = {
@@ -66,7 +73,7 @@ def run(params: Params, context: Context) -> None:
     if params["state"] == "absent":
         remove(context, secret_of(params), declared_fields(params))
     else:
-        Convergence(params, context).run()
+        SecretRun(context, params).run()
 
 
 OPERATION = Operation(
@@ -90,9 +97,9 @@ OPERATION = Operation(
 
 
 @dataclass(frozen=True)
-class _Fields(BackupPolicy):
+class _FieldsBackupPolicy(BackupPolicy):
     defaults: Collection[str] = ()
-    login: TwoUsers | None = None
+    login: LoginField | None = None
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> Sequence[Object]:
         """Return the versions with each `default` at its last value, even an empty one: it is left to its editors."""
@@ -104,7 +111,7 @@ class _Fields(BackupPolicy):
         ]
 
     def later_than(self, context: Context, ref: Ref, saved: Stored, found: Readings, /) -> list[SeenVersion]:
-        record = live_of(found[record_of(ref)]) if self.records else listed_record(context, ref)
+        record = live_of(found[generated_record_of(ref)]) if self.records else listed_record(context, ref)
         seen_versions, login = versions_in_record(ref, record), self.login
         if login:
             # The password from before it had users.
@@ -118,8 +125,8 @@ class _Fields(BackupPolicy):
         """Bring the record in line with what was put back. It goes back only if the user named a time or a cluster."""
         for secret, snapshot in restored.items() if self.records else ():
             saved = Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
-            entries = entries_for(saved, filter(saved.data.get, self.generated_keys or ()))
-            record, live = live_of(found[record_of(secret)]), live_of(found[secret])
+            entries = entries_for(saved, filter(saved.data.get, {*(self.generated_keys or ()), *self.defaults}))
+            record, live = live_of(found[generated_record_of(secret)]), live_of(found[secret])
             recorded = entries_of_record(record)
             news = {
                 key: entry
@@ -127,11 +134,11 @@ class _Fields(BackupPolicy):
                 if key not in recorded or (entry != recorded[key] and not dig(live, "data", key))
             }
             if news:
-                extend_record(context, record_of(secret), record, news, owned=None, may_go_back=True)
+                extend_record(context, generated_record_of(secret), record, news, owned=None, may_go_back=True)
 
 
-def _keeps(item: Params) -> list[BackupPolicy]:
-
+def _backup_policies(item: Params) -> list[BackupPolicy]:
+    """Return what is backed up. This reads the options as they are, since one may await a report and fail to parse."""
     ref, fields = secret_of(item), item["fields"]
     if not fields:
         return [BackupPolicy([ref])]
@@ -141,15 +148,15 @@ def _keeps(item: Params) -> list[BackupPolicy]:
         if (dig(spec, "generate") and not dig(spec, "users")) or dig(spec, "default")
     ]
     logins = (
-        TwoUsers(ref, key, {name: each for name, each in spec.items() if each is not None})
+        LoginField(ref, key, {name: each for name, each in spec.items() if each is not None})
         for key, spec in fields.items()
         if dig(spec, "users")
     )
     login = next(logins, None)
     together = [(key, of) for key, spec in fields.items() if isinstance(of := dig(spec, "previous_of"), str)]
-    records = [record_of(ref)] if item["on_lost"] == "fail" and (generated or login) else []
     defaults = [key for key, spec in fields.items() if dig(spec, "default") is not None]
-    policy = _Fields(
+    records = [generated_record_of(ref)] if item["on_lost"] == "fail" and (generated or defaults or login) else []
+    policy = _FieldsBackupPolicy(
         [ref],
         together,
         generated,
@@ -161,7 +168,7 @@ def _keeps(item: Params) -> list[BackupPolicy]:
         defaults=defaults,
         login=login,
     )
-    return [policy, KeptUsers(login), KeptFollowers(ref)] if login else [policy]
+    return [policy, LoginBackupPolicy(login), FollowersBackupPolicy(ref)] if login else [policy]
 
 
 def _credentials(stored: Stored, item: Params) -> list[Credential]:
@@ -174,18 +181,18 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
         fields = {}
     by_key = {}
     for key in stored.data:
-        reason = fields[key].why_it_stays if key in fields else "no field names it; if nothing uses it, delete it"
+        reason = fields[key].why_not_rotated if key in fields else "no field names it; if nothing uses it, delete it"
         if key not in stored.given_keys:
-            by_key[key] = write_once_credential(stored, key, reason or "")
+            by_key[key] = write_once_credential(stored, key, reason)
         elif reason:
-            is_copy = key in fields and any(each.source for each in (fields[key], *fields[key].hidden_inputs))
+            is_copy = key in fields and any(each.source for each in (fields[key], *fields[key].hidden_fields))
             by_key[key] = Credential(
-                key, None, stored.made_at(key), why_it_stays=reason, is_literal=True, may_follow=is_copy
+                key, None, stored.made_at(key), why_not_rotated=reason, is_literal=True, may_be_copy=is_copy
             )
     for supplied in supplied_credentials(stored):
         by_key = {key: each for key, each in by_key.items() if not (each.is_literal and key.endswith(".crt"))}
         rotation = stored.rotations.get(supplied.key) if supplied.key in stored.write_once_keys else None
-        by_key[supplied.key] = supplied._replace(rotation=rotation, may_follow=bool(stored.sources))
+        by_key[supplied.key] = supplied._replace(rotation=rotation, may_be_copy=bool(stored.sources))
     return list(by_key.values())
 
 
@@ -201,8 +208,8 @@ FEATURE = Feature(
     module="generated_secret",
     operation=OPERATION,
     check=check,
-    wants=wants,
-    keeps=_keeps,
+    conflict_key=conflict_key,
+    backup_policies=_backup_policies,
     credentials=_credentials,
     outlasts_teardown=True,
     published=(

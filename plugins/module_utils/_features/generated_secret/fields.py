@@ -12,8 +12,8 @@ from ..._objects.resources import SECRET, Ref
 from ..._secrets.values import Fields, Given, may_replace
 from ..._write.context import Params
 from .derived import BcryptOf, DockerConfigOf, Formatted, HtpasswdOf, PublicKeyOf
-from .kinds import RECIPES, Default, Field, FieldInputs, From, Generate, PreviousOf, Value
-from .login import TwoUsers, UserOf
+from .kinds import RECIPES, Default, Evaluation, Field, From, Generate, PreviousOf, Value
+from .login import LoginField, UserOf
 
 _CLASSES = (
     Value,
@@ -31,7 +31,7 @@ _CLASSES = (
 KINDS: Mapping[str, type[Field]] = {each.kind: each for each in _CLASSES}
 SETTINGS = {
     *KINDS,
-    *TwoUsers.settings,
+    *LoginField.settings,
     *(name for each in (*(kind.settings for kind in KINDS.values()), *RECIPES.values()) for name in each),
 }
 
@@ -49,35 +49,36 @@ def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
     _check_login(fields)
     if fields and all(field.is_hidden for field in fields.values()):
         raise Failure("all of fields are hidden, so the Secret would be empty")
-    if not any(field.inputs for field in fields.values()):
+    if not any(field.input_keys for field in fields.values()):
         return fields
     for key, field in fields.items():
         with about(f"fields.{key}"):
             _check_inputs(field, fields)
     try:
-        order = list(TopologicalSorter({key: field.inputs for key, field in fields.items()}).static_order())
+        order = list(TopologicalSorter({key: field.input_keys for key, field in fields.items()}).static_order())
     except CycleError as error:
         raise Failure(f"fields are worked out from each other in a cycle: {' -> '.join(error.args[1])}") from None
     for key in order:
         with about(f"fields.{key}"):
-            fields[key].hidden_inputs = _hidden_inputs(fields[key], fields)
+            fields[key].hidden_fields = _hidden_fields(fields[key], fields)
     return {key: fields[key] for key in order}
 
 
-def wanted_values(inputs: FieldInputs) -> Fields:
-    stored, data, size = inputs.stored, inputs.data, 0
-    for key, field in inputs.fields.items():
+def compute_fields(evaluation: Evaluation) -> Fields:
+    """Compute each field in order, into `evaluation`. Return those that are stored."""
+    stored, data, size = evaluation.stored, evaluation.data, 0
+    for key, field in evaluation.fields.items():
         with about(f"fields.{key}"):
             if field.is_hidden and key in stored.write_once_keys:
                 raise Failure("the Secret keeps a generated value under this key; give the hidden field another name")
-            value = inputs.wanted[key] = field.wanted(inputs)
+            value = evaluation.wanted[key] = field.wanted(evaluation)
             if isinstance(value, Given):
                 data[key] = value.value
             else:
                 data[key] = value.make() if may_replace(stored, key, value) else stored.data[key]
         size += len(data[key])
         limits.check_secret_size(size)
-    return {key: value for key, value in inputs.wanted.items() if not inputs.fields[key].is_hidden}
+    return {key: value for key, value in evaluation.wanted.items() if not evaluation.fields[key].is_hidden}
 
 
 def _parse_field(spec: object, key: str, secret: Ref) -> Field:
@@ -89,7 +90,7 @@ def _parse_field(spec: object, key: str, secret: Ref) -> Field:
             f"it must be a mapping with either value or generate, or one of {', '.join([*KINDS][2:])}{advice}"
         )
     is_login = kinds[0] is Generate and not settings.keys().isdisjoint(("users", "accepted_by"))
-    kind = TwoUsers if is_login else kinds[0]
+    kind = LoginField if is_login else kinds[0]
     subject, allowed = kind.allowed(settings)
     if unknown := settings.keys() - {kind.kind, *allowed}:
         company = f"only with {', '.join(allowed)}" if allowed else "with no other setting"
@@ -98,7 +99,7 @@ def _parse_field(spec: object, key: str, secret: Ref) -> Field:
 
 
 def _check_login(fields: Mapping[str, Field]) -> None:
-    logins = [field for field in fields.values() if isinstance(field, TwoUsers)]
+    logins = [field for field in fields.values() if isinstance(field, LoginField)]
     if len(logins) > 1:
         raise Failure("only one of fields can have users; give the other a Secret of its own")
     if logins and not any(isinstance(field, UserOf) for field in fields.values()):
@@ -108,19 +109,19 @@ def _check_login(fields: Mapping[str, Field]) -> None:
 
 
 def _check_inputs(field: Field, fields: Mapping[str, Field]) -> None:
-    for key in field.inputs:
+    for key in field.input_keys:
         if key not in fields:
             raise Failure(f"its {field.kind} names a key that is not in fields{did_you_mean(key, fields)}")
         if problem := field.why_not_from(fields[key]):
             raise Failure(problem)
 
 
-def _hidden_inputs(field: Field, fields: Mapping[str, Field]) -> list[Field]:
+def _hidden_fields(field: Field, fields: Mapping[str, Field]) -> list[Field]:
     found: dict[str, Field] = {}
-    for key in (key for key in field.inputs if fields[key].is_hidden):
-        behind = {each.key: each for each in (fields[key], *fields[key].hidden_inputs)}
-        if any(each.is_salted for each in behind.values()) and not field.holds_as_it_is(key):
-            raise Failure(f"the hash in {key} could not be found again, so each run would make another; do not hide it")
+    for key in (key for key in field.input_keys if fields[key].is_hidden):
+        behind = {each.key: each for each in (fields[key], *fields[key].hidden_fields)}
+        if any(each.is_salted for each in behind.values()) and not field.contains_verbatim(key):
+            raise Failure(f"{key} is a salted hash that is not stored, so each run would make another; do not hide it")
         found.update(behind)
     return list(found.values())
 
@@ -135,13 +136,13 @@ def declared_fields(params: Params) -> dict[str, Field]:
     return parse_fields(params["fields"] or {}, secret_of(params))
 
 
-def login_in(declared: Mapping[str, Field]) -> TwoUsers | None:
-    return next((field for field in declared.values() if isinstance(field, TwoUsers)), None)
+def login_in(declared: Mapping[str, Field]) -> LoginField | None:
+    return next((field for field in declared.values() if isinstance(field, LoginField)), None)
 
 
 def has_record(params: Params, declared: Mapping[str, Field]) -> bool:
     """Say whether the item keeps a record, which it does only of values that can be lost."""
-    can_be_lost = any(field.is_write_once or isinstance(field, TwoUsers) for field in declared.values())
+    can_be_lost = any(field.is_write_once or isinstance(field, LoginField) for field in declared.values())
     return params["on_lost"] == "fail" and can_be_lost
 
 
@@ -154,7 +155,7 @@ def secret_type(params: Params, declared: Mapping[str, Field]) -> str:
 
 
 def sources_of(declared: Mapping[str, Field]) -> list[Ref]:
-    """Return those in the item's own cluster."""
+    """Return the Secrets that `from` fields copy, except those in other clusters."""
     sources = filter(None, (field.source for field in declared.values()))
     return list(dict.fromkeys(source.secret for source in sources if not source.connection))
 

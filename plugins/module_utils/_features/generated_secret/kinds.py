@@ -41,6 +41,7 @@ RECIPES = {
     "ssh_key": ("algorithm",),
 }
 DEFAULT_ALGORITHMS = {"private_key": "ecdsa-p256", "ssh_key": "ed25519"}
+KEY_RECIPES = DEFAULT_ALGORITHMS.keys()
 _DEFAULT_LENGTH = 32
 _DEFAULT_CHARACTERS = string.ascii_letters + string.digits
 
@@ -51,7 +52,7 @@ _MOST_DAYS = 36500
 
 def maker(recipe: str, settings: Mapping[str, Any]) -> Callable[[], bytes]:
     """Check the settings, and return a function that makes a new value each time."""
-    if recipe not in DEFAULT_ALGORITHMS:
+    if recipe not in KEY_RECIPES:
         make_text = _text_maker(recipe, settings)
         return lambda: encode(make_text())
     algorithm = settings.get("algorithm", DEFAULT_ALGORITHMS[recipe])
@@ -63,7 +64,7 @@ def maker(recipe: str, settings: Mapping[str, Any]) -> Callable[[], bytes]:
 
 
 def _password(length: int, alphabet: Sequence[str]) -> str:
-    """Return one that has each class of the alphabet, as far as it is long enough, since servers' policies ask that."""
+    """Return a password with a character of each class in the alphabet, if its length allows. Servers may ask that."""
     classes = defaultdict(list)
     for character in alphabet:
         classes[character.isupper(), character.islower(), character.isdigit()].append(character)
@@ -91,7 +92,7 @@ def _text_maker(recipe: str, settings: Mapping[str, Any]) -> Callable[[], str]:
 
 
 @dataclass
-class FieldInputs:
+class Evaluation:
     """What the fields' values are worked out from. There is a new one for each read of the Secret."""
 
     context: Context
@@ -120,8 +121,8 @@ class Field(ABC):
     # Whether working it out again gives another value.
     is_salted: ClassVar[bool] = False
     # The other fields that it is worked out from, and the hidden ones among those and behind them.
-    inputs: Sequence[str] = ()
-    hidden_inputs: Sequence[Field] = ()
+    input_keys: Sequence[str] = ()
+    hidden_fields: Sequence[Field] = ()
     source: Source | None = None
     # Its value, if the settings alone give that.
     text = b""
@@ -146,7 +147,7 @@ class Field(ABC):
         """Take in the settings, or raise Failure."""
 
     @abstractmethod
-    def wanted(self, inputs: FieldInputs) -> Generated | Given:
+    def wanted(self, evaluation: Evaluation) -> Generated | Given:
         """Return the value that the key should have."""
 
     def due_before(self, _rotate_before: datetime | None, /) -> datetime | None:
@@ -160,14 +161,14 @@ class Field(ABC):
         """Return what is wrong with one of its inputs."""
         return None
 
-    def holds_as_it_is(self, _key: str) -> bool:
-        """Say whether that input can be found again in its value."""
+    def contains_verbatim(self, _key: str) -> bool:
+        """Say whether that input appears unencoded in this field's value."""
         return False
 
     @property
-    def why_it_stays(self) -> str | None:
-        """Why `rotate_before` does not replace its value. Empty if it does, and None if that follows other values."""
-        return None
+    def why_not_rotated(self) -> str:
+        """Why `rotate_before` does not replace its value. Empty if there is nothing to report."""
+        return ""
 
     def text_in(self, settings: Settings) -> str:
         text = settings[self.kind]
@@ -180,15 +181,15 @@ class _Supplied(Field):
     settings: ClassVar[Sequence[str]] = ("public", "hidden", "rotation")
 
     def parse(self, settings: Settings) -> None:
-        self._is_public = switch_in(settings, "public", default=self.key in ("user", "username"))
+        self._has_no_age = switch_in(settings, "public", default=self.key in ("user", "username"))
 
-    def given(self, inputs: FieldInputs, value: bytes) -> Given:
-        # Of a first value, or of one that replaces an edit, nothing says how long the user has had it.
-        return Given(value, rotation=self.rotation, is_new=inputs.stored.is_ours(self.key))
+    def given(self, evaluation: Evaluation, value: bytes) -> Given:
+        # Its age is recorded only where it replaces a value of ours. Otherwise the user may have had it for long.
+        return Given(value, rotation=self.rotation, is_new=evaluation.stored.is_ours(self.key))
 
     @property
-    def why_it_stays(self) -> str | None:
-        return None if self._is_public else "you supply it; change it, or if it is no secret, set public: true"
+    def why_not_rotated(self) -> str:
+        return "" if self._has_no_age else "you supply it; change it, or if it is no secret, set public: true"
 
 
 class Value(_Supplied):
@@ -198,8 +199,8 @@ class Value(_Supplied):
         super().parse(settings)
         self.text = encode(self.text_in(settings))
 
-    def wanted(self, inputs: FieldInputs) -> Given:
-        return self.given(inputs, self.text)
+    def wanted(self, evaluation: Evaluation) -> Given:
+        return self.given(evaluation, self.text)
 
 
 class Generate(Field):
@@ -230,22 +231,22 @@ class Generate(Field):
         return max(filter(None, moments), default=None) if self.is_rotatable else None
 
     @property
-    def why_it_stays(self) -> str:
+    def why_not_rotated(self) -> str:
         advice = "if nothing else has to learn the new one, set rotatable: true, and for a login, users"
         return "" if self.is_rotatable else f"it may encrypt data, or be known to a server; {advice}"
 
-    def wanted(self, inputs: FieldInputs) -> Generated | Given:
+    def wanted(self, evaluation: Evaluation) -> Generated | Given:
         def make() -> bytes:
             # Once for all attempts, so that a write whose reply was lost can be recognised.
-            self._made = self._made or inputs.context.placeholder(self.make())
+            self._made = self._made or evaluation.context.mark_as_placeholder(self.make())
             return self._made
 
         return Generated(
             make,
             self.rotation,
-            rotate_before=self.due_before(inputs.rotate_before),
+            rotate_before=self.due_before(evaluation.rotate_before),
             saves_old=not self.is_rotatable,
-            lowest_generation=inputs.lowest_generations.get(self.key, 0),
+            lowest_generation=evaluation.lowest_generations.get(self.key, 0),
         )
 
 
@@ -256,14 +257,14 @@ class Default(Field):
     def parse(self, settings: Settings) -> None:
         self.text = encode(self.text_in(settings))
 
-    def wanted(self, inputs: FieldInputs) -> Generated:
-        lowest = inputs.lowest_generations.get(self.key, 0)
+    def wanted(self, evaluation: Evaluation) -> Generated:
+        lowest = evaluation.lowest_generations.get(self.key, 0)
         return Generated(
             lambda: self.text, self.rotation, is_set=lambda _value: True, is_random=False, lowest_generation=lowest
         )
 
     @property
-    def why_it_stays(self) -> str:
+    def why_not_rotated(self) -> str:
         return "it is left to whoever edits it"
 
 
@@ -272,7 +273,7 @@ class PreviousOf(Field):
     settings = ()
 
     def parse(self, settings: Settings) -> None:
-        self.inputs = [self.text_in(settings)]
+        self.input_keys = [self.text_in(settings)]
 
     def why_not_from(self, other: Field) -> str | None:
         if isinstance(other, Generate) and not other.is_write_once:
@@ -283,18 +284,18 @@ class PreviousOf(Field):
         return None if is_rotatable else "previous_of must name a field with one of generate, default, value"
 
     @property
-    def why_it_stays(self) -> str:
-        return f"it holds an earlier {self.inputs[0]}, and goes when that is rotated again"
+    def why_not_rotated(self) -> str:
+        return f"it holds an earlier {self.input_keys[0]}, and goes when that is rotated again"
 
-    def wanted(self, inputs: FieldInputs) -> Generated:
-        (of,), stored = self.inputs, inputs.stored
-        current = inputs.wanted[of]
+    def wanted(self, evaluation: Evaluation) -> Generated:
+        (of,), stored = self.input_keys, evaluation.stored
+        current = evaluation.wanted[of]
         if stored.data.get(of) and is_rotated(stored, of, current):
             rotation = stored.rotations.get(self.key, 0) + 1
             return Generated(
                 lambda: stored.data[of], rotation, is_random=False, taken_from=of, saves_old=current.saves_old
             )
-        return Generated(lambda: inputs.data[of], is_random=False, taken_from=of)
+        return Generated(lambda: evaluation.data[of], is_random=False, taken_from=of)
 
 
 class From(_Supplied):
@@ -317,12 +318,12 @@ class From(_Supplied):
         if not names.DATA_KEY.accepts(self.source.key):
             raise Failure(f"from.key is not valid: use only {names.DATA_KEY.allowed}")
 
-    def wanted(self, inputs: FieldInputs) -> Given:
-        return self.given(inputs, inputs.copied[self.key])
+    def wanted(self, evaluation: Evaluation) -> Given:
+        return self.given(evaluation, evaluation.copied[self.key])
 
     @property
-    def why_it_stays(self) -> str | None:
-        reason = super().why_it_stays
+    def why_not_rotated(self) -> str:
+        reason = super().why_not_rotated
         return "it is from another cluster; rotate it there" if reason and self.source.connection else reason
 
 

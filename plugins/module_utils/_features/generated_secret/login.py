@@ -30,7 +30,7 @@ from ..._secrets.versions import (
 from ..._write.context import Context, Options
 from ..backup_policy import BackupPolicy, Readings
 from ..feature import Credential
-from .kinds import Field, FieldInputs, Generate, Settings, switch_in
+from .kinds import Evaluation, Field, Generate, Settings, switch_in
 from .record import listed_record, versions_in_record
 
 HTPASSWD_KEY = "htpasswd"
@@ -46,7 +46,7 @@ PASSWORD, IDLE_PASSWORD = "password", "idle-password"
 DATA_KEYS = ("username", PASSWORD, "idle-username", IDLE_PASSWORD)
 
 
-class TwoUsers(Generate):
+class LoginField(Generate):
     """A generated password with `users`. The item's Secret only follows it: both passwords are in `users_secret`."""
 
     settings: ClassVar[Sequence[str]] = (
@@ -79,8 +79,8 @@ class TwoUsers(Generate):
     def accepted(self) -> list[Ref]:
         return list(dict.fromkeys(self.accepted_in(server.namespace) for server in self.servers))
 
-    def wanted(self, inputs: FieldInputs) -> Given:
-        return _present(inputs)[1]
+    def wanted(self, evaluation: Evaluation) -> Given:
+        return _present(evaluation)[1]
 
     def _servers(self, given: object) -> list[Ref]:
         if not (given and isinstance(given, list) and all(isinstance(each, dict) for each in given)):
@@ -100,19 +100,19 @@ class UserOf(Field):
     settings = ("hidden",)
 
     def parse(self, settings: Settings) -> None:
-        self.inputs, self.is_credential = [self.text_in(settings)], False
+        self.input_keys, self.is_credential = [self.text_in(settings)], False
 
     def why_not_from(self, other: Field) -> str | None:
-        return None if isinstance(other, TwoUsers) else "user_of must name a field with users"
+        return None if isinstance(other, LoginField) else "user_of must name a field with users"
 
-    def wanted(self, inputs: FieldInputs) -> Given:
-        return _present(inputs)[0]
+    def wanted(self, evaluation: Evaluation) -> Given:
+        return _present(evaluation)[0]
 
 
-def _present(inputs: FieldInputs) -> tuple[Given, Given]:
-    if inputs.login is None:
+def _present(evaluation: Evaluation) -> tuple[Given, Given]:
+    if evaluation.login is None:
         raise Failure("its users are not known")
-    return inputs.login
+    return evaluation.login
 
 
 def _users(given: object) -> list[str]:
@@ -193,7 +193,7 @@ class StateRecovery(NamedTuple):
     """Works out the state while `NAME-users` is missing: from the Secrets that follow it, or else anew."""
 
     context: Context
-    field: TwoUsers
+    field: LoginField
     # The key under which the item's Secret has its user, if it has one.
     user_key: str | None
     # The item's Secret and the servers', and all that shows how far the login had come.
@@ -280,10 +280,10 @@ def state_mark(state: State) -> str:
     return json_annotation([state.present.user, state.stage, state.rotation])
 
 
-class KeptUsers(BackupPolicy):
+class LoginBackupPolicy(BackupPolicy):
     """How backup and restore see `NAME-users`. It is one value, whatever its stage."""
 
-    def __init__(self, field: TwoUsers) -> None:
+    def __init__(self, field: LoginField) -> None:
         self._field = field
         super().__init__(
             [field.users_secret],
@@ -321,6 +321,6 @@ def credentials_of_users(stored: Stored) -> list[Credential]:
     ]
 
 
-def record_key(field: TwoUsers) -> str:
+def record_key(field: LoginField) -> str:
     """Return its key in the record of generated values."""
     return f"{field.key[:247]}.users"

@@ -39,7 +39,7 @@ class Recorded(NamedTuple):
     rotation: int
 
 
-def record_of(secret: Ref) -> Ref:
+def generated_record_of(secret: Ref) -> Ref:
     return CONFIG_MAP.named(f"{names.shorten(secret.name, 243)}-generated", secret.namespace)
 
 
@@ -63,7 +63,7 @@ def entries_for(stored: Stored, keys: Iterable[str]) -> dict[str, Recorded]:
 
 
 def versions_in_record(secret: Ref, record: Object | None) -> list[SeenVersion]:
-    ref = record_of(secret)
+    ref = generated_record_of(secret)
     with about(ref):
         entries = entries_of_record(record)
     return [SeenVersion(ref, key, Generation(each.generation), each.rotation) for key, each in entries.items()]
@@ -78,7 +78,7 @@ def listed_record(context: Context, secret: Ref) -> Object | None:
     found = context.session.once("records", lambda: by_ref(None))
     if found is None:
         found = context.session.once(f"records in {secret.namespace}", lambda: by_ref(secret.namespace))
-    return (found or {}).get(record_of(secret))
+    return (found or {}).get(generated_record_of(secret))
 
 
 def extend_record(
@@ -110,7 +110,7 @@ def extend_record(
 
 def delete_record(context: Context, secret: Ref) -> None:
     """Delete the Secret's record, if it has one. Whoever may not read ConfigMaps has never kept one."""
-    ref = record_of(secret)
+    ref = generated_record_of(secret)
     live = None
     with unless_forbidden():
         live = context.api.get(ref)
@@ -139,7 +139,7 @@ class Losses:
         self._secret = secret
         self.must_fail = must_fail
         self._irreplaceable = {key: field for key, field in declared.items() if field.is_write_once}
-        self._record: Object | None = read(context, record_of(secret)) if must_fail else None
+        self._record: Object | None = read(context, generated_record_of(secret)) if must_fail else None
         self._recorded = versions_in_record(secret, self._record)
         self._lost: list[SeenVersion] = []
         # For each lost value that the item gives up, the generation that the new value must have.
@@ -187,7 +187,7 @@ class Losses:
             # The record of a value from before 2.0.0, or of someone else's, is left to the next `site`.
             if ON_LOST in annotations_of(stored.live) or not self._context.is_drift:
                 entries = {**entries_for(stored, self._irreplaceable), **more}
-                extend_record(self._context, record_of(self._secret), self._record, entries, owned=owned)
+                extend_record(self._context, generated_record_of(self._secret), self._record, entries, owned=owned)
         elif lost := [seen for seen in self._lost if seen.key in generated]:
             self._context.report.warn(
                 f"{self._secret}: the value of {_keys(lost)} was lost, as {recorded_by(lost)} shows, "

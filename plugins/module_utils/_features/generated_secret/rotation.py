@@ -34,7 +34,7 @@ from ..._write.edit import ensure_namespace, set_entries
 from ..._write.read import read_all
 from .derived import hashed
 from .followers import NewValue, NewValueCheck
-from .login import DATA_KEYS, HTPASSWD_KEY, STAGES, State, StateRecovery, TwoUsers, User, record_key, state_mark
+from .login import DATA_KEYS, HTPASSWD_KEY, STAGES, LoginField, State, StateRecovery, User, record_key, state_mark
 from .record import Losses
 
 MODULE = "generated_secret"
@@ -42,10 +42,10 @@ MODULE = "generated_secret"
 _STAGES = Stages(STAGES, {"switch": "when no client outside the cluster has the former user, set rotate_until: retire"})
 
 
-class Store(StateStore[State]):
+class LoginStore(StateStore[State]):
     """The Secret `NAME-users`."""
 
-    def __init__(self, context: Context, field: TwoUsers, user_key: str | None, losses: Losses) -> None:
+    def __init__(self, context: Context, field: LoginField, user_key: str | None, losses: Losses) -> None:
         super().__init__(context, field.users_secret, State.of, MODULE, DATA_KEYS)
         self._field = field
         self._user_key = user_key
@@ -55,7 +55,7 @@ class Store(StateStore[State]):
         self._made: dict[str, User] = {}
         self._outputs: Mapping[Ref, Object | None] = {}
 
-    def begin(self, rotate_before: datetime | None) -> State:
+    def create_or_start_rotation(self, rotate_before: datetime | None) -> State:
         """Create the Secret, or start the rotation that is asked for, and return the state after that."""
         field = self._field
         found = read_all(self._context, [field.secret, *field.accepted, field.users_secret])
@@ -67,7 +67,7 @@ class Store(StateStore[State]):
             if self.live is None or self._later_than(self._state_in(self.live), self._versions_nearby()):
                 # A batch may have read it before the others, just before another run wrote them all.
                 self.live = self._context.api.fresh(field.users_secret)
-        return self._write(lambda live: self._begun(live, field.due_before(rotate_before)))
+        return self._write(lambda live: self._desired_state(live, field.due_before(rotate_before)))
 
     def advance(self, passed: State) -> State:
         """Take the next step, unless another run has."""
@@ -81,7 +81,7 @@ class Store(StateStore[State]):
         set_entries(draft, {key: to_base64(value) for key, value in state.data.items()})
         draft.setdefault("type", "Opaque")
 
-    def _begun(self, live: Object | None, due_before: datetime | None) -> State:
+    def _desired_state(self, live: Object | None, due_before: datetime | None) -> State:
         field = self._field
         if live is None:
             recovery = StateRecovery(
@@ -117,7 +117,7 @@ class Store(StateStore[State]):
 
     def _with_new_password(self, user: str) -> User:
         if user not in self._made:
-            self._made[user] = User(user, self._context.placeholder(self._field.make()), times.now())
+            self._made[user] = User(user, self._context.mark_as_placeholder(self._field.make()), times.now())
         return self._made[user]
 
     def _versions_nearby(self, *, allow_request: bool = False) -> list[SeenVersion]:
@@ -166,7 +166,7 @@ class Rotation:
     It takes one step in a run, since the servers' and the clients' items have to follow each.
     """
 
-    def __init__(self, context: Context, field: TwoUsers, store: Store, timing: Timing) -> None:
+    def __init__(self, context: Context, field: LoginField, store: LoginStore, timing: Timing) -> None:
         self._context = context
         self._field = field
         self._store = store
@@ -179,7 +179,7 @@ class Rotation:
         ensure_namespace(context)
         obstacle, has_passed = None, False
         while True:
-            self.state = self._store.begin(self._timing.rotate_before)
+            self.state = self._store.create_or_start_rotation(self._timing.rotate_before)
             self._report("correct the errors, and run again", is_held=True)
             for ref in self._field.accepted:
                 self._keep_accepted(ref)
@@ -222,7 +222,7 @@ class Rotation:
             if self._field.has_htpasswd:
                 present = stored.data.get(HTPASSWD_KEY, b"")
                 text = b"".join(self._line(user, password, present) + b"\n" for user, password in passwords.items())
-                passwords[HTPASSWD_KEY] = text if text == present else self._context.placeholder(text)
+                passwords[HTPASSWD_KEY] = text if text == present else self._context.mark_as_placeholder(text)
             return {key: Given(value) for key, value in passwords.items()}
 
         secret = KeptSecret(

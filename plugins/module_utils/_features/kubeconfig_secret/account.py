@@ -221,11 +221,11 @@ def find_members(context: Context, account: Account) -> list[Ref]:
 
 def find_token_secrets(context: Context, account: Account, members: Iterable[Ref]) -> dict[Ref, Object]:
     """Return the Secrets that the item's tokens are bound to. Those of release 1.1.0 are beside one of its accounts."""
-    option_parents = {ref.namespace for ref in (account.ref, *members) if ref.resource == SERVICE_ACCOUNT}
+    account_namespaces = {ref.namespace for ref in (account.ref, *members) if ref.resource == SERVICE_ACCOUNT}
 
     def is_original(ref: Ref, live: Object) -> bool:
         place = annotations_of(live).get(PLACE)
-        return place == place_of(live) if place else ref.namespace in option_parents
+        return place == place_of(live) if place else ref.namespace in account_namespaces
 
     found = context.api.select(SECRET, None, selector({TOKEN_OF: account.item}))
     return _originals(context, SECRET.by_ref(found), is_original)

@@ -145,7 +145,7 @@ def provide(params: Params, context: Context, ref: Ref) -> None:
         access = Access(params["name"], params["organization"], server, *material)
         layout = FORMATS[params["format"]](access._replace(proxy=proxy_url(params["server_proxy"])))
         for key in layout.data.keys() & CREDENTIAL_KEYS if is_placeholder else ():
-            context.placeholder(layout.data[key].encode())
+            context.mark_as_placeholder(layout.data[key].encode())
         return layout
 
     live = read(context, ref)
@@ -216,7 +216,7 @@ def check(params: Params) -> Footprint:
     rights = None if wanted.is_named or params["state"] == "absent" else wanted.rights
     if wanted.connection is None:
         return Footprint([ref], [wanted.ref], rights=rights)
-    return Footprint([ref], shares=[digest([wanted.connection, wanted.ref.identity])], rights=rights)
+    return Footprint([ref], lock_keys=[digest([wanted.connection, wanted.ref.identity])], rights=rights)
 
 
 def run(params: Params, context: Context) -> None:
@@ -290,7 +290,7 @@ def _credentials(stored: Stored, _item: Params) -> list[Credential]:
     recorded = account.credential_since(stored.live)
     credential = Credential(present.key, None, recorded or since, expires, is_expiring=is_expiring)
     if not present.token:
-        return [credential._replace(why_it_stays="its certificate is from cert_secret; have that issued again")]
+        return [credential._replace(why_not_rotated="its certificate is from cert_secret; have that issued again")]
     rotation = account.TokenGeneration.of(claims.token_secret_name).rotation
     return [credential._replace(rotation=rotation, is_age_certain=bool(recorded))]
 
@@ -307,8 +307,8 @@ FEATURE = Feature(
     module="kubeconfig_secret",
     operation=OPERATION,
     check=check,
-    wants=lambda item, _ref: [options.metadata_in(item), *(item[name] for name in _CONTENT)],
-    keeps=None,
+    conflict_key=lambda item, _ref: [options.metadata_in(item), *(item[name] for name in _CONTENT)],
+    backup_policies=None,
     renews=lambda item: [secret_of(item)],
     credentials=_credentials,
     role_defaults=lambda _item: {"on_missing_cert": "pending"},

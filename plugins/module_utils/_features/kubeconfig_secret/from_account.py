@@ -28,6 +28,7 @@ from ..._objects.resources import (
     annotations_of,
     dig,
     is_being_deleted,
+    labels_of,
     place_of,
     secret_data,
     with_metadata,
@@ -77,6 +78,12 @@ def target_of(context: Context, account: Account) -> Iterator[TargetCluster]:
             there.report.fail(failure)
         finally:
             there.report.absorb(target.grants, "")
+
+
+class _TokenSecretEdit(Edit):
+    def finish(self, draft: Object, _live: Object | None) -> Object:
+        """Add the Secret's place, which tells it from a copy. The lack of that mark is no reason to write."""
+        return with_metadata(draft, labels_of(draft), {**annotations_of(draft), PLACE: place_of(draft)})
 
 
 class TargetCluster:
@@ -148,7 +155,7 @@ class TargetCluster:
             live = None
         seen = {
             ref: run_or_stop(
-                context, Edit(context, ref, live, self._revise_token_secret, {TOKEN_OF: self._account.item})
+                context, _TokenSecretEdit(context, ref, live, self._revise_token_secret, {TOKEN_OF: self._account.item})
             ).after
         }
         if self._account.seconds is None:
@@ -184,7 +191,7 @@ class TargetCluster:
             draft["type"] = _LASTING_TYPE
             annotate(draft, {_ACCOUNT_NAME: self._account.ref.name})
         if live is None:
-            annotate(draft, {PLACE: place_of(draft), CREDENTIAL_SINCE: times.to_text(times.now())})
+            annotate(draft, {CREDENTIAL_SINCE: times.to_text(times.now())})
 
     def _check_same_rights(self, items: Iterable[str]) -> None:
         """Raise Failure if one of the account's other items gives it other rights than this one."""

@@ -24,8 +24,8 @@ from .. import options
 from ..feature import Credential, Feature, Footprint, ReportEntry, write_once_credentials
 from .identities import (
     DATA_KEY,
-    KeptKeys,
     NodeKey,
+    NodeKeyBackupPolicy,
     NodeSet,
     Replica,
     by_ordinal,
@@ -306,7 +306,7 @@ FEATURE = Feature(
     module="node_key_secret",
     operation=OPERATION,
     check=check,
-    keeps=lambda item: [KeptKeys(item)],
+    backup_policies=lambda item: [NodeKeyBackupPolicy(item)],
     credentials=_credentials,
     role_defaults=lambda _item: {"_peers": "present"},
     # The keys always stay, and their owner may be gone by now.

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from ..._client.api import View
 from ..._input import limits, names
-from ..._input.failure import Failure, about, require
+from ..._input.failure import Failure, about, note_if_missing
 from ..._input.limits import whole_number
 from ..._input.text import decode, from_base64, to_base64
 from ..._objects.marks import REPLACES
@@ -27,7 +27,7 @@ from ..._write.edit import Edit, set_entries
 from ..._write.read import read_each
 from ..backup_policy import Backup, BackupPolicy, Listing, PublicName, Readings, is_forbidden, live_of
 
-require("cryptography")
+note_if_missing("cryptography")
 
 DATA_KEY = "node_key.json"
 
@@ -214,7 +214,7 @@ def extend_record(
 _NODE_ID = PublicName("node_id", "node ID", stored_id)
 
 
-class KeptKeys(BackupPolicy):
+class NodeKeyBackupPolicy(BackupPolicy):
     """How backup and restore see node keys. Scaled-down ones count, and the node ID chooses the version."""
 
     def __init__(self, item: Params) -> None:

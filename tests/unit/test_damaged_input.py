@@ -1,0 +1,38 @@
+"""Damaged certificates and annotations get a message, and never a traceback."""
+
+import ssl
+
+import pytest
+
+from plugins.module_utils._input import pem
+from plugins.module_utils._input.failure import Failure
+from plugins.module_utils._manifests.sets import ManifestSet, overridden
+from tools.cluster.pki import Authority
+
+COMMON_NAME_AS_TEXT = b"\x55\x04\x03\x0c"
+KEY_USAGE, BASIC_CONSTRAINTS = b"\x06\x03\x55\x1d\x0f", b"\x06\x03\x55\x1d\x13"
+
+
+def certificate_with(old, new):
+    whole = ssl.PEM_cert_to_DER_cert(Authority("ca").cert_pem)
+    assert old in whole
+    return ssl.DER_cert_to_PEM_cert(whole.replace(old, new))
+
+
+@pytest.mark.parametrize("tag", [b"\x03", b"\x01"])
+def test_a_certificate_with_a_damaged_name(tag):
+    with pytest.raises(Failure, match="certificate 1 is damaged"):
+        pem.path_to_root(pem.certificates(certificate_with(COMMON_NAME_AS_TEXT, COMMON_NAME_AS_TEXT[:-1] + tag)))
+
+
+def test_a_certificate_with_an_extension_twice():
+    (certificate,) = pem.certificates(certificate_with(KEY_USAGE, BASIC_CONSTRAINTS))
+    with pytest.raises(Failure, match="damaged extension"):
+        pem.is_authority(certificate)
+
+
+@pytest.mark.parametrize("text", ['{"f:data":{"f:key":2}}', '{"f:data":{"f:key":["a"]}}', '{"f:ports":{"k:80":{}}}'])
+def test_a_damaged_record_of_what_a_set_has_overridden(text):
+    ours = ManifestSet("ours")
+    with pytest.raises(Failure, match="is damaged"):
+        overridden(ours, {"metadata": {"annotations": {ours.borrowed_annotation: text}}})
