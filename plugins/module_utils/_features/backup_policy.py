@@ -14,7 +14,7 @@ from .._input.text import to_base64
 from .._objects.marks import MANAGED_BY, MANAGER
 from .._objects.resources import Object, Ref, dig
 from .._objects.stored import Stored
-from .._secrets.rotation import Follower, entries_in, followers_of, is_record
+from .._secrets.rotation import Follower, entries_in, followers_of, is_followers_record
 from .._secrets.versions import SeenVersion, generations_of, later_than, versions_in_copies, versions_in_own_marks
 from .._write.context import Context
 from .._write.read import Reading, read_each
@@ -142,7 +142,7 @@ class FollowersBackupPolicy(BackupPolicy):
         names = listing(ref.namespace or "")
         # Rights that name each Secret may leave this one out.
         reading = read_each(context.api, [ref])[ref] if names is None or ref.name in names else None
-        return [ref] if not is_forbidden(reading) and is_record(live_of(reading)) else []
+        return [ref] if not is_forbidden(reading) and is_followers_record(live_of(reading)) else []
 
     def to_save(self, live: Object, /) -> Object:
         entries = {key: to_base64(Follower(each.cluster).encode()) for key, each in entries_in(live).items()}

@@ -63,7 +63,7 @@ STAGE_REACHED = f"{DOMAIN}/stage-reached"
 FOLLOWERS_LABEL = f"{DOMAIN}/followers"
 # On certificates and bundles: their CA, and the generation of the CA that signs.
 CA_LABEL = f"{DOMAIN}/ca"
-SIGNING_ROTATION = f"{DOMAIN}/signing-rotation"
+SIGNING_GENERATION = f"{DOMAIN}/signing-rotation"
 # On all that holds a login's password. The annotation has the generation of each login, and the label only finds it.
 LOGINS = f"{DOMAIN}/logins"
 # On the clients' and the servers' Secrets: the present user, the stage and the rotation.

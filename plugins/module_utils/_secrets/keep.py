@@ -41,7 +41,7 @@ class KeptSecret:
     `fields` may be a function of what is stored. It is called once for each read of the Secret, and may raise Failure.
     `owned` is True to be controlled by the task's owner, False to have no owner, and None to leave that alone.
     `keeper` reserves the Secret for one module, so that no other drops the keys that it has declared.
-    `annotations_when_generated` are written along with a change of the data. An empty one is removed.
+    `annotations_when_data_changes` are written along with a change of the data. An empty one is removed.
     `copied_from` has the Secrets that it follows, so that the event source can watch them.
     """
 
@@ -50,7 +50,7 @@ class KeptSecret:
     type: str = "Opaque"
     immutable: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
-    annotations_when_generated: Callable[[], Mapping[str, str]] = dict
+    annotations_when_data_changes: Callable[[], Mapping[str, str]] = dict
     owned: bool | None = None
     may_change_type: bool = False
     keeper: str = ""
@@ -178,7 +178,7 @@ class _Keep(SecretEdit):
         annotations[COPIED_DIGESTS] = json_annotation(digests) if digests else ""
         if data != stored.data:
             annotations.update(generated_at_annotation(stored, fields, data))
-            annotations.update(self._secret.annotations_when_generated())
+            annotations.update(self._secret.annotations_when_data_changes())
         return {key: value or None for key, value in annotations.items()}
 
 

@@ -260,16 +260,16 @@ def followers_of(secret: Ref) -> Ref:
     return SECRET.named(f"{names.shorten(secret.name, 243)}-followers", secret.namespace)
 
 
-def is_record(live: Object | None) -> bool:
+def is_followers_record(live: Object | None) -> bool:
     return FOLLOWERS_LABEL in labels_of(live)
 
 
 def entries_in(record: Object | None) -> dict[str, Follower]:
-    values = secret_data(record) if is_record(record) else {}
+    values = secret_data(record) if is_followers_record(record) else {}
     return {key: Follower.of(value) for key, value in sorted(values.items()) if value.strip() != GONE}
 
 
-def read_record(context: Context, secret: Ref) -> Object | None:
+def read_followers_record(context: Context, secret: Ref) -> Object | None:
     """Return the record of its followers. A refused read fails, since it does not show that there are none."""
     ref = followers_of(secret)
     with about(f"cannot tell whether it has followers, which takes get on {ref}"):
@@ -318,7 +318,7 @@ class Registration:
         key = self._key
 
         def revise(draft: Object, live: Object | None) -> None:
-            if secret_data(live) and not is_record(live):
+            if secret_data(live) and not is_followers_record(live):
                 raise Failure("it is someone else's, but the record of the followers needs its name")
             if value := revised(entries_in(live).get(key)):
                 set_entries(draft, {key: to_base64(value)})

@@ -65,7 +65,7 @@ class Report:
         self.is_managed = True
         # It gets the credentials of each Secret that has an outcome, except under these keys.
         self.mask = Mask()
-        self.public_keys: set[tuple[Ref, str]] = set()
+        self.unmasked_keys: set[tuple[Ref, str]] = set()
         # Dictionaries, to drop repeats and keep the order.
         self._errors: dict[str, None] = {}
         self._warnings: dict[str, None] = {}
@@ -100,7 +100,7 @@ class Report:
     def _add(self, outcome: Outcome) -> None:
         for secret in (outcome.before, outcome.after) if outcome.ref.resource == SECRET else ():
             values = credentials_in(secret).items()
-            self.mask.add(value for key, value in values if (outcome.ref, key) not in self.public_keys)
+            self.mask.add(value for key, value in values if (outcome.ref, key) not in self.unmasked_keys)
         earlier = self._outcomes.get((outcome.cluster, outcome.ref))
         self._outcomes[outcome.cluster, outcome.ref] = earlier.followed_by(outcome) if earlier else outcome
 

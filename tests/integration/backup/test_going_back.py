@@ -18,7 +18,7 @@ GENERATED = "generated_secret"
 # In order. The first is a CA that has never been rotated.
 STAGES = ({}, *({"rotation": 1, "rotate_until": stage} for stage in ("trust", "sign", "retire")))
 LATER = [(saved, reached) for saved in range(len(STAGES)) for reached in range(saved + 1, len(STAGES))]
-SIGNING_ROTATION = "operatorless.k8s/signing-rotation"
+SIGNING_GENERATION = "operatorless.k8s/signing-rotation"
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_a_ca_from_an_earlier_stage_is_neither_restored_nor_used(
 
     kube.delete("Secret", "ca") if survivor == "bundle" else lose_all_beside_the_ca(kube)
     if survivor == "certificate without marks":
-        kube.patch("Secret", "client", {"metadata": {"annotations": {SIGNING_ROTATION: None}}}, namespace=elsewhere)
+        kube.patch("Secret", "client", {"metadata": {"annotations": {SIGNING_GENERATION: None}}}, namespace=elsewhere)
     before = kube.secrets(), kube.secret("client", elsewhere)
 
     assert "the backup is older than" in backups.restore(fails=True).msg

@@ -67,7 +67,7 @@ def test_absent_spares_other_peoples_keys_and_identities(run, kube):
     [
         ({}, "fields is required"),
         ({"a": "hunter2"}, "fields.a: it must be a mapping"),
-        ({"a": {"value": "hunter2", "generate": "hex"}}, "either value or generate"),
+        ({"a": {"value": "hunter2", "generate": "hex"}}, "both value and generate; keep one"),
         ({"a": {"value": 5432}}, "quote it"),
         ({"a": {"generate": "hunter2"}}, "one of password"),
         ({"a": {"generate": "uuid", "length": 3}}, "goes only with"),

@@ -13,12 +13,12 @@ from functools import partial
 from ..._input import pem
 from ..._input.failure import Failure
 from ..._input.text import from_base64, listed, to_base64
-from ..._objects.marks import KEEPER, MANAGED_BY_US, SIGNING_ROTATION
+from ..._objects.marks import KEEPER, MANAGED_BY_US, SIGNING_GENERATION
 from ..._objects.resources import SECRET, Object, Ref, annotate, annotations_of
 from ..._objects.stored import Stored
 from ..._secrets.certificates import SLOTS, TLS_TYPE, followed_bundle_of
 from ..._secrets.keep import KeptSecret, discard, discarding, keep_each, secret_removal
-from ..._secrets.rotation import described, entries_in, followers_of, is_record, read_record
+from ..._secrets.rotation import described, entries_in, followers_of, is_followers_record, read_followers_record
 from ..._secrets.values import Fields, Given
 from ..._write.change import Removal, run_all
 from ..._write.context import Context
@@ -92,7 +92,7 @@ def _revise_bundle(
     state = state_for(live)
     check_bundle_is_free(context, settings, live, state.bundle)
     set_entries(draft, {BUNDLE_KEY: state.bundle})
-    annotate(draft, {SIGNING_ROTATION: str(state.signing_generation)})
+    annotate(draft, {SIGNING_GENERATION: str(state.signing_generation)})
     binary = dict(draft.pop("binaryData", None) or {})
     present = binary.get(TRUSTSTORE, "")
     if settings.has_truststore:
@@ -125,7 +125,7 @@ class _Certificate:
             self._fields,
             TLS_TYPE,
             labels=labels,
-            annotations_when_generated=lambda: {SIGNING_ROTATION: str(self.signing_generation)},
+            annotations_when_data_changes=lambda: {SIGNING_GENERATION: str(self.signing_generation)},
             keeper=MODULE,
             namespace=ref.namespace or "",
         )
@@ -200,7 +200,7 @@ def remove(context: Context, settings: Settings) -> None:
 
     if settings.fingerprint and not settings.issuer and read(context, settings.ref):
         AuthorityStore(context, settings).read()
-    record = read_record(context, settings.ref) if settings.keeps_the_authority else None
+    record = read_followers_record(context, settings.ref) if settings.keeps_the_authority else None
     if followers := entries_in(record):
         raise Failure(
             f"{settings.ref} stays, because it has the followers {listed(described(followers))}; "
@@ -225,7 +225,7 @@ def remove(context: Context, settings: Settings) -> None:
         context.report.record([Outcome(settings.ref, "kept" if read(context, settings.ref) else "unchanged")])
     else:
         discard(context, settings.ref.name, MODULE, authority_keys)
-    if is_record(record):
+    if is_followers_record(record):
         # As an item's own removal, since a teardown leaves what has values that someone has edited.
         keeper = annotations_of(record).get(KEEPER, "")
         discard(replace(context, is_teardown=False), followers_of(settings.ref).name, keeper, _gone_followers)

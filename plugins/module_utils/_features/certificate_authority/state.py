@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, TypeVar
 from ..._input import pem, times
 from ..._input.failure import Failure
 from ..._objects.fieldsets import entries_of
-from ..._objects.marks import GENERATED_AT, MANAGED_BY_US, MANAGER, REPLACEMENTS, SIGNING_ROTATION, STAGE, STAGE_REACHED
+from ..._objects.marks import (
+    GENERATED_AT,
+    MANAGED_BY_US,
+    MANAGER,
+    REPLACEMENTS,
+    SIGNING_GENERATION,
+    STAGE,
+    STAGE_REACHED,
+)
 from ..._objects.resources import SECRET, Object, Ref, annotations_of, dig, secret_data
 from ..._objects.stored import Stored, json_annotation, keys_written_by_us
 from ..._secrets.certificates import CURRENT, NEXT, PREVIOUS, SLOTS, Slot, trust_bundle
@@ -175,7 +183,7 @@ def _shown_by(ref: Ref, live: Object, state: State) -> Iterator[Generation]:
     if not is_related and made_at(trusted[-1]) < made_at(newest):
         # It is from a CA that was given up, whatever its number.
         return
-    if (signing := annotations_of(live).get(SIGNING_ROTATION, "")).isdecimal():
+    if (signing := annotations_of(live).get(SIGNING_GENERATION, "")).isdecimal():
         yield Generation.at(int(signing), "sign")
     if state.has(NEXT) and pem.is_from([newest], written.get("tls.crt", b"")):
         yield Generation.at(state.generation, "sign")

@@ -18,7 +18,7 @@ from ..._objects.marks import DECLARED, KEEPER, ROTATIONS
 from ..._objects.resources import Object, Ref, annotate, annotations_of, secret_data
 from ..._objects.stored import Stored, json_annotation
 from ..._secrets.certificates import CURRENT, NEXT, TLS_TYPE, followed_bundle_of
-from ..._secrets.rotation import Follower, Registration, StateStore, entries_in, followers_of, read_record
+from ..._secrets.rotation import Follower, Registration, StateStore, entries_in, followers_of, read_followers_record
 from ..._secrets.versions import as_recorded, copies_of
 from ..._write.context import Context, other_cluster
 from ..._write.read import Reading, is_future_input
@@ -126,7 +126,9 @@ class AuthorityStore(StateStore[State]):
                 raise Failure(f"it is missing, and {ref} cannot tell whether it is lost: {live}")
             evidence += [str(ref)] if settings.has_made(live) else []
         evidence += map(str, copies_of(self._context, settings.outputs))
-        evidence += [str(followers_of(self._ref))] if entries_in(read_record(self._context, self._ref)) else []
+        evidence += (
+            [str(followers_of(self._ref))] if entries_in(read_followers_record(self._context, self._ref)) else []
+        )
         if evidence:
             raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(evidence)}")
 

@@ -35,7 +35,7 @@ class Crds:
     ) -> None:
         self._context = context
         self._policy = policy
-        # Release 1.2.0 had them in the chart's own set.
+        # The collection 1.2.0 had them in the chart's own set.
         self._set = ManifestSet(
             _SET, take_over_from=[manifest_set.manager, *manifest_set.take_over_from], timeout=manifest_set.timeout
         )

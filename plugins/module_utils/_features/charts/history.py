@@ -210,7 +210,7 @@ class History:
 
     def _delete(self, numbers: list[int]) -> None:
         refs = list(map(self.ref_of, numbers))
-        self._context.report.public_keys.update((ref, key) for ref in refs for key in _KEYS)
+        self._context.report.unmasked_keys.update((ref, key) for ref in refs for key in _KEYS)
         self._context.report.record(
             run_all([Removal(self._context, ref, read(self._context, ref), own_keys=lambda _: _KEYS) for ref in refs])
         )
@@ -219,7 +219,7 @@ class History:
 
     def _run(self, change: Change) -> Object | None:
         # The values in a record are masked one by one, where they are read.
-        self._context.report.public_keys.update((change.ref, key) for key in _KEYS)
+        self._context.report.unmasked_keys.update((change.ref, key) for key in _KEYS)
         return change.before if change.is_up_to_date() else run_or_stop(self._context, change).after
 
     def _list(self) -> dict[int, dict[str, str]]:

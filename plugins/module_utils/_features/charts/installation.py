@@ -182,7 +182,7 @@ class Installation:
         context, release, inputs = self._context, self.release, self.inputs
         last, stored = release.attempt, release.record.legacy_render
         is_upgrade = self._is_upgrade()
-        # What release 1.2.0 has applied becomes a revision too, so that there is one to roll back to.
+        # What the collection 1.2.0 has applied becomes a revision too, so that there is one to roll back to.
         keeps_stored = bool(stored and last and release.is_finished and not self._has_legacy_revision())
         number = release.history.last_number + keeps_stored + 1
         with open_renderer(release, inputs) as renderer:
@@ -235,7 +235,7 @@ class Installation:
         return bool(self.release.newest and self.release.newest.content["info"].get("description") == _FROM_1_2_0)
 
     def _migrate(self, stored: LegacyRender, last: Attempt) -> bool:
-        """Make a revision of what release 1.2.0 has stored. Without Helm or the chart, that is applied as it is."""
+        """Make a revision of what the collection 1.2.0 has stored. Without Helm or the chart, that is applied as it is."""
         context, release = self._context, self.release
         try:
             with open_renderer(release, self.inputs) as renderer:

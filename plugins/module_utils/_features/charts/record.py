@@ -34,7 +34,7 @@ HELM = "helm"
 APPLIED = "applied"
 
 _ATTEMPT, _PROGRESS, _LEFT_ALONE = "attempt", "progress", "left-alone"
-# Release 1.2.0 stored the whole render, and no revision.
+# The collection 1.2.0 stored the whole render, and no revision.
 _RENDER = "render"
 _KEYS = (DRAWN, _ATTEMPT, _PROGRESS, _LEFT_ALONE, _RENDER)
 _IN_CRDS = re.compile(r"(?!.*/templates/)([^/]+/charts/)*([^/]+/)?crds/.*")
@@ -197,7 +197,7 @@ class Attempt(NamedTuple):
 
 
 class LegacyRender(NamedTuple):
-    """What release 1.2.0 has stored."""
+    """What the collection 1.2.0 has stored."""
 
     objects: Sequence[ChartObject]
     crds: Sequence[ChartObject]

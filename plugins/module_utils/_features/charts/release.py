@@ -201,7 +201,7 @@ class Release:
 
     @property
     def objects(self) -> Sequence[ChartObject]:
-        """Those of the newest revision, or of the render that release 1.2.0 has stored."""
+        """Those of the newest revision, or of the render that the collection 1.2.0 has stored."""
         if stored := self.record.legacy_render:
             return stored.objects
         return self.newest.objects if self.newest else ()
@@ -325,7 +325,7 @@ class Release:
 
     def _manifest_of(self, obj: ChartObject, manifest_set: ManifestSet) -> Manifest:
         manifest = obj.manifest
-        # Until it is a release, a chart that release 1.2.0 has installed stays as it is.
+        # Until it is a release, a chart that the collection 1.2.0 has installed stays as it is.
         if (obj.is_secret or not obj.hook) and not self.record.legacy_render:
             manifest = replace(
                 manifest, labels=HELMS_LABELS, annotations=helms_annotations(self.context.namespace, self.name)

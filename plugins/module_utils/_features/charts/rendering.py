@@ -104,7 +104,7 @@ class Inputs:
         return logins_in([*self._sources.values(), *self.looked_up.values()])
 
     def match_attempt(self, attempt: Attempt) -> bool:
-        # Release 1.2.0 kept no hash of the variables, and had no patches.
+        # The collection 1.2.0 kept no hash of the variables, and had no patches.
         if attempt.inputs != self._digest or (
             attempt.variables != self.chart.variables if attempt.variables else self.chart.patches
         ):

@@ -30,7 +30,7 @@ from .fields import (
     secret_of,
     secret_type,
     sources_of,
-    stored_fields,
+    unhidden_fields,
 )
 from .followers import CopyRegistration, registration_of
 from .kinds import Evaluation, Field
@@ -58,7 +58,7 @@ class SecretRun:
         self._copied = Copied({}, {}, {}, (), {})
         self._sources = {key: field.source for key, field in self._fields.items() if field.source}
         self._registration = CopyRegistration(context, self._ref)
-        context.report.public_keys.update(
+        context.report.unmasked_keys.update(
             (self._ref, key) for key, field in self._fields.items() if not field.is_credential
         )
 
@@ -90,7 +90,7 @@ class SecretRun:
             self._ref.name,
             self._desired_fields,
             self._type,
-            annotations_when_generated=lambda: {**self._copied.rotations, **self._losses.annotations},
+            annotations_when_data_changes=lambda: {**self._copied.rotations, **self._losses.annotations},
             owned=self._owned,
             copied_from=[*sources, *([login.users_secret] if (login := login_in(self._fields)) else ())],
             login_marks=self._login_marks,
@@ -174,7 +174,7 @@ class SecretRun:
     def _report(self, kept: Kept, checksum: str | None) -> None:
         context, values = self._context, self._context.report.values
         values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
-        stored = stored_fields(self._fields)
+        stored = unhidden_fields(self._fields)
         if public := [key for key, field in stored.items() if isinstance(field, PublicKeyOf)]:
             values["public_keys"] = {key: kept.data.get(key, b"").decode() or NOT_YET_KNOWN for key in public}
         report_supplied_certificates(context, context.report.outcomes)
@@ -186,7 +186,7 @@ def _has_changes(wanted: Fields, stored: Stored) -> bool:
 
 
 def remove(context: Context, ref: Ref, fields: Mapping[str, Field]) -> None:
-    declared = stored_fields(fields)
+    declared = unhidden_fields(fields)
 
     def own_keys(stored: Stored) -> list[str]:
         """Return the keys that may be deleted. Without fields that is all, except what is plainly another module's."""

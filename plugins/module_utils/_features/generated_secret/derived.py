@@ -159,7 +159,7 @@ class PublicKeyOf(_Derived):
 
     def compute(self, evaluation: Evaluation, *values: bytes) -> bytes:
         other = evaluation.fields[self.input_keys[0]]
-        if _is_unknown(evaluation, values[0]):
+        if _is_not_yet_known(evaluation, values[0]):
             return values[0]
         return public_key(values[0], for_ssh=isinstance(other, Generate) and other.recipe == "ssh_key")
 
@@ -175,7 +175,7 @@ class BcryptOf(_Derived):
         self._hashed = lru_cache(maxsize=None)(hashed)
 
     def compute(self, evaluation: Evaluation, *values: bytes) -> bytes:
-        if _is_unknown(evaluation, values[0]):
+        if _is_not_yet_known(evaluation, values[0]):
             return values[0]
         stored = evaluation.stored.data
         holders = [key for key, each in evaluation.fields.items() if self in each.hidden_fields]
@@ -225,5 +225,5 @@ def _is_registry(text: object) -> bool:
     return isinstance(text, str) and bool(re.fullmatch(r"(https?://)?[-\w.*:\[\]]+(/[-\w./]*)?", text))
 
 
-def _is_unknown(evaluation: Evaluation, value: bytes) -> bool:
+def _is_not_yet_known(evaluation: Evaluation, value: bytes) -> bool:
     return evaluation.context.check_mode and value == NOT_YET_KNOWN.encode()

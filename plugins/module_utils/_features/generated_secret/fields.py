@@ -84,11 +84,11 @@ def compute_fields(evaluation: Evaluation) -> Fields:
 def _parse_field(spec: object, key: str, secret: Ref) -> Field:
     settings = {name: item for name, item in spec.items() if item is not None} if isinstance(spec, dict) else {}
     kinds = [kind for name, kind in KINDS.items() if name in settings]
-    if len(kinds) != 1:
+    if len(kinds) > 1:
+        raise Failure(f"it has both {kinds[0].kind} and {kinds[1].kind}; keep one")
+    if not kinds:
         advice = first_advice(settings.keys() - KINDS.keys(), KINDS)
-        raise Failure(
-            f"it must be a mapping with either value or generate, or one of {', '.join([*KINDS][2:])}{advice}"
-        )
+        raise Failure(f"it must be a mapping with one of {', '.join(KINDS)}{advice}")
     is_login = kinds[0] is Generate and not settings.keys().isdisjoint(("users", "accepted_by"))
     kind = LoginField if is_login else kinds[0]
     subject, allowed = kind.allowed(settings)
@@ -148,7 +148,7 @@ def has_record(params: Params, declared: Mapping[str, Field]) -> bool:
 
 def secret_type(params: Params, declared: Mapping[str, Field]) -> str:
     """Return the Secret's type. The kubelet ignores a pull secret of any other type than its own."""
-    field, given = stored_fields(declared).get(".dockerconfigjson"), params["type"]
+    field, given = unhidden_fields(declared).get(".dockerconfigjson"), params["type"]
     if isinstance(field, DockerConfigOf) and given not in (None, PULL_TYPE):
         raise Failure(f"with the type {given}, no image would be pulled with .dockerconfigjson; leave out type")
     return str(given or (PULL_TYPE if field else "Opaque"))
@@ -160,5 +160,5 @@ def sources_of(declared: Mapping[str, Field]) -> list[Ref]:
     return list(dict.fromkeys(source.secret for source in sources if not source.connection))
 
 
-def stored_fields(declared: Mapping[str, Field]) -> dict[str, Field]:
+def unhidden_fields(declared: Mapping[str, Field]) -> dict[str, Field]:
     return {key: field for key, field in declared.items() if not field.is_hidden}

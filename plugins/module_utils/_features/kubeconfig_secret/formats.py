@@ -160,7 +160,7 @@ def store(
         lambda stored: _fields(stored, layout_for(stored)),
         layout.type,
         labels=names.fitting_labels(layout.labels),
-        annotations_when_generated=lambda: marks,
+        annotations_when_data_changes=lambda: marks,
         may_change_type=True,
         keeper=MODULE,
     )

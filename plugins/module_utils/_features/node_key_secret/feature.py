@@ -229,7 +229,7 @@ def _secret(nodes: NodeSet, replica: Replica, expected: str | None, *, owned: bo
         fields,
         immutable=True,
         labels=nodes.labels(replica.ordinal),
-        annotations_when_generated=lambda: {REPLACES: replica.recorded} if replica.recorded and not expected else {},
+        annotations_when_data_changes=lambda: {REPLACES: replica.recorded} if replica.recorded and not expected else {},
         owned=owned,
         keeper=MODULE,
     )
