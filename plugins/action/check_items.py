@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from ..module_utils._features.all_features import BY_ROLE, FEATURES
 from ..module_utils._features.feature import Feature, Footprint
@@ -13,8 +14,9 @@ from ..module_utils._objects.mask import Mask
 from ..module_utils._run.execute import Result
 from ..module_utils._write.context import Operation, OtherItem, Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._conflicts import PREFIX, near_misses, refuse_conflicts, selected_roles
-from ..plugin_utils._preparation import Connection, Preparation, PreparedItem, PreparedRole, RoleVariable
+from ..plugin_utils._applications import Selection, lists_without_suffix
+from ..plugin_utils._conflicts import PREFIX, near_misses, refuse_conflicts
+from ..plugin_utils._preparation import Connection, Preparation, PreparedItem, PreparedRole, RoleLists
 from ..plugin_utils._reports import report_entry, role_lines
 from ..plugin_utils._run_state import RunState, StepResult
 from ..plugin_utils._site_steps import note_reads, plan_of_later_round, repeated_roles, site_steps
@@ -47,7 +49,8 @@ class ActionModule(OperationAction):
             name: f"{name} is not a variable of this collection; did you mean {meant}?"
             for name, meant in near_misses(self.variables)
         }
-        result = {"changed": False, "warnings": [miss for name, miss in misses.items() if not name.startswith(PREFIX)]}
+        warnings = [miss for name, miss in misses.items() if not name.startswith(PREFIX)]
+        result = {"changed": False, "warnings": [*warnings, *lists_without_suffix(self.variables)]}
         try:
             if refused := [miss for name, miss in misses.items() if name.startswith(PREFIX)]:
                 raise Failure("\n".join(refused))
@@ -62,9 +65,10 @@ class ActionModule(OperationAction):
 
     def _plan(self, state: RunState) -> tuple[Result, Roles]:
         """Return what the playbook needs to know, and the roles that its tasks need."""
-        lists = {feature: RoleVariable.of(self, feature) for feature in FEATURES}
-        self._lists = {feature: listed for feature, listed in lists.items() if listed.may_have_items}
-        features = self._selected(list(self._lists))
+        state.selection = self._selection = Selection.in_our_playbook(self.variables, self.tags)
+        lists = {feature: RoleLists.of(self, feature) for feature in FEATURES}
+        self._lists = {feature: listed for feature, listed in lists.items() if listed.applications}
+        features = self._selected()
         state.keeping = [feature.role for feature in features]
         if not features:
             # The tags are meant for another play, so not even a Secret is freed from its owner.
@@ -75,6 +79,7 @@ class ActionModule(OperationAction):
         if state.playbook == "teardown":
             return self._plan_teardown(state, features)
         is_list = state.playbook == "credentials"
+        self._lists = {each: self._lists[each].where(partial(self._selection.has, each.role)) for each in features}
         sets = self._prepared([feature for feature in features if is_list and feature.applies_sets], checks=True)
         self._lists = {
             feature: listed.only_with(feature.backed_up_only_with) for feature, listed in self._lists.items()
@@ -86,21 +91,22 @@ class ActionModule(OperationAction):
         ]
         return {}, {**sets, **self._prepared(wanted, checks=False)}
 
-    def _selected(self, with_items: Sequence[Feature]) -> list[Feature]:
-        if not with_items:
+    def _selected(self) -> list[Feature]:
+        """Return the roles that have items which the tags select."""
+        lists, selection = self._lists, self._selection
+        if not lists:
             variables = ", ".join(feature.items_variable for feature in FEATURES)
             raise Failure(f"No role has items. Set one of {variables} in the inventory or with -e @vars.yml.")
-        roles = selected_roles(self.variables, self._task.tags)
-        features = [feature for feature in with_items if feature.role in roles]
-        if roles and not features:
-            having = ", ".join(feature.role for feature in with_items)
+        features = [each for each in lists if any(selection.has(each.role, app) for app in lists[each].applications)]
+        if not features and any(map(selection.has, (*BY_ROLE, *(selection.wanted or ())))):
+            having = ", ".join(feature.role for feature in lists)
             raise Failure(f"No role that the tags select has items; these have: {having}")
         return features
 
     def _prepared(
         self, features: Sequence[Feature], *, checks: bool, is_teardown: bool = False
     ) -> dict[Feature, PreparedRole]:
-        preparation, roles = Preparation(self, {}, checks=checks, is_teardown=is_teardown), {}
+        preparation, roles = Preparation(self, {}, self._selection, checks=checks, is_teardown=is_teardown), {}
         for feature in features:
             self.reports_to_come = {each.report_variable for each in FEATURES[: FEATURES.index(feature)]}
             roles[feature] = preparation.prepare(feature, self._lists[feature], self._connection_options)
@@ -109,7 +115,7 @@ class ActionModule(OperationAction):
     def _plan_convergence(self, state: RunState, features: list[Feature]) -> tuple[Result, Roles]:
         everything = self._prepared(list(self._lists), checks=True)
         refuse_conflicts([item for role in everything.values() for item in role.items])
-        roles = {feature: everything[feature] for feature in features}
+        roles = {feature: everything[feature].selected for feature in features}
         items = [item for role in roles.values() for item in role.items]
         clusters = list(dict.fromkeys(item.cluster_ids[0] for item in items if item.cluster_ids))
         if state.playbook == "site" and any(item.mistakes for item in items):
@@ -130,23 +136,27 @@ class ActionModule(OperationAction):
         if reads:
             state.postponed_steps, steps = steps, []
         plan = {"steps": steps, "repeated": state.repeated, "reads": reads, "is_postponed": bool(state.postponed_steps)}
-        return {"roles": [feature.role for feature in features], **plan}, roles
+        return {"roles": [feature.role for feature in features], **plan}, {each: everything[each] for each in roles}
 
     def _plan_teardown(self, state: RunState, features: list[Feature]) -> tuple[Result, Roles]:
         removes_secrets = self.switch(f"{PREFIX}teardown_secrets", is_strict=False)
         removed = [feature for feature in features if removes_secrets or not feature.outlasts_teardown]
         staying = self._prepared([feature for feature in self._lists if feature not in removed], checks=True)
         roles = {**staying, **self._prepared(removed, checks=False, is_teardown=True)}
-        state.keeping = [
-            feature.role
-            for feature in roles
-            if not feature.applies_sets and (feature in staying or not feature.outlasts_teardown)
+        items = [item for role in roles.values() for item in role.items]
+        leaving = {item.label: item for item in items if item.is_selected and item.feature in removed}
+        touched = {item.application for item in leaving.values()}
+        # What a plain list has made may own any application's Secrets, and any application those of a plain list.
+        released = [
+            item
+            for item in items
+            if not (item.feature.applies_sets or (item.label in leaving and item.feature.outlasts_teardown))
+            and (None in touched or item.application in (None, *touched) or item.is_selected)
         ]
+        state.keeping, state.to_release = [*{item.role for item in released}], {item.label for item in released}
         state.steps["check"] = StepResult([f"{feature.role}: kept" for feature in features if feature not in removed])
         # What stays is handed over by a set that it has left. A mistake there must not hold up the teardown.
-        known = [
-            item for role in staying.values() for item in role.items if item.footprint and item.footprint.is_complete
-        ]
+        known = [item for item in items if item.footprint and item.footprint.is_complete]
         state.store_other_items(_as_other_items(known))
         return {"roles": [feature.role for feature in reversed(removed)]}, roles
 

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..module_utils._backup.release_secrets import OPERATION
 from ..module_utils._run.execute import Result
 from ..plugin_utils._backup_action import KeptItemsAction
+from ..plugin_utils._preparation import PreparedRole
 from ..plugin_utils._reports import report_entry, role_lines
 from ..plugin_utils._run_state import RunState, StepResult
 
 
 class ActionModule(KeptItemsAction):
     operation = OPERATION
+
+    def covered(self, state: RunState, role: PreparedRole, /) -> PreparedRole:
+        return replace(role, items=[item for item in role.items if item.label in state.to_release])
 
     def without_items(self, _roles: list[str], /) -> Result:
         """Connect to no cluster, since the teardown's items may all be for clusters of their own."""

@@ -169,16 +169,6 @@ options:
       - Without this option, a patch that would drop others' entries fails.
     type: bool
     version_added: 1.2.0
-  after:
-    description:
-      - In an entry of O(each) or an item of a role, the names of earlier ones. Use C(NAMESPACE/NAME) where a name alone
-        is ambiguous.
-      - It starts when those have succeeded, their waits included, and is not reached if one has not.
-      - It waits for no other, unless both declare one object. So an empty list starts at once.
-      - Without this option, it starts when all before it have succeeded, and is not reached if one has not.
-    type: list
-    elements: str
-    version_added: 1.2.0
   take_over_from:
     description:
       - More field managers to succeed, as C(kubectl apply) is succeeded. Where a manifest restates their work, what

@@ -30,8 +30,8 @@ from ..module_utils._input.failure import MISSING, Failure, about
 from ..module_utils._objects.mask import Mask
 from ..module_utils._objects.resources import dig
 from ..module_utils._run.execute import Mode, Result, execute, failed
+from ..module_utils._run.items import Batch
 from ..module_utils._run.module import PRIVATE_ARGUMENTS, PrivateArguments, has_its_hooks
-from ..module_utils._run.schedule import Batch
 from ..module_utils._write.context import Operation, Params
 from ..module_utils._write.report import SECRETS
 from ._internals import DECRYPTED, AnsibleCore, TemplateFault, Uses, core_for, missing_internals
@@ -184,6 +184,10 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     @property
     def is_check_mode(self) -> bool:
         return bool(self._task.check_mode)
+
+    @property
+    def tags(self) -> list[str]:
+        return list(self._task.tags)
 
     @property
     def is_no_log(self) -> bool:

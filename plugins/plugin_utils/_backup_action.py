@@ -125,6 +125,10 @@ class KeptItemsAction(OperationAction):
                 GitFile(*place, folder=folder, since=since, progress=progress), self.core.vault, seed=on_disk
             )
 
+    def covered(self, _state: RunState, role: PreparedRole, /) -> PreparedRole:
+        """Return the role with the items that this task is for."""
+        return role.selected
+
     def further_arguments(self, _roles: Mapping[Feature, PreparedRole], /) -> Params:
         return {}
 
@@ -159,12 +163,12 @@ class KeptItemsAction(OperationAction):
             for feature in FEATURES
             if feature.role in state.keeping and (feature.backup_policies or self.only_lists)
         ]
-        roles = {feature: state.role(feature.role) for feature in features if feature.role in state.prepared}
-        items = {
-            feature.role: [self._options_of(feature, each) for each in role.items]
-            for feature, role in roles.items()
-            if role.has_secrets_to_back_up(feature) or feature.renews
-        }
+        roles = {each: self.covered(state, state.role(each.role)) for each in features if each.role in state.prepared}
+        items: dict[str, list[Params]] = {}
+        for feature, role in roles.items():
+            for item in role.items if role.has_secrets_to_back_up(feature) or feature.renews else ():
+                key = f"{item.application}__{item.role}" if item.application else item.role
+                items.setdefault(key, []).append(self._options_of(feature, item))
         further = self.further_arguments(roles)
         if not (items or any(further.values())):
             return self.without_items(list(state.keeping))
@@ -181,7 +185,8 @@ class KeptItemsAction(OperationAction):
     def _note_vaulted_items(self) -> None:
         by_role = self.task_arguments.get("items")
         lists = [(role, self.task_arguments.get(option)) for option, role in RELEASED_OPTIONS.items()]
-        for role, items in (*lists, *(by_role.items() if isinstance(by_role, Mapping) else ())):
+        for key, items in (*lists, *(by_role.items() if isinstance(by_role, Mapping) else ())):
+            role = str(key).rpartition("__")[2]
             for item in items if role in BY_ROLE and isinstance(items, list) else ():
                 self.vaulted.update(self.vaulted_in(BY_ROLE[role].operation, item) if isinstance(item, Mapping) else {})
 

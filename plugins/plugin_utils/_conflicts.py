@@ -1,32 +1,28 @@
-"""What a playbook refuses before its first write: misspelt variables, unknown tags and conflicting items."""
+"""What a playbook refuses before its first write: misspelt variables and conflicting items."""
 
 from __future__ import annotations
 
 import difflib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
-
-from ansible import context
+from collections.abc import Collection, Iterator, Sequence
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS
-from ..module_utils._features.all_features import BY_ROLE, FEATURES
+from ..module_utils._features.all_features import FEATURES
 from ..module_utils._features.feature import Footprint
-from ..module_utils._input.failure import Failure
 from ..module_utils._objects.resources import Ref
-from ..module_utils._run.schedule import positions_after
+from ..module_utils._run.order import Order, Relations
 from ..module_utils._write.context import Params
+from ._applications import ALIKE
 from ._preparation import PreparedItem
 
 PREFIX = "operatorless_"
 # A test holds this list to the manual.
 SETTINGS = (
     *("auto_backup", "backup_branch", "backup_dir", "backup_repository", "backup_vault_id", "connection", "direct"),
-    *("drift_on_expiry", "project_dir", "report", "restore_as_of", "restore_from_cluster", "rotate_before"),
-    *("teardown_hooks", "teardown_secrets", "watch"),
+    *("drift_on_expiry", "project_dir", "report", "restore_as_of", "restore_from_cluster"),
+    *("rotate_before", "teardown_hooks", "teardown_secrets", "watch"),
 )
 _VARIABLES = (*(PREFIX + name for name in SETTINGS), *(feature.items_variable for feature in FEATURES))
-_ALIKE = 0.87
 # All settings share their prefix, so only what follows it is compared.
 _ALIKE_AFTER_PREFIX = 0.75
 
@@ -38,33 +34,22 @@ _Conflicts = Iterator[tuple[PreparedItem, str]]
 def near_misses(variables: Collection[str]) -> Iterator[tuple[str, str]]:
     """Yield each variable that nearly spells one of ours which is not set, with the right spelling."""
     for name in sorted(variables):
-        if name not in _VARIABLES and not name.startswith(("_", "ansible_")):
+        if name not in _VARIABLES and not name.startswith(("_", "ansible_")) and "__" not in name:
             meant = _meant_by(name.lower().replace("-", "_"))
             if meant and meant not in variables:
                 yield name, meant
 
 
-def selected_roles(variables: Mapping[str, Any], playbook_tags: Iterable[str]) -> list[str]:
-    wanted, skipped = (set(variables.get(f"ansible_{kind}_tags", ())) for kind in ("run", "skip"))
-    # A playbook of the user's own that imports ours may have other tags, and may have given ours some.
-    is_imported = not all(name.startswith("operatorless.k8s.") for name in context.CLIARGS.get("args", ()))
-    for tag in sorted((wanted | skipped) - {*BY_ROLE, "all", "always", "never", "tagged", "untagged"}):
-        if not is_imported:
-            raise Failure(f"there is no tag {tag}; the tags are {', '.join(BY_ROLE)}")
-    wants_all = wanted & ({"all", "tagged", *playbook_tags} - {"always"})
-    return [role for role in BY_ROLE if (wants_all or role in wanted) and role not in skipped]
-
-
 def _meant_by(name: str) -> str | None:
     if not name.startswith(PREFIX):
-        return next(iter(difflib.get_close_matches(name, _VARIABLES, 1, _ALIKE)), None)
+        return next(iter(difflib.get_close_matches(name, _VARIABLES, 1, ALIKE)), None)
     suffixes = {variable.removeprefix(PREFIX): variable for variable in _VARIABLES}
     alike = difflib.get_close_matches(name.removeprefix(PREFIX), suffixes, 1, _ALIKE_AFTER_PREFIX)
     return suffixes[alike[0]] if alike else None
 
 
 def refuse_conflicts(items: Sequence[PreparedItem]) -> None:
-    """Refuse each item that conflicts with another, and each whose `after` names no earlier item."""
+    """Refuse each item that conflicts with another, and each that has no place in its role's order."""
     finders = (_contested_objects, _sets_of_one_name, _shared_accounts, _bad_orders, _late_sources)
     for item, conflict in [found for find in finders for found in find(items)]:
         item.refuse(conflict)
@@ -89,14 +74,21 @@ def _contested_objects(items: Sequence[PreparedItem]) -> _Conflicts:
 
 
 def _sets_of_one_name(items: Sequence[PreparedItem]) -> _Conflicts:
-    """Yield the sets that have the name of an earlier role's set, since both would be one set."""
+    """Yield the sets that have the name of a set in an earlier list, since both would be one set."""
     earlier: dict[tuple[object, ...], list[PreparedItem]] = defaultdict(list)
     for item in (each for each in items if each.feature.applies_sets and each.name):
         own, place = set(item.cluster_ids), (str(item.options.get("name")), item.namespace)
+        in_other_lists = (each for each in earlier[item.role, *place] if each.application != item.application)
+        others = [
+            *earlier[item.feature.named_apart_from, *place],
+            *(in_other_lists if item.options.get("name") else ()),
+        ]
         earlier[item.role, *place].append(item)
-        for other in earlier[item.feature.named_apart_from, *place]:
+        for other in others:
             if not (own and other.cluster_ids) or own.intersection(other.cluster_ids):
                 yield item, f"{other.label} has the same name and namespace; rename one, or move all of it here"
+                if other.role == item.role:
+                    yield other, f"{item.label} has the same name and namespace; rename one, or move all of it here"
 
 
 def _shared_accounts(items: Sequence[PreparedItem]) -> _Conflicts:
@@ -113,13 +105,20 @@ def _shared_accounts(items: Sequence[PreparedItem]) -> _Conflicts:
 
 
 def _bad_orders(items: Sequence[PreparedItem]) -> _Conflicts:
-    """Yield the items whose `after` does not name earlier items of their list."""
-    for position, item in enumerate(items):
-        if item.footprint and item.options.get("after") and not item.unknown:
-            try:
-                positions_after(_params(item)["after"], [each for each in items[:position] if each.role == item.role])
-            except Failure as failure:
-                yield item, str(failure)
+    """Yield the items whose `after` names no other item of their role, and those that wait for each other."""
+    for feature in FEATURES:
+        of_role = [item for item in items if item.role == feature.role]
+        relations = {
+            at: Relations(_cluster_of(item), item.footprint, _after_of(item))
+            for at, item in enumerate(of_role)
+            if item.footprint
+        }
+        mistakes = Order(of_role, relations, applies_sets=feature.applies_sets).mistakes
+        yield from ((of_role[at], mistake) for at, mistake in mistakes.items() if not of_role[at].unknown)
+
+
+def _after_of(item: PreparedItem) -> list[str] | None:
+    return None if item.unknown or item.options.get("after") is None else _params(item)["after"]
 
 
 def _late_sources(items: Sequence[PreparedItem]) -> _Conflicts:

@@ -10,14 +10,15 @@ from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
 from ..module_utils._run.each import execute_each
 from ..module_utils._run.execute import Result
-from ..module_utils._run.schedule import Batch, Item
+from ..module_utils._run.items import Batch, Item
 from ..module_utils._write.context import Params
 from ._action import OperationAction
+from ._applications import Selection
 from ._conflicts import refuse_conflicts
 from ._preparation import (
     Connection,
     Preparation,
-    RoleVariable,
+    RoleLists,
     entries_of,
     inherited,
     name_of,
@@ -46,32 +47,36 @@ class RoleRun:
     def perform(self, shared: Params, execute: Callable[[Batch], Result]) -> Result:
         state, role = self._state, self._feature.role
         earlier = state.steps.get(role) if state else None
-        if state and earlier and (state.has_failed or not state.is_advancing):
+        if state and earlier and (state.is_stopped or not state.is_advancing):
             return {"changed": False, "report": earlier.report}
-        if state and state.has_failed and state.playbook != "drift":
+        if state and state.is_stopped and state.playbook != "drift":
             state.steps[role] = StepResult([f"{role}: not reached"])
             return {"changed": False, "report": []}
         try:
             items = self._items(shared)
         except Failure as failure:
             items = [Item(f"{self._feature.items_variable}[0]", None, None, error=str(failure))]
+        stopped = state.stopped_applications if state and state.playbook == "site" else {}
+        for item in items:
+            item.stopped_by = stopped.get(item.application or "")
         other_items = state.other_items if state and self._feature.applies_sets else ()
         gets_another_turn = bool(state and role in state.repeated and not earlier)
         is_drift = bool(state and state.playbook == "drift")
         batch = Batch(items, self._is_teardown, other_items, gets_another_turn, is_drift)
-        result = execute(batch) if items else {"changed": False, "results": []}
+        result = execute(batch) if any(item.is_selected for item in items) else {"changed": False}
         return self._result(items, self._action.masked(result), earlier.report if earlier else ())
 
     def _items(self, shared: Params) -> list[Item]:
         # A set goes on past a bad document, so only a playbook has a reason to look for one first.
         checks = not (self._is_teardown or self._feature.applies_sets)
-        preparation = Preparation(self._action, shared, checks=checks, is_teardown=self._is_teardown)
         action, feature, state = self._action, self._feature, self._state
+        selection = state.selection if state else Selection.in_another_play(action.variables, action.tags)
+        preparation = Preparation(action, shared, selection, checks=checks, is_teardown=self._is_teardown)
         earlier = state.role(feature.role) if state else None
         if state and earlier:
             role = preparation.at_its_turn(feature, earlier, has_anything_changed=state.has_changed)
         else:
-            role = preparation.prepare(feature, RoleVariable.of(action, feature), Connection.of(action))
+            role = preparation.prepare(feature, RoleLists.of(action, feature), Connection.of(action))
         if role is not earlier:
             refuse_conflicts(role.items)
             if state:
@@ -83,8 +88,12 @@ class RoleRun:
         # Without `results`, the module could not be run at all.
         results = result.get("results") or [result] * len(items)
         report = [
-            report_entry([each], item.name or item.label, item.namespace, self._feature.published)
+            {
+                **report_entry([each], item.name or item.label, item.namespace, self._feature.published),
+                **({"application": item.application} if item.application else {}),
+            }
             for item, each in zip(items, results, strict=True)
+            if item.is_selected
         ]
         report = with_earlier_turn(report, earlier)
         outcome: Result = {
@@ -95,6 +104,7 @@ class RoleRun:
         if not self._state:
             return {**outcome, "failed": True, "msg": result["msg"]} if has_failed else outcome
         role = self._feature.role
+        self._stop_applications(self._state, report)
         if [role] == self._state.repeated[:1]:
             outcome["is_advancing"] = self._note_turn(self._state, report)
         lines = role_lines(role, report, [self._feature], drift=self._state.playbook == "drift")
@@ -107,15 +117,28 @@ class RoleRun:
             objects=[change["object"] for entry in report for change in entry["changes"]],
             has_changed=any(entry["changed"] for entry in report),
             has_failed=has_failed,
+            is_failure_confined=not self._is_teardown
+            and all("application" in each for each in report if each["failed"]),
             needs_attention=any(entry.get(key) for entry in report for key in ("pending", "expiring", "held_back")),
             report=report if role in self._state.repeated else (),
         )
         return {**outcome, **self._action.published({role: report})}
 
+    def _stop_applications(self, state: RunState, report: Sequence[ReportEntry]) -> None:
+        for entry in (each for each in report if "application" in each):
+            if entry["failed"] or "not_reached" in entry:
+                reason = (
+                    f"{entry['name']} of {self._feature.role} has failed" if entry["failed"] else entry["not_reached"]
+                )
+                state.stopped_applications.setdefault(entry["application"], reason)
+
     def _note_turn(self, state: RunState, report: Sequence[ReportEntry]) -> bool:
         """Say whether a login's rotation can go on, once the later roles have followed it."""
         state.turns += 1
-        is_advancing = any(entry.get("pending") and not entry["held"] for entry in report)
+        is_advancing = any(
+            entry.get("pending") and not entry["held"] and entry.get("application") not in state.stopped_applications
+            for entry in report
+        )
         state.is_advancing = is_advancing and state.turns <= _MOST_TURNS
         return state.is_advancing
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_ids, resolve
 from ..module_utils._features.all_features import BY_ROLE
@@ -17,9 +17,10 @@ from ..module_utils._features.feature import UNTEMPLATED_NAME, Feature
 from ..module_utils._input import limits, names, times
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure, about, as_failure
-from ..module_utils._run.schedule import Item
+from ..module_utils._run.items import Item
 from ..module_utils._write.context import Params
 from ._action import OperationAction
+from ._applications import Selection, lists_of
 from ._internals import NO_USES, Uses, may_have_template, noting_uses
 
 _ONE_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
@@ -117,6 +118,10 @@ class PreparedRole:
     # Of a template that gives the whole list.
     uses: Uses = NO_USES
 
+    @property
+    def selected(self) -> PreparedRole:
+        return replace(self, items=[item for item in self.items if item.is_selected])
+
     def has_secrets_to_back_up(self, feature: Feature) -> bool:
         option = feature.backed_up_only_with
         return bool(
@@ -132,29 +137,26 @@ class PreparedRole:
 class Preparation:
     """Templates a role's items, and with `checks` validates them. `shared` has the task's own options."""
 
-    def __init__(self, action: OperationAction, shared: Params, *, checks: bool, is_teardown: bool = False) -> None:
+    def __init__(
+        self, action: OperationAction, shared: Params, selection: Selection, *, checks: bool, is_teardown: bool = False
+    ) -> None:
         self._action = action
+        self._selection = selection
         self._shared = shared
         self._checks = checks
         self._is_teardown = is_teardown
-        self._removes_secrets = is_teardown and action.switch("operatorless_teardown_secrets", is_strict=False)
-        self._skips_hooks = is_teardown and not action.switch("operatorless_teardown_hooks", default=True)
+        self._removals = {role: teardown_options(action, each) for role, each in BY_ROLE.items() if is_teardown}
         self._is_direct = action.can_run_here()
         self._rotate_before = None if is_teardown else action.rotate_before
         self._cluster_ids: dict[str, tuple[str, ...]] = {}
 
-    def prepare(self, feature: Feature, listed: RoleVariable, connection: Connection) -> PreparedRole:
-        variable = feature.items_variable
-        items = [self._item(feature, connection, f"{variable}[{at}]", each) for at, each in enumerate(listed.entries)]
-        if error := listed.error:
-            items = [PreparedItem(variable, None, None, error=error, role=feature.role, unknown={_WHOLE: error})]
-            items[0].mistakes = [] if self._action.awaits(listed.uses) else [error]
-        return PreparedRole(items, connection, listed.uses)
+    def prepare(self, feature: Feature, listed: RoleLists, connection: Connection) -> PreparedRole:
+        return PreparedRole([self._item(feature, connection, each) for each in listed.entries], connection, listed.uses)
 
     def at_its_turn(self, feature: Feature, role: PreparedRole, *, has_anything_changed: bool) -> PreparedRole:
         """Return the role with each part prepared again that may give something else by now."""
         if (role.uses | role.connection.uses).is_due(has_anything_changed=has_anything_changed):
-            return self.prepare(feature, RoleVariable.of(self._action, feature), Connection.of(self._action))
+            return self.prepare(feature, RoleLists.of(self._action, feature), Connection.of(self._action))
         due = {
             at: {part for part, uses in each.uses.items() if uses.is_due(has_anything_changed=has_anything_changed)}
             for at, each in enumerate(role.items)
@@ -162,22 +164,27 @@ class Preparation:
         if not any(due.values()):
             return role
         # Where only files are due, the list may be one that a lookup has given.
-        entries = (
-            RoleVariable.of(self._action, feature).entries if any(parts - {_FILES} for parts in due.values()) else []
-        )
+        entries = RoleLists.of(self._action, feature).entries if any(parts - {_FILES} for parts in due.values()) else []
         items = list(role.items)
         for at in filter(due.get, due):
             earlier, is_whole = items[at], _WHOLE in due[at]
-            entry = entries[at] if is_whole else {name: entries[at][name] for name in due[at] - {_FILES}}
-            items[at] = self._item(feature, role.connection, earlier.label, entry, None if is_whole else earlier)
+            value = entries[at].value if is_whole else {name: entries[at].value[name] for name in due[at] - {_FILES}}
+            entry = Entry(earlier.label, earlier.application, value)
+            items[at] = self._item(feature, role.connection, entry, None if is_whole else earlier)
             if earlier.conflict:
                 items[at].refuse(earlier.conflict)
         return replace(role, items=items)
 
     def _item(
-        self, feature: Feature, connection: Connection, label: str, entry: object, earlier: PreparedItem | None = None
+        self, feature: Feature, connection: Connection, listed: Entry, earlier: PreparedItem | None = None
     ) -> PreparedItem:
         """Prepare one entry. With `earlier`, the entry has only the options that are to be templated again."""
+        item = PreparedItem(listed.label, None, None, application=listed.application, role=feature.role)
+        item.is_selected, entry = self._selection.has(feature.role, listed.application), listed.value
+        if listed.error:
+            item.error, item.unknown = listed.error, {_WHOLE: listed.error}
+            item.mistakes = [] if self._action.awaits(listed.uses) else [listed.error]
+            return item
         given, unknown, uses = self._templated(entry)
         vaulted = self._action.vaulted_in(feature.operation, given)
         try:
@@ -189,17 +196,8 @@ class Preparation:
             unknown, vaulted = {**_without(earlier.unknown, entry), **unknown}, {**earlier.vaulted, **vaulted}
         named = _without(options, unknown)
         name = name_of(named, feature.operation.argument_spec["name"].get("default")) if _WHOLE not in unknown else None
-        name = None if "name" in unknown else name
-        item = PreparedItem(
-            label,
-            name,
-            namespace_of(named),
-            role=feature.role,
-            options=options,
-            unknown=unknown,
-            uses=uses,
-            vaulted=vaulted,
-        )
+        item.name, item.namespace = None if "name" in unknown else name, namespace_of(named)
+        item.options, item.unknown, item.uses, item.vaulted = options, unknown, uses, vaulted
         (self._check_partly if unknown else self._check)(item, connection)
         return item
 
@@ -240,10 +238,11 @@ class Preparation:
         reasons = (why for name, why in item.unknown.items() if not self._action.awaits(item.uses.get(name, NO_USES)))
         item.mistakes = list(dict.fromkeys(reasons))
         item.error = (item.mistakes or list(item.unknown.values()))[0]
-        if self._checks and not item.mistakes:
+        if self._is_checked(item) and not item.mistakes:
             naming = _without(item.options, item.unknown.keys() - set(_NAMING_OPTIONS))
             # To remove its objects, an item needs only the options that name them.
             removal = PreparedItem(item.label, None, None, role=item.role, options={**naming, **item.feature.teardown})
+            removal.is_selected = item.is_selected
             self._check(removal, connection)
             item.footprint = removal.footprint if removal.footprint and removal.footprint.declares else None
 
@@ -251,13 +250,13 @@ class Preparation:
         """Give the item its arguments and files. With `checks`, also validate it and find its footprint."""
         with noting_uses() as noted:
             try:
-                item.params = self._arguments(item.feature, connection, item.options)
+                item.params = self._arguments(item, connection)
             except Exception as error:
                 item.error = str(as_failure(error))
                 item.mistakes = item.error.splitlines()
         if used := noted.uses:
             item.uses[_FILES] = used
-        if item.error or not self._checks:
+        if item.error or not self._is_checked(item):
             return
         # An ordinary module validates for itself, since a path is one of its own machine.
         checked = item if self._is_direct else replace(item)
@@ -268,15 +267,15 @@ class Preparation:
         except Exception as error:
             item.mistakes = str(as_failure(error)).splitlines()
 
-    def _arguments(self, feature: Feature, connection: Connection, options: Params) -> Params:
+    def _is_checked(self, item: PreparedItem) -> bool:
+        """Say whether its footprint is needed. In a teardown, that of an item which stays protects its objects."""
+        return self._checks or (self._is_teardown and not item.is_selected)
+
+    def _arguments(self, item: PreparedItem, connection: Connection) -> Params:
+        feature, options = item.feature, item.options
         if feature.named_apart_from and not options.get("name"):
-            raise Failure(f"name is required in {feature.items_variable}")
-        removal = (
-            {**feature.teardown, **(feature.teardown_with_secrets if self._removes_secrets else {})}
-            if self._is_teardown
-            else {}
-        )
-        removal.update(feature.teardown_without_hooks if self._skips_hooks else {})
+            raise Failure(f"name is required in {item.label.partition('[')[0]}")
+        removal = self._removals[feature.role] if self._is_teardown and item.is_selected else {}
         arguments = {**self._shared, **feature.role_defaults(options), **connection.options, **options, **removal}
         connection.check_is_chosen(arguments)
         arguments = with_rotate_before(feature, arguments, self._rotate_before)
@@ -291,34 +290,51 @@ class Preparation:
         return self._cluster_ids[key]
 
 
-@dataclass(frozen=True)
-class RoleVariable:
-    """A role's variable, with its entries left to be templated where they can be."""
+class Entry(NamedTuple):
+    """One item as it is written. With `error`, it stands for a whole list that cannot be read."""
 
-    entries: list[Any]
-    uses: Uses
+    label: str
+    application: str | None
+    value: Any
     error: str | None = None
+    uses: Uses = NO_USES
+
+
+@dataclass(frozen=True)
+class RoleLists:
+    """A role's plain list and those of its applications, with the entries left to be templated where they can be."""
+
+    entries: list[Entry]
+    uses: Uses
+    # Those that have items, or may have once a report is there. None stands for the plain list.
+    applications: Sequence[str | None]
 
     @classmethod
-    def of(cls, action: OperationAction, feature: Feature) -> RoleVariable:
-        value = action.variables.get(feature.items_variable)
-        with noting_uses() as noted:
-            try:
-                return cls(entries_of(action, value, feature.items_variable) or [], noted.uses)
-            except Failure as failure:
-                return cls([], noted.uses, str(failure))
+    def of(cls, action: OperationAction, feature: Feature) -> RoleLists:
+        entries, uses, applications = [], NO_USES, []
+        for application, variable in lists_of(feature, action.variables).items():
+            with noting_uses() as noted:
+                try:
+                    values = entries_of(action, action.variables.get(variable), variable) or []
+                    found = [Entry(f"{variable}[{at}]", application, value) for at, value in enumerate(values)]
+                except Failure as failure:
+                    found = [Entry(variable, application, None, str(failure), noted.uses)]
+            entries += found
+            uses |= noted.uses
+            applications += [application] if found or noted.uses.report else []
+        return cls(entries, uses, applications)
 
-    def only_with(self, option: str | None) -> RoleVariable:
-        """Return the list with the entries emptied that certainly lack the option, so that they are not templated."""
-        if option is None:
-            return self
-        return replace(
-            self, entries=[each if not isinstance(each, dict) or option in each else {} for each in self.entries]
-        )
+    def only_with(self, option: str | None) -> RoleLists:
+        """Return the lists with the entries emptied that certainly lack the option, so that they are not templated."""
 
-    @property
-    def may_have_items(self) -> bool:
-        return bool(self.entries or self.error or self.uses.report)
+        def emptied(entry: Entry) -> Entry:
+            return entry._replace(value={}) if isinstance(entry.value, dict) and option not in entry.value else entry
+
+        return replace(self, entries=list(map(emptied, self.entries))) if option else self
+
+    def where(self, is_wanted: Callable[[str | None], bool]) -> RoleLists:
+        """Return the lists of the applications that are wanted."""
+        return replace(self, entries=[each for each in self.entries if is_wanted(each.application)])
 
 
 @dataclass(frozen=True)
@@ -357,6 +373,17 @@ def _shares_the_controllers_cluster(action: OperationAction) -> bool:
     group = variables.get("groups", {}).get("operatorless", ())
     hosts = group if variables.get("inventory_hostname") in group else variables.get("ansible_play_hosts_all", ())
     return len(hosts) > 1 and action.is_local and not re.search("KUBECONFIG|K8S_AUTH_", action.environment)
+
+
+def teardown_options(action: OperationAction, feature: Feature) -> Params:
+    """Return the options that turn an item into its removal."""
+    removes_secrets = action.switch("operatorless_teardown_secrets", is_strict=False)
+    runs_hooks = action.switch("operatorless_teardown_hooks", default=True)
+    return {
+        **feature.teardown,
+        **(feature.teardown_with_secrets if removes_secrets else {}),
+        **({} if runs_hooks else feature.teardown_without_hooks),
+    }
 
 
 def with_rotate_before(feature: Feature, options: Params, moment: datetime | None) -> Params:

@@ -52,6 +52,11 @@ def with_earlier_turn(entries: list[dict[str, Any]], earlier: Sequence[ReportEnt
     """Return the entries with what their items have done earlier in the run."""
     # A lookup may have given another list meanwhile.
     for entry, before in zip(entries, earlier, strict=False):
+        if "not_reached" in entry and "application" in entry:
+            # Its application has stopped. What it has reported stays, such as its error or its rotation's stage.
+            del entry["not_reached"]
+            entry.update(before)
+            continue
         changes = {change["object"]: change for change in before["changes"]}
         for change in entry["changes"]:
             first = changes.get(change["object"], change)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 from ..module_utils._client import shared_memory
 from ..module_utils._client.api import Overlay
 from ..module_utils._input.failure import Failure
+from ._applications import Selection
 
 if TYPE_CHECKING:
     from ..module_utils._write.context import OtherItem
@@ -31,6 +32,8 @@ class StepResult:
     objects: Sequence[str] = ()
     has_changed: bool = False
     has_failed: bool = False
+    # Whether all that has failed belongs to applications, so that the others go on.
+    is_failure_confined: bool = False
     # Whether a credential is pending, held back or about to expire.
     needs_attention: bool = False
     # Of a role that may be repeated, its report so far.
@@ -45,6 +48,11 @@ class RunState:
     # Its key in the shared memory. Only this host's own tasks, which run one after another, know it.
     key: str = field(default_factory=lambda: secrets.token_hex(8))
     started: float = field(default_factory=time.monotonic)
+    selection: Selection = field(default_factory=Selection)
+    # The applications whose later items are not reached, each with the reason.
+    stopped_applications: dict[str, str] = field(default_factory=dict)
+    # The labels of the items whose Secrets a teardown frees from their owners.
+    to_release: set[str] = field(default_factory=set)
     # The roles whose kept Secrets are saved, restored, listed or freed from their owners.
     keeping: Sequence[str] = ()
     # The roles whose items are stored beside it, so that a task loads only those that it needs.
@@ -90,6 +98,10 @@ class RunState:
     @property
     def has_failed(self) -> bool:
         return any(step.has_failed for step in self.steps.values())
+
+    @property
+    def is_stopped(self) -> bool:
+        return any(step.has_failed and not step.is_failure_confined for step in self.steps.values())
 
 
 @contextmanager

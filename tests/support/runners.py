@@ -12,7 +12,7 @@ from plugins.module_utils._features.all_features import FEATURES
 from plugins.module_utils._input.failure import Failure
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode, execute, failed
-from plugins.module_utils._run.schedule import Batch, Item
+from plugins.module_utils._run.items import Batch, Item
 from plugins.module_utils._write.report import object_names
 from tests.support.ansible import REPOSITORY, Project
 

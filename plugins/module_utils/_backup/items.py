@@ -90,15 +90,17 @@ def _given(params: Params) -> Iterator[tuple[str, Feature, Params]]:
     for option, role in RELEASED_OPTIONS.items():
         for index, item in enumerate(params[option] or ()):
             yield f"{option}[{index}]", BY_ROLE[role], item
-    for role, items in (params["items"] or {}).items():
+    for key, items in (params["items"] or {}).items():
+        # An application's list goes by APP__ROLE.
+        role = key.rpartition("__")[2]
         if role not in BY_ROLE:
             advice = did_you_mean(role.removesuffix("_items"), BY_ROLE)
             raise Failure(f"each key of items must be one of the roles {', '.join(BY_ROLE)}{advice}")
         if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
-            raise Failure(f"items.{role} must be a list of mappings, as {role}_items is")
+            raise Failure(f"items.{key} must be a list of mappings, as {key}_items is")
         feature = BY_ROLE[role]
         for index, item in enumerate(items):
-            yield f"{feature.items_variable}[{index}]", feature, {**feature.role_defaults(item), **item}
+            yield f"{key}_items[{index}]", feature, {**feature.role_defaults(item), **item}
 
 
 def _is_absent(feature: Feature, given: Params) -> bool:

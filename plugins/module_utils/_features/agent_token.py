@@ -165,6 +165,7 @@ OPERATION = Operation(
         **options.RESTART,
         **options.REVEAL,
         **options.STATE,
+        **options.AFTER,
     },
     degraded_condition="AgentTokenControllerDegraded",
 )

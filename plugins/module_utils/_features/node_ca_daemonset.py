@@ -344,6 +344,7 @@ OPERATION = Operation(
         "_script": {"type": "str", "required": True},
         **options.WAIT,
         **options.STATE,
+        **options.AFTER,
     },
     withheld=("registries",),
     degraded_condition="NodeCADaemonControllerDegraded",

@@ -11,6 +11,7 @@ from .._objects.resources import NOT_YET_KNOWN, WORKLOAD_KINDS
 from .._write.context import Context, Options, Params
 
 STATE: Options = {"state": {"type": "str", "choices": ["present", "absent"], "default": "present"}}
+AFTER: Options = {"after": {"type": "list", "elements": "str"}}
 OPTIONAL_NAMESPACE: Options = {"namespace": {"type": "str"}}
 WAIT: Options = {"wait": {"type": "bool", "default": False}, "wait_timeout": {"type": "float", "default": 300}}
 DELETE_WITH_OWNER: Options = {"delete_with_owner": {"type": "bool"}}

@@ -18,12 +18,13 @@ from .._objects.resources import NAMESPACE, SECRET, Ref
 from .._write.context import TIMEOUTS, OtherItem, OtherItems, Params, Removals, Session
 from .._write.read import read_ahead
 from .execute import Mode, Result, concluded, connected, execute_in, failed, not_reached
-from .schedule import Batch, Item, ReadyItem, positions_after, run_in_order, waits_by_objects, waits_of_sets
+from .items import Batch, Item, ReadyItem
+from .order import PLAIN_LIST, Order, Relations
+from .schedule import run_in_order, waits_by_objects, waits_of_sets
 
 _CONNECTION_FIELDS = (*CONNECTION_OPTIONS, *TIMEOUTS)
 # Most of a set's time is spent waiting, and all share the connection's few requests.
 _MOST_SETS_AT_ONCE = 64
-_CYCLE = "its Secret and others are copied from each other in a cycle; let one of them be the source"
 
 
 def execute_each(feature: Feature, batch: Batch, mode: Mode) -> Result:
@@ -48,50 +49,86 @@ class _Run:
         self.sessions: dict[str, Session] = {}
         # A login that has failed or hung is not tried again for each item.
         self._failed_connections: dict[str, str] = {}
-        # By position, the positions that an item's `after` names.
-        self._after: dict[int, list[int]] = {}
-        self._has_after = not batch.is_teardown and any(item.params.get("after") is not None for item in batch.items)
+        self._is_parallel = not batch.is_teardown and any(
+            item.application or item.params.get("after") is not None for item in batch.items
+        )
+        # For each item that has not succeeded, the failure that is the cause.
+        self._causes: dict[int, str] = {}
         # For a teardown of sets, by each cluster's URL.
         self._removals: dict[str, Removals] = defaultdict(Removals)
         self._ready: dict[int, ReadyItem] = {}
         for position, item in enumerate(batch.items):
             try:
-                self._ready[position] = self._made_ready(position, item)
+                if not item.is_selected:
+                    self.results[position] = {"changed": False}
+                elif item.stopped_by:
+                    self.results[position] = not_reached(item.stopped_by, None)
+                else:
+                    self._ready[position] = self._made_ready(item)
             except Exception as error:
                 self.results[position] = failed(feature.operation, as_failure(error))
+        relations = {
+            at: Relations(each.session.api.url, each.footprint, each.params["after"])
+            for at, each in self._ready.items()
+        }
+        self._order = Order(batch.items, relations, applies_sets=feature.applies_sets)
 
     def run_all(self) -> None:
-        ready = list(self._ready.values())
-        if not self._feature.applies_sets:
-            _read_ahead(ready if len(ready) > 1 else [])
-            waits, threads = waits_by_objects(ready), PARALLEL_REQUESTS
+        order, ready, is_set = self._order, self._ready, self._feature.applies_sets
+        if self._batch.is_teardown:
+            # A mistake in `after` must not hold up a teardown.
+            order.positions += order.mistakes
+            order.mistakes = {}
+        for position, mistake in order.mistakes.items():
+            self.results[position] = failed(self._feature.operation, mistake)
+        if is_set and self._batch.is_teardown:
+            for position in reversed(order.positions):
+                self._run(position)
+        elif is_set:
+            run_in_order(waits_of_sets(order, ready), self._run, _MOST_SETS_AT_ONCE if self._is_parallel else 1)
         else:
-            waits = waits_of_sets(ready[::-1] if self._batch.is_teardown else ready, self._after)
-            threads = _MOST_SETS_AT_ONCE if self._after else 1
-        self.results.update((at, failed(self._feature.operation, _CYCLE)) for at in self._ready.keys() - waits.keys())
-        run_in_order(waits, self._run, threads)
+            _read_ahead(list(ready.values()) if len(ready) > 1 else [])
+            run_in_order(waits_by_objects(order, ready), self._run, PARALLEL_REQUESTS)
 
     def _run(self, position: int) -> None:
-        item, batch = self._ready[position], self._batch
-        url, is_set = item.session.api.url, self._feature.applies_sets
+        batch, item = self._batch, self._ready.get(position)
         # `drift` checks every item.
-        if is_set and not (batch.is_teardown or batch.is_drift) and (reason := self._why_not_reached(position)):
-            self.results[position] = not_reached(reason, url)
-            return
-        removals = self._removals[url] if is_set and batch.is_teardown else Removals()
-        other_items = OtherItems(lambda: self._other_items, batch.items[position].label)
-        result = execute_in(item.session, self._feature.operation, item.params, self._mode, removals, other_items)
-        removals.is_held |= bool(result.get("failed"))
-        self.results[position] = result
+        unmet = None if batch.is_teardown or batch.is_drift else self._unmet_need(position)
+        if unmet is not None:
+            self._causes[position] = self._cause_of(unmet) or ""
+        if item and unmet is not None:
+            is_named = unmet in self._order.named.get(position, ()) and not self.results[unmet].get("failed")
+            reason = f"{self._title(unmet)} was not reached" if is_named else self._causes[position]
+            self.results[position] = not_reached(reason, item.session.api.url)
+        elif item:
+            removals = (
+                self._removals[item.session.api.url] if self._feature.applies_sets and batch.is_teardown else Removals()
+            )
+            other_items = OtherItems(lambda: self._other_items, batch.items[position].label)
+            result = execute_in(item.session, self._feature.operation, item.params, self._mode, removals, other_items)
+            removals.is_held |= bool(result.get("failed"))
+            self.results[position] = result
 
-    def _why_not_reached(self, position: int) -> str | None:
-        """Name an item that this one needs, and that has not succeeded. Without `after`, it needs all earlier ones."""
-        has_failed = (at for at in range(position) if self.results[at].get("failed"))
-        for at in self._after.get(position, has_failed):
-            result, earlier = self.results[at], self._batch.items[at]
-            if result.get("failed") or result.get("not_reached"):
-                return f"{earlier.name or earlier.label} {'has failed' if result.get('failed') else 'was not reached'}"
-        return None
+    def _unmet_need(self, position: int) -> int | None:
+        """Return an item that this one needs, and that has not succeeded.
+
+        Outside of applications, an item that only uses another's Secret runs all the same, on what is there.
+        """
+        items, named = self._batch.items, self._order.named.get(position, ())
+        is_strict = self._feature.applies_sets or position == PLAIN_LIST
+        needs = self._order.needs[position]
+        strict = (at for at in needs if is_strict or at == PLAIN_LIST or at in named or items[at].application)
+        return next(filter(self._cause_of, strict), None)
+
+    def _cause_of(self, position: int) -> str | None:
+        result = self.results.get(position, {})
+        if result.get("failed"):
+            return f"{self._title(position)} has failed"
+        return self._causes.get(position) or result.get("not_reached")
+
+    def _title(self, position: int) -> str:
+        item = self._batch.items[position]
+        return item.name or item.label
 
     @cached_property
     def _other_items(self) -> Sequence[OtherItem]:
@@ -99,29 +136,27 @@ class _Run:
 
         Outside our playbooks, those are the items of its own list. Sets that run one by one need none.
         """
-        if self._batch.other_items or (self._feature.applies_sets and not self._has_after):
+        if self._batch.other_items or (self._feature.applies_sets and not self._is_parallel):
             return self._batch.other_items
         items = self._batch.items
         return [
             each.footprint.as_other_item(items[at].label, [each.session.api.url]) for at, each in self._ready.items()
         ]
 
-    def _made_ready(self, position: int, item: Item) -> ReadyItem:
+    def _made_ready(self, item: Item) -> ReadyItem:
         if item.error:
             raise Failure(item.error)
         item.validate(self._feature, no_log=self._mode.no_log)
         params, footprint = item.params, item.footprint or self._footprint_of(item.params)
-        if self._has_after and params.get("after") is not None:
-            self._after[position] = positions_after(params["after"], self._batch.items[:position])
         return ReadyItem(
-            position, dict(params), footprint, self._session_for(params), self._feature.operation.namespace_of(params)
+            dict(params), footprint, self._session_for(params), self._feature.operation.namespace_of(params)
         )
 
     def _footprint_of(self, params: Params) -> Footprint:
         if not self._feature.applies_sets:
             return self._feature.check(params)
         try:
-            return self._feature.check(params) if self._has_after else Footprint(is_complete=False)
+            return self._feature.check(params) if self._is_parallel else Footprint(is_complete=False)
         except Failure:
             # A set goes on past a bad document, and reports it then.
             return Footprint(is_complete=False)
@@ -141,8 +176,8 @@ class _Run:
 
 def _combined(items: Sequence[Item], results: list[Result]) -> Result:
     errors = [
-        f"each[{position}]{f' ({item.name})' if item.name else ''}: {line}"
-        for position, (item, result) in enumerate(zip(items, results))
+        f"{item.label}{f' ({item.name})' if item.name else ''}: {line}"
+        for item, result in zip(items, results)
         for line in result.get("msg", "").splitlines()
     ]
     optional: Mapping[str, object] = {

@@ -216,7 +216,7 @@ def execute(operation: Operation, params: Params, mode: Mode) -> Result:
     try:
         check_common(operation, params, no_log=mode.no_log)
         if params.get("after"):
-            raise Failure("after names earlier entries of each, so it belongs in one of those")
+            raise Failure("after names other entries of each, so it belongs in one of those")
         with connected(params, mode) as session:
             return concluded(execute_in(session, operation, params, mode, Removals(), OtherItems()), [session], mode)
     except Exception as error:
@@ -238,7 +238,7 @@ def failed(operation: Operation, message: object) -> Result:
     return {**report.result(with_diff=False), "cluster": None}
 
 
-def not_reached(reason: str, cluster: str) -> Result:
+def not_reached(reason: str, cluster: str | None) -> Result:
     """Return the result of an item that was not run, because an earlier one did not succeed."""
     report = Report()
     report.set_condition("Ready", "NotReached", reason, status=False)

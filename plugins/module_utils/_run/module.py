@@ -20,7 +20,7 @@ from .._write.context import Operation, Params
 from .._write.report import SECRETS
 from .each import execute_each
 from .execute import Mode, Result, execute
-from .schedule import Batch
+from .items import Batch
 
 # The argument that holds a `PrivateArguments`, as JSON.
 PRIVATE_ARGUMENTS = "_private"

@@ -103,11 +103,11 @@ def test_an_object_moves_between_items_that_run_at_once(operate, kube):
 @pytest.mark.parametrize(
     ("after", "words"),
     [
-        (["databse"], "no earlier item of this list (did you mean database?)"),
-        (["later"], "no earlier item"),
-        (["web"], "no earlier item"),
+        (["databse"], "no other item of this role (did you mean database?)"),
+        (["later"], "each[3], each[4] wait for each other in a cycle"),
+        (["web"], "no other item"),
         (["twice"], "ambiguous; give one of"),
-        (["Not a name"], "must be the name of an earlier item"),
+        (["Not a name"], "must be the name of another item"),
     ],
 )
 def test_a_name_that_leads_nowhere_fails_its_item(operate, kube, after, words):

@@ -306,7 +306,7 @@ OPERATION = Operation(
         "restart_on_change": {"type": "bool", "default": False},
         "management_state": {"type": "str"},
         "state": {"type": "str", "choices": ["present", "absent", "withdrawn"], "default": "present"},
-        "after": {"type": "list", "elements": "str"},
+        **options.AFTER,
         **options.OPTIONAL_NAMESPACE,
         **options.WAIT,
     },

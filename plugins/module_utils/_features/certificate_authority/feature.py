@@ -107,6 +107,7 @@ OPERATION = Operation(
         },
         "fingerprint": {"type": "str"},
         **options.STATE,
+        **options.AFTER,
     },
 )
 

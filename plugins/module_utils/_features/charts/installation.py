@@ -235,7 +235,7 @@ class Installation:
         return bool(self.release.newest and self.release.newest.content["info"].get("description") == _FROM_1_2_0)
 
     def _migrate(self, stored: LegacyRender, last: Attempt) -> bool:
-        """Make a revision of what the collection 1.2.0 has stored. Without Helm or the chart, that is applied as it is."""
+        """Make a revision of what the collection 1.2.0 has stored. Without Helm or the chart, apply that as it is."""
         context, release = self._context, self.release
         try:
             with open_renderer(release, self.inputs) as renderer:

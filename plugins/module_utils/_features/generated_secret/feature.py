@@ -90,6 +90,7 @@ OPERATION = Operation(
         **options.RESTART,
         **options.REVEAL,
         **options.STATE,
+        **options.AFTER,
     },
     withheld=("fields",),
     option_parents=dict.fromkeys(SETTINGS - options.SETTLE.keys(), "one of fields"),

@@ -277,6 +277,7 @@ OPERATION = Operation(
         **options.OPTIONAL_NAMESPACE,
         **options.REVEAL,
         **options.STATE,
+        **options.AFTER,
     },
     namespace_fallback="name",
 )

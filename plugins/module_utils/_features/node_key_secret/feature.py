@@ -286,6 +286,7 @@ OPERATION = Operation(
         "_peers": {"type": "str", "choices": ["present", "withdrawn"]},
         **options.DELETE_WITH_OWNER,
         **options.REVEAL,
+        **options.AFTER,
     },
     withheld=("import_keys",),
 )
