@@ -219,6 +219,8 @@ releases:
       release_summary: The defaults keep data, secrets and logins, with no option to set. Upgrading changes no value and
         runs no Job. Each breaking change below has its upgrade step.
       breaking_changes:
+        - The playbooks and roles now read every variable named ``APP__ROLE_items``, and ``operatorless_project`` and
+          ``operatorless_orphans``. Rename any variable of your own that has such a name, or that nearly spells one.
         - generated_secret - ``on_lost`` defaults to ``fail``, so a deleted value stops the run. The first run records
           the existing values in the ConfigMap ``NAME-generated``, and until then a missing record is no drift. Give the
           run ``get``, ``create``, ``patch`` and ``delete`` on ConfigMaps, or set ``on_lost=generate``. To get a new value,
@@ -305,6 +307,12 @@ releases:
         - Each install or upgrade of a chart is a revision of a Helm release, so ``helm list``, ``history``, ``rollback``
           and the others work. A run does not undo ``helm rollback``, and adopts a release of Helm's with no upgrade.
       minor_changes:
+        - A variable ``APP__ROLE_items`` adds an application's items to a role. Applications run in parallel, each name is
+          a tag, and a failure stays within its application.
+        - Every role's items take ``after``, which may name any item of that role.
+        - status - a new playbook, which shows each item's chart, readiness and rotation, and what no item declares.
+        - With ``operatorless_project``, such orphans fail ``drift``. ``teardown`` removes those that
+          ``operatorless_orphans`` names.
         - backing_resources - ``chart`` has the options ``on_failure``, ``crds``, ``hooks`` and ``patches``, and the module
           returns ``revision``. An ``oci://`` address may have a tag or a digest in the place of ``version``.
         - backup_secrets, restore_secrets, list_secrets, release_secrets - the option ``items`` takes the items of any

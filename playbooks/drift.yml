@@ -25,6 +25,10 @@
         extended: true
         loop_var: __operatorless_role
 
+    - name: Look for the project's orphans
+      operatorless.k8s.orphans:
+      when: __operatorless_plan.compares
+
     - name: Publish the drift report
       operatorless.k8s.end_run:
         step: publish

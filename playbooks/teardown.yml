@@ -14,6 +14,11 @@
 
     - name: Keep the write-once values from being deleted along with an owner
       operatorless.k8s.release_secrets:
+      when: not __operatorless_plan.compares
+
+    - name: Remove the orphans, and nothing else
+      operatorless.k8s.orphans:
+      when: __operatorless_plan.compares
 
     - name: Tear down each role that has items, last first
       ansible.builtin.include_role:

@@ -15,6 +15,7 @@ from tests.support.kube import Kube  # noqa: E402
 from tests.support.kubelet import running_pods  # noqa: E402
 from tests.support.objects import install_widgets  # noqa: E402
 from tests.support.runners import Playbook, Tasks  # noqa: E402
+from tests.support.sites import Site  # noqa: E402
 from tools.cluster.binaries import HELMS  # noqa: E402
 from tools.cluster.control_plane import ControlPlane  # noqa: E402
 from tools.cluster.fault_proxy import FaultProxy  # noqa: E402
@@ -122,6 +123,11 @@ def proxy(plane):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def site(project, kube):
+    return Site(project, kube)
 
 
 @pytest.fixture

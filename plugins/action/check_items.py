@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from ..module_utils._features.all_features import BY_ROLE, FEATURES
-from ..module_utils._features.feature import Feature, Footprint
+from ..module_utils._features.feature import Feature
 from ..module_utils._input.failure import Failure
 from ..module_utils._objects.mask import Mask
 from ..module_utils._run.execute import Result
-from ..module_utils._write.context import Operation, OtherItem, Params
+from ..module_utils._write.context import Operation, Params
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._applications import Selection, lists_without_suffix
+from ..plugin_utils._applications import Selection, lists_without_suffix, project_label
 from ..plugin_utils._conflicts import PREFIX, near_misses, refuse_conflicts
 from ..plugin_utils._preparation import Connection, Preparation, PreparedItem, PreparedRole, RoleLists
 from ..plugin_utils._reports import report_entry, role_lines
@@ -61,13 +61,25 @@ class ActionModule(OperationAction):
         for feature, role in roles.items():
             state.store_role(feature.role, role)
         state.store()
-        return {**result, "roles": [], "steps": [], "is_postponed": False, **plan, "state": state.key}
+        return {
+            **result,
+            "roles": [],
+            "steps": [],
+            "is_postponed": False,
+            "compares": False,
+            **plan,
+            "state": state.key,
+        }
 
     def _plan(self, state: RunState) -> tuple[Result, Roles]:
         """Return what the playbook needs to know, and the roles that its tasks need."""
         state.selection = self._selection = Selection.in_our_playbook(self.variables, self.tags)
         lists = {feature: RoleLists.of(self, feature) for feature in FEATURES}
         self._lists = {feature: listed for feature, listed in lists.items() if listed.applications}
+        has_project = bool(project_label(self))
+        removes_orphans = state.playbook == "teardown" and f"{PREFIX}orphans" in self.variables
+        if state.playbook == "status" or removes_orphans:
+            return self._plan_comparison()
         features = self._selected()
         state.keeping = [feature.role for feature in features]
         if not features:
@@ -75,7 +87,8 @@ class ActionModule(OperationAction):
             return {}, {}
         self._connection_options = Connection.of(self)
         if state.playbook in ("site", "drift"):
-            return self._plan_convergence(state, features)
+            plan, roles = self._plan_convergence(state, features)
+            return {**plan, "compares": has_project and self._selection.is_everything}, roles
         if state.playbook == "teardown":
             return self._plan_teardown(state, features)
         is_list = state.playbook == "credentials"
@@ -98,7 +111,7 @@ class ActionModule(OperationAction):
             variables = ", ".join(feature.items_variable for feature in FEATURES)
             raise Failure(f"No role has items. Set one of {variables} in the inventory or with -e @vars.yml.")
         features = [each for each in lists if any(selection.has(each.role, app) for app in lists[each].applications)]
-        if not features and any(map(selection.has, (*BY_ROLE, *(selection.wanted or ())))):
+        if not features and not selection.is_for_another_play:
             having = ", ".join(feature.role for feature in lists)
             raise Failure(f"No role that the tags select has items; these have: {having}")
         return features
@@ -131,12 +144,19 @@ class ActionModule(OperationAction):
         on_expiry = state.playbook == "drift" and self.switch(f"{PREFIX}drift_on_expiry")
         state.steps["check"], state.fails_on_expiry = StepResult(clusters=clusters), on_expiry
         if any(feature.applies_sets for feature in features):
-            state.store_other_items(_as_other_items([item for role in everything.values() for item in role.items]))
+            state.store_other_items([item.as_other_item() for role in everything.values() for item in role.items])
         reads = note_reads(self, roles) if self._has_later_rounds and not self.is_check_mode else 0
         if reads:
             state.postponed_steps, steps = steps, []
         plan = {"steps": steps, "repeated": state.repeated, "reads": reads, "is_postponed": bool(state.postponed_steps)}
         return {"roles": [feature.role for feature in features], **plan}, {each: everything[each] for each in roles}
+
+    def _plan_comparison(self) -> tuple[Result, Roles]:
+        """Plan the search for orphans. Every item counts as declared, whether or not the tags select it."""
+        if self._selection.is_for_another_play:
+            return {}, {}
+        self._connection_options = Connection.of(self)
+        return {"compares": True}, self._prepared(list(self._lists), checks=True)
 
     def _plan_teardown(self, state: RunState, features: list[Feature]) -> tuple[Result, Roles]:
         removes_secrets = self.switch(f"{PREFIX}teardown_secrets", is_strict=False)
@@ -157,7 +177,7 @@ class ActionModule(OperationAction):
         state.steps["check"] = StepResult([f"{feature.role}: kept" for feature in features if feature not in removed])
         # What stays is handed over by a set that it has left. A mistake there must not hold up the teardown.
         known = [item for item in items if item.footprint and item.footprint.is_complete]
-        state.store_other_items(_as_other_items(known))
+        state.store_other_items([item.as_other_item() for item in known])
         return {"roles": [feature.role for feature in reversed(removed)]}, roles
 
 
@@ -192,8 +212,3 @@ def _in_order(roles: Roles) -> list[Feature]:
                 order.remove(feature.runs_after_if_needed)
                 order.insert(order.index(feature.role), feature.runs_after_if_needed)
     return [BY_ROLE[role] for role in order]
-
-
-def _as_other_items(items: Sequence[PreparedItem]) -> Sequence[OtherItem]:
-    unknown = Footprint(is_complete=False)
-    return [(each.footprint or unknown).as_other_item(each.label, each.cluster_ids) for each in items]

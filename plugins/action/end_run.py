@@ -58,7 +58,7 @@ def _failure(state: RunState) -> str | None:
     if late and not state.has_failed:
         return f"has changed {listed(sorted(late))} too late for the hosts that read it, so run again; see the summary"
     if state.playbook != "drift":
-        is_refused = state.has_failed and not state.prepared
+        is_refused = state.playbook == "site" and state.has_failed and not state.prepared
         return f"has failed{' before any write' * is_refused}; see the summary" if state.has_failed else None
     drift = _drift(state)
     verdicts = {

@@ -1,8 +1,9 @@
-"""Applications, which the variables `APP__ROLE_items` declare, and the tags that select roles and applications."""
+"""How items are grouped: in applications, by the variables `APP__ROLE_items`; by tags; and in a project."""
 
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,12 @@ from ansible import context
 
 from ..module_utils._features.all_features import BY_ROLE, FEATURES
 from ..module_utils._features.feature import Feature
+from ..module_utils._input import names
+from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
+from ..module_utils._objects.marks import PROJECT_LABEL_START
+from ..module_utils._objects.resources import digest
+from ._action import OperationAction
 
 # How alike a name has to be to one of ours in order to count as a misspelling of it.
 ALIKE = 0.87
@@ -75,6 +81,10 @@ class Selection:
     def is_everything(self) -> bool:
         return self.wanted is None and not self.skipped
 
+    @property
+    def is_for_another_play(self) -> bool:
+        return not any(map(self.has, (*BY_ROLE, *(self.wanted or ()))))
+
     @classmethod
     def in_our_playbook(cls, variables: Mapping[str, Any], playbook_tags: Collection[str]) -> Selection:
         known, (wanted, skipped) = [*BY_ROLE, *sorted(applications_in(variables))], _tags(variables)
@@ -95,3 +105,14 @@ class Selection:
 
 def _tags(variables: Mapping[str, Any]) -> list[frozenset[str]]:
     return [frozenset(map(str, variables.get(f"ansible_{kind}_tags", ()))) for kind in ("run", "skip")]
+
+
+def project_label(action: OperationAction) -> str | None:
+    """Return the key of the label for `operatorless_project`. It names the host too, since two may share a cluster."""
+    project, host = plain(action.variable("operatorless_project")), str(action.variables["inventory_hostname"])
+    if project in (None, ""):
+        return None
+    name = f"{names.NAMESPACE.check(project, 'operatorless_project')}.{host}"
+    if not names.LABEL_VALUE.accepts(name):
+        name = re.sub(r"[^-_.A-Za-z0-9]", "-", name)[:54] + f"-{digest(name)[:8]}"
+    return PROJECT_LABEL_START + name

@@ -19,8 +19,8 @@ PREFIX = "operatorless_"
 # A test holds this list to the manual.
 SETTINGS = (
     *("auto_backup", "backup_branch", "backup_dir", "backup_repository", "backup_vault_id", "connection", "direct"),
-    *("drift_on_expiry", "project_dir", "report", "restore_as_of", "restore_from_cluster"),
-    *("rotate_before", "teardown_hooks", "teardown_secrets", "watch"),
+    *("drift_on_expiry", "orphans", "project", "project_dir", "report", "restore_as_of"),
+    *("restore_from_cluster", "rotate_before", "teardown_hooks", "teardown_secrets", "watch"),
 )
 _VARIABLES = (*(PREFIX + name for name in SETTINGS), *(feature.items_variable for feature in FEATURES))
 # All settings share their prefix, so only what follows it is compared.

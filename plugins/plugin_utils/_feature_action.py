@@ -13,7 +13,7 @@ from ..module_utils._run.execute import Result
 from ..module_utils._run.items import Batch, Item
 from ..module_utils._write.context import Params
 from ._action import OperationAction
-from ._applications import Selection
+from ._applications import Selection, project_label
 from ._conflicts import refuse_conflicts
 from ._preparation import (
     Connection,
@@ -62,7 +62,7 @@ class RoleRun:
         other_items = state.other_items if state and self._feature.applies_sets else ()
         gets_another_turn = bool(state and role in state.repeated and not earlier)
         is_drift = bool(state and state.playbook == "drift")
-        batch = Batch(items, self._is_teardown, other_items, gets_another_turn, is_drift)
+        batch = Batch(items, self._is_teardown, other_items, gets_another_turn, is_drift, project_label(self._action))
         result = execute(batch) if any(item.is_selected for item in items) else {"changed": False}
         return self._result(items, self._action.masked(result), earlier.report if earlier else ())
 

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_ids, resolve
 from ..module_utils._features.all_features import BY_ROLE
-from ..module_utils._features.feature import UNTEMPLATED_NAME, Feature
+from ..module_utils._features.feature import UNTEMPLATED_NAME, Feature, Footprint
 from ..module_utils._input import limits, names, times
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure, about, as_failure
 from ..module_utils._run.items import Item
-from ..module_utils._write.context import Params
+from ..module_utils._write.context import OtherItem, Params
 from ._action import OperationAction
 from ._applications import Selection, lists_of
 from ._internals import NO_USES, Uses, may_have_template, noting_uses
@@ -103,6 +103,9 @@ class PreparedItem(Item):
     @property
     def title(self) -> str:
         return f"{self.label} ({self.name})" if self.name else self.label
+
+    def as_other_item(self) -> OtherItem:
+        return (self.footprint or Footprint(is_complete=False)).as_other_item(self.label, self.cluster_ids)
 
     def refuse(self, conflict: str) -> None:
         """Mark it as one that cannot be run, because it conflicts with another item. The first conflict counts."""

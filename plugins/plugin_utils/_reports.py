@@ -131,9 +131,37 @@ def _described(name: str, paths: list[str]) -> str:
 
 
 def table(entries: Sequence[Row], now: datetime) -> list[str]:
+    return _table(_HEADINGS, [_row(entry, now) for entry in entries])
+
+
+def status_table(entries: Sequence[Row]) -> list[str]:
+    rows = [
+        (
+            each["application"] or "",
+            each["role"],
+            "/".join(filter(None, (each["namespace"], each["name"]))),
+            f"{each['chart']} {each['chart_version']}" if each["chart"] else "",
+            str(each["revision"] or ""),
+            f"{each['ready']}/{each['workloads']}" if each["workloads"] else "",
+            each["rotation"] or "",
+            each["note"],
+        )
+        for each in sorted(entries, key=lambda each: each["application"] or "")
+    ]
+    return _table(("APPLICATION", "ROLE", "ITEM", "CHART", "REVISION", "READY", "ROTATION", "NOTE"), rows)
+
+
+def orphan_lines(orphans: Sequence[Row], doubts: Sequence[str]) -> list[str]:
+    return [
+        f"orphans: {len(orphans) or 'none'}{', but the list is incomplete' if doubts else ''}",
+        *(f"  {each['name']}: {listed(each['objects'], _MOST_NAMES)}" for each in orphans),
+        *(f"  incomplete: {doubt}" for doubt in doubts),
+    ]
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     """Return the lines, without the columns that would be empty."""
-    rows = [_row(entry, now) for entry in entries]
-    columns = [column for column in zip(_HEADINGS, *rows, strict=True) if any(column[1:])]
+    columns = [column for column in zip(headings, *rows, strict=True) if any(column[1:])]
     padded = [[(cell or "-").ljust(max(map(len, column))) for cell in column] for column in columns]
     return ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
 

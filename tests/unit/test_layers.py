@@ -16,7 +16,7 @@ LAYERS = [
     ("modules", "action", "filter", "doc_fragments"),
     ("plugin_utils",),
     ("reconcile",),
-    ("_backup",),
+    ("_backup", "_status"),
     ("_run",),
     ("_features",),
     ("_manifests",),

@@ -123,6 +123,25 @@ def after(bench):
     ratio("10 / 1", ten / one, 2)
 
 
+def applications(bench):
+    """applications that each wait five seconds for a workload, and one of them chosen by its tag"""
+
+    def site(count, *arguments):
+        place, lists = {"namespace": bench.namespace()}, {}
+        for name in (f"app{number}" for number in range(count)):
+            secret = {**place, "name": name, "fields": {"password": {"generate": "password"}}}
+            lists[f"{name}__generated_secrets_items"] = [secret]
+            lists[f"{name}__workloads_items"] = [{**place, "name": name, "manifests": [slow_to_be_available(name)]}]
+        variables = bench.project.write(f"{place['namespace']}.json", json.dumps(lists))
+        return bench.playbook("operatorless.k8s.site", f"-e@{variables}", *arguments)
+
+    with running_pods(bench.plane):
+        one, thirty = bench.compare({"1 application": lambda: site(1), "30 applications": lambda: site(30)}, 3)
+        ratio("30 / 1", thirty / one, 2)
+        alone, chosen = bench.compare({"1, converged": site(1), "1 of 30, converged": site(30, "--tags=app0")}, 9)
+        ratio("1 of 30 / 1", chosen / alone, 1.3)
+
+
 def slow_to_be_available(name):
     return manifest("Deployment", name, "apps/v1", spec={"replicas": 1, "minReadySeconds": 5, **workload_spec(name)})
 
@@ -356,6 +375,7 @@ SCENARIOS = {
         items,
         releases,
         after,
+        applications,
         charts,
         derived,
         certificates,

@@ -17,7 +17,14 @@ from .._objects.resources import (
     with_annotations,
     with_metadata,
 )
-from .._objects.stored import Stored, json_annotation, read_json_annotation, with_adopted
+from .._objects.stored import (
+    Stored,
+    json_annotation,
+    project_labels,
+    read_json_annotation,
+    with_adopted,
+    without_labels,
+)
 from .._write.change import Update, refuse_if_being_deleted
 from .._write.context import Context
 
@@ -43,7 +50,8 @@ def take_snapshot(secret: Object) -> Object:
     return {
         "type": secret["type"],
         "immutable": bool(secret.get("immutable")),
-        "labels": labels_of(secret),
+        # It may be restored for another host, whose next run then labels it.
+        "labels": labels_of(without_labels(secret, project_labels(secret))),
         "annotations": {key: value for key, value in annotations_of(secret).items() if key != LAST_APPLIED},
         "data": secret.get("data") or {},
     }

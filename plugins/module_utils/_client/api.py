@@ -57,6 +57,18 @@ class Discovery:
         )
         return next(filter(None, (self.find(version, kind) for version in versions)), None)
 
+    def api_versions(self) -> list[str]:
+        """Return all that the server has, each group's preferred one first."""
+        return ["v1", *(each["groupVersion"] for group in self._ask("/apis")["groups"] for each in group["versions"])]
+
+    def kinds_in(self, api_version: str) -> list[Resource]:
+        """Return the kinds that can be listed and written."""
+        return [
+            Resource(api_version, each["kind"], each["name"], each["namespaced"])
+            for each in self._served(api_version)
+            if "/" not in each["name"] and {"list", "patch"} <= set(each["verbs"])
+        ]
+
     def has_status(self, resource: Resource) -> bool:
         return any(served["name"] == f"{resource.plural}/status" for served in self._served(resource.api_version))
 

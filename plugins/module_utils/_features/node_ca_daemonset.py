@@ -51,6 +51,8 @@ _PROBE = (
 _PREFIX = "warning: "
 _MOST_NODES = 5
 
+# The capitals keep it apart from every set that a user can name.
+SET_PREFIX = "NodeCA."
 _ALLOWS_HOST_PATH = {"pod-security.kubernetes.io/enforce": "privileged"}
 
 
@@ -228,8 +230,7 @@ def _refs(params: Params) -> tuple[Ref, Ref]:
 
 def run(params: Params, context: Context) -> None:
     ref, config_map = _refs(params)
-    # The capitals keep it apart from every set that a user can name.
-    manifest_set = named_set(context, names.shorten(f"NodeCA.{ref.name}"))
+    manifest_set = named_set(context, names.shorten(SET_PREFIX + ref.name))
     converge = _install if params["state"] == "present" else _uninstall
     _report_rollout(context, ref, converge(params, context, manifest_set, ref, config_map))
 

@@ -18,6 +18,9 @@ LEFT_BEHIND = f"{MANAGER}-left-behind"
 MANAGED_BY = "app.kubernetes.io/managed-by"
 MANAGED_BY_US = f"{MANAGED_BY}={MANAGER}"
 
+# With `operatorless_project`, as PREFIX/PROJECT.HOST. Each has a key of its own, so that two can share an object.
+PROJECT_LABEL_START = f"project.{DOMAIN}/"
+
 # Annotations that users set.
 KEEP_ANNOTATIONS = {f"{DOMAIN}/keep": "true", "helm.sh/resource-policy": "keep"}
 CA_FROM = f"{DOMAIN}/ca-from"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,17 @@ from typing import Any
 from .._input import times
 from .._input.failure import Failure
 from .fieldsets import entries_of
-from .marks import ADOPTED, COPIED_DIGESTS, COPIED_FROM, DECLARED, GENERATED_AT, MANAGER, REPLACEMENTS, ROTATIONS
+from .marks import (
+    ADOPTED,
+    COPIED_DIGESTS,
+    COPIED_FROM,
+    DECLARED,
+    GENERATED_AT,
+    MANAGER,
+    PROJECT_LABEL_START,
+    REPLACEMENTS,
+    ROTATIONS,
+)
 from .resources import SECRET, Object, Ref, annotations_of, dig, digest, labels_of, secret_data, with_metadata
 
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
@@ -152,3 +162,13 @@ def damaged(key: str) -> Failure:
 
 def json_annotation(value: object) -> str:
     return _ENCODER.encode(value)
+
+
+def project_labels(obj: Object | None) -> dict[str, str]:
+    return {key: value for key, value in labels_of(obj).items() if key.startswith(PROJECT_LABEL_START)}
+
+
+def without_labels(obj: Object, keys: Container[str]) -> Object:
+    return with_metadata(
+        obj, {key: each for key, each in labels_of(obj).items() if key not in keys}, annotations_of(obj)
+    )

@@ -32,6 +32,7 @@ def execute_each(feature: Feature, batch: Batch, mode: Mode) -> Result:
     mode = replace(
         mode, is_teardown=batch.is_teardown, gets_another_turn=batch.gets_another_turn, is_drift=batch.is_drift
     )
+    mode = replace(mode, project_label=batch.project_label)
     with ExitStack() as stack:
         run = _Run(feature, batch, mode, stack)
         run.run_all()

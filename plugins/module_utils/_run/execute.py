@@ -203,6 +203,7 @@ class Mode:
     is_teardown: bool = False
     gets_another_turn: bool = False
     is_drift: bool = False
+    project_label: str | None = None
     # What check mode has predicted before the task. The task adds its own predictions.
     overlay: Overlay = field(default_factory=Overlay)
     # The values to keep out of the result. The task adds the credentials that it comes across.
@@ -282,6 +283,7 @@ def execute_in(
         is_teardown=mode.is_teardown,
         gets_another_turn=mode.gets_another_turn,
         is_drift=mode.is_drift,
+        project_label=mode.project_label,
         removals=removals,
         other_items=other_items,
     )

@@ -53,6 +53,7 @@ class Batch(NamedTuple):
     other_items: Sequence[OtherItem] = ()
     gets_another_turn: bool = False
     is_drift: bool = False
+    project_label: str | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Return it for an ordinary module, which validates and checks the items for itself."""

@@ -237,12 +237,18 @@ class Context:
     gets_another_turn: bool = False
     # Whether it is run by the playbook `drift`, which also fails on work that an earlier run has left unfinished.
     is_drift: bool = False
+    # The key of the label that says which project has made an object, if the run has one.
+    project_label: str | None = None
     removals: Removals = field(default_factory=Removals)
     other_items: OtherItems = field(default_factory=OtherItems)
 
     @property
     def api(self) -> View:
         return self.session.api
+
+    @property
+    def project_labels(self) -> dict[str, str]:
+        return {self.project_label: "true"} if self.project_label else {}
 
     def mark_as_placeholder(self, value: bytes) -> bytes:
         """Return the value. In check mode it is a placeholder for what the real run makes, so no result shows it."""
@@ -335,7 +341,7 @@ def other_cluster(context: Context, connection: Params | None, option: str) -> I
     """
     with about(f"{option}.connection"):
         session = context.session.to(connection) if connection else context.session
-    there = replace(context, session=session, report=Report(), owner=None, former_owner=None)
+    there = replace(context, session=session, report=Report(), owner=None, former_owner=None, project_label=None)
     address = session.api.url if connection else ""
     try:
         with about(f"in the cluster {address}") if connection else nullcontext():

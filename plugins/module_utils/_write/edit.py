@@ -135,6 +135,9 @@ class Edit(Change):
         data_keys = self._revise(draft, live) or ()
         draft["metadata"]["ownerReferences"] = self._owner_references(draft)
         labels = {**_without(labels_of(draft), previous.get("labels", ())), **self._labels_as_stored(live)}
+        if live is None or DECLARED in annotations_of(live):
+            # It is not declared, so a run of another project leaves it.
+            labels.update(self.context.project_labels)
         annotations = _without(annotations_of(draft), previous.get("annotations", ()))
         annotations[DECLARED] = self._declaration(data_keys)
         return with_metadata(draft, labels, {**annotations, **self.context.annotations})

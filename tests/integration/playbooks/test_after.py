@@ -5,15 +5,11 @@ import pytest
 from plugins.module_utils._features.backing_resources.feature import FEATURE
 from plugins.module_utils._run.each import execute_each
 from plugins.module_utils._run.execute import Mode
-from tests.support.objects import config_map, custom, manifest
+from tests.support.objects import config_map, custom
 from tests.support.runners import batch_of
+from tests.support.sites import REFUSED, item
 
 MODULE = "backing_resources"
-REFUSED = manifest("Service", "refused", spec={"ports": [{"port": -1}]})
-
-
-def item(name, *manifests, **more):
-    return {"name": name, "manifests": list(manifests) or [config_map(name)], **more}
 
 
 def waiting_for_ever(name, **more):

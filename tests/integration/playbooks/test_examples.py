@@ -20,7 +20,7 @@ PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 # These have tests of their own, under the tools that they are about.
 ELSEWHERE = (
     *("awx", "backup", "charts", "continuous-repair", "event-source", "fleet", "own-tasks", "python-api", "recipes"),
-    *("schedule", "stack"),
+    *("applications", "schedule", "stack"),
 )
 EXAMPLES = {page.name: blocks for page in PAGES if page.stem not in ELSEWHERE and (blocks := yaml_blocks(page))}
 

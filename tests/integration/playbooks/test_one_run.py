@@ -160,7 +160,7 @@ def test_a_refusal_shows_no_vaulted_value(project, write):
     )
     output = project.playbook("site", OPEN, "-e@secret.yml", fails=True).output
     assert "declares it differently" in output
-    assert "no earlier item" in output
+    assert "no other item" in output
     assert_no_leak(output, ["a-vaulted-valid-name"])
 
 

@@ -38,7 +38,7 @@ from ..feature import Credential, Feature, Footprint, supplied_credentials
 from .sources import load_manifests, with_parsed_sources
 
 # The capital keeps it apart from every set that a user can name.
-_UNNAMED = "Unnamed"
+UNNAMED_SET = "Unnamed"
 _ACCOUNT = "installer-sa"
 
 Parsed = TypeVar("Parsed")
@@ -144,7 +144,7 @@ def _check_wait_for(rules: Sequence[WaitFor], refs: Sequence[Ref]) -> None:
 
 def _set(params: Params, context: Context) -> ManifestSet:
     return replace(
-        named_set(context, params["name"] or _UNNAMED, prune=params["prune"]),
+        named_set(context, params["name"] or UNNAMED_SET, prune=params["prune"]),
         recreate=params["recreate"],
         patch=params["patch"],
         append=params["append"],

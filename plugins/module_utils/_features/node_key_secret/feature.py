@@ -39,7 +39,7 @@ from .identities import (
 
 _MADE_BY_THE_OPERATOR = "app.kubernetes.io/created-by=cosmos-operator"
 
-_SET = "cosmos-peers"
+PEERS_SET = "cosmos-peers"
 _ROOM_BYTES = 900_000
 
 MODULE = "node_key_secret"
@@ -99,9 +99,9 @@ def converge_peers(context: Context, nodes: NodeSet, data: dict[str, str] | None
 
     targets = find_targets(context, [Manifest({**peers_of(nodes).blank(), "data": data})], must_be_served=True)
     if data is None:
-        remove_manifests(context, named_set(context, _SET), targets, Act.PRUNE)
+        remove_manifests(context, named_set(context, PEERS_SET), targets, Act.PRUNE)
     else:
-        apply_manifests(context, named_set(context, _SET), targets)
+        apply_manifests(context, named_set(context, PEERS_SET), targets)
 
 
 def check(params: Params) -> Footprint:

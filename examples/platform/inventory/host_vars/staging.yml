@@ -1,0 +1,2 @@
+---
+gateway_host: staging.shop.example

@@ -1,0 +1,174 @@
+"""Runs the module `orphans` for each cluster that the items are for, and adds what it finds to the summary."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ..module_utils._features.all_features import FEATURES
+from ..module_utils._input.arguments import plain
+from ..module_utils._input.failure import Failure
+from ..module_utils._input.text import did_you_mean, listed
+from ..module_utils._run.execute import Result
+from ..module_utils._status.declared import DeclaredItem
+from ..module_utils._status.operation import OPERATION
+from ..module_utils._write.context import CLIENT_OPTIONS, Params
+from ..plugin_utils._action import OperationAction
+from ..plugin_utils._applications import project_label
+from ..plugin_utils._preparation import Connection, PreparedItem, teardown_options
+from ..plugin_utils._reports import failure_lines, orphan_lines, report_entry, role_lines, status_table
+from ..plugin_utils._run_state import RunState, StepResult, state_of_the_run
+
+_VARIABLE = "operatorless_orphans"
+_SPELLINGS = {spelling for name, spec in CLIENT_OPTIONS.items() for spelling in (name, *spec.get("aliases", ()))}
+
+
+class ActionModule(OperationAction):
+    operation = OPERATION
+
+    _supports_async = False
+
+    def perform(self, _arguments: Params) -> Result:
+        with state_of_the_run(self.variables) as state:
+            if state is None:
+                raise Failure("this module is for the collection's own playbooks alone")
+            roles = [state.role(feature.role) for feature in FEATURES if feature.role in state.prepared]
+            self.vaulted.update(each for role in roles for each in role.all_vaulted.items())
+            self._items = [item for role in roles for item in role.items]
+            self._shows_items = state.playbook == "status"
+            return self._remove(state) if state.playbook == "teardown" else self._list(state)
+
+    def _list(self, state: RunState) -> Result:
+        results = self._in_each_cluster()
+        lines = []
+        for result in results:
+            lines += [f"cluster {result['cluster']}"] if self._shows_items and result.get("cluster") else []
+            lines += status_table(result.get("items", []))
+            lines += failure_lines([report_entry([result], None, None, ())])
+            lines += [] if result.get("failed") else orphan_lines(result["orphans"], result["doubts"])
+        mistakes = [f"{item.title}: {line}" for item in self._items if self._shows_items for line in item.mistakes]
+        lines += (self.mask().text(f"failed: {line}") for line in mistakes)
+        orphans = [{**each, "cluster": result["cluster"]} for result in results for each in result.get("orphans", ())]
+        has_failed = bool(mistakes) or any(result.get("failed") for result in results)
+        state.steps["orphans"] = StepResult(lines, has_changed=bool(orphans), has_failed=has_failed)
+        is_complete = not (has_failed or any(result["doubts"] for result in results))
+        rows = [{**row, "cluster": result["cluster"]} for result in results for row in result.get("items", ())]
+        report = {
+            "orphans": orphans,
+            "orphans_complete": is_complete,
+            **({"status": rows} if self._shows_items else {}),
+        }
+        return {"changed": False, **self.published(report)}
+
+    def _remove(self, state: RunState) -> Result:
+        wanted = self._wanted()
+        if not wanted:
+            state.steps["orphans"] = StepResult([f"orphans: none is named in {_VARIABLE}"])
+            return {"changed": False}
+        warnings = self._check(wanted, self._in_each_cluster(wanted))
+        removes_secrets = self.switch("operatorless_teardown_secrets", is_strict=False)
+        options = {
+            each.role: teardown_options(self, each)
+            for each in FEATURES
+            if removes_secrets or not each.outlasts_teardown
+        }
+        results = self._in_each_cluster(wanted, options)
+        report = [report_entry([each], None, None, ()) for each in results]
+        state.steps["orphans"] = StepResult(
+            role_lines("orphans", report, [], drift=False),
+            clusters=[each["cluster"] for each in results if each.get("cluster")],
+            has_failed=any(each["failed"] for each in report),
+        )
+        diffs = [diff for each in results for diff in each.get("diff", ())]
+        return {
+            "changed": any(each["changed"] for each in report),
+            "warnings": [*warnings, *(warning for each in results for warning in each.get("warnings", ()))],
+            **({"diff": diffs} if diffs else {}),
+            **self.published({"removed_orphans": report}),
+        }
+
+    def _wanted(self) -> str | list[str]:
+        """Return `all`, or the names. On a command line, those have commas between them."""
+        value = plain(self.variable(_VARIABLE)) or []
+        wanted = [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+        if not (isinstance(wanted, list) and all(isinstance(each, str) for each in wanted)):
+            raise Failure(
+                f"{_VARIABLE} must be all, or a list of names in the form NAMESPACE/ITEM, as status shows them"
+            )
+        if wanted == ["all"] and not project_label(self):
+            raise Failure(f"{_VARIABLE}: all needs operatorless_project, or it would remove what others have declared")
+        if wanted == ["all"] and not self._items:
+            raise Failure(f"{_VARIABLE}: no role has items, so all would be everything; name each orphan")
+        return "all" if wanted == ["all"] else wanted
+
+    def _check(self, wanted: str | list[str], results: Sequence[Result]) -> list[str]:
+        """Raise Failure unless it is certain what is to be removed. Return a warning for each name that is none."""
+        problems = [f"{item.title}: {line}" for item in self._items for line in item.mistakes]
+        problems += (result["msg"] for result in results if result.get("failed"))
+        if not problems and wanted == "all":
+            problems += (
+                f"all is refused, because {doubt}; name each orphan" for each in results for doubt in each["doubts"]
+            )
+        unknown = []
+        found = [orphan["name"] for result in results for orphan in result.get("orphans", ())]
+        for name in sorted(set(wanted) - set(found)) if isinstance(wanted, list) and not problems else ():
+            if labels := [
+                item.label for item in self._items if f"{item.namespace or ''}/{item.name}".lstrip("/") == name
+            ]:
+                problems.append(f"{listed(labels)} still declares {name}")
+            else:
+                # So that a second run succeeds too.
+                unknown.append(f"{_VARIABLE}: there is no orphan {name}{did_you_mean(name, found)}")
+        if problems:
+            raise Failure("\n".join(f"{_VARIABLE}: {line}" for line in [*problems, "nothing was removed"]))
+        return unknown
+
+    def _in_each_cluster(self, remove: str | Sequence[str] = (), removal_options: Params | None = None) -> list[Result]:
+        """Run the module. It removes nothing without `removal_options`."""
+        results = []
+        for connection, own in self._clusters():
+            ids = {each for item in own for each in item.cluster_ids}
+            labels = {item.label for item in own}
+            items = [
+                DeclaredItem(
+                    *(item.role, item.application, item.name, item.namespace),
+                    is_shown=self._shows_items and item.is_selected and item.label in labels,
+                    footprint=item.as_other_item(),
+                )
+                for item in self._items
+                if not (ids and item.cluster_ids) or ids.intersection(item.cluster_ids)
+            ]
+            request = {
+                "items": items,
+                "project_label": project_label(self),
+                "remove": remove,
+                "removal_options": removal_options,
+            }
+            results.append(self.masked(super().perform({**connection, "_request": json.loads(json.dumps(request))})))
+        return results
+
+    def _clusters(self) -> list[tuple[Params, list[PreparedItem]]]:
+        """Return each cluster's connection and items. An item whose options are not known counts as the host's own."""
+        host = Connection.of(self)
+        own = self.with_anchored_paths(host.options)
+        clusters: dict[Any, tuple[Params, list[PreparedItem]]] = {}
+        known = {
+            json.dumps(_connection(each, own), sort_keys=True): each.cluster_ids
+            for each in self._items
+            if each.cluster_ids
+        }
+        for item in self._items:
+            connection = _connection(item, own)
+            key = json.dumps(connection, sort_keys=True)
+            clusters.setdefault(known.get(key, [key])[0], (connection, []))[1].append(item)
+        found = list(clusters.values()) or [(own, [])]
+        for connection, _ in found:
+            host.check_is_chosen(connection)
+        return found
+
+
+def _connection(item: PreparedItem, of_the_host: Params) -> Params:
+    return {
+        name: value for name, value in (item.params or of_the_host).items() if name in _SPELLINGS and value is not None
+    }
