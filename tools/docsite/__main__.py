@@ -47,11 +47,15 @@ def copy_page(path):
     write(page, f"({label})=\n{LINK.sub(relinked, path.read_text())}")
 
 
+def language_of(file):
+    is_of_a_chart = (file.parent.parent / "Chart.yaml").exists()
+    return "text" if is_of_a_chart else LANGUAGES.get(file.suffix, "yaml+jinja")
+
+
 def copy_example(path):
     files = [path] if path.is_file() else sorted(each for each in path.rglob("*") if each.is_file())
     sections = (
-        f"## {file.relative_to(path if path.is_dir() else EXAMPLES)}\n\n"
-        f"```{LANGUAGES.get(file.suffix, 'yaml+jinja')}\n{file.read_text()}```\n"
+        f"## {file.relative_to(path if path.is_dir() else EXAMPLES)}\n\n```{language_of(file)}\n{file.read_text()}```\n"
         for file in files
         if file.suffix != ".vault"
     )
