@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
+from ..module_utils._client.connection import CONNECTION_OPTIONS
 from ..module_utils._features.all_features import FEATURES
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
 from ..module_utils._input.text import did_you_mean, listed
+from ..module_utils._objects.workloads import is_workload
 from ..module_utils._run.execute import Result
 from ..module_utils._status.declared import DeclaredItem
 from ..module_utils._status.operation import OPERATION
-from ..module_utils._write.context import CLIENT_OPTIONS, Params
+from ..module_utils._status.orphans import Name
+from ..module_utils._write.context import OtherItem, Params
 from ..plugin_utils._action import OperationAction
 from ..plugin_utils._applications import project_label
-from ..plugin_utils._preparation import Connection, PreparedItem, teardown_options
+from ..plugin_utils._preparation import Connection, PreparedItem, teardown_options, with_controllers_parts
 from ..plugin_utils._reports import failure_lines, orphan_lines, report_entry, role_lines, status_table
 from ..plugin_utils._run_state import RunState, StepResult, state_of_the_run
 
 _VARIABLE = "operatorless_orphans"
-_SPELLINGS = {spelling for name, spec in CLIENT_OPTIONS.items() for spelling in (name, *spec.get("aliases", ()))}
+_SPELLINGS = {spelling for name, spec in CONNECTION_OPTIONS.items() for spelling in (name, *spec.get("aliases", ()))}
 
 
 class ActionModule(OperationAction):
@@ -33,9 +35,12 @@ class ActionModule(OperationAction):
         with state_of_the_run(self.variables) as state:
             if state is None:
                 raise Failure("this module is for the collection's own playbooks alone")
-            roles = [state.role(feature.role) for feature in FEATURES if feature.role in state.prepared]
-            self.vaulted.update(each for role in roles for each in role.all_vaulted.items())
-            self._items = [item for role in roles for item in role.items]
+            roles = {each.role: state.role(each.role) for each in FEATURES if each.role in state.prepared}
+            self.vaulted.update(each for role in roles.values() for each in role.all_vaulted.items())
+            self._items = [item for role in roles.values() for item in role.items]
+            # Only `drift` has run the roles. Without their reports, a template with a default gives something else.
+            self._has_reports = state.playbook == "drift"
+            self._unknown_lists = [name for name, role in roles.items() if role.uses.report and not self._has_reports]
             self._shows_items = state.playbook == "status"
             return self._remove(state) if state.playbook == "teardown" else self._list(state)
 
@@ -66,14 +71,16 @@ class ActionModule(OperationAction):
         if not wanted:
             state.steps["orphans"] = StepResult([f"orphans: none is named in {_VARIABLE}"])
             return {"changed": False}
-        warnings = self._check(wanted, self._in_each_cluster(wanted))
+        if not state.selection.is_everything:
+            raise Failure(f"{_VARIABLE} cannot go with tags, since an orphan has none; name the orphans to remove")
         removes_secrets = self.switch("operatorless_teardown_secrets", is_strict=False)
         options = {
-            each.role: teardown_options(self, each)
+            each.role: with_controllers_parts(self, each, teardown_options(self, each))
             for each in FEATURES
             if removes_secrets or not each.outlasts_teardown
         }
-        results = self._in_each_cluster(wanted, options)
+        warnings = self._check(wanted, self._in_each_cluster(wanted, options))
+        results = self._in_each_cluster(wanted, options, is_confirmed=True)
         report = [report_entry([each], None, None, ()) for each in results]
         state.steps["orphans"] = StepResult(
             role_lines("orphans", report, [], drift=False),
@@ -114,7 +121,7 @@ class ActionModule(OperationAction):
         found = [orphan["name"] for result in results for orphan in result.get("orphans", ())]
         for name in sorted(set(wanted) - set(found)) if isinstance(wanted, list) and not problems else ():
             if labels := [
-                item.label for item in self._items if f"{item.namespace or ''}/{item.name}".lstrip("/") == name
+                each.label for each in self._items if str(Name(each.namespace or "", each.name or "")) == name
             ]:
                 problems.append(f"{listed(labels)} still declares {name}")
             else:
@@ -124,51 +131,55 @@ class ActionModule(OperationAction):
             raise Failure("\n".join(f"{_VARIABLE}: {line}" for line in [*problems, "nothing was removed"]))
         return unknown
 
-    def _in_each_cluster(self, remove: str | Sequence[str] = (), removal_options: Params | None = None) -> list[Result]:
-        """Run the module. It removes nothing without `removal_options`."""
+    def _in_each_cluster(
+        self, remove: str | Sequence[str] = (), removal_options: Params | None = None, *, is_confirmed: bool = False
+    ) -> list[Result]:
+        """Run the module. Unless the removal is confirmed, that only checks it.
+
+        Every item counts as declared in every cluster, since two addresses may lead to one.
+        """
+        request = {
+            "project_label": project_label(self),
+            "remove": remove,
+            "removal_options": removal_options or {},
+            "is_confirmed": is_confirmed,
+        }
         results = []
-        for connection, own in self._clusters():
-            ids = {each for item in own for each in item.cluster_ids}
-            labels = {item.label for item in own}
-            items = [
-                DeclaredItem(
-                    *(item.role, item.application, item.name, item.namespace),
-                    is_shown=self._shows_items and item.is_selected and item.label in labels,
-                    footprint=item.as_other_item(),
-                )
-                for item in self._items
-                if not (ids and item.cluster_ids) or ids.intersection(item.cluster_ids)
-            ]
-            request = {
-                "items": items,
-                "project_label": project_label(self),
-                "remove": remove,
-                "removal_options": removal_options,
-            }
-            results.append(self.masked(super().perform({**connection, "_request": json.loads(json.dumps(request))})))
+        for connection, labels in self._clusters():
+            items = [self._declared(item, is_here=item.label in labels) for item in self._items]
+            items += map(_unknown_list, self._unknown_lists)
+            arguments = {**connection, "_request": json.loads(json.dumps({**request, "items": items}))}
+            results.append(self.masked(super().perform(arguments)))
         return results
 
-    def _clusters(self) -> list[tuple[Params, list[PreparedItem]]]:
-        """Return each cluster's connection and items. An item whose options are not known counts as the host's own."""
+    def _declared(self, item: PreparedItem, *, is_here: bool) -> DeclaredItem:
+        footprint = item.as_other_item()
+        if item.unknown or (not self._has_reports and any(uses.report for uses in item.uses.values())):
+            # Its other options tell only a part of what it declares.
+            footprint = footprint._replace(unnamed_kinds=None)
+        if item.footprint:
+            sources = item.footprint.value_sources if item.feature.applies_sets else item.footprint.uses
+            needs = [*footprint.needs, *(ref.identity for ref in sources if not is_workload(ref))]
+            footprint = footprint._replace(needs=needs)
+        is_shown = is_here and self._shows_items and item.is_selected
+        return DeclaredItem(item.role, item.application, item.name, item.namespace, is_here, is_shown, footprint)
+
+    def _clusters(self) -> list[tuple[Params, set[str]]]:
+        """Return each cluster's connection, and the labels of its items. One that cannot be told is the host's."""
         host = Connection.of(self)
-        own = self.with_anchored_paths(host.options)
-        clusters: dict[Any, tuple[Params, list[PreparedItem]]] = {}
-        known = {
-            json.dumps(_connection(each, own), sort_keys=True): each.cluster_ids
-            for each in self._items
-            if each.cluster_ids
-        }
+        of_the_host = self.with_anchored_paths(host.options)
+        clusters: dict[str, tuple[Params, set[str]]] = {}
         for item in self._items:
-            connection = _connection(item, own)
-            key = json.dumps(connection, sort_keys=True)
-            clusters.setdefault(known.get(key, [key])[0], (connection, []))[1].append(item)
-        found = list(clusters.values()) or [(own, [])]
+            own = {name: value for name, value in item.params.items() if name in _SPELLINGS and value is not None}
+            connection = own if own and not item.options.keys().isdisjoint(_SPELLINGS) else of_the_host
+            clusters.setdefault(json.dumps(connection, sort_keys=True), (connection, set()))[1].add(item.label)
+        found = list(clusters.values()) or [(of_the_host, set())]
         for connection, _ in found:
             host.check_is_chosen(connection)
         return found
 
 
-def _connection(item: PreparedItem, of_the_host: Params) -> Params:
-    return {
-        name: value for name, value in (item.params or of_the_host).items() if name in _SPELLINGS and value is not None
-    }
+def _unknown_list(role: str) -> DeclaredItem:
+    """Return an item that stands for whatever a role's lists give once the reports are there."""
+    footprint = OtherItem(f"a list of {role}", cluster_ids=())
+    return DeclaredItem(role, None, None, None, is_here=True, is_shown=False, footprint=footprint)

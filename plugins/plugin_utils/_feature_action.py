@@ -111,14 +111,14 @@ class RoleRun:
         if has_failed:
             self._action.tell(f"{role} has failed; the summary says why")
             lines = list(map(self._action.mask().text, lines))
+        stops_the_run = any(each["failed"] or "not_reached" in each for each in report if "application" not in each)
         self._state.steps[role] = StepResult(
             lines,
             clusters=list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
             objects=[change["object"] for entry in report for change in entry["changes"]],
             has_changed=any(entry["changed"] for entry in report),
-            has_failed=has_failed,
-            is_failure_confined=not self._is_teardown
-            and all("application" in each for each in report if each["failed"]),
+            has_failed=has_failed or stops_the_run,
+            is_failure_confined=not (stops_the_run or self._is_teardown),
             needs_attention=any(entry.get(key) for entry in report for key in ("pending", "expiring", "held_back")),
             report=report if role in self._state.repeated else (),
         )

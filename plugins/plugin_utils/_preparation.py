@@ -282,8 +282,7 @@ class Preparation:
         arguments = {**self._shared, **feature.role_defaults(options), **connection.options, **options, **removal}
         connection.check_is_chosen(arguments)
         arguments = with_rotate_before(feature, arguments, self._rotate_before)
-        module = import_module(f"..action.{feature.module}", __package__).ActionModule
-        return module.prepare(self._action, self._action.with_anchored_paths(arguments))  # type: ignore[no-any-return]
+        return with_controllers_parts(self._action, feature, arguments)
 
     def _cluster_ids_of(self, params: Params) -> tuple[str, ...]:
         """Return the IDs of its cluster. Only the machine that runs the module can tell them."""
@@ -376,6 +375,12 @@ def _shares_the_controllers_cluster(action: OperationAction) -> bool:
     group = variables.get("groups", {}).get("operatorless", ())
     hosts = group if variables.get("inventory_hostname") in group else variables.get("ansible_play_hosts_all", ())
     return len(hosts) > 1 and action.is_local and not re.search("KUBECONFIG|K8S_AUTH_", action.environment)
+
+
+def with_controllers_parts(action: OperationAction, feature: Feature, arguments: Params) -> Params:
+    """Return the arguments with what the feature's action plugin adds, such as the content of files."""
+    module = import_module(f"..action.{feature.module}", __package__).ActionModule
+    return module.prepare(action, action.with_anchored_paths(arguments))  # type: ignore[no-any-return]
 
 
 def teardown_options(action: OperationAction, feature: Feature) -> Params:

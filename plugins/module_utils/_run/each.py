@@ -62,12 +62,12 @@ class _Run:
             try:
                 if not item.is_selected:
                     self.results[position] = {"changed": False}
-                elif item.stopped_by:
-                    self.results[position] = not_reached(item.stopped_by, None)
                 else:
                     self._ready[position] = self._made_ready(item)
             except Exception as error:
-                self.results[position] = failed(feature.operation, as_failure(error))
+                # It may lack only the report of the item that has stopped its application.
+                stopped = item.stopped_by and not_reached(item.stopped_by, None)
+                self.results[position] = stopped or failed(feature.operation, as_failure(error))
         relations = {
             at: Relations(each.session.api.url, each.footprint, each.params["after"])
             for at, each in self._ready.items()
@@ -97,7 +97,9 @@ class _Run:
         unmet = None if batch.is_teardown or batch.is_drift else self._unmet_need(position)
         if unmet is not None:
             self._causes[position] = self._cause_of(unmet) or ""
-        if item and unmet is not None:
+        if item and (stopped_by := batch.items[position].stopped_by):
+            self.results[position] = not_reached(stopped_by, item.session.api.url)
+        elif item and unmet is not None:
             is_named = unmet in self._order.named.get(position, ()) and not self.results[unmet].get("failed")
             reason = f"{self._title(unmet)} was not reached" if is_named else self._causes[position]
             self.results[position] = not_reached(reason, item.session.api.url)

@@ -28,6 +28,8 @@ class DeclaredItem(NamedTuple):
     application: str | None
     name: str | None
     namespace: str | None
+    # False if it has a connection of its own, which may still lead to this cluster.
+    is_here: bool
     # Whether it gets a row.
     is_shown: bool
     footprint: OtherItem
@@ -73,6 +75,13 @@ def rows_of(context: Context, items: Sequence[DeclaredItem]) -> list[dict[str, A
     return rows
 
 
+def read_release(context: Context, chart: Sequence[str]) -> Release:
+    namespace, name, record, _ = chart
+    return Release(
+        replace(context, namespace=namespace, report=Report()), ManifestSet(name), SECRET.named(record, namespace)
+    )
+
+
 class _Chart(NamedTuple):
     name: str | None = None
     version: str | None = None
@@ -84,10 +93,8 @@ class _Chart(NamedTuple):
 def _chart_of(context: Context, item: DeclaredItem) -> _Chart:
     if not item.footprint.chart:
         return _Chart()
-    namespace, name, record, _ = item.footprint.chart
     try:
-        there = replace(context, namespace=namespace, report=Report())
-        release = Release(there, ManifestSet(name), SECRET.named(record, namespace))
+        release = read_release(context, item.footprint.chart)
         newest = release.newest
     except Failure:
         return _Chart(note="its release cannot be read")

@@ -22,8 +22,8 @@ def run(params: Params, context: Context) -> None:
         doubts=search.doubts,
     )
     chosen = [each for each in orphans if request["remove"] == "all" or str(each.name) in request["remove"]]
-    check_none_is_needed(search, chosen)
-    if request["removal_options"]:
+    check_none_is_needed(search, chosen, request["removal_options"])
+    if request["is_confirmed"]:
         remove_orphans(context, search, chosen, request["removal_options"])
 
 

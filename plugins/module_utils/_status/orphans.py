@@ -25,22 +25,25 @@ from .._input.failure import Failure
 from .._input.text import listed
 from .._manifests.sets import ManifestSet, has_applied, is_copy
 from .._manifests.sync import applyset_id, parent_of
-from .._objects.fieldsets import entries_of
+from .._objects.fieldsets import entries_of, owned_by
 from .._objects.marks import (
     CA_LABEL,
     DECLARED,
     FOLLOWERS_LABEL,
     FROM_CHART,
+    HOOK,
+    JOB_RUNS,
     KEEPER,
     MANAGER,
     PART_OF,
     SET_LABEL_START,
     TOKEN_OF,
 )
-from .._objects.resources import CONFIG_MAP, SECRET, Object, Ref, annotations_of, is_being_deleted, labels_of
+from .._objects.resources import CONFIG_MAP, SECRET, Object, Ref, annotations_of, dig, is_being_deleted, labels_of
 from .._objects.stored import project_labels
+from .._objects.workloads import needs_of
 from .._write.context import Context, Identities
-from .declared import DeclaredItem
+from .declared import DeclaredItem, read_release
 
 Subject = TypeVar("Subject")
 Answer = TypeVar("Answer")
@@ -70,9 +73,10 @@ class Orphan:
     applied: dict[str, dict[Ref, Object]] = field(default_factory=lambda: defaultdict(dict))
     # Secrets, and CAs' bundles.
     kept: dict[Ref, Object] = field(default_factory=dict)
-    # Its ApplySet, and the record of its chart. An item that is still declared keeps both.
+    # Its records. An item that is still declared keeps them.
     applyset: dict[Ref, Object] = field(default_factory=dict)
     chart: Ref | None = None
+    job_runs: Ref | None = None
 
     @property
     def objects(self) -> dict[Ref, Object]:
@@ -88,9 +92,11 @@ class Search:
         # Why there may be more orphans, or fewer.
         self.doubts: list[str] = []
         self.found = self._list_all()
-        completed = in_parallel(lambda item: item._replace(footprint=with_its_objects(context, item.footprint)), items)
+        completed = in_parallel(lambda item: _with_its_chart(context, item), items)
+        # The charts that may take over any object at their next run.
+        self.unrendered = [each.footprint.label for each in completed if each.footprint.chart and each.is_uncertain]
         self.footprints = [item.footprint for item in completed]
-        if uncertain := [item.footprint.label for item in completed if item.is_uncertain]:
+        if uncertain := [item.footprint.label for item in completed if item.is_here and item.is_uncertain]:
             self.doubts.append(f"only a run of site tells all that {listed(uncertain)} declares")
         self._declared = Identities(identity for each in self.footprints for identity in each.objects)
         self._uncertain = [item for item in items if item.is_uncertain]
@@ -115,8 +121,10 @@ class Search:
         for ref, live in self.found.items():
             if ref in self._declared or is_being_deleted(live):
                 continue
-            sets = _sets_of(live)
-            sources = {name: self._item_of_set(name, ref, live) for name in sets}
+            sets, label = _sets_of(live), self._context.project_label
+            # A set that has only patched another repository's object has labelled it too.
+            ours = [name for name in sets if not label or label in projects_of_set(name, live)]
+            sources = {name: self._item_of_set(name, ref, live) for name in ours}
             if not all(sources.values()):
                 continue
             for set_name, name in sources.items():
@@ -128,8 +136,9 @@ class Search:
             namespace, item = orphan.name
             parent = parent_of(item, namespace)
             orphan.applyset = {parent: self.found[parent]} if parent in self.found else {}
-            marks = map(annotations_of, orphan.objects.values())
-            if any(FROM_CHART in each or each.get(KEEPER) == SETS for each in marks):
+            jobs = CONFIG_MAP.named(f"{item}-job-runs", namespace)
+            orphan.job_runs = jobs if JOB_RUNS in labels_of(self.found.get(jobs)) else None
+            if any(map(_is_from_a_chart, orphan.objects.values())):
                 orphan.chart = chart_record_of({"name": item, "namespace": namespace}) if namespace else None
         return sorted(orphans.values(), key=_creation, reverse=True)
 
@@ -173,7 +182,7 @@ class Search:
             return None
         elif applyset and applyset.item == set_name:
             name = applyset
-        elif any(each.item == set_name for each in self._pruned):
+        elif _is_from_a_chart(live) and any(each.item == set_name for each in self._pruned):
             return None
         else:
             name = Name(namespace, set_name)
@@ -219,6 +228,30 @@ class Search:
     def _unless_declared(self, module: str, name: Name, ref: Ref) -> Name:
         """Return `name`, or the object's own if it is only this object that an item has dropped."""
         return Name(ref.namespace or "", ref.name) if (module, name) in self._declared_names else name
+
+
+def _with_its_chart(context: Context, item: DeclaredItem) -> DeclaredItem:
+    """Return the item with the objects of its chart's revision, and with what the pods of those need."""
+    if not (item.is_here and (chart := item.footprint.chart)):
+        return item
+    footprint = with_its_objects(context, item.footprint)
+    try:
+        bodies = [each.body for each in read_release(context, chart).objects]
+    except Failure:
+        return item._replace(footprint=footprint._replace(unnamed_kinds=None))
+    needs = (ref.identity for body in bodies for ref in needs_of(body, body["metadata"].get("namespace") or chart[0]))
+    return item._replace(footprint=footprint._replace(needs=[*footprint.needs, *needs]))
+
+
+def _is_from_a_chart(live: Object) -> bool:
+    annotations = annotations_of(live)
+    return FROM_CHART in annotations or HOOK in annotations or annotations.get(KEEPER) == SETS
+
+
+def projects_of_set(set_name: str, live: Object) -> set[str]:
+    """Return the labels of the projects that have applied the object in this set."""
+    labels = dig(owned_by(live, ManifestSet(set_name).manager), "f:metadata", "f:labels") or ()
+    return {key for key in project_labels(live) if f"f:{key}" in labels}
 
 
 def _sets_of(live: Object) -> list[str]:

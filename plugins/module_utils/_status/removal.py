@@ -13,32 +13,35 @@ from .._features.kubeconfig_secret.formats import MODULE as KUBECONFIGS
 from .._features.node_ca_daemonset import SET_PREFIX as NODE_CA_SETS
 from .._features.node_key_secret.feature import MODULE as NODE_KEYS
 from .._input.failure import Failure, as_failure
+from .._input.text import listed
 from .._manifests.remove import ToRemove, remove_objects
 from .._manifests.sets import ManifestSet
 from .._objects.marks import CA_LABEL, DECLARED, KEEPER, PART_OF, TOKEN_HOME, TOKEN_OF
 from .._objects.resources import CONFIG_MAP, DAEMON_SET, SECRET, Object, Ref, annotations_of, dig, labels_of
 from .._objects.stored import Stored, project_labels, without_labels
 from .._secrets.keep import discarding, secret_removal
+from .._secrets.rotation import described, entries_in, read_followers_record
 from .._write.change import Removal, Update, run_all, run_or_stop
 from .._write.context import Context, OtherItems, Params, Removals
 from .._write.guards import Act
 from .._write.read import read, read_all
 from .._write.report import Outcome, Report
-from .orphans import Orphan, Search
+from .orphans import Orphan, Search, projects_of_set
 
 # By role, the options that turn an item into its removal. A role that teardown leaves out has none.
 RemovalOptions = Mapping[str, Params]
 
 
-def check_none_is_needed(search: Search, orphans: Sequence[Orphan]) -> None:
-    """Raise Failure if an item's pods could not start without an orphan's object."""
+def check_none_is_needed(search: Search, orphans: Sequence[Orphan], options: RemovalOptions) -> None:
+    """Raise Failure if an item needs what would be deleted, or may declare it."""
     items = OtherItems(lambda: search.footprints)
     for orphan in orphans:
-        for ref in (ref for applied in orphan.applied.values() for ref in applied):
+        if orphan.applied and search.unrendered:
+            raise Failure(f"{listed(search.unrendered)} may take over an object of {orphan.name}; run site first")
+        staying = [ref for ref, live in orphan.kept.items() if _stays(live, options)]
+        for ref in (ref for ref in orphan.objects if ref not in staying):
             if item := items.item_that_needs(ref):
-                raise Failure(
-                    f"{orphan.name} has {ref}, which the pods of {item} need; declare it, or drop that reference"
-                )
+                raise Failure(f"{orphan.name} has {ref}, which {item} needs; declare it, or drop that reference")
 
 
 def remove_orphans(context: Context, search: Search, orphans: Sequence[Orphan], options: RemovalOptions) -> None:
@@ -48,8 +51,8 @@ def remove_orphans(context: Context, search: Search, orphans: Sequence[Orphan], 
         own = replace(context, namespace=orphan.name.namespace, report=Report(), removals=Removals())
         objects = {**orphan.objects, **orphan.applyset}
         try:
-            # Another project that has one of its objects may have the same item.
-            if all(project_labels(live).keys() <= {context.project_label} for live in objects.values()):
+            if _projects_of(orphan) <= {context.project_label}:
+                _check_has_no_followers(own, orphan, options)
                 _free_from_owners(own, search, orphan)
                 _remove_applied(own, orphan, options)
                 for ref, live in sorted(orphan.kept.items(), key=lambda each: CA_LABEL not in labels_of(each[1])):
@@ -59,6 +62,25 @@ def remove_orphans(context: Context, search: Search, orphans: Sequence[Orphan], 
         except Exception as error:
             own.report.fail(as_failure(error))
         context.report.absorb(own.report, "")
+
+
+def _projects_of(orphan: Orphan) -> set[str]:
+    """Return the labels of all projects that have the same item."""
+    applied = (projects_of_set(name, live) for name, objects in orphan.applied.items() for live in objects.values())
+    return set[str]().union(*applied, *map(project_labels, [*orphan.kept.values(), *orphan.applyset.values()]))
+
+
+def _stays(kept: Object, options: RemovalOptions) -> bool:
+    """Say whether a teardown leaves this Secret or bundle."""
+    keeper = annotations_of(kept).get(KEEPER)
+    return keeper == NODE_KEYS or (keeper != KUBECONFIGS and "generated_secrets" not in options)
+
+
+def _check_has_no_followers(context: Context, orphan: Orphan, options: RemovalOptions) -> None:
+    for ref in (ref for ref, live in orphan.kept.items() if ref.resource == SECRET and not _stays(live, options)):
+        if followers := entries_in(read_followers_record(context, ref)):
+            advice = "remove their items first, or drop those that are gone"
+            raise Failure(f"{ref} stays, because it has the followers {listed(described(followers))}; {advice}")
 
 
 def _free_from_owners(context: Context, search: Search, orphan: Orphan) -> None:
@@ -100,13 +122,15 @@ def _remove_applied(context: Context, orphan: Orphan, options: RemovalOptions) -
         rest = [ref for ref, live in objects.items() if not (is_done and (orphan.chart or PART_OF in labels_of(live)))]
         remove_objects(context, ManifestSet(set_name), dict.fromkeys(rest, ToRemove(Act.PRUNE)))
         context.report.stop_if_failed()
+    if orphan.job_runs:
+        run_or_stop(context, Removal(context, orphan.job_runs, read(context, orphan.job_runs)))
 
 
 def _remove_kept(context: Context, ref: Ref, listed: Object, options: RemovalOptions) -> None:
     keeper, place = annotations_of(listed).get(KEEPER, ""), {"name": ref.name, "namespace": ref.namespace}
     if keeper == KUBECONFIGS:
         _remove_kubeconfig(context, ref, listed, {**place, "secret_name": ref.name, **options["cluster_access"]})
-    elif keeper == NODE_KEYS or "generated_secrets" not in options:
+    elif _stays(listed, options):
         context.report.record([Outcome(ref, "kept")])
     elif ref.resource == CONFIG_MAP:
         run_or_stop(context, Removal(context, ref, read(context, ref), discarding(context), only_if=_has_only_our_keys))

@@ -201,3 +201,15 @@ def test_a_role_in_another_play_has_the_applications_too(site, project):
 def test_a_mistake_is_refused_before_the_first_write(site, lists, words):
     site.declare(installer=[item("early")], **lists)
     assert words in site.refuses("site")
+
+
+def test_a_copy_from_an_application_that_has_stopped_is_not_reached_and_stops_its_list(site):
+    site.declare(
+        generated_secrets=[copy("plain", of="db")],
+        workloads=[item("plain")],
+        db__installer=[item("refused", REFUSED)],
+        db__generated_secrets=[secret("db")],
+    )
+    run = site("site", fails=True)
+    assert set(reasons(run, "generated_secrets").values()) == {"refused of installer has failed"}
+    assert "workloads: not reached" in run.summary

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.charts import LOOKED_UP, SETTINGS, write_chart
-from tests.support.logins import login_fields
+from tests.support.logins import login_fields, reading
 from tests.support.objects import config_map, deployment, job, manifest, pod_spec
 from tests.support.sites import item, secret
 from tools.cluster.binaries import helm_folder
@@ -39,15 +39,19 @@ def ours(site, kube):
     return site
 
 
-def whole_site(site):
+def chart(site, name, *templates):
     environment = site.project.environment
     environment["PATH"] = f"{helm_folder('helm4')}:{environment['PATH']}"
-    chart = write_chart(site.project.folder / "chart", SETTINGS, LOOKED_UP, deployment("shop"))
+    return {"name": name, "chart": {"ref": str(write_chart(site.project.folder / name, *templates))}, "wait": False}
+
+
+def whole_site(site):
     role = manifest("ClusterRole", site.kube.namespace, "rbac.authorization.k8s.io/v1")
     return {
         "installer": [item("base", config_map("base"), role)],
         "certificates": [{"name": "ca", "certificates": [{"name": "tls", "dns_names": ["web.example"]}]}],
         "cosmos_nodes": [{"name": "juno", "replicas": 1}],
+        "registry_trust": [{"registries": {"registry.example": site.kube.plane.authority.cert_pem}, "wait": False}],
         "scylla_agent": [{"name": "events"}],
         "cluster_access": [
             {
@@ -58,7 +62,7 @@ def whole_site(site):
         "generated_secrets": [secret("web"), secret("login", login_fields())],
         "workloads": [
             item("web", deployment("web"), job("migrate"), CLAIM, prune=True, wait=False),
-            {"name": "shop", "chart": {"ref": str(chart)}, "wait": False},
+            chart(site, "shop", SETTINGS, LOOKED_UP, deployment("shop")),
         ],
     }
 
@@ -86,17 +90,18 @@ def test_a_project_and_an_application_roll_nothing_and_all_removes_what_is_dropp
     site.declare(workloads=[item("stays")])
     site("site")
     found = orphans(site)
-    assert sorted(found) == ["base", "ca", "edge", "events", "juno", "login", "shop", "web"]
+    assert sorted(found) == ["base", "ca", "edge", "events", "juno", "login", "node-ca", "shop", "web"]
     assert found["web"] == ["Deployment web", "Job migrate", "PersistentVolumeClaim data", "Secret web"]
     assert found["ca"] == ["ConfigMap ca-bundle", "Secret ca", "Secret tls"]
     assert found["login"] == ["Secret login", "Secret login-accepted", "Secret login-users"]
-    assert "orphans: 8" in site("drift", fails=True).summary
+    assert "orphans: 9" in site("drift", fails=True).summary
 
     mark = kube.plane.audit_mark()
     predicted = site("teardown", "-eoperatorless_orphans=all", "--check").summary
     assert [write for write in kube.writes_since(mark) if "dryRun=All" not in write] == []
     assert site("teardown", "-eoperatorless_orphans=all").summary == predicted
     assert (site.names("Deployment"), site.names("Job"), site.names("RoleBinding")) == (set(), set(), set())
+    assert site.names("DaemonSet") == set()
     assert kube.get("ClusterRole", kube.namespace) is None
     assert kube.get("PersistentVolumeClaim", "data")
     assert kube.get("ConfigMap", "stays")
@@ -161,7 +166,7 @@ def test_what_is_declared_needed_borrowed_or_owned_stays(ours, kube):
     web = deployment("web")
     pod_spec(web)["containers"][0]["envFrom"] = [{"configMapRef": {"name": "needed"}}]
     ours.declare(workloads=[item("new", config_map("moves"), web)])
-    assert "which the pods of workloads_items[0] need" in ours.refuses("teardown", "-eoperatorless_orphans=all")
+    assert "which workloads_items[0] needs" in ours.refuses("teardown", "-eoperatorless_orphans=all")
 
     ours.declare(workloads=[item("new", config_map("moves"))])
     ours("teardown", "-eoperatorless_orphans=all")
@@ -200,3 +205,82 @@ def test_status_shows_a_rotation_and_what_is_missing_and_only_reads(ours, kube):
     ]
     assert [each["name"] for each in ours("status", "--tags=web").report["localhost"]["status"]] == ["web"]
     assert kube.writes_since(mark) == []
+
+
+EVERYTHING = ("-eoperatorless_orphans=all", "-eoperatorless_teardown_secrets=true")
+
+
+def test_an_item_that_uses_a_report_has_no_orphans(ours):
+    fields = {**login_fields(), "count": {"value": "{{ installer_report | length | string }}"}}
+    ours.declare(installer=[item("base")], generated_secrets=[secret("db", fields)])
+    ours("site")
+    assert ours("status").summary.count("orphans: none, but the list is incomplete") == 1
+    ours("drift")
+    assert "all is refused" in ours.refuses("teardown", *EVERYTHING)
+
+
+def test_a_list_that_comes_from_a_report_has_no_orphans(ours, kube):
+    made = json.dumps(item("made", namespace=kube.namespace))
+    ours.settings["workloads_items"] = f"{{{{ [{made}] if installer_report | default([]) else [] }}}}"
+    ours.declare(installer=[item("base")])
+    ours("site")
+    assert (orphans(ours), ours.names("ConfigMap")) == ({}, {"base", "made"})
+    assert "all is refused" in ours.refuses("teardown", *EVERYTHING)
+
+
+def test_two_addresses_of_one_cluster(ours, proxy):
+    ours.declare(workloads=[item("a"), item("b", kubeconfig=str(proxy.kubeconfig))])
+    ours("site")
+    ours("teardown", *EVERYTHING)
+    assert ours.names("ConfigMap") == {"a", "b"}
+
+
+@pytest.mark.parametrize("theirs", ["", "another"])
+def test_a_dropped_patch_leaves_another_repositorys_object(ours, kube, theirs):
+    ours.declare(installer=[item("base")])
+    ours("site", f"-eoperatorless_project={theirs}")
+    ours.declare(installer=[item("patch", config_map("base", {"more": "ours"}), patch=True)])
+    ours("site")
+    ours.declare(installer=[item("stays")])
+    assert list(orphans(ours)) == ["patch"]
+    ours("teardown", *EVERYTHING)
+    assert kube.get("ConfigMap", "base")["data"] == {"key": "value"}
+
+
+@pytest.mark.parametrize("user", ["pods", "copy", "chart", "follower"])
+def test_a_secret_that_an_item_needs_is_not_removed(ours, kube, user):
+    web = reading(deployment("web"), "source")
+    issued = {
+        "name": "follower",
+        "issuer": {"name": "ca"},
+        "certificates": [{"name": "tls", "dns_names": ["a.example"]}],
+    }
+    role, users = {
+        "pods": ("workloads", item("web", web)),
+        "copy": ("generated_secrets", secret("copy", {"password": {"from": {"name": "source"}}})),
+        "chart": ("workloads", chart(ours, "web", web)),
+        "follower": ("certificates", issued),
+    }[user]
+    staying = {f"user__{role}": [users]}
+    ours.declare(generated_secrets=[secret("source")], certificates=[{"name": "ca"}], **staying)
+    ours("site")
+    ours.declare(**staying)
+    assert f"which user__{role}_items[0] needs" in ours.refuses("teardown", *EVERYTHING)
+
+
+def test_an_object_that_has_moved_into_a_chart_is_not_removed_before_that_has_run(ours, kube):
+    ours.declare(workloads=[item("old", config_map("moves"))])
+    ours("site")
+    ours.declare(workloads=[chart(ours, "new", config_map("moves"))])
+    assert "run site first" in ours.refuses("teardown", removing(f"{kube.namespace}/old"))
+    assert "cannot go with tags" in ours.refuses("teardown", "--tags=workloads", *EVERYTHING)
+
+
+def test_a_set_of_the_same_name_in_another_namespace_hides_no_orphan(ours, kube):
+    elsewhere = item("web", prune=True, namespace=f"{kube.namespace}-b")
+    ours.declare(workloads=[item("web", config_map("web"), job("migrate"), wait=False), elsewhere])
+    ours("site")
+    ours.declare(workloads=[elsewhere])
+    assert list(orphans(ours)) == ["web"]
+    ours("teardown", *EVERYTHING)
+    assert ours.names("ConfigMap") == set()
