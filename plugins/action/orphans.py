@@ -18,12 +18,12 @@ from ..module_utils._status.orphans import Name
 from ..module_utils._write.context import OtherItem, Params
 from ..plugin_utils._action import OperationAction
 from ..plugin_utils._applications import project_label
-from ..plugin_utils._preparation import Connection, PreparedItem, teardown_options, with_controllers_parts
+from ..plugin_utils._preparation import Connection, PreparedItem, spellings_of, teardown_options, with_controllers_parts
 from ..plugin_utils._reports import failure_lines, orphan_lines, report_entry, role_lines, status_table
 from ..plugin_utils._run_state import RunState, StepResult, state_of_the_run
 
 _VARIABLE = "operatorless_orphans"
-_SPELLINGS = {spelling for name, spec in CONNECTION_OPTIONS.items() for spelling in (name, *spec.get("aliases", ()))}
+_SPELLINGS = {spelling for name in CONNECTION_OPTIONS for spelling in spellings_of(name)}
 
 
 class ActionModule(OperationAction):

@@ -54,10 +54,10 @@ def options_of(action: OperationAction, entry: object) -> dict[str, Any]:
 
 def inherited(task: Params, entry: Params) -> Params:
     """Return the task's options with the entry's in their place. An entry for another cluster gets no credential."""
-    dropped = {name for name in CONNECTION_OPTIONS if _spellings(name) & entry.keys()}
+    dropped = {name for name in CONNECTION_OPTIONS if spellings_of(name) & entry.keys()}
     if entry.get("host") or entry.get("kubeconfig"):
         dropped.update(_LOGIN, _TRUST if entry.get("kubeconfig") else ())
-    spellings = {spelling for name in dropped for spelling in _spellings(name)}
+    spellings = {spelling for name in dropped for spelling in spellings_of(name)}
     return {**{name: value for name, value in task.items() if name not in spellings}, **entry}
 
 
@@ -73,7 +73,7 @@ def namespace_of(entry: object) -> str | None:
     return str.__str__(namespace) if isinstance(namespace, str) and names.NAMESPACE.accepts(namespace) else None
 
 
-def _spellings(name: str) -> set[str]:
+def spellings_of(name: str) -> set[str]:
     return {name, *CONNECTION_OPTIONS[name].get("aliases", ())}
 
 

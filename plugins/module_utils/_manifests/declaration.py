@@ -31,11 +31,11 @@ from .._objects.fieldsets import (
 )
 from .._objects.marks import MANAGED_BY, MANAGER, PART_OF
 from .._objects.resources import SECRET, SERVICE, Object, annotations_of, dig, digest, labels_of, with_metadata
-from .._objects.stored import Stored, damaged, json_annotation, project_labels, read_json_annotation
+from .._objects.stored import Stored, damaged, json_annotation, read_json_annotation
 from .._objects.workloads import checksum_subject, pod_annotations, with_pod_annotations
 from .._write.context import Context
 from .._write.guards import is_irreplaceable
-from .sets import ManifestSet, merged_regions
+from .sets import ManifestSet, merged_regions, projects_of_set
 from .targets import Target
 
 _Lists = dict[Path, list[Any]]
@@ -319,9 +319,7 @@ class Declaration:
     def _with_marks(self, body: Object, live: Object | None, annotations: dict[str, str]) -> Object:
         ours = owned_by(live, self._set.manager)
         # Projects stay out of the hash, and none takes another's label away.
-        projects = {
-            key: "true" for key in project_labels(live) if dig(ours, "f:metadata", "f:labels", f"f:{key}") == {}
-        }
+        projects = dict.fromkeys(sorted(projects_of_set(self._set, live)), "true")
         labels = {**labels_of(body), **self._membership(live), **projects, **self._project_labels}
         is_our_label = dig(ours, "f:metadata", "f:labels", f"f:{MANAGED_BY}") is not None
         if live is None or (is_our_label and labels_of(live).get(MANAGED_BY) == MANAGER):

@@ -130,7 +130,7 @@ class JobRuns:
             raise Failure(f"the entry {ref.name} of {record} is damaged; remove it to run that Job again") from None
 
     def _record_of(self, job: Ref) -> Ref:
-        return CONFIG_MAP.named(f"{self._set.name.lower()}-job-runs", job.namespace)
+        return job_record_of(self._set.name, job.namespace)
 
     def _edit(self, record: Ref, entries: Mapping[str, str | None]) -> Edit:
         return Edit(
@@ -140,6 +140,10 @@ class JobRuns:
             lambda draft, _: set_entries(draft, entries),
             {JOB_RUNS: "true"},
         )
+
+
+def job_record_of(set_name: str, namespace: str | None) -> Ref:
+    return CONFIG_MAP.named(f"{set_name.lower()}-job-runs", namespace)
 
 
 def has_completed_with(context: Context, job: Ref, checksums: Mapping[str, str]) -> bool:

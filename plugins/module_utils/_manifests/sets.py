@@ -38,7 +38,7 @@ from .._objects.fieldsets import (
 )
 from .._objects.marks import MANAGED_BY, MANAGER, PART_OF, SET_MANAGER_PREFIX, SET_PREFIXES
 from .._objects.resources import Object, Ref, Rule, annotations_of, dig, labels_of, place_of
-from .._objects.stored import damaged, json_annotation, read_json_annotation
+from .._objects.stored import damaged, json_annotation, project_labels, read_json_annotation
 from .._write.readiness import WaitFor
 
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata",), ("metadata", "name"), ("metadata", "namespace"))
@@ -299,3 +299,10 @@ def _overrides(declared: Any, live: Any, ours: list[FieldSet], theirs: list[Fiel
         for step, value in children.items()
     }
     return {step: region for step, region in regions.items() if region is not None} or None
+
+
+def projects_of_set(manifest_set: ManifestSet, live: Object | None) -> set[str]:
+    """Return the labels of the projects that have applied the object in this set."""
+    labels = project_labels(live)
+    owned = labels and dig(owned_by(live, manifest_set.manager), "f:metadata", "f:labels")
+    return {key for key in labels if f"f:{key}" in (owned or ())}

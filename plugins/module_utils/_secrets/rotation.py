@@ -370,3 +370,12 @@ class Registration:
                     f"it has to register, so that rotations wait for it; give {self._option} the rights "
                     f"get, create and patch on {self._record}, which were forbidden"
                 ) from None
+
+
+def check_has_no_followers(secret: Ref, record: Object | None) -> None:
+    """Raise Failure if the Secret must not be deleted, because its record of followers still has some."""
+    if followers := entries_in(record):
+        raise Failure(
+            f"{secret} stays, because it has the followers {listed(described(followers))}; "
+            "remove their items first, or drop those that are gone"
+        )

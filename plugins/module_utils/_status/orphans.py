@@ -23,9 +23,10 @@ from .._features.node_key_secret.feature import MODULE as NODE_KEYS
 from .._features.node_key_secret.feature import PEERS_SET
 from .._input.failure import Failure
 from .._input.text import listed
-from .._manifests.sets import ManifestSet, has_applied, is_copy
+from .._manifests.job_runs import job_record_of
+from .._manifests.sets import ManifestSet, has_applied, is_copy, projects_of_set
 from .._manifests.sync import applyset_id, parent_of
-from .._objects.fieldsets import entries_of, owned_by
+from .._objects.fieldsets import entries_of
 from .._objects.marks import (
     CA_LABEL,
     DECLARED,
@@ -39,7 +40,7 @@ from .._objects.marks import (
     SET_LABEL_START,
     TOKEN_OF,
 )
-from .._objects.resources import CONFIG_MAP, SECRET, Object, Ref, annotations_of, dig, is_being_deleted, labels_of
+from .._objects.resources import CONFIG_MAP, SECRET, Object, Ref, annotations_of, is_being_deleted, labels_of
 from .._objects.stored import project_labels
 from .._objects.workloads import needs_of
 from .._write.context import Context, Identities
@@ -48,7 +49,7 @@ from .declared import DeclaredItem, read_release
 Subject = TypeVar("Subject")
 Answer = TypeVar("Answer")
 
-# The server warns whoever lists Endpoints, and Events are many. No item declares either.
+# The server warns whoever lists Endpoints, and Events are many. Manifests hardly ever have either.
 _NOT_LISTED = ("Event", "Endpoints")
 _APPLYSET = "-applyset"
 # By a Secret's keeper, what its name has beyond its item's.
@@ -88,7 +89,6 @@ class Search:
 
     def __init__(self, context: Context, items: Sequence[DeclaredItem]) -> None:
         self._context = context
-        self._items = items
         # Why there may be more orphans, or fewer.
         self.doubts: list[str] = []
         self.found = self._list_all()
@@ -123,7 +123,7 @@ class Search:
                 continue
             sets, label = _sets_of(live), self._context.project_label
             # A set that has only patched another repository's object has labelled it too.
-            ours = [name for name in sets if not label or label in projects_of_set(name, live)]
+            ours = [name for name in sets if not label or label in projects_of_set(ManifestSet(name), live)]
             sources = {name: self._item_of_set(name, ref, live) for name in ours}
             if not all(sources.values()):
                 continue
@@ -136,7 +136,7 @@ class Search:
             namespace, item = orphan.name
             parent = parent_of(item, namespace)
             orphan.applyset = {parent: self.found[parent]} if parent in self.found else {}
-            jobs = CONFIG_MAP.named(f"{item}-job-runs", namespace)
+            jobs = job_record_of(item, namespace)
             orphan.job_runs = jobs if JOB_RUNS in labels_of(self.found.get(jobs)) else None
             if any(map(_is_from_a_chart, orphan.objects.values())):
                 orphan.chart = chart_record_of({"name": item, "namespace": namespace}) if namespace else None
@@ -213,7 +213,7 @@ class Search:
         if is_record or not is_ours or any(not each.is_set for each in self._uncertain):
             return None
         if keeper == SETS:
-            sets = [key.removeprefix(SET_LABEL_START) for key in labels if key.startswith(SET_LABEL_START)]
+            sets = _sets_in_labels(live)
             return self._item_of_set(sets[0], ref, live) if sets else None
         if keeper == NODE_KEYS:
             name = Name(namespace, ref.name.rpartition("-node-key-")[0])
@@ -248,17 +248,13 @@ def _is_from_a_chart(live: Object) -> bool:
     return FROM_CHART in annotations or HOOK in annotations or annotations.get(KEEPER) == SETS
 
 
-def projects_of_set(set_name: str, live: Object) -> set[str]:
-    """Return the labels of the projects that have applied the object in this set."""
-    labels = dig(owned_by(live, ManifestSet(set_name).manager), "f:metadata", "f:labels") or ()
-    return {key for key in project_labels(live) if f"f:{key}" in labels}
+def _sets_in_labels(live: Object) -> list[str]:
+    return [key.removeprefix(SET_LABEL_START) for key in labels_of(live) if key.startswith(SET_LABEL_START)]
 
 
 def _sets_of(live: Object) -> list[str]:
     """Return the sets that have applied the object. Labels alone do not show that, since controllers copy them."""
-    sets = (
-        ManifestSet(key.removeprefix(SET_LABEL_START)) for key in labels_of(live) if key.startswith(SET_LABEL_START)
-    )
+    sets = map(ManifestSet, _sets_in_labels(live))
     return [each.name for each in sets if has_applied(each, live) and not is_copy(each, live)]
 
 

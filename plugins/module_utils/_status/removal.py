@@ -15,18 +15,18 @@ from .._features.node_key_secret.feature import MODULE as NODE_KEYS
 from .._input.failure import Failure, as_failure
 from .._input.text import listed
 from .._manifests.remove import ToRemove, remove_objects
-from .._manifests.sets import ManifestSet
+from .._manifests.sets import ManifestSet, projects_of_set
 from .._objects.marks import CA_LABEL, DECLARED, KEEPER, PART_OF, TOKEN_HOME, TOKEN_OF
 from .._objects.resources import CONFIG_MAP, DAEMON_SET, SECRET, Object, Ref, annotations_of, dig, labels_of
 from .._objects.stored import Stored, project_labels, without_labels
 from .._secrets.keep import discarding, secret_removal
-from .._secrets.rotation import described, entries_in, read_followers_record
+from .._secrets.rotation import check_has_no_followers, read_followers_record
 from .._write.change import Removal, Update, run_all, run_or_stop
 from .._write.context import Context, OtherItems, Params, Removals
 from .._write.guards import Act
 from .._write.read import read, read_all
 from .._write.report import Outcome, Report
-from .orphans import Orphan, Search, projects_of_set
+from .orphans import Orphan, Search
 
 # By role, the options that turn an item into its removal. A role that teardown leaves out has none.
 RemovalOptions = Mapping[str, Params]
@@ -52,7 +52,7 @@ def remove_orphans(context: Context, search: Search, orphans: Sequence[Orphan], 
         objects = {**orphan.objects, **orphan.applyset}
         try:
             if _projects_of(orphan) <= {context.project_label}:
-                _check_has_no_followers(own, orphan, options)
+                _check_none_has_followers(own, orphan, options)
                 _free_from_owners(own, search, orphan)
                 _remove_applied(own, orphan, options)
                 for ref, live in sorted(orphan.kept.items(), key=lambda each: CA_LABEL not in labels_of(each[1])):
@@ -66,7 +66,11 @@ def remove_orphans(context: Context, search: Search, orphans: Sequence[Orphan], 
 
 def _projects_of(orphan: Orphan) -> set[str]:
     """Return the labels of all projects that have the same item."""
-    applied = (projects_of_set(name, live) for name, objects in orphan.applied.items() for live in objects.values())
+    applied = (
+        projects_of_set(ManifestSet(name), live)
+        for name, objects in orphan.applied.items()
+        for live in objects.values()
+    )
     return set[str]().union(*applied, *map(project_labels, [*orphan.kept.values(), *orphan.applyset.values()]))
 
 
@@ -76,11 +80,9 @@ def _stays(kept: Object, options: RemovalOptions) -> bool:
     return keeper == NODE_KEYS or (keeper != KUBECONFIGS and "generated_secrets" not in options)
 
 
-def _check_has_no_followers(context: Context, orphan: Orphan, options: RemovalOptions) -> None:
+def _check_none_has_followers(context: Context, orphan: Orphan, options: RemovalOptions) -> None:
     for ref in (ref for ref, live in orphan.kept.items() if ref.resource == SECRET and not _stays(live, options)):
-        if followers := entries_in(read_followers_record(context, ref)):
-            advice = "remove their items first, or drop those that are gone"
-            raise Failure(f"{ref} stays, because it has the followers {listed(described(followers))}; {advice}")
+        check_has_no_followers(ref, read_followers_record(context, ref))
 
 
 def _free_from_owners(context: Context, search: Search, orphan: Orphan) -> None:

@@ -12,13 +12,19 @@ from functools import partial
 
 from ..._input import pem
 from ..._input.failure import Failure
-from ..._input.text import from_base64, listed, to_base64
+from ..._input.text import from_base64, to_base64
 from ..._objects.marks import KEEPER, MANAGED_BY_US, SIGNING_GENERATION
 from ..._objects.resources import SECRET, Object, Ref, annotate, annotations_of
 from ..._objects.stored import Stored
 from ..._secrets.certificates import SLOTS, TLS_TYPE, followed_bundle_of
 from ..._secrets.keep import KeptSecret, discard, discarding, keep_each, secret_removal
-from ..._secrets.rotation import described, entries_in, followers_of, is_followers_record, read_followers_record
+from ..._secrets.rotation import (
+    check_has_no_followers,
+    entries_in,
+    followers_of,
+    is_followers_record,
+    read_followers_record,
+)
 from ..._secrets.values import Fields, Given
 from ..._write.change import Removal, run_all
 from ..._write.context import Context
@@ -201,11 +207,7 @@ def remove(context: Context, settings: Settings) -> None:
     if settings.fingerprint and not settings.issuer and read(context, settings.ref):
         AuthorityStore(context, settings).read()
     record = read_followers_record(context, settings.ref) if settings.keeps_the_authority else None
-    if followers := entries_in(record):
-        raise Failure(
-            f"{settings.ref} stays, because it has the followers {listed(described(followers))}; "
-            "remove their items first, or drop those that are gone"
-        )
+    check_has_no_followers(settings.ref, record)
     found = read_all(context, settings.outputs, MANAGED_BY_US)
     secrets = [
         secret_removal(context, ref, found[ref], MODULE, certificate_keys) for ref in found if ref.resource == SECRET
