@@ -93,8 +93,8 @@ class Search:
         self.doubts: list[str] = []
         self.found = self._list_all()
         completed = in_parallel(lambda item: _with_its_chart(context, item), items)
-        # The charts that may take over any object at their next run.
-        self.unrendered = [each.footprint.label for each in completed if each.footprint.chart and each.is_uncertain]
+        # The items that may take over any object at their next run.
+        self.uncertain_sets = [each.footprint.label for each in completed if each.is_set and each.is_uncertain]
         self.footprints = [item.footprint for item in completed]
         if uncertain := [item.footprint.label for item in completed if item.is_here and item.is_uncertain]:
             self.doubts.append(f"only a run of site tells all that {listed(uncertain)} declares")

@@ -36,8 +36,11 @@ def check_none_is_needed(search: Search, orphans: Sequence[Orphan], options: Rem
     """Raise Failure if an item needs what would be deleted, or may declare it."""
     items = OtherItems(lambda: search.footprints)
     for orphan in orphans:
-        if orphan.applied and search.unrendered:
-            raise Failure(f"{listed(search.unrendered)} may take over an object of {orphan.name}; run site first")
+        if orphan.applied and search.uncertain_sets:
+            raise Failure(
+                f"{listed(search.uncertain_sets)} may take over an object of {orphan.name}; run site first. If that "
+                "item uses a report, declare the manifests that are to go with state: withdrawn, and run site"
+            )
         staying = [ref for ref, live in orphan.kept.items() if _stays(live, options)]
         for ref in (ref for ref in orphan.objects if ref not in staying):
             if item := items.item_that_needs(ref):

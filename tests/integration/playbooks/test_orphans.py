@@ -276,6 +276,22 @@ def test_an_object_that_has_moved_into_a_chart_is_not_removed_before_that_has_ru
     assert "cannot go with tags" in ours.refuses("teardown", "--tags=workloads", *EVERYTHING)
 
 
+def test_an_object_that_has_moved_into_an_item_with_a_report_is_not_removed(ours, kube):
+    ours.declare(installer=[item("base"), item("old", config_map("moves"), config_map("goes"), prune=True)])
+    ours("site")
+    new = item("new", config_map("moves", {"from": "{{ installer_report[0].name }}"}))
+    ours.declare(installer=[item("base")], workloads=[new])
+    assert "state: withdrawn" in ours.refuses("teardown", removing(f"{kube.namespace}/old"))
+
+    ours("site")
+    ours.declare(
+        installer=[item("base"), item("old", config_map("goes"), prune=True, state="withdrawn")], workloads=[new]
+    )
+    ours("site")
+    assert "moves" in ours.names("ConfigMap")
+    assert "goes" not in ours.names("ConfigMap")
+
+
 def test_a_set_of_the_same_name_in_another_namespace_hides_no_orphan(ours, kube):
     elsewhere = item("web", prune=True, namespace=f"{kube.namespace}-b")
     ours.declare(workloads=[item("web", config_map("web"), job("migrate"), wait=False), elsewhere])
