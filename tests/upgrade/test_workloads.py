@@ -157,6 +157,8 @@ def site_of_release(release, tmp_path_factory):
         repository, variables = set_up_backup(project)
         site = Site(User(project, Kube(plane), variables), started)
 
+        # One alone first: in 1.2.0, an item can fail if another creates their shared CRD at the same time.
+        site.playbook("site", [shop(INSTALLED[0])])
         site.playbook("site", [shop(namespace) for namespace in (*INSTALLED, *UPGRADED, *FAILED, "waiting")])
         site.playbook("site", [*steady_items(), *failing_shops()], fails=True)
         greetings = {name: state[SETTINGS_KEY]["greeting"] for name, state in site.states([*UPGRADED, *FAILED]).items()}
