@@ -36,10 +36,5 @@
         loop_var: __operatorless_step
         label: "{{ __operatorless_step.name }}"
 
-    - name: Summary
+    - name: Sum up, and fail if anything has
       operatorless.k8s.end_run:
-        step: summary
-
-    - name: Fail if anything has
-      operatorless.k8s.end_run:
-        step: verdict

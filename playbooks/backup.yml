@@ -16,13 +16,6 @@
       operatorless.k8s.backup_secrets:
         path: "{{ operatorless_backup_dir | default('backups', true) }}/{{ inventory_hostname }}.vault"
         vault_id: "{{ operatorless_backup_vault_id | default(omit, true) }}"
-      register: __operatorless_backup
 
-    - name: Summary
-      ansible.builtin.debug:
-        msg: "{{ __operatorless_backup.msg if 'is_unselected' in __operatorless_backup else __operatorless_saved }}"
-      vars:
-        __operatorless_saved:
-          file: "{{ __operatorless_backup.path }}"
-          secrets: "{{ __operatorless_backup.resources | length }}"
-          new_versions: "{{ __operatorless_backup.saved }}"
+    - name: Sum up, and fail if anything has
+      operatorless.k8s.end_run:

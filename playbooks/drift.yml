@@ -33,10 +33,5 @@
       operatorless.k8s.end_run:
         step: publish
 
-    - name: Drift report
+    - name: Sum up, and fail if there is drift
       operatorless.k8s.end_run:
-        step: summary
-
-    - name: Fail if there is drift
-      operatorless.k8s.end_run:
-        step: verdict

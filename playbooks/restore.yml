@@ -12,17 +12,11 @@
         playbook: restore
       register: __operatorless_plan
 
-    - name: Restore, and sum up however that ends
-      block:
-        - name: Restore the Secrets that the roles keep from the Vault file
-          operatorless.k8s.restore_secrets:
-            path: "{{ operatorless_backup_dir | default('backups', true) }}/{{ inventory_hostname }}.vault"
-            as_of: "{{ operatorless_restore_as_of | default(omit, true) }}"
-            from_cluster: "{{ operatorless_restore_from_cluster | default(omit, true) }}"
-          register: __operatorless_restore
-      always:
-        - name: Summary
-          ansible.builtin.debug:
-            msg: >-
-              {{ __operatorless_restore.msg if 'is_unselected' in __operatorless_restore
-                 else {'restore': [__operatorless_restore] | operatorless.k8s.report} | operatorless.k8s.summary }}
+    - name: Restore the Secrets that the roles keep from the Vault file
+      operatorless.k8s.restore_secrets:
+        path: "{{ operatorless_backup_dir | default('backups', true) }}/{{ inventory_hostname }}.vault"
+        as_of: "{{ operatorless_restore_as_of | default(omit, true) }}"
+        from_cluster: "{{ operatorless_restore_from_cluster | default(omit, true) }}"
+
+    - name: Sum up, and fail if anything has
+      operatorless.k8s.end_run:

@@ -16,10 +16,5 @@
       operatorless.k8s.orphans:
       when: __operatorless_plan.compares
 
-    - name: Status
+    - name: Sum up, and fail if anything has
       operatorless.k8s.end_run:
-        step: summary
-
-    - name: Fail if anything has
-      operatorless.k8s.end_run:
-        step: verdict

@@ -32,10 +32,5 @@
         extended: true
         loop_var: __operatorless_role
 
-    - name: Summary
+    - name: Sum up, and fail if anything has
       operatorless.k8s.end_run:
-        step: summary
-
-    - name: Fail if anything has
-      operatorless.k8s.end_run:
-        step: verdict

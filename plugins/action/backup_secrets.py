@@ -19,10 +19,13 @@ from ..module_utils._backup.history import (
 from ..module_utils._client.progress import pauses
 from ..module_utils._input import times
 from ..module_utils._input.failure import Failure
+from ..module_utils._input.text import counted
 from ..module_utils._run.execute import Result
 from ..module_utils._write.context import Params
 from ..module_utils._write.report import SECRETS
-from ..plugin_utils._backup_action import KeptItemsAction
+from ..plugin_utils._backup_action import KeptItemsAction, saved_lines, without_failure
+from ..plugin_utils._reports import report_entry
+from ..plugin_utils._run_state import RunState, StepResult
 from ..plugin_utils._vault_file import VaultFile
 
 _MOST_LOST_RACES = 60
@@ -62,6 +65,16 @@ class ActionModule(KeptItemsAction):
                 time.sleep(pause)
             raise Failure(f"the backup {file} was not saved, because others keep pushing; run again")
 
+    def conclude(self, state: RunState, result: Result, /) -> Result:
+        entry, saved = report_entry([result], None, None, ()), [f"Secret {name}" for name in result.get("saved", ())]
+        lines = saved_lines("backup", saved, f"{'would be ' * self.is_check_mode}saved", entry)
+        if not entry["failed"]:
+            lines.append(f"{result['path']} covers {counted(len(result['resources']), 'Secret')}")
+        state.steps["backup"] = StepResult(
+            lines, clusters=list(filter(None, [entry.get("cluster")])), has_failed=entry["failed"]
+        )
+        return without_failure(self, result)
+
     def _add(self, file: VaultFile, earlier: History, found: _Found, arguments: Params) -> Result | None:
         """Return None if another backup has won a race for the file."""
         history = in_file = file.read() or {}
@@ -88,7 +101,7 @@ class ActionModule(KeptItemsAction):
 
     def _read_cluster(self, arguments: Params) -> _Found:
         result = super().perform_on_items(arguments)
-        if SECRETS not in result and not result.get("failed"):
+        if SECRETS not in result and not (result.get("failed") or result.get("unknown")):
             raise Failure("the module's result was hidden, so nothing was saved; it is safe without no_log")
         secrets, identities = result.pop(SECRETS, (None, {}))
         return _Found(result, secrets, identities, result.pop("_is_due", False) and self._is_in_git)

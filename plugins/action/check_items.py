@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import atexit
 import gc
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
+from urllib.parse import quote
 
+from ..module_utils._client.api import Overlay
 from ..module_utils._features.all_features import BY_ROLE, FEATURES
 from ..module_utils._features.feature import Feature
 from ..module_utils._input.failure import Failure
@@ -16,10 +20,12 @@ from ..module_utils._write.context import Operation, Params
 from ..plugin_utils._action import OperationAction
 from ..plugin_utils._applications import Selection, lists_without_suffix, project_label
 from ..plugin_utils._conflicts import PREFIX, near_misses, refuse_conflicts
+from ..plugin_utils._internals import NO_USES, noting_uses
 from ..plugin_utils._preparation import Connection, Preparation, PreparedItem, PreparedRole, RoleLists
-from ..plugin_utils._reports import report_entry, role_lines
+from ..plugin_utils._reports import report_entry
 from ..plugin_utils._run_state import RunState, StepResult
 from ..plugin_utils._site_steps import note_reads, plan_of_later_round, repeated_roles, site_steps
+from ..plugin_utils._summary import Wording, headline, indented, role_lines
 
 Roles = Mapping[Feature, PreparedRole]
 
@@ -44,7 +50,10 @@ class ActionModule(OperationAction):
         params = self.operation.validate(arguments)
         if params["_round"] > 1:
             return plan_of_later_round(self, is_last=params["_round"] == params["_rounds"])
-        state, self._has_later_rounds = RunState(params["playbook"]), params["_rounds"] > 1
+        playbook, self._has_later_rounds = params["playbook"], params["_rounds"] > 1
+        wording = Wording.DRIFT if playbook == "drift" else Wording.PREDICTED if self.is_check_mode else Wording.DONE
+        state = RunState(playbook, wording, overlay=Overlay(is_for_plan=playbook == "plan"))
+        self.lists_unknowns, self._is_offline = playbook in ("plan", "validate"), playbook == "validate"
         misses = {
             name: f"{name} is not a variable of this collection; did you mean {meant}?"
             for name, meant in near_misses(self.variables)
@@ -52,6 +61,7 @@ class ActionModule(OperationAction):
         warnings = [miss for name, miss in misses.items() if not name.startswith(PREFIX)]
         result = {"changed": False, "warnings": [*warnings, *lists_without_suffix(self.variables)]}
         try:
+            state.plan_file = self._cleared_plan_file() if playbook == "plan" else None
             if refused := [miss for name, miss in misses.items() if name.startswith(PREFIX)]:
                 raise Failure("\n".join(refused))
             plan, roles = self._plan(state)
@@ -71,6 +81,18 @@ class ActionModule(OperationAction):
             "state": state.key,
         }
 
+    def _cleared_plan_file(self) -> Path | None:
+        """Return the file for the Markdown, if that is wanted. Delete an earlier one, lest it pass for this run's."""
+        if not (folder := self.variable(f"{PREFIX}plan_dir")):
+            return None
+        path = self.project_path(str(folder)) / f"{quote(self.variables['inventory_hostname'], safe='')}.md"
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            raise Failure(f"{PREFIX}plan_dir: cannot write {path}: {error.strerror}") from None
+        return path
+
     def _plan(self, state: RunState) -> tuple[Result, Roles]:
         """Return what the playbook needs to know, and the roles that its tasks need."""
         state.selection = self._selection = Selection.in_our_playbook(self.variables, self.tags)
@@ -85,10 +107,12 @@ class ActionModule(OperationAction):
         if not features:
             # The tags are meant for another play, so not even a Secret is freed from its owner.
             return {}, {}
+        if state.playbook == "validate":
+            return self._validate(state, features), {}
         self._connection_options = Connection.of(self)
-        if state.playbook in ("site", "drift"):
+        if state.playbook in ("site", "plan", "drift"):
             plan, roles = self._plan_convergence(state, features)
-            return {**plan, "compares": has_project and self._selection.is_everything}, roles
+            return {**plan, "compares": bool(roles) and has_project and self._selection.is_everything}, roles
         if state.playbook == "teardown":
             return self._plan_teardown(state, features)
         is_list = state.playbook == "credentials"
@@ -119,11 +143,34 @@ class ActionModule(OperationAction):
     def _prepared(
         self, features: Sequence[Feature], *, checks: bool, is_teardown: bool = False
     ) -> dict[Feature, PreparedRole]:
-        preparation, roles = Preparation(self, {}, self._selection, checks=checks, is_teardown=is_teardown), {}
+        preparation = Preparation(
+            self, {}, self._selection, checks=checks, is_teardown=is_teardown, is_offline=self._is_offline
+        )
+        roles = {}
         for feature in features:
             self.reports_to_come = {each.report_variable for each in FEATURES[: FEATURES.index(feature)]}
             roles[feature] = preparation.prepare(feature, self._lists[feature], self._connection_options)
         return roles
+
+    def _validate(self, state: RunState, features: list[Feature]) -> Result:
+        """Make the checks with which `site` begins, and those of the settings that it would make later."""
+        with noting_uses() as noted:
+            try:
+                self._connection_options = Connection.of(self)
+            except Failure:
+                if not self.lacks_vault_password(noted.uses):
+                    raise
+                self._connection_options = Connection({}, NO_USES, {}, is_missing=False)
+        for name in ("auto_backup", "drift_on_expiry", "teardown_hooks"):
+            self.switch(PREFIX + name)
+        everything = self._prepared(list(self._lists), checks=True)
+        refuse_conflicts([item for role in everything.values() for item in role.items])
+        self.vaulted.update(each for role in everything.values() for each in role.all_vaulted.items())
+        roles = {feature: everything[feature].selected for feature in features}
+        lines = [self.mask().text(line) for feature, role in roles.items() for line in _verdict(feature, role)]
+        has_mistakes = any(item.mistakes for role in roles.values() for item in role.items)
+        state.steps["check"] = StepResult(lines, has_failed=has_mistakes)
+        return {}
 
     def _plan_convergence(self, state: RunState, features: list[Feature]) -> tuple[Result, Roles]:
         everything = self._prepared(list(self._lists), checks=True)
@@ -131,14 +178,14 @@ class ActionModule(OperationAction):
         roles = {feature: everything[feature].selected for feature in features}
         items = [item for role in roles.values() for item in role.items]
         clusters = list(dict.fromkeys(item.cluster_ids[0] for item in items if item.cluster_ids))
-        if state.playbook == "site" and any(item.mistakes for item in items):
+        if state.playbook != "drift" and any(item.mistakes for item in items):
             self.vaulted.update(each for role in roles.values() for each in role.all_vaulted.items())
             lines, reports = _refusal(roles, self.mask())
-            state.steps["check"] = StepResult(lines, clusters, has_failed=True)
+            state.steps["check"] = StepResult(lines, clusters=clusters, has_failed=True)
             return self.published(reports), {}
         features = _in_order(roles)
         steps = []
-        if state.playbook == "site":
+        if state.playbook != "drift":
             in_order = {feature: roles[feature] for feature in features}
             steps, state.repeated = site_steps(self, in_order), repeated_roles(self, in_order)
         on_expiry = state.playbook == "drift" and self.switch(f"{PREFIX}drift_on_expiry")
@@ -181,6 +228,20 @@ class ActionModule(OperationAction):
         return {"roles": [feature.role for feature in reversed(removed)]}, roles
 
 
+def _verdict(feature: Feature, role: PreparedRole) -> list[str]:
+    """Return what `validate` says of a role."""
+    counts, lines = Counter[str](), list[str]()
+    for item in role.items:
+        is_complete = not item.unknown and item.footprint and item.footprint.is_complete
+        reason = item.why_unknown or (None if is_complete else "it uses the report of an earlier role")
+        counts["failed" if item.mistakes else "unknown" if reason else "valid"] += 1
+        lines += (f"failed: {item.title}: {mistake}" for mistake in item.mistakes)
+        lines += [f"{item.title}: unknown, because {reason}"] if reason and not item.mistakes else []
+    if not role.items:
+        return [f"{feature.role}: unknown, because its list uses the report of an earlier role"]
+    return [f"{feature.role}: {headline(counts)}", *indented(lines)]
+
+
 def _refusal(roles: Roles, mask: Mask) -> tuple[list[str], Result]:
     """Return the summary's lines, and the report of each role that has a mistake."""
 
@@ -193,7 +254,7 @@ def _refusal(roles: Roles, mask: Mask) -> tuple[list[str], Result]:
     for feature, role in roles.items():
         if any(item.mistakes for item in role.items):
             reports[feature.role] = [entry(each, each.name or each.label) for each in role.items]
-            lines += role_lines(feature.role, [entry(each, each.title) for each in role.items], [], drift=False)
+            lines += role_lines(feature.role, [entry(each, each.title) for each in role.items], [], Wording.DONE)
         else:
             lines.append(f"{feature.role}: not reached")
     return lines, reports

@@ -1,35 +1,60 @@
-"""Ends a playbook's run: shows its summary, frees its state, and fails if anything has."""
+"""Ends a playbook's run: shows its summary, writes a plan's Markdown, frees its state, and fails if anything has."""
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
+from ansible import constants
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._input.text import listed
+from ..module_utils._input.text import listed, printable
 from ..module_utils._run.execute import Result
 from ..plugin_utils._action import published
 from ..plugin_utils._internals import core_for
+from ..plugin_utils._markdown import Plan, markdown
 from ..plugin_utils._run_state import RunState, state_of_the_run
+from ..plugin_utils._summary import Notice, headline, in_order
+
+_DEFAULT_CALLBACK = ("default", "ansible.builtin.default", "ansible.legacy.default")
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
-        variables, step = task_vars or {}, self._task.args["step"]
+        variables = task_vars or {}
         host = variables["inventory_hostname"]
         with state_of_the_run(variables) as state:
             if state is None:
                 return {"failed": True, "msg": "this module is for the collection's own playbooks alone"}
             if state.postponed_steps:
                 return {"changed": False, "skipped": True}
-            if step == "publish":
+            if self._task.args.get("step") == "publish":
                 return published(core_for(self, variables), host, {"drift": _drift(state)})
-            if step == "summary":
-                return {"msg": _summary(state), "_ansible_verbose_always": True}
             state.is_over = True
-            failure = _failure(state)
-            return {"failed": True, "msg": f"{host} {failure} above."} if failure else {"changed": False}
+            result = self._show(host, list(map(printable, _summary(state))))
+            failure = _write_plan(host, state) or _failure(state)
+            return {**result, "failed": True, "msg": printable(f"{host} {failure}")} if failure else result
+
+    def _show(self, host: str, lines: list[str]) -> Result:
+        """Print the lines as they are under the default callback. Any other gets them in the task's result.
+
+        The default callback would print a result as JSON, and another may be read by a program.
+        """
+        if constants.DEFAULT_STDOUT_CALLBACK not in _DEFAULT_CALLBACK or self._task.no_log:
+            return {"changed": False, "summary": lines, "_ansible_verbose_always": True}
+        banner = printable(f"SUMMARY [{host}] ").ljust(self._display.columns + 1, "*")
+        # In one piece, so that no other host's line gets in between.
+        self._display.display("\n".join(["", banner, *lines]))
+        return {"changed": False}
+
+
+def _notices(state: RunState) -> list[Notice]:
+    return in_order(each for step in state.steps.values() for each in step.notices)
+
+
+def _clusters(state: RunState) -> list[str]:
+    return list(dict.fromkeys(f"cluster {cluster}" for step in state.steps.values() for cluster in step.clusters))
 
 
 def _lines(state: RunState) -> list[str]:
@@ -40,8 +65,31 @@ def _lines(state: RunState) -> list[str]:
 
 
 def _summary(state: RunState) -> list[str]:
-    clusters = dict.fromkeys(cluster for step in state.steps.values() for cluster in step.clusters)
-    return [*(f"cluster {cluster}" for cluster in clusters), *_lines(state)]
+    total = [_total(state)] if state.playbook == "plan" else []
+    return [*_clusters(state), *map(str, _notices(state)), *_lines(state), *total]
+
+
+def _total(state: RunState) -> str:
+    counts = sum((step.counts for step in state.steps.values()), Counter[str]())
+    del counts["to keep"]
+    if state.has_failed:
+        return f"The plan has failed, and is incomplete{f': {headline(counts)}' if counts else ''}."
+    return f"Plan: {headline(counts)}." if counts else "Plan: no changes."
+
+
+def _write_plan(host: str, state: RunState) -> str | None:
+    """Write the Markdown, if it was asked for. Return what went wrong."""
+    if not state.plan_file:
+        return None
+    steps = state.steps.values()
+    warnings = list(dict.fromkeys(each for step in steps for each in step.warnings))
+    diffs = [each for step in steps for each in step.diffs]
+    plan = Plan(host, _total(state), _notices(state), [*_clusters(state), *_lines(state)], warnings, diffs)
+    try:
+        state.plan_file.write_text(markdown(plan), encoding="utf-8")
+    except OSError as error:
+        return f"cannot write {state.plan_file}: {error.strerror}."
+    return None
 
 
 def _drift(state: RunState) -> Result:
@@ -49,21 +97,22 @@ def _drift(state: RunState) -> Result:
         "drifted": state.has_changed,
         "failed": state.has_failed,
         "expiring": any(step.needs_attention for step in state.steps.values()),
-        "lines": _lines(state),
+        "lines": [*map(str, _notices(state)), *_lines(state)],
     }
 
 
 def _failure(state: RunState) -> str | None:
     late = state.read_meanwhile & {name for step in state.steps.values() for name in step.objects}
     if late and not state.has_failed:
-        return f"has changed {listed(sorted(late))} too late for the hosts that read it, so run again; see the summary"
+        advice = "so run again; see the summary above."
+        return f"has changed {listed(sorted(late))} too late for the hosts that read it, {advice}"
     if state.playbook != "drift":
         is_refused = state.playbook == "site" and state.has_failed and not state.prepared
-        return f"has failed{' before any write' * is_refused}; see the summary" if state.has_failed else None
+        return f"has failed{' before any write' * is_refused}; see the summary above." if state.has_failed else None
     drift = _drift(state)
     verdicts = {
         "has drifted": drift["drifted"],
         "fails a check": drift["failed"],
         "has a credential that is held back, pending or about to expire": drift["expiring"] and state.fails_on_expiry,
     }
-    return next((f"{verdict}; see the report" for verdict, applies in verdicts.items() if applies), None)
+    return next((f"{verdict}; see the summary above." for verdict, applies in verdicts.items() if applies), None)

@@ -13,10 +13,11 @@ from ..module_utils._input.failure import Failure
 from ..module_utils._run.execute import Result
 from ..module_utils._write.context import Params
 from ..module_utils._write.report import SECRETS
-from ..plugin_utils._backup_action import KeptItemsAction
+from ..plugin_utils._backup_action import KeptItemsAction, without_failure
 from ..plugin_utils._preparation import PreparedRole
-from ..plugin_utils._reports import Row, older_line, table
+from ..plugin_utils._reports import Row, older_line, report_entry, table
 from ..plugin_utils._run_state import RunState, StepResult
+from ..plugin_utils._summary import failure_lines, indented
 
 
 class ActionModule(KeptItemsAction):
@@ -49,12 +50,23 @@ class ActionModule(KeptItemsAction):
             result = {"msg": str(failure)}
         older = [entry for entry in result.get("credentials", ()) if entry["older"]]
         unknown = [*self.masked(result).get("msg", "").splitlines(), *result.get("warnings", ()), *self._remarks]
+        unknown += dict.fromkeys(each["reason"] for each in result.get("unknown", ()))
         counts = [f"{len(older)} left"] * bool(older) + ["some unknown"] * bool(unknown)
         lines = [*map(older_line, older), *(f"unknown: {line}" for line in unknown)]
         state.steps["older"] = StepResult(
             [f"older credentials: {', '.join(counts) or 'none'}", *(f"  {x}" for x in lines)]
         )
         return {"changed": False, **self.published({"older": older})}
+
+    def conclude(self, state: RunState, result: Result, /) -> Result:
+        entry, older = report_entry([result], None, None, ()), result.get("older", [])
+        lines = [*(result.get("table") or ["credentials: none"] * ("credentials" in result)), *failure_lines([entry])]
+        lines += ["These are older than rotate_before:", *indented(older)] if older else []
+        clusters = list(filter(None, [entry.get("cluster")]))
+        state.steps["credentials"] = StepResult(lines, clusters=clusters, has_failed=entry["failed"] or bool(older))
+        # What could be read is still published.
+        report = self.published({"credentials": result["credentials"]}) if "credentials" in result else {}
+        return {**without_failure(self, result), **report}
 
     def perform(self, arguments: Params) -> Result:
         self._remarks = []

@@ -19,8 +19,9 @@ from ..module_utils._write.context import OtherItem, Params
 from ..plugin_utils._action import OperationAction
 from ..plugin_utils._applications import project_label
 from ..plugin_utils._preparation import Connection, PreparedItem, spellings_of, teardown_options, with_controllers_parts
-from ..plugin_utils._reports import failure_lines, orphan_lines, report_entry, role_lines, status_table
+from ..plugin_utils._reports import orphan_lines, report_entry, status_table
 from ..plugin_utils._run_state import RunState, StepResult, state_of_the_run
+from ..plugin_utils._summary import failure_lines
 
 _VARIABLE = "operatorless_orphans"
 _SPELLINGS = {spelling for name in CONNECTION_OPTIONS for spelling in spellings_of(name)}
@@ -38,8 +39,8 @@ class ActionModule(OperationAction):
             roles = {each.role: state.role(each.role) for each in FEATURES if each.role in state.prepared}
             self.vaulted.update(each for role in roles.values() for each in role.all_vaulted.items())
             self._items = [item for role in roles.values() for item in role.items]
-            # Only `drift` has run the roles. Without their reports, a template with a default gives something else.
-            self._has_reports = state.playbook == "drift"
+            # Only `drift` and `plan` run the roles. Without their reports, a default in a template takes over.
+            self._has_reports = state.playbook in ("drift", "plan")
             self._unknown_lists = [name for name, role in roles.items() if role.uses.report and not self._has_reports]
             self._shows_items = state.playbook == "status"
             return self._remove(state) if state.playbook == "teardown" else self._list(state)
@@ -82,11 +83,7 @@ class ActionModule(OperationAction):
         warnings = self._check(wanted, self._in_each_cluster(wanted, options))
         results = self._in_each_cluster(wanted, options, is_confirmed=True)
         report = [report_entry([each], None, None, ()) for each in results]
-        state.steps["orphans"] = StepResult(
-            role_lines("orphans", report, [], drift=False),
-            clusters=[each["cluster"] for each in results if each.get("cluster")],
-            has_failed=any(each["failed"] for each in report),
-        )
+        state.steps["orphans"] = StepResult.of("orphans", report, state.wording)
         diffs = [diff for each in results for diff in each.get("diff", ())]
         return {
             "changed": any(each["changed"] for each in report),

@@ -8,7 +8,7 @@ from ..module_utils._backup.release_secrets import OPERATION
 from ..module_utils._run.execute import Result
 from ..plugin_utils._backup_action import KeptItemsAction
 from ..plugin_utils._preparation import PreparedRole
-from ..plugin_utils._reports import report_entry, role_lines
+from ..plugin_utils._reports import report_entry
 from ..plugin_utils._run_state import RunState, StepResult
 
 
@@ -22,8 +22,9 @@ class ActionModule(KeptItemsAction):
         """Connect to no cluster, since the teardown's items may all be for clusters of their own."""
         return {"changed": False}
 
-    def conclude(self, state: RunState, result: Result, /) -> None:
-        entry = report_entry([self.masked(result)], None, None, ())
-        lines = role_lines("write-once values", [entry], [], drift=False)
-        state.steps["release"] = StepResult([*lines, "Namespaces are always kept."])
-        state.is_over = entry["failed"]
+    def conclude(self, state: RunState, result: Result, /) -> Result:
+        """Fail the task if this has failed, since the roles must then remove no owner."""
+        step = StepResult.of("write-once values", [report_entry([result], None, None, ())], state.wording)
+        state.steps["release"] = replace(step, lines=[*step.lines, "Namespaces are always kept."], clusters=())
+        state.is_over = step.has_failed
+        return result

@@ -10,7 +10,9 @@ from ..module_utils._backup.restore_secrets import OPERATION, names_to_restore
 from ..module_utils._input.failure import Failure
 from ..module_utils._run.execute import Result
 from ..module_utils._write.context import Params
-from ..plugin_utils._backup_action import KeptItemsAction
+from ..plugin_utils._backup_action import KeptItemsAction, without_failure
+from ..plugin_utils._reports import report_entry
+from ..plugin_utils._run_state import RunState, StepResult
 
 
 class ActionModule(KeptItemsAction):
@@ -32,6 +34,10 @@ class ActionModule(KeptItemsAction):
         while needed := (result := self._restore(arguments, history, opened)).pop("_needs", None):
             opened.update(needed)
         return {**result, "path": file.source}
+
+    def conclude(self, state: RunState, result: Result, /) -> Result:
+        state.steps["restore"] = StepResult.of("restore", [report_entry([result], None, None, ())], state.wording)
+        return without_failure(self, result)
 
     def _restore(self, arguments: Params, history: History, opened: Container[str]) -> Result:
         """Run the operation. As an ordinary module, it gets the values of the `opened` Secrets alone."""

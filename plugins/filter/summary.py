@@ -8,8 +8,8 @@ short_description: Put the roles' reports into lines of text
 version_added: 1.0.0
 author: The operatorless.k8s contributors
 description:
-  - Gives a headline for each role, and under it what changed, what failed, node IDs, and the certificates that are
-    pending or about to expire.
+  - Gives first the deletions, recreations, rotations, restarts and Jobs. Then comes a headline for each role, and under
+    it what changed, what failed, new node IDs, and the certificates that are pending or about to expire.
 options:
   _input:
     description: Maps a role's name to its entries from P(operatorless.k8s.report#filter).
@@ -19,6 +19,11 @@ options:
     description: Word the changes as drift that was found, list them all, and leave out the node IDs.
     type: bool
     default: false
+  check:
+    description: Word the changes as predicted. Give it C(ansible_check_mode).
+    type: bool
+    default: false
+    version_added: 2.0.0
 """
 
 EXAMPLES = r"""
@@ -36,16 +41,14 @@ from collections.abc import Mapping, Sequence
 
 from ..module_utils._features.all_features import FEATURES
 from ..module_utils._features.feature import ReportEntry
-from ..plugin_utils._reports import role_lines
+from ..plugin_utils._summary import Wording, in_order, notices_in, role_lines
 
 
-def summary(reports: Mapping[str, Sequence[ReportEntry]], *, drift: bool = False) -> list[str]:
-    return [
-        line
-        for role, entries in reports.items()
-        if entries
-        for line in role_lines(role, entries, FEATURES, drift=drift)
-    ]
+def summary(reports: Mapping[str, Sequence[ReportEntry]], *, drift: bool = False, check: bool = False) -> list[str]:
+    wording = Wording.DRIFT if drift else Wording.PREDICTED if check else Wording.DONE
+    notices = in_order(notices_in((entry for entries in reports.values() for entry in entries), wording))
+    roles = (role_lines(role, entries, FEATURES, wording) for role, entries in reports.items() if entries)
+    return [*map(str, notices), *(line for lines in roles for line in lines)]
 
 
 class FilterModule:

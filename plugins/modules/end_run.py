@@ -9,26 +9,25 @@ short_description: Sum up a run of this collection's playbooks
 version_added: 1.2.0
 author: The operatorless.k8s contributors (!UNKNOWN)
 description:
-  - The last tasks of C(site), C(drift) and C(teardown). It runs on the controller, and reaches no cluster.
+  - The last task of each playbook. It runs on the controller, and reaches no cluster.
   - It is meant for those playbooks alone, and may change in any release.
 options:
   step:
-    description: Publish the report of C(drift), show the summary, or free the run's state and fail if anything has.
+    description: Publish the report of C(drift), or show the summary, free the run's state and fail if anything has.
     type: str
-    required: true
-    choices: [publish, summary, verdict]
+    default: summary
+    choices: [publish, summary]
 """
 
 EXAMPLES = r"""
 - name: Summary
   operatorless.k8s.end_run:
-    step: summary
 """
 
 RETURN = r"""
-msg:
+summary:
   description: The lines of the summary.
-  returned: for O(step=summary)
+  returned: unless the default callback is in use, under which they are printed
   type: list
   elements: str
 """

@@ -27,6 +27,7 @@ from ..module_utils._client.progress import Progress
 from ..module_utils._input import times
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import MISSING, Failure, about
+from ..module_utils._input.text import printable
 from ..module_utils._objects.mask import Mask
 from ..module_utils._objects.resources import dig
 from ..module_utils._run.execute import Mode, Result, execute, failed
@@ -55,6 +56,8 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     overlay: Overlay | None = None
     # The variables of the roles that have yet to run before the current item does.
     reports_to_come: Collection[str] = ()
+    # Whether an item that needs the Vault password is unknown without one, and no mistake.
+    lists_unknowns = False
 
     _supports_async = True
 
@@ -87,7 +90,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         result = self.masked(result)
         result = self.mask().with_masked_diffs(result) if result.get("diff") else result
         self._remember_secret_values()
-        return {**result, **own_mask.result(invocation)}
+        return {**_printable_result(result), **own_mask.result(invocation)}
 
     def perform(self, arguments: Params) -> Result:
         """Run the operation. Subclasses add what only the controller can do, before and after this."""
@@ -128,7 +131,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         with closing(Progress(self.tell)) as progress:
             yield Mode(
                 self.is_check_mode,
-                bool(self._task.diff),
+                self.shows_diffs,
                 self.is_no_log,
                 progress=progress,
                 overlay=self.overlay or Overlay(),
@@ -139,7 +142,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     def tell(self, message: str) -> None:
         """Show a line at once. It goes to stderr, so that a callback which prints JSON still prints only that."""
         if not self.is_no_log:
-            text = self.mask().text(message)
+            text = printable(self.mask().text(message))
             self._display.display(f"[{self.variables.get('inventory_hostname')}] {text}", stderr=True)
 
     def vaulted_in(self, operation: Operation, options: Mapping[str, Any]) -> dict[str, str]:
@@ -174,8 +177,11 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             shared_memory.put(("secret values", self.variables.get("inventory_hostname")), known)
 
     def awaits(self, uses: Uses) -> bool:
-        """Say whether a template uses a report that is yet to come, and so may fail for that reason alone."""
-        return not uses.report.isdisjoint(self.reports_to_come)
+        """Say whether a template may fail only for lack of a report that is yet to come, or of the Vault password."""
+        return not uses.report.isdisjoint(self.reports_to_come) or self.lacks_vault_password(uses)
+
+    def lacks_vault_password(self, uses: Uses) -> bool:
+        return self.lists_unknowns and uses.closed_vault and not self.core.has_vault_password
 
     def masked(self, result: Result) -> Result:
         """Return the result with its messages masked."""
@@ -184,6 +190,10 @@ class OperationAction(ActionBase):  # type: ignore[misc]
     @property
     def is_check_mode(self) -> bool:
         return bool(self._task.check_mode)
+
+    @property
+    def shows_diffs(self) -> bool:
+        return bool(self._task.diff)
 
     @property
     def tags(self) -> list[str]:
@@ -273,6 +283,19 @@ def published(core: AnsibleCore, host: str, report: Result) -> Result:
     """Return the part of a result that publishes a host's report as `set_stats` would, but takes no task."""
     stat = {"operatorless_report": core.as_stat({host: report})}
     return {"ansible_stats": {"data": stat, "per_host": False, "aggregate": True}}
+
+
+def _printable_result(result: Result) -> Result:
+    """Return it without control codes in the texts that Ansible prints as they are. Those may be from the cluster."""
+    texts: Result = {}
+    if isinstance(message := result.get("msg"), str):
+        texts["msg"] = "\n".join(map(printable, message.split("\n")))
+    if warnings := result.get("warnings"):
+        texts["warnings"] = [printable(each) if isinstance(each, str) else each for each in warnings]
+    if diffs := result.get("diff"):
+        headers = ("before_header", "after_header")
+        texts["diff"] = [{**each, **{key: printable(each[key]) for key in headers}} for each in diffs]
+    return {**result, **texts}
 
 
 def _is_file(path: Path) -> bool:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from ..module_utils._backup.items import GIT_OPTIONS, RELEASED_OPTIONS
 from ..module_utils._client.connection import CONNECTION_OPTIONS
@@ -14,13 +16,14 @@ from ..module_utils._features.feature import Feature
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
 from ..module_utils._input.text import shortened
-from ..module_utils._run.execute import Result, failed
+from ..module_utils._run.execute import Result, failed, unknown
 from ..module_utils._write.context import Params
 from ._action import OperationAction
 from ._git import GitFile
-from ._preparation import Connection, PreparedItem, PreparedRole, with_rotate_before
-from ._reports import failure_lines, report_entry
+from ._preparation import NEEDS_VAULT, Connection, PreparedItem, PreparedRole, with_rotate_before
+from ._reports import report_entry
 from ._run_state import RunState, StepResult, state_of_the_run
+from ._summary import failure_lines, indented
 from ._vault_file import DiskFile, VaultFile
 
 _VARIABLE = "operatorless_auto_backup"
@@ -32,9 +35,21 @@ _NAMING_OPTIONS = ("name", "namespace", "state", *CONNECTION_OPTIONS)
 def is_wanted(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -> bool:
     if not (action.switch(_VARIABLE) and any(role.has_secrets_to_back_up(feature) for feature, role in roles.items())):
         return False
-    if not action.core.has_vault_password:
+    if not (action.core.has_vault_password or action.lists_unknowns):
         raise Failure(f"{_VARIABLE} needs a Vault password; give one with --vault-password-file or -J")
     return True
+
+
+def without_failure(action: OperationAction, result: Result) -> Result:
+    """Return what a playbook's task shows of its result. The summary tells any failure."""
+    shown = ("changed", "warnings", *(["diff"] if action.shows_diffs else []))
+    return {key: result[key] for key in shown if key in result}
+
+
+def saved_lines(title: str, done: Sequence[str], words: str, entry: Result) -> list[str]:
+    """Return the summary of a backup or a restore. `words` follow the number of Secrets that are `done`."""
+    counts = [f"{len(done)} {words}"] * bool(done) + ["failed"] * entry["failed"]
+    return [f"{title}: {', '.join(counts) or 'unchanged'}", *indented([*shortened(done), *failure_lines([entry])])]
 
 
 class AutoStep:
@@ -60,6 +75,8 @@ class AutoStep:
 
     def result(self, result: Result) -> Result:
         entry = report_entry([self._action.masked(result)], None, None, ())
+        if entry.get("unknown"):
+            return self._unknown(entry["unknown"][0]["reason"])
         if self._name == "restore":
             done = [change["object"] for change in entry["changes"]]
             lines, stat = self._lines(entry, done, "restored", f"from {result.get('path')}"), "restore"
@@ -69,11 +86,18 @@ class AutoStep:
             lines, stat = self._lines(entry, done, "saved", f"in {result.get('path')}"), "backup"
             published = {"saved": sorted({*done, *self._saved_first})}
         has_changed = stat == "restore" and bool(done)
-        self._steps[self._name] = StepResult(lines, objects=done, has_changed=has_changed, has_failed=entry["failed"])
+        step = StepResult(lines, objects=done, has_changed=has_changed, has_failed=entry["failed"])
+        step.counts.update({"to restore": len(done)} if has_changed else {})
+        self._steps[self._name] = replace(step, warnings=result.get("warnings", ()))
         return {
-            **{key: result[key] for key in ("changed", "diff", "warnings") if key in result},
+            **without_failure(self._action, result),
             **self._action.published({stat: {"path": result.get("path"), "errors": entry["errors"], **published}}),
         }
+
+    def _unknown(self, reason: str) -> Result:
+        lines = [] if self._name == "first" else [f"{_TITLES[self._name]}: unknown, because {reason}"]
+        self._steps[self._name] = StepResult(lines, counts=Counter(unknown=len(lines)))
+        return {"changed": False}
 
     @property
     def _saved_first(self) -> Sequence[str]:
@@ -82,9 +106,9 @@ class AutoStep:
     def _lines(self, entry: Result, done: list[str], verb: str, place: str) -> list[str]:
         if self._name == "first" and not (done or entry["failed"]):
             return []
-        counts = [f"{len(done)} {'would be ' if self._action.is_check_mode else ''}{verb} {place}"] if done else []
-        headline = ", ".join(counts + ["failed"] * entry["failed"]) or "unchanged"
-        return [f"{_TITLES[self._name]}: {headline}", *(f"  {x}" for x in (*shortened(done), *failure_lines([entry])))]
+        return saved_lines(
+            _TITLES[self._name], done, f"{'would be ' * self._action.is_check_mode}{verb} {place}", entry
+        )
 
 
 class KeptItemsAction(OperationAction):
@@ -104,9 +128,14 @@ class KeptItemsAction(OperationAction):
             self.overlay, self._start_of_the_run = state.overlay, state.started
             if "_step" in arguments:
                 return self.perform_step(state, arguments)
-            result = self.perform_on_roles(state, arguments)
-            self.conclude(state, result)
-            return result
+            try:
+                result = self.perform_on_roles(state, arguments)
+            except Failure as failure:
+                result = failed(self.operation, failure)
+            if "is_unselected" in result:
+                state.steps["tags"] = StepResult(["the tags select no role, so nothing was done"])
+                return {"changed": False}
+            return self.conclude(state, self.masked(result))
 
     def perform_on_items(self, arguments: Params) -> Result:
         # A module's arguments pass through a file, and the repository's URL may have a login.
@@ -135,7 +164,7 @@ class KeptItemsAction(OperationAction):
     def without_items(self, roles: list[str], /) -> Result:
         """Return the result for roles that keep nothing. With no role at all, the tags are meant for another play."""
         if not roles:
-            return {"changed": False, "is_unselected": True, "msg": "the tags select no role, so nothing was done"}
+            return {"changed": False, "is_unselected": True}
         keepers = ", ".join(
             feature.role for feature in FEATURES if feature.backup_policies and not feature.backed_up_only_with
         )
@@ -144,14 +173,17 @@ class KeptItemsAction(OperationAction):
             "and if you use tags, select it"
         )
 
-    def conclude(self, state: RunState, _result: Result, /) -> None:
-        """Leave in the state what later tasks need."""
-        state.is_over = True
+    def conclude(self, state: RunState, result: Result, /) -> Result:
+        """Leave in the state what the summary says of the playbook's task, and return the task's result."""
+        raise NotImplementedError
 
     def perform_step(self, state: RunState, arguments: Params) -> Result:
         self.step = AutoStep(self, state, arguments["_step"])
         if self.step.is_too_late():
             return self.step.not_reached()
+        if not self.core.has_vault_password:
+            # Only a plan gets this far without one.
+            return self.step.result(unknown(NEEDS_VAULT, is_removal=False))
         try:
             return self.step.result(self.perform_on_roles(state, arguments))
         except Failure as failure:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..module_utils._features.feature import Feature, ReportEntry
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
+from ..module_utils._input.text import listed
 from ..module_utils._run.each import execute_each
 from ..module_utils._run.execute import Result
 from ..module_utils._run.items import Batch, Item
@@ -15,9 +17,11 @@ from ..module_utils._write.context import Params
 from ._action import OperationAction
 from ._applications import Selection, project_label
 from ._conflicts import refuse_conflicts
+from ._markdown import unified
 from ._preparation import (
     Connection,
     Preparation,
+    PreparedRole,
     RoleLists,
     entries_of,
     inherited,
@@ -25,7 +29,7 @@ from ._preparation import (
     namespace_of,
     options_of,
 )
-from ._reports import report_entry, role_lines, with_earlier_turn
+from ._reports import report_entry, with_earlier_turn
 from ._run_state import RunState, StepResult, state_of_the_run
 
 # Enough to end one rotation and take the next. An item that changes at each turn must not go on for ever.
@@ -56,7 +60,7 @@ class RoleRun:
             items = self._items(shared)
         except Failure as failure:
             items = [Item(f"{self._feature.items_variable}[0]", None, None, error=str(failure))]
-        stopped = state.stopped_applications if state and state.playbook == "site" else {}
+        stopped = state.stopped_applications if state and state.playbook in ("site", "plan") else {}
         for item in items:
             item.stopped_by = stopped.get(item.application or "")
         other_items = state.other_items if state and self._feature.applies_sets else ()
@@ -82,6 +86,8 @@ class RoleRun:
             if state:
                 state.store_role(feature.role, role)
         action.vaulted.update(role.all_vaulted)
+        if state and state.playbook == "plan":
+            _mark_unknown(role, state)
         return list(role.items)
 
     def _result(self, items: list[Item], result: Result, earlier: Sequence[ReportEntry]) -> Result:
@@ -107,22 +113,32 @@ class RoleRun:
         self._stop_applications(self._state, report)
         if [role] == self._state.repeated[:1]:
             outcome["is_advancing"] = self._note_turn(self._state, report)
-        lines = role_lines(role, report, [self._feature], drift=self._state.playbook == "drift")
-        if has_failed:
-            self._action.tell(f"{role} has failed; the summary says why")
-            lines = list(map(self._action.mask().text, lines))
+        self._state.steps[role] = self._step(self._state, report, outcome)
+        if not self._action.shows_diffs:
+            # A plan has them all the same, for its Markdown.
+            outcome.pop("diff", None)
+        return {**outcome, **self._action.published({role: report})}
+
+    def _step(self, state: RunState, report: Sequence[ReportEntry], outcome: Result) -> StepResult:
+        feature, action = self._feature, self._action
+        step = StepResult.of(feature.role, report, state.wording, [feature])
+        if step.has_failed:
+            action.tell(f"{feature.role} has failed; the summary says why")
+        if step.has_failed or any("unknown" in entry for entry in report):
+            step.lines = list(map(action.mask().text, step.lines))
+        if any("unknown" in entry for entry in report):
+            state.unknown_reports.add(feature.report_variable)
+        if state.plan_file:
+            step.warnings = outcome.get("warnings", ())
+            step.diffs = list(map(unified, action.mask().with_masked_diffs(outcome).get("diff", ())))
         stops_the_run = any(each["failed"] or "not_reached" in each for each in report if "application" not in each)
-        self._state.steps[role] = StepResult(
-            lines,
-            clusters=list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
-            objects=[change["object"] for entry in report for change in entry["changes"]],
-            has_changed=any(entry["changed"] for entry in report),
-            has_failed=has_failed or stops_the_run,
+        return replace(
+            step,
+            has_failed=step.has_failed or stops_the_run,
             is_failure_confined=not (stops_the_run or self._is_teardown),
             needs_attention=any(entry.get(key) for entry in report for key in ("pending", "expiring", "held_back")),
-            report=report if role in self._state.repeated else (),
+            report=report if feature.role in state.repeated else (),
         )
-        return {**outcome, **self._action.published({role: report})}
 
     def _stop_applications(self, state: RunState, report: Sequence[ReportEntry]) -> None:
         for entry in (each for each in report if "application" in each):
@@ -141,6 +157,16 @@ class RoleRun:
         )
         state.is_advancing = is_advancing and state.turns <= _MOST_TURNS
         return state.is_advancing
+
+
+def _mark_unknown(role: PreparedRole, state: RunState) -> None:
+    """Mark the items that use a report which the plan cannot tell, and the objects of all that it cannot try."""
+    for item in (each for each in role.items if each.is_selected):
+        if reports := sorted((item.all_uses | role.uses).report & state.unknown_reports):
+            item.why_unknown = item.why_unknown or f"it uses {listed(reports)}, which is partly unknown"
+        if item.why_unknown:
+            declared = item.footprint.declares if item.footprint else ()
+            state.overlay.mark_as_unknown(declared, item.name if item.feature.applies_sets else None)
 
 
 class FeatureAction(OperationAction):
@@ -170,6 +196,7 @@ class FeatureAction(OperationAction):
             # The items are no argument of the task, since Ansible before 2.19 would print them all if one failed.
             with state_of_the_run(self.variables) as state:
                 self.overlay = state.overlay if state else None
+                self.lists_unknowns = bool(state and state.playbook == "plan")
                 return RoleRun(self, self.feature, state, is_teardown=verb == "teardown").perform(shared, self._execute)
         entries = None if each is None else entries_of(self, each, "each")
         if entries is None:

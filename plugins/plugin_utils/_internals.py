@@ -33,6 +33,8 @@ else:
 
 _REPORTS = [f"{role.name}_report" for role in (Path(__file__).resolve().parents[2] / "roles").iterdir()]
 _LOOKUPS = frozenset(("lookup", "query", "q"))
+# No variable can have this name.
+_CLOSED_VAULT = "closed vault"
 
 
 class TemplateFault(Exception):
@@ -73,16 +75,18 @@ class Uses:
     # The variables, such as `installer_report`.
     report: frozenset[str] = frozenset()
     lookup: bool = False
+    # Whether Vault has failed to decrypt something that it uses.
+    closed_vault: bool = False
 
     def __bool__(self) -> bool:
-        return bool(self.report or self.lookup)
+        return bool(self.report or self.lookup or self.closed_vault)
 
     def is_due(self, *, has_anything_changed: bool) -> bool:
         """Say whether it has to be templated again. A lookup may read what an earlier role has made."""
         return bool(self.report or (self.lookup and has_anything_changed))
 
     def __or__(self, other: Uses) -> Uses:
-        return Uses(self.report | other.report, self.lookup or other.lookup)
+        return Uses(self.report | other.report, self.lookup or other.lookup, self.closed_vault or other.closed_vault)
 
 
 NO_USES = Uses()
@@ -94,9 +98,12 @@ class NamesUsed(set[str]):
         """The reports and lookups among the names. Through the variable `vars`, a template may use any report."""
         if not self:
             return NO_USES
-        return Uses(
-            frozenset(name for name in _REPORTS if name in self or "vars" in self), not self.isdisjoint(_LOOKUPS)
-        )
+        reports = frozenset(name for name in _REPORTS if name in self or "vars" in self)
+        return Uses(reports, not self.isdisjoint(_LOOKUPS), _CLOSED_VAULT in self)
+
+
+# What each `noting_uses` that is under way has collected.
+_NOTING: list[NamesUsed] = []
 
 
 @contextmanager
@@ -124,9 +131,11 @@ def noting_uses() -> Iterator[NamesUsed]:
         return call
 
     Context.resolve_or_missing = noting  # type: ignore[method-assign,assignment]
+    _NOTING.append(names)
     try:
         yield names
     finally:
+        _NOTING.pop()
         Context.resolve_or_missing = look_up  # type: ignore[method-assign]
 
 
@@ -341,11 +350,16 @@ _decrypt = VaultLib.decrypt
 
 
 def _decrypt_and_note(vault: VaultLib, *arguments: Any, **options: Any) -> Any:
-    """Decrypt as VaultLib does, and note the plaintext.
+    """Decrypt as VaultLib does, and note the plaintext, or that it has failed.
 
     A text that a template builds does not say what it was built from.
     """
-    plaintext = _decrypt(vault, *arguments, **options)
+    try:
+        plaintext = _decrypt(vault, *arguments, **options)
+    except errors.AnsibleError:
+        for names in _NOTING:
+            names.add(_CLOSED_VAULT)
+        raise
     DECRYPTED.append(plaintext)
     return plaintext
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import operator
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import reduce
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ from ..module_utils._features.feature import UNTEMPLATED_NAME, Feature, Footprin
 from ..module_utils._input import limits, names, times
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure, about, as_failure
+from ..module_utils._objects.resources import digest
 from ..module_utils._run.items import Item
 from ..module_utils._write.context import OtherItem, Params
 from ._action import OperationAction
@@ -26,6 +29,8 @@ from ._internals import NO_USES, Uses, may_have_template, noting_uses
 _ONE_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _LOGIN = ("kubeconfig", "context", "host", "api_key", "client_cert", "client_key")
 _TRUST = ("ca_cert", "validate_certs", "plain_http")
+
+NEEDS_VAULT = "it needs the Vault password"
 
 _NAMING_OPTIONS = ("name", "namespace", "secret_name", "config_map")
 # What else an item's `uses` are by, besides its options: the whole item where it is one template, and its files.
@@ -104,6 +109,10 @@ class PreparedItem(Item):
     def title(self) -> str:
         return f"{self.label} ({self.name})" if self.name else self.label
 
+    @property
+    def all_uses(self) -> Uses:
+        return reduce(operator.or_, self.uses.values(), NO_USES)
+
     def as_other_item(self) -> OtherItem:
         return (self.footprint or Footprint(is_complete=False)).as_other_item(self.label, self.cluster_ids)
 
@@ -141,7 +150,14 @@ class Preparation:
     """Templates a role's items, and with `checks` validates them. `shared` has the task's own options."""
 
     def __init__(
-        self, action: OperationAction, shared: Params, selection: Selection, *, checks: bool, is_teardown: bool = False
+        self,
+        action: OperationAction,
+        shared: Params,
+        selection: Selection,
+        *,
+        checks: bool,
+        is_teardown: bool = False,
+        is_offline: bool = False,
     ) -> None:
         self._action = action
         self._selection = selection
@@ -150,6 +166,7 @@ class Preparation:
         self._is_teardown = is_teardown
         self._removals = {role: teardown_options(action, each) for role, each in BY_ROLE.items() if is_teardown}
         self._is_direct = action.can_run_here()
+        self._is_offline = is_offline
         self._rotate_before = None if is_teardown else action.rotate_before
         self._cluster_ids: dict[str, tuple[str, ...]] = {}
 
@@ -187,6 +204,7 @@ class Preparation:
         if listed.error:
             item.error, item.unknown = listed.error, {_WHOLE: listed.error}
             item.mistakes = [] if self._action.awaits(listed.uses) else [listed.error]
+            item.why_unknown = NEEDS_VAULT if self._action.lacks_vault_password(listed.uses) else None
             return item
         given, unknown, uses = self._templated(entry)
         vaulted = self._action.vaulted_in(feature.operation, given)
@@ -202,6 +220,7 @@ class Preparation:
         item.name, item.namespace = None if "name" in unknown else name, namespace_of(named)
         item.options, item.unknown, item.uses, item.vaulted = options, unknown, uses, vaulted
         (self._check_partly if unknown else self._check)(item, connection)
+        item.why_unknown = NEEDS_VAULT if self._action.lacks_vault_password(item.all_uses) else None
         return item
 
     def _templated(self, entry: object) -> tuple[dict[str, Any], dict[str, str], dict[str, Uses]]:
@@ -285,8 +304,13 @@ class Preparation:
         return with_controllers_parts(self._action, feature, arguments)
 
     def _cluster_ids_of(self, params: Params) -> tuple[str, ...]:
-        """Return the IDs of its cluster. Only the machine that runs the module can tell them."""
+        """Return the IDs of its cluster. Only the machine that runs the module can tell them.
+
+        Offline there may be no kubeconfig, so the options stand for the cluster.
+        """
         key = json.dumps([params.get(name) for name in CONNECTION_OPTIONS], sort_keys=True)
+        if self._is_offline:
+            return (digest(key),)
         if key not in self._cluster_ids:
             self._cluster_ids[key] = cluster_ids(resolve(params, os.environ)) if self._is_direct else ()
         return self._cluster_ids[key]

@@ -1,23 +1,29 @@
-"""Reduces results to reports that are safe to publish, and puts those into summaries and tables."""
+"""Reduces results to reports that are safe to publish, and puts those into tables."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from ..module_utils._features.feature import Feature, ReportEntry
+from ..module_utils._features.feature import ReportEntry
 from ..module_utils._input import times
-from ..module_utils._input.text import listed, shortened
-from ..module_utils._objects.workloads import checksum_subject
+from ..module_utils._input.text import listed
 from ..module_utils._write.report import object_names
 
 Registered = Mapping[str, Any]
 
-_AS_DRIFT = {"created": "missing", "updated": "drifted", "recreated": "drifted", "deleted": "surplus"}
-_ALWAYS_PUBLISHED = ("cluster", "conditions", "held_back", "tls_secrets", "expiring", "not_reached")
-_POD_ANNOTATIONS = "spec.template.metadata.annotations."
+_ALWAYS_PUBLISHED = (
+    "cluster",
+    "conditions",
+    "held_back",
+    "tls_secrets",
+    "expiring",
+    "not_reached",
+    "effects",
+    "minor_changes",
+    "unknown",
+)
 _MOST_NAMES = 5
 
 Row = Mapping[str, Any]
@@ -62,47 +68,23 @@ def with_earlier_turn(entries: list[dict[str, Any]], earlier: Sequence[ReportEnt
             first = changes.get(change["object"], change)
             fields = [] if first["action"] == "created" else sorted({*first["fields"], *change["fields"]})
             changes[change["object"]] = {**first, "fields": fields}
+        effects = {
+            (each["effect"], each["object"]): each for turn in (entry, before) for each in turn.get("effects", ())
+        }
+        major = {
+            change["object"]
+            for turn in (entry, before)
+            for change in turn["changes"]
+            if change["object"] not in turn.get("minor_changes", ())
+        }
+        merged = {"effects": list(effects.values()), "minor_changes": [name for name in changes if name not in major]}
         entry.update(changed=entry["changed"] or before["changed"], changes=list(changes.values()))
+        entry.update({key: value for key, value in merged.items() if value or key in entry})
+        entry.update({"chart_versions": before["chart_versions"]} if "chart_versions" in before else {})
         for key in entry.keys() & before.keys() & {"generated", "rotated"}:
             now, then = entry[key], before[key]
             entry[key] = sorted({*now, *then}) if isinstance(now, list) else now or then
     return entries
-
-
-def role_lines(role: str, entries: Sequence[ReportEntry], features: Sequence[Feature], *, drift: bool) -> list[str]:
-    """Return a headline, and under it what changed and what failed. `drift` lists every change, and no facts."""
-    changes = _distinct_changes(entries, drift=drift)
-    counts = Counter(verb for verb, _ in changes)
-    counts["failed"] = sum(entry["failed"] for entry in entries)
-    counts["not reached"] = sum("not_reached" in entry for entry in entries)
-    headline = ", ".join(f"{count} {verb}" for verb, count in counts.items() if count) or "unchanged"
-
-    details = [f"{verb} {what}" for verb, what in changes]
-    if not drift:
-        facts = [line for entry in entries for feature in features for line in feature.facts(entry)]
-        details = [*shortened(details), *shortened(facts)]
-    concerns = [line for entry in entries for feature in features for line in feature.concerns(entry)]
-    concerns += dict.fromkeys(line for entry in entries for line in _common_concerns(entry))
-    return [f"{role}: {headline}", *(f"  {line}" for line in (*details, *failure_lines(entries), *concerns))]
-
-
-def failure_lines(entries: Iterable[ReportEntry]) -> Iterator[str]:
-    """Tell each error once, with the names of the items that have it."""
-    items_with: dict[str, list[str]] = defaultdict(list)
-    for entry in entries:
-        for error in entry["errors"]:
-            items_with[error] += filter(None, [entry["name"]])
-    for error, names in items_with.items():
-        yield ": ".join(filter(None, ("failed", listed(names, _MOST_NAMES), error)))
-
-
-def _common_concerns(entry: ReportEntry) -> Iterator[str]:
-    if "not_reached" in entry:
-        yield f"not reached: {entry['name']}, because {entry['not_reached']}"
-    yield from (each["message"] for each in entry.get("held_back", ()))
-    for each in entry.get("tls_secrets", ()):
-        if each["expiring"]:
-            yield f"{each['secret']} has a certificate that expires at {each['not_after']}"
 
 
 def _changes(result: Registered) -> list[dict[str, Any]]:
@@ -112,22 +94,6 @@ def _changes(result: Registered) -> list[dict[str, Any]]:
         for name, resource in zip(object_names(resources), resources, strict=True)
         if resource["action"] not in ("unchanged", "failed")
     ]
-
-
-def _distinct_changes(entries: Sequence[ReportEntry], *, drift: bool) -> list[tuple[str, str]]:
-    """Return a verb and its object for each object, however many items have changed it in that way."""
-    fields: dict[tuple[object, str, str], dict[str, None]] = defaultdict(dict)
-    for entry in entries:
-        for change in entry["changes"]:
-            verb = _AS_DRIFT.get(change["action"], change["action"]) if drift else change["action"]
-            fields[entry.get("cluster"), verb, change["object"]].update(dict.fromkeys(change["fields"]))
-    return [(verb, _described(name, list(paths))) for (_, verb, name), paths in fields.items()]
-
-
-def _described(name: str, paths: list[str]) -> str:
-    causes = list(filter(None, (checksum_subject(path.removeprefix(_POD_ANNOTATIONS)) for path in paths)))
-    roll = f" (rolls for {', '.join(causes)})" if causes else ""
-    return f"{name}: {', '.join(paths)}{roll}" if paths else name
 
 
 def table(entries: Sequence[Row], now: datetime) -> list[str]:

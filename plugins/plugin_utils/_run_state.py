@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import secrets
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from ..module_utils._client import shared_memory
 from ..module_utils._client.api import Overlay
+from ..module_utils._features.feature import Feature, ReportEntry
 from ..module_utils._input.failure import Failure
 from ._applications import Selection
+from ._summary import Notice, Wording, counts_of, notices_in, role_lines
 
 if TYPE_CHECKING:
     from ..module_utils._write.context import OtherItem
@@ -27,6 +31,12 @@ class StepResult:
     """What has come of a role, or of another task of the playbook. None of it is secret."""
 
     lines: Sequence[str] = ()
+    notices: Sequence[Notice] = ()
+    # What its headline counts.
+    counts: Counter[str] = field(default_factory=Counter)
+    # For the Markdown of a plan. Both are masked.
+    warnings: Sequence[str] = ()
+    diffs: Sequence[str] = ()
     clusters: Sequence[str] = ()
     # The names of the objects that it has changed, or for a backup saved.
     objects: Sequence[str] = ()
@@ -39,12 +49,27 @@ class StepResult:
     # Of a role that may be repeated, its report so far.
     report: Sequence[Mapping[str, Any]] = ()
 
+    @classmethod
+    def of(
+        cls, title: str, report: Sequence[ReportEntry], wording: Wording, features: Sequence[Feature] = ()
+    ) -> StepResult:
+        return cls(
+            role_lines(title, report, features, wording),
+            list(notices_in(report, wording)),
+            counts_of(report, wording),
+            clusters=list(dict.fromkeys(filter(None, (entry.get("cluster") for entry in report)))),
+            objects=[change["object"] for entry in report for change in entry["changes"]],
+            has_changed=any(entry["changed"] for entry in report),
+            has_failed=any(entry["failed"] for entry in report),
+        )
+
 
 @dataclass
 class RunState:
     """What one host's tasks share in a playbook."""
 
     playbook: str
+    wording: Wording = Wording.DONE
     # Its key in the shared memory. Only this host's own tasks, which run one after another, know it.
     key: str = field(default_factory=lambda: secrets.token_hex(8))
     started: float = field(default_factory=time.monotonic)
@@ -61,6 +86,9 @@ class RunState:
     # In the order in which they have ended.
     steps: dict[str, StepResult] = field(default_factory=dict)
     fails_on_expiry: bool = False
+    # For `plan`: the file of its Markdown, and the variables of the roles' reports that it cannot tell in full.
+    plan_file: Path | None = None
+    unknown_reports: set[str] = field(default_factory=set)
     # The roles that `site` runs again for each stage of a login's rotation, and whether one is due.
     repeated: Sequence[str] = ()
     is_advancing: bool = False

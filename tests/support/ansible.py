@@ -37,7 +37,9 @@ class Run:
 
     @property
     def summary(self):
-        return json.loads(re.findall(r'"msg": (\[.*?^    \])', self.output, re.DOTALL | re.MULTILINE)[-1])
+        found = re.findall(r"^SUMMARY \[.*\n((?:.+\n)*)", self.output, re.MULTILINE)
+        assert found, self.output
+        return found[-1].splitlines()
 
     @property
     def report(self):

@@ -4,16 +4,31 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from typing import Any
 
 from .._input import limits
-from .._input.failure import Failure
+from .._input.failure import Failure, Unknown
 from .._input.text import from_base64, to_base64
-from .._objects.resources import BUILT_IN, NOT_YET_KNOWN, SECRET, Object, Ref, Resource, dig, is_selected, version_path
-from .errors import Refusal, Unavailable
+from .._objects.marks import MANAGER, SET_LABEL_START
+from .._objects.resources import (
+    BUILT_IN,
+    CONFIG_MAP,
+    NAMESPACE,
+    NOT_YET_KNOWN,
+    SECRET,
+    Object,
+    Ref,
+    Resource,
+    dig,
+    is_selected,
+    labels_of,
+    version_path,
+)
+from .errors import Refusal, Unavailable, unless_forbidden
 from .transport import Request, Transport
 
 _PAGE_SIZE = 1000
@@ -28,6 +43,7 @@ _PAST_THE_CACHE = "metadata.name!="
 # The position that its cache puts on its lists, though they are complete.
 _NO_NEXT_PAGE = "continue-not-supported"
 
+_INPUTS = (SECRET, CONFIG_MAP)
 # What the server gives an object, and a prediction may lack.
 _SERVER_SET = ("uid", "resourceVersion", "generation", "managedFields")
 
@@ -279,20 +295,35 @@ def _encode(body: Any) -> bytes:
 class Overlay:
     """All that check mode has predicted so far. It stays empty in a real run."""
 
+    # Whether it is that of the playbook `plan`, which lists what it cannot judge and goes on.
+    is_for_plan: bool = False
     # By each cluster's URL, the objects as the real run would leave them. None for one that it would delete.
     clusters: dict[str, dict[Ref, Object | None]] = field(default_factory=dict, repr=False)
     # The values in them that the real run would make differently, such as a new password.
     placeholders: set[bytes] = field(default_factory=set, repr=False)
+    # The Secrets and ConfigMaps whose future a plan cannot tell, in any cluster: by name, and by their sets' labels.
+    unknown: set[str] = field(default_factory=set)
+
+    def mark_as_unknown(self, refs: Iterable[Ref], set_name: str | None = None) -> None:
+        """Make whatever later depends on these objects, or on those of the set, unknown too."""
+        self.unknown.update(str(ref) for ref in refs if ref.resource in _INPUTS)
+        self.unknown.update([f"{SET_LABEL_START}{set_name}"] if set_name else ())
+
+    def check_is_known(self, ref: Ref, live: Object | None) -> None:
+        if self.unknown and ref.resource in _INPUTS and not self.unknown.isdisjoint([str(ref), *labels_of(live)]):
+            raise Unknown(f"{ref} is unknown")
 
     def as_json(self) -> list[Any]:
         objects = [[url, *ref, after] for url, predicted in self.clusters.items() for ref, after in predicted.items()]
-        return [objects, list(map(to_base64, self.placeholders))]
+        return [self.is_for_plan, objects, list(map(to_base64, self.placeholders)), list(self.unknown)]
 
     def add_json(self, content: list[Any]) -> None:
-        objects, placeholders = content
+        is_for_plan, objects, placeholders, unknown = content
+        self.is_for_plan |= is_for_plan
         for url, resource, namespace, name, after in objects:
             self.clusters.setdefault(url, {})[Ref(Resource(*resource), namespace, name)] = after
         self.placeholders.update(map(from_base64, placeholders))
+        self.unknown.update(unknown)
 
 
 class View(Api):
@@ -310,14 +341,18 @@ class View(Api):
         """Return the object, perhaps as a batch has read it a while ago. None if it does not exist."""
         if ref in self._predicted or ref not in self._read:
             return self.fresh(ref)
-        return self._read[ref] if ref in self._cached else self._read.pop(ref)
+        live = self._read[ref] if ref in self._cached else self._read.pop(ref)
+        self.overlay.check_is_known(ref, live)
+        return live
 
     def fresh(self, ref: Ref) -> Object | None:
         """Return the object as it is now."""
-        if ref in self._predicted:
-            return self._predicted[ref]
-        live = super().get(ref)
-        self.update_cache(ref, live)
+        live = self._predicted.get(ref)
+        if ref not in self._predicted:
+            with self._unless_namespace_is_missing(ref.namespace):
+                live = super().get(ref)
+            self.update_cache(ref, live)
+        self.overlay.check_is_known(ref, live)
         return live
 
     def select(
@@ -330,7 +365,9 @@ class View(Api):
         metadata_only: bool = False,
     ) -> list[Object]:
         """Return the objects as they are now. Only the server can judge `fields`, so no prediction matches those."""
-        found = super().select(resource, namespace, labels, fields=fields, metadata_only=metadata_only)
+        found = []
+        with self._unless_namespace_is_missing(namespace):
+            found = super().select(resource, namespace, labels, fields=fields, metadata_only=metadata_only)
         predicted = self._predicted_in(resource, namespace)
         if not predicted:
             return found
@@ -387,6 +424,29 @@ class View(Api):
     def is_yet_to_be_made(self, ref: Ref) -> bool:
         """Say whether the object exists only in check mode's predictions."""
         return bool(dig(self._predicted.get(ref), "metadata", "uid") == NOT_YET_KNOWN)
+
+    def lacks_namespace(self, namespace: str) -> bool:
+        """Say whether the cluster is known not to have the namespace, whatever check mode has predicted."""
+        with unless_forbidden():
+            return super().get(NAMESPACE.named(namespace)) is None
+        return False
+
+    def may_read_secrets(self, namespace: str) -> bool:
+        with unless_forbidden():
+            super().get(SECRET.named(MANAGER, namespace))
+            return True
+        return False
+
+    @contextmanager
+    def _unless_namespace_is_missing(self, namespace: str | None) -> Iterator[None]:
+        """In a plan, let a forbidden read find nothing if its namespace does not exist, and so has no objects."""
+        try:
+            yield
+        except Refusal as refusal:
+            if not (
+                self.overlay.is_for_plan and refusal.lacks_permission and namespace and self.lacks_namespace(namespace)
+            ):
+                raise
 
     def _predicted_in(self, resource: Resource, namespace: str | None) -> dict[Ref, Object | None]:
         predicted = self.predictions().items()

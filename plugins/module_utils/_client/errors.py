@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
 
-from .._input.failure import Failure
+from .._input.failure import Failure, Unknown
 from .._input.text import one_line
 
 # The server answers these with 500, though asking again cannot help.
@@ -77,6 +77,12 @@ class Refusal(RequestFailure):
         return self.code == HTTPStatus.FORBIDDEN and self._denied_access() is not None
 
     @property
+    def denied_resource(self) -> str | None:
+        """What the authorizer has refused, such as `secrets`."""
+        denied = self._denied_access()
+        return denied["resource"] if denied else None
+
+    @property
     def lacks_prerequisite(self) -> bool:
         """Whether something else must exist first: a namespace, a CRD, a role, a service account."""
         is_missing = self.code == HTTPStatus.FORBIDDEN and re.search(r"not found|was found", self._message)
@@ -109,7 +115,7 @@ class Refusal(RequestFailure):
         return "request to convert CR to an invalid group/version" in self._message
 
     def _denied_access(self) -> re.Match[str] | None:
-        return re.search(r'User "[^"]*" cannot \w+ (resource|path) "[^"]*"( in [^:]*)?', self._message)
+        return re.search(r'User "[^"]*" cannot \w+ (resource|path) "(?P<resource>[^"]*)"( in [^:]*)?', self._message)
 
     def _explain(self, *, about_secret: bool) -> str:
         if self.missing_namespace:
@@ -170,3 +176,14 @@ def unless_forbidden() -> Iterator[None]:
     except Refusal as refusal:
         if not refusal.lacks_permission:
             raise
+
+
+def why_unknown(error: object) -> str | None:
+    """Return the reason, if the error or one behind it says only that this run may not look at something."""
+    while isinstance(error, Failure):
+        if isinstance(error, Unknown):
+            return error.reason
+        if isinstance(error, Refusal) and error.lacks_permission:
+            return f"these credentials may not read {error.denied_resource}"
+        error = error.__context__
+    return None

@@ -21,6 +21,10 @@ UNTEMPLATED_NAME = "not-yet-known"
 ReportEntry = Mapping[str, Any]
 
 
+def changed_objects(entry: ReportEntry) -> set[str]:
+    return {change["object"] for change in entry["changes"]}
+
+
 class Credential(NamedTuple):
     """One value of a Secret. Nothing here is secret."""
 
@@ -161,7 +165,7 @@ class Feature:
     runs_after_if_needed: str | None = None
     # The return values that go into the role's report. None may hold a secret.
     published: Sequence[str] = ()
-    # What a summary says of an item besides its changes and errors: facts, which drift leaves out, and concerns.
+    # What a summary says of an item besides its changes and errors: facts about what has changed, and concerns.
     facts: Callable[[ReportEntry], Iterable[str]] = lambda _entry: ()
     concerns: Callable[[ReportEntry], Iterable[str]] = lambda _entry: ()
 

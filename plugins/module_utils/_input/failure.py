@@ -16,6 +16,15 @@ class Failure(Exception):
     """Ends a task. Its message names the object, the cause and what to do, and never holds a secret."""
 
 
+class Unknown(Failure):
+    """Something cannot be judged with what this run may read. Only the playbook `plan` goes on, and lists it."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        # Without what `about` puts in front, so that many objects can share it.
+        self.reason = reason
+
+
 @contextmanager
 def about(subject: object) -> Iterator[None]:
     """Put `subject` in front of any failure's message."""

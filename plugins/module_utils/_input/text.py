@@ -44,6 +44,13 @@ def one_line(text: str) -> str:
     return f"{line[:half]} ... {line[-half:]}" if len(line) > _LONGEST_QUOTE else line
 
 
+def printable(text: str) -> str:
+    """Return the text with an escape in the place of each character that a terminal would act on, or not show."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
 def to_base64(raw: bytes) -> str:
     return base64.b64encode(raw).decode("ascii")
 
@@ -67,6 +74,10 @@ def listed(things: Iterable[object], most: int = 10) -> str:
     """Return the first few with commas between them, and how many more there are."""
     lines = shortened(list(map(str, things)), most)
     return " ".join([", ".join(lines[:most]), *lines[most:]])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def shortened(lines: Sequence[str], most: int = 20) -> list[str]:

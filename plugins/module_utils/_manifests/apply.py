@@ -221,6 +221,11 @@ class Apply(SetChange):
         if self._is_binding and after["roleRef"] != live["roleRef"]:
             # Only a prediction that the server has not seen gets here.
             return self._recreate(plan, "roleRef cannot change")
+        if self.is_unvalidated and self.ref.resource == JOB and _has_other_pods(live, after):
+            return self._recreate(plan, "spec.template cannot change")
+        if self.is_unvalidated and self.manifest_set.recreate and self.context.report.is_for_plan:
+            reason = "only a dry run, which takes the right to write, shows whether it can be changed in place"
+            self.context.report.note_unknown("recreate", self.ref, reason)
         for warning in plan.warnings(after):
             self._warn(warning)
         return after
@@ -318,6 +323,7 @@ class Apply(SetChange):
         )
         also_ignored: list[Pointer] = [("spec", "replicas")] if is_scaled_by_others else []
         replacement = self._declaration.for_replacing(live, also_ignored, self._own_mark)
+        self.reason = problem
         self.delete_for_recreation(planned, replacement)
         if owns_its_claims(live) and dig(live, "spec", "selector") != dig(plan.body, "spec", "selector"):
             self._warn("its old pods stay, so that their claims do; delete the pods to let the new ones start")
@@ -329,3 +335,8 @@ class Apply(SetChange):
 
     def _warn(self, message: str) -> None:
         self.context.report.warn(f"{self.ref}: {message}")
+
+
+def _has_other_pods(job: Object, predicted: Object) -> bool:
+    """Say whether a Job's template would change, which Kubernetes allows only in parts, and while it is suspended."""
+    return dig(job, "spec", "template") != dig(predicted, "spec", "template") and not dig(job, "spec", "suspend")

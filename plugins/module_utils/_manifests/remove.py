@@ -41,8 +41,8 @@ from .._objects.resources import (
     with_metadata,
 )
 from .._objects.stored import Stored
-from .._objects.workloads import is_workload, needs_of, workload_of
-from .._secrets.rollout import NOT_FINISHED, why_pods_stay
+from .._objects.workloads import is_workload, needs_of, why_pods_stay, workload_of
+from .._secrets.rollout import NOT_FINISHED
 from .._write.change import Removal, run_all
 from .._write.context import Context
 from .._write.guards import Act, PlannedWrite, Remedy, check, first_objection
@@ -226,8 +226,13 @@ def remove_objects(context: Context, manifest_set: ManifestSet, to_remove: Mappi
             else:
                 removals_from_set.append(RemoveFromSet(context, manifest_set, ref, live, manifest, act))
         outcomes.update((outcome.ref, outcome) for outcome in _remove_stage(context, manifest_set, removals_from_set))
-        context.removals.is_held |= any(outcome.error for outcome in outcomes.values())
-    context.report.record(outcomes[ref] for ref in to_remove)
+        context.removals.is_held |= any(
+            each.error and not context.report.why_unknown(each.error) for each in outcomes.values()
+        )
+    for ref, reason in ((ref, context.report.why_unknown(each.error)) for ref, each in outcomes.items()):
+        if reason:
+            context.report.note_unknown("delete", outcomes[ref].ref, reason)
+    context.report.record(outcomes[ref] for ref in to_remove if not context.report.why_unknown(outcomes[ref].error))
     _delete_revived_roles(context, list(outcomes.values()))
     return list(outcomes.values())
 

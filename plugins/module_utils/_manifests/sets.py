@@ -77,6 +77,8 @@ class ManifestSet:
     # None refuses a patch that would drop entries which others have put into a list.
     append: bool | None = None
     run_jobs_once: bool = False
+    # False for a chart, whose Secrets may hold the only copy of a password.
+    may_prune_secrets: bool = True
     restart_on_change: bool = False
     # Whether pods are applied even though a Secret or a ConfigMap that they need is missing.
     expects_inputs: bool = False

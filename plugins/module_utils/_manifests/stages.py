@@ -74,11 +74,17 @@ class WorkloadInputs:
             return []
         inputs = target.inputs
         self._read(inputs)
-        return [ref for ref, is_required in inputs.items() if is_required and not self._live(ref)]
+        required = (ref for ref, is_required in inputs.items() if is_required and not self._is_unknown(ref))
+        return [ref for ref in required if not self._live(ref)]
+
+    def unknown_for(self, target: Target) -> list[Ref]:
+        """Return the inputs of a workload whose checksums a plan cannot tell."""
+        return list(filter(self._is_unknown, self._followed_by(target))) if is_workload(target.ref) else []
 
     def checksums_for(self, target: Target, expected: Collection[Ref]) -> dict[str, str]:
         """Return the annotations for the target's pod template, as if the `expected` inputs were there too."""
-        found = {ref: live for ref in self._followed_by(target) if (live := self._live(ref))}
+        known = (ref for ref in self._followed_by(target) if ref not in self.unknown_for(target))
+        found = {ref: live for ref in known if (live := self._live(ref))}
         if target.ref.resource == JOB:
             found, expected = {ref: live for ref, live in found.items() if LOGIN_STATE in annotations_of(live)}, ()
         present = {ref: checksum_of(self._context, ref, live) for ref, live in found.items()}
@@ -97,10 +103,13 @@ class WorkloadInputs:
         unread = [ref for ref in refs if ref not in self._readings]
         self._readings.update(read_each(self._context.api, unread, MANAGED_BY_US))
 
+    def _is_unknown(self, ref: Ref) -> bool:
+        return bool(self._context.report.why_unknown(self._readings[ref]))
+
     def _live(self, ref: Ref) -> Object | None:
         reading = self._readings[ref]
         if isinstance(reading, Failure):
-            raise Failure(f"restart_on_change cannot read {ref}: {reading}")
+            raise reading if self._is_unknown(ref) else Failure(f"restart_on_change cannot read {ref}: {reading}")
         return reading
 
 
@@ -213,6 +222,8 @@ class StagedApply:
 
     def _fail(self, target: Target, failure: Failure) -> None:
         self._add(Outcome(target.ref, "failed", error=failure, origin=target.manifest.origin))
+        if self._context.report.why_unknown(failure):
+            self._context.api.overlay.mark_as_unknown([target.ref])
 
     def _add(self, outcome: Outcome) -> None:
         earlier = self._outcomes.get(outcome.ref)
@@ -281,9 +292,13 @@ class StagedApply:
         return [change]
 
     def _checksums(self, target: Target, live: Object | None, expected: Sequence[Ref]) -> dict[str, str]:
-        checksums = self._inputs.checksums_for(target, expected)
+        """Return the checksums to apply. Those that a plan cannot tell stay as they are."""
+        checksums, present = self._inputs.checksums_for(target, expected), pod_annotations(live)
+        if live and (unknown := self._inputs.unknown_for(target)):
+            self._context.report.note_unknown("roll", target.ref, f"it reads {listed(unknown)}")
+            checksums.update((key, present[key]) for key in map(checksum_key, unknown) if key in present)
         is_as_adopted = checksums == self._set.adopted_checksums.get(str(target.ref))
-        return {} if is_as_adopted and not any(map(checksum_subject, pod_annotations(live))) else checksums
+        return {} if is_as_adopted and not any(map(checksum_subject, present)) else checksums
 
 
 def _stage(target: Target) -> int:

@@ -107,9 +107,17 @@ class ApplySetParent:
             return manifest_set.applyset_id in ids and not is_copy(as_named, live)
 
         def find(resource: Resource) -> dict[Ref, Object]:
-            with about(f"cannot list {resource.kind} objects in order to prune"):
-                found = select_in(api, resource, namespaces, manifest_set.label)
-            return resource.by_ref(filter(has_our_marks, found))
+            try:
+                with about(f"cannot list {resource.kind} objects in order to prune"):
+                    return resource.by_ref(
+                        filter(has_our_marks, select_in(api, resource, namespaces, manifest_set.label))
+                    )
+            except Failure as failure:
+                if not (reason := self._context.report.why_unknown(failure)):
+                    raise
+            if resource != SECRET or manifest_set.may_prune_secrets:
+                self._context.report.note_unknown("prune", f"any {resource.kind} that it has dropped", reason)
+            return {}
 
         found = {ref: live for listed in in_parallel(find, resources) for ref, live in listed.items()}
         dropped = {ref: live for ref, live in found.items() if ref.identity not in known}
@@ -323,7 +331,11 @@ def _unclaimed(context: Context, manifest_set: ManifestSet, dropped_objects: dic
         if has_a_successor and ref in context.other_items.declared:
             continue
         if item := context.other_items.item_that_may_declare(ref):
-            context.report.warn(f"{ref} was not pruned, because it cannot be told yet whether {item} declares it")
+            reason = f"it cannot be told yet whether {item} declares it"
+            if context.report.is_for_plan:
+                context.report.note_unknown("delete", ref, reason)
+            else:
+                context.report.warn(f"{ref} was not pruned, because {reason}")
         else:
             unclaimed.append(ref)
     return unclaimed

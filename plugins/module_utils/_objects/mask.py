@@ -14,6 +14,7 @@ from .._input.text import to_base64
 from .marks import DOMAIN, MANAGED_BY, SET_LABEL_START
 from .resources import (
     COUNTERS,
+    CRD,
     LAST_APPLIED,
     NOT_YET_KNOWN,
     SECRET,
@@ -29,6 +30,7 @@ from .resources import (
 from .workloads import pod_annotations, with_pod_annotations
 
 HIDDEN = "(hidden)"
+_SCHEMA = "].schema.openAPIV3Schema"
 _SECRET_FIELDS = ("apiVersion", "kind", "metadata", "type", "immutable", "data")
 
 # Shorter values, and shorter lines of a file, are part of ordinary words. They are hidden only as a whole field.
@@ -80,6 +82,8 @@ def differing_fields(before: Object, after: Object) -> list[str]:
 def _differences(before: Any, after: Any, path: str) -> list[str]:
     if before == after:
         return []
+    if path.endswith(_SCHEMA):
+        return [path]
     if _is_named_list(before) and _is_named_list(after):
         return _item_differences(before, after, path) or [path]
     if _is_compared_by_key(before, after, path):
@@ -125,11 +129,24 @@ def _masked(ref: Ref, obj: Object, other: Object | None, side: str, declared: Co
     )
     unknown = {key: NOT_YET_KNOWN for key, each in pod_annotations(obj).items() if str(each).startswith(NOT_YET_KNOWN)}
     view = with_pod_annotations(with_metadata(content_of(obj), labels, annotations), unknown)
+    if ref.resource == CRD and isinstance(dig(view, "spec", "versions"), list):
+        view["spec"] = {**view["spec"], "versions": _without_schemas(view["spec"]["versions"], other, side)}
     if is_secret and view.get("data"):
         view["data"] = {key: mask(key, obj["data"], dig(other, "data") or {}) for key in obj["data"]}
     if is_secret:
         view = {key: value if key in _SECRET_FIELDS else HIDDEN for key, value in view.items()}
     return view
+
+
+def _without_schemas(versions: Sequence[Any], other: Object | None, side: str) -> list[Any]:
+    """Return a CRD's versions with a remark for each schema, which may have thousands of lines."""
+    others = {dig(each, "name"): dig(each, "schema") for each in dig(other, "spec", "versions") or ()}
+
+    def remark(version: Object) -> str:
+        is_same = others.get(version.get("name"), version["schema"]) == version["schema"]
+        return "(not shown)" if is_same else f"(not shown, {side})"
+
+    return [{**each, "schema": remark(each)} if dig(each, "schema") else each for each in versions]
 
 
 class Mask:

@@ -107,3 +107,15 @@ def _references(pod: Any) -> Iterator[tuple[Resource, Any, str]]:
 def _items(value: Any, *path: str) -> list[Any]:
     found = dig(value, *path)
     return found if isinstance(found, list) else []
+
+
+def why_pods_stay(workload: Object) -> str | None:
+    if dig(workload, "spec", "paused"):
+        return "it is paused; resume it"
+    if dig(workload, "spec", "updateStrategy", "type") == "OnDelete":
+        return "its updateStrategy is OnDelete; delete them"
+    return f"its partition is {partition_of(workload)}; lower that" if partition_of(workload) else None
+
+
+def partition_of(workload: Object) -> int:
+    return int(dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition") or 0)

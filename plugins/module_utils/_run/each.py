@@ -15,9 +15,10 @@ from .._features.feature import Feature, Footprint
 from .._input.failure import Failure, as_failure
 from .._objects.marks import MANAGED_BY_US
 from .._objects.resources import NAMESPACE, SECRET, Ref
+from .._objects.workloads import is_workload
 from .._write.context import TIMEOUTS, OtherItem, OtherItems, Params, Removals, Session
 from .._write.read import read_ahead
-from .execute import Mode, Result, concluded, connected, execute_in, failed, not_reached
+from .execute import Mode, Result, concluded, connected, execute_in, failed, not_reached, unknown
 from .items import Batch, Item, ReadyItem
 from .order import PLAIN_LIST, Order, Relations
 from .schedule import run_in_order, waits_by_objects, waits_of_sets
@@ -62,6 +63,9 @@ class _Run:
             try:
                 if not item.is_selected:
                     self.results[position] = {"changed": False}
+                elif item.why_unknown and not item.stopped_by:
+                    is_removal = item.params.get("state") in ("absent", "withdrawn")
+                    self.results[position] = unknown(item.why_unknown, is_removal=is_removal)
                 else:
                     self._ready[position] = self._made_ready(item)
             except Exception as error:
@@ -110,7 +114,24 @@ class _Run:
             other_items = OtherItems(lambda: self._other_items, batch.items[position].label)
             result = execute_in(item.session, self._feature.operation, item.params, self._mode, removals, other_items)
             removals.is_held |= bool(result.get("failed"))
-            self.results[position] = result
+            self.results[position] = self._with_what_follows(item, result) if self._mode.overlay.is_for_plan else result
+
+    def _with_what_follows(self, item: ReadyItem, result: Result) -> Result:
+        """Return a plan's result with the workloads that the item may restart, if it is unknown as a whole.
+
+        Later items then take its objects for unknown. So they do with those of a login that have yet to follow its
+        rotation, since the real run goes through every stage and check mode through one.
+        """
+        footprint, api = item.footprint, item.session.api
+        reason = next((each["reason"] for each in result.get("unknown", ()) if each["object"] is None), None)
+        if reason:
+            api.overlay.mark_as_unknown(footprint.declares, item.params["name"] if self._feature.applies_sets else None)
+        elif footprint.has_stages and result.get("pending") and result["changed"] and not result.get("held"):
+            reason = "a later stage of the rotation may follow in the same run"
+            api.overlay.mark_as_unknown(ref for ref in footprint.declares if not api.is_predicted(ref))
+        workloads = filter(is_workload, footprint.uses if reason and not self._feature.applies_sets else ())
+        rolls = [{"effect": "roll", "object": str(ref), "reason": reason} for ref in workloads]
+        return {**result, "unknown": [*result.get("unknown", ()), *rolls]} if rolls else result
 
     def _unmet_need(self, position: int) -> int | None:
         """Return an item that this one needs, and that has not succeeded.

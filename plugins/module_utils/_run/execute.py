@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -246,6 +246,13 @@ def not_reached(reason: str, cluster: str | None) -> Result:
     return {**report.result(with_diff=False), "cluster": cluster, "not_reached": reason}
 
 
+def unknown(reason: str, *, is_removal: bool) -> Result:
+    """Return the result of an item that a plan cannot even try."""
+    report = Report()
+    report.note_unknown("delete" if is_removal else "change", None, reason)
+    return {**report.result(with_diff=False), "cluster": None}
+
+
 def check_common(operation: Operation, params: Params, *, no_log: bool) -> None:
     """Check the options that all modules have."""
     if params.get("reveal") and not no_log:
@@ -273,7 +280,7 @@ def execute_in(
     """Run `operation` over a connection that is open. Never raises."""
     context = Context(
         session,
-        Report(),
+        Report(is_for_plan=mode.overlay.is_for_plan),
         check_mode=mode.check_mode,
         namespace=operation.namespace_of(params),
         labels=params.get("labels") or {},
@@ -287,6 +294,7 @@ def execute_in(
         removals=removals,
         other_items=other_items,
     )
+    context.report.is_removal = params.get("state") in ("absent", "withdrawn")
     with _concluding(operation, context.report):
         context = _with_owner(context, params)
         operation.run(params, context)
@@ -296,14 +304,29 @@ def execute_in(
             if operation.degraded_condition:
                 record_status(context, context.owner)
     mode.mask.add(context.report.mask.values)
-    return {**context.report.result(with_diff=mode.diff), "cluster": session.api.url}
+    with_diff = _may_show_values(context) if context.report.is_for_plan else mode.diff
+    return {**context.report.result(with_diff=with_diff), "cluster": session.api.url}
+
+
+def _may_show_values(context: Context) -> bool:
+    """Say whether a plan may have diffs. Without the Secrets, it cannot tell which live values are passwords."""
+    api, report = context.api, context.report
+    updated = [each.ref for each in report.outcomes if each.changed and each.before and each.after]
+    namespaces = {*(ref.namespace for ref in updated if ref.namespace), context.namespace or "default"}
+    with suppress(Failure):
+        if not updated or (
+            not (api.overlay.unknown or report.has_unknowns) and all(map(api.may_read_secrets, namespaces))
+        ):
+            return True
+    report.warn("this plan does not know every password, so it names the fields that change and not their values")
+    return False
 
 
 def _with_owner(context: Context, params: Params) -> Context:
     wanted = params.get("owner")
     if not wanted:
         return context
-    owner = find_owner(context, wanted, is_required=params.get("state") not in ("absent", "withdrawn"))
+    owner = find_owner(context, wanted, is_required=not context.report.is_removal)
     return replace(context, owner=owner, former_owner=None if owner else (wanted["kind"], wanted["name"]))
 
 

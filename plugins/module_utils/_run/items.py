@@ -31,6 +31,8 @@ class Item:
     is_selected: bool = True
     # Why it is not reached, if an item of its application has failed in an earlier task.
     stopped_by: str | None = None
+    # Why a plan cannot judge it, if it needs the Vault password or the report of an item that is unknown.
+    why_unknown: str | None = None
     is_validated: bool = False
     # None until it has been checked, and if it has a mistake.
     footprint: Footprint | None = None
@@ -60,7 +62,7 @@ class Batch(NamedTuple):
         items = [
             [
                 *(each.label, each.name, each.namespace, each.params if each.is_selected else {}, each.error),
-                *(each.application, each.is_selected, each.stopped_by),
+                *(each.application, each.is_selected, each.stopped_by, each.why_unknown),
             ]
             for each in self.items
         ]

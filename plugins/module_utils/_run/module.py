@@ -43,7 +43,7 @@ class PrivateArguments(NamedTuple):
 
     def mode(self, *, check_mode: bool, diff: bool, no_log: bool) -> Mode:
         mode = Mode(check_mode, diff, no_log, is_masked_later=self.key is not None)
-        mode.overlay.add_json(self.overlay or [[], []])
+        mode.overlay.add_json(self.overlay or Overlay().as_json())
         mode.mask.add(self.hidden)
         return mode
 
@@ -56,7 +56,8 @@ class PrivateArguments(NamedTuple):
         except Failure as failure:
             return {"changed": False, "failed": True, "msg": str(failure)}
         result = perform()
-        predicted = mode.overlay.as_json() if self.overlay is not None and result["changed"] else [[], []]
+        has_predicted = self.overlay is not None and (result["changed"] or mode.overlay.unknown)
+        predicted = (mode.overlay if has_predicted else Overlay()).as_json()
         content = json.dumps([result, list(mode.mask.values), predicted])
         return {"changed": result["changed"], _SEALED: fernet.encrypt(content.encode()).decode()}
 

@@ -38,7 +38,9 @@ from .._objects.workloads import (
     checksum_subject,
     inputs_of,
     is_workload,
+    partition_of,
     pod_annotations,
+    why_pods_stay,
     with_pod_annotations,
     workload_of,
 )
@@ -147,22 +149,10 @@ def _checksums(workload: Object, keys: Collection[str] | None) -> dict[str, str]
     return {key: value for key, value in annotations if checksum_subject(key) and (keys is None or key in keys)}
 
 
-def why_pods_stay(workload: Object) -> str | None:
-    if dig(workload, "spec", "paused"):
-        return "it is paused; resume it"
-    if dig(workload, "spec", "updateStrategy", "type") == "OnDelete":
-        return "its updateStrategy is OnDelete; delete them"
-    return f"its partition is {_partition(workload)}; lower that" if _partition(workload) else None
-
-
-def _partition(workload: Object) -> int:
-    return int(dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition") or 0)
-
-
 def _stays(pod: Object, workload: Object) -> bool:
     """Say whether the workload's strategy leaves the pod as it is. A partition holds back only the first pods."""
     ordinal, first = pod["metadata"]["name"].rpartition("-")[2], dig(workload, "spec", "ordinals", "start") or 0
-    return not (_partition(workload) and ordinal.isdecimal()) or int(ordinal) - first < _partition(workload)
+    return not (partition_of(workload) and ordinal.isdecimal()) or int(ordinal) - first < partition_of(workload)
 
 
 def workload_refs(workloads: Sequence[Mapping[str, str]], namespace: str) -> list[Ref]:

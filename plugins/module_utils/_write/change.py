@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from dataclasses import replace
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -41,6 +42,8 @@ class Change(ABC):
     """Brings one object to its desired state."""
 
     origin = ""
+    # Why it deletes, recreates or runs something, where the object does not show that.
+    reason = ""
     declared: Container[str] = ()
 
     def __init__(self, context: Context, ref: Ref, live: Object | None) -> None:
@@ -50,6 +53,8 @@ class Change(ABC):
         self.before = live
         self.changed = False
         self.is_gone = False
+        # Whether these credentials may not try the write, so that check mode has only its own prediction.
+        self.is_unvalidated = False
         self._deleted = False
         self._may_have_written = False
         self._sent_data: Mapping[str, str] = {}
@@ -190,6 +195,7 @@ class Change(ABC):
                     f"the namespace {namespace} does not exist yet; check mode assumes that it will"
                 )
         elif refusal.lacks_permission:
+            self.is_unvalidated = True
             self.context.report.warn(
                 "these credentials cannot write, so the server has not validated the changes shown"
             )
@@ -208,7 +214,8 @@ class Change(ABC):
 
     def _outcome(self, after: Object | None) -> Outcome:
         action = self._action(after)
-        return Outcome(self.ref, action, self.before, after, self.changed, origin=self.origin, declared=self.declared)
+        outcome = Outcome(self.ref, action, self.before, after, self.changed)
+        return replace(outcome, origin=self.origin, declared=self.declared, reason=self.reason)
 
     def _action(self, after: Object | None) -> Action:
         if not self.changed:
@@ -327,6 +334,7 @@ def run_or_stop(context: Context, change: Change) -> Outcome:
     context.report.record([outcome])
     if outcome.error:
         context.report.stop_if_failed()
+        raise outcome.error
     return outcome
 
 

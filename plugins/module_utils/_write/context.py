@@ -341,7 +341,8 @@ def other_cluster(context: Context, connection: Params | None, option: str) -> I
     """
     with about(f"{option}.connection"):
         session = context.session.to(connection) if connection else context.session
-    there = replace(context, session=session, report=Report(), owner=None, former_owner=None, project_label=None)
+    report = Report(is_for_plan=context.report.is_for_plan)
+    there = replace(context, session=session, report=report, owner=None, former_owner=None, project_label=None)
     address = session.api.url if connection else ""
     try:
         with about(f"in the cluster {address}") if connection else nullcontext():

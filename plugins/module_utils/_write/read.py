@@ -26,8 +26,10 @@ _FEW = 4
 def read_each(api: View, refs: Iterable[Ref], label_selector: str = "") -> dict[Ref, Reading]:
     """Read `refs`, going on past errors. The selector only saves requests: objects outside it are found too."""
     wanted = list(dict.fromkeys(refs))
-    readings: dict[Ref, Reading] = {ref: api.get(ref) for ref in wanted if not api.needs_request(ref)}
-    for read_many in (_list_across_namespaces, _list_in_namespaces) if label_selector else ():
+    readings: dict[Ref, Reading] = {ref: _get(api, ref) for ref in wanted if not api.needs_request(ref)}
+    # Only a read by name finds out that a plan cannot judge the object.
+    is_listed = label_selector and not api.overlay.unknown
+    for read_many in (_list_across_namespaces, _list_in_namespaces) if is_listed else ():
         readings.update(read_many(api, [ref for ref in wanted if ref not in readings], label_selector))
     rest = [ref for ref in wanted if ref not in readings]
     readings.update(zip(rest, in_parallel(lambda ref: _get(api, ref), rest)))
@@ -55,13 +57,19 @@ def select_in(api: View, resource: Resource, namespaces: Collection[str], label_
     return [live for found in lists for live in found]
 
 
-def read_all(context: Context, refs: Sequence[Ref], label_selector: str = "") -> dict[Ref, Object | None]:
-    """Read `refs`, or end the task. A failed read is never taken for an absent object."""
-    readings = read_each(context.api, refs, label_selector)
+def read_all(
+    context: Context, refs: Sequence[Ref], label_selector: str = "", *, skips_unknown: bool = False
+) -> dict[Ref, Object | None]:
+    """Read `refs`, or end the task. A failed read is never taken for an absent object.
+
+    With `skips_unknown`, a plan goes on without those that it cannot judge.
+    """
+    readings, report = read_each(context.api, refs, label_selector), context.report
     errors = [(ref, error) for ref in refs if isinstance(error := readings[ref], Failure)]
-    context.report.record(Outcome(ref, "failed", error=error) for ref, error in errors)
-    if errors:
-        context.report.stop_if_failed()
+    if failed := [Outcome(ref, "failed", error=error) for ref, error in errors if not report.why_unknown(error)]:
+        report.record_or_stop(failed)
+    if errors and not skips_unknown:
+        raise errors[0][1]
     return {ref: live for ref, live in readings.items() if not isinstance(live, Failure)}
 
 

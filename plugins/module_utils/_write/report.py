@@ -7,11 +7,13 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from .._client.errors import Unavailable
+from .._client.errors import Unavailable, why_unknown
 from .._input.failure import Failure
 from .._input.text import shortened
+from .._objects.marks import HOOK
 from .._objects.mask import Mask, credentials_in, differing_fields, render
-from .._objects.resources import SECRET, Object, Ref
+from .._objects.resources import JOB, POD, SECRET, Object, Ref, annotations_of
+from .effects import Effect, effect_of_update, is_minor, is_record
 
 Action = Literal["created", "updated", "recreated", "deleted", "unchanged", "kept", "failed"]
 # The return value in which an operation hands secrets to its action plugin. No task's result has it.
@@ -33,6 +35,8 @@ class Outcome:
     declared: Container[str] = ()
     # The address of its cluster, if that is not the task's.
     cluster: str = ""
+    # Why it was deleted, recreated or run, where the object does not show that.
+    reason: str = ""
 
     @property
     def message(self) -> str:
@@ -57,7 +61,10 @@ class AlreadyReported(Failure):
 class Report:
     """What a task has done, with its errors, warnings and return values."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_for_plan: bool = False) -> None:
+        self.is_for_plan = is_for_plan
+        # Whether the item is being removed, which is then the reason for its deletions.
+        self.is_removal = False
         self._outcomes: dict[tuple[str, Ref], Outcome] = {}
         self.values: dict[str, Any] = {}
         self.conditions: dict[str, dict[str, str]] = {}
@@ -69,6 +76,9 @@ class Report:
         # Dictionaries, to drop repeats and keep the order.
         self._errors: dict[str, None] = {}
         self._warnings: dict[str, None] = {}
+        # The reason for each effect on an object: of those that no outcome shows, and of those that may or may not be.
+        self._effects: dict[tuple[Effect, str], str] = {}
+        self._unknown: dict[tuple[Effect, str | None], str] = {}
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -79,15 +89,37 @@ class Report:
     def error(self) -> str:
         return self.mask.text("\n".join(shortened(list(self._errors), _MOST_ERROR_LINES)))
 
+    @property
+    def has_unknowns(self) -> bool:
+        return bool(self._unknown)
+
     def record(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
+            if reason := self.why_unknown(outcome.error):
+                self.note_unknown("change", outcome.ref, reason)
+                continue
             self._add(outcome)
             if outcome.error:
                 self.fail(outcome.message)
 
     def record_or_stop(self, outcomes: Iterable[Outcome]) -> None:
-        self.record(outcomes)
+        listed_outcomes = list(outcomes)
+        self.record(listed_outcomes)
         self.stop_if_failed()
+        for unknown in filter(None, (each.error for each in listed_outcomes)):
+            raise unknown
+
+    def why_unknown(self, error: object) -> str | None:
+        """Return the reason, if this is a plan and the error only says that it cannot judge something."""
+        return why_unknown(error) if self.is_for_plan else None
+
+    def note_unknown(self, effect: Effect, subject: object, reason: str) -> None:
+        """Say in a plan what may happen to an object. A `subject` of None stands for all of the item."""
+        self._unknown.setdefault((effect, None if subject is None else str(subject)), reason)
+
+    def note_effect(self, effect: Effect, subject: object, reason: str) -> None:
+        """Say in a plan what is going to happen, though check mode has no outcome for it."""
+        self._effects[effect, str(subject)] = reason
 
     def absorb(self, other: Report, cluster: str) -> None:
         """Take in what a part of the task has done, perhaps on another cluster."""
@@ -96,6 +128,7 @@ class Report:
             self._add(replace(outcome, cluster=cluster))
         self._errors.update(dict.fromkeys(place + error for error in other._errors))
         self._warnings.update(dict.fromkeys(place + warning for warning in other._warnings))
+        self._unknown.update(other._unknown)
 
     def _add(self, outcome: Outcome) -> None:
         for secret in (outcome.before, outcome.after) if outcome.ref.resource == SECRET else ():
@@ -106,7 +139,9 @@ class Report:
 
     def fail(self, message: object) -> None:
         """Make the task fail when it ends."""
-        if not isinstance(message, AlreadyReported):
+        if reason := self.why_unknown(message):
+            self.note_unknown("delete" if self.is_removal else "change", None, reason)
+        elif not isinstance(message, AlreadyReported):
             self._errors[str(message)] = None
 
     def fail_object(self, ref: Ref, cause: object, origin: str = "") -> None:
@@ -131,24 +166,59 @@ class Report:
             for name, outcome in zip(object_names(resources), self.outcomes)
             if outcome.changed and not outcome.error
         }
-        result = {
-            "changed": any(outcome.changed for outcome in self.outcomes),
+        differences = {
+            name: differing_fields(each.before, each.after)
+            for name, each in changes.items()
+            if each.before and each.after
+        }
+        minor = {
+            name: None
+            for name, each in changes.items()
+            if each.action == "updated" and (is_record(each.ref, each.after) or all(map(is_minor, differences[name])))
+        }
+        # A plan only names new and deleted objects.
+        shown = [name for name in differences if name not in minor] if self.is_for_plan else list(changes)
+        optional = {
+            "effects": _described({**self._effects_of(changes, differences), **self._effects}),
+            "minor_changes": list(minor),
+            "unknown": _described(self._unknown),
+            "diff": [_diff_of(name, changes[name]) for name in shown] if with_diff else None,
+            "warnings": sorted(map(self.mask.text, self._warnings)),
+        }
+        return {
+            "changed": bool(self._effects) or any(outcome.changed for outcome in self.outcomes),
             "resources": resources,
-            "differences": {
-                name: differing_fields(change.before, change.after)
-                for name, change in changes.items()
-                if change.before and change.after
-            },
+            "differences": differences,
             "conditions": list(self.conditions.values()),
             **self.values,
+            **{key: value for key, value in optional.items() if value},
+            **({"failed": True, "msg": self.error} if self._errors else {}),
         }
-        if with_diff and changes:
-            result["diff"] = [_diff_of(name, each) for name, each in changes.items()]
-        if self._warnings:
-            result["warnings"] = sorted(map(self.mask.text, self._warnings))
-        if self._errors:
-            result.update(failed=True, msg=self.error)
-        return result
+
+    def _effects_of(
+        self, changes: Mapping[str, Outcome], differences: Mapping[str, Sequence[str]]
+    ) -> dict[tuple[Effect, str], str]:
+        effects: dict[tuple[Effect, str], str] = {}
+        for name, each in changes.items():
+            if each.action == "deleted":
+                why = "its item is being removed" if self.is_removal else "its item no longer has it"
+                effects["delete", name] = each.reason or why
+            elif each.action == "created" and each.ref.resource in (JOB, POD):
+                effects["run", name] = each.reason or "it is new"
+            elif each.action == "recreated":
+                is_hook = each.ref.resource in (JOB, POD) and HOOK in annotations_of(each.after)
+                effects["run" if is_hook else "recreate", name] = each.reason or "it cannot be changed in place"
+            elif (
+                each.before
+                and each.after
+                and (found := effect_of_update(each.ref, each.before, each.after, differences[name]))
+            ):
+                effects[found[0], name] = found[1]
+        return effects
+
+
+def _described(reasons: Mapping[tuple[Effect, Any], str]) -> list[dict[str, Any]]:
+    return [{"effect": effect, "object": name, "reason": why} for (effect, name), why in reasons.items()]
 
 
 def _diff_of(name: str, change: Outcome) -> dict[str, str]:

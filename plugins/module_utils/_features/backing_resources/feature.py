@@ -149,6 +149,7 @@ def _set(params: Params, context: Context) -> ManifestSet:
         patch=params["patch"],
         append=params["append"],
         run_jobs_once=params["run_jobs_once"],
+        may_prune_secrets=not params["chart"] or bool(params["manifests"] or params["src"]),
         restart_on_change=params["restart_on_change"],
         take_over_from=params["take_over_from"],
         ignore=_parse_each(params, "ignore", Ignore.of),
@@ -364,7 +365,7 @@ FEATURE = Feature(
     teardown_with_secrets={"delete_secrets": True},
     teardown_without_hooks={"delete_hooks": False},
     applies_sets=True,
-    published=("management_state",),
+    published=("management_state", "chart_versions"),
 )
 
 

@@ -14,7 +14,7 @@ from ..._secrets.versions import STAGES
 from ..._write.context import Context, Operation, Options, Params
 from .. import options
 from ..backup_policy import BackupPolicy, FollowersBackupPolicy
-from ..feature import Credential, Feature, Footprint, ReportEntry
+from ..feature import Credential, Feature, Footprint, ReportEntry, changed_objects
 from .settings import SUBJECT_PARTS, secret_of, settings_of
 
 # By the `reason` in the result.
@@ -143,32 +143,26 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
     return found
 
 
-def _certificates(entry: ReportEntry) -> Iterator[str]:
+def _facts(entry: ReportEntry) -> Iterator[str]:
+    """Tell the fingerprints of the CA and of the certificates that the run has changed."""
+    changed = changed_objects(entry)
+    if entry.get("not_after") and f"Secret {entry['namespace']}/{entry['name']}" in changed:
+        yield _validity(f"the CA {entry['name']}", entry)
     for each in entry.get("certificates", ()):
+        name = f"{each['namespace']}/{each['name']}"
         if each["reason"] in _WHY_ISSUED_AGAIN:
-            yield f"{each['namespace']}/{each['name']} is issued again, because {_WHY_ISSUED_AGAIN[each['reason']]}"
-    for each in entry.get("certificates", ()):
-        if each["not_after"]:
-            name = f"{each['namespace']}/{each['name']}"
-            yield f"{name} is {each['fingerprint'] or 'new'}, until {each['not_after'][:10]}"
+            yield f"{name} is issued again, because {_WHY_ISSUED_AGAIN[each['reason']]}"
+        if each["not_after"] and f"Secret {name}" in changed:
+            yield _validity(name, each)
 
 
-def _stored_end(certificate: ReportEntry) -> str | None:
-    """Return the expiry of the certificate that the cluster really has.
-
-    One that check mode has only predicted has no fingerprint.
-    """
-    end: str | None = certificate["not_after" if certificate["fingerprint"] else "replaced_not_after"]
-    return end
+def _validity(name: str, certificate: ReportEntry) -> str:
+    return f"{name} is {certificate['fingerprint'] or 'new'}, until {certificate['not_after'][:10]}"
 
 
-def _authority(entry: ReportEntry) -> Iterator[str]:
-    if entry.get("not_after"):
-        ends = list(filter(None, map(_stored_end, entry["certificates"])))
-        first = f"; the first of its certificates ends on {min(ends)[:10]}" if ends else ""
-        yield f"the CA {entry['name']} is {entry['fingerprint'] or 'new'}, until {entry['not_after'][:10]}{first}"
-    if entry.get("pending"):
-        yield f"its rotation {entry['rotation']} is at the stage {entry['stage']}: {entry['next_step']}"
+def _concerns(entry: ReportEntry) -> Iterator[str]:
+    if entry.get("expiring") and "certificates" in entry:
+        yield f"the CA {entry['name']} expires on {entry['not_after'][:10]}"
 
 
 FEATURE = Feature(
@@ -185,6 +179,6 @@ FEATURE = Feature(
         *("fingerprint", "next_fingerprint", "not_after", "expiring", "bundle", "certificates"),
         *("rotation", "stage", "pending", "next_step"),
     ),
-    facts=_certificates,
-    concerns=_authority,
+    facts=_facts,
+    concerns=_concerns,
 )

@@ -18,11 +18,12 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from ..._client.api import View
-from ..._client.errors import Refusal
+from ..._client.errors import Refusal, why_unknown
 from ..._input.failure import Failure
 from ..._objects.resources import CRD, SECRET, Object, Ref, dig
 
 _JSON = "application/json"
+_NAMESPACE_IN_PATH = re.compile(r"/namespaces/([^/]+)/")
 _SECRET_PATH = re.compile(r"/api/v1/namespaces/([^/]+)/secrets/([^/]+)")
 
 
@@ -53,6 +54,8 @@ class Gateway:
         self.overrides = Overrides()
         # The Secrets that were asked for by name. None for one that is missing.
         self.secrets: dict[Ref, Object | None] = {}
+        # In a plan, the paths that may not be read, each with the reason. Helm is told that nothing is there.
+        self.unknown: dict[str, str] = {}
         self.url = ""
 
     def add_kinds(self, crds: Iterable[Object]) -> None:
@@ -117,6 +120,11 @@ class Gateway:
         try:
             return Answer(HTTPStatus.OK, *self._api.relay(target, accept))
         except Refusal as refusal:
+            if self._api.overlay.is_for_plan and (reason := why_unknown(refusal)):
+                namespace = _NAMESPACE_IN_PATH.search(path)
+                if not (namespace and self._api.lacks_namespace(namespace[1])):
+                    self.unknown[path] = reason
+                return _NOT_FOUND
             return _refusal(refusal.code, refusal.reason, str(refusal))
         except Failure as failure:
             return _refusal(HTTPStatus.BAD_GATEWAY, "", str(failure))

@@ -6,6 +6,7 @@ import gzip
 import json
 import zlib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -50,6 +51,10 @@ class Revision:
     @property
     def is_rollback(self) -> bool:
         return str(self.content["info"].get("description")).startswith("Rollback to")
+
+    @property
+    def chart_version(self) -> str:
+        return str(self.content["chart"]["metadata"].get("version"))
 
     @property
     def values(self) -> Object:
@@ -100,16 +105,11 @@ class History:
         return self._labels[revision.number].get(RELEASE_SOURCE)
 
     def ref_of(self, number: int) -> Ref:
-        return SECRET.named(f"sh.helm.release.v1.{self.name}.v{number}", self._context.namespace)
+        return _ref_of(self.name, self._context.namespace, number)
 
     def has_grown(self) -> bool:
         """Say whether someone else has made a revision since, or has removed the release."""
         return max(self._list(), default=0) != self.last_number
-
-    def records_for_dry_run(self, number: int) -> list[Object]:
-        """Return records from which Helm concludes only that the next revision comes after `number`."""
-        content = {"name": self.name, "namespace": self._context.namespace, "version": number}
-        return [self._secret(Revision({**content, "info": {"status": "deployed"}, "chart": {"metadata": {}}}), {})]
 
     def check_is_in_secrets(self) -> None:
         """Raise Failure if Helm keeps a release of this name in ConfigMaps."""
@@ -122,7 +122,10 @@ class History:
                 )
 
     def check_size(self, revision: Revision) -> None:
-        if sum(map(len, self._secret(revision, {})["data"].values())) * 3 // 4 > limits.MAX_SECRET_BYTES:
+        if (
+            sum(map(len, _secret(self.name, self._context.namespace, revision, {})["data"].values())) * 3 // 4
+            > limits.MAX_SECRET_BYTES
+        ):
             raise Failure(
                 "its release is larger than a Secret's limit of 1 MiB when compressed, so nothing was changed; "
                 "turn off its CRDs or other large parts, and apply those in another item"
@@ -130,14 +133,15 @@ class History:
 
     def add(self, revision: Revision, item: str, source: str | None) -> bool:
         """Store the next revision, and delete the oldest. Return False if someone else has been quicker."""
-        secret = self._secret(revision, {RELEASE_ITEM: item, **({RELEASE_SOURCE: source} if source else {})})
+        labels = {RELEASE_ITEM: item, **({RELEASE_SOURCE: source} if source else {})}
+        secret = _secret(self.name, self._context.namespace, revision, labels)
         live = self._run(Update(self._context, self.ref_of(revision.number), None, lambda found: found or secret))
         if live is None or live["data"] != secret["data"]:
             return False
         self._labels[revision.number], self._read[revision.number] = labels_of(live), (live, revision)
         last_deployed = self._with_status("deployed")[:1]
         kept = [*last_deployed, *(number for number in self._latest_first() if number not in last_deployed)]
-        self._delete(kept[_MOST_REVISIONS:])
+        self._delete(kept[_MOST_REVISIONS:], f"a release keeps {_MOST_REVISIONS} revisions")
         return True
 
     def set_status(self, number: int, status: str, description: str = "") -> None:
@@ -208,12 +212,11 @@ class History:
         self._delete(earlier)
         self._delete(newest)
 
-    def _delete(self, numbers: list[int]) -> None:
+    def _delete(self, numbers: list[int], reason: str = "") -> None:
         refs = list(map(self.ref_of, numbers))
         self._context.report.unmasked_keys.update((ref, key) for ref in refs for key in _KEYS)
-        self._context.report.record(
-            run_all([Removal(self._context, ref, read(self._context, ref), own_keys=lambda _: _KEYS) for ref in refs])
-        )
+        removals = [Removal(self._context, ref, read(self._context, ref), own_keys=lambda _: _KEYS) for ref in refs]
+        self._context.report.record(replace(each, reason=reason) for each in run_all(removals))
         self._context.report.stop_if_failed()
         self._labels = {number: labels for number, labels in self._labels.items() if number not in numbers}
 
@@ -242,15 +245,25 @@ class History:
             self._read[number] = live, _decoded(ref, live)
         return self._read[number][1]
 
-    def _secret(self, revision: Revision, more_labels: Mapping[str, str]) -> Object:
-        labels = {"owner": "helm", "name": self.name, "status": revision.status, "version": str(revision.number)}
-        data = {_RELEASE: _encoded(revision.content)}
-        data.update({_FOR_RECORD: packed(revision.for_record)} if revision.for_record else {})
-        return {
-            **with_metadata(self.ref_of(revision.number).blank(), {**labels, **more_labels}, {}),
-            "type": _TYPE,
-            "data": data,
-        }
+
+def records_for_dry_run(name: str, namespace: str, number: int) -> list[Object]:
+    """Return records from which Helm concludes only that the next revision comes after `number`."""
+    content = {"name": name, "namespace": namespace, "version": number}
+    return [
+        _secret(name, namespace, Revision({**content, "info": {"status": "deployed"}, "chart": {"metadata": {}}}), {})
+    ]
+
+
+def _ref_of(name: str, namespace: str, number: int) -> Ref:
+    return SECRET.named(f"sh.helm.release.v1.{name}.v{number}", namespace)
+
+
+def _secret(name: str, namespace: str, revision: Revision, more_labels: Mapping[str, str]) -> Object:
+    labels = {"owner": "helm", "name": name, "status": revision.status, "version": str(revision.number)}
+    data = {_RELEASE: _encoded(revision.content)}
+    data.update({_FOR_RECORD: packed(revision.for_record)} if revision.for_record else {})
+    blank = _ref_of(name, namespace, revision.number).blank()
+    return {**with_metadata(blank, {**labels, **more_labels}, {}), "type": _TYPE, "data": data}
 
 
 def packed(value: object) -> str:

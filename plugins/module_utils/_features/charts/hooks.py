@@ -45,6 +45,7 @@ class Hooks:
         self._release = release
         self._record = release.record
         self._when = when
+        self._event = event
         self._parts = hooks_for(release.objects, event)
         self._mark = f"{release.set.name}/{attempt.id}/{when}"
 
@@ -82,7 +83,9 @@ class Hooks:
         inputs = WorkloadInputs(context, is_wanted=False)
         inputs.read_inputs([target], {})
         target = target._replace(checksums=inputs.checksums_for(target, ()))
-        outcome = run_or_stop(context, _Creation(context, self._set, target, live, self._mark))
+        creation = _Creation(context, self._set, target, live, self._mark)
+        creation.reason = f"it is a {self._event} hook"
+        outcome = run_or_stop(context, creation)
         if ref.resource in (JOB, POD):
             ended = self._await(outcome)
             if target.checksums:

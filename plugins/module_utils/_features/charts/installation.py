@@ -23,6 +23,7 @@ from ..._write.report import AlreadyReported
 from ..backing_resources.sources import APPLIED_HOOKS
 from .crds import Crds, missing_crds, without_unknown_fields
 from .deployment import Completion, deploy
+from .estimate import estimate
 from .history import Revision
 from .objects import (
     USE_PATCHES,
@@ -37,7 +38,7 @@ from .objects import (
 from .options import Chart
 from .record import APPLIED, HELM, Attempt, LegacyRender, Overtaken, changed_by_others, content_for
 from .release import Release, manifest_digest
-from .rendering import Inputs, crds_in, open_renderer
+from .rendering import Inputs, Renderer, crds_in, open_dry_runs
 
 _FROM_1_2_0 = "Installed by operatorless.k8s 1.2"
 _NO_UID = "00000000-0000-0000-0000-000000000000"
@@ -58,8 +59,18 @@ def converge(
 
     `others` are the set's manifests besides the chart. `check` may refuse the targets before the first write.
     """
-    installation = Installation(Release(context, manifest_set, record, chart.release), chart, others, check)
-    if not installation.bring_up_to_date():
+    reason = None
+    try:
+        installation = Installation(Release(context, manifest_set, record, chart.release), chart, others, check)
+        is_first = installation.bring_up_to_date()
+    except Failure as failure:
+        if not (reason := context.report.why_unknown(failure)):
+            raise
+    if reason:
+        # Outside the handler, or each of its errors would have that failure behind it, and count as unknown.
+        estimate(context, manifest_set, chart, others, reason)
+        return
+    if not is_first:
         # Another run has been quicker. If its inputs are the same, this one goes on with its revision.
         installation = Installation(Release(context, manifest_set, record, chart.release), chart, others, check)
         if not installation.is_up_to_date():
@@ -185,8 +196,8 @@ class Installation:
         # What the collection 1.2.0 has applied becomes a revision too, so that there is one to roll back to.
         keeps_stored = bool(stored and last and release.is_finished and not self._has_legacy_revision())
         number = release.history.last_number + keeps_stored + 1
-        with open_renderer(release, inputs) as renderer:
-            render = renderer.render(after=max(number - 1, 1) if is_upgrade else 0)
+        with open_dry_runs(context, inputs, release.set.timeout) as dry_runs:
+            render = Renderer(release, inputs, dry_runs).render(after=max(number - 1, 1) if is_upgrade else 0)
         release.hide(render.objects, render.hidden)
         event = "upgrade" if is_upgrade else "install"
         revision = self._revision(render.content, render.objects, max(number, 1 + is_upgrade), f"pending-{event}")
@@ -203,6 +214,11 @@ class Installation:
         release.history.check_size(revision)
         self._check_before_any_write(render.objects, render.crds)
 
+        earlier_revision = release.history.deployed if release.newest else None
+        context.report.values["chart_versions"] = [
+            earlier_revision and earlier_revision.chart_version,
+            revision.chart_version,
+        ]
         ensure_namespace(context)
         render.crds.apply()
         if release.newest and not release.is_ours:
@@ -238,8 +254,8 @@ class Installation:
         """Make a revision of what the collection 1.2.0 has stored. Without Helm or the chart, apply that as it is."""
         context, release = self._context, self.release
         try:
-            with open_renderer(release, self.inputs) as renderer:
-                content = renderer.describe(after=int(last.event == "upgrade"))
+            with open_dry_runs(context, self.inputs, release.set.timeout) as dry_runs:
+                content = Renderer(release, self.inputs, dry_runs).describe(after=int(last.event == "upgrade"))
                 other_hooks = [obj for obj in objects_of(content) if obj.hook and not obj.events & APPLIED_HOOKS]
         except AlreadyReported:
             raise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -38,7 +39,6 @@ TO_PRUNE = "an earlier revision; it is pruned when this one is deployed"
 Patch = Callable[[Object], Object]
 
 MODULE = "backing_resources"
-HELMS_LABELS = {MANAGED_BY: "Helm"}
 _NAME, _NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 
 
@@ -258,10 +258,6 @@ def _text_of(obj: ChartObject) -> str:
     return obj.text or dump(obj.body)
 
 
-def helms_annotations(namespace: str, release: str) -> dict[str, str]:
-    return {_NAME: release, _NAMESPACE: namespace}
-
-
 def release_of(live: Object | None) -> str | None:
     """Return NAMESPACE/NAME of the release that the object belongs to."""
     annotations = annotations_of(live)
@@ -290,10 +286,16 @@ def check_are_ours(
     context: Context, manifest_set: ManifestSet, releases: Collection[str], targets: Sequence[Target]
 ) -> dict[Ref, Object | None]:
     """End the task if one of the targets is another's. Return them as they were read."""
-    found = read_all(context, [target.ref for target in targets if target.is_served], manifest_set.label)
+    refs = [target.ref for target in targets if target.is_served]
+    found = read_all(context, refs, manifest_set.label, skips_unknown=True)
     for ref, live in found.items():
         if live and not context.take_over and (owner := owner_of(context, manifest_set, releases, ref, live)):
             advice = "give the chart's another name or turn it off, with its values or patches; or set take_over"
             context.report.fail_object(ref, f"it belongs to {owner}, so nothing was changed; {advice}")
     context.report.stop_if_failed()
     return found
+
+
+def as_helms(manifest: Manifest, namespace: str, release: str) -> Manifest:
+    """Return the manifest with the marks by which Helm knows the objects of a release."""
+    return replace(manifest, labels={MANAGED_BY: "Helm"}, annotations={_NAME: release, _NAMESPACE: namespace})

@@ -38,7 +38,7 @@ from ..._write.context import Context, OtherItem
 from ..._write.read import read_all
 from ..._write.report import Outcome, Report
 from .history import History, Revision
-from .objects import HELMS_LABELS, MODULE, ChartObject, helms_annotations, hooks_for, members_of, secrets_of
+from .objects import MODULE, ChartObject, as_helms, hooks_for, members_of, secrets_of
 from .random_values import Place, RandomValues, known_value, possibly_random, texts_of
 from .record import APPLIED, Attempt, Overtaken, Record
 
@@ -327,9 +327,7 @@ class Release:
         manifest = obj.manifest
         # Until it is a release, a chart that the collection 1.2.0 has installed stays as it is.
         if (obj.is_secret or not obj.hook) and not self.record.legacy_render:
-            manifest = replace(
-                manifest, labels=HELMS_LABELS, annotations=helms_annotations(self.context.namespace, self.name)
-            )
+            manifest = as_helms(manifest, self.context.namespace, self.name)
         if not obj.is_secret:
             return manifest
 

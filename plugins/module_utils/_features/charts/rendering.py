@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from functools import cached_property
+from secrets import token_hex
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from ..._client.api import encode_as_yaml
 from ..._input.arguments import leaves_of
 from ..._input.failure import Failure, about
 from ..._input.pointers import Pointer
 from ..._input.text import from_base64
+from ..._manifests.sets import ManifestSet
 from ..._objects.fieldsets import sets_on
 from ..._objects.marks import DECLARED
 from ..._objects.mask import credentials_in, is_credential
@@ -37,7 +40,7 @@ from ..._write.read import read_all
 from .crds import Crds, without_losses, without_unknown_fields
 from .gateway import Gateway, Overrides
 from .helm import Archive, File, Helm, helm_for
-from .history import Revision
+from .history import Revision, records_for_dry_run
 from .objects import (
     KEPT,
     TO_PRUNE,
@@ -64,12 +67,14 @@ class Inputs:
     Make one after reading the release, so that a slow run cannot put older values in the place of newer ones.
     """
 
-    def __init__(self, context: Context, chart: Chart, timeout: float) -> None:
+    def __init__(self, context: Context, chart: Chart, timeout: float, *, skips_unknown: bool = False) -> None:
+        """Read `values_from`. With `skips_unknown`, each render gets a random value for one that a plan cannot tell."""
         self._context = context
         self.chart = chart
         self._timeout = timeout
-        self._sources = read_all(context, [each.secret for each in chart.values_from])
-        self._given = [(each.path, _text_of(context, each, self._sources[each.secret])) for each in chart.values_from]
+        self._sources = read_all(context, [each.secret for each in chart.values_from], skips_unknown=skips_unknown)
+        known = [each for each in chart.values_from if each.secret in self._sources]
+        self._given = [(each.path, _text_of(context, each, self._sources[each.secret])) for each in known]
         # The Secrets of other items that the chart looks up, as they were when the revision was found to be right.
         self.looked_up: Mapping[Ref, Object | None] = {}
         values = leaves_of([file.documents for file in chart.files if file.is_encrypted])
@@ -153,7 +158,8 @@ class Inputs:
 
     def _values_from(self) -> Object:
         given: Object = {}
-        for path, text in self._given:
+        unknown = ((each.path, token_hex(16)) for each in self.chart.values_from if each.secret not in self._sources)
+        for path, text in (*self._given, *unknown):
             _put(given, self.chart.all_values, path, text)
         return given
 
@@ -220,13 +226,62 @@ class RenderResult(NamedTuple):
     hidden: Sequence[Sequence[str]]
 
 
+class DryRuns:
+    """Helm's dry runs of one chart, which all see the cluster through one gateway."""
+
+    def __init__(self, context: Context, inputs: Inputs, helm: Helm, gateway: Gateway) -> None:
+        self._context = context
+        self._inputs = inputs
+        self._helm = helm
+        self.gateway = gateway
+        self.patches = Patches(inputs.chart.patches)
+
+    def run(self, overrides: Overrides, archive: bytes | None = None) -> Object:
+        """Return Helm's record of the revision that it would make."""
+        self.gateway.overrides = overrides
+        chart, is_upgrade = archive or self._inputs.archive.content, bool(overrides.revisions)
+        return self._helm.dry_run(chart, self._inputs.files, self.gateway.url, is_upgrade=is_upgrade)
+
+    def objects(self, overrides: Overrides) -> list[ChartObject]:
+        return objects_of(self.run(overrides), self.patches)
+
+    def overrides(self, after: int, if_missing: Sequence[ChartObject]) -> Overrides:
+        """Return those for an upgrade that comes `after` this revision, or for 0 an install."""
+        namespace = self._context.namespace
+        refs = (obj.built_in_ref(namespace) for obj in if_missing)
+        return Overrides(
+            revisions=records_for_dry_run(self._inputs.chart.release, namespace, after) if after else (),
+            if_missing={ref.path: obj.body for ref, obj in zip(refs, if_missing) if ref},
+        )
+
+    def crds(self, manifest_set: ManifestSet) -> Crds:
+        """Return those of `crds/`. Later runs see their kinds."""
+        archive, policy = self._inputs.archive, self._inputs.chart.crds
+        folders = list(archive.crd_files) if policy != "skip" else []
+        if any(folders):
+            markers = self.run(Overrides(), archive.with_markers()).get("hooks") or ()
+            folders = [folder for at, folder in enumerate(folders) if str(at) in (each["name"] for each in markers)]
+        objects = crds_in(self._inputs, self._context.namespace, folders, self.patches)
+        crds = Crds(self._context, manifest_set, objects, policy)
+        self.gateway.add_kinds(target.manifest.body for target in crds.due)
+        return crds
+
+    def note_unknown_lookups(self, own: Iterable[ChartObject]) -> bool:
+        """Say in a plan that the chart looks up what it may not read, if it does. Helm also reads its `own` objects."""
+        names = {obj.body["metadata"]["name"] for obj in own}
+        reasons = [why for path, why in self.gateway.unknown.items() if unquote(path).rpartition("/")[2] not in names]
+        if not (reasons and self._inputs.archive.mentions(b"lookup")):
+            return False
+        self._context.report.note_unknown("change", "what the chart makes of its lookups", reasons[0])
+        return True
+
+
 @contextmanager
-def open_renderer(release: Release, inputs: Inputs) -> Iterator[Renderer]:
-    context = release.context
+def open_dry_runs(context: Context, inputs: Inputs, timeout: float) -> Iterator[DryRuns]:
     gateway = Gateway(context.api)
     try:
-        with helm_for(context, inputs.chart, release.set.timeout) as helm, gateway.serving():
-            yield Renderer(release, inputs, helm, gateway)
+        with helm_for(context, inputs.chart, timeout) as helm, gateway.serving():
+            yield DryRuns(context, inputs, helm, gateway)
     except Failure as failure:
         context.report.mask.add(texts_of(gateway.secrets.values()))
         failure.args = (context.report.mask.text(str(failure)),)
@@ -236,28 +291,23 @@ def open_renderer(release: Release, inputs: Inputs) -> Iterator[Renderer]:
 class Renderer:
     """Renders a chart twice, to find its random values, and makes of that what a revision is to hold."""
 
-    def __init__(self, release: Release, inputs: Inputs, helm: Helm, gateway: Gateway) -> None:
+    def __init__(self, release: Release, inputs: Inputs, dry_runs: DryRuns) -> None:
         self._context = release.context
         self._release = release
         self._inputs = inputs
-        self._helm = helm
-        self._gateway = gateway
-        self._patches = Patches(inputs.chart.patches)
+        self._dry_runs = dry_runs
 
     def render(self, after: int) -> RenderResult:
         """Return an upgrade that comes `after` this revision, or for 0 an install. Nothing is written."""
         release, chart = self._release, self._inputs.chart
-        crds = Crds(self._context, release.set, self._files_in_crds(), chart.crds)
-        self._gateway.add_kinds(target.manifest.body for target in crds.due)
-        applied = release.applied_objects
-        overrides = self._overrides(after, [obj for obj in members_of(applied) if obj.is_secret] if after else ())
-        content = self._dry_run(overrides)
-        first, second = (
-            objects_of(content, self._patches),
-            objects_of(self._dry_run(overrides), self._patches),
-        )
-        self._patches.check_all_have_matched()
-        looked_up = dict(self._gateway.secrets)
+        dry_runs, applied = self._dry_runs, release.applied_objects
+        crds = dry_runs.crds(release.set)
+        overrides = dry_runs.overrides(after, [obj for obj in members_of(applied) if obj.is_secret] if after else ())
+        content = dry_runs.run(overrides)
+        first, second = objects_of(content, dry_runs.patches), dry_runs.objects(overrides)
+        dry_runs.patches.check_all_have_matched()
+        dry_runs.note_unknown_lookups(first)
+        looked_up = dict(dry_runs.gateway.secrets)
 
         policy = RandomValuePolicy(self._context, first, second)
         may_be_applied = release.record.may_be_applied or (release.is_ours and release.is_applied)
@@ -286,15 +336,8 @@ class Renderer:
 
     def describe(self, after: int) -> Object:
         """Return Helm's record of a revision, for a render that is stored already."""
-        return self._dry_run(self._overrides(after, [obj for obj in self._release.objects if obj.is_secret]))
-
-    def _files_in_crds(self) -> list[ChartObject]:
-        archive = self._inputs.archive
-        folders = list(archive.crd_files) if self._inputs.chart.crds != "skip" else []
-        if any(folders):
-            markers = self._dry_run(Overrides(), archive.with_markers()).get("hooks") or ()
-            folders = [folder for at, folder in enumerate(folders) if str(at) in (each["name"] for each in markers)]
-        return crds_in(self._inputs, self._context.namespace, folders, self._patches)
+        secrets = [obj for obj in self._release.objects if obj.is_secret]
+        return self._dry_runs.run(self._dry_runs.overrides(after, secrets))
 
     def _secrets_made_once(self, objects: Sequence[ChartObject], drawn: Values) -> list[ChartObject]:
         """Return the Secrets that the chart renders only while they are missing, or only for an install.
@@ -349,26 +392,14 @@ class Renderer:
     def _only_for_an_install(self, objects: Sequence[ChartObject]) -> list[LeftAlone]:
         if not self._inputs.archive.mentions(b"lookup", b".Release.Is"):
             return []
-        upgrade = self._trial(self._overrides(1, members_of(objects)))
+        upgrade = self._trial(self._dry_runs.overrides(1, members_of(objects)))
         return [] if upgrade is None else only_in(objects, upgrade)
 
     def _trial(self, overrides: Overrides) -> list[ChartObject] | None:
         """Return what the chart would render at another time. None if it would refuse."""
         with suppress(Failure):
-            return objects_of(self._dry_run(overrides), self._patches)
+            return self._dry_runs.objects(overrides)
         return None
-
-    def _overrides(self, after: int, if_missing: Sequence[ChartObject]) -> Overrides:
-        refs = (obj.built_in_ref(self._context.namespace) for obj in if_missing)
-        return Overrides(
-            revisions=self._release.history.records_for_dry_run(after) if after else (),
-            if_missing={ref.path: obj.body for ref, obj in zip(refs, if_missing) if ref},
-        )
-
-    def _dry_run(self, overrides: Overrides, archive: bytes | None = None) -> Object:
-        self._gateway.overrides = overrides
-        chart, is_upgrade = archive or self._inputs.archive.content, bool(overrides.revisions)
-        return self._helm.dry_run(chart, self._inputs.files, self._gateway.url, is_upgrade=is_upgrade)
 
     def _kept_among(self, secrets: Mapping[Ref, Object | None]) -> dict[Ref, Object | None]:
         """Return those that another item keeps."""

@@ -198,10 +198,8 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
 
 
 def _concerns(entry: ReportEntry) -> Iterator[str]:
-    if entry.get("pending") and not entry["stage"]:
+    if entry.get("pending") and not entry.get("stage", True):
         yield f"the copy {entry['name']} holds any rotation of its source: {entry['next_step']}"
-    elif entry.get("pending"):
-        yield f"the rotation of {entry['name']} is at the stage {entry['stage']}: {entry['next_step']}"
 
 
 FEATURE = Feature(

@@ -21,7 +21,7 @@ from ..._write.context import Context, Operation, Params
 from ..._write.guards import Act
 from ..._write.read import Reading, read_all, read_each
 from .. import options
-from ..feature import Credential, Feature, Footprint, ReportEntry, write_once_credentials
+from ..feature import Credential, Feature, Footprint, ReportEntry, changed_objects, write_once_credentials
 from .identities import (
     DATA_KEY,
     NodeKey,
@@ -299,7 +299,9 @@ def _credentials(stored: Stored, _item: Params) -> list[Credential]:
 
 
 def _node_ids(entry: ReportEntry) -> Iterator[str]:
-    return (f"{node['secret']} is {node['node_id'] or 'new'}" for node in entry.get("nodes", ()))
+    changed = changed_objects(entry)
+    new = (node for node in entry.get("nodes", ()) if f"Secret {entry['namespace']}/{node['secret']}" in changed)
+    return (f"{node['secret']} is {node['node_id'] or 'new'}" for node in new)
 
 
 FEATURE = Feature(

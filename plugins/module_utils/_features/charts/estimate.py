@@ -1,0 +1,165 @@
+"""Judges a chart for a plan that may not read the release's record, or the Secrets of its `values_from`.
+
+The chart is rendered more than once, with other stand-ins for all that is unknown. What differs between the renders is
+listed as unknown, and the rest is compared with the cluster as any set is.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..._input.failure import Failure, Unknown
+from ..._manifests.manifest import Manifest
+from ..._manifests.sets import ManifestSet
+from ..._manifests.sync import SetSync
+from ..._manifests.targets import Target, find_targets
+from ..._objects.fieldsets import describe, sets_on, value_at, with_values
+from ..._objects.marks import FROM_CHART, LEFT_ALONE
+from ..._objects.resources import CONFIG_MAP, JOB, POD, SECRET, Object, annotations_of, labels_of
+from ..._objects.workloads import is_workload
+from ..._write.change import Change
+from ..._write.context import Context
+from ..._write.report import Outcome
+from .crds import Crds, without_losses, without_unknown_fields
+from .objects import ChartObject, as_helms, check_are_ours, hooks_for, members_of, release_of
+from .options import Chart
+from .random_values import Place, random_places
+from .rendering import DryRuns, Inputs, open_dry_runs
+
+_VERSION_LABELS = ("helm.sh/chart", "chart")
+_POD_TEMPLATE = ("f:spec", "f:template")
+
+
+class _Renders(NamedTuple):
+    upgrade: list[ChartObject]
+    # The same chart with other random values, at another revision, and as an install.
+    others: list[list[ChartObject]]
+    # Whether it is certain which objects the chart has.
+    has_known_members: bool
+
+
+def estimate(
+    context: Context, manifest_set: ManifestSet, chart: Chart, others: Sequence[Manifest], reason: str
+) -> None:
+    """Report what the item would change. `reason` says why the release cannot be judged in full."""
+    report, inputs = context.report, Inputs(context, chart, manifest_set.timeout, skips_unknown=True)
+    with open_dry_runs(context, inputs, manifest_set.timeout) as dry_runs:
+        crds = dry_runs.crds(manifest_set)
+        renders = _render(dry_runs, inputs)
+    members = _members(context, chart, renders.upgrade, crds)
+    crds.apply()
+    manifests = [as_helms(obj.manifest, context.namespace, chart.release) for obj in members]
+    all_targets = find_targets(context, [*others, *manifests], must_be_served=True)
+    report.stop_if_failed()
+    targets = all_targets[len(others) :]
+    found = check_are_ours(context, manifest_set, [chart.release], targets)
+    release = f"{context.namespace}/{chart.release}"
+    installed = [each for each in found.values() if release_of(each) == release or manifest_set.name in sets_on(each)]
+
+    places = {place for other in renders.others for place in random_places(renders.upgrade, other)}
+    targets = [
+        _without_unknown(context, target, found.get(target.ref), [at for at in places if at.obj == obj.key], reason)
+        for obj, target in zip(members, targets)
+    ]
+    sync = SetSync(context, manifest_set, [*all_targets[: len(others)], *targets])
+    sync.apply()
+    if renders.has_known_members:
+        sync.prune()
+    for ref in () if renders.has_known_members else sync.awaiting_pruning():
+        report.note_unknown("delete", ref, "it cannot be told whether the chart still has it")
+
+    version, old_version = str(inputs.archive.metadata.get("version")), _version_in(installed, inputs)
+    uncertain = {target.ref for obj, target in zip(members, targets) if obj.key in (place.obj for place in places)}
+    certain = (each for each in report.outcomes if each.ref not in uncertain)
+    is_due = not installed or old_version not in (None, version) or _has_other_manifests(manifest_set, certain)
+    if is_due:
+        report.values["chart_versions"] = [old_version or ("unknown" if installed else None), version]
+    report.note_unknown(
+        "change", "its release's records" + " and hooks" * any(obj.hook for obj in renders.upgrade), reason
+    )
+    if chart.hooks:
+        _note_hooks(context, renders.upgrade, "upgrade" if installed else "install", None if is_due else reason)
+
+
+def _render(dry_runs: DryRuns, inputs: Inputs) -> _Renders:
+    """Render the chart. Each upgrade finds the Secrets of an install, as charts that keep a password need it to."""
+    renders: list[list[ChartObject]] = []
+    try:
+        for revision in (1, 2):
+            tells_the_event = inputs.archive.mentions(b"lookup", b".Release.Is")
+            install = dry_runs.objects(dry_runs.overrides(0, ())) if tells_the_event else []
+            secrets = [obj for obj in install if obj.is_secret]
+            renders += [dry_runs.objects(dry_runs.overrides(revision, secrets)), *filter(None, [install])]
+    except Failure as failure:
+        if dry_runs.note_unknown_lookups(obj for render in renders for obj in render):
+            raise Unknown(f"without what the chart looks up, {failure}") from None
+        raise
+    dry_runs.patches.check_all_have_matched()
+    has_unknown_lookups = dry_runs.note_unknown_lookups(obj for render in renders for obj in render)
+    keys = {frozenset(obj.key for obj in members_of(render) if not obj.is_secret) for render in renders}
+    return _Renders(renders[0], renders[1:], len(keys) == 1 and not has_unknown_lookups)
+
+
+def _members(context: Context, chart: Chart, objects: Sequence[ChartObject], crds: Crds) -> list[ChartObject]:
+    members = members_of(objects) if chart.crds == "replace" else without_losses(context, members_of(objects))
+    return without_unknown_fields(context, members, crds.due)
+
+
+def _without_unknown(
+    context: Context, target: Target, live: Object | None, places: Sequence[Place], reason: str
+) -> Target:
+    """Return the target with the cluster's own values in the `places` that cannot be told, and list those.
+
+    An object that cannot be judged at all is listed when its turn comes.
+    """
+    ref, manifest = target.ref, target.manifest
+
+    def unknown_because(why: str) -> Target:
+        def refuse(_context: Context, _live: Object | None) -> Change:
+            raise Unknown(why)
+
+        return target._replace(manifest=replace(manifest, change=refuse))
+
+    if ref.resource == SECRET:
+        return unknown_because(reason)
+    if live and LEFT_ALONE in annotations_of(live):
+        return unknown_because("only the release's record says which of its fields are left to others")
+    if not (live and places):
+        return target
+    paths = sorted(place.path for place in places)
+    why = f"{describe(paths)} may be random, or from a Secret"
+    if ref.resource == CONFIG_MAP:
+        return unknown_because(why)
+    rolls = is_workload(ref) and any(path[:2] == _POD_TEMPLATE for path in paths)
+    context.report.note_unknown("roll" if rolls else "change", ref, why)
+    present = {path: value for path in paths if (value := value_at(live, path)) is not None}
+    return target._replace(manifest=replace(manifest, body=with_values(manifest.body, present)))
+
+
+def _version_in(installed: Sequence[Object | None], inputs: Inputs) -> str | None:
+    """Return the version that the objects' labels give, as charts write it by custom: NAME-VERSION, with _ for +."""
+    pattern = re.compile(rf"{re.escape(str(inputs.archive.metadata.get('name')))}-(v?\d+\.\d+\.\d+.*)")
+    labels = (labels_of(live).get(key, "") for live in installed for key in _VERSION_LABELS)
+    return next((found[1].replace("_", "+") for found in map(pattern.fullmatch, labels) if found), None)
+
+
+def _has_other_manifests(manifest_set: ManifestSet, outcomes: Iterable[Outcome]) -> bool:
+    """Say whether the render differs from what was applied. Someone's edit, or a missing object, does not show that."""
+    key = manifest_set.hash_annotation
+    return any(
+        annotations_of(each.before).get(key) != annotations_of(each.after).get(key)
+        for each in outcomes
+        if each.changed and FROM_CHART in annotations_of(each.before)
+    )
+
+
+def _note_hooks(context: Context, objects: Sequence[ChartObject], event: str, why_unknown: str | None) -> None:
+    for name in (f"pre-{event}", f"post-{event}"):
+        for ref in (obj.built_in_ref(context.namespace) for obj in hooks_for(objects, name)):
+            if ref and ref.resource in (JOB, POD) and why_unknown:
+                context.report.note_unknown("run", ref, why_unknown)
+            elif ref and ref.resource in (JOB, POD):
+                context.report.note_effect("run", ref, f"it is a {name} hook")

@@ -1,0 +1,70 @@
+"""Tells the changes that a reviewer has to see first from the ordinary ones, and from those that are only counted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from .._input.text import listed
+from .._objects.marks import DOMAIN, JOB_RUNS, LOGIN_STATE, RECORD_LABEL, REPLACEMENTS, ROTATIONS, STAGE
+from .._objects.resources import CONFIG_MAP, SECRET, Object, Ref, annotations_of, dig, labels_of
+from .._objects.workloads import checksum_subject, is_workload, why_pods_stay
+
+# In the order in which a summary has them. Only what is unknown has the last two.
+Effect = Literal["delete", "recreate", "rotate", "replace", "roll", "run", "change", "prune"]
+
+_POD_TEMPLATE = "spec.template."
+_POD_ANNOTATIONS = f"{_POD_TEMPLATE}metadata.annotations."
+_VERSION_LABEL = re.compile(r"(^|\.)metadata\.labels\.(helm\.sh/chart|app\.kubernetes\.io/version|chart|version)$")
+_HASH = re.compile(rf"(^|\.)metadata\.annotations\..*(checksum|hash|{re.escape(DOMAIN)})|^metadata\.managedFields$")
+_RECORD_TYPES = (f"{DOMAIN}/", "helm.sh/release")
+_RECORD_LABELS = {"applyset.kubernetes.io/id", JOB_RUNS, *RECORD_LABEL}
+_ROTATION_MARKS = (ROTATIONS, REPLACEMENTS, STAGE, LOGIN_STATE)
+
+
+def effect_of_update(ref: Ref, before: Object, after: Object, fields: Sequence[str]) -> tuple[Effect, str] | None:
+    """Return what an update does besides storing `fields`, and why."""
+    if is_workload(ref):
+        return _roll(after, [path for path in fields if path.startswith(_POD_TEMPLATE)])
+    if ref.resource != SECRET or is_record(ref, after):
+        return None
+    replaced = [key for key, value in (before.get("data") or {}).items() if value and dig(after, "data", key) != value]
+    marks, old_marks = annotations_of(after), annotations_of(before)
+    has_rotated = any(marks.get(key) != old_marks.get(key) for key in _ROTATION_MARKS)
+    loss = f"it loses the present value of {listed(replaced)}"
+    if has_rotated and STAGE in marks:
+        return "rotate", f"its rotation goes to the stage {marks[STAGE]}"
+    if has_rotated and (replaced or STAGE in old_marks):
+        return "rotate", loss if replaced else "its rotation ends"
+    return ("replace", loss) if replaced else None
+
+
+def _roll(workload: Object, paths: Sequence[str]) -> tuple[Effect, str] | None:
+    if not paths or dig(workload, "spec", "replicas") == 0:
+        return None
+    causes = list(dict.fromkeys(map(_cause, paths)))
+    obstacle = why_pods_stay(workload)
+    return "roll", f"a change to {listed(causes)}" + (f"; but its pods stay, because {obstacle}" if obstacle else "")
+
+
+def _cause(path: str) -> str:
+    if subject := checksum_subject(path.removeprefix(_POD_ANNOTATIONS)):
+        return subject
+    if path.endswith("].image"):
+        return "its image"
+    return "its version labels" if _VERSION_LABEL.search(path) else "its pod template"
+
+
+def is_record(ref: Ref, obj: Object | None) -> bool:
+    """Say whether it is one of the objects in which we, or Helm, keep track of others."""
+    if ref.resource == SECRET:
+        return str(dig(obj, "type")).startswith(_RECORD_TYPES)
+    return ref.resource == CONFIG_MAP and not _RECORD_LABELS.isdisjoint(labels_of(obj))
+
+
+def is_minor(path: str) -> bool:
+    """Say whether the field is a version label, a hash or a mark of ours."""
+    return bool(
+        _VERSION_LABEL.search(path) or _HASH.search(path) or (path.startswith("metadata.labels.") and DOMAIN in path)
+    )
