@@ -56,7 +56,7 @@ _EXACT_VERSION = re.compile(r"v?\d+(\.\d+){0,2}(-[-\w.]+)?(\+[-\w.]+)?", re.ASCI
 _NAME_IN_REPO = re.compile(r"\w[-\w.]*", re.ASCII)
 _LONGEST_RELEASE = 53
 _TAG_OR_DIGEST = re.compile(r"oci://[^/]+/.*[:@][^/]+")
-_PATCH_OPERATIONS = {
+PATCH_OPERATIONS = {
     "add": "value",
     "remove": "path",
     "replace": "value",
@@ -204,8 +204,8 @@ def _check_source(given: Mapping[str, Any]) -> None:
 
 
 def _check_operation(operation: Object) -> None:
-    if not (argument := _PATCH_OPERATIONS.get(str(operation.get("op")))):
-        raise Failure(f"op must be one of {', '.join(_PATCH_OPERATIONS)}, as in JSON Patch")
+    if not (argument := PATCH_OPERATIONS.get(str(operation.get("op")))):
+        raise Failure(f"op must be one of {', '.join(PATCH_OPERATIONS)}, as in JSON Patch")
     if missing := [key for key in ("path", argument) if key not in operation]:
         raise Failure(f"{operation['op']} needs {missing[0]}")
     with about("path"):

@@ -35,7 +35,7 @@ from .record import listed_record, versions_in_record
 
 HTPASSWD_KEY = "htpasswd"
 _USERS = 2
-_SERVER: Options = {
+SERVER_OPTIONS: Options = {
     "kind": {"type": "str", "required": True, "choices": [JOB.kind, *WORKLOAD_KINDS]},
     "name": {"type": "str", "required": True},
     "namespace": {"type": "str"},
@@ -88,7 +88,7 @@ class LoginField(Generate):
         servers = []
         for index, entry in enumerate(given):
             with about(f"accepted_by[{index}]"):
-                server = validated(_SERVER, entry)
+                server = validated(SERVER_OPTIONS, entry)
                 namespace = names.NAMESPACE.check(server["namespace"] or self.secret.namespace, "the namespace")
                 resource = BUILT_IN.get(("apps/v1", server["kind"]), JOB)
                 servers.append(resource.named(names.NAME.check(server["name"], "the name"), namespace))
