@@ -11,7 +11,7 @@ VALIDATE_MODULES := $(VENV)/lib/python3*/site-packages/ansible_test/_util/contro
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev/collections
 
-.PHONY: demo setup lint docs test test-exhaustive test-reruns test-node test-events test-ecosystem test-upgrade test-molecule test-core-2.16 test-matrix bench clean
+.PHONY: demo setup lint docs schema test test-exhaustive test-reruns test-node test-events test-ecosystem test-upgrade test-molecule test-core-2.16 test-matrix bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m tools.demo
@@ -28,6 +28,9 @@ lint: setup
 
 docs: setup
 	$(BIN)/python -m tools.docsite
+
+schema: setup
+	$(BIN)/python -m tools.schema
 
 test: lint
 	$(BIN)/python -m tools.cluster install
