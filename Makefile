@@ -22,7 +22,7 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/shellcheck .ci/run plugins/plugin_utils/*.sh tools/cluster/node/*.sh
+	$(BIN)/shellcheck .ci/run examples/platform/install.sh plugins/plugin_utils/*.sh tools/cluster/node/*.sh
 	$(BIN)/python $(VALIDATE_MODULES) --arg-spec --collection ansible_collections/operatorless/k8s plugins/modules/*.py </dev/null
 	$(BIN)/ansible-lint --offline </dev/null
 
@@ -62,7 +62,7 @@ test-molecule: setup
 
 test-core-2.16: setup
 	$(BIN)/python -m tools.matrix 2.16 $(addprefix tests/integration/,playbooks/test_playbooks.py playbooks/test_text.py playbooks/test_one_run.py \
-	  playbooks/test_missing_plugins.py guarantees/test_leaks.py guarantees/test_masking.py manifests/test_source_files.py connecting/test_interrupts.py) \
+	  playbooks/test_missing_plugins.py playbooks/test_plan.py guarantees/test_leaks.py guarantees/test_masking.py manifests/test_source_files.py connecting/test_interrupts.py) \
 	  tests/ecosystem/test_awx.py::test_every_playbook_runs_on_the_credential
 
 test-matrix: setup

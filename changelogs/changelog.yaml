@@ -303,12 +303,22 @@ releases:
         - Any change of another item's Secret that a chart has looked up is an upgrade, and runs its hooks. If that is not
           wanted, have the pods mount the Secret instead.
         - An unquoted ``y`` or ``n`` in a chart's render is a boolean, as it is for Helm. Quote it in the template.
+        - The summary is plain text with a line for each item, and the lines of ``drift`` and of the filter ``summary``
+          have changed with it. Under another callback it is ``summary`` in the last task's result. A program should read
+          ``operatorless_report``, which keeps its fields.
+        - A diff no longer has a CRD's schema, and ``differences`` names a schema as one field. To compare two, use
+          ``kubectl diff``.
       major_changes:
+        - plan - a new playbook, which says what ``site`` would do, deletions first. It needs no right to read Secrets, and
+          with ``operatorless_plan_dir`` it writes Markdown for a pull request.
         - Each install or upgrade of a chart is a revision of a Helm release, so ``helm list``, ``history``, ``rollback``
           and the others work. A run does not undo ``helm rollback``, and adopts a release of Helm's with no upgrade.
       minor_changes:
         - A variable ``APP__ROLE_items`` adds an application's items to a role. Applications run in parallel, each name is
           a tag, and a failure stays within its application.
+        - validate - a new playbook, which finds mistakes without a cluster.
+        - The schema ``meta/variables.schema.json`` gives editors completion for the variables.
+        - The modules return ``effects`` and ``minor_changes``, and the filter ``summary`` takes ``check``.
         - Every role's items take ``after``, which may name any item of that role.
         - status - a new playbook, which shows each item's chart, readiness and rotation, and what no item declares.
         - With ``operatorless_project``, such orphans fail ``drift``. ``teardown`` removes those that

@@ -53,10 +53,12 @@ def add_chart(project, variables):
 def show_the_chart(project, kube):
     heading("Upgrading the Helm chart cache, which draws a password at each render: -e size=128mb")
     before = kube.secret("cache")
-    print(*project.playbook("site", "-esize=128mb", "--tags=workloads").summary, sep="\n")
+    for playbook in ("plan", "site"):
+        print(f"$ ansible-playbook operatorless.k8s.{playbook}")
+        print(*project.playbook(playbook, "-esize=128mb", "--tags=workloads").summary, "", sep="\n")
     if before != kube.secret("cache") or before["database-password"] != kube.secret("database")["password"]:
         sys.exit("The chart should have kept its own password, and have ours.")
-    print("\nIt has kept its own password, and has the one that was generated for the database.")
+    print("It has kept its own password, and has the one that was generated for the database.")
 
 
 def show_the_application(kube):

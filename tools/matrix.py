@@ -20,7 +20,15 @@ ROWS = {
     "2.18": ("3.12", "1.34.3", f"ansible-core==2.18.19 {LIBRARIES}"),
     "newest": ("3.13", "1.34.3", f"ansible-core==2.22.0 {LIBRARIES}"),
 }
-TOOLS = ("ansible-runner", "antsibull-docs-parser", "hypothesis", "jsonschema", "py-rattler", "pytest")
+TOOLS = (
+    "ansible-runner",
+    "antsibull-docs-parser",
+    "hypothesis",
+    "jsonschema",
+    "markdown-it-py",
+    "py-rattler",
+    "pytest",
+)
 
 
 def passes(name, pytest_arguments):

@@ -289,13 +289,16 @@ def _printable_result(result: Result) -> Result:
     """Return it without control codes in the texts that Ansible prints as they are. Those may be from the cluster."""
     texts: Result = {}
     if isinstance(message := result.get("msg"), str):
-        texts["msg"] = "\n".join(map(printable, message.split("\n")))
+        texts["msg"] = _printable_lines(message)
     if warnings := result.get("warnings"):
         texts["warnings"] = [printable(each) if isinstance(each, str) else each for each in warnings]
     if diffs := result.get("diff"):
-        headers = ("before_header", "after_header")
-        texts["diff"] = [{**each, **{key: printable(each[key]) for key in headers}} for each in diffs]
+        texts["diff"] = [{key: _printable_lines(text) for key, text in each.items()} for each in diffs]
     return {**result, **texts}
+
+
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _is_file(path: Path) -> bool:

@@ -13,7 +13,7 @@ from itertools import accumulate, islice
 from typing import NamedTuple
 
 from ..module_utils._input.text import counted, printable
-from ._summary import Notice
+from ._summary import Notice, by_kind
 
 # GitHub takes 65,536.
 _MOST_CHARACTERS = 65_000
@@ -49,12 +49,12 @@ def markdown(plan: Plan) -> str:
 
 def _forms(plan: Plan) -> Iterator[str]:
     """Yield the plan, and then ever shorter forms of it that say what they leave out."""
-    notices = [f"{'-' if each.effect == 'delete' else '!'} {each}" for each in plan.notices]
+    notices = [f"{_sign(each)} {each}" for each in plan.notices]
     yield _document(plan, notices, "")
     # The largest go first.
     room, by_size = _MOST_CHARACTERS - len(_document(plan._replace(diffs=()), notices, "")), sorted(plan.diffs, key=len)
     totals = accumulate((len(diff) + 2 for diff in by_size), initial=_ROOM_FOR_REMARKS)
-    fitting = {diff for diff, total in zip(by_size, islice(totals, 1, None)) if total < room}
+    fitting = {diff for diff, total in zip(by_size, islice(totals, 1, None), strict=True) if total < room}
     some = [each for each in plan.diffs if each in fitting]
     yield _document(plan._replace(diffs=some), notices, counted(len(plan.diffs) - len(some), "diff"))
     plan = plan._replace(diffs=())
@@ -69,11 +69,15 @@ def _forms(plan: Plan) -> Iterator[str]:
 
 
 def _without_reasons(notices: Iterable[Notice]) -> list[str]:
-    names: dict[str, list[str]] = defaultdict(list)
+    subjects: dict[str, list[str]] = defaultdict(list)
     for each in notices:
-        kind, _, name = each.subject.partition(" ")
-        names[f"{'-' if each.effect == 'delete' else '!'} {each.verb} {kind}"].append(name)
-    return [f"{start} {', '.join(each)}" for start, each in names.items()]
+        subjects[f"{_sign(each)} {each.verb}"].append(each.subject)
+    return [f"{start} {names}" for start, each in subjects.items() for names in by_kind(each)]
+
+
+def _sign(notice: Notice) -> str:
+    """Return what gives the line its colour in a block of the language `diff`."""
+    return "-" if notice.effect == "delete" else "!"
 
 
 def _document(plan: Plan, notices: Sequence[str], left_out: str) -> str:

@@ -21,7 +21,7 @@ from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure, about, as_failure
 from ..module_utils._objects.resources import digest
 from ..module_utils._run.items import Item
-from ..module_utils._write.context import OtherItem, Params
+from ..module_utils._write.context import COMMON_OPTIONS, OtherItem, Params
 from ._action import OperationAction
 from ._applications import Selection, lists_of
 from ._internals import NO_USES, Uses, may_have_template, noting_uses
@@ -215,6 +215,7 @@ class Preparation:
         if earlier and isinstance(entry, dict):
             options = {**_without(earlier.options, entry), **options}
             unknown, vaulted = {**_without(earlier.unknown, entry), **unknown}, {**earlier.vaulted, **vaulted}
+        options = {**connection.item_defaults, **options}
         named = _without(options, unknown)
         name = name_of(named, feature.operation.argument_spec["name"].get("default")) if _WHOLE not in unknown else None
         item.name, item.namespace = None if "name" in unknown else name, namespace_of(named)
@@ -372,6 +373,8 @@ class Connection:
     vaulted: Mapping[str, str]
     # Whether it is not set on a local host that is one of several, each of which is to be a cluster of its own.
     is_missing: bool
+    # The options that all modules have, such as `namespace`, where it gives those to every item.
+    item_defaults: Params = field(default_factory=dict)
 
     def check_is_chosen(self, arguments: Params) -> None:
         """Raise Failure if a host that was given no connection would get kubectl's current cluster."""
@@ -390,7 +393,9 @@ class Connection:
             if not isinstance(options, dict):
                 raise Failure("it must be a mapping of connection options")
         is_missing = given in (None, "") and _shares_the_controllers_cluster(action)
-        return cls(plain(options), noted.uses, action.vaulted_in(action.operation, options), is_missing)
+        defaults = {name: value for name, value in plain(options).items() if name in COMMON_OPTIONS}
+        vaulted = action.vaulted_in(action.operation, options)
+        return cls(_without(plain(options), defaults), noted.uses, vaulted, is_missing, defaults)
 
 
 def _shares_the_controllers_cluster(action: OperationAction) -> bool:

@@ -73,8 +73,8 @@ def in_order(notices: Iterable[Notice]) -> list[Notice]:
 
 
 def _is_notice(unknown: Mapping[str, str]) -> bool:
-    """Say whether a particular object may go. What else is unknown is told with its item."""
-    return unknown["effect"] in ("delete", "recreate")
+    """Say whether a particular object may go, or be rotated. What else is unknown is told with its item."""
+    return unknown["effect"] in ("delete", "recreate", "rotate")
 
 
 def counts_of(entries: Sequence[ReportEntry], wording: Wording) -> Counter[str]:
@@ -146,18 +146,13 @@ def _object_lines(entry: ReportEntry, wording: Wording) -> Iterator[str]:
     """Name the objects that are new, updated or kept. Those that go are among the notices."""
     # A changed label is drift like any other.
     minor = () if wording is Wording.DRIFT else entry.get("minor_changes", ())
-    by_kind: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for names in by_kind(each["object"] for each in entry["changes"] if each["action"] == "created"):
+        yield from _wrapped(f"{wording.verb('created')} {names}")
     for change in entry["changes"]:
-        if change["action"] in ("created", "kept"):
-            kind, _, name = change["object"].partition(" ")
-            by_kind[wording.verb(change["action"]), kind].append(name)
-    for (verb, kind), names in by_kind.items():
-        yield from _wrapped(f"{verb} {kind} {', '.join(names)}")
-    for change in entry["changes"]:
-        if change["action"] == "updated" and change["object"] not in minor:
+        if change["action"] in ("updated", "kept") and change["object"] not in minor:
             fields = [path for path in change["fields"] if wording is Wording.DRIFT or not is_minor(path)]
             yield ": ".join(
-                filter(None, (f"{wording.verb('updated')} {change['object']}", listed(fields, _MOST_FIELDS)))
+                filter(None, (f"{wording.verb(change['action'])} {change['object']}", listed(fields, _MOST_FIELDS)))
             )
     if minor:
         yield f"{wording.verb('updated')} only version labels, hashes or records in {counted(len(minor), 'object')}"
@@ -169,7 +164,15 @@ def _unknown_lines(entry: ReportEntry) -> Iterator[str]:
         if (each["object"] or not entry["name"]) and not _is_notice(each):
             subjects[each["effect"], each["reason"]].append(each["object"] or "anything")
     for (effect, reason), names in subjects.items():
-        yield from _wrapped(f"may {effect} {', '.join(names)}: {reason}")
+        yield from _wrapped(f"may {effect} {'; '.join(by_kind(names))}: {reason}")
+
+
+def by_kind(objects: Iterable[str]) -> list[str]:
+    """Return such as `Secret shop/db, shop/cache` for each kind."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for kind, _, name in (each.partition(" ") for each in objects):
+        names[kind].append(name)
+    return [f"{kind} {', '.join(each)}".strip() for kind, each in names.items()]
 
 
 def _wrapped(line: str) -> list[str]:

@@ -29,6 +29,7 @@ def test_site_and_drift_run_on_the_credential_and_the_survey_alone(template, emp
     assert {event["user"]["username"] for event in empty.requests_since(mark)} == {
         f"system:serviceaccount:default:{empty.namespace}"
     }
+    assert "cosmos_nodes: 5 created" in site.log
     assert site.report.keys() == {"installer", "cosmos_nodes", "scylla_agent", "generated_secrets", "restore", "backup"}
     published = {node["secret"]: node["node_id"] for node in site.report["cosmos_nodes"][0]["nodes"]}
     assert published == empty.get("ConfigMap", "juno-node-ids")["data"]
@@ -42,7 +43,7 @@ def test_site_and_drift_run_on_the_credential_and_the_survey_alone(template, emp
     mark = empty.plane.audit_mark()
     drift = template.launch("drift.yml", answers, fails=True).report["drift"]
     assert drift["drifted"] is True
-    assert f"  drifted ConfigMap {empty.namespace}/settings: data.replicas" in drift["lines"]
+    assert f"    drifted ConfigMap {empty.namespace}/settings: data.replicas" in drift["lines"]
     assert [write for write in empty.writes_since(mark) if "dryRun=All" not in write] == []
 
 

@@ -124,10 +124,12 @@ class RandomSite:
             deployment("legacy"),
             *([config_map("extra")] if self.switches["extra"] else []),
         ]
+        fixed = config_map("fixed", {"number": str(self.numbers["settings"] + self.numbers["user"])}, immutable=True)
         patch = manifest("ConfigMap", "settings", data={"patched": str(self.numbers["image"])})
         return [
             {"name": "base", "prune": True, "manifests": manifests},
             {"name": "patch", "patch": True, "manifests": [patch]},
+            {"name": "fixed", "recreate": True, "manifests": [fixed]},
         ]
 
     def _certificates(self):

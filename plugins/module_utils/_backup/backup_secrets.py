@@ -62,7 +62,7 @@ def _warn_of_problems(context: Context, generated: Collection[str] | None, ref: 
     try:
         check_marks(live)
     except Failure as failure:
-        context.report.warn(f"{ref} was saved as it is, but {failure}")
+        context.report.warn(f"{ref} is saved as it is, but {failure}")
         return
     stored = Stored(live)
     for key in stored.rotations.keys() - stored.given_keys if generated is None else generated:

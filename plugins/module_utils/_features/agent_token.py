@@ -121,7 +121,7 @@ def _generated(context: Context, name: str, stored: Stored, rotation: int) -> Ge
     with about("it was left as it is, for you to correct or delete"):
         has_token = stored.live is not None and bool(_token_in(stored.data, TOKEN_KEY))
     if TOKEN_KEY in stored.rotations and not has_token:
-        context.report.warn(f"{SECRET.named(name, context.namespace)}: its token was lost, so it has a new one")
+        context.report.warn(f"{SECRET.named(name, context.namespace)}: its token was lost, so it gets a new one")
     # Nothing says whether the number has risen since this token was configured, so it counts as not having risen.
     adopts = has_token and TOKEN_KEY in stored.given_keys and not stored.rotations.get(TOKEN_KEY)
     if adopts and rotation:

@@ -248,6 +248,7 @@ def _install(params: Params, context: Context, manifest_set: ManifestSet, ref: R
     outcomes = [each for each in _apply(context, manifest_set, account, *certificates, daemon_set) if each.ref == ref]
     if outcomes[0].error:
         context.report.stop_if_failed()
+        raise outcomes[0].error
     live = outcomes[0].after
     if params["wait"] and not context.report.error:
         live = wait_until_ready(context, outcomes, params["wait_timeout"])[ref]

@@ -113,10 +113,12 @@ class ApplySetParent:
                         filter(has_our_marks, select_in(api, resource, namespaces, manifest_set.label))
                     )
             except Failure as failure:
-                if not (reason := self._context.report.why_unknown(failure)):
+                if not self._context.report.why_unknown(failure):
                     raise
             if resource != SECRET or manifest_set.may_prune_secrets:
-                self._context.report.note_unknown("prune", f"any {resource.kind} that it has dropped", reason)
+                self._context.report.note_unknown(
+                    "prune", f"any {resource.kind}", "these credentials may not list them"
+                )
             return {}
 
         found = {ref: live for listed in in_parallel(find, resources) for ref, live in listed.items()}

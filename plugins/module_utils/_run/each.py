@@ -117,21 +117,29 @@ class _Run:
             self.results[position] = self._with_what_follows(item, result) if self._mode.overlay.is_for_plan else result
 
     def _with_what_follows(self, item: ReadyItem, result: Result) -> Result:
-        """Return a plan's result with the workloads that the item may restart, if it is unknown as a whole.
+        """Add to a plan's result what may follow from an item that is unknown, or from a rotation that it begins.
 
-        Later items then take its objects for unknown. So they do with those of a login that have yet to follow its
-        rotation, since the real run goes through every stage and check mode through one.
+        `site` takes a login through every stage, and check mode through one. To later items, these objects are unknown.
         """
-        footprint, api = item.footprint, item.session.api
+        footprint, overlay, is_set = item.footprint, self._mode.overlay, self._feature.applies_sets
         reason = next((each["reason"] for each in result.get("unknown", ()) if each["object"] is None), None)
+        rotating = []
         if reason:
-            api.overlay.mark_as_unknown(footprint.declares, item.params["name"] if self._feature.applies_sets else None)
-        elif footprint.has_stages and result.get("pending") and result["changed"] and not result.get("held"):
-            reason = "a later stage of the rotation may follow in the same run"
-            api.overlay.mark_as_unknown(ref for ref in footprint.declares if not api.is_predicted(ref))
-        workloads = filter(is_workload, footprint.uses if reason and not self._feature.applies_sets else ())
-        rolls = [{"effect": "roll", "object": str(ref), "reason": reason} for ref in workloads]
-        return {**result, "unknown": [*result.get("unknown", ()), *rolls]} if rolls else result
+            overlay.mark_as_unknown(footprint.declares, item.params["name"] if is_set else None)
+        elif footprint.has_stages and result.get("stage") and result["changed"] and not result.get("held"):
+            reason, rotated = (
+                "site may go on to the later stages",
+                {each["object"] for each in result.get("effects", ())},
+            )
+            rotating = [ref for ref in footprint.declares if str(ref) not in rotated]
+            overlay.mark_as_unknown(rotating)
+        rolling = filter(is_workload, (*footprint.declares, *footprint.uses) if reason and not is_set else ())
+        more = [
+            {"effect": effect, "object": str(ref), "reason": reason}
+            for effect, refs in (("rotate", rotating), ("roll", rolling))
+            for ref in refs
+        ]
+        return {**result, "unknown": [*result.get("unknown", ()), *more]} if more else result
 
     def _unmet_need(self, position: int) -> int | None:
         """Return an item that this one needs, and that has not succeeded.

@@ -43,17 +43,14 @@ def effect_of_update(ref: Ref, before: Object, after: Object, fields: Sequence[s
 def _roll(workload: Object, paths: Sequence[str]) -> tuple[Effect, str] | None:
     if not paths or dig(workload, "spec", "replicas") == 0:
         return None
-    causes = list(dict.fromkeys(map(_cause, paths)))
+    inputs = {path: checksum_subject(path.removeprefix(_POD_ANNOTATIONS)) for path in paths}
+    images = [path for path in paths if path.endswith("].image")]
+    others = [path for path in paths if not (inputs[path] or path in images or _VERSION_LABEL.search(path))]
+    causes = [*filter(None, inputs.values()), *["its image"] * bool(images)]
+    causes += [f"{'other fields of ' * bool(causes)}its pod template"] * bool(others)
     obstacle = why_pods_stay(workload)
-    return "roll", f"a change to {listed(causes)}" + (f"; but its pods stay, because {obstacle}" if obstacle else "")
-
-
-def _cause(path: str) -> str:
-    if subject := checksum_subject(path.removeprefix(_POD_ANNOTATIONS)):
-        return subject
-    if path.endswith("].image"):
-        return "its image"
-    return "its version labels" if _VERSION_LABEL.search(path) else "its pod template"
+    reason = f"a change to {listed(causes) or 'its version labels'}"
+    return "roll", f"{reason}; but its pods stay, because {obstacle}" if obstacle else reason
 
 
 def is_record(ref: Ref, obj: Object | None) -> bool:

@@ -94,7 +94,7 @@ def test_an_archive_is_backed_up_listed_and_torn_down_without_helm_or_the_chart(
     listed = project.playbook("credentials", OPEN).report["localhost"]["credentials"]
     assert {(each["secret"], each["key"]) for each in listed} >= {("db", "password"), ("signing", "key")}
 
-    assert f"  kept Secret {kube.namespace}/db" in project.playbook("teardown").summary
+    assert f"    kept Secret {kube.namespace}/db" in project.playbook("teardown").summary
     assert kube.secret("db") == kept["db"]
     assert kube.get("ConfigMap", "app") is None
     project.playbook("teardown", "-eoperatorless_teardown_secrets=true")

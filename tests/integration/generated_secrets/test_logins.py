@@ -361,7 +361,7 @@ def test_a_loss_of_both_passwords_stops_on_lost_fail(operate, kube):
 
     operate.fails(MODULE, "it is lost", "rotation above 0", name="db", fields=login_fields(), on_lost="fail")
 
-    assert "both users have new passwords" in operate(MODULE, name="db", fields=login_fields(1), on_lost="fail").warning
+    assert "both users get new passwords" in operate(MODULE, name="db", fields=login_fields(1), on_lost="fail").warning
 
 
 @pytest.mark.parametrize(("stored", "user"), [({"username": {"value": "b"}}, "b"), ({}, "a")])

@@ -55,7 +55,7 @@ def test_a_record_that_is_deleted_is_drift(operate, project, kube):
     operate(MODULE, **task())
     kube.delete("ConfigMap", "app-generated")
     project.set_items(kube, generated_secrets=[task()])
-    assert f"  missing ConfigMap {kube.namespace}/app-generated" in project.playbook("drift", fails=True).summary
+    assert f"    missing ConfigMap {kube.namespace}/app-generated" in project.playbook("drift", fails=True).summary
 
 
 @pytest.mark.parametrize("survivor", ["record", "copy", "annotation"])

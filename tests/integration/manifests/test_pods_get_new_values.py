@@ -136,9 +136,9 @@ def test_the_summary_shows_a_roll_and_its_cause_beside_another_change(operate, p
     workload["spec"]["replicas"] = 1
     application = {"name": "app", "manifests": [workload], "wait": False}
     write_variables(project, kube, generated_secrets=[secret(1)], workloads=[application])
-    (line,) = (line for line in project.playbook("site").summary if "Deployment" in line)
-    assert "spec.replicas" in line
-    assert "rolls for Secret key" in line
+    roll, update = (line for line in project.playbook("site").summary if "Deployment" in line)
+    assert roll == f"rolled Deployment {kube.namespace}/web: a change to Secret key"
+    assert "spec.replicas" in update
 
 
 def needing(name, **reference):

@@ -9,6 +9,7 @@ from tests.integration.backup.test_backup import OPEN, PASSWORD
 from tests.support.certificates import CLIENT, WEB, assert_all_verify
 from tests.support.leaks import assert_no_leak
 from tests.support.objects import config_map, deployment, manifest
+from tests.support.plans import as_done
 
 WAYS = pytest.mark.parametrize("way", ["-eoperatorless_direct=true", "-eoperatorless_direct=false"])
 GENERATE = {"generate": "password"}
@@ -202,7 +203,7 @@ def test_a_role_in_a_play_of_ones_own_refuses_them_too_and_runs_the_rest(project
 def test_items_that_only_add_generated_fields_share_a_secret(project, kube, write):
     write(generated_secrets=[{"name": "db", "fields": {key: GENERATE}} for key in "ab"])
     predicted, real = project.playbook("site", "--check").summary, project.playbook("site").summary
-    assert predicted == real
+    assert as_done(predicted) == real
     assert kube.secret("db").keys() == {"a", "b"}
 
 
@@ -281,8 +282,10 @@ def test_two_uses_of_site_share_nothing_and_each_frees_its_state(project, kube, 
     left = show("'left: ' ~ query('pipe', command)[0].split() | unique | join(' ')")
     project.write("play.yml", [site("first", "both"), site("both"), left])
     run = project.command("ansible-playbook", "play.yml", "-e@vars.yml", "--check")
-    created = [f"  created Secret {kube.namespace}/both", f"  created ConfigMap {kube.namespace}/both-generated"]
-    assert run.summary[1:] == ["generated_secrets: 2 created", *created]
+    created = [
+        f"    would create {each.format(kube.namespace)}" for each in ("Secret {}/both", "ConfigMap {}/both-generated")
+    ]
+    assert run.summary[1:] == ["generated_secrets: 2 to create", "  both: 2 to create", *created]
     assert re.findall('left: [^"]*', run.output) == ["left: 0"]
 
 

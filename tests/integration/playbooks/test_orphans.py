@@ -7,6 +7,7 @@ import pytest
 from tests.support.charts import LOOKED_UP, SETTINGS, write_chart
 from tests.support.logins import login_fields, reading
 from tests.support.objects import config_map, deployment, job, manifest, pod_spec
+from tests.support.plans import as_done
 from tests.support.sites import item, secret
 from tools.cluster.binaries import helm_folder
 
@@ -99,7 +100,7 @@ def test_a_project_and_an_application_roll_nothing_and_all_removes_what_is_dropp
     mark = kube.plane.audit_mark()
     predicted = site("teardown", "-eoperatorless_orphans=all", "--check").summary
     assert [write for write in kube.writes_since(mark) if "dryRun=All" not in write] == []
-    assert site("teardown", "-eoperatorless_orphans=all").summary == predicted
+    assert site("teardown", "-eoperatorless_orphans=all").summary == as_done(predicted)
     assert (site.names("Deployment"), site.names("Job"), site.names("RoleBinding")) == (set(), set(), set())
     assert site.names("DaemonSet") == set()
     assert kube.get("ClusterRole", kube.namespace) is None

@@ -37,12 +37,10 @@ FOUR_ROLES = {
 
 def test_a_converged_run_is_short_and_names_the_cluster_and_each_role(project, kube, write):
     write(**FOUR_ROLES)
-    assert '"cosmos_nodes: 5 created"' in project.playbook("site").output
-    output = project.playbook("site").output
-    assert len([line for line in output.splitlines() if line.strip()]) <= 35
-    assert all(
-        f'"{line}"' in output for line in (f"cluster {kube.plane.url}", *(f"{role}: unchanged" for role in FOUR_ROLES))
-    )
+    assert "cosmos_nodes: 5 created" in project.playbook("site").summary
+    run = project.playbook("site")
+    assert len([line for line in run.output.splitlines() if line.strip()]) <= 35
+    assert run.summary == [f"cluster {kube.plane.url}", *(f"{role}: unchanged" for role in FOUR_ROLES)]
 
 
 def test_every_mistake_is_told_once_and_nothing_is_written(project, kube, write):

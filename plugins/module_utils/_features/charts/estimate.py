@@ -76,7 +76,7 @@ def estimate(
     certain = (each for each in report.outcomes if each.ref not in uncertain)
     is_due = not installed or old_version not in (None, version) or _has_other_manifests(manifest_set, certain)
     if is_due:
-        report.values["chart_versions"] = [old_version or ("unknown" if installed else None), version]
+        report.values["chart_versions"] = [old_version or (version if installed else None), version]
     report.note_unknown(
         "change", "its release's records" + " and hooks" * any(obj.hook for obj in renders.upgrade), reason
     )

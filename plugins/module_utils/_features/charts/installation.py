@@ -214,7 +214,7 @@ class Installation:
         release.history.check_size(revision)
         self._check_before_any_write(render.objects, render.crds)
 
-        earlier_revision = release.history.deployed if release.newest else None
+        earlier_revision = release.newest and (release.history.deployed or release.newest)
         context.report.values["chart_versions"] = [
             earlier_revision and earlier_revision.chart_version,
             revision.chart_version,

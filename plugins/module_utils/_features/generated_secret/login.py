@@ -220,7 +220,7 @@ class StateRecovery(NamedTuple):
             )
         if later:
             self.context.report.warn(
-                f"{field.users_secret} was lost, as {recorded_by(later)} shows, so both users have new passwords"
+                f"{field.users_secret} was lost, as {recorded_by(later)} shows, so both users get new passwords"
             )
         present, idle = map(with_new_password, field.users)
         return State(present, idle, field.rotation, max(field.rotation, latest + bool(later)))

@@ -191,7 +191,7 @@ class Losses:
         elif lost := [seen for seen in self._lost if seen.key in generated]:
             self._context.report.warn(
                 f"{self._secret}: the value of {_keys(lost)} was lost, as {recorded_by(lost)} shows, "
-                "so it has a new one"
+                "so it gets a new one"
             )
 
     def _versions_of_missing(self, stored: Stored) -> list[SeenVersion]:

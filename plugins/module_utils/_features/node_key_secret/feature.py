@@ -160,7 +160,7 @@ def _record_ids(
     superseded = {kept.ref.name: _given_up(context, kept, recorded.get(ordinal)) for ordinal, kept in done.items()}
     for ordinal, kept in done.items():
         if kept.generated and recorded.get(ordinal) not in (None, ids[ordinal]):
-            context.report.warn(f"{kept.ref}: the key of node ID {recorded[ordinal]} was lost, so it has a new one")
+            context.report.warn(f"{kept.ref}: the key of node ID {recorded[ordinal]} was lost, so it gets a new one")
     extend_record(context, nodes.record, record, entries, superseded)
 
 
