@@ -41,7 +41,7 @@ jobs:
           CONFIG: ${{ secrets.PLAN_KUBECONFIG }}
       # A plan that has failed says why.
       - name: Comment
-        if: ${{ !cancelled() && hashFiles('plans/*.md') != '' }}
+        if: always() && hashFiles('plans/*.md') != ''
         run: for plan in plans/*.md; do gh pr comment "$NUMBER" --body-file "$plan"; done
         env:
           GH_TOKEN: ${{ github.token }}
