@@ -309,6 +309,7 @@ releases:
         - A diff no longer has a CRD's schema, and ``differences`` names a schema as one field. To compare two, use
           ``kubectl diff``.
       major_changes:
+        - import - a new playbook, which writes the variables that adopt a cluster's Helm releases.
         - plan - a new playbook, which says what ``site`` would do, deletions first. It needs no right to read Secrets, and
           with ``operatorless_plan_dir`` it writes Markdown for a pull request.
         - Each install or upgrade of a chart is a revision of a Helm release, so ``helm list``, ``history``, ``rollback``
@@ -316,6 +317,8 @@ releases:
       minor_changes:
         - A variable ``APP__ROLE_items`` adds an application's items to a role. Applications run in parallel, each name is
           a tag, and a failure stays within its application.
+        - A running workload gets its first checksums with no restart, unless what it reads is newer than its pods. That
+          takes ``list`` on pods.
         - validate - a new playbook, which finds mistakes without a cluster.
         - The schema ``meta/variables.schema.json`` gives editors completion for the variables.
         - The modules return ``effects`` and ``minor_changes``, and the filter ``summary`` takes ``check``.

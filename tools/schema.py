@@ -299,7 +299,7 @@ def settings() -> dict[str, Schema]:
     """Return the schema of each `operatorless_` variable. Most are a switch or text, as the manual's table tells."""
     # Its options are merged into each item, so it may have all that every item can.
     special = {"connection": connection({**CLIENT_OPTIONS, **COMMON_OPTIONS}), "watch": watch()}
-    special |= {"orphans": ref("texts"), "report": ref("raw")}
+    special |= {"import_namespaces": ref("texts"), "orphans": ref("texts"), "report": ref("raw")}
     text = re.sub(r"\[([^]]*)\]\([^)]*\)", r"\1", SETTINGS_PAGE.read_text()).replace("`", "")
     rows = {name: rest for name, *rest in re.findall(rf"^\| {PREFIX}(\w+) \| ?(.*?) ?\| (.*) \|$", text, re.MULTILINE)}
     found = {}

@@ -26,6 +26,7 @@ from ..plugin_utils._reports import report_entry
 from ..plugin_utils._run_state import RunState, StepResult
 from ..plugin_utils._site_steps import note_reads, plan_of_later_round, repeated_roles, site_steps
 from ..plugin_utils._summary import Wording, headline, indented, role_lines
+from ..plugin_utils._vaulted import has_vaulted_variables
 
 Roles = Mapping[Feature, PreparedRole]
 
@@ -95,6 +96,8 @@ class ActionModule(OperationAction):
 
     def _plan(self, state: RunState) -> tuple[Result, Roles]:
         """Return what the playbook needs to know, and the roles that its tasks need."""
+        if state.playbook == "import":
+            return {}, {}
         state.selection = self._selection = Selection.in_our_playbook(self.variables, self.tags)
         lists = {feature: RoleLists.of(self, feature) for feature in FEATURES}
         self._lists = {feature: listed for feature, listed in lists.items() if listed.applications}
@@ -175,6 +178,9 @@ class ActionModule(OperationAction):
     def _plan_convergence(self, state: RunState, features: list[Feature]) -> tuple[Result, Roles]:
         everything = self._prepared(list(self._lists), checks=True)
         refuse_conflicts([item for role in everything.values() for item in role.items])
+        if state.playbook == "plan" and not self.core.has_vault_password:
+            needs_it = any(item.why_unknown for role in everything.values() for item in role.items)
+            state.overlay.lacks_passwords = needs_it or has_vaulted_variables(self.core, self.variables)
         roles = {feature: everything[feature].selected for feature in features}
         items = [item for role in roles.values() for item in role.items]
         clusters = list(dict.fromkeys(item.cluster_ids[0] for item in items if item.cluster_ids))

@@ -83,7 +83,8 @@ def _write_plan(host: str, state: RunState) -> str | None:
         return None
     steps = state.steps.values()
     warnings = list(dict.fromkeys(each for step in steps for each in step.warnings))
-    diffs = [each for step in steps for each in step.diffs]
+    # A later item may have shown that, after an earlier one has made its diffs.
+    diffs = [] if state.overlay.lacks_passwords else [each for step in steps for each in step.diffs]
     plan = Plan(host, _total(state), _notices(state), [*_clusters(state), *_lines(state)], warnings, diffs)
     try:
         state.plan_file.write_text(markdown(plan), encoding="utf-8")

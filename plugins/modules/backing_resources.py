@@ -62,7 +62,9 @@ options:
         required: true
       repo: {description: A repository's URL. Helm's own logins apply., type: str}
       version:
-        description: The exact version. It is required with O(chart.repo), or an C(oci://) address with no tag.
+        description:
+          - The exact version. It is required with O(chart.repo), or an C(oci://) address with no tag.
+          - With neither, and a name as O(chart.ref), the task can only adopt and repair a release of that version.
         type: str
       plain_http: {description: Reach an OCI registry without TLS., type: bool, default: false}
       values_files:

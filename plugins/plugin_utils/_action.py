@@ -28,7 +28,7 @@ from ..module_utils._input import times
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import MISSING, Failure, about
 from ..module_utils._input.text import printable
-from ..module_utils._objects.mask import Mask
+from ..module_utils._objects.mask import Mask, has_messages
 from ..module_utils._objects.resources import dig
 from ..module_utils._run.execute import Mode, Result, execute, failed
 from ..module_utils._run.items import Batch
@@ -185,7 +185,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
 
     def masked(self, result: Result) -> Result:
         """Return the result with its messages masked."""
-        return self.mask().result(result) if result.get("failed") or result.get("warnings") else result
+        return self.mask().result(result) if has_messages(result) else result
 
     @property
     def is_check_mode(self) -> bool:

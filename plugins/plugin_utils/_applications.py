@@ -40,7 +40,7 @@ def applications_in(variables: Iterable[str]) -> set[str]:
         if suffix not in _SUFFIXES:
             alike = difflib.get_close_matches(suffix.lower().replace("-", "_"), _SUFFIXES, 1, ALIKE)
             mistakes += (f"{name} names no role; did you mean {application}__{meant}?" for meant in alike)
-        elif application in BY_ROLE or application in _SPECIAL_TAGS:
+        elif not can_name_an_application(application):
             meaning = "a role" if application in BY_ROLE else "one of Ansible's special tags"
             mistakes.append(f"{name}: an application's name is a tag, and {application} is {meaning}; rename it")
         else:
@@ -48,6 +48,10 @@ def applications_in(variables: Iterable[str]) -> set[str]:
     if mistakes:
         raise Failure("\n".join(mistakes))
     return applications
+
+
+def can_name_an_application(name: str) -> bool:
+    return name not in BY_ROLE and name not in _SPECIAL_TAGS
 
 
 def lists_without_suffix(variables: Mapping[str, Any]) -> list[str]:

@@ -19,7 +19,17 @@ PREFIX = "operatorless_"
 # A test holds this list to the manual.
 SETTINGS = (
     *("auto_backup", "backup_branch", "backup_dir", "backup_repository", "backup_vault_id", "connection", "direct"),
-    *("drift_on_expiry", "orphans", "plan_dir", "project", "project_dir", "report", "restore_as_of"),
+    *(
+        "drift_on_expiry",
+        "import_dir",
+        "import_namespaces",
+        "orphans",
+        "plan_dir",
+        "project",
+        "project_dir",
+        "report",
+        "restore_as_of",
+    ),
     *("restore_from_cluster", "rotate_before", "teardown_hooks", "teardown_secrets", "watch"),
 )
 _VARIABLES = (*(PREFIX + name for name in SETTINGS), *(feature.items_variable for feature in FEATURES))

@@ -10,7 +10,7 @@ from ..module_utils._features.feature import Feature, ReportEntry
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
 from ..module_utils._input.text import listed
-from ..module_utils._run.each import execute_each
+from ..module_utils._run.each import execute_each, with_possible_rolls
 from ..module_utils._run.execute import Result
 from ..module_utils._run.items import Batch, Item
 from ..module_utils._write.context import Params
@@ -87,12 +87,18 @@ class RoleRun:
                 state.store_role(feature.role, role)
         action.vaulted.update(role.all_vaulted)
         if state and state.playbook == "plan":
-            _mark_unknown(role, state)
+            _mark_unknown(role, state, is_in_a_fleet=len(action.variables["groups"].get("operatorless", ())) > 1)
         return list(role.items)
 
     def _result(self, items: list[Item], result: Result, earlier: Sequence[ReportEntry]) -> Result:
         # Without `results`, the module could not be run at all.
         results = result.get("results") or [result] * len(items)
+        results = [
+            with_possible_rolls(each, item.footprint, item.why_unknown)
+            if item.why_unknown and item.footprint and not self._feature.applies_sets
+            else each
+            for item, each in zip(items, results, strict=True)
+        ]
         report = [
             {
                 **report_entry([each], item.name or item.label, item.namespace, self._feature.published),
@@ -124,7 +130,6 @@ class RoleRun:
         step = StepResult.of(feature.role, report, state.wording, [feature])
         if step.has_failed:
             action.tell(f"{feature.role} has failed; the summary says why")
-        if step.has_failed or any("unknown" in entry for entry in report):
             step.lines = list(map(action.mask().text, step.lines))
         if any("unknown" in entry for entry in report):
             state.unknown_reports.add(feature.report_variable)
@@ -159,11 +164,13 @@ class RoleRun:
         return state.is_advancing
 
 
-def _mark_unknown(role: PreparedRole, state: RunState) -> None:
-    """Mark the items that use a report which the plan cannot tell, and the objects of all that it cannot try."""
+def _mark_unknown(role: PreparedRole, state: RunState, *, is_in_a_fleet: bool) -> None:
+    """Mark the items that use what the plan cannot tell, and the objects of all that it cannot try."""
     for item in (each for each in role.items if each.is_selected):
         if reports := sorted((item.all_uses | role.uses).report & state.unknown_reports):
             item.why_unknown = item.why_unknown or f"it uses {listed(reports)}, which is partly unknown"
+        if is_in_a_fleet and item.footprint and item.footprint.reads_elsewhere:
+            item.why_unknown = item.why_unknown or "another host may change what it reads in another cluster"
         if item.why_unknown:
             declared = item.footprint.declares if item.footprint else ()
             state.overlay.mark_as_unknown(declared, item.name if item.feature.applies_sets else None)

@@ -163,8 +163,11 @@ class AnsibleCore:
     def is_vaulted(self, value: object) -> bool:
         """Say whether it was encrypted, alone or with its file. Text that a template has built is not known to be."""
         origin = Origin.get_tag(value)
-        is_inline = VaultHelper.get_ciphertext(value, with_tags=False) is not None
-        return is_inline or bool(origin and origin.path and is_encrypted_path(origin.path))
+        return self.is_inline_vault_value(value) or bool(origin and origin.path and is_encrypted_path(origin.path))
+
+    def is_inline_vault_value(self, value: object) -> bool:
+        """Say so without decrypting it."""
+        return VaultHelper.get_ciphertext(value, with_tags=False) is not None
 
     def encrypted_files(self) -> list[object]:
         """Return the content of each encrypted file of variables that Ansible has read."""
@@ -243,6 +246,9 @@ class _OldAnsibleCore(AnsibleCore):
 
     def is_vaulted(self, value: object) -> bool:
         return str(value) in self._vaulted_texts
+
+    def is_inline_vault_value(self, value: object) -> bool:
+        return hasattr(value, "__ENCRYPTED__")
 
     def place_of(self, value: object) -> str:
         place = getattr(value, "ansible_pos", None)

@@ -261,6 +261,11 @@ class Preparation:
         reasons = (why for name, why in item.unknown.items() if not self._action.awaits(item.uses.get(name, NO_USES)))
         item.mistakes = list(dict.fromkeys(reasons))
         item.error = (item.mistakes or list(item.unknown.values()))[0]
+        if self._action.lacks_vault_password(item.all_uses):
+            try:
+                item.feature.operation.validate(_without(item.options, item.unknown), is_partial=True)
+            except Failure as failure:
+                item.mistakes.append(str(failure))
         if self._is_checked(item) and not item.mistakes:
             naming = _without(item.options, item.unknown.keys() - set(_NAMING_OPTIONS))
             # To remove its objects, an item needs only the options that name them.

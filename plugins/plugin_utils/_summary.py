@@ -61,7 +61,8 @@ def notices_in(entries: Iterable[ReportEntry], wording: Wording) -> Iterator[Not
         for each in entry.get("effects", ()):
             effect = each["effect"]
             verb = _PAST[effect] if wording is Wording.DONE else f"would {'change' if effect == 'replace' else effect}"
-            yield Notice(effect, verb, each["object"], each["reason"])
+            is_unfinished = effect == "roll" and entry["failed"] and wording is Wording.DONE
+            yield Notice(effect, "began to roll" if is_unfinished else verb, each["object"], each["reason"])
         for each in filter(_is_notice, entry.get("unknown", ())):
             subject = each["object"] or f"the objects of {entry['name']}"
             yield Notice(each["effect"], f"may {each['effect']}", subject, each["reason"])
@@ -128,7 +129,7 @@ def _item_lines(entry: ReportEntry, features: Sequence[Feature], wording: Wordin
     rolls = sum(each["effect"] == "roll" for each in entry.get("effects", ()))
     unknown = next((each["reason"] for each in entry.get("unknown", ()) if each["object"] is None), None)
     parts = [
-        _chart(*entry["chart_versions"]) if "chart_versions" in entry else None,
+        _chart(*entry["chart_versions"]) + " has failed" * entry["failed"] if "chart_versions" in entry else None,
         headline(counts) if counts else None,
         f"{counted(rolls, 'workload')} {'rolls' if rolls == 1 else 'roll'}" if rolls else None,
         f"unknown, because {unknown}" if unknown else "partly unknown" if "unknown" in entry else None,

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ansible.errors import AnsibleError, AnsibleLookupError, AnsibleUndefinedVariable
 from jinja2 import TemplateNotFound, TemplateSyntaxError, UndefinedError
 
+from ..module_utils._input.arguments import leaves_of
 from ..module_utils._input.documents import load_all
 from ..module_utils._input.failure import Failure
 from ..module_utils._input.text import decode
@@ -60,6 +61,11 @@ def vaulted_variables(core: AnsibleCore, variables: Mapping[str, Any]) -> Iterat
         with suppress(AnsibleError):
             if core.is_vaulted(leaf):
                 yield str.__str__(str(leaf))
+
+
+def has_vaulted_variables(core: AnsibleCore, variables: Mapping[str, Any]) -> bool:
+    own = [value for name, value in variables.items() if name not in ("hostvars", "vars")]
+    return any(map(core.is_inline_vault_value, leaves_of(own)))
 
 
 def _leaves(value: object) -> Iterator[object]:

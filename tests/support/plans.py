@@ -45,7 +45,7 @@ def unforeseen(plan, real):
             name, kind = change["object"], change["object"].partition(" ")[0]
             # A whole item stands for its own objects, and not for the workloads that it restarts.
             is_covered = ("" in subjects and kind != "Deployment") or f"any {kind}" in subjects
-            is_record = "sh.helm.release" in name or name.endswith("-chart")
+            is_record = "sh.helm.release" in name or name.endswith(("-chart", "-applyset"))
             is_covered |= is_record and any(each.startswith("its release's records") for each in subjects)
             if not (is_covered or name in unknown):
                 effects = {(each["effect"], name) for each in entry.get("effects", ()) if each["object"] == name}

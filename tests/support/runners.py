@@ -16,7 +16,7 @@ from plugins.module_utils._run.items import Batch, Item
 from plugins.module_utils._write.report import object_names
 from tests.support.ansible import REPOSITORY, Project
 
-PLAYBOOK_STEPS = {"check_items", "end_run", "orphans"}
+PLAYBOOK_STEPS = {"check_items", "end_run", "import_releases", "orphans"}
 MODULES = sorted({path.stem for path in (REPOSITORY / "plugins/modules").glob("*.py")} - PLAYBOOK_STEPS)
 _TASKS_IN_A_PLAY = 100
 

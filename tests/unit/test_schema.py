@@ -180,6 +180,7 @@ EVERYTHING = {
     "shop__workloads_items": [{"name": "a", "wait": True, "chart": {"ref": "a"}}],
     "operatorless_connection": sample({**CLIENT_OPTIONS, **COMMON_OPTIONS}),
     "operatorless_direct": True,
+    "operatorless_import_namespaces": ["a"],
     "operatorless_orphans": ["a/a"],
     "operatorless_project": "a",
     "operatorless_watch": {

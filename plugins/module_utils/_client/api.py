@@ -303,6 +303,12 @@ class Overlay:
     placeholders: set[bytes] = field(default_factory=set, repr=False)
     # The Secrets and ConfigMaps whose future a plan cannot tell, in any cluster: by name, and by their sets' labels.
     unknown: set[str] = field(default_factory=set)
+    # Whether a plan has met passwords that it cannot read, and so cannot mask.
+    lacks_passwords: bool = False
+
+    @property
+    def has_unknown_set(self) -> bool:
+        return any(each.startswith(SET_LABEL_START) for each in self.unknown.copy())
 
     def mark_as_unknown(self, refs: Iterable[Ref], set_name: str | None = None) -> None:
         """Make whatever later depends on these objects, or on those of the set, unknown too."""
@@ -315,11 +321,18 @@ class Overlay:
 
     def as_json(self) -> list[Any]:
         objects = [[url, *ref, after] for url, predicted in self.clusters.items() for ref, after in predicted.items()]
-        return [self.is_for_plan, objects, list(map(to_base64, self.placeholders)), list(self.unknown)]
+        return [
+            self.is_for_plan,
+            self.lacks_passwords,
+            objects,
+            list(map(to_base64, self.placeholders)),
+            list(self.unknown),
+        ]
 
     def add_json(self, content: list[Any]) -> None:
-        is_for_plan, objects, placeholders, unknown = content
+        is_for_plan, lacks_passwords, objects, placeholders, unknown = content
         self.is_for_plan |= is_for_plan
+        self.lacks_passwords |= lacks_passwords
         for url, resource, namespace, name, after in objects:
             self.clusters.setdefault(url, {})[Ref(Resource(*resource), namespace, name)] = after
         self.placeholders.update(map(from_base64, placeholders))
@@ -443,9 +456,12 @@ class View(Api):
         try:
             yield
         except Refusal as refusal:
-            if not (
-                self.overlay.is_for_plan and refusal.lacks_permission and namespace and self.lacks_namespace(namespace)
-            ):
+            is_forbidden = self.overlay.is_for_plan and refusal.lacks_permission
+            if not (is_forbidden and namespace and self.lacks_namespace(namespace)):
+                # Not every run may list across namespaces, and none needs to in order to know its own passwords.
+                self.overlay.lacks_passwords |= (
+                    bool(is_forbidden and namespace) and refusal.denied_resource == SECRET.plural
+                )
                 raise
 
     def _predicted_in(self, resource: Resource, namespace: str | None) -> dict[Ref, Object | None]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from .._client.errors import Refusal
 from .._input.failure import Failure, about
 from .._input.pointers import Pointer
-from .._objects.compare import merge
+from .._objects.compare import merge, with_defaults
 from .._objects.fieldsets import (
     describe,
     entries_of,
@@ -22,8 +22,20 @@ from .._objects.fieldsets import (
     value_at,
 )
 from .._objects.marks import LEFT_BEHIND, PART_OF
-from .._objects.resources import JOB, SECRET, Object, Ref, content_of, dig, labels_of, merge_patch, owns_its_claims
+from .._objects.resources import (
+    CONFIG_MAP,
+    JOB,
+    SECRET,
+    Object,
+    Ref,
+    content_of,
+    dig,
+    labels_of,
+    merge_patch,
+    owns_its_claims,
+)
 from .._objects.stored import Stored
+from .._objects.workloads import is_workload
 from .._secrets.values import save_replaced
 from .._write.change import Change, refuse_if_being_deleted
 from .._write.context import Context
@@ -94,7 +106,14 @@ class SetChange(Change):
         patch = merge_patch(content_of(live), draft)
         if self.context.check_mode and not self.can_dry_run:
             return draft
-        return self.write(lambda _: self.api.try_patch(self.ref, patch, self.manifest_set.manager), lambda: draft)
+        answers = []
+
+        def send(_dry_run: bool) -> Object:  # noqa: FBT001
+            answers.append(self.api.try_patch(self.ref, patch, self.manifest_set.manager))
+            return answers[0]
+
+        # Where an earlier item has predicted a change, the answer lacks that, and still shows the server's defaults.
+        return self.write(send, lambda: with_defaults(draft, content_of(live), answers[0]) if answers else draft)
 
     def _reassign_and_send(self, live: Object, reassigned: Object, desired: Object) -> Object:
         # A dry run of the apply would go by the old owners. And no field is to move for an apply that then fails.
@@ -221,6 +240,8 @@ class Apply(SetChange):
         if self._is_binding and after["roleRef"] != live["roleRef"]:
             # Only a prediction that the server has not seen gets here.
             return self._recreate(plan, "roleRef cannot change")
+        if self.is_unvalidated and plan.taken.predecessors:
+            after = self._with_what_may_be_defaults(plan, after)
         if self.is_unvalidated and self.ref.resource == JOB and _has_other_pods(live, after):
             return self._recreate(plan, "spec.template cannot change")
         if self.is_unvalidated and self.manifest_set.recreate and self.context.report.is_for_plan:
@@ -229,6 +250,14 @@ class Apply(SetChange):
         for warning in plan.warnings(after):
             self._warn(warning)
         return after
+
+    def _with_what_may_be_defaults(self, plan: UpdatePlan, predicted: Object) -> Object:
+        """Return a takeover's prediction with the fields that it drops. Only a dry run shows which come back."""
+        kept = with_defaults(predicted, content_of(plan.live), plan.live)
+        if self.context.report.is_for_plan and kept.get("spec") != predicted.get("spec"):
+            reason = f"only a dry run shows which fields of {', '.join(plan.taken.predecessors)} are defaults, and stay"
+            self.context.report.note_unknown("roll" if is_workload(self.ref) else "change", self.ref, reason)
+        return kept if self.ref.resource not in (SECRET, CONFIG_MAP) else predicted
 
     def _learn_defaults(self, plan: UpdatePlan) -> None:
         draft = merge(plan.desired, plan.reassigned, self.manifest_set.manager)

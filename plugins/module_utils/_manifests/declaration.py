@@ -32,7 +32,7 @@ from .._objects.fieldsets import (
 from .._objects.marks import MANAGED_BY, MANAGER, PART_OF
 from .._objects.resources import SECRET, SERVICE, Object, annotations_of, dig, digest, labels_of, with_metadata
 from .._objects.stored import Stored, damaged, json_annotation, read_json_annotation
-from .._objects.workloads import checksum_subject, pod_annotations, with_pod_annotations
+from .._objects.workloads import checksum_subject, checksums_in, pod_annotations, with_pod_annotations
 from .._write.context import Context
 from .._write.guards import is_irreplaceable
 from .sets import ManifestSet, merged_regions, projects_of_set
@@ -280,8 +280,9 @@ class Declaration:
 
     def __init__(self, context: Context, manifest_set: ManifestSet, target: Target) -> None:
         ref, manifest = target.ref, target.manifest.body
-        # These two stay out of the hash, so that a value which another module has renewed is no reason to write.
+        # These stay out of the hash, so that a value which another module has renewed is no reason to write.
         self._checksums = target.checksums
+        self._adopted_checksums = target.adopted_checksums
         self._filled = target.filled
         self._set = manifest_set
         self._ref = ref
@@ -314,6 +315,7 @@ class Declaration:
 
     def marked(self, body: Object, live: Object | None, annotations: dict[str, str]) -> Object:
         """Return what to send: `body` with the set's marks and checksums, and these `annotations` too."""
+        annotations = {**self._adopted_checksums, **annotations}
         return with_pod_annotations(self._with_marks(body, live, annotations), self._checksums)
 
     def _with_marks(self, body: Object, live: Object | None, annotations: dict[str, str]) -> Object:
@@ -362,12 +364,13 @@ class Declaration:
         return not (is_theirs or spec.get("clusterIP") or spec.get("clusterIPs") or spec.get("type") == "ExternalName")
 
     def _has_checksums(self, live: Object) -> bool:
-        """Say whether the pod template has the present checksums, and none that the set has stopped keeping."""
+        """Say whether it has the present checksums, and its pod template none that the set has stopped keeping."""
         present = pod_annotations(live)
         wanted = {*pod_annotations(self.body), *self._checksums}
         others = list(filter(checksum_subject, present.keys() - wanted))
         ours = others and dig(owned_by(live, self._set.manager), "f:spec", "f:template", "f:metadata", "f:annotations")
-        return self._checksums.items() <= present.items() and not any(f"f:{key}" in (ours or ()) for key in others)
+        has_all = {**self._adopted_checksums, **self._checksums}.items() <= checksums_in(live).items()
+        return has_all and not any(f"f:{key}" in (ours or ()) for key in others)
 
     def _membership(self, live: Object | None) -> dict[str, str]:
         manifest_set = self._set

@@ -41,8 +41,9 @@ from .._objects.resources import (
     with_metadata,
 )
 from .._objects.stored import Stored
-from .._objects.workloads import is_workload, needs_of, why_pods_stay, workload_of
-from .._secrets.rollout import NOT_FINISHED
+from .._objects.workloads import is_workload, needs_of, workload_of
+from .._secrets.adoption import NOT_FINISHED
+from .._secrets.rollout import why_pods_stay
 from .._write.change import Removal, run_all
 from .._write.context import Context
 from .._write.guards import Act, PlannedWrite, Remedy, check, first_objection
@@ -77,6 +78,7 @@ class RemoveFromSet(SetChange):
     ) -> None:
         super().__init__(context, manifest_set.named_apart_in(live), ref, live)
         self.origin = manifest.origin if manifest else ""
+        self.reason = "" if manifest else "its item no longer has it"
         self._manifest = manifest
         self._act = act
         self.is_kept = False

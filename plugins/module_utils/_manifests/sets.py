@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import reduce
 from typing import Any
@@ -82,8 +82,6 @@ class ManifestSet:
     restart_on_change: bool = False
     # Whether pods are applied even though a Secret or a ConfigMap that they need is missing.
     expects_inputs: bool = False
-    # For a workload that has no checksums of ours yet, those for which it gets none, so that its pods stay.
-    adopted_checksums: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     take_over_from: Sequence[str] = ()
     ignore: Sequence[Ignore] = ()
     wait: bool = False

@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 
-from .._input.failure import Failure
+from .._input.failure import Failure, Unknown
 from .._input.text import listed
 from .._objects.marks import LOGIN_STATE, MANAGED_BY_US
 from .._objects.resources import (
@@ -27,7 +27,14 @@ from .._objects.resources import (
     annotations_of,
     dig,
 )
-from .._objects.workloads import checksum_key, checksum_subject, is_workload, pod_annotations, pod_spec_of
+from .._objects.workloads import (
+    checksum_key,
+    checksums_in,
+    inputs_of,
+    is_workload,
+    pod_spec_of,
+)
+from .._secrets.adoption import adopted_checksums, has_same_data
 from .._secrets.rollout import checksum_of
 from .._secrets.versions import ACCEPTED_SUFFIX
 from .._write.change import Change, run_all
@@ -81,10 +88,14 @@ class WorkloadInputs:
         """Return the inputs of a workload whose checksums a plan cannot tell."""
         return list(filter(self._is_unknown, self._followed_by(target))) if is_workload(target.ref) else []
 
+    def found_for(self, target: Target) -> dict[Ref, Object]:
+        """Return the inputs that exist, and that get a checksum."""
+        unknown = self.unknown_for(target)
+        return {ref: live for ref in self._followed_by(target) if ref not in unknown and (live := self._live(ref))}
+
     def checksums_for(self, target: Target, expected: Collection[Ref]) -> dict[str, str]:
         """Return the annotations for the target's pod template, as if the `expected` inputs were there too."""
-        known = (ref for ref in self._followed_by(target) if ref not in self.unknown_for(target))
-        found = {ref: live for ref in known if (live := self._live(ref))}
+        found = self.found_for(target)
         if target.ref.resource == JOB:
             found, expected = {ref: live for ref, live in found.items() if LOGIN_STATE in annotations_of(live)}, ()
         present = {ref: checksum_of(self._context, ref, live) for ref, live in found.items()}
@@ -102,6 +113,9 @@ class WorkloadInputs:
     def _read(self, refs: Iterable[Ref]) -> None:
         unread = [ref for ref in refs if ref not in self._readings]
         self._readings.update(read_each(self._context.api, unread, MANAGED_BY_US))
+        if self._context.api.overlay.has_unknown_set:
+            missing = (ref for ref in unread if self._readings[ref] is None)
+            self._readings.update({ref: Unknown(f"an unknown item may create {ref}") for ref in missing})
 
     def _is_unknown(self, ref: Ref) -> bool:
         return bool(self._context.report.why_unknown(self._readings[ref]))
@@ -274,8 +288,7 @@ class StagedApply:
             context.report.warn(f"the cluster does not serve {ref.resource.kind} yet; check mode assumes that it will")
         has_changed_crd = context.api.is_predicted(CRD.named(f"{ref.resource.plural}.{ref.resource.group}"))
         filled = target.manifest.fill(self._trust) if target.manifest.fill else {}
-        checksums = self._checksums(target, live, expected=missing if context.check_mode else ())
-        target = target._replace(checksums=checksums, filled=filled)
+        target = self._with_checksums(target, live, missing if context.check_mode else ())._replace(filled=filled)
         # The server would refuse check mode's placeholder in the place of a CRD's real bundle.
         is_placeholder = bool(filled and live and self._trust.has_placeholder)
         can_dry_run = target.is_served and not (has_changed_crd or is_placeholder)
@@ -291,14 +304,25 @@ class StagedApply:
             wait_for_servers(context, target.manifest.body, self._outcomes, self._set.timeout)
         return [change]
 
-    def _checksums(self, target: Target, live: Object | None, expected: Sequence[Ref]) -> dict[str, str]:
-        """Return the checksums to apply. Those that a plan cannot tell stay as they are."""
-        checksums, present = self._inputs.checksums_for(target, expected), pod_annotations(live)
+    def _with_checksums(self, target: Target, live: Object | None, expected: Sequence[Ref]) -> Target:
+        """Return the target with the checksums to apply. Those that a plan cannot tell stay as they are."""
+        checksums, present = self._inputs.checksums_for(target, expected), checksums_in(live)
         if live and (unknown := self._inputs.unknown_for(target)):
             self._context.report.note_unknown("roll", target.ref, f"it reads {listed(unknown)}")
             checksums.update((key, present[key]) for key in map(checksum_key, unknown) if key in present)
-        is_as_adopted = checksums == self._set.adopted_checksums.get(str(target.ref))
-        return {} if is_as_adopted and not any(map(checksum_subject, present)) else checksums
+        if not (live and checksums and is_workload(target.ref)):
+            return target._replace(checksums=checksums)
+        # A new reference changes the pod template in any case.
+        read_so_far = inputs_of(live, target.ref.namespace)
+        changed = {
+            ref for ref, each in self._outcomes.items() if each.changed and not has_same_data(each.before, each.after)
+        }
+        inputs = {
+            ref: found for ref, found in self._inputs.found_for(target).items() if ref in read_so_far.keys() - changed
+        }
+        adopted = adopted_checksums(self._context, target.ref, live, checksums, inputs)
+        in_template = {key: value for key, value in checksums.items() if key not in adopted}
+        return target._replace(checksums=in_template, adopted_checksums=adopted)
 
 
 def _stage(target: Target) -> int:

@@ -116,9 +116,10 @@ class ApplySetParent:
                 if not self._context.report.why_unknown(failure):
                     raise
             if resource != SECRET or manifest_set.may_prune_secrets:
-                self._context.report.note_unknown(
-                    "prune", f"any {resource.kind}", "these credentials may not list them"
-                )
+                # If the set declares none of this kind any more, it is likely that one goes.
+                is_declared = any(identity[:2] == (resource.group, resource.kind) for identity in known)
+                reason = "these credentials may not list them"
+                self._context.report.note_unknown("prune" if is_declared else "delete", f"any {resource.kind}", reason)
             return {}
 
         found = {ref: live for listed in in_parallel(find, resources) for ref, live in listed.items()}

@@ -27,7 +27,7 @@ from .._objects.fieldsets import (
     within,
     without,
 )
-from .._objects.marks import KEEP_ANNOTATIONS, LEFT_BEHIND, MANAGER, PART_OF, SET_MANAGER_PREFIX
+from .._objects.marks import FROM_CHART, KEEP_ANNOTATIONS, LEFT_ALONE, LEFT_BEHIND, MANAGER, PART_OF, SET_MANAGER_PREFIX
 from .._objects.resources import LAST_APPLIED, Object, annotations_of, content_of, dig, labels_of
 from .._write.context import Context
 from .declaration import Declaration
@@ -159,7 +159,10 @@ def _is_whole(body: Object, live: Object, tools: list[ManagerEntry], sections: l
 
 
 def _metadata(obj: Object) -> dict[str, str]:
-    return {key: value for key, value in {**labels_of(obj), **annotations_of(obj)}.items() if not is_bookkeeping(key)}
+    entries = {**labels_of(obj), **annotations_of(obj)}
+    return {
+        key: value for key, value in entries.items() if not (is_bookkeeping(key) or key in (FROM_CHART, LEFT_ALONE))
+    }
 
 
 def _has_larger_share(fields: FieldSet, work: FieldSet) -> bool:

@@ -57,6 +57,8 @@ class Target(NamedTuple):
     # The annotations that `restart_on_change` adds to its pod template.
     checksums: Mapping[str, str] = {}
     # The values of its manifest's `fill`.
+    # The checksums that go on the workload itself, so that its pods stay.
+    adopted_checksums: Mapping[str, str] = {}
     filled: Mapping[Path, str] = {}
 
     @property

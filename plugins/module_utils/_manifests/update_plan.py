@@ -15,7 +15,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from .._client.errors import Refusal
-from .._input import pointers
+from .._input import pointers, times
 from .._input.pointers import Pointer
 from .._objects.compare import merge
 from .._objects.fieldsets import (
@@ -35,7 +35,9 @@ from .._objects.fieldsets import (
     value_at,
     within,
 )
-from .._objects.resources import Object, dig
+from .._objects.marks import DATA_CHANGED_AT
+from .._objects.resources import CONFIG_MAP, SECRET, Object, dig
+from .._secrets.adoption import data_changed_at, has_same_data
 from .declaration import Declaration
 from .manifest import is_bookkeeping
 from .sets import ManifestSet, claim_as_own, is_own, merged_regions, only_ours, overridden_after, ownership_marks
@@ -73,7 +75,18 @@ class UpdatePlan:
     @property
     def desired(self) -> Object:
         marks = ownership_marks(self.manifest_set, self.live, self.overrides)
-        return self.declaration.marked(self.body, self.reassigned, marks)
+        return self.declaration.marked(self.body, self.reassigned, {**marks, **self._age_of_data()})
+
+    def _age_of_data(self) -> dict[str, str]:
+        """Return the annotation that keeps the age of data which is taken over as it is, for the pods that read it.
+
+        The entries in `managedFields` that tell that age go with the takeover.
+        """
+        if not (self.taken.predecessors and self.live["kind"] in (SECRET.kind, CONFIG_MAP.kind)):
+            return {}
+        is_same = has_same_data(self.live, merge(self.body, self.reassigned, self.manifest_set.manager))
+        changed_at = data_changed_at(self.live) if is_same else None
+        return {DATA_CHANGED_AT: times.to_text(changed_at)} if changed_at else {}
 
     def removing(self, obstacles: Sequence[Path]) -> UpdatePlan:
         """Return the plan that also removes these fields, by making them ours alone."""

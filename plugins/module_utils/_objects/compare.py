@@ -138,3 +138,16 @@ def _release_item(item: Any, desired: list[Any], ours: FieldSet, others: list[Fi
     if wanted is None and "." in ours[step] and not is_held:
         return None
     return _release(item, wanted, ours[step], below(others, step))
+
+
+def with_defaults(draft: Any, live: Any, defaulted: Any) -> Any:
+    """Return `draft` with the fields of `live` that it lacks, and that `defaulted` has. No list gains an item."""
+    if isinstance(draft, dict) and isinstance(live, dict) and isinstance(defaulted, dict):
+        defaults = {key: defaulted[key] for key in live if key in defaulted and key not in draft}
+        return {
+            **defaults,
+            **{key: with_defaults(each, live.get(key), defaulted.get(key)) for key, each in draft.items()},
+        }
+    if all(isinstance(each, list) and len(each) == len(draft) for each in (draft, live, defaulted)):
+        return list(map(with_defaults, draft, live, defaulted))
+    return draft

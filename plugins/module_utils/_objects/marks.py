@@ -94,8 +94,11 @@ PART_OF = "applyset.kubernetes.io/part-of"
 # The label of the ConfigMap that records how a set's Jobs have ended.
 JOB_RUNS = f"{DOMAIN}/job-runs"
 
-# On pod templates, as PREFIX/NAME: the checksum of a Secret or a ConfigMap.
+# On pod templates, as PREFIX/NAME: the checksum of a Secret or a ConfigMap. An adopted workload has it among its own
+# annotations instead, until that object first changes.
 CHECKSUM_PREFIXES = {"Secret": f"checksum.{DOMAIN}", "ConfigMap": f"config.{DOMAIN}"}
+# On a Secret or a ConfigMap that a set has taken over as it was: when its data last changed. The next apply drops it.
+DATA_CHANGED_AT = f"{DOMAIN}/data-changed-at"
 # On the node-ca DaemonSet: a hash of its CAs, and for each key of its ConfigMap the CA that this follows.
 CERTIFICATES_DIGEST = f"{DOMAIN}/certificates"
 REGISTRY_CAS = f"{DOMAIN}/registry-cas"

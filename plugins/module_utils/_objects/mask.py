@@ -38,7 +38,7 @@ _SHORTEST, _SHORTEST_LINE = 6, 16
 _NO_SECRETS = frozenset(("", "true", "false", "none", "null", NOT_YET_KNOWN))
 # Messages cut long values off, but never this early.
 _START = 40
-_MESSAGES = ("msg", "exception", "warnings", "conditions", "invocation")
+_MESSAGES = ("msg", "exception", "warnings", "conditions", "invocation", "unknown")
 _PUBLIC_KEY = re.compile(
     r"(^|[-_.])(user|username|host|hostname|port|database|db|dbname|namespaces?|name|server|type|region|crt|pub)$",
     re.IGNORECASE,
@@ -276,7 +276,11 @@ class _Index:
 
 
 def has_messages(result: Mapping[str, Any]) -> bool:
-    return bool(result.get("failed") or result.get("warnings") or result.get("invocation"))
+    return bool(result.get("failed") or result.get("warnings") or result.get("invocation") or _has_unknowns(result))
+
+
+def _has_unknowns(result: Mapping[str, Any]) -> bool:
+    return any(each.get("unknown") for each in (result, *result.get("results", ())))
 
 
 def is_credential(key: str, value: str | bytes) -> bool:

@@ -16,6 +16,7 @@ from .resources import (
     Object,
     Ref,
     Resource,
+    annotations_of,
     controller_of,
     dig,
     labels_of,
@@ -50,6 +51,12 @@ def checksum_subject(key: str) -> str | None:
 def pod_annotations(workload: Object | None) -> dict[str, str]:
     annotations = dig(workload, "spec", "template", "metadata", "annotations")
     return annotations if isinstance(annotations, dict) else {}
+
+
+def checksums_in(workload: Object | None) -> dict[str, str]:
+    """Return the checksums of what its pods have: those of its template, and those that it was adopted with."""
+    both = {**annotations_of(workload), **pod_annotations(workload)}
+    return {key: value for key, value in both.items() if checksum_subject(key)}
 
 
 def with_pod_annotations(workload: Object, annotations: Mapping[str, str]) -> Object:
@@ -107,15 +114,3 @@ def _references(pod: Any) -> Iterator[tuple[Resource, Any, str]]:
 def _items(value: Any, *path: str) -> list[Any]:
     found = dig(value, *path)
     return found if isinstance(found, list) else []
-
-
-def why_pods_stay(workload: Object) -> str | None:
-    if dig(workload, "spec", "paused"):
-        return "it is paused; resume it"
-    if dig(workload, "spec", "updateStrategy", "type") == "OnDelete":
-        return "its updateStrategy is OnDelete; delete them"
-    return f"its partition is {partition_of(workload)}; lower that" if partition_of(workload) else None
-
-
-def partition_of(workload: Object) -> int:
-    return int(dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition") or 0)

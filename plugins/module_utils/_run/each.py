@@ -133,13 +133,10 @@ class _Run:
             )
             rotating = [ref for ref in footprint.declares if str(ref) not in rotated]
             overlay.mark_as_unknown(rotating)
-        rolling = filter(is_workload, (*footprint.declares, *footprint.uses) if reason and not is_set else ())
-        more = [
-            {"effect": effect, "object": str(ref), "reason": reason}
-            for effect, refs in (("rotate", rotating), ("roll", rolling))
-            for ref in refs
-        ]
-        return {**result, "unknown": [*result.get("unknown", ()), *more]} if more else result
+        if rotating:
+            more = [{"effect": "rotate", "object": str(ref), "reason": reason} for ref in rotating]
+            result = {**result, "unknown": [*result.get("unknown", ()), *more]}
+        return with_possible_rolls(result, footprint, reason) if reason and not is_set else result
 
     def _unmet_need(self, position: int) -> int | None:
         """Return an item that this one needs, and that has not succeeded.
@@ -204,6 +201,13 @@ class _Run:
                 self._failed_connections[key] = str(failure)
                 raise
         return self.sessions[key]
+
+
+def with_possible_rolls(result: Result, footprint: Footprint, reason: str) -> Result:
+    """Return a plan's result with each workload that the item keeps or restarts as one that may roll."""
+    workloads = filter(is_workload, (*footprint.declares, *footprint.uses))
+    rolls = [{"effect": "roll", "object": str(ref), "reason": reason} for ref in workloads]
+    return {**result, "unknown": [*result.get("unknown", ()), *rolls]} if rolls else result
 
 
 def _combined(items: Sequence[Item], results: list[Result]) -> Result:

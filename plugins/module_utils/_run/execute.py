@@ -294,7 +294,7 @@ def execute_in(
         removals=removals,
         other_items=other_items,
     )
-    context.report.is_removal = params.get("state") in ("absent", "withdrawn")
+    context.report.is_removal = mode.is_teardown or params.get("state") in ("absent", "withdrawn")
     with _concluding(operation, context.report):
         context = _with_owner(context, params)
         operation.run(params, context)
@@ -312,21 +312,22 @@ def _may_show_values(context: Context) -> bool:
     """Say whether a plan may have diffs. Without the Secrets, it cannot tell which live values are passwords."""
     api, report = context.api, context.report
     updated = [each.ref for each in report.outcomes if each.changed and each.before and each.after]
-    namespaces = {*(ref.namespace for ref in updated if ref.namespace), context.namespace or "default"}
-    with suppress(Failure):
-        if not updated or (
-            not (api.overlay.unknown or report.has_unknowns) and all(map(api.may_read_secrets, namespaces))
-        ):
-            return True
-    report.warn("this plan does not know every password, so it names the fields that change and not their values")
-    return False
+    if updated or report.has_unknowns:
+        namespaces = {*(ref.namespace for ref in updated if ref.namespace), context.namespace or "default"}
+        may_read = False
+        with suppress(Failure):
+            may_read = all(map(api.may_read_secrets, namespaces))
+        api.overlay.lacks_passwords |= not may_read
+    if updated and api.overlay.lacks_passwords:
+        report.warn("this plan does not know every password, so it names the fields that change and not their values")
+    return not api.overlay.lacks_passwords
 
 
 def _with_owner(context: Context, params: Params) -> Context:
     wanted = params.get("owner")
     if not wanted:
         return context
-    owner = find_owner(context, wanted, is_required=not context.report.is_removal)
+    owner = find_owner(context, wanted, is_required=params.get("state") not in ("absent", "withdrawn"))
     return replace(context, owner=owner, former_owner=None if owner else (wanted["kind"], wanted["name"]))
 
 

@@ -56,7 +56,7 @@ class PrivateArguments(NamedTuple):
         except Failure as failure:
             return {"changed": False, "failed": True, "msg": str(failure)}
         result = perform()
-        has_predicted = self.overlay is not None and (result["changed"] or mode.overlay.unknown)
+        has_predicted = self.overlay is not None and (result["changed"] or mode.overlay.is_for_plan)
         predicted = (mode.overlay if has_predicted else Overlay()).as_json()
         content = json.dumps([result, list(mode.mask.values), predicted])
         return {"changed": result["changed"], _SEALED: fernet.encrypt(content.encode()).decode()}

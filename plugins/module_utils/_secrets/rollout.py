@@ -31,16 +31,16 @@ from .._objects.resources import (
     digest,
     is_being_deleted,
     secret_data,
+    with_annotations,
 )
 from .._objects.stored import Stored, json_annotation
 from .._objects.workloads import (
     checksum_key,
     checksum_subject,
+    checksums_in,
     inputs_of,
     is_workload,
-    partition_of,
     pod_annotations,
-    why_pods_stay,
     with_pod_annotations,
     workload_of,
 )
@@ -50,9 +50,8 @@ from .._write.guards import check_may_change
 from .._write.read import read_all
 from .._write.report import Outcome, Report
 from .._write.wait import wait_until_gone, wait_until_ready
+from .adoption import NOT_FINISHED, adopted_checksums
 from .keep import Kept
-
-NOT_FINISHED = "status.phase!=Failed,status.phase!=Succeeded"
 
 
 def checksum_of(context: Context, ref: Ref, live: Object) -> str:
@@ -152,7 +151,7 @@ def _checksums(workload: Object, keys: Collection[str] | None) -> dict[str, str]
 def _stays(pod: Object, workload: Object) -> bool:
     """Say whether the workload's strategy leaves the pod as it is. A partition holds back only the first pods."""
     ordinal, first = pod["metadata"]["name"].rpartition("-")[2], dig(workload, "spec", "ordinals", "start") or 0
-    return not (partition_of(workload) and ordinal.isdecimal()) or int(ordinal) - first < partition_of(workload)
+    return not (_partition(workload) and ordinal.isdecimal()) or int(ordinal) - first < _partition(workload)
 
 
 def workload_refs(workloads: Sequence[Mapping[str, str]], namespace: str) -> list[Ref]:
@@ -183,7 +182,7 @@ def read_consumers(context: Context, refs: Sequence[Ref]) -> dict[Ref, Object]:
 
 def restart_consumers(context: Context, kept: Kept, consumers: Mapping[Ref, Object]) -> str | None:
     """Keep the Secret's checksum in the workloads' pod templates. Return it, unless check mode cannot know it."""
-    outcomes = roll(context, consumers, {kept.ref: kept.live}, dict.fromkeys(consumers, (kept.ref,)))
+    outcomes = roll(context, consumers, {kept.ref: kept.live}, dict.fromkeys(consumers, (kept.ref,)), may_adopt=True)
     report_held_back(context, outcomes, [checksum_key(kept.ref)])
     checksum = checksum_of(context, kept.ref, kept.live)
     return None if checksum.startswith(NOT_YET_KNOWN) else checksum
@@ -194,33 +193,40 @@ def roll(
     workloads: Mapping[Ref, Object],
     inputs: Mapping[Ref, Object],
     listed: Mapping[Ref, Collection[Ref]],
+    *,
+    may_adopt: bool = False,
 ) -> list[Outcome]:
-    """Renew each workload's checksums of `inputs` in one write: those that it has, and those `listed` for it."""
+    """Renew each workload's checksums of `inputs` in one write: those that it has, and those `listed` for it.
+
+    With `may_adopt`, a first checksum restarts no pod that is new enough. A rotation does not go by times.
+    """
     by_key = {(ref.namespace, checksum_key(ref)): ref for ref in inputs}
     changes = []
     for ref, live in workloads.items():
-        carried = (by_key[ref.namespace, key] for key in pod_annotations(live) if (ref.namespace, key) in by_key)
+        carried = (by_key[ref.namespace, key] for key in checksums_in(live) if (ref.namespace, key) in by_key)
         if used := {*carried, *listed.get(ref, ())} & inputs.keys():
-            changes.append(_restart(context, ref, live, {each: inputs[each] for each in used}))
+            changes.append(_restart(context, ref, live, {each: inputs[each] for each in used}, may_adopt=may_adopt))
     outcomes = run_all(changes)
     context.report.record(outcomes)
     return outcomes
 
 
-def _restart(context: Context, ref: Ref, workload: Object, inputs: Mapping[Ref, Object]) -> Update:
-    """Return the change that puts the checksums of `inputs` into the workload's pod template."""
+def _restart(context: Context, ref: Ref, workload: Object, inputs: dict[Ref, Object], *, may_adopt: bool) -> Update:
+    """Return the change that gives the workload the checksums of `inputs`."""
     checksums = {checksum_key(each): checksum_of(context, each, found) for each, found in inputs.items()}
 
     def lacks_them(live: Object | None) -> bool:
-        return bool(live) and not (is_being_deleted(live) or checksums.items() <= pod_annotations(live).items())
+        return bool(live) and not (is_being_deleted(live) or checksums.items() <= checksums_in(live).items())
 
     def with_them(live: Object | None) -> Object | None:
         # The inputs are read again after each read of the workload, so that no slow run puts back an older checksum.
         for each in () if context.check_mode else inputs:
             if not (present := context.api.fresh(each)) or not present.get("data"):
                 raise Failure(f"{each} lost its value during the run; run again")
-            checksums[checksum_key(each)] = checksum_of(context, each, present)
-        return live and with_pod_annotations(live, checksums)
+            inputs[each], checksums[checksum_key(each)] = present, checksum_of(context, each, present)
+        adopted = adopted_checksums(context, ref, live, checksums, inputs if may_adopt else {})
+        in_template = {key: value for key, value in checksums.items() if key not in adopted}
+        return live and with_pod_annotations(with_annotations(live, adopted) if adopted else live, in_template)
 
     return Update(context, ref, workload, with_them, only_if=lacks_them, manager=RESTART_MANAGER)
 
@@ -278,9 +284,9 @@ def consumers_of(context: Context, secrets: Mapping[Ref, Object | None]) -> dict
 
 
 def _used_by(workload: Object, namespace: str) -> Iterator[Ref | tuple[str, str]]:
-    """Yield what its pods read, and their annotations, among which are the checksums of `restart`."""
+    """Yield what its pods read, and the keys of its checksums, among which are those of `restart`."""
     yield from inputs_of(workload, namespace)
-    yield from ((namespace, key) for key in pod_annotations(workload))
+    yield from ((namespace, key) for key in checksums_in(workload))
 
 
 def _workloads_in(context: Context, namespaces: Iterable[str]) -> dict[str, list[Object] | None]:
@@ -298,3 +304,15 @@ def _workloads_in(context: Context, namespaces: Iterable[str]) -> dict[str, list
         so_far = workloads[namespace]
         workloads[namespace] = None if found is None or so_far is None else [*so_far, *found]
     return workloads
+
+
+def why_pods_stay(workload: Object) -> str | None:
+    if dig(workload, "spec", "paused"):
+        return "it is paused; resume it"
+    if dig(workload, "spec", "updateStrategy", "type") == "OnDelete":
+        return "its updateStrategy is OnDelete; delete them"
+    return f"its partition is {_partition(workload)}; lower that" if _partition(workload) else None
+
+
+def _partition(workload: Object) -> int:
+    return int(dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition") or 0)

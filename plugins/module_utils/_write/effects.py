@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from .._input.text import listed
-from .._objects.marks import DOMAIN, JOB_RUNS, LOGIN_STATE, RECORD_LABEL, REPLACEMENTS, ROTATIONS, STAGE
+from .._objects.marks import DOMAIN, JOB_RUNS, LOGIN_STATE, PART_OF, RECORD_LABEL, REPLACEMENTS, ROTATIONS, STAGE
 from .._objects.resources import CONFIG_MAP, SECRET, Object, Ref, annotations_of, dig, labels_of
-from .._objects.workloads import checksum_subject, is_workload, why_pods_stay
+from .._objects.workloads import checksum_subject, checksums_in, is_workload
 
 # In the order in which a summary has them. Only what is unknown has the last two.
 Effect = Literal["delete", "recreate", "rotate", "replace", "roll", "run", "change", "prune"]
@@ -17,7 +17,11 @@ Effect = Literal["delete", "recreate", "rotate", "replace", "roll", "run", "chan
 _POD_TEMPLATE = "spec.template."
 _POD_ANNOTATIONS = f"{_POD_TEMPLATE}metadata.annotations."
 _VERSION_LABEL = re.compile(r"(^|\.)metadata\.labels\.(helm\.sh/chart|app\.kubernetes\.io/version|chart|version)$")
-_HASH = re.compile(rf"(^|\.)metadata\.annotations\..*(checksum|hash|{re.escape(DOMAIN)})|^metadata\.managedFields$")
+_HASH = re.compile(r"(^|\.)metadata\.annotations\.(checksum[^/]*/.+|(.+[-./])?(checksum|hash))$")
+# Ours, apart from those that users set.
+_MARK = re.compile(
+    rf"(^|\.)metadata\.(managedFields$|(labels|annotations)\.([\w.-]*{re.escape(DOMAIN)}/(?!keep$|ca-from$)|{re.escape(PART_OF)}$))"
+)
 _RECORD_TYPES = (f"{DOMAIN}/", "helm.sh/release")
 _RECORD_LABELS = {"applyset.kubernetes.io/id", JOB_RUNS, *RECORD_LABEL}
 _ROTATION_MARKS = (ROTATIONS, REPLACEMENTS, STAGE, LOGIN_STATE)
@@ -26,7 +30,7 @@ _ROTATION_MARKS = (ROTATIONS, REPLACEMENTS, STAGE, LOGIN_STATE)
 def effect_of_update(ref: Ref, before: Object, after: Object, fields: Sequence[str]) -> tuple[Effect, str] | None:
     """Return what an update does besides storing `fields`, and why."""
     if is_workload(ref):
-        return _roll(after, [path for path in fields if path.startswith(_POD_TEMPLATE)])
+        return _roll(before, after, [path for path in fields if path.startswith(_POD_TEMPLATE)])
     if ref.resource != SECRET or is_record(ref, after):
         return None
     replaced = [key for key, value in (before.get("data") or {}).items() if value and dig(after, "data", key) != value]
@@ -40,17 +44,22 @@ def effect_of_update(ref: Ref, before: Object, after: Object, fields: Sequence[s
     return ("replace", loss) if replaced else None
 
 
-def _roll(workload: Object, paths: Sequence[str]) -> tuple[Effect, str] | None:
-    if not paths or dig(workload, "spec", "replicas") == 0:
+def _roll(before: Object, workload: Object, paths: Sequence[str]) -> tuple[Effect, str] | None:
+    is_held = dig(workload, "spec", "paused") or dig(workload, "spec", "updateStrategy", "type") == "OnDelete"
+    if is_held or dig(workload, "spec", "replicas") == 0:
         return None
+    if not paths:
+        has_old_pods = (dig(before, "status", "updatedReplicas") or 0) < (dig(before, "status", "replicas") or 0)
+        return ("roll", "it is no longer paused") if dig(before, "spec", "paused") and has_old_pods else None
     inputs = {path: checksum_subject(path.removeprefix(_POD_ANNOTATIONS)) for path in paths}
     images = [path for path in paths if path.endswith("].image")]
     others = [path for path in paths if not (inputs[path] or path in images or _VERSION_LABEL.search(path))]
     causes = [*filter(None, inputs.values()), *["its image"] * bool(images)]
     causes += [f"{'other fields of ' * bool(causes)}its pod template"] * bool(others)
-    obstacle = why_pods_stay(workload)
     reason = f"a change to {listed(causes) or 'its version labels'}"
-    return "roll", f"{reason}; but its pods stay, because {obstacle}" if obstacle else reason
+    if all(inputs.values()) and not any(path.removeprefix(_POD_ANNOTATIONS) in checksums_in(before) for path in paths):
+        reason = f"it gets its first checksum of {listed(causes)}, which may have changed since its pods started"
+    return "roll", reason
 
 
 def is_record(ref: Ref, obj: Object | None) -> bool:
@@ -62,6 +71,4 @@ def is_record(ref: Ref, obj: Object | None) -> bool:
 
 def is_minor(path: str) -> bool:
     """Say whether the field is a version label, a hash or a mark of ours."""
-    return bool(
-        _VERSION_LABEL.search(path) or _HASH.search(path) or (path.startswith("metadata.labels.") and DOMAIN in path)
-    )
+    return any(pattern.search(path) for pattern in (_VERSION_LABEL, _HASH, _MARK))

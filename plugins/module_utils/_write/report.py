@@ -201,7 +201,7 @@ class Report:
         effects: dict[tuple[Effect, str], str] = {}
         for name, each in changes.items():
             if each.action == "deleted":
-                why = "its item is being removed" if self.is_removal else "its item no longer has it"
+                why = "its item is being removed" if self.is_removal else "its item no longer needs it"
                 effects["delete", name] = each.reason or why
             elif each.action == "created" and each.ref.resource in (JOB, POD):
                 effects["run", name] = each.reason or "it is new"

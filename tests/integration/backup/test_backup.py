@@ -257,8 +257,8 @@ def test_tags_select_the_roles_and_no_other_item_is_checked(project, kube, file)
     start_over(kube)
     project.playbook("restore", OPEN, mistakes, "--tags=scylla_agent")
     assert list(kube.secrets()) == ["events-auth-token"]
-    summary = project.playbook("restore", OPEN, mistakes, fails=True).output.partition("TASK [Summary]")[2]
-    assert "failed: cosmos_nodes_items[0]: replicas" in summary
+    summary = project.playbook("restore", OPEN, mistakes, fails=True).summary
+    assert "failed: cosmos_nodes_items[0]: replicas" in "".join(summary)
 
 
 @pytest.mark.exhaustive
@@ -269,8 +269,8 @@ def test_tags_that_select_no_secrets_are_pointed_out(project, kube, playbook):
     output = project.playbook(playbook, "-e", installer, "--tags=installer", fails=True).output
     assert "no Secrets to keep in installer; give items to one of certificates, cosmos_nodes" in output
     project.write("both.yml", [{"import_playbook": f"operatorless.k8s.{playbook}"}])
-    output = project.command("ansible-playbook", "both.yml", "-e@vars.yml", "--tags=mine").output
-    assert "the tags select no role" in output.partition("TASK [Summary]")[2]
+    summary = project.command("ansible-playbook", "both.yml", "-e@vars.yml", "--tags=mine").summary
+    assert summary == ["the tags select no role, so nothing was done"]
 
 
 @pytest.mark.exhaustive

@@ -37,9 +37,10 @@ def test_a_deleted_ca_stops_site_and_restore_brings_it_back_in_its_stage(project
     drift = run("drift")
     assert kube.secrets() == before
 
+    assert f"the CA ca is {entry['fingerprint']}, until {entry['not_after'][:10]}" in runs[0].output
+    assert entry["fingerprint"] not in "".join(drift.summary)
     for shown in runs[0], drift:
-        assert f"the CA ca is {entry['fingerprint']}, until {entry['not_after'][:10]}" in shown.output
-        assert "its rotation 1 is at the stage trust" in shown.output
+        assert "the rotation of ca is at the stage trust" in shown.output
     listed = {(each["secret"], each["key"]): each for each in run("credentials").report["localhost"]["credentials"]}
     assert {name: (each["backup"], each["note"]) for name, each in listed.items()} == {
         ("ca", "tls.key"): ("yes", f"{entry['fingerprint']}, stage trust"),

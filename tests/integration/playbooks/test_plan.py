@@ -13,6 +13,7 @@ from tests.support.objects import config_map, deployment, job, manifest, service
 from tests.support.plans import effects_in, entries_in, kubeconfig_of_planner, unforeseen
 from tests.support.sites import REFUSED, item, secret
 from tools.cluster.binaries import helm_folder
+from tools.cluster.waiting import wait_until
 
 MARKDOWN = "-eoperatorless_plan_dir=plans"
 WAYS = ["-eoperatorless_direct=true", pytest.param("-eoperatorless_direct=false", marks=pytest.mark.exhaustive)]
@@ -101,10 +102,10 @@ def test_a_charts_upgrade_with_and_without_the_right_to_read_secrets(site, proje
     assert "shop:1.1.0" not in full.output
     assert_no_leak(markdown_of(project), [kube.secret("given")["password"]])
     limited = site("plan", planner, MARKDOWN, "--diff", "-vvv", way)
-    for plan in full, limited:
+    for plan, verb in (full, "would"), (limited, "may"):
         lines = general(plan, kube)
-        assert lines[:3] == [
-            "would delete Service dropped: its item no longer has it",
+        assert lines[0].startswith(f"{verb} delete Service dropped: ")
+        assert lines[1:3] == [
             "would roll Deployment web: a change to its image",
             "would run Pod migrate: it is a pre-upgrade hook",
         ]
@@ -200,6 +201,73 @@ def test_what_needs_the_vault_password_is_unknown_and_so_is_what_follows_from_it
         "  generated_secrets_items[0] (db): unknown, because it needs the Vault password",
         "workloads: 1 valid",
     ]
+
+
+def test_without_the_vault_password_no_live_value_is_shown_and_mistakes_are_still_found(site, project, kube):
+    locked = VaultLib().encrypt(PASSWORD, VaultSecret(b"password")).decode()
+    project.write("locked.yml", f"word: !vault {json.dumps(locked)}")
+    opened = f"--vault-password-file={project.write('password', 'password')}"
+    site.declare(installer=[item("settings", config_map("settings", {"word": "{{ word }}"}), running("web", "db"))])
+    site("site", "-e@locked.yml", opened)
+    moved = secret("db", {"word": {"value": "{{ word }}"}}, restart=[{"kind": "Deployment", "name": "web"}])
+    site.declare(installer=[item("settings", config_map("settings", {"a": "b"}))], generated_secrets=[moved])
+    run = site("plan", "-e@locked.yml", MARKDOWN, "--diff", "-v")
+    assert_no_leak(run.output + markdown_of(project), [PASSWORD])
+    assert "    may roll Deployment web: it needs the Vault password" in general(run, kube)
+    site.declare(generated_secrets=[{**moved, "restrat": []}])
+    assert "restrat" in "".join(site("validate", "-e@locked.yml", fails=True).summary)
+
+
+def test_only_real_hashes_are_counted_and_a_resumed_deployment_rolls(site, kube, pods):
+    def declare(value, **spec):
+        notes = {"vault.hashicorp.com/role": value, "checksum/config": value, "example.org/upstream-hash-by": value}
+        web = deployment("web", image=f"app:{spec.pop('tag', 1)}")
+        web["spec"].update(replicas=1, **spec)
+        site.declare(workloads=[item("web", config_map("notes", metadata={"annotations": notes}), web, wait=not spec)])
+
+    declare("reader")
+    site("site")
+    declare("admin", tag=2, paused=True)
+    lines = general(site("site"), kube)
+    fields = "metadata.annotations.example.org/upstream-hash-by, metadata.annotations.vault.hashicorp.com/role"
+    assert (lines[0], lines[2]) == ("workloads: 2 updated", f"    updated ConfigMap notes: {fields}")
+    wait_until(lambda: not kube.get("Deployment", "web")["status"].get("updatedReplicas"), "the controller")
+    declare("admin", tag=2)
+    assert general(site("plan"), kube)[0] == "would roll Deployment web: it is no longer paused"
+
+
+@pytest.mark.exhaustive
+def test_a_chart_that_cannot_be_rendered_with_stand_ins_is_unknown_and_its_message_masked(site, project, planner):
+    locked = VaultLib().encrypt(PASSWORD, VaultSecret(b"password")).decode()
+    project.write("locked.yml", f"word: !vault {json.dumps(locked)}")
+    write_shop(project, "1.0.0", '{{ fail (print "bad " .Values.word) }}')
+    source = {"name": "given", "key": "password", "path": "/password"}
+    site.declare(
+        workloads=[
+            {"name": "shop", "chart": {"ref": "shop", "values": {"word": "{{ word }}"}, "values_from": [source]}}
+        ]
+    )
+    run = site("plan", planner, "-e@locked.yml", f"--vault-password-file={project.write('password', 'password')}", "-v")
+    assert (run.warns("site may fail on the chart shop"), "workloads: 1 unknown" in run.summary) == (True, True)
+    assert_no_leak(run.output, [PASSWORD])
+
+
+@pytest.mark.exhaustive
+def test_in_a_fleet_a_copy_from_another_cluster_is_unknown(project, hub, spoke):
+    def host(kube, fields):
+        connection = {"kubeconfig": str(kube.plane.kubeconfig), "namespace": kube.namespace}
+        return {
+            "ansible_connection": "local",
+            "operatorless_connection": connection,
+            "generated_secrets_items": [secret("s", fields)],
+        }
+
+    source = {"name": "s", "namespace": hub.namespace, "connection": {"kubeconfig": str(hub.plane.kubeconfig)}}
+    hosts = {"hub": host(hub, None), "spoke": host(spoke, {"password": {"from": source}})}
+    project.write("hosts.yml", {"operatorless": {"hosts": hosts}})
+    project.write("vars.yml", {"ansible_python_interpreter": "{{ ansible_playbook_python }}"})
+    (entry,) = entries_in(project.playbook("plan", "-ihosts.yml"), "spoke").values()
+    assert entry["unknown"][0]["reason"].startswith("another host may change")
 
 
 def test_a_wrong_vault_password_is_an_error(site, project):

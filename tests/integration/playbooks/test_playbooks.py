@@ -1,6 +1,7 @@
 """site, drift and teardown on the example's variables."""
 
 import json
+import re
 
 import pytest
 
@@ -140,7 +141,7 @@ def test_one_items_lost_key_hides_no_other_items_drift(project, kube, variables)
         "vars.yml", {"operatorless_connection": variables["operatorless_connection"], "cosmos_nodes_items": items}
     )
     output = project.playbook("drift", fails=True).output
-    assert f"missing ConfigMap {kube.namespace}/fine-peers" in output
+    assert re.search(rf"missing ConfigMap .*{kube.namespace}/fine-peers", output)
     assert "lost-peers" not in output
 
 

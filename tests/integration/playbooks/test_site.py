@@ -135,7 +135,7 @@ def test_another_plays_tag_runs_nothing_and_an_imports_tag_runs_all(project, kub
 def test_an_agents_config_can_be_a_generated_secret(project, kube, write):
     config = {"name": "config", "fields": {"scylla-manager-agent.yaml": {"value": "auth_token: mine"}}}
     write(scylla_agent=[{"name": "events", "config_secret": "config"}], generated_secrets=[config])
-    assert "scylla_agent: 1 created" in project.playbook("site", "--check").output
+    assert "scylla_agent: 1 to create" in project.playbook("site", "--check").output
     project.playbook("site")
     assert kube.secret("events-auth-token") == {"auth-token.yaml": "auth_token: mine\n"}
 
@@ -144,10 +144,10 @@ def test_an_agents_config_can_be_a_generated_secret(project, kube, write):
 def test_check_mode_counts_a_namespace_once_for_all_roles_and_items(project, kube, write):
     place = {"namespace": f"{kube.namespace}-new", "create_namespace": True}
     write(installer=[place], generated_secrets=[{**place, **PASSWORD, "name": name} for name in ("one", "two")])
-    for flags in ["--check"], []:
-        output = project.playbook("site", *flags).output
-        assert ('"installer: 1 created"' in output, '"generated_secrets: 4 created"' in output) == (True, True)
-        assert "WARNING" not in output
+    for flags, words in (["--check"], "to create"), ([], "created"):
+        run = project.playbook("site", *flags)
+        assert {f"installer: 1 {words}", f"generated_secrets: 4 {words}"} <= set(run.summary)
+        assert "WARNING" not in run.output
 
 
 @pytest.mark.exhaustive

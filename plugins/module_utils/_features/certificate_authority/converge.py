@@ -80,7 +80,9 @@ def roll_restarted(context: Context, settings: Settings, workloads: Mapping[Ref,
     """Roll the workloads in `restart`. Outside a rotation, one that only carries our checksums is left to its set."""
     stored = _stored(context, {ref for refs in settings.restarted.values() for ref in refs})
     report_held_back(
-        context, roll(context, workloads, stored, settings.restarted), set(map(checksum_key, settings.outputs))
+        context,
+        roll(context, workloads, stored, settings.restarted, may_adopt=True),
+        set(map(checksum_key, settings.outputs)),
     )
 
 

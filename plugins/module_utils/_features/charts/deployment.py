@@ -57,6 +57,8 @@ def deploy(release: Release, inputs: Inputs, others: Sequence[Manifest], complet
                 complete,
             )
         finally:
+            for outcome in report.outcomes:
+                outcome.reason = "the release is rolled back"
             context.report.absorb(report, "")
     context.report.values["revision"] = release.history.last_number or None
 
@@ -182,7 +184,6 @@ def _set_and_targets(
     manifest_set = replace(
         ignoring(release.set, left_alone),
         take_over_from=[*release.set.take_over_from, *([HELM] if attempt.succeeds_helm else ())],
-        adopted_checksums=attempt.checksums,
     )
     targets = release.targets([*(stored.crds if stored else ()), *members_of(release.objects)], others, manifest_set)
     return manifest_set, [marked(each, left_alone, is_applied=is_applied) for each in targets]

@@ -45,10 +45,12 @@ def estimate(
     context: Context, manifest_set: ManifestSet, chart: Chart, others: Sequence[Manifest], reason: str
 ) -> None:
     """Report what the item would change. `reason` says why the release cannot be judged in full."""
+    if not chart.has_source:
+        raise Unknown(f"{reason}, and the item has no repo to render its chart from")
     report, inputs = context.report, Inputs(context, chart, manifest_set.timeout, skips_unknown=True)
     with open_dry_runs(context, inputs, manifest_set.timeout) as dry_runs:
         crds = dry_runs.crds(manifest_set)
-        renders = _render(dry_runs, inputs)
+        renders = _render(context, dry_runs, inputs)
     members = _members(context, chart, renders.upgrade, crds)
     crds.apply()
     manifests = [as_helms(obj.manifest, context.namespace, chart.release) for obj in members]
@@ -60,8 +62,11 @@ def estimate(
     installed = [each for each in found.values() if release_of(each) == release or manifest_set.name in sets_on(each)]
 
     places = {place for other in renders.others for place in random_places(renders.upgrade, other)}
+    in_each = set.intersection(*({obj.key for obj in render} for render in renders.others))
     targets = [
         _without_unknown(context, target, found.get(target.ref), [at for at in places if at.obj == obj.key], reason)
+        if obj.key in in_each
+        else _as_unknown(target, "its name, or whether the chart has it, differs from render to render")
         for obj, target in zip(members, targets)
     ]
     sync = SetSync(context, manifest_set, [*all_targets[: len(others)], *targets])
@@ -80,13 +85,16 @@ def estimate(
     report.note_unknown(
         "change", "its release's records" + " and hooks" * any(obj.hook for obj in renders.upgrade), reason
     )
+    if is_due and installed and not any(manifest_set.name in sets_on(each) for each in installed):
+        report.note_unknown("delete", f"whatever else Helm's release {chart.release} has", reason)
     if chart.hooks:
         _note_hooks(context, renders.upgrade, "upgrade" if installed else "install", None if is_due else reason)
 
 
-def _render(dry_runs: DryRuns, inputs: Inputs) -> _Renders:
+def _render(context: Context, dry_runs: DryRuns, inputs: Inputs) -> _Renders:
     """Render the chart. Each upgrade finds the Secrets of an install, as charts that keep a password need it to."""
     renders: list[list[ChartObject]] = []
+    has_stand_ins = bool(inputs.unknown_values)
     try:
         for revision in (1, 2):
             tells_the_event = inputs.archive.mentions(b"lookup", b".Release.Is")
@@ -94,13 +102,18 @@ def _render(dry_runs: DryRuns, inputs: Inputs) -> _Renders:
             secrets = [obj for obj in install if obj.is_secret]
             renders += [dry_runs.objects(dry_runs.overrides(revision, secrets)), *filter(None, [install])]
     except Failure as failure:
-        if dry_runs.note_unknown_lookups(obj for render in renders for obj in render):
-            raise Unknown(f"without what the chart looks up, {failure}") from None
-        raise
+        if not (has_stand_ins or dry_runs.note_unknown_lookups(obj for render in renders for obj in render)):
+            raise
+        context.report.warn(
+            f"site may fail on the chart {inputs.chart.ref}, which was rendered without its Secrets: {failure}"
+        )
+        raise Unknown("its chart cannot be rendered without its Secrets; see the warning") from None
     dry_runs.patches.check_all_have_matched()
     has_unknown_lookups = dry_runs.note_unknown_lookups(obj for render in renders for obj in render)
+    if has_stand_ins:
+        context.report.note_unknown("change", "what the chart decides by its values_from", "their values are unknown")
     keys = {frozenset(obj.key for obj in members_of(render) if not obj.is_secret) for render in renders}
-    return _Renders(renders[0], renders[1:], len(keys) == 1 and not has_unknown_lookups)
+    return _Renders(renders[0], renders[1:], len(keys) == 1 and not (has_unknown_lookups or has_stand_ins))
 
 
 def _members(context: Context, chart: Chart, objects: Sequence[ChartObject], crds: Crds) -> list[ChartObject]:
@@ -111,32 +124,32 @@ def _members(context: Context, chart: Chart, objects: Sequence[ChartObject], crd
 def _without_unknown(
     context: Context, target: Target, live: Object | None, places: Sequence[Place], reason: str
 ) -> Target:
-    """Return the target with the cluster's own values in the `places` that cannot be told, and list those.
-
-    An object that cannot be judged at all is listed when its turn comes.
-    """
+    """Return the target with the cluster's own values in the `places` that cannot be told, and list those."""
     ref, manifest = target.ref, target.manifest
 
-    def unknown_because(why: str) -> Target:
-        def refuse(_context: Context, _live: Object | None) -> Change:
-            raise Unknown(why)
-
-        return target._replace(manifest=replace(manifest, change=refuse))
-
     if ref.resource == SECRET:
-        return unknown_because(reason)
+        return _as_unknown(target, reason)
     if live and LEFT_ALONE in annotations_of(live):
-        return unknown_because("only the release's record says which of its fields are left to others")
+        return _as_unknown(target, "only the release's record says which of its fields are left to others")
     if not (live and places):
         return target
     paths = sorted(place.path for place in places)
     why = f"{describe(paths)} may be random, or from a Secret"
     if ref.resource == CONFIG_MAP:
-        return unknown_because(why)
+        return _as_unknown(target, why)
     rolls = is_workload(ref) and any(path[:2] == _POD_TEMPLATE for path in paths)
     context.report.note_unknown("roll" if rolls else "change", ref, why)
     present = {path: value for path in paths if (value := value_at(live, path)) is not None}
     return target._replace(manifest=replace(manifest, body=with_values(manifest.body, present)))
+
+
+def _as_unknown(target: Target, reason: str) -> Target:
+    """Return a target that stays a member of the set, and is listed as unknown at its turn."""
+
+    def refuse(_context: Context, _live: Object | None) -> Change:
+        raise Unknown(reason)
+
+    return target._replace(manifest=replace(target.manifest, change=refuse))
 
 
 def _version_in(installed: Sequence[Object | None], inputs: Inputs) -> str | None:

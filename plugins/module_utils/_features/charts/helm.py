@@ -192,14 +192,23 @@ class Helm:
         self._run("fetch the chart", ["pull", *source, *options, "--destination", str(destination)])
         return next(destination.iterdir()).read_bytes()
 
+    def repos_with_the_chart(self) -> list[str]:
+        """Return the addresses of the user's repositories whose cached index has the chart's name and version."""
+        chart, repos = self._chart, self._repos()
+        search = ["search", "repo", chart.ref, "--version", chart.version or "", "--output=json"]
+        found = {each["name"] for each in json.loads(self._run("search its repositories", search))} if repos else set()
+        return [url for name, url in repos.items() if f"{name}/{chart.ref}" in found]
+
     def _name_of_repo(self) -> str | None:
-        if self._chart.repo:
-            # Helm 3 fails where it has none.
-            with suppress(Failure, ValueError):
-                for each in json.loads(self._run("list its repositories", ["repo", "list", "--output=json"])):
-                    if each["url"].rstrip("/") == self._chart.repo.rstrip("/"):
-                        return str(each["name"])
-        return None
+        repos = self._repos() if self._chart.repo else {}
+        return next((name for name, url in repos.items() if url.rstrip("/") == str(self._chart.repo).rstrip("/")), None)
+
+    def _repos(self) -> dict[str, str]:
+        # Helm 3 fails where it has none.
+        with suppress(Failure, ValueError):
+            listed = json.loads(self._run("list its repositories", ["repo", "list", "--output=json"]))
+            return {each["name"]: each["url"] for each in listed}
+        return {}
 
     def _run(self, purpose: str, arguments: Sequence[str | File], environ: Mapping[str, str] | None = None) -> str:
         """Return its output."""

@@ -53,6 +53,15 @@ class Revision:
         return str(self.content["info"].get("description")).startswith("Rollback to")
 
     @property
+    def chart_name(self) -> str:
+        return str(self.content["chart"]["metadata"].get("name"))
+
+    @property
+    def templates(self) -> dict[str, bytes]:
+        """Those of the chart itself. Helm does not store its subcharts."""
+        return {each["name"]: from_base64(each["data"] or "") for each in self.content["chart"].get("templates") or ()}
+
+    @property
     def chart_version(self) -> str:
         return str(self.content["chart"]["metadata"].get("version"))
 

@@ -12,11 +12,9 @@ from ..._input.failure import Failure
 from ..._input.text import listed
 from ..._manifests.manifest import Manifest
 from ..._manifests.sets import ManifestSet
-from ..._manifests.stages import WorkloadInputs
 from ..._manifests.targets import Target
 from ..._objects.marks import SET_MANAGER_PREFIX
 from ..._objects.resources import CRD, SECRET, Object, Ref
-from ..._objects.workloads import is_workload
 from ..._write.context import Context
 from ..._write.edit import ensure_namespace
 from ..._write.report import AlreadyReported
@@ -180,14 +178,7 @@ class Installation:
             release.random_values_of_helms(objects),
         )
         secrets = [*release.record.secrets, *secrets_of(objects)]
-        attempt = attempt._replace(checksums=self._checksums(targets))
         release.record.begin(content_for(attempt, random_values, secrets, self.inputs.logins, left_alone=left_alone))
-
-    def _checksums(self, targets: Sequence[Target]) -> dict[str, dict[str, str]]:
-        read = WorkloadInputs(self._context, is_wanted=self.release.set.restart_on_change)
-        workloads = [target for target in targets if is_workload(target.ref)]
-        read.read_inputs(workloads, {})
-        return {str(target.ref): read.checksums_for(target, ()) for target in workloads}
 
     def _install_or_upgrade(self) -> bool:
         context, release, inputs = self._context, self.release, self.inputs

@@ -98,6 +98,11 @@ class Chart:
     patches: Sequence[Object]
 
     @property
+    def has_source(self) -> bool:
+        """Whether it can be fetched. If not, it can only go on with a revision that has its name and its version."""
+        return bool(self.archive or self.repo or "://" in self.ref)
+
+    @property
     def source(self) -> object:
         return self.archive["digest"] if self.archive else [self.ref, self.repo, self.version]
 
@@ -117,7 +122,17 @@ class Chart:
 
 
 def is_local(options: Mapping[str, Any]) -> bool:
-    return not (options["repo"] or "://" in options["ref"])
+    return not (options["repo"] or "://" in options["ref"] or _lacks_source(options))
+
+
+def _lacks_source(options: Mapping[str, Any]) -> bool:
+    """Say whether it is only a name and a version, as for a release that was imported."""
+    return bool(
+        options["version"]
+        and not options["repo"]
+        and _NAME_IN_REPO.fullmatch(options["ref"])
+        and not options["ref"].endswith(".tgz")
+    )
 
 
 def chart_record_of(params: Params) -> Ref:
@@ -128,7 +143,7 @@ def chart_of(params: Params) -> Chart:
     """Check the option, which the action plugin has given the files that it names."""
     given = params["chart"]
     with about("chart"):
-        _check_source(given)
+        check_source(given)
         release = names.NAME.check(given["release"] or params["name"], "release")
         if len(release) > _LONGEST_RELEASE:
             raise Failure(f"release, which defaults to the name, has more than Helm's {_LONGEST_RELEASE} characters")
@@ -185,7 +200,7 @@ class ChartBackupPolicy(BackupPolicy):
         return replace(self, secrets=[record, *SECRET.listed_in(dig(newest, "annotations", CHART_SECRETS) or "")])
 
 
-def _check_source(given: Mapping[str, Any]) -> None:
+def check_source(given: Mapping[str, Any]) -> None:
     ref, repo, version = given["ref"], given["repo"], given["version"]
     for option, address in ("repo", repo), ("ref", None if repo or "://" not in ref else ref):
         schemes = ("https", "http", "oci") if option == "ref" else ("https", "http")
@@ -196,7 +211,7 @@ def _check_source(given: Mapping[str, Any]) -> None:
             raise Failure(f"{option} has a login, which others could see; use `helm repo add` or `helm registry login`")
     if repo and not _NAME_IN_REPO.fullmatch(ref):
         raise Failure("with repo, ref must be a chart's name, with no repository's name before it")
-    needs_version = repo or ref.startswith("oci://")
+    needs_version = repo or ref.startswith("oci://") or _lacks_source(given)
     if needs_version and (version or not _TAG_OR_DIGEST.fullmatch(ref)) and not _EXACT_VERSION.fullmatch(version or ""):
         raise Failure("version must be exact, such as 1.2.3; with a range, or with none, a run could upgrade unasked")
     if version and not needs_version:

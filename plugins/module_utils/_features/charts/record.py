@@ -15,8 +15,8 @@ from ..._input.pointers import Pointer
 from ..._manifests.sets import Ignore, ManifestSet
 from ..._manifests.targets import Target
 from ..._objects.fieldsets import FieldSet, below, entries_of, fields_of, step_for, union, value_at
-from ..._objects.marks import CHART_SECRETS, KEEPER, LEFT_ALONE, POD_NAMESPACES, RECORD_TYPE
-from ..._objects.resources import SECRET, Object, Ref, annotate, annotations_of, dig, joined_places
+from ..._objects.marks import CHART_SECRETS, FROM_CHART, KEEPER, LEFT_ALONE, POD_NAMESPACES, RECORD_TYPE
+from ..._objects.resources import SECRET, Object, Ref, annotate, annotations_of, dig, joined_places, labels_of
 from ..._secrets.versions import Logins, logins_in, mark_logins
 from ..._write.change import Update, run_or_stop
 from ..._write.context import Context
@@ -115,7 +115,8 @@ def marked(target: Target, left_alone: Sequence[LeftAlone], *, is_applied: bool)
 
 
 def _content(body: Object) -> Object:
-    metadata = {key: body["metadata"].get(key) or {} for key in ("labels", "annotations")}
+    annotations = {key: value for key, value in annotations_of(body).items() if key != FROM_CHART}
+    metadata = {"labels": labels_of(body), "annotations": annotations}
     return {**{key: value for key, value in body.items() if key not in ("apiVersion", "kind")}, "metadata": metadata}
 
 
@@ -192,8 +193,6 @@ class Attempt(NamedTuple):
     former_release: Sequence[str] = ()
     # Whether Helm itself has applied a revision.
     succeeds_helm: bool = False
-    # For each workload that was adopted, the checksums of what its pods read then.
-    checksums: Mapping[str, Mapping[str, str]] = {}
 
 
 class LegacyRender(NamedTuple):

@@ -277,7 +277,6 @@ class Release:
                 [group, kind, namespace or self.context.namespace, name] for group, kind, namespace, name in members
             ],
             succeeds_helm=last.succeeds_helm or bool(self.newest and not self.is_ours),
-            checksums={},
         )
 
     def random_values_of_helms(self, objects: Sequence[ChartObject]) -> RandomValues:

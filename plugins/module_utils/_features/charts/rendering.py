@@ -74,6 +74,7 @@ class Inputs:
         self._timeout = timeout
         self._sources = read_all(context, [each.secret for each in chart.values_from], skips_unknown=skips_unknown)
         known = [each for each in chart.values_from if each.secret in self._sources]
+        self.unknown_values = [each for each in chart.values_from if each not in known]
         self._given = [(each.path, _text_of(context, each, self._sources[each.secret])) for each in known]
         # The Secrets of other items that the chart looks up, as they were when the revision was found to be right.
         self.looked_up: Mapping[Ref, Object | None] = {}
@@ -88,6 +89,11 @@ class Inputs:
         chart = self.chart
         if chart.archive:
             return Archive(from_base64(chart.archive["content"]))
+        if not chart.has_source:
+            raise Failure(
+                f"the chart {chart.ref} has to be rendered, and the item does not say where it is from. Set repo, or "
+                "give an oci:// address as ref. A folder as ref takes no version"
+            )
         with helm_for(self._context, chart, self._timeout) as helm:
             archive = Archive(helm.pull())
         found = str(archive.metadata.get("version"))
@@ -121,14 +127,20 @@ class Inputs:
     def match_revision(self, revision: Revision) -> bool:
         """Say whether Helm has made the revision from this chart and these values."""
         values = merged_values(self.chart.all_values, self._values_from())
-        return not self.chart.patches and revision.values == values and self.archive.is_chart_of(revision.content)
+        chart = self.chart
+        if chart.patches or revision.values != values:
+            return False
+        if chart.has_source:
+            return self.archive.is_chart_of(revision.content)
+        return (revision.chart_name, revision.chart_version) == (chart.ref, chart.version)
 
     def guess_lookups(self, revision: Revision) -> None:
         """Note the Secrets of other items that an adopted revision names, since no render shows what it looks up."""
-        if not self.archive.mentions(b"lookup"):
+        if self.chart.has_source and not self.archive.mentions(b"lookup"):
             return
+        files = self.archive.files if self.chart.has_source else revision.templates
         context, own = self._context, secrets_of(revision.objects)
-        templates = (text.decode(errors="replace") for path, text in self.archive.files.items() if "templates/" in path)
+        templates = (text.decode(errors="replace") for path, text in files.items() if "templates/" in path)
         text = json.dumps([revision.values, [obj.body for obj in revision.objects]]) + "".join(templates)
         found = SECRET.by_ref(context.api.select(SECRET, context.namespace, metadata_only=True))
         named = [
@@ -158,7 +170,7 @@ class Inputs:
 
     def _values_from(self) -> Object:
         given: Object = {}
-        unknown = ((each.path, token_hex(16)) for each in self.chart.values_from if each.secret not in self._sources)
+        unknown = ((each.path, token_hex(16)) for each in self.unknown_values)
         for path, text in (*self._given, *unknown):
             _put(given, self.chart.all_values, path, text)
         return given

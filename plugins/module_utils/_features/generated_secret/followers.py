@@ -14,7 +14,7 @@ from ..._objects.marks import LOGINS, POD_NAMESPACES
 from ..._objects.mask import forms_of, is_credential
 from ..._objects.resources import CONFIG_MAP, JOB, SECRET, Object, Ref, annotations_of, dig, secret_data
 from ..._objects.stored import Stored
-from ..._objects.workloads import checksum_key, inputs_of, pod_annotations
+from ..._objects.workloads import checksum_key, checksums_in, inputs_of, pod_annotations
 from ..._secrets.rollout import checksum_of, checksum_of_keys, report_held_back, roll
 from ..._secrets.rotation import (
     WORKLOADS,
@@ -109,7 +109,7 @@ class NewValueCheck:
     ) -> StageCheck:
         """Roll the servers, and the workloads that have a checksum of ours, for all of `inputs` that they read."""
         context, keys = self._context, set(map(checksum_key, inputs))
-        ours = (ref for ref, live in workloads.items() if ref in servers or keys.intersection(pod_annotations(live)))
+        ours = (ref for ref, live in workloads.items() if ref in servers or keys.intersection(checksums_in(live)))
         rolled = roll(context, workloads, inputs, {ref: inputs_of(workloads[ref], ref.namespace) for ref in ours})
         context.report.stop_if_failed()
         jobs = {ref: live for ref, live in servers.items() if live and ref.resource == JOB}

@@ -1,0 +1,88 @@
+"""Gives a running workload its first checksums without a restart, if its pods already have what those stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from .._client.api import Api, selector
+from .._client.errors import unless_forbidden
+from .._input import times
+from .._objects.fieldsets import ManagerEntry, entries_of, fields_of
+from .._objects.marks import DATA_CHANGED_AT
+from .._objects.resources import POD, Object, Ref, annotations_of, dig, is_being_deleted
+from .._objects.workloads import checksum_key, checksum_subject, checksums_in, pod_annotations, workload_of
+from .._write.context import Context
+
+NOT_FINISHED = "status.phase!=Failed,status.phase!=Succeeded"
+
+_DATA = ("data", "binaryData")
+
+
+def adopted_checksums(
+    context: Context, ref: Ref, live: Object | None, checksums: Mapping[str, str], inputs: Mapping[Ref, Object]
+) -> dict[str, str]:
+    """Return those of the `checksums` that go on the workload itself. The others go into its pod template.
+
+    One stays there for as long as it is right. A workload with none in its template may also get a new one there, if
+    that is of one of the `inputs`, and no pod is older than its data.
+    """
+    in_template, present = pod_annotations(live), checksums_in(live)
+    adopted = {key: value for key, value in checksums.items() if key not in in_template and present.get(key) == value}
+    new = {each: found for each, found in inputs.items() if checksum_key(each) not in present}
+    if live is None or not new or any(map(checksum_subject, in_template)):
+        return adopted
+    oldest = _oldest_pod(context, ref, live)
+    for each, found in new.items():
+        if oldest and (changed_at := _data_changed_at_before_this_run(context, each, found)) and changed_at <= oldest:
+            adopted[checksum_key(each)] = checksums[checksum_key(each)]
+    return adopted
+
+
+def data_changed_at(live: Object) -> datetime | None:
+    """Return the latest time at which a Secret's or a ConfigMap's data can have changed, if its managers tell.
+
+    A manager's time is that of its last write to any field. But whoever changes a value takes it from the other
+    managers, so a value is at least as old as the earliest time among its managers.
+    """
+    entries, moments = [each for each in entries_of(live) if each.get("time")], [live["metadata"]["creationTimestamp"]]
+    for key in (key for section in _DATA for key in live.get(section) or ()):
+        owners = [_time_of(each, live) for each in entries if _owns(each, key)]
+        if not owners:
+            return None
+        moments.append(min(owners))
+    return times.from_text(max(moments))
+
+
+def has_same_data(one: Object | None, other: Object | None) -> bool:
+    return all((dig(one, section) or {}) == (dig(other, section) or {}) for section in _DATA)
+
+
+def _owns(entry: ManagerEntry, key: str) -> bool:
+    return any(dig(fields_of(entry), f"f:{section}", f"f:{key}") is not None for section in (*_DATA, "stringData"))
+
+
+def _time_of(entry: ManagerEntry, live: Object) -> str:
+    has_taken_over = dig(fields_of(entry), "f:metadata", "f:annotations", f"f:{DATA_CHANGED_AT}") is not None
+    return str(annotations_of(live)[DATA_CHANGED_AT] if has_taken_over else entry["time"])
+
+
+def _data_changed_at_before_this_run(context: Context, ref: Ref, found: Object) -> datetime | None:
+    """Return None if this run changes the data, which check mode has done only in its predictions."""
+    if any(
+        each.ref == ref and each.changed and not has_same_data(each.before, each.after)
+        for each in context.report.outcomes
+    ):
+        return None
+    stored = Api.get(context.api, ref) if context.api.is_predicted(ref) else found
+    return data_changed_at(stored) if stored and has_same_data(stored, found) else None
+
+
+def _oldest_pod(context: Context, ref: Ref, live: Object) -> datetime | None:
+    """Return when that was created. None if the pods may not be listed, or if a roll would disturb none."""
+    labels = selector(dig(live, "spec", "selector", "matchLabels") or {})
+    with unless_forbidden():
+        pods = context.api.select(POD, ref.namespace, labels, fields=NOT_FINISHED, metadata_only=True)
+        running = (pod for pod in pods if workload_of(pod) == ref and not is_being_deleted(pod))
+        return min((times.from_text(pod["metadata"]["creationTimestamp"]) for pod in running), default=None)
+    return None
