@@ -62,7 +62,7 @@ test-molecule: setup
 
 test-core-2.16: setup
 	$(BIN)/python -m tools.matrix 2.16 $(addprefix tests/integration/,playbooks/test_playbooks.py playbooks/test_text.py playbooks/test_one_run.py \
-	  playbooks/test_missing_plugins.py playbooks/test_plan.py guarantees/test_leaks.py guarantees/test_masking.py manifests/test_source_files.py connecting/test_interrupts.py) \
+	  playbooks/test_missing_plugins.py playbooks/test_plan.py playbooks/test_shared_variables.py guarantees/test_leaks.py guarantees/test_masking.py manifests/test_source_files.py connecting/test_interrupts.py) \
 	  tests/ecosystem/test_awx.py::test_every_playbook_runs_on_the_credential
 
 test-matrix: setup

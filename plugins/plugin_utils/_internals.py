@@ -20,6 +20,7 @@ from ansible.template import Templar
 from jinja2.runtime import Context
 
 from ..module_utils._input.arguments import leaves_of
+from ._shared_variables import SharedVariables
 
 _HAS_TAGS = hasattr(template, "trust_as_template")
 
@@ -145,6 +146,9 @@ class AnsibleCore:
     def __init__(self, action: Any, variables: Mapping[str, Any]) -> None:
         self._action = action
         self._variables = variables
+        self._shared = SharedVariables(variables, self._template, TemplateFault, self.is_inline_vault_value)
+        # By the number of shared values that it has.
+        self._templars: dict[int, Any] = {}
 
     def arguments(self) -> Mapping[str, Any]:
         """Return the task's arguments. All but `each` are templated."""
@@ -152,11 +156,14 @@ class AnsibleCore:
 
     def template(self, value: object) -> Any:
         # Asking Ansible costs more than all else that is done for a converged item, and most items have no template.
-        return self._template(value) if may_have_template(value) else value
+        if not may_have_template(value):
+            return value
+        self._shared.note(value)
+        return self._template(value)
 
     def render(self, text: str, folders: Sequence[str], variables: Mapping[str, Any], texts: Mapping[str, Any]) -> Any:
         """Render a file's text. No string in `texts`, which are variables too, is a template."""
-        available = {**variables, **texts}
+        available = {**self._with_shared(text, variables, texts), **texts}
         templar = self._action._templar.copy_with_new_env(searchpath=folders, available_variables=available)
         return self._run(templar, template.trust_as_template(text), escape_backslashes=False)
 
@@ -211,9 +218,24 @@ class AnsibleCore:
         # Ansible drops a stat whose type differs from the one that it has, and what set_stats publishes is tagged.
         return Origin(description="operatorless.k8s").tag(value)
 
+    @property
+    def _templar(self) -> Any:
+        shared = self._shared.values
+        if len(shared) not in self._templars:
+            self._templars = {len(shared): self._new_templar({**self._variables, **shared})}
+        return self._templars[len(shared)]
+
+    def _new_templar(self, variables: Mapping[str, Any]) -> Any:
+        return self._action._templar.copy_with_new_env(available_variables=variables)
+
+    def _with_shared(self, text: str, variables: Mapping[str, Any], texts: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return a file's variables, with the shared values that do not depend on what only this file has."""
+        self._shared.note(text)
+        return {**variables, **self._shared.independent_of({*texts, *(variables.keys() - self._variables.keys())})}
+
     def _template(self, value: object) -> Any:
         try:
-            return self._run(self._action._templar, value)
+            return self._run(self._templar, value)
         except errors.AnsibleValueOmittedError:
             return None
 
@@ -241,7 +263,9 @@ class _OldAnsibleCore(AnsibleCore):
         return arguments  # type: ignore[no-any-return]
 
     def render(self, text: str, folders: Sequence[str], variables: Mapping[str, Any], texts: Mapping[str, Any]) -> Any:
-        templar = _OldTemplar(self._action._loader, {**variables, **wrap_var(texts)}, folders)
+        templar = _OldTemplar(
+            self._action._loader, {**self._with_shared(text, variables, texts), **wrap_var(texts)}, folders
+        )
         return self._run(templar, text, escape_backslashes=False)
 
     def is_vaulted(self, value: object) -> bool:
@@ -275,9 +299,8 @@ class _OldAnsibleCore(AnsibleCore):
         finally:
             display.verbosity = verbosity
 
-    @cached_property
-    def _templar(self) -> Any:
-        return _OldTemplar(self._action._loader, self._variables, [self._action._loader.get_basedir()])
+    def _new_templar(self, variables: Mapping[str, Any]) -> Any:
+        return _OldTemplar(self._action._loader, variables, [self._action._loader.get_basedir()])
 
     @cached_property
     def _vaulted_texts(self) -> set[str]:

@@ -13,7 +13,7 @@ _STOPWATCH = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss / 1024}")
+print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss / 1024} {usage.ru_utime + usage.ru_stime}")
 sys.exit(status != 0)
 """
 
@@ -21,6 +21,7 @@ sys.exit(status != 0)
 class Sample(NamedTuple):
     seconds: float
     megabytes: float
+    processor_seconds: float
     requests: float
 
 
@@ -36,6 +37,8 @@ class Bench:
             ANSIBLE_SHOW_CUSTOM_STATS="false",
         )
         self._numbers = itertools.count()
+        # The medians of the last comparison.
+        self.samples = []
 
     def namespace(self):
         name = f"bench-{next(self._numbers)}"
@@ -53,7 +56,7 @@ class Bench:
         marks = [plane.audit_mark() for plane in self.planes]
         output = self.project.command("python", "-Sc", _STOPWATCH, *command).output
         requests = sum(len(Kube(plane).requests_since(mark)) for plane, mark in zip(self.planes, marks, strict=True))
-        return Sample(*map(float, output.split()[-2:]), requests)
+        return Sample(*map(float, output.split()[-3:]), requests)
 
     def compare(self, commands, rounds=5, *, warm_up=True):
         """Run each in turn, `rounds` times. A callable gives a fresh command for each round. Return the seconds."""
@@ -66,7 +69,8 @@ class Bench:
                 f"{name:<52}{sample.seconds:8.2f} s{sample.megabytes:6.0f} MB{sample.requests:7.0f} requests",
                 flush=True,
             )
-        return [sample.seconds for sample in medians.values()]
+        self.samples = list(medians.values())
+        return [sample.seconds for sample in self.samples]
 
 
 def ratio(what, value, target=None):

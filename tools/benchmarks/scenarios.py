@@ -17,6 +17,7 @@ from tests.support.objects import certificate_data, config_map, deployment, mani
 from tests.support.random_site import RandomSite
 from tests.upgrade.releases import extract
 from tools.benchmarks.bench import ratio
+from tools.benchmarks.platforms import copy_without_bytecode, helmfile, logins, playbooks, shared
 from tools.cluster.binaries import helm_folder
 from tools.cluster.control_plane import ControlPlane
 from tools.cluster.fault_proxy import FaultProxy
@@ -82,6 +83,19 @@ def site_with_secrets(bench, count, *, computed=False):
         items = f"{{{{ {names} | map('items2dict', key_name=0, value_name=1) | map('combine', common) }}}}"
     variables = bench.project.write(f"{item['namespace']}.yml", {"generated_secrets_items": items, "common": item})
     return bench.playbook("operatorless.k8s.site", f"-e@{variables}")
+
+
+def cold(bench):
+    """site with the five jobs, converged, with no bytecode cache for the collection"""
+    site = bench.playbook(
+        "operatorless.k8s.site", f"-e@{bench.project.write('vars.yml', as_items(five_jobs(bench, bench.plane)))}"
+    )
+    collections = copy_without_bytecode(bench.folder / "cold")
+    without = ["/usr/bin/env", "PYTHONDONTWRITEBYTECODE=1", f"ANSIBLE_COLLECTIONS_PATH={collections}", *site]
+    commands = {"site, no cache": without, "site": site, "five debug tasks": bench.tasks([{"debug": None}] * 5)}
+    uncached, cached, floor = bench.compare(commands, 9)
+    ratio("no cache / debug", uncached / floor, 1.8)
+    ratio("cache / debug", cached / floor, 1.6)
 
 
 def items(bench):
@@ -377,6 +391,11 @@ SCENARIOS = {
         after,
         applications,
         charts,
+        shared,
+        helmfile,
+        cold,
+        logins,
+        playbooks,
         derived,
         certificates,
         further,
