@@ -11,16 +11,18 @@ from pathlib import Path
 
 from ansible.parsing.vault import match_encrypt_secret
 
+from ..module_utils._features.all_features import FEATURES
 from ..module_utils._features.charts.options import merged_values
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.documents import dump, load_all
 from ..module_utils._input.failure import Failure
+from ..module_utils._objects.resources import dig
 from ..module_utils._run.execute import Result
 from ..module_utils._status.releases import OPERATION, Release
 from ..module_utils._write.context import Params
 from ..module_utils._write.report import SECRETS
 from ..plugin_utils._action import OperationAction
-from ..plugin_utils._applications import can_name_an_application
+from ..plugin_utils._applications import applications_in, can_name_an_application, lists_of
 from ..plugin_utils._preparation import Connection
 from ..plugin_utils._reports import report_entry
 from ..plugin_utils._run_state import StepResult, state_of_the_run
@@ -45,7 +47,7 @@ class ActionModule(OperationAction):
             result = self.masked(super().perform(arguments))
             found = result.pop(SECRETS, [])
             self._shared_names = {name for name, n in Counter(each["name"] for each in found).items() if n > 1}
-            self._taken: set[str] = set()
+            self._taken = applications_in(self.variables)
             report = [self._import(release) for release in found]
 
             entry, imported = report_entry([result], None, None, ()), "to import" if self.is_check_mode else "imported"
@@ -73,11 +75,27 @@ class ActionModule(OperationAction):
             folder /= self.variables["inventory_hostname"]
         return folder.relative_to(self.project_path("")) if folder.is_relative_to(self.project_path("")) else folder
 
+    @cached_property
+    def _declared(self) -> dict[tuple[str, str], str]:
+        """The variable that declares each release, by its namespace and its name. Templates are not looked into."""
+        lists = (
+            name for feature in FEATURES if feature.applies_sets for name in lists_of(feature, self.variables).values()
+        )
+        return {
+            (str(item.get("namespace")), str(dig(item, "chart", "release") or item.get("name"))): name
+            for name in lists
+            if isinstance(self.variables.get(name), list)
+            for item in self.variables[name]
+            if dig(item, "chart")
+        }
+
     def _import(self, release: Release) -> Result:
         """Write the release's files, and return its entry in the report."""
         entry = {"namespace": release["namespace"], "name": release["name"], "files": [], "has_repo": False}
         if "left_out" in release:
             return {**entry, "left_out": release["left_out"], "failed": "has_failed" in release}
+        if variable := self._declared.get((release["namespace"], release["name"])):
+            return {**entry, "left_out": f"{variable} has it already", "failed": False}
         try:
             application, is_imported = self._application_of(release)
             if is_imported:

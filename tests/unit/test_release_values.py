@@ -1,5 +1,7 @@
 """Which of an imported release's values are encrypted."""
 
+import base64
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +9,13 @@ from hypothesis import strategies as st
 from plugins.module_utils._features.charts.options import merged_values
 from plugins.module_utils._status.release_values import split_values
 
-IN_SECRETS = [b"from-a-secret", b"global:\n  hook: https://chat.example/T0123\n", b"1234"]
+IN_SECRETS = [
+    b"from-a-secret",
+    b"global:\n  hook: https://chat.example/T0123\n",
+    b"1234",
+    b"word=k9Zq;",
+    rb'{"a":"a\u0026b\u003c\"c\\d"}',
+]
 
 
 @pytest.mark.parametrize(
@@ -28,6 +36,22 @@ IN_SECRETS = [b"from-a-secret", b"global:\n  hook: https://chat.example/T0123\n"
         {"line": "say from-a-secret twice"},
         {"hook": "https://chat.example/T0123"},
         {"pin": 1234},
+        {"word": 'a&b<"c\\d'},
+        {"word": "k9Zq"},
+        {"url": "postgres://app:pa/ss@db"},
+        {"address": "app:x@tcp(db)/app"},
+        {"url": "https://hooks.slack.com/services/x"},
+        {"headers": {"Authorization": "Bearer x"}},
+        {"extraEnv": "- name: DB_PASSWORD\n  value: x"},
+        {"env": [{"key": "DB_PASSWORD", "value": "x"}]},
+        {"jwt": {"key": "x"}},
+        {"pem": base64.b64encode(b"-----BEGIN RSA PRIVATE KEY-----\nx").decode()},
+        {"users": "admin:$apr1$x"},
+        *({key: "x"} for key in ("existingPassword", "tokenKey", "accountKey", "OPENAI_KEY", "DB_PW", "DB_PASS_PROD")),
+        *(
+            {"text": text}
+            for text in ("password = $abc", "run --password x", "requirepass x", "smtp_pass: x", "<password>x")
+        ),
         {"basicAuthUsers": {"job": "x"}},
         {"slack_api_url": "https://chat.example/x"},
     ],
@@ -42,7 +66,7 @@ def test_a_credential(values):
     [
         {"auth": {"existingSecret": "db", "secretName": "db", "passwordKey": "password", "password": ""}},
         {"imagePullSecrets": [{"name": "registry"}], "automountServiceAccountToken": True},
-        {"user": "global"},
+        {"user": "global", "args": ["--enable-ssl-passthrough"], "config": "token: {{ .Values.token }}"},
         {"tolerations": [{"key": "dedicated"}], "topologyKey": "zone"},
         {"env": [{"name": "LEVEL", "value": "debug"}], "url": "https://example.org/a@b"},
     ],

@@ -34,7 +34,7 @@ from .._objects.workloads import (
     is_workload,
     pod_spec_of,
 )
-from .._secrets.adoption import adopted_checksums, has_same_data
+from .._secrets.adoption import adopted_checksums, checksums_of_gone, has_same_data
 from .._secrets.rollout import checksum_of
 from .._secrets.versions import ACCEPTED_SUFFIX
 from .._write.change import Change, run_all
@@ -310,8 +310,9 @@ class StagedApply:
         if live and (unknown := self._inputs.unknown_for(target)):
             self._context.report.note_unknown("roll", target.ref, f"it reads {listed(unknown)}")
             checksums.update((key, present[key]) for key in map(checksum_key, unknown) if key in present)
-        if not (live and checksums and is_workload(target.ref)):
+        if not (live and self._set.restart_on_change and is_workload(target.ref)):
             return target._replace(checksums=checksums)
+        checksums.update(checksums_of_gone(live, (ref for ref in target.inputs if checksum_key(ref) not in checksums)))
         # A new reference changes the pod template in any case.
         read_so_far = inputs_of(live, target.ref.namespace)
         changed = {

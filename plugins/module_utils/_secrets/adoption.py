@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from .._client.api import Api, selector
@@ -11,11 +11,12 @@ from .._input import times
 from .._objects.fieldsets import ManagerEntry, entries_of, fields_of
 from .._objects.marks import DATA_CHANGED_AT
 from .._objects.resources import POD, Object, Ref, annotations_of, dig, is_being_deleted
-from .._objects.workloads import checksum_key, checksum_subject, checksums_in, pod_annotations, workload_of
+from .._objects.workloads import checksum_key, checksum_subject, checksums_in, inputs_of, pod_annotations, workload_of
 from .._write.context import Context
 
 NOT_FINISHED = "status.phase!=Failed,status.phase!=Succeeded"
 
+_GONE = "gone"
 _DATA = ("data", "binaryData")
 
 
@@ -24,13 +25,16 @@ def adopted_checksums(
 ) -> dict[str, str]:
     """Return those of the `checksums` that go on the workload itself. The others go into its pod template.
 
-    One stays there for as long as it is right. A workload with none in its template may also get a new one there, if
-    that is of one of the `inputs`, and no pod is older than its data.
+    One stays there for as long as it is right. A new one goes there if it is of one of the `inputs`, and no pod is
+    older than that object's data.
     """
     in_template, present = pod_annotations(live), checksums_in(live)
     adopted = {key: value for key, value in checksums.items() if key not in in_template and present.get(key) == value}
     new = {each: found for each, found in inputs.items() if checksum_key(each) not in present}
-    if live is None or not new or any(map(checksum_subject, in_template)):
+    if live and any(map(checksum_subject, in_template)):
+        # It is ours already. An optional input may have appeared in the second in which a pod started without it.
+        new = {each: found for each, found in new.items() if inputs_of(live, ref.namespace).get(each)}
+    if live is None or not new:
         return adopted
     oldest = _oldest_pod(context, ref, live)
     for each, found in new.items():
@@ -39,18 +43,29 @@ def adopted_checksums(
     return adopted
 
 
+def checksums_of_gone(live: Object | None, missing: Iterable[Ref]) -> dict[str, str]:
+    """Return what goes into the pod template for optional inputs that a workload was adopted with, and that are gone.
+
+    Others lose their checksum, which rolls the pods. These have none there to lose.
+    """
+    in_template, keys = pod_annotations(live), map(checksum_key, missing)
+    return {key: _GONE for key in keys if key in checksums_in(live) and in_template.get(key, _GONE) == _GONE}
+
+
 def data_changed_at(live: Object) -> datetime | None:
-    """Return the latest time at which a Secret's or a ConfigMap's data can have changed, if its managers tell.
+    """Return the latest time at which a Secret's or a ConfigMap's values can have changed, if its managers tell.
 
     A manager's time is that of its last write to any field. But whoever changes a value takes it from the other
-    managers, so a value is at least as old as the earliest time among its managers.
+    managers, so a value is at least as old as the earliest time among them. That does not hold for `stringData`.
     """
     entries, moments = [each for each in entries_of(live) if each.get("time")], [live["metadata"]["creationTimestamp"]]
-    for key in (key for section in _DATA for key in live.get(section) or ()):
-        owners = [_time_of(each, live) for each in entries if _owns(each, key)]
-        if not owners:
+    for section, key in ((each, key) for each in _DATA for key in live.get(each) or ()):
+        owners, as_text = (
+            [_time_of(each, live) for each in entries if _owns(each, field, key)] for field in (section, "stringData")
+        )
+        if not (owners or as_text):
             return None
-        moments.append(min(owners))
+        moments += [*sorted(owners)[:1], *as_text]
     return times.from_text(max(moments))
 
 
@@ -58,12 +73,12 @@ def has_same_data(one: Object | None, other: Object | None) -> bool:
     return all((dig(one, section) or {}) == (dig(other, section) or {}) for section in _DATA)
 
 
-def _owns(entry: ManagerEntry, key: str) -> bool:
-    return any(dig(fields_of(entry), f"f:{section}", f"f:{key}") is not None for section in (*_DATA, "stringData"))
+def _owns(entry: ManagerEntry, *path: str) -> bool:
+    return dig(fields_of(entry), *(f"f:{step}" for step in path)) is not None
 
 
 def _time_of(entry: ManagerEntry, live: Object) -> str:
-    has_taken_over = dig(fields_of(entry), "f:metadata", "f:annotations", f"f:{DATA_CHANGED_AT}") is not None
+    has_taken_over = _owns(entry, "metadata", "annotations", DATA_CHANGED_AT)
     return str(annotations_of(live)[DATA_CHANGED_AT] if has_taken_over else entry["time"])
 
 

@@ -126,6 +126,9 @@ def _ours(context: Context) -> set[str]:
 def _item_for(context: Context, release: str, revision: Revision) -> Release:
     # A release's name may have dots, and an item's may not.
     name = release if names.SHORT_NAME.accepts(release) else re.sub(r"[^a-z0-9]+", "-", release)
+    if {f"{name}-chart", f"{name}-applyset"} & {obj.body["metadata"]["name"] for obj in revision.objects}:
+        # The item's records need those names.
+        name += "-release"
     options = {
         "ref": revision.chart_name,
         "version": revision.chart_version,

@@ -1,12 +1,13 @@
 """A running workload gets its first checksums without a restart, unless its pods are older than what they read."""
 
+import json
 import time
 
 import pytest
 
 from tests.support.kube import encoded
 from tests.support.logins import running
-from tests.support.objects import config_map, pod_spec
+from tests.support.objects import config_map, manifest, pod_spec
 from tests.support.plans import effects_in, kubeconfig_of_planner
 from tests.support.sites import item, secret
 from tools.cluster.waiting import wait_until
@@ -79,12 +80,14 @@ def test_one_whose_secret_is_newer_than_its_pods_rolls_and_the_plan_says_why(sit
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize(
-    ("way", "change"), [(WAYS[0], {"setting": "c"}), (WAYS[1], {"setting": "c"}), (WAYS[2], {"rotation": 1})]
+    ("way", "change"),
+    [(WAYS[0], {"setting": "c"}), (WAYS[1], {"setting": "c"}), *((way, {"rotation": 1}) for way in WAYS[2:])],
 )
 def test_it_rolls_if_the_run_that_adopts_it_changes_what_it_reads(site, kube, running_web, way, change):
     declare(site, way, **change)
     roll = "roll", f"Deployment {kube.namespace}/web"
     assert (roll in effects_in(site("plan")), roll in effects_in(site("site"))) == (True, True)
+    assert generation_of_pods(kube) == 2
 
 
 def test_a_plan_that_may_not_write_does_not_take_the_servers_defaults_for_a_roll(site, project, kube, running_web):
@@ -93,6 +96,33 @@ def test_a_plan_that_may_not_write_does_not_take_the_servers_defaults_for_a_roll
     }
     declare(site, WAYS[0])
     assert effects_in(site("plan")) == set()
+
+
+@pytest.mark.exhaustive
+def test_a_secret_that_was_applied_as_string_data_counts_as_changed_by_a_later_write(site, kube, pods):
+    given = manifest("Secret", "db", stringData={"password": "a-password-made-by-hand"})
+    kube.kubectl("apply", "--server-side", "-f-", stdin=json.dumps(given))
+    kube.kubectl_apply(web())
+    wait_until(lambda: pods, "the pod")
+    time.sleep(1.1)
+    declare(site, WAYS[0], rotation=1)
+    site("site")
+    assert (
+        "checksum.operatorless.k8s/db" in kube.get("Deployment", "web")["spec"]["template"]["metadata"]["annotations"]
+    )
+
+
+@pytest.mark.exhaustive
+def test_it_rolls_once_when_an_optional_input_goes(site, kube, running_web):
+    body = web()
+    pod_spec(body)["containers"][0]["envFrom"][1]["configMapRef"]["optional"] = True
+    kube.kubectl_apply(body)
+    kube.kubectl("rollout", "status", "deployment/web")
+    site.declare(workloads=[item("web", body)])
+    assert effects_in(site("site")) == set()
+    kube.delete("ConfigMap", "settings")
+    assert effects_in(site("site")) == {("roll", f"Deployment {kube.namespace}/web")}
+    site("drift")
 
 
 def test_a_new_label_on_its_secret_is_no_change_of_the_data(site, kube, running_web):

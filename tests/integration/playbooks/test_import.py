@@ -187,6 +187,31 @@ def test_what_cannot_be_imported_is_named_and_the_rest_is(user, project, kube, c
     assert files_in(project).keys() == {"imported/good.yml"}
 
 
+def test_the_inventorys_names_and_releases_are_taken_and_so_are_the_charts_own(user, project, kube, charts):
+    install_plain(charts, "blog")
+    install_plain(charts, "declared")
+    charts.helm("install", "odd", write_chart(charts.folder, manifest("Secret", "odd-chart", stringData={"a": "b"})))
+    place = {"namespace": kube.namespace, "take_over_from": ["helm"]}
+    own = {"blog__workloads_items": [{**place, "name": "declared", "chart": {"ref": "plain", "version": "1.0.0"}}]}
+    project.write("own.yml", own)
+    assert (
+        f"  {kube.namespace}/declared was left out: blog__workloads_items has it already"
+        in user("import", "-e@own.yml").summary
+    )
+    assert files_in(project).keys() == {f"imported/blog_{kube.namespace}.yml", "imported/odd.yml"}
+    assert len(user("site", "-e@own.yml").report["localhost"]["workloads"]) == 3
+
+
+@pytest.mark.parametrize("charts", ["helm3"], indirect=True)
+def test_the_only_value_of_an_object_stays_as_someone_has_changed_it(user, kube, charts):
+    charts.helm("install", "app", charts.write(LOOKED_UP, config_map("settings", {"a": "the chart's"})))
+    kube.patch("Secret", "db", {"stringData": {"password": "changed by hand"}})
+    kube.patch("ConfigMap", "settings", {"data": {"a": "changed by hand"}})
+    user("import")
+    assert user("site").warns("these differ from the manifest of revision 1")
+    assert [*kube.secret("db").values(), *kube.get("ConfigMap", "settings")["data"].values()] == ["changed by hand"] * 2
+
+
 def test_it_can_write_into_the_inventory(user, project, kube, charts):
     install_plain(charts, "app", "--set=greeting=hi,operatorless_project=none!")
     project.write("inventory/hosts.yml", {"all": {"hosts": {"localhost": {"ansible_connection": "local"}}}})

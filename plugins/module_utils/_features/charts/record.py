@@ -125,7 +125,9 @@ def _changed(declared: Any, live: Any, ours: list[FieldSet], owners: list[FieldS
 
     A write takes a field from its owner, so one that is still ours differs only by the server's spelling.
     """
-    if ours == [{}] or declared == live:
+    # A map whose every key has been taken from us is still listed as ours, just as one that we own whole.
+    has_lost_its_keys = isinstance(declared, dict) and (any(owners) or not declared.keys() <= set(live or ()))
+    if (ours == [{}] and not has_lost_its_keys) or declared == live:
         return
     if isinstance(declared, dict) and (isinstance(live, dict) or not declared):
         children = [(key, f"f:{key}", value) for key, value in declared.items()]
