@@ -65,18 +65,6 @@ differences:
   description: The paths of the fields that changed, for each updated object.
   returned: always
   type: dict
-effects:
-  description: Each deletion, recreation, rotation, restart and Job, with its C(effect), C(object) and C(reason).
-  returned: if there is any
-  type: list
-  elements: dict
-  version_added: 2.0.0
-minor_changes:
-  description: The updated objects that are records, or in which only version labels and hashes have changed.
-  returned: if there is any
-  type: list
-  elements: str
-  version_added: 2.0.0
 conditions:
   description: The Kubernetes-style condition C(Ready).
   returned: always

@@ -11,6 +11,7 @@ from itertools import groupby
 
 from .._input.failure import Failure, Unknown
 from .._input.text import listed
+from .._objects.fieldsets import sets_on
 from .._objects.marks import LOGIN_STATE, MANAGED_BY_US
 from .._objects.resources import (
     CLAIM,
@@ -321,7 +322,7 @@ class StagedApply:
         inputs = {
             ref: found for ref, found in self._inputs.found_for(target).items() if ref in read_so_far.keys() - changed
         }
-        adopted = adopted_checksums(self._context, target.ref, live, checksums, inputs)
+        adopted = adopted_checksums(self._context, target.ref, live, checksums, inputs, is_taken_over=not sets_on(live))
         in_template = {key: value for key, value in checksums.items() if key not in adopted}
         return target._replace(checksums=in_template, adopted_checksums=adopted)
 

@@ -21,12 +21,18 @@ _DATA = ("data", "binaryData")
 
 
 def adopted_checksums(
-    context: Context, ref: Ref, live: Object | None, checksums: Mapping[str, str], inputs: Mapping[Ref, Object]
+    context: Context,
+    ref: Ref,
+    live: Object | None,
+    checksums: Mapping[str, str],
+    inputs: Mapping[Ref, Object],
+    *,
+    is_taken_over: bool = False,
 ) -> dict[str, str]:
     """Return those of the `checksums` that go on the workload itself. The others go into its pod template.
 
     One stays there for as long as it is right. A new one goes there if it is of one of the `inputs`, and no pod is
-    older than that object's data.
+    older than that object's data. A workload without pods is spared only if it `is_taken_over` from another tool.
     """
     in_template, present = pod_annotations(live), checksums_in(live)
     adopted = {key: value for key, value in checksums.items() if key not in in_template and present.get(key) == value}
@@ -36,9 +42,12 @@ def adopted_checksums(
         new = {each: found for each, found in new.items() if inputs_of(live, ref.namespace).get(each)}
     if live is None or not new:
         return adopted
-    oldest = _oldest_pod(context, ref, live)
+    starts = _starts_of_pods(context, ref, live)
+    if starts is None or not (starts or is_taken_over):
+        return adopted
     for each, found in new.items():
-        if oldest and (changed_at := _data_changed_at_before_this_run(context, each, found)) and changed_at <= oldest:
+        changed_at = _data_changed_at_before_this_run(context, each, found)
+        if changed_at and all(changed_at <= start for start in starts):
             adopted[checksum_key(each)] = checksums[checksum_key(each)]
     return adopted
 
@@ -93,11 +102,11 @@ def _data_changed_at_before_this_run(context: Context, ref: Ref, found: Object) 
     return data_changed_at(stored) if stored and has_same_data(stored, found) else None
 
 
-def _oldest_pod(context: Context, ref: Ref, live: Object) -> datetime | None:
-    """Return when that was created. None if the pods may not be listed, or if a roll would disturb none."""
+def _starts_of_pods(context: Context, ref: Ref, live: Object) -> list[datetime] | None:
+    """Return when each of the workload's pods was created. None if they may not be listed."""
     labels = selector(dig(live, "spec", "selector", "matchLabels") or {})
     with unless_forbidden():
         pods = context.api.select(POD, ref.namespace, labels, fields=NOT_FINISHED, metadata_only=True)
         running = (pod for pod in pods if workload_of(pod) == ref and not is_being_deleted(pod))
-        return min((times.from_text(pod["metadata"]["creationTimestamp"]) for pod in running), default=None)
+        return [times.from_text(pod["metadata"]["creationTimestamp"]) for pod in running]
     return None
