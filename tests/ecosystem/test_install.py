@@ -49,7 +49,11 @@ def test_the_tarball_holds_the_product_and_nothing_that_lies_around_it(bare, tmp
         members = archive.getmembers()
     assert {member.name.partition("/")[0] for member in members} <= SHIPPED | MANIFESTS
     packed = {member.name for member in members if not member.isdir()}
-    assert packed == {str(path) for path in files if path.parts[0] in SHIPPED} | MANIFESTS
+    # Like every hidden file, the example's workflow is only in the repository.
+    shipped = {str(path) for path in files if path.parts[0] in SHIPPED} - {
+        "examples/platform/.github/workflows/deploy.yml"
+    }
+    assert packed == shipped | MANIFESTS
     assert [name for name in packed if "/." in name] == []
 
 

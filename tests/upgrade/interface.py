@@ -64,6 +64,9 @@ def read_interface(source, project):
 def _add_plugins(interface, documentation):
     for kind in documentation.keys() - {"keyword", "role"}:
         for name, plugin in documentation[kind].items():
+            if "alone, and may change in any release" in str(plugin["doc"].get("description")):
+                # A step of the playbooks, whose page promises nothing.
+                continue
             interface.add_options(f"{kind} {name}", plugin["doc"].get("options", {}))
             interface.add_return_values(f"the result of {kind} {name}", plugin["return"] or {})
             for place, argument in enumerate(re.findall(r"\w+", str(plugin["doc"].get("positional", ""))), start=1):
