@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from ..module_utils._client.api import Overlay
+from ..module_utils._client.view import Overlay
 from ..module_utils._features.all_features import BY_ROLE, FEATURES
 from ..module_utils._features.feature import Feature
 from ..module_utils._input.failure import Failure

@@ -20,10 +20,10 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._client import shared_memory
-from ..module_utils._client.api import Overlay
 from ..module_utils._client.connection import PATH_OPTIONS
 from ..module_utils._client.programs import end_with_main_process
 from ..module_utils._client.progress import Progress
+from ..module_utils._client.view import Overlay
 from ..module_utils._input import times
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import MISSING, Failure, about

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from ..module_utils._client import shared_memory
-from ..module_utils._client.api import Overlay
+from ..module_utils._client.view import Overlay
 from ..module_utils._features.feature import Feature, ReportEntry
 from ..module_utils._input.failure import Failure
 from ._applications import Selection

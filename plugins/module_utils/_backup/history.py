@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._client.api import View
+from .._client.view import View
 from .._input.failure import Failure
 from .._input.text import to_base64
 from .._objects.marks import DOMAIN

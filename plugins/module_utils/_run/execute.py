@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from ansible.module_utils.basic import missing_required_lib
 
-from .._client.api import Overlay
 from .._client.errors import Refusal
 from .._client.progress import Progress, in_parallel
+from .._client.view import Overlay
 from .._input import names, times
 from .._input.failure import MISSING, Failure, about, as_failure
 from .._objects.marks import MANAGER

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, NoReturn
 from ansible.module_utils.basic import AnsibleModule, missing_required_lib
 from ansible.module_utils.common.warnings import warn
 
-from .._client.api import Overlay
 from .._client.programs import end_with_reader_of_output
+from .._client.view import Overlay
 from .._features.feature import Feature
 from .._input.arguments import plain
 from .._input.failure import MISSING, Failure, failing_without

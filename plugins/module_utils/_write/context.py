@@ -11,10 +11,10 @@ from functools import cache, cached_property
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar, cast
 
-from .._client.api import Overlay, View
 from .._client.connection import CONNECTION_OPTIONS, resolve
 from .._client.progress import Progress
 from .._client.transport import Transport
+from .._client.view import Overlay, View
 from .._input.arguments import for_logs, validated
 from .._input.failure import Failure, about
 from .._objects.resources import NOT_YET_KNOWN, Object, Ref

@@ -8,9 +8,9 @@ from contextlib import nullcontext
 from http import HTTPStatus
 from typing import Union
 
-from .._client.api import View
 from .._client.errors import Refusal, unless_forbidden
 from .._client.progress import in_parallel
+from .._client.view import View
 from .._input.failure import Failure, about
 from .._objects.resources import NAMESPACE, Object, Ref, Resource
 from .context import Context

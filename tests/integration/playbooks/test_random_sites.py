@@ -69,7 +69,7 @@ def converge(project, kube, counts):
         assert changes_in(drift) == changes_in(real)
         assert bool(drift.code) == bool(changes_in(real)), drift.output
         check_plans(project, kube, plan, limited, real)
-        counts.update(effect for effect, _ in effects_in(real))
+        counts.update(f"effect {effect}" for effect, _ in effects_in(real))
         counts.update(runs=1, writes=len(changes_in(real)), held=is_held(real))
         if not is_held(real):
             break

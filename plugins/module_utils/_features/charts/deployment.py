@@ -19,11 +19,11 @@ from ..._write.report import Outcome, Report
 from .crds import without_losses
 from .history import Revision
 from .hooks import DELETE_STEPS, HookFailure, Hooks, remove_hooks, remove_what_helm_made
+from .inputs import Inputs, retired_among
 from .objects import TO_PRUNE, after_pruning, check_are_ours, members_of, secrets_of, with_objects
 from .random_values import RandomValues, values_in
 from .record import APPLIED, HELM, Attempt, Overtaken, changed_by_others, content_for, ignoring, marked
 from .release import Release, list_as_kept
-from .rendering import Inputs, retired_among
 
 # Waits for a set that was applied, and prunes it. It calls the last argument before it deletes anything.
 Completion = Callable[[Context, ManifestSet, SetSync, Callable[[], None]], None]

@@ -24,10 +24,11 @@ from ..._write.change import Change
 from ..._write.context import Context
 from ..._write.report import Outcome
 from .crds import Crds, without_losses, without_unknown_fields
+from .inputs import Inputs
 from .objects import ChartObject, as_helms, check_are_ours, hooks_for, members_of, release_of
 from .options import Chart
 from .random_values import Place, random_places
-from .rendering import DryRuns, Inputs, open_dry_runs
+from .rendering import DryRuns, open_dry_runs
 
 _VERSION_LABELS = ("helm.sh/chart", "chart")
 _POD_TEMPLATE = ("f:spec", "f:template")

@@ -17,8 +17,8 @@ from socketserver import ThreadingTCPServer
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from ..._client.api import View
 from ..._client.errors import Refusal, why_unknown
+from ..._client.view import View
 from ..._input.failure import Failure
 from ..._objects.resources import CRD, SECRET, Object, Ref, dig
 

@@ -23,6 +23,7 @@ from .crds import Crds, missing_crds, without_unknown_fields
 from .deployment import Completion, deploy
 from .estimate import estimate
 from .history import Revision
+from .inputs import Inputs
 from .objects import (
     USE_PATCHES,
     ChartObject,
@@ -36,7 +37,7 @@ from .objects import (
 from .options import Chart
 from .record import APPLIED, HELM, Attempt, LegacyRender, Overtaken, changed_by_others, content_for
 from .release import Release, manifest_digest
-from .rendering import Inputs, Renderer, crds_in, open_dry_runs
+from .rendering import Renderer, crds_in, open_dry_runs
 
 _FROM_1_2_0 = "Installed by operatorless.k8s 1.2"
 _NO_UID = "00000000-0000-0000-0000-000000000000"

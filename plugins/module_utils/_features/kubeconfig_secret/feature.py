@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from ..._client.api import View, selector
+from ..._client.api import selector
+from ..._client.view import View
 from ..._input import names, pem, times
 from ..._input.failure import Failure, about
 from ..._input.names import https_url, proxy_url

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..._client.api import View, selector
+from ..._client.api import selector
 from ..._client.errors import Refusal
+from ..._client.view import View
 from ..._input.failure import Failure, about
 from ..._input.names import is_host_and_port
 from ..._objects.marks import REPLACES

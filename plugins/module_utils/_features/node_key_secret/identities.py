@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
-from ..._client.api import View
+from ..._client.view import View
 from ..._input import limits, names
 from ..._input.failure import Failure, about, note_if_missing
 from ..._input.limits import whole_number
