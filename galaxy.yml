@@ -1,7 +1,7 @@
 ---
 namespace: operatorless
 name: k8s
-version: 1.2.0
+version: 2.0.0
 description: Passwords, keys, certificates and kubeconfigs for Kubernetes applications, from one variables file, with no operator.
 readme: README.md
 authors: [The operatorless.k8s contributors]

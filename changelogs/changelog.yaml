@@ -215,6 +215,7 @@ releases:
         - certificate_authority - a stage of a rotation is held until the other items that issue from the CA have followed.
         - examples/application - the application no longer rolls when the Job that sets its password has failed.
   2.0.0:
+    release_date: "2027-01-03"
     changes:
       release_summary: The defaults keep data, secrets and logins, with no option to set. Upgrading changes no value and
         runs no Job. Each breaking change below has its upgrade step.

@@ -22,9 +22,10 @@ options:
         any application. Use C(NAMESPACE/NAME) where a name alone is ambiguous.
       - It starts when those have succeeded, their waits included, and is not reached if one has not.
       - A set of manifests also waits for all before it in its own list, unless this is empty or names one of that list.
+      - M(operatorless.k8s.backing_resources) has had this option since 1.2.0.
     type: list
     elements: str
-    version_added: 1.2.0
+    version_added: 2.0.0
 """
 
     NAMESPACE = r"""

@@ -30,4 +30,5 @@ summary:
   returned: unless the default callback is in use, under which they are printed
   type: list
   elements: str
+  version_added: 2.0.0
 """
