@@ -9,4 +9,4 @@ license: [GPL-3.0-or-later]
 tags: [application]
 repository: https://example.org/acme/shop
 dependencies:
-  operatorless.k8s: ">=1.0.0,<2.0.0"
+  operatorless.k8s: ">=2.0.0,<3.0.0"
