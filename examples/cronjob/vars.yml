@@ -3,7 +3,7 @@
 #   export ANSIBLE_VAULT_PASSWORD_FILE=~/vault-password
 #   ansible-playbook operatorless.k8s.site -e @vars.yml
 # That puts this file into the cluster, where the schedules run it. So run it again after each change.
-schedule_image: registry.example.org/operatorless:1.2.0
+schedule_image: registry.example.org/operatorless:2.0.0
 
 operatorless_auto_backup: true
 # With its login, as in https://USER:TOKEN@HOST/PATH. Encrypt it with `ansible-vault encrypt_string`.
