@@ -45,3 +45,6 @@
               ca: "{{ admin.clusters[0].cluster['certificate-authority-data'] }}"
               crt: "{{ admin.users[0].user['client-certificate-data'] }}"
               key: "{{ admin.users[0].user['client-key-data'] }}"
+      vars:
+        # No item declares this Secret, so with the project's label it would be an orphan.
+        operatorless_project: ""

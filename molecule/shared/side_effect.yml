@@ -33,6 +33,76 @@
           workloads: [set, image, deployment/web, main=edited]
           chart: [delete, secret/cache]
 
+- name: See plan name the drift, and change nothing
+  hosts: operatorless
+  gather_facts: false
+  vars:
+    planned: "{{ summary | select('match', ' +would (create|update) ') | map('trim') | map('split', ':') | map('first') }}"
+  tasks:
+    - name: Read the drifted objects
+      ansible.builtin.import_tasks: tasks/read_objects.yml
+
+    - name: Remember them
+      ansible.builtin.set_fact:
+        before_plan: "{{ live }}"
+      no_log: true
+
+    - name: Plan everything
+      ansible.builtin.import_tasks: tasks/run_playbook.yml
+      vars:
+        arguments: [operatorless.k8s.plan, --diff, "--extra-vars={{ {'operatorless_plan_dir': plans} | to_json }}"]
+        plans: "{{ cluster_folder }}/plans"
+
+    - name: The plan names what drifted and nothing else, and so does its Markdown
+      ansible.builtin.assert:
+        that:
+          - planned == expected
+          - summary | select('match', 'would roll DaemonSet node-ca/node-ca:') | length == 1
+          - total in summary
+          - expected | reject('in', markdown) == []
+          - total in markdown
+        fail_msg: "{{ summary }}"
+      vars:
+        markdown: "{{ lookup('ansible.builtin.file', cluster_folder ~ '/plans/molecule.md') }}"
+        total: "Plan: 5 to create, 5 to update."
+        expected:
+          - would create ServiceAccount demo/installer-sa
+          - would create Secret demo/web-tls
+          - would update ConfigMap demo/juno-peers
+          - would update Secret demo/events-auth-token
+          - would create Secret demo/workload-kubeconfig
+          - would update DaemonSet node-ca/node-ca
+          - would create Secret demo/database-replaced
+          - would update Secret demo/database
+          - would update Deployment demo/web
+          - would create Secret demo/cache
+
+    - name: Plan the application alone
+      ansible.builtin.import_tasks: tasks/run_playbook.yml
+      vars:
+        arguments: [operatorless.k8s.plan, --tags=sessions]
+
+    - name: That plan names only the application's drift
+      ansible.builtin.assert:
+        that: planned == ['would create Secret demo/cache']
+        fail_msg: "{{ summary }}"
+
+    - name: Read the objects again
+      ansible.builtin.import_tasks: tasks/read_objects.yml
+
+    - name: The plans have created and deleted no object
+      ansible.builtin.assert:
+        that: live | sort == before_plan | sort
+
+    - name: The plans have changed no object
+      ansible.builtin.assert:
+        # A workload's version also changes when its controller reports on the edits above.
+        that: >-
+          live[item].spec == before_plan[item].spec if 'spec' in live[item]
+          else live[item].metadata.resourceVersion == before_plan[item].metadata.resourceVersion
+        quiet: true
+      loop: "{{ live | list }}"
+
 - name: See every role notice, in check mode
   hosts: operatorless
   gather_facts: false

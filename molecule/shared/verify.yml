@@ -103,3 +103,36 @@
           - live['Secret/cache'].data['database-password'] == live['Secret/database'].data.password
           - live['Secret/cache'].data == before['Secret/cache'].data
           - live['Secret/cache'].metadata.uid != before['Secret/cache'].metadata.uid
+
+- name: Verify what status shows
+  hosts: operatorless
+  gather_facts: false
+  tasks:
+    - name: Run status
+      ansible.builtin.import_tasks: tasks/run_playbook.yml
+      vars:
+        arguments: [operatorless.k8s.status]
+
+    - name: It shows the application with its chart, whose repair made no revision, and finds no orphan
+      ansible.builtin.assert:
+        that:
+          - rows[0] == ['APPLICATION', 'ROLE', 'ITEM', 'CHART', 'REVISION', 'READY']
+          - "['sessions', 'workloads', 'demo/cache', 'cache', '1.0.0', '1', '-'] in rows"
+          - "['-', 'workloads', 'demo/web', '-', '-', '1/1'] in rows"
+          - "'orphans: none' in summary"
+        fail_msg: "{{ summary }}"
+      vars:
+        rows: "{{ summary[1:] | map('split') }}"
+
+    - name: Run status as if the application's variable had been deleted
+      ansible.builtin.import_tasks: tasks/run_playbook.yml
+      vars:
+        arguments: [operatorless.k8s.status, '--extra-vars={"sessions__workloads_items": []}']
+
+    - name: It lists the application's item as the only orphan
+      ansible.builtin.assert:
+        that:
+          - "'orphans: 1' in summary"
+          - summary | select('match', ' +demo/cache:') | length == 1
+          - summary | select('match', 'sessions ') == []
+        fail_msg: "{{ summary }}"

@@ -18,6 +18,7 @@ operatorless:
 
     operatorless_connection:
       kubeconfig: "{{ kubeconfig_file }}"
+    operatorless_project: molecule
     installer_items:
       - name: platform
         namespace: demo
@@ -58,6 +59,9 @@ operatorless:
       - name: web
         namespace: demo
         src: ["{{ inventory_dir }}/../files/web.yml"]
+
+    # The application `sessions`. Its chart reads a Secret of the plain list above.
+    sessions__workloads_items:
       - name: cache
         namespace: demo
         chart:
