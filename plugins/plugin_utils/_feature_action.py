@@ -71,9 +71,9 @@ class RoleRun:
         return self._result(items, self._action.masked(result), earlier.report if earlier else ())
 
     def _items(self, shared: Params) -> list[Item]:
-        # A set goes on past a bad document, so only a playbook has a reason to look for one first.
-        checks = not (self._is_teardown or self._feature.applies_sets)
         action, feature, state = self._action, self._feature, self._state
+        # A set goes on past a bad document. Only a playbook checks it first, since it needs the set's footprint.
+        checks = not self._is_teardown and bool(state or not feature.applies_sets)
         selection = state.selection if state else Selection.in_another_play(action.variables, action.tags)
         preparation = Preparation(action, shared, selection, checks=checks, is_teardown=self._is_teardown)
         earlier = state.role(feature.role) if state else None

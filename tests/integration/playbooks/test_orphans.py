@@ -301,3 +301,13 @@ def test_a_set_of_the_same_name_in_another_namespace_hides_no_orphan(ours, kube)
     assert list(orphans(ours)) == ["web"]
     ours("teardown", *EVERYTHING)
     assert ours.names("ConfigMap") == set()
+
+
+def test_a_set_that_is_templated_again_at_its_turn_still_lets_a_plan_list_the_orphans(ours, kube):
+    ours.declare(workloads=[item("dropped", config_map("dropped"))])
+    ours("site")
+    looked_up = item("web", config_map("web", {"a": "{{ lookup('env', 'HOME') }}"}))
+    ours.declare(generated_secrets=[secret("new")], workloads=[looked_up])
+    report = ours("plan").report["localhost"]
+    assert [each["name"] for each in report["orphans"]] == [f"{kube.namespace}/dropped"]
+    assert report["orphans_complete"]
