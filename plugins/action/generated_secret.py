@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+# Ansible loads this file before it forks, so its workers need not each import this.
+from ..module_utils._features.generated_secret import converge  # noqa: F401
 from ..module_utils._features.generated_secret.feature import FEATURE
 from ..module_utils._write.context import Params
 from ..plugin_utils._action import OperationAction

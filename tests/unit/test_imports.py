@@ -41,3 +41,10 @@ params = FEATURE.operation.validate({{"name": "a", "namespace": "a"}}, is_partia
 print(execute(FEATURE.operation, params, Mode(environ={{}}))["msg"])
 """
     assert b"Failed to import the required Python library (cryptography)" in output_of(script)
+
+
+@pytest.mark.parametrize("feature", ["certificate_authority", "generated_secret"])
+def test_the_code_that_converges_a_large_feature_is_loaded_only_by_its_action_plugin(feature):
+    converge = f"plugins.module_utils._features.{feature}.converge"
+    assert converge not in loaded_by("action.check_items")
+    assert converge in loaded_by(f"action.{feature}")

@@ -16,7 +16,7 @@ from .._features.certificate_authority.settings import MODULE as AUTHORITIES
 from .._features.charts.objects import MODULE as SETS
 from .._features.charts.options import chart_record_of
 from .._features.charts.release import with_its_objects
-from .._features.generated_secret.rotation import MODULE as GENERATED
+from .._features.generated_secret.fields import MODULE as GENERATED
 from .._features.kubeconfig_secret.formats import MODULE as KUBECONFIGS
 from .._features.node_ca_daemonset import SET_PREFIX as NODE_CA_SETS
 from .._features.node_key_secret.feature import MODULE as NODE_KEYS

@@ -22,6 +22,7 @@ from .. import options
 from .copies import KEEPERS_KEYS, Copied, SourceReader
 from .derived import DockerConfigOf, PublicKeyOf
 from .fields import (
+    MODULE,
     PULL_TYPE,
     compute_fields,
     declared_fields,
@@ -36,7 +37,7 @@ from .followers import CopyRegistration, registration_of
 from .kinds import Evaluation, Field
 from .login import LoginField, UserOf, check_user_stays, record_key
 from .record import Losses, Recorded, delete_record
-from .rotation import MODULE, LoginStore, Rotation, Timing
+from .rotation import LoginStore, Rotation, Timing
 
 
 class SecretRun:

@@ -18,8 +18,7 @@ from ..._write.context import Context, Operation, Params
 from .. import options
 from ..backup_policy import Backup, BackupPolicy, FollowersBackupPolicy, Readings, live_of
 from ..feature import Credential, Feature, Footprint, ReportEntry, supplied_credentials, write_once_credential
-from .converge import SecretRun, remove
-from .fields import SETTINGS, declared_fields, has_record, login_in, secret_of, secret_type, sources_of
+from .fields import MODULE, SETTINGS, declared_fields, has_record, login_in, secret_of, secret_type, sources_of
 from .kinds import PreviousOf
 from .login import LoginBackupPolicy, LoginField, credentials_of_users
 from .record import (
@@ -30,7 +29,6 @@ from .record import (
     listed_record,
     versions_in_record,
 )
-from .rotation import MODULE
 
 
 def check(params: Params) -> Footprint:
@@ -70,6 +68,9 @@ def conflict_key(params: Params, ref: Ref) -> object:
 
 
 def run(params: Params, context: Context) -> None:
+    # Every playbook loads this file, and only those with such items pay for this import.
+    from .converge import SecretRun, remove
+
     if params["state"] == "absent":
         remove(context, secret_of(params), declared_fields(params))
     else:

@@ -15,6 +15,8 @@ from .derived import BcryptOf, DockerConfigOf, Formatted, HtpasswdOf, PublicKeyO
 from .kinds import RECIPES, Default, Evaluation, Field, From, Generate, PreviousOf, Value
 from .login import LoginField, UserOf
 
+MODULE = "generated_secret"
+
 _CLASSES = (
     Value,
     Generate,

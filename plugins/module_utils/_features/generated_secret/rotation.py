@@ -33,11 +33,10 @@ from ..._write.context import Context
 from ..._write.edit import ensure_namespace, set_entries
 from ..._write.read import read_all
 from .derived import hashed
+from .fields import MODULE
 from .followers import NewValue, NewValueCheck
 from .login import DATA_KEYS, HTPASSWD_KEY, STAGES, LoginField, State, StateRecovery, User, record_key, state_mark
 from .record import Losses
-
-MODULE = "generated_secret"
 
 _STAGES = Stages(STAGES, {"switch": "when no client outside the cluster has the former user, set rotate_until: retire"})
 
