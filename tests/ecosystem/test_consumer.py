@@ -49,7 +49,7 @@ def actions(result):
 
 
 def test_it_cannot_be_installed_without_this_collection(bare):
-    assert "operatorless.k8s:>=1.0.0" in bare.command(*INSTALL, build(bare, CONSUMER), fails=True).output
+    assert "operatorless.k8s:>=2.0.0" in bare.command(*INSTALL, build(bare, CONSUMER), fails=True).output
 
 
 def test_its_role_includes_one_of_ours(user, kube):

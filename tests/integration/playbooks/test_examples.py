@@ -22,7 +22,11 @@ ELSEWHERE = (
     *("awx", "backup", "charts", "continuous-repair", "event-source", "fleet", "own-tasks", "python-api", "recipes"),
     *("applications", "schedule", "stack"),
 )
-EXAMPLES = {page.name: blocks for page in PAGES if page.stem not in ELSEWHERE and (blocks := yaml_blocks(page))}
+EXAMPLES = {
+    str(page.relative_to(REPOSITORY)): blocks
+    for page in PAGES
+    if page.stem not in ELSEWHERE and (blocks := yaml_blocks(page))
+}
 
 
 @pytest.fixture(scope="module")
