@@ -24,7 +24,7 @@ from .._objects.resources import (
 )
 from .api import Api
 from .errors import Refusal, unless_forbidden
-from .transport import Transport
+from .transport import Request, Transport
 
 _INPUTS = (SECRET, CONFIG_MAP)
 
@@ -91,6 +91,8 @@ class View(Api):
         # Objects that were read before they were asked for. Each answers one `get`, unless it is cached.
         self._read: dict[Ref, Object | None] = {}
         self._cached: set[Ref] = set()
+        # Whether a task's items may share lists. Its first write or wait ends that, since they are then out of date.
+        self.shares_lists = False
 
     def get(self, ref: Ref) -> Object | None:
         """Return the object, perhaps as a batch has read it a while ago. None if it does not exist."""
@@ -159,6 +161,7 @@ class View(Api):
 
     def predict(self, ref: Ref, after: Object | None, before: Object | None) -> None:
         """Take in what check mode says of the object. `before` is None for a new one, whose uid is not known."""
+        self.shares_lists = False
         if after is not None:
             exists = before and not self.is_yet_to_be_made(ref)
             known = (
@@ -191,6 +194,11 @@ class View(Api):
             super().get(SECRET.named(MANAGER, namespace))
             return True
         return False
+
+    def _send(self, resource: Resource, request: Request) -> Object:
+        if request.method != "GET":
+            self.shares_lists = False
+        return super()._send(resource, request)
 
     @contextmanager
     def _unless_namespace_is_missing(self, namespace: str | None) -> Iterator[None]:

@@ -37,8 +37,9 @@ from .._objects.fieldsets import (
     without,
 )
 from .._objects.marks import MANAGED_BY, MANAGER, PART_OF, SET_MANAGER_PREFIX, SET_PREFIXES
-from .._objects.resources import Object, Ref, Rule, annotations_of, dig, labels_of, place_of
+from .._objects.resources import Object, Ref, Resource, Rule, annotations_of, dig, labels_of, place_of
 from .._objects.stored import damaged, json_annotation, project_labels, read_json_annotation
+from .._write.guards import is_irreplaceable
 from .._write.readiness import WaitFor
 
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata",), ("metadata", "name"), ("metadata", "namespace"))
@@ -104,6 +105,13 @@ class ManifestSet:
         sign = hashlib.sha256(self.applyset_id.encode()).hexdigest()[:8]
         renamed = replace(self, name=f"{names.shorten(self.name, 49)}.Also.{sign}", given_name=self.name)
         return renamed if first_id or renamed.hash_annotation in annotations_of(live) else self
+
+    def shares_list_of(self, resource: Resource) -> bool:
+        """Say whether a list of all ApplySets' members has all of the set's objects of this kind.
+
+        An object that may be in two sets can lack the label.
+        """
+        return bool(self.applyset_id) and not (self.patch or is_irreplaceable(resource.named("")))
 
     def awaits(self, ref: Ref) -> bool:
         return self.wait or any(rule.covers(ref) for rule in self.wait_for)

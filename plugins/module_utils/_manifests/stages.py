@@ -49,7 +49,7 @@ from .apply import Apply
 from .job_runs import JobRuns
 from .manifest import LAST_STAGE, WEBHOOK_KINDS, stage_of
 from .sets import ManifestSet
-from .targets import Target
+from .targets import Target, read_members_ahead
 from .trust import Trust
 
 # How long a program may take to make it after it has become ready.
@@ -213,7 +213,7 @@ class StagedApply:
         return ordered
 
     def _read(self, targets: Sequence[Target]) -> dict[Ref, Reading]:
-        return read_each(self._context.api, (target.ref for target in targets if target.is_served), self._set.label)
+        return read_each(self._context.api, read_members_ahead(self._context, self._set, targets), self._set.label)
 
     def _apply_stages(self, targets: Sequence[Target], readings: Mapping[Ref, Reading]) -> None:
         for _, stage in groupby(sorted(targets, key=_stage), key=_stage):

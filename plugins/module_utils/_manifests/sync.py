@@ -32,7 +32,7 @@ from .._write.change import Removal, run_or_stop
 from .._write.context import Context
 from .._write.edit import Edit, ensure_namespace
 from .._write.guards import Act
-from .._write.read import read, read_all, read_each, select_in
+from .._write.read import read, read_ahead_from_shared_lists, read_all, read_each, select_in, shared_list
 from .._write.report import Outcome
 from .job_runs import JobRuns
 from .manifest import RBAC
@@ -75,6 +75,7 @@ class ApplySetParent:
         self._context = context
         self._set = manifest_set
         self._ref = parent_of(manifest_set.name, context.namespace)
+        read_ahead_from_shared_lists(context, [self._ref], _ID)
         self._live = read(context, self._ref)
         self._remade: list[Ref] = []
         self.has_changed = False
@@ -107,6 +108,11 @@ class ApplySetParent:
             return manifest_set.applyset_id in ids and not is_copy(as_named, live)
 
         def find(resource: Resource) -> dict[Ref, Object]:
+            shared = shared_list(self._context, resource, PART_OF) if manifest_set.shares_list_of(resource) else None
+            if shared is not None:
+                ours = (ref for ref, live in shared.items() if manifest_set.label in labels_of(live))
+                within = (ref for ref in ours if not resource.namespaced or ref.namespace in namespaces)
+                return {ref: shared[ref] for ref in within if has_our_marks(shared[ref])}
             try:
                 with about(f"cannot list {resource.kind} objects in order to prune"):
                     return resource.by_ref(

@@ -13,12 +13,15 @@ from .._client.errors import unless_forbidden
 from .._client.progress import in_parallel
 from .._input.failure import Failure, about
 from .._objects.fieldsets import Path
+from .._objects.marks import PART_OF
 from .._objects.resources import BUILT_IN, CRD, Object, Ref, Resource, dig
 from .._objects.schema import resources_defined_by
 from .._objects.workloads import inputs_of
 from .._write.context import Context, Identities, Identity
+from .._write.read import read_ahead_from_shared_lists
 from .._write.report import Report
 from .manifest import Manifest, normalize
+from .sets import ManifestSet
 from .trust import ca_bundle_fill
 
 _AUTOSCALER = BUILT_IN["autoscaling/v2", "HorizontalPodAutoscaler"]
@@ -64,6 +67,13 @@ class Target(NamedTuple):
     @property
     def inputs(self) -> dict[Ref, bool]:
         return inputs_of(self.manifest.body, self.ref.namespace)
+
+
+def read_members_ahead(context: Context, manifest_set: ManifestSet, targets: Iterable[Target]) -> list[Ref]:
+    """Return the targets that can be read. Those that the task's shared lists have then take no request."""
+    refs = [target.ref for target in targets if target.is_served]
+    read_ahead_from_shared_lists(context, (ref for ref in refs if manifest_set.shares_list_of(ref.resource)), PART_OF)
+    return refs
 
 
 def normalized(manifests: Iterable[Manifest], report: Report) -> list[Manifest]:

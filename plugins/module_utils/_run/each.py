@@ -17,7 +17,7 @@ from .._objects.marks import MANAGED_BY_US
 from .._objects.resources import NAMESPACE, SECRET, Ref
 from .._objects.workloads import is_workload
 from .._write.context import TIMEOUTS, OtherItem, OtherItems, Params, Removals, Session
-from .._write.read import read_ahead
+from .._write.read import FEW, read_ahead
 from .execute import Mode, Result, concluded, connected, execute_in, failed, not_reached, unknown
 from .items import Batch, Item, ReadyItem
 from .order import PLAIN_LIST, Order, Relations
@@ -90,6 +90,9 @@ class _Run:
             for position in reversed(order.positions):
                 self._run(position)
         elif is_set:
+            # A session does not notice the writes of another, which may be to the same cluster.
+            if len(self.sessions) == 1 and sum(bool(item.params.get("prune")) for item in ready.values()) > FEW:
+                next(iter(self.sessions.values())).api.shares_lists = True
             run_in_order(waits_of_sets(order, ready), self._run, _MOST_SETS_AT_ONCE if self._is_parallel else 1)
         else:
             _read_ahead(list(ready.values()) if len(ready) > 1 else [])

@@ -7,6 +7,7 @@ writes into the Secret `NAME-followers` which stage has reached those.
 from __future__ import annotations
 
 import json
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -61,11 +62,19 @@ GONE = b"gone"
 
 
 class Listing:
-    """Lists what may use a rotation's value. A list that fails could hide something, and so holds the stage."""
+    """Lists what may use a rotation's value. A list that fails could hide something, and so holds the stage.
+
+    Rotations that run side by side share a list, but only one that was begun after each of them had begun to look.
+    """
 
     def __init__(self, context: Context) -> None:
-        self._api = context.api
+        self._session = context.session
+        self._since = time.monotonic()
         self.failures: list[str] = []
+
+    def look_again(self) -> None:
+        """Take no list that was begun before now, since a write or a wait has made it out of date."""
+        self._since = time.monotonic()
 
     def everywhere(self, resources: Iterable[Resource], labels: str = "") -> dict[Ref, Object]:
         """Return the metadata alone."""
@@ -75,10 +84,16 @@ class Listing:
         return self._select([(resource, namespace) for resource in resources for namespace in namespaces], "")
 
     def _select(self, places: Sequence[tuple[Resource, str | None]], labels: str) -> dict[Ref, Object]:
+        api = self._session.api
+
         def select(place: tuple[Resource, str | None]) -> dict[Ref, Object]:
             resource, namespace = place
+
+            def ask() -> dict[Ref, Object]:
+                return resource.by_ref(api.select(resource, namespace, labels, metadata_only=namespace is None))
+
             try:
-                return resource.by_ref(self._api.select(resource, namespace, labels, metadata_only=namespace is None))
+                return self._session.once((place, labels), ask, since=self._since)
             except Failure as failure:
                 self.failures.append(f"{resource.plural} cannot be listed in {namespace or 'the cluster'}: {failure}")
                 return {}
@@ -124,7 +139,13 @@ class StageCheck(NamedTuple):
         """Wait until the workloads have rolled. Return what stands in the way, if anything does."""
         if self.held_back:
             return "; ".join(map(str, self.held_back))
-        problems = wait_until_rolled(self.context, self.rolled, self.objects, self.running_pods, timeout)
+
+        def pods_now() -> dict[Ref, Object]:
+            self.listing.look_again()
+            return self.running_pods()
+
+        problems = wait_until_rolled(self.context, self.rolled, self.objects, pods_now, timeout)
+        self.listing.look_again()
         return "; ".join([*problems, *self.listing.failures]) or None
 
     def running_pods(self, also_beside: Sequence[Ref] = ()) -> dict[Ref, Object]:

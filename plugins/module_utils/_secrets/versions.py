@@ -167,8 +167,19 @@ def login_versions(name: str, holders: Mapping[Ref, Object | None]) -> list[Seen
 
 
 def login_versions_in_cluster(context: Context, name: str) -> list[SeenVersion]:
-    """Return what any Secret shows of this login, as far as these credentials may list them."""
-    return login_versions(name, select_if_allowed(context, SECRET, None, LOGINS) or {})
+    """Return what any Secret shows of this login, as far as these credentials may list them.
+
+    All of a task's entries share one request.
+    """
+
+    def holders_by_login() -> dict[str, dict[Ref, Object]]:
+        holders: dict[str, dict[Ref, Object]] = defaultdict(dict)
+        for ref, live in (select_if_allowed(context, SECRET, None, LOGINS) or {}).items():
+            for login in logins_in([live]):
+                holders[login][ref] = live
+        return holders
+
+    return login_versions(name, context.session.once("holders of logins", holders_by_login).get(name, {}))
 
 
 def _rotation_in(holder: Object | None, name: str) -> int | None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -171,18 +173,22 @@ class Session:
     # Closes the sessions with other clusters along with this one.
     others: ExitStack
 
-    _answers: dict[str, Any] = field(default_factory=dict, repr=False)
+    # Each with the time at which it was asked for.
+    _answers: dict[Hashable, tuple[float, Any]] = field(default_factory=dict, repr=False)
     _locks: dict[Hashable, Lock] = field(default_factory=dict, repr=False)
 
     def lock_for(self, subject: Hashable) -> Lock:
         return self._locks.setdefault(subject, Lock())
 
-    def once(self, question: str, ask: Callable[[], Answer]) -> Answer:
-        """Return the answer that all entries share. The first to need it asks."""
+    def once(self, question: Hashable, ask: Callable[[], Answer], *, since: float = -math.inf) -> Answer:
+        """Return the answer that all entries share. The first to need it asks.
+
+        An answer that was asked for before `since`, a time of the monotonic clock, is asked for again.
+        """
         with self.lock_for(question):
-            if question not in self._answers:
-                self._answers[question] = ask()
-            return cast("Answer", self._answers[question])
+            if question not in self._answers or self._answers[question][0] <= since:
+                self._answers[question] = time.monotonic(), ask()
+            return cast("Answer", self._answers[question][1])
 
     def to(self, connection: Mapping[str, Any]) -> Session:
         """Return the session with another cluster. A login that has failed is not tried again for each entry."""

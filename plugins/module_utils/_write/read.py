@@ -20,7 +20,7 @@ from .report import Outcome
 Reading = Union[Object, None, Failure]
 
 # A list makes the server go through the whole namespace, so a few objects are cheaper one by one.
-_FEW = 4
+FEW = 4
 
 
 def read_each(api: View, refs: Iterable[Ref], label_selector: str = "") -> dict[Ref, Reading]:
@@ -37,6 +37,8 @@ def read_each(api: View, refs: Iterable[Ref], label_selector: str = "") -> dict[
 
 
 def read_afresh(api: View, refs: Collection[Ref], label_selector: str = "") -> dict[Ref, Reading]:
+    """Read `refs` as they are now, as each poll of a wait does."""
+    api.shares_lists = False
     api.forget(refs)
     return read_each(api, refs, label_selector)
 
@@ -47,9 +49,35 @@ def read_ahead(api: View, refs: Iterable[Ref], label_selector: str) -> None:
     api.read_ahead({ref: live for ref, live in readings.items() if not isinstance(live, Failure)})
 
 
+def shared_list(
+    context: Context, resource: Resource, labels: str = "", *, fields: str = "", metadata_only: bool = False
+) -> dict[Ref, Object] | None:
+    """Return a list across all namespaces, for which the items of a task share one request.
+
+    Return None if the item has to read by itself: the task has few items, has written or waited, or may not list.
+    """
+
+    def select() -> dict[Ref, Object] | None:
+        try:
+            found = context.api.select(resource, None, labels, fields=fields, metadata_only=metadata_only)
+        except Failure:
+            # Any fault but a lack of rights shows again in the item's own reads.
+            return None
+        return resource.by_ref(found)
+
+    return context.session.once((resource, labels, fields), select) if context.api.shares_lists else None
+
+
+def read_ahead_from_shared_lists(context: Context, refs: Iterable[Ref], labels: str = "", *, fields: str = "") -> None:
+    """Let a shared list answer the next read of each of `refs` that it has."""
+    for ref in filter(context.api.needs_request, refs):
+        if live := (shared_list(context, ref.resource, labels, fields=fields) or {}).get(ref):
+            context.api.read_ahead({ref: live})
+
+
 def select_in(api: View, resource: Resource, namespaces: Collection[str], label_selector: str) -> list[Object]:
     """List the metadata of labelled objects: across all namespaces at once if they are many and that is allowed."""
-    if len(namespaces) > _FEW or not resource.namespaced:
+    if len(namespaces) > FEW or not resource.namespaced:
         with unless_forbidden() if resource.namespaced else nullcontext():
             found = api.select(resource, None, label_selector, metadata_only=True)
             return [live for live in found if not resource.namespaced or live["metadata"]["namespace"] in namespaces]
@@ -124,7 +152,7 @@ def _list_across_namespaces(api: View, refs: list[Ref], label_selector: str) -> 
             return {}
         return {resource.ref_of(live): live for live in found}
 
-    spread = [resource for resource in namespaces if len(namespaces[resource]) > _FEW]
+    spread = [resource for resource in namespaces if len(namespaces[resource]) > FEW]
     found = {ref: live for listed in in_parallel(list_everywhere, spread) for ref, live in listed.items()}
     return {ref: found[ref] for ref in refs if ref in found}
 
@@ -133,7 +161,7 @@ def _list_in_namespaces(api: View, refs: list[Ref], label_selector: str) -> dict
     groups: dict[object, list[Ref]] = defaultdict(list)
     for ref in refs:
         groups[ref.resource, ref.namespace].append(ref)
-    large = [group for group in groups.values() if len(group) > _FEW]
+    large = [group for group in groups.values() if len(group) > FEW]
     lists = in_parallel(lambda group: _list(api, group, label_selector), large)
     return {ref: live for listed in lists for ref, live in listed.items()}
 
@@ -145,7 +173,7 @@ def _list(api: View, refs: list[Ref], label_selector: str) -> dict[Ref, Reading]
     try:
         labelled = {live["metadata"]["name"]: live for live in api.select(resource, namespace, label_selector)}
         readings.update((ref, labelled[ref.name]) for ref in refs if ref.name in labelled)
-        if len(refs) - len(readings) > _FEW and (names := api.names(resource, namespace)) is not None:
+        if len(refs) - len(readings) > FEW and (names := api.names(resource, namespace)) is not None:
             readings.update((ref, None) for ref in refs if ref not in readings and ref.name not in names)
     except Refusal as refusal:
         if refusal.is_transient:

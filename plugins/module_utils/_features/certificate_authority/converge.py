@@ -316,6 +316,7 @@ class AuthorityRun:
         dependants = find_dependants(context, settings, listing)
         elsewhere = {**dependants.of_other_items, **dependants.copies}
         rolled, behind, held_back = roll_out(context, settings, listing, restarted, elsewhere)
+        listing.look_again()
         objects = {**{each.ref: each.after for each in context.report.outcomes if not each.cluster}, **elsewhere}
         objects = {ref: objects.get(ref) for ref in (settings.ref, *settings.outputs, *elsewhere)}
         stage_check = StageCheck(context, listing, objects, rolled, held_back)

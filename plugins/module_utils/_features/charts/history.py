@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import json
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from ..._objects.marks import RELEASE_ITEM, RELEASE_SOURCE
 from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref, annotations_of, dig, digest, labels_of, with_metadata
 from ..._write.change import Change, Removal, Update, run_all, run_or_stop
 from ..._write.context import Context
-from ..._write.read import read
+from ..._write.read import read, shared_list
 from .objects import ChartObject, objects_of
 
 _TYPE = "helm.sh/release.v1"
@@ -87,7 +87,8 @@ class History:
         self._context = context
         self.name = name
         self._selector = f"owner=helm,name={name}"
-        self._labels = self._list()
+        shared = shared_list(context, SECRET, "owner=helm", metadata_only=True)
+        self._labels = self._list() if shared is None else self._labels_among(shared.values())
         self._read: dict[int, tuple[Object, Revision]] = {}
 
     @property
@@ -237,8 +238,14 @@ class History:
     def _list(self) -> dict[int, dict[str, str]]:
         with about(f"cannot list the revisions of the release {self.name}"):
             found = self._context.api.select(SECRET, self._context.namespace, self._selector, metadata_only=True)
-        numbers = (each["metadata"]["name"].rpartition(".v")[2] for each in found)
-        return {int(number): labels_of(each) for number, each in zip(numbers, found) if number.isdecimal()}
+        return self._labels_among(found)
+
+    def _labels_among(self, secrets: Iterable[Object]) -> dict[int, dict[str, str]]:
+        """Return the labels of this release's revisions, by their numbers."""
+        place = self._context.namespace, self.name
+        own = (each for each in secrets if (each["metadata"]["namespace"], labels_of(each).get("name")) == place)
+        numbered = ((each["metadata"]["name"].rpartition(".v")[2], each) for each in own)
+        return {int(number): labels_of(each) for number, each in numbered if number.isdecimal()}
 
     def _latest_first(self) -> list[int]:
         return sorted(self._labels, reverse=True)

@@ -14,7 +14,7 @@ from ..._input.documents import dump, load_all
 from ..._input.failure import Failure, about, failing_without
 from ..._manifests.manifest import Manifest, normalize
 from ..._manifests.sets import ManifestSet, is_own
-from ..._manifests.targets import Target
+from ..._manifests.targets import Target, read_members_ahead
 from ..._objects.fieldsets import sets_on
 from ..._objects.marks import DECLARED, FROM_CHART, KEEPER, MANAGED_BY, PART_OF, SET_LABEL_START
 from ..._objects.resources import BUILT_IN, CRD, SECRET, Object, Ref, annotations_of, dig, labels_of, with_annotations
@@ -286,8 +286,9 @@ def check_are_ours(
     context: Context, manifest_set: ManifestSet, releases: Collection[str], targets: Sequence[Target]
 ) -> dict[Ref, Object | None]:
     """End the task if one of the targets is another's. Return them as they were read."""
-    refs = [target.ref for target in targets if target.is_served]
-    found = read_all(context, refs, manifest_set.label, skips_unknown=True)
+    found = read_all(
+        context, read_members_ahead(context, manifest_set, targets), manifest_set.label, skips_unknown=True
+    )
     for ref, live in found.items():
         if live and not context.take_over and (owner := owner_of(context, manifest_set, releases, ref, live)):
             advice = "give the chart's another name or turn it off, with its values or patches; or set take_over"

@@ -21,7 +21,7 @@ from ..._secrets.versions import Logins, logins_in, mark_logins
 from ..._write.change import Update, run_or_stop
 from ..._write.context import Context
 from ..._write.edit import Edit
-from ..._write.read import read, read_all
+from ..._write.read import read, read_ahead_from_shared_lists, read_all
 from ..backing_resources.sources import hooks_of
 from .history import packed, unpacked
 from .objects import MODULE, ChartObject, members_of
@@ -213,6 +213,7 @@ class Record:
         self.live: Object | None = None
         self.attempt: Attempt | None = None
         self.legacy_render: LegacyRender | None = None
+        read_ahead_from_shared_lists(context, [ref], fields=f"type={RECORD_TYPE}")
         self._take_in(read(context, ref))
 
     @property
