@@ -91,9 +91,10 @@ def normalize(manifest: object) -> Object:
         if (api_version, kind) in (("v1", "Secret"), ("v1", "ConfigMap")):
             body = _with_clean_data(body)
         if (api_version, kind) in BUILT_IN:
-            is_data = kind in ("Secret", "ConfigMap")
-            body = body if is_data else _without_empty_protocols(_without_placeholders(body))
-            body = _without_nulls(body)
+            body = _without_nulls(_without_placeholders(body))
+            # These have no ports, and may be large.
+            if kind not in ("Secret", "ConfigMap", "CustomResourceDefinition"):
+                body = _without_empty_protocols(body)
         if api_version.startswith(RBAC):
             body = _with_rbac_defaults(body)
     return body
