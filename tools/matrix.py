@@ -8,13 +8,13 @@ from importlib.metadata import version
 from tests.support.ansible import BIN, REPOSITORY
 from tools.cluster.binaries import conda_tool
 
-LIBRARIES = "bcrypt==5.1.0 kubernetes==37.0.3 cryptography==51.0.1 PyYAML==6.0.5"
+LIBRARIES = "bcrypt==5.1.0 jsonpatch==1.49 kubernetes==37.0.3 cryptography==51.0.1 PyYAML==6.0.5"
 # name: (Python, API server, packages)
 ROWS = {
     "oldest": (
         "3.11",
         "1.29.4",
-        "ansible-core==2.16.14 bcrypt==3.2.0 kubernetes==28.1.0 cryptography==42.0.0 PyYAML==6.0.1",
+        "ansible-core==2.16.14 bcrypt==3.2.0 jsonpatch==1.32 kubernetes==28.1.0 cryptography==42.0.0 PyYAML==6.0.1",
     ),
     "2.16": ("3.11", "1.34.3", f"ansible-core==2.16.20 {LIBRARIES}"),
     "2.18": ("3.12", "1.34.3", f"ansible-core==2.18.19 {LIBRARIES}"),
