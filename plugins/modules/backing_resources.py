@@ -208,7 +208,7 @@ options:
         template, so that it rolls once when one of them changes. C(imagePullSecrets) do not count.
       - A workload, or a new Job, that needs one which does not exist is not applied, and the task fails. In check
         mode that is a warning.
-      - Turning it on or off rolls the workloads once.
+      - Turning it on restarts only pods that are older than what they read. Turning it off may roll a workload once.
     type: bool
     default: false
     version_added: 1.1.0
