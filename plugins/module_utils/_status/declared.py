@@ -101,7 +101,7 @@ def _chart_of(context: Context, item: DeclaredItem) -> _Chart:
     if newest is None:
         return _Chart(note="no release")
     metadata, objects = newest.content["chart"]["metadata"], release.attempt.objects if release.attempt else ()
-    note = "" if newest.status == "deployed" else newest.status
+    note = newest.status if newest.status != "deployed" else "" if release.is_ours else "last changed with Helm"
     return _Chart(metadata.get("name"), metadata.get("version"), newest.number, objects, note)
 
 

@@ -311,3 +311,15 @@ def test_a_set_that_is_templated_again_at_its_turn_still_lets_a_plan_list_the_or
     report = ours("plan").report["localhost"]
     assert [each["name"] for each in report["orphans"]] == [f"{kube.namespace}/dropped"]
     assert report["orphans_complete"]
+
+
+def test_status_says_that_helm_has_made_the_newest_revision(site, kube):
+    def notes():
+        return [row["note"] for row in site("status").report["localhost"]["status"]]
+
+    site.declare(workloads=[chart(site, "shop", SETTINGS)])
+    site("site")
+    assert notes() == [""]
+    place = f"--kubeconfig={kube.plane.kubeconfig}", f"--namespace={kube.namespace}"
+    site.project.command(helm_folder("helm4") / "helm", "rollback", "shop", "1", *place)
+    assert notes() == ["last changed with Helm"]
