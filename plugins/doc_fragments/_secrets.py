@@ -81,7 +81,7 @@ options:
   restart:
     description:
       - Workloads in O(namespace) that roll when the value changes, because their pod templates hold RV(checksum).
-      - Adding a workload here rolls it once. One that does not exist draws a warning.
+      - Adding a workload here restarts only pods that are older than the value. A missing workload gives a warning.
     type: list
     elements: dict
     default: []
