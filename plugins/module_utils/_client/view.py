@@ -91,8 +91,6 @@ class View(Api):
         # Objects that were read before they were asked for. Each answers one `get`, unless it is cached.
         self._read: dict[Ref, Object | None] = {}
         self._cached: set[Ref] = set()
-        # Whether a task's items may share lists. Its first write or wait ends that, since they are then out of date.
-        self.shares_lists = False
 
     def get(self, ref: Ref) -> Object | None:
         """Return the object, perhaps as a batch has read it a while ago. None if it does not exist."""
@@ -138,6 +136,14 @@ class View(Api):
             return names
         return (names - {ref.name for ref in predicted}) | {ref.name for ref, after in predicted.items() if after}
 
+    def require_own_reads(self) -> None:
+        """Say that the item is about to wait or to run a program, which it must not do on shared lists."""
+
+    def for_shared_lists(self) -> SharedView:
+        view = SharedView(self._transport, self.overlay)
+        view.discovery = self.discovery
+        return view
+
     def needs_request(self, ref: Ref) -> bool:
         return ref not in self._predicted and ref not in self._read
 
@@ -159,9 +165,8 @@ class View(Api):
         for ref in refs:
             self._read.pop(ref, None)
 
-    def predict(self, ref: Ref, after: Object | None, before: Object | None) -> None:
+    def predict(self, ref: Ref, after: Object | None, before: Object | None, /) -> None:
         """Take in what check mode says of the object. `before` is None for a new one, whose uid is not known."""
-        self.shares_lists = False
         if after is not None:
             exists = before and not self.is_yet_to_be_made(ref)
             known = (
@@ -195,11 +200,6 @@ class View(Api):
             return True
         return False
 
-    def _send(self, resource: Resource, request: Request) -> Object:
-        if request.method != "GET":
-            self.shares_lists = False
-        return super()._send(resource, request)
-
     @contextmanager
     def _unless_namespace_is_missing(self, namespace: str | None) -> Iterator[None]:
         """In a plan, let a forbidden read find nothing if its namespace does not exist, and so has no objects."""
@@ -219,3 +219,25 @@ class View(Api):
         return {
             ref: after for ref, after in predicted if ref.resource == resource and namespace in (None, ref.namespace)
         }
+
+
+class NeedsOwnReads(BaseException):
+    """Ends an item's check against shared lists. It is no Exception, so that nothing reports it as an error."""
+
+
+class SharedView(View):
+    """The view in which a task's items share lists, which may be some seconds old.
+
+    It can only show that an item has nothing to do. An item that would write or wait starts again, with its own reads.
+    """
+
+    def require_own_reads(self) -> None:
+        raise NeedsOwnReads
+
+    def predict(self, _ref: Ref, _after: Object | None, _before: Object | None, /) -> None:
+        raise NeedsOwnReads
+
+    def _send(self, resource: Resource, request: Request) -> Object:
+        if request.method != "GET":
+            raise NeedsOwnReads
+        return super()._send(resource, request)

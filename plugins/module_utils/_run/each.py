@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 
 from .._client.connection import CONNECTION_OPTIONS
 from .._client.progress import PARALLEL_REQUESTS, in_parallel
+from .._client.view import NeedsOwnReads
 from .._features.feature import Feature, Footprint
 from .._input.failure import Failure, as_failure
 from .._objects.marks import MANAGED_BY_US
@@ -58,6 +59,8 @@ class _Run:
         self._causes: dict[int, str] = {}
         # For a teardown of sets, by each cluster's URL.
         self._removals: dict[str, Removals] = defaultdict(Removals)
+        # By the ID of each session, another whose items share their lists. They are dropped before the first write.
+        self._shared_sessions: dict[int, Session] = {}
         self._ready: dict[int, ReadyItem] = {}
         for position, item in enumerate(batch.items):
             try:
@@ -90,9 +93,7 @@ class _Run:
             for position in reversed(order.positions):
                 self._run(position)
         elif is_set:
-            # A session does not notice the writes of another, which may be to the same cluster.
-            if len(self.sessions) == 1 and sum(bool(item.params.get("prune")) for item in ready.values()) > FEW:
-                next(iter(self.sessions.values())).api.shares_lists = True
+            self._shared_sessions = _sessions_with_shared_lists(ready.values())
             run_in_order(waits_of_sets(order, ready), self._run, _MOST_SETS_AT_ONCE if self._is_parallel else 1)
         else:
             _read_ahead(list(ready.values()) if len(ready) > 1 else [])
@@ -115,9 +116,21 @@ class _Run:
                 self._removals[item.session.api.url] if self._feature.applies_sets and batch.is_teardown else Removals()
             )
             other_items = OtherItems(lambda: self._other_items, batch.items[position].label)
-            result = execute_in(item.session, self._feature.operation, item.params, self._mode, removals, other_items)
+            result = self._execute(item, removals, other_items)
             removals.is_held |= bool(result.get("failed"))
             self.results[position] = self._with_what_follows(item, result) if self._mode.overlay.is_for_plan else result
+
+    def _execute(self, item: ReadyItem, removals: Removals, other_items: OtherItems) -> Result:
+        """Run the item, unless the shared lists show that it has nothing to do."""
+        operation = self._feature.operation
+        if shared := self._shared_sessions.get(id(item.session)):
+            with suppress(NeedsOwnReads):
+                result = execute_in(shared, operation, item.params, self._mode, Removals(), other_items)
+                if not (result["changed"] or result.get("failed")):
+                    return result
+        # What this item writes, or the time that it takes, would make the lists out of date for later ones.
+        self._shared_sessions = {}
+        return execute_in(item.session, operation, item.params, self._mode, removals, other_items)
 
     def _with_what_follows(self, item: ReadyItem, result: Result) -> Result:
         """Add to a plan's result what may follow from an item that is unknown, or from a rotation that it begins.
@@ -229,6 +242,17 @@ def _combined(items: Sequence[Item], results: list[Result]) -> Result:
         "changed": any(result["changed"] for result in results),
         "results": results,
         **{key: value for key, value in optional.items() if value},
+    }
+
+
+def _sessions_with_shared_lists(items: Collection[ReadyItem]) -> dict[int, Session]:
+    """Return none unless there are enough pruned sets for a list across namespaces to save requests."""
+    if sum(bool(item.params.get("prune")) for item in items) <= FEW:
+        return {}
+    sessions = {id(item.session): item.session for item in items}
+    return {
+        key: Session(each.api.for_shared_lists(), each.environ, each.timeouts, each.others)
+        for key, each in sessions.items()
     }
 
 

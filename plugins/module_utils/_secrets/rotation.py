@@ -64,7 +64,8 @@ GONE = b"gone"
 class Listing:
     """Lists what may use a rotation's value. A list that fails could hide something, and so holds the stage.
 
-    Rotations that run side by side share a list, but only one that was begun after each of them had begun to look.
+    Rotations that run side by side share lists. Each takes only a list that was requested after its previous one had
+    arrived, so it sees the cluster in the same order as it would alone.
     """
 
     def __init__(self, context: Context) -> None:
@@ -84,21 +85,26 @@ class Listing:
         return self._select([(resource, namespace) for resource in resources for namespace in namespaces], "")
 
     def _select(self, places: Sequence[tuple[Resource, str | None]], labels: str) -> dict[Ref, Object]:
-        api = self._session.api
+        api, since, arrivals = self._session.api, self._since, [self._since]
 
         def select(place: tuple[Resource, str | None]) -> dict[Ref, Object]:
             resource, namespace = place
 
-            def ask() -> dict[Ref, Object]:
-                return resource.by_ref(api.select(resource, namespace, labels, metadata_only=namespace is None))
+            def ask() -> tuple[dict[Ref, Object], float]:
+                found = api.select(resource, namespace, labels, metadata_only=namespace is None)
+                return resource.by_ref(found), time.monotonic()
 
             try:
-                return self._session.once((place, labels), ask, since=self._since)
+                objects, arrived_at = self._session.once((place, labels), ask, since=since)
             except Failure as failure:
                 self.failures.append(f"{resource.plural} cannot be listed in {namespace or 'the cluster'}: {failure}")
                 return {}
+            arrivals.append(arrived_at)
+            return objects
 
-        return {ref: live for found in in_parallel(select, places) for ref, live in found.items()}
+        lists = in_parallel(select, places)
+        self._since = max(arrivals)
+        return {ref: live for found in lists for ref, live in found.items()}
 
 
 class StageCheck(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Union
 
 from .._client.errors import Refusal, unless_forbidden
 from .._client.progress import in_parallel
-from .._client.view import View
+from .._client.view import SharedView, View
 from .._input.failure import Failure, about
 from .._objects.resources import NAMESPACE, Object, Ref, Resource
 from .context import Context
@@ -38,7 +38,7 @@ def read_each(api: View, refs: Iterable[Ref], label_selector: str = "") -> dict[
 
 def read_afresh(api: View, refs: Collection[Ref], label_selector: str = "") -> dict[Ref, Reading]:
     """Read `refs` as they are now, as each poll of a wait does."""
-    api.shares_lists = False
+    api.require_own_reads()
     api.forget(refs)
     return read_each(api, refs, label_selector)
 
@@ -54,8 +54,10 @@ def shared_list(
 ) -> dict[Ref, Object] | None:
     """Return a list across all namespaces, for which the items of a task share one request.
 
-    Return None if the item has to read by itself: the task has few items, has written or waited, or may not list.
+    Return None if the item has to read by itself, because its view shares no lists or it may not list.
     """
+    if not isinstance(context.api, SharedView):
+        return None
 
     def select() -> dict[Ref, Object] | None:
         try:
@@ -65,7 +67,7 @@ def shared_list(
             return None
         return resource.by_ref(found)
 
-    return context.session.once((resource, labels, fields), select) if context.api.shares_lists else None
+    return context.session.once((resource, labels, fields), select)
 
 
 def read_ahead_from_shared_lists(context: Context, refs: Iterable[Ref], labels: str = "", *, fields: str = "") -> None:

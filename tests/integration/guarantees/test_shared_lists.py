@@ -1,11 +1,16 @@
 """The items of a task share lists, and still see all that they would have seen by themselves."""
 
+import os
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from plugins.module_utils._objects.resources import SECRET
+from plugins.module_utils._secrets.rotation import Listing
 from plugins.module_utils._write.context import Session
+from tests.support.actions import run_action
 from tests.support.charts import LOOKED_UP, SETTINGS, write_chart
 from tests.support.kube import Kube, rule
 from tests.support.logins import login_fields
@@ -84,6 +89,53 @@ def test_an_item_sees_what_has_changed_while_an_earlier_one_waited(site, kube):
         thread.join()
 
 
+def run_each(kube, kubeconfig, items):
+    each = [{"namespace": kube.namespace, "prune": True, **entry} for entry in items]
+    return run_action("backing_resources", {"kubeconfig": str(kubeconfig), "each": each})
+
+
+def run_before_the_list_of_services(kube, proxy, items):
+    """Let another run come between two of the shared lists. Return a list that gets its result."""
+    results = []
+
+    def before(request):
+        if request.path.startswith("/api/v1/services") and not results:
+            results.append(run_each(kube, kube.plane.kubeconfig, items))
+
+    proxy.before = before
+    return results
+
+
+def test_nothing_is_pruned_by_lists_of_different_ages(kube, proxy):
+    others = [{"name": f"set-{n}", "manifests": [config_map(f"map-{n}")]} for n in range(3)]
+    others.append({"name": "service", "manifests": [service("web")]})
+
+    def app(*accounts):
+        manifests = [config_map("app", {"uses": accounts[-1]}), *(manifest("ServiceAccount", a) for a in accounts)]
+        return {"name": "app", "manifests": manifests}
+
+    run_each(kube, kube.plane.kubeconfig, [*others, app("a")])
+    between = run_before_the_list_of_services(kube, proxy, [app("a", "b")])
+    run_each(kube, proxy.kubeconfig, [*others, app("a")])
+    assert between[0]["changed"]
+    assert (kube.get("ConfigMap", "app")["data"], kube.get("ServiceAccount", "b")) == ({"uses": "a"}, None)
+
+
+@pytest.mark.exhaustive
+def test_a_chart_writes_nothing_by_a_history_that_was_listed_earlier(kube, proxy, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{helm_folder('helm4')}:{os.environ['PATH']}")
+    first = {"name": "first", "chart": {"ref": str(write_chart(tmp_path / "first", service("first")))}}
+    others = [{"name": f"set-{n}", "manifests": [service(f"of-{n}")]} for n in range(3)]
+    app = {"name": "app", "chart": {"ref": str(write_chart(tmp_path / "app", SETTINGS))}}
+    run_each(kube, kube.plane.kubeconfig, [first, *others, app])
+    never_ready = {"wait_for": [{"kind": "ConfigMap", "path": "/data/never"}], "wait_timeout": 1}
+    upgrade = {"name": "app", "chart": {**app["chart"], "values": {"greeting": "new"}}, **never_ready}
+    between = run_before_the_list_of_services(kube, proxy, [upgrade])
+    result = run_each(kube, proxy.kubeconfig, [first, *others, app])
+    assert between[0]["failed"]
+    assert (result.get("msg"), result["results"][-1]["revision"]) == (None, 3)
+
+
 @pytest.mark.exhaustive
 def test_a_user_who_may_list_only_in_the_namespace_reads_set_by_set(site, kube):
     site.declare(workloads=[{**each, "create_namespace": False} for each in pruned_sets()])
@@ -112,9 +164,15 @@ def test_logins_that_rotate_side_by_side_share_their_lists(site, kube):
     assert 3 <= len(lists) < 16 * 3
 
 
-def test_an_answer_is_shared_only_if_it_was_asked_for_after_the_time_that_is_given():
-    session, answers = Session(None, {}, {}, None), iter(range(9))
-    before = time.monotonic() - 1
-    assert [session.once("pods", answers.__next__, since=before) for _ in range(2)] == [0, 0]
-    assert session.once("pods", answers.__next__, since=time.monotonic()) == 1
-    assert session.once("pods", answers.__next__) == 1
+def test_a_rotation_takes_no_list_that_is_older_than_its_previous_one():
+    versions = iter(range(9))
+    api = SimpleNamespace(select=lambda *_, **__: [{"metadata": {"name": "a", "namespace": "a"}, "at": next(versions)}])
+    context = SimpleNamespace(session=Session(api, {}, {}, None))
+
+    def version(found):
+        return next(iter(found.values()))["at"]
+
+    slow, quick = Listing(context), Listing(context)
+    assert [version(quick.everywhere([SECRET])), version(quick.within([SECRET], ["a"]))] == [0, 1]
+    assert version(Listing(context).everywhere([SECRET])) == 2
+    assert [version(slow.everywhere([SECRET])), version(slow.within([SECRET], ["a"]))] == [2, 3]

@@ -108,8 +108,7 @@ class DryRuns:
 
 @contextmanager
 def open_dry_runs(context: Context, inputs: Inputs, timeout: float) -> Iterator[DryRuns]:
-    # Fetching and rendering take too long to go on with what was listed before.
-    context.api.shares_lists = False
+    context.api.require_own_reads()
     gateway = Gateway(context.api)
     try:
         with helm_for(context, inputs.chart, timeout) as helm, gateway.serving():
