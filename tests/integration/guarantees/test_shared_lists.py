@@ -32,7 +32,8 @@ def changes(site, *arguments):
 def reads_of(site, playbook="site"):
     mark = site.kube.plane.audit_mark()
     site(playbook)
-    return [each["requestURI"] for each in site.kube.requests_since(mark)]
+    # How many pages a list across namespaces has depends on what other tests have left.
+    return [each["requestURI"] for each in site.kube.requests_since(mark) if "&continue=" not in each["requestURI"]]
 
 
 @pytest.mark.exhaustive

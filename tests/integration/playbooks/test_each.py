@@ -120,7 +120,8 @@ def test_converged_entries_take_one_list_of_secrets_and_one_of_records(run, kube
     each = [{"name": f"app-{n}", "namespace": f"{kube.namespace}-{n % namespaces}"} for n in range(60)]
     run(MODULE, **PASSWORD, each=each, create_namespace=True)
     assert not run(MODULE, **PASSWORD, each=each, kubeconfig=proxy.kubeconfig).changed
-    assert len(proxy.requests) == 2
+    # How many pages a list across namespaces has depends on what other tests have left.
+    assert len([each for each in proxy.requests if "&continue=" not in each.path]) == 2
 
 
 @pytest.mark.exhaustive
