@@ -127,7 +127,7 @@ def _certificates(blocks: list[tuple[str, str]]) -> list[x509.Certificate]:
             # The names are decoded only when they are first used.
             _ = certificate.subject, certificate.issuer
             found.append(certificate)
-        except (Failure, ValueError, TypeError, x509.InvalidVersion):
+        except (Failure, KeyError, ValueError, TypeError, x509.InvalidVersion):
             raise Failure(f"certificate {number} is damaged; copy it again from its source") from None
     if not found:
         raise Failure("it holds no PEM certificate; give the text, which begins with -----BEGIN CERTIFICATE-----")
