@@ -373,7 +373,7 @@ def git(bench):
     """site with auto backup on 20 hosts, converged"""
     repository = Repository(bench.folder / "backups.git")
     hosts = {f"cluster-{number}": as_items(five_jobs(bench, bench.plane)) for number in range(20)}
-    shared = {"ansible_connection": "local", "operatorless_auto_backup": True}
+    shared = {"ansible_connection": "local", "operatorless_connection": {}, "operatorless_auto_backup": True}
     inventory = bench.project.write("twenty.yml", {"operatorless": {"hosts": hosts, "vars": shared}})
     password = f"--vault-password-file={bench.project.write('password', 'password')}"
     site = bench.playbook("operatorless.k8s.site", "-i", inventory, "--forks=10", password)
