@@ -11,7 +11,6 @@ from ..module_utils._features.all_features import FEATURES
 from ..module_utils._features.feature import Footprint
 from ..module_utils._objects.resources import Ref
 from ..module_utils._run.order import Order, Relations
-from ..module_utils._write.context import Params
 from ._applications import ALIKE
 from ._preparation import PreparedItem
 
@@ -128,7 +127,7 @@ def _bad_orders(items: Sequence[PreparedItem]) -> _Conflicts:
 
 
 def _after_of(item: PreparedItem) -> list[str] | None:
-    return None if item.unknown or item.options.get("after") is None else _params(item)["after"]
+    return item.spec.params["after"] if item.spec else None
 
 
 def _late_sources(items: Sequence[PreparedItem]) -> _Conflicts:
@@ -148,13 +147,8 @@ def _footprint(item: PreparedItem) -> Footprint:
     return item.footprint or _NOTHING
 
 
-def _params(item: PreparedItem) -> Params:
-    return item.params if item.is_validated else item.feature.operation.validate(item.params)
-
-
 def _conflict_key_of(item: PreparedItem, ref: Ref) -> object:
-    conflict_key = item.feature.conflict_key
-    return conflict_key(params, ref) if conflict_key and (params := _params(item)).get("state") != "absent" else None
+    return item.spec.conflict_key(ref) if item.spec and item.spec.params.get("state") != "absent" else None
 
 
 def _cluster_of(item: PreparedItem) -> str:

@@ -290,7 +290,8 @@ class Preparation:
         checked = item if self._is_direct else replace(item)
         try:
             checked.validate(item.feature, no_log=self._action.is_no_log)
-            item.footprint, item.cluster_ids = item.feature.check(checked.params), self._cluster_ids_of(checked.params)
+            item.spec = checked.parse(item.feature)
+            item.footprint, item.cluster_ids = item.spec.footprint(), self._cluster_ids_of(checked.params)
             self._action.credentials.add(item.footprint.credentials)
         except Exception as error:
             item.mistakes = str(as_failure(error)).splitlines()

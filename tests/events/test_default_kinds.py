@@ -22,7 +22,9 @@ def test_the_default_kinds_have_all_that_a_job_declares(feature):
             name: value for name, value in {**feature.role_defaults(item), **item}.items() if name not in LEFT_OUT
         }
         arguments.update((name, value) for name, value in FILLED_IN.items() if name in feature.operation.options)
-        declared.update(ref.resource[:2] for ref in feature.check(feature.operation.validate(arguments)).declares)
+        declared.update(
+            ref.resource[:2] for ref in feature.spec(feature.operation.validate(arguments)).footprint().declares
+        )
         declared.update([("v1", "Namespace")] if arguments.get("create_namespace") else [])
     assert declared
     assert declared <= {(each.get("api_version", "v1"), each["kind"]) for each in MODULE["DEFAULTS"]["kinds"]}

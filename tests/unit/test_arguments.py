@@ -118,7 +118,7 @@ def test_entries_share_nothing_that_can_be_changed(more):
 )
 def test_a_misspelling_gets_the_right_spelling_and_no_value_is_quoted(mistake, advice):
     with pytest.raises(Failure) as refusal:
-        SECRETS.check(SECRETS.operation.validate({**ITEM, **mistake}))
+        SECRETS.spec(SECRETS.operation.validate({**ITEM, **mistake}))
     assert advice in str(refusal.value)
     assert not any(value in str(refusal.value) for value in ("absnt", "deployment", "pasword"))
 

@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
 
 from .._input import names
 from .._input.failure import Failure, about
@@ -21,7 +20,7 @@ from .._write.context import Context, Operation, Params
 from .._write.read import is_future_input
 from . import options
 from .backup_policy import BackupPolicy
-from .feature import Credential, Feature, Footprint, write_once_credential
+from .feature import Credential, Feature, Footprint, Spec, write_once_credential
 
 MODULE = "agent_token"
 _PROGRESSING = "AgentTokenControllerProgressing"
@@ -29,72 +28,72 @@ _ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _LENGTH = 128
 
 
-def secret_name(params: Mapping[str, Any]) -> str:
+def secret_of(params: Params) -> Ref:
     name = names.NAME.check(params["name"], "the name")
-    return names.NAME.check(params.get("secret_name") or f"{name}-auth-token", "the Secret's name")
+    secret_name = names.NAME.check(params["secret_name"] or f"{name}-auth-token", "the Secret's name")
+    return SECRET.named(secret_name, params["namespace"])
 
 
-def check(params: Params) -> Footprint:
-    whole_number(params["rotation"], "rotation")
-    options.rotate_before(params)
-    uses = [*filter(None, [_config_of(params)]), *workload_refs(params["restart"], params["namespace"])]
-    return Footprint([SECRET.named(secret_name(params), params["namespace"])], uses)
+class TokenSpec(Spec):
+    """One Scylla cluster's token, and the workloads to restart when it changes."""
 
+    def __init__(self, params: Params) -> None:
+        super().__init__(params)
+        namespace, config = params["namespace"], params["config_secret"]
+        self._rotation = whole_number(params["rotation"], "rotation")
+        self._rotate_before = options.rotate_before(params)
+        self._config = SECRET.named(names.NAME.check(config, "config_secret"), namespace) if config else None
+        self._restarted = workload_refs(params["restart"], namespace)
+        self._ref = secret_of(params)
 
-def run(params: Params, context: Context) -> None:
-    if params["state"] == "absent":
-        discard(context, secret_name(params), MODULE, lambda _: [TOKEN_KEY])
-    else:
-        _secure(params, context)
-    has_changed = any(outcome.changed for outcome in context.report.outcomes)
-    context.report.set_condition(_PROGRESSING, "Progressing" if has_changed else "AsExpected", status=has_changed)
+    def footprint(self) -> Footprint:
+        return Footprint([self._ref], [*filter(None, [self._config]), *self._restarted])
 
+    def conflict_key(self, _ref: Ref, /) -> object:
+        return [self.params["name"], self._config, options.metadata_in(self.params)]
 
-def _secure(params: Params, context: Context) -> None:
-    """Store a token. A broken config fails the task only afterwards, so that the agents are never without one."""
-    name, workloads = secret_name(params), read_consumers(context, workload_refs(params["restart"], context.namespace))
-    rotation = whole_number(params["rotation"], "rotation")
-    rotate_before = options.rotate_before(params)
-    configured, problem = _read_config(context, _config_of(params))
-    if problem:
-        # The stored token may be the configured one, which is never rotated.
-        rotation, rotate_before = 0, None
+    def run(self, context: Context) -> None:
+        if self.params["state"] == "absent":
+            discard(context, self._ref.name, MODULE, lambda _: [TOKEN_KEY])
+        else:
+            self._keep_token(context)
+        has_changed = any(outcome.changed for outcome in context.report.outcomes)
+        context.report.set_condition(_PROGRESSING, "Progressing" if has_changed else "AsExpected", status=has_changed)
 
-    labels = names.fitting_labels(
-        {"app": "scylla", "app.kubernetes.io/name": "scylla", "scylla/cluster": params["name"]}
-    )
+    def _keep_token(self, context: Context) -> None:
+        """Store a token. A broken config fails the task only afterwards, so that the agents are never without one."""
+        params, config, workloads = self.params, self._config, read_consumers(context, self._restarted)
+        configured, problem = _read_config(context, config)
+        # If the config cannot be read, the stored token may be the configured one, which is never rotated.
+        rotation, rotate_before = (0, None) if problem else (self._rotation, self._rotate_before)
 
-    def fields(stored: Stored) -> Fields:
-        config = _config_of(params)
-        if not (configured and config):
-            return {TOKEN_KEY: replace(_generated(context, name, stored, rotation), rotate_before=rotate_before)}
-        # Read again after the Secret was, so that a slow run cannot put an older token in the place of a newer one.
-        is_changed = stored.live is not None and not _has_token(stored, configured)
-        token = (is_changed and _configured_token(context, config, context.api.fresh)) or configured
-        if context.api.is_predicted(config) and not _has_token(stored, token):
-            context.mark_if_from_placeholder(token_file(token), secret_data(context.api.get(config)).values())
-        return {TOKEN_KEY: _configured_field(stored, token, rotation)}
+        def fields(stored: Stored) -> Fields:
+            if not (configured and config):
+                generated = _generated(context, self._ref, stored, rotation)
+                return {TOKEN_KEY: replace(generated, rotate_before=rotate_before)}
+            # Read again after the Secret was, so that a slow run cannot put an older token in the place of a newer one.
+            is_changed = stored.live is not None and not _has_token(stored, configured)
+            token = (is_changed and _configured_token(context, config, context.api.fresh)) or configured
+            if context.api.is_predicted(config) and not _has_token(stored, token):
+                context.mark_if_from_placeholder(token_file(token), secret_data(context.api.get(config)).values())
+            return {TOKEN_KEY: _configured_field(stored, token, rotation)}
 
-    secret = KeptSecret(name, fields, labels=labels, owned=True, keeper=MODULE)
-    try:
-        kept = keep(context, secret)
-        if not params["owner"]:
-            warn_if_collectable(context, {kept.ref: kept.live}, REMOVE_THE_REFERENCE)
-        token = {"auth_token": read_token(kept.data[TOKEN_KEY]).encode()} if TOKEN_KEY in kept.data else {}
-        context.report.values.update(
-            source="config" if configured else "generated" if kept.generated else "existing",
-            rotated=bool(kept.rotated),
-            checksum=restart_consumers(context, kept, workloads),
-        )
-        options.reveal(params, context, ["auth_token"], token)
-    finally:
-        if problem:
-            context.report.fail(problem)
-
-
-def _config_of(params: Params) -> Ref | None:
-    name = params["config_secret"]
-    return SECRET.named(names.NAME.check(name, "config_secret"), params["namespace"]) if name else None
+        labels = {"app": "scylla", "app.kubernetes.io/name": "scylla", "scylla/cluster": params["name"]}
+        secret = KeptSecret(self._ref.name, fields, labels=names.fitting_labels(labels), owned=True, keeper=MODULE)
+        try:
+            kept = keep(context, secret)
+            if not params["owner"]:
+                warn_if_collectable(context, {kept.ref: kept.live}, REMOVE_THE_REFERENCE)
+            token = {"auth_token": read_token(kept.data[TOKEN_KEY]).encode()} if TOKEN_KEY in kept.data else {}
+            context.report.values.update(
+                source="config" if configured else "generated" if kept.generated else "existing",
+                rotated=bool(kept.rotated),
+                checksum=restart_consumers(context, kept, workloads),
+            )
+            options.reveal(params, context, ["auth_token"], token)
+        finally:
+            if problem:
+                context.report.fail(problem)
 
 
 def _read_config(context: Context, ref: Ref | None) -> tuple[str, Failure | None]:
@@ -117,11 +116,11 @@ def _configured_token(context: Context, ref: Ref, read: Callable[[Ref], Object |
         return "" if is_unknown else check_usable(_token_in(data, CONFIG_KEY))
 
 
-def _generated(context: Context, name: str, stored: Stored, rotation: int) -> Generated:
+def _generated(context: Context, ref: Ref, stored: Stored, rotation: int) -> Generated:
     with about("it was left as it is, for you to correct or delete"):
         has_token = stored.live is not None and bool(_token_in(stored.data, TOKEN_KEY))
     if TOKEN_KEY in stored.rotations and not has_token:
-        context.report.warn(f"{SECRET.named(name, context.namespace)}: its token was lost, so it gets a new one")
+        context.report.warn(f"{ref}: its token was lost, so it gets a new one")
     # Nothing says whether the number has risen since this token was configured, so it counts as not having risen.
     adopts = has_token and TOKEN_KEY in stored.given_keys and not stored.rotations.get(TOKEN_KEY)
     if adopts and rotation:
@@ -155,7 +154,7 @@ def _token_in(data: Mapping[str, bytes], key: str) -> str:
 
 
 OPERATION = Operation(
-    run,
+    TokenSpec.parse_and_run,
     {
         "name": {"type": "str", "required": True},
         "secret_name": {"type": "str", "no_log": False},
@@ -175,7 +174,7 @@ def _backup_policies(item: Params) -> list[BackupPolicy]:
     def is_due(stored: Stored, rotate_before: datetime | None) -> bool:
         return stored.is_due(TOKEN_KEY, item["rotation"], rotate_before) and TOKEN_KEY not in stored.given_keys
 
-    return [BackupPolicy([SECRET.named(secret_name(item), item["namespace"])], check=_check_token, is_due=is_due)]
+    return [BackupPolicy([secret_of(item)], check=_check_token, is_due=is_due)]
 
 
 def _check_token(stored: Stored) -> None:
@@ -194,8 +193,7 @@ FEATURE = Feature(
     role="scylla_agent",
     module="agent_token",
     operation=OPERATION,
-    check=check,
-    conflict_key=lambda item, _ref: [item["name"], item["config_secret"], options.metadata_in(item)],
+    spec=TokenSpec,
     backup_policies=_backup_policies,
     credentials=_credentials,
     outlasts_teardown=True,

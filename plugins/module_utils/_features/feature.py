@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,7 +12,7 @@ from .._input import times
 from .._objects.resources import Ref
 from .._objects.stored import Stored
 from .._secrets.certificates import supplied_certificate
-from .._write.context import Identity, Operation, OtherItem, Params, none_required
+from .._write.context import Context, Identity, Operation, OtherItem, Params, none_required
 from .backup_policy import BackupPolicy
 
 # Stands for a name that an item takes from a report, before its turn.
@@ -124,6 +125,33 @@ class Footprint:
         )
 
 
+class Spec(ABC):
+    """What one item asks for. Each feature has a subclass, whose `__init__` parses the validated options.
+
+    It raises Failure for a mistake, and needs no cluster. A playbook parses each item once, and pickles the result for
+    the task that runs it. So a run changes nothing in it.
+    """
+
+    def __init__(self, params: Params) -> None:
+        self.params = params
+
+    @classmethod
+    def parse_and_run(cls, params: Params, context: Context) -> None:
+        cls(params).run(context)
+
+    @abstractmethod
+    def footprint(self) -> Footprint:
+        """Return the objects that the item touches."""
+
+    @abstractmethod
+    def run(self, context: Context) -> None:
+        """Converge the cluster, and put the return values into the context's report."""
+
+    def conflict_key(self, _ref: Ref, /) -> object:
+        """Return what it asks of an object that it declares. Two items whose keys differ are refused."""
+        return None
+
+
 @dataclass(frozen=True, eq=False)
 class Feature:
     """A module with its role, and all that the playbooks need to know of it."""
@@ -131,18 +159,14 @@ class Feature:
     role: str
     module: str
     operation: Operation
-    # Checks an item without a cluster, and raises Failure for a mistake.
-    check: Callable[[Params], Footprint]
+    spec: type[Spec]
     # An item's Secrets that backup saves, restore puts back and teardown frees from their owners.
     # None says that `site` can make everything again. There is no default, so that no feature is left out unawares.
+    # This, `renews` and `credentials` get the options and not a `Spec`, since some options may still await a report.
     backup_policies: Callable[[Params], Sequence[BackupPolicy]] | None
     # The option without which an item keeps nothing.
     # `backup_policies` then gets only that, and the options that name the item.
     backed_up_only_with: str | None = None
-    # Returns validated options with their text parsed, so that neither `check` nor the run does that again.
-    parse: Callable[[Params], Params] = lambda params: params
-    # What an item asks of one object that it declares. Two items whose keys for one object differ are refused.
-    conflict_key: Callable[[Params, Ref], object] | None = None
     # An item's Secrets that `site` can make again, and that expire.
     renews: Callable[[Params], Sequence[Ref]] | None = None
     # What the playbook `credentials` lists for a Secret of either kind, given its item.

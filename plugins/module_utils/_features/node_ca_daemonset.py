@@ -42,7 +42,7 @@ from .._write.read import is_future_input, read, read_all
 from .._write.report import Outcome
 from .._write.wait import wait_until_ready
 from . import options
-from .feature import Feature, Footprint
+from .feature import Feature, Footprint, Spec
 
 _PROBE = (
     "for try in 1 2 3; do test -e /state/problems || sleep 1; done; cat /state/problems && test ! -s /state/problems"
@@ -211,49 +211,80 @@ def _warnings(pod: Object) -> list[str]:
     return [line.removeprefix(_PREFIX) for line in lines if line.startswith(_PREFIX)]
 
 
-def check(params: Params) -> Footprint:
-    ref, config_map = _refs(params)
-    if params["state"] == "present":
-        daemon_set_spec(params, config_map_data(params["registries"] or {})[0])
-    account = SERVICE_ACCOUNT.named(ref.name, ref.namespace)
-    if params["registries"] is None:
-        return Footprint([ref, account], uses=[config_map])
-    return Footprint([ref, account, config_map])
+class NodeCaSpec(Spec):
+    """The DaemonSet with its account, and the ConfigMap of CAs, which is ours only with `registries`."""
 
+    def __init__(self, params: Params) -> None:
+        super().__init__(params)
+        name, namespace = names.SHORT_NAME.check(params["name"], "the name"), params["namespace"]
+        self._ref = DAEMON_SET.named(name, namespace)
+        self._account = SERVICE_ACCOUNT.named(name, namespace)
+        self._config_map = CONFIG_MAP.named(names.NAME.check(params["config_map"], "config_map"), namespace)
+        if params["state"] == "present":
+            self._data, self._authorities = config_map_data(params["registries"] or {})
+            # For its checks. Someone else's ConfigMap has to be read before the real spec can be made.
+            daemon_set_spec(params, self._data)
 
-def _refs(params: Params) -> tuple[Ref, Ref]:
-    """Return the DaemonSet and the ConfigMap."""
-    name = names.SHORT_NAME.check(params["name"], "the name")
-    config_map = names.NAME.check(params["config_map"], "config_map")
-    return DAEMON_SET.named(name, params["namespace"]), CONFIG_MAP.named(config_map, params["namespace"])
+    def footprint(self) -> Footprint:
+        if self.params["registries"] is None:
+            return Footprint([self._ref, self._account], uses=[self._config_map])
+        return Footprint([self._ref, self._account, self._config_map])
 
+    def run(self, context: Context) -> None:
+        manifest_set = named_set(context, names.shorten(SET_PREFIX + self._ref.name))
+        converge = self._install if self.params["state"] == "present" else self._uninstall
+        _report_rollout(context, self._ref, converge(context, manifest_set))
 
-def run(params: Params, context: Context) -> None:
-    ref, config_map = _refs(params)
-    manifest_set = named_set(context, names.shorten(SET_PREFIX + ref.name))
-    converge = _install if params["state"] == "present" else _uninstall
-    _report_rollout(context, ref, converge(params, context, manifest_set, ref, config_map))
+    def _install(self, context: Context, manifest_set: ManifestSet) -> Object | None:
+        params, ref, config_map, authorities = self.params, self._ref, self._config_map, self._authorities
+        is_ours = params["registries"] is not None
+        data = self._data if is_ours else _foreign_data(context, config_map)
+        daemon_set = _daemon_set(ref, daemon_set_spec(params, data))
+        account = Manifest(self._account.blank())
+        certificates = [Manifest({**config_map.blank(), "data": data})] if is_ours else []
+        if authorities:
+            certificates, daemon_set = [following(certificates[0], authorities)], rolling(daemon_set, data, authorities)
 
+        ensure_namespace(context, _ALLOWS_HOST_PATH)
+        outcomes = [
+            each for each in _apply(context, manifest_set, account, *certificates, daemon_set) if each.ref == ref
+        ]
+        if outcomes[0].error:
+            context.report.stop_if_failed()
+            raise outcomes[0].error
+        live = outcomes[0].after
+        if params["wait"] and not context.report.error:
+            live = wait_until_ready(context, outcomes, params["wait_timeout"])[ref]
+            warn_of_nodes(context, ref, live)
+        return live
 
-def _install(params: Params, context: Context, manifest_set: ManifestSet, ref: Ref, config_map: Ref) -> Object | None:
-    is_ours = params["registries"] is not None
-    data, authorities = config_map_data(params["registries"]) if is_ours else (_foreign_data(context, config_map), {})
-    daemon_set = _daemon_set(ref, daemon_set_spec(params, data))
-    account = Manifest(SERVICE_ACCOUNT.named(ref.name, ref.namespace).blank())
-    certificates = [Manifest({**config_map.blank(), "data": data})] if is_ours else []
-    if authorities:
-        certificates, daemon_set = [following(certificates[0], authorities)], rolling(daemon_set, data, authorities)
+    def _uninstall(self, context: Context, manifest_set: ManifestSet) -> Object | None:
+        """Have the pods remove their files, and then delete everything. Return the DaemonSet if it has to stay."""
+        ref, account, config_map = self._ref, self._account, self._config_map
+        found = read_all(context, [ref, account, config_map])
+        live = found[ref]
+        act = Act.PRUNE if context.is_teardown else Act.DELETE
+        removal = RemoveFromSet(context, manifest_set, ref, live, _daemon_set(ref, {}), act)
+        if removal.is_up_to_date() and removal.is_kept:
+            context.report.record([Outcome(ref, "kept")])
+            return live
+        if live and manifest_set.hash_annotation not in annotations_of(live):
+            context.report.warn(
+                f"{ref} was not made by this module, so the CAs that it wrote stay trusted; remove them on each node"
+            )
+        elif live and not is_being_deleted(live) and not context.check_mode:
+            outcomes = _apply(context, manifest_set, _daemon_set(ref, withdrawing(live["spec"])))
+            live = wait_until_ready(context, outcomes, self.params["wait_timeout"]).get(ref, live)
+            if context.report.error:
+                context.report.fail(f"{ref} stays until every node has withdrawn the trust; run again")
+                return live
 
-    ensure_namespace(context, _ALLOWS_HOST_PATH)
-    outcomes = [each for each in _apply(context, manifest_set, account, *certificates, daemon_set) if each.ref == ref]
-    if outcomes[0].error:
+        # Pods cannot withdraw anything without their account, so the rest goes only after the DaemonSet.
+        _remove(context, manifest_set, Act.DELETE, ref)
         context.report.stop_if_failed()
-        raise outcomes[0].error
-    live = outcomes[0].after
-    if params["wait"] and not context.report.error:
-        live = wait_until_ready(context, outcomes, params["wait_timeout"])[ref]
-        warn_of_nodes(context, ref, live)
-    return live
+        rest = [account, config_map] if manifest_set.label in labels_of(found[config_map]) else [account]
+        _remove(context, manifest_set, Act.PRUNE, *rest)
+        return None
 
 
 def _foreign_data(context: Context, config_map: Ref) -> dict[str, str]:
@@ -261,37 +292,6 @@ def _foreign_data(context: Context, config_map: Ref) -> dict[str, str]:
     if live is None and not is_future_input(context, config_map, config_map.namespace):
         context.report.warn(f"{config_map} does not exist, so the pods cannot start; create it, or set registries")
     return {**(dig(live, "data") or {}), **(dig(live, "binaryData") or {})}
-
-
-def _uninstall(params: Params, context: Context, manifest_set: ManifestSet, ref: Ref, config_map: Ref) -> Object | None:
-    """Have the pods remove their files, and then delete everything. Return the DaemonSet if it has to stay."""
-    account = SERVICE_ACCOUNT.named(ref.name, ref.namespace)
-    found = read_all(context, [ref, account, config_map])
-    live = found[ref]
-    act = Act.PRUNE if context.is_teardown else Act.DELETE
-    removal = RemoveFromSet(context, manifest_set, ref, live, _daemon_set(ref, {}), act)
-    if removal.is_up_to_date() and removal.is_kept:
-        context.report.record([Outcome(ref, "kept")])
-        return live
-    if live and manifest_set.hash_annotation not in annotations_of(live):
-        context.report.warn(
-            f"{ref} was not made by this module, so the CAs that it wrote stay trusted; remove them on each node"
-        )
-    elif live and not is_being_deleted(live) and not context.check_mode:
-        withdrawal = _daemon_set(ref, withdrawing(live["spec"]))
-        live = wait_until_ready(context, _apply(context, manifest_set, withdrawal), params["wait_timeout"]).get(
-            ref, live
-        )
-        if context.report.error:
-            context.report.fail(f"{ref} stays until every node has withdrawn the trust; run again")
-            return live
-
-    # Pods cannot withdraw anything without their account, so the rest goes only after the DaemonSet.
-    _remove(context, manifest_set, Act.DELETE, ref)
-    context.report.stop_if_failed()
-    rest = [account, config_map] if manifest_set.label in labels_of(found[config_map]) else [account]
-    _remove(context, manifest_set, Act.PRUNE, *rest)
-    return None
 
 
 def _daemon_set(ref: Ref, spec: Object) -> Manifest:
@@ -327,7 +327,7 @@ def _report_rollout(context: Context, ref: Ref, live: Object | None) -> None:
 
 
 OPERATION = Operation(
-    run,
+    NodeCaSpec.parse_and_run,
     {
         "name": {"type": "str", "default": "node-ca"},
         "image": {"type": "str", "default": "docker.io/library/busybox:1.37.0"},
@@ -357,7 +357,7 @@ FEATURE = Feature(
     role="registry_trust",
     module="node_ca_daemonset",
     operation=OPERATION,
-    check=check,
+    spec=NodeCaSpec,
     backup_policies=None,
     role_defaults=lambda _item: {"create_namespace": True, "wait": True},
     applies_sets=True,

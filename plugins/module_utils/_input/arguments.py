@@ -18,7 +18,7 @@ from .text import did_you_mean
 # Options and lists wrap a manifest in a few levels of their own.
 _DEEPEST = limits.MAX_DEPTH + 4
 
-Spec = Mapping[str, Mapping[str, Any]]
+ArgumentSpec = Mapping[str, Mapping[str, Any]]
 _WITHHELD = "(withheld)"
 # Such as dns_names, keyStores, pkcs12 and x509_name.
 _WORDS = re.compile(r"[a-z_]+([A-Z][a-z]{2,}){0,3}|[a-z]{1,6}[0-9]{1,3}(_[a-z_]+)?")
@@ -72,7 +72,9 @@ def leaves_of(value: object) -> Iterator[object]:
         yield value
 
 
-def validated(spec: Spec, given: Mapping[str, Any], option_parents: Mapping[str, str] | None = None) -> dict[str, Any]:
+def validated(
+    spec: ArgumentSpec, given: Mapping[str, Any], option_parents: Mapping[str, str] | None = None
+) -> dict[str, Any]:
     """Return a copy of the arguments, converted and with their defaults. Raise Failure for the first mistake.
 
     `option_parents` says where the settings belong that the spec does not know.
@@ -90,7 +92,7 @@ def validated(spec: Spec, given: Mapping[str, Any], option_parents: Mapping[str,
     raise Failure(f"{empty} has no value; give it one" if empty else "an option is not valid; see ansible-doc")
 
 
-def for_logs(spec: Spec, given: Mapping[str, Any], withheld: Collection[str]) -> dict[str, Any]:
+def for_logs(spec: ArgumentSpec, given: Mapping[str, Any], withheld: Collection[str]) -> dict[str, Any]:
     """Return the arguments with only the values that cannot be secret: switches, numbers, choices and the name."""
 
     def is_harmless(name: str, value: object) -> bool:
@@ -105,7 +107,7 @@ def for_logs(spec: Spec, given: Mapping[str, Any], withheld: Collection[str]) ->
     return {_shown(name, spec): value if is_harmless(name, value) else _WITHHELD for name, value in given.items()}
 
 
-def _has_right_shape(spec: Spec, given: object) -> bool:
+def _has_right_shape(spec: ArgumentSpec, given: object) -> bool:
     """Say whether there is a mapping wherever the spec has options. Raise Failure for a list that is too long."""
     if not isinstance(given, dict):
         return False
@@ -121,7 +123,7 @@ def _has_right_shape(spec: Spec, given: object) -> bool:
 
 
 def _faults(
-    spec: Spec, given: Mapping[str, Any], prefix: str, option_parents: Mapping[str, str] | None = None
+    spec: ArgumentSpec, given: Mapping[str, Any], prefix: str, option_parents: Mapping[str, str] | None = None
 ) -> Iterator[str]:
     known = {alias: option for name, option in spec.items() for alias in (name, *option.get("aliases", ()))}
     public = sorted(name for name in known if not name.startswith("_"))
@@ -142,7 +144,7 @@ def _faults(
             yield from check(known[name], value, prefix + name)
 
 
-def _empty_options(spec: Spec, given: Mapping[str, Any], prefix: str) -> Iterator[str]:
+def _empty_options(spec: ArgumentSpec, given: Mapping[str, Any], prefix: str) -> Iterator[str]:
     """Yield the options that need a value, and are null."""
     for name, option in spec.items():
         value = given.get(name)

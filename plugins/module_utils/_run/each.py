@@ -19,7 +19,7 @@ from .._objects.resources import NAMESPACE, SECRET, Ref
 from .._objects.workloads import is_workload
 from .._write.context import TIMEOUTS, OtherItem, OtherItems, Params, Removals, Session
 from .._write.read import FEW, read_ahead
-from .execute import Mode, Result, concluded, connected, execute_in, failed, not_reached, unknown
+from .execute import Mode, Result, concluded, connected, context_for, execute_in, failed, not_reached, unknown
 from .items import Batch, Item, ReadyItem
 from .order import PLAIN_LIST, Order, Relations
 from .schedule import run_in_order, waits_by_objects, waits_of_sets
@@ -31,10 +31,6 @@ _MOST_SETS_AT_ONCE = 64
 
 def execute_each(feature: Feature, batch: Batch, mode: Mode) -> Result:
     """Return a result with one for each item, in order. Never raises."""
-    mode = replace(
-        mode, is_teardown=batch.is_teardown, gets_another_turn=batch.gets_another_turn, is_drift=batch.is_drift
-    )
-    mode = replace(mode, project_label=batch.project_label)
     with ExitStack() as stack:
         run = _Run(feature, batch, mode, stack)
         run.run_all()
@@ -115,22 +111,35 @@ class _Run:
             removals = (
                 self._removals[item.session.api.url] if self._feature.applies_sets and batch.is_teardown else Removals()
             )
-            other_items = OtherItems(lambda: self._other_items, batch.items[position].label)
-            result = self._execute(item, removals, other_items)
+            result = self._execute(batch.items[position], item, removals)
             removals.is_held |= bool(result.get("failed"))
             self.results[position] = self._with_what_follows(item, result) if self._mode.overlay.is_for_plan else result
 
-    def _execute(self, item: ReadyItem, removals: Removals, other_items: OtherItems) -> Result:
+    def _execute(self, item: Item, ready: ReadyItem, removals: Removals) -> Result:
         """Run the item, unless the shared lists show that it has nothing to do."""
-        operation = self._feature.operation
-        if shared := self._shared_sessions.get(id(item.session)):
+        feature, batch, mode = self._feature, self._batch, self._mode
+
+        def execute_over(session: Session, removals: Removals) -> Result:
+            context = replace(
+                context_for(session, feature.operation, ready.params, mode),
+                is_teardown=batch.is_teardown,
+                gets_another_turn=batch.gets_another_turn,
+                is_drift=batch.is_drift,
+                project_label=batch.project_label,
+                removals=removals,
+                other_items=OtherItems(lambda: self._other_items, item.label),
+            )
+            # A set with a mistake is not parsed yet. It fails in there, so that its owner is told.
+            return execute_in(context, feature.operation, ready.params, mode, lambda at: item.parse(feature).run(at))
+
+        if shared := self._shared_sessions.get(id(ready.session)):
             with suppress(NeedsOwnReads):
-                result = execute_in(shared, operation, item.params, self._mode, Removals(), other_items)
+                result = execute_over(shared, Removals())
                 if not (result["changed"] or result.get("failed")):
                     return result
         # What this item writes, or the time that it takes, would make the lists out of date for later ones.
         self._shared_sessions = {}
-        return execute_in(item.session, operation, item.params, self._mode, removals, other_items)
+        return execute_over(ready.session, removals)
 
     def _with_what_follows(self, item: ReadyItem, result: Result) -> Result:
         """Add to a plan's result what may follow from an item that is unknown, or from a rotation that it begins.
@@ -192,16 +201,16 @@ class _Run:
         if item.error:
             raise Failure(item.error)
         item.validate(self._feature, no_log=self._mode.no_log)
-        params, footprint = item.params, item.footprint or self._footprint_of(item.params)
+        params, footprint = item.params, item.footprint or self._footprint_of(item)
         return ReadyItem(
             dict(params), footprint, self._session_for(params), self._feature.operation.namespace_of(params)
         )
 
-    def _footprint_of(self, params: Params) -> Footprint:
+    def _footprint_of(self, item: Item) -> Footprint:
         if not self._feature.applies_sets:
-            return self._feature.check(params)
+            return item.parse(self._feature).footprint()
         try:
-            return self._feature.check(params) if self._is_parallel else Footprint(is_complete=False)
+            return item.parse(self._feature).footprint() if self._is_parallel else Footprint(is_complete=False)
         except Failure:
             # A set goes on past a bad document, and reports it then.
             return Footprint(is_complete=False)

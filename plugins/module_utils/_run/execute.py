@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from ansible.module_utils.basic import missing_required_lib
@@ -24,10 +25,8 @@ from .._write.change import Change
 from .._write.context import (
     Context,
     Operation,
-    OtherItems,
     Owner,
     Params,
-    Removals,
     Session,
     check_timeouts,
     open_session,
@@ -200,10 +199,6 @@ class Mode:
     no_log: bool = False
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ)
     progress: Progress = field(default_factory=Progress)
-    is_teardown: bool = False
-    gets_another_turn: bool = False
-    is_drift: bool = False
-    project_label: str | None = None
     # What check mode has predicted before the task. The task adds its own predictions.
     overlay: Overlay = field(default_factory=Overlay)
     # The values to keep out of the result. The task adds the credentials that it comes across.
@@ -219,7 +214,10 @@ def execute(operation: Operation, params: Params, mode: Mode) -> Result:
         if params.get("after"):
             raise Failure("after names other entries of each, so it belongs in one of those")
         with connected(params, mode) as session:
-            return concluded(execute_in(session, operation, params, mode, Removals(), OtherItems()), [session], mode)
+            context = context_for(session, operation, params, mode)
+            return concluded(
+                execute_in(context, operation, params, mode, partial(operation.run, params)), [session], mode
+            )
     except Exception as error:
         return failed(operation, as_failure(error))
 
@@ -274,11 +272,9 @@ def connected(params: Params, mode: Mode) -> Iterator[Session]:
         yield session
 
 
-def execute_in(
-    session: Session, operation: Operation, params: Params, mode: Mode, removals: Removals, other_items: OtherItems
-) -> Result:
-    """Run `operation` over a connection that is open. Never raises."""
-    context = Context(
+def context_for(session: Session, operation: Operation, params: Params, mode: Mode) -> Context:
+    """Return a context with the common options and an empty report."""
+    return Context(
         session,
         Report(is_for_plan=mode.overlay.is_for_plan),
         check_mode=mode.check_mode,
@@ -287,17 +283,17 @@ def execute_in(
         annotations=params.get("annotations") or {},
         take_over=bool(params.get("take_over")),
         create_namespace=bool(params.get("create_namespace")),
-        is_teardown=mode.is_teardown,
-        gets_another_turn=mode.gets_another_turn,
-        is_drift=mode.is_drift,
-        project_label=mode.project_label,
-        removals=removals,
-        other_items=other_items,
     )
-    context.report.is_removal = mode.is_teardown or params.get("state") in ("absent", "withdrawn")
+
+
+def execute_in(
+    context: Context, operation: Operation, params: Params, mode: Mode, run: Callable[[Context], None]
+) -> Result:
+    """Find the owner, call `run`, tell the owner what happened, and return the result. Never raises."""
+    context.report.is_removal = context.is_teardown or params.get("state") in ("absent", "withdrawn")
     with _concluding(operation, context.report):
         context = _with_owner(context, params)
-        operation.run(params, context)
+        run(context)
     if context.owner and context.report.is_managed and not context.check_mode:
         with _concluding(operation, context.report):
             record_events(context, context.owner)
@@ -305,7 +301,7 @@ def execute_in(
                 record_status(context, context.owner)
     mode.mask.add(context.report.mask.values)
     with_diff = _may_show_values(context) if context.report.is_for_plan else mode.diff
-    return {**context.report.result(with_diff=with_diff), "cluster": session.api.url}
+    return {**context.report.result(with_diff=with_diff), "cluster": context.api.url}
 
 
 def _may_show_values(context: Context) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import starmap
 from typing import Any, NamedTuple
 
-from .._features.feature import Feature, Footprint
+from .._features.feature import Feature, Footprint, Spec
 from .._objects.resources import NAMESPACE
 from .._write.context import OtherItem, Params, Session
 from .execute import check_common
@@ -34,15 +34,21 @@ class Item:
     # Why a plan cannot judge it, if it needs the Vault password or the report of an item that is unknown.
     why_unknown: str | None = None
     is_validated: bool = False
-    # None until it has been checked, and if it has a mistake.
+    # Both are None until it has been parsed, and if it has a mistake.
+    spec: Spec | None = None
     footprint: Footprint | None = None
 
     def validate(self, feature: Feature, *, no_log: bool) -> None:
-        """Validate and parse the options, unless that has been done. Raise Failure for a mistake."""
+        """Validate the options, unless that has been done. Raise Failure for a mistake."""
         if not self.is_validated:
-            params = feature.parse(feature.operation.validate(self.params))
+            params = feature.operation.validate(self.params)
             check_common(feature.operation, params, no_log=no_log)
             self.params, self.is_validated = params, True
+
+    def parse(self, feature: Feature) -> Spec:
+        """Return the validated options parsed, which is done once. Raise Failure for a mistake."""
+        self.spec = self.spec or feature.spec(self.params)
+        return self.spec
 
 
 class Batch(NamedTuple):

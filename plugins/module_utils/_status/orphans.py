@@ -12,7 +12,7 @@ from .._client.progress import in_parallel
 from .._features import agent_token
 from .._features.all_features import BY_ROLE
 from .._features.backing_resources.feature import UNNAMED_SET
-from .._features.certificate_authority.settings import MODULE as AUTHORITIES
+from .._features.certificate_authority.spec import MODULE as AUTHORITIES
 from .._features.charts.objects import MODULE as SETS
 from .._features.charts.options import chart_record_of
 from .._features.charts.release import with_its_objects

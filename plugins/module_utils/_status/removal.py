@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .._client.api import selector
 from .._features.all_features import BY_ROLE
-from .._features.certificate_authority.settings import MODULE as AUTHORITIES
+from .._features.certificate_authority.spec import MODULE as AUTHORITIES
 from .._features.kubeconfig_secret import account
 from .._features.kubeconfig_secret.formats import MODULE as KUBECONFIGS
 from .._features.node_ca_daemonset import SET_PREFIX as NODE_CA_SETS
@@ -164,7 +164,7 @@ def _remove_kubeconfig(context: Context, ref: Ref, listed: Object, removal: Para
 
 def _run(context: Context, role: str, options: Params) -> None:
     feature = BY_ROLE[role]
-    feature.operation.run(feature.parse(feature.operation.validate(options)), context)
+    feature.spec(feature.operation.validate(options)).run(context)
     context.report.stop_if_failed()
 
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -33,9 +33,9 @@ from ..._write.wait import wait_until_gone, wait_until_ready
 from .. import options
 from ..backup_policy import BackupPolicy
 from ..charts.options import OPTIONS as CHART_OPTIONS
-from ..charts.options import ChartBackupPolicy, chart_of, chart_record_of
-from ..feature import Credential, Feature, Footprint, supplied_credentials
-from .sources import load_manifests, with_parsed_sources
+from ..charts.options import Chart, ChartBackupPolicy, chart_of, chart_record_of
+from ..feature import Credential, Feature, Footprint, Spec, supplied_credentials
+from .sources import load_manifests
 
 # The capital keeps it apart from every set that a user can name.
 UNNAMED_SET = "Unnamed"
@@ -46,68 +46,153 @@ Parsed = TypeVar("Parsed")
 _CREDENTIALS_KEY = re.compile(r"pass|secret|token|credential|key$|dockerconfig", re.IGNORECASE)
 
 
-def check(params: Params) -> Footprint:
-    _check_options(params)
-    _parse_each(params, "ignore", Ignore.of)
-    report, namespace = Report(), params["namespace"] or ""
-    bodies = [manifest.body for manifest in normalized(_manifests(params, report), report)]
-    refs = [_presumed_ref(body, namespace) for body in bodies]
-    for ref in (ref for ref, count in Counter(refs).items() if count > 1):
-        report.fail(f"{ref}: it is declared twice; keep one")
-    for ref in (ref for ref in refs if ref.resource.namespaced and not ref.namespace and ref.resource.plural):
-        report.fail(f"{ref}: it has no namespace; set the option namespace")
-    if report.error:
-        raise Failure(report.error)
-    if params["state"] != "present":
-        return Footprint(uses=refs)
-    files = [*(params["src"] or ()), *(dig(params, "chart", "values_files") or ())]
-    if any(file.get("awaits_a_report") for file in files):
-        return Footprint(is_complete=False)
-    wait_for = _parse_each(params, "wait_for", WaitFor.of)
-    # Only its render tells a chart's objects.
-    _check_wait_for([] if params["chart"] else wait_for, refs)
-    applyset = (params["name"], applyset_id(parent_of(params["name"], namespace))) if params["prune"] else None
-    needs = [needed for ref, body in zip(refs, bodies) for needed in needs_of(body, ref.namespace)]
-    tls = [ref for ref, body in zip(refs, bodies) if ref.resource == SECRET and body.get("type") == TLS_TYPE]
-    secrets = [ref for ref, body in zip(refs, bodies) if ref.resource == SECRET and body.get("data")]
-    autoscaled = list(scale_targets(bodies, namespace))
-    footprint = Footprint(refs, needs=needs, autoscaled=autoscaled, applyset=applyset, secrets=secrets, tls_secrets=tls)
-    credentials = [
-        value for ref, body in zip(refs, bodies) if ref.resource == SECRET for value in credentials_in(body).values()
-    ]
-    footprint = replace(footprint, credentials=credentials)
-    if not params["chart"]:
-        return footprint
-    chart, record = chart_of(params), chart_record_of(params)
-    sources = [each.secret for each in chart.values_from]
-    sought = [namespace, params["name"], record.name, chart.variables]
-    # Without its ApplySet, no other item takes the chart's objects for ones that the set has dropped.
-    return replace(footprint, declares=[*refs, record], value_sources=sources, applyset=None, chart=sought)
+class SetSpec(Spec):
+    """A set of manifests, perhaps with a chart. A bad document is no reason not to apply the others."""
 
+    def __init__(self, params: Params) -> None:
+        super().__init__(params)
+        _check_options(params)
+        self._ignore = _parse_each(params, "ignore", Ignore.of)
+        self._wait_for = _parse_each(params, "wait_for", WaitFor.of)
+        # The errors and warnings about the documents that are left out.
+        self._problems = Report()
+        installer = _installer(params["namespace"], params["installer_role"]) if params["installer_role"] else []
+        self._manifests = [*installer, *load_manifests(params, self._problems)]
 
-def run(params: Params, context: Context) -> None:
-    _check_options(params)
-    report = context.report
-    owners_state = dig(context.owner and context.owner.live, "spec", "managementState")
-    report.values["management_state"] = params["management_state"] or owners_state or "Managed"
-    if report.values["management_state"] in ("Unmanaged", "Removed"):
-        report.is_managed = False
-        return
+    @cached_property
+    def _chart(self) -> Chart:
+        """The option `chart`. A removal does not ask for it, since it goes by the stored revision."""
+        return chart_of(self.params)
 
-    manifest_set = _set(params, context)
-    if not params["chart"]:
-        context = replace(
-            context, other_items=context.other_items.completed_by(partial(_with_objects_of_chart, context))
+    def footprint(self) -> Footprint:
+        """Return its objects, or raise Failure for all that is wrong with its manifests."""
+        params, report, namespace = self.params, Report(), self.params["namespace"] or ""
+        report.absorb(self._problems, "")
+        bodies = [manifest.body for manifest in normalized(self._manifests, report)]
+        refs = [_presumed_ref(body, namespace) for body in bodies]
+        for ref in (ref for ref, count in Counter(refs).items() if count > 1):
+            report.fail(f"{ref}: it is declared twice; keep one")
+        for ref in (ref for ref in refs if ref.resource.namespaced and not ref.namespace and ref.resource.plural):
+            report.fail(f"{ref}: it has no namespace; set the option namespace")
+        if report.error:
+            raise Failure(report.error)
+        if params["state"] != "present":
+            return Footprint(uses=refs)
+        files = [*(params["src"] or ()), *(dig(params, "chart", "values_files") or ())]
+        if any(file.get("awaits_a_report") for file in files):
+            return Footprint(is_complete=False)
+        # Only its render tells a chart's objects.
+        _check_wait_for([] if params["chart"] else self._wait_for, refs)
+        applyset = (params["name"], applyset_id(parent_of(params["name"], namespace))) if params["prune"] else None
+        needs = [needed for ref, body in zip(refs, bodies) for needed in needs_of(body, ref.namespace)]
+        secrets = {ref: body for ref, body in zip(refs, bodies) if ref.resource == SECRET}
+        footprint = Footprint(
+            refs,
+            needs=needs,
+            autoscaled=list(scale_targets(bodies, namespace)),
+            applyset=applyset,
+            secrets=[ref for ref, body in secrets.items() if body.get("data")],
+            tls_secrets=[ref for ref, body in secrets.items() if body.get("type") == TLS_TYPE],
+            credentials=[value for body in secrets.values() for value in credentials_in(body).values()],
         )
-    try:
-        (_apply if params["state"] == "present" else _remove)(params, context, manifest_set, _manifests(params, report))
-    finally:
-        if not params["chart"] and any(_is_from_its_chart(each, manifest_set) for each in report.outcomes):
-            from ..charts.hooks import warn_of_leftovers
+        if not params["chart"]:
+            return footprint
+        chart, record = self._chart, chart_record_of(params)
+        sources = [each.secret for each in chart.values_from]
+        sought = [namespace, params["name"], record.name, chart.variables]
+        # Without its ApplySet, no other item takes the chart's objects for ones that the set has dropped.
+        return replace(footprint, declares=[*refs, record], value_sources=sources, applyset=None, chart=sought)
+
+    def run(self, context: Context) -> None:
+        params, report = self.params, context.report
+        owners_state = dig(context.owner and context.owner.live, "spec", "managementState")
+        report.values["management_state"] = params["management_state"] or owners_state or "Managed"
+        if report.values["management_state"] in ("Unmanaged", "Removed"):
+            report.is_managed = False
+            return
+
+        report.absorb(self._problems, "")
+        manifest_set = self._set(context)
+        if not params["chart"]:
+            context = replace(
+                context, other_items=context.other_items.completed_by(partial(_with_objects_of_chart, context))
+            )
+        try:
+            (self._apply if params["state"] == "present" else self._remove)(context, manifest_set)
+        finally:
+            if not params["chart"] and any(_is_from_its_chart(each, manifest_set) for each in report.outcomes):
+                from ..charts.hooks import warn_of_leftovers
+                from ..charts.release import Release
+
+                # Its record also says which passwords to hide in the diff.
+                warn_of_leftovers(Release(context, manifest_set, chart_record_of(params)))
+
+    def _set(self, context: Context) -> ManifestSet:
+        params = self.params
+        return replace(
+            named_set(context, params["name"] or UNNAMED_SET, prune=params["prune"]),
+            recreate=params["recreate"],
+            patch=params["patch"],
+            append=params["append"],
+            run_jobs_once=params["run_jobs_once"],
+            may_prune_secrets=not params["chart"] or bool(params["manifests"] or params["src"]),
+            restart_on_change=params["restart_on_change"],
+            take_over_from=params["take_over_from"],
+            ignore=self._ignore,
+            wait=params["wait"],
+            wait_for=self._wait_for,
+            timeout=params["wait_timeout"],
+        )
+
+    def _apply(self, context: Context, manifest_set: ManifestSet) -> None:
+        params, manifests = self.params, self._manifests
+
+        def check_wait_for(targets: Sequence[Target]) -> None:
+            if not context.report.error:
+                _check_wait_for(manifest_set.wait_for, [target.ref for target in targets])
+
+        def complete(
+            context: Context, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]
+        ) -> None:
+            check_wait_for(sync.targets)
+            if manifest_set.restart_on_change:
+                report_held_back(context, sync.outcomes)
+            report_supplied_certificates(context, sync.outcomes)
+            if role := params["installer_role"]:
+                warn_if_role_is_missing(context, role, "installer_role", {each.ref for each in sync.targets})
+            _wait_and_prune(context, manifest_set, sync, before_pruning)
+
+        if params["chart"]:
+            from ..charts.installation import converge
+
+            converge(context, manifest_set, chart_record_of(params), self._chart, manifests, check_wait_for, complete)
+            return
+        targets = find_targets(context, manifests, must_be_served=True)
+        check_wait_for(targets)
+        sync = SetSync(context, manifest_set, targets)
+        sync.apply()
+        complete(context, manifest_set, sync, lambda: None)
+
+    def _remove(self, context: Context, manifest_set: ManifestSet) -> None:
+        params, manifests = self.params, self._manifests
+
+        def remove(targets: list[Target]) -> None:
+            deletes_what_it_names = params["state"] == "absent" and not (manifest_set.patch or params["chart"])
+            remove_manifests(context, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
+
+        if params["chart"]:
+            from ..charts.hooks import remove_release
             from ..charts.release import Release
 
-            # Its record also says which passwords to hide in the diff.
-            warn_of_leftovers(Release(context, manifest_set, chart_record_of(params)))
+            release, chart = Release(context, manifest_set, chart_record_of(params)), params["chart"]
+            if not release.attempt and chart["release"]:
+                release = Release(context, manifest_set, chart_record_of(params), chart["release"])
+            runs_hooks = params["delete_hooks"] and chart["hooks"]
+            remove_release(release, manifests, remove, with_secrets=params["delete_secrets"], runs_hooks=runs_hooks)
+        else:
+            remove(find_targets(context, manifests, must_be_served=False))
+        if params["wait"] and not context.report.error:
+            context.removals.is_held = not wait_until_gone(context, context.removals.terminating, manifest_set.timeout)
 
 
 def _with_objects_of_chart(context: Context, item: OtherItem) -> OtherItem:
@@ -124,11 +209,6 @@ def _is_from_its_chart(outcome: Outcome, manifest_set: ManifestSet) -> bool:
     return FROM_CHART in annotations and manifest_set.hash_annotation in annotations
 
 
-def _manifests(params: Params, report: Report) -> list[Manifest]:
-    installer = _installer(params["namespace"], params["installer_role"]) if params["installer_role"] else []
-    return [*installer, *load_manifests(params, report)]
-
-
 def _presumed_ref(body: Object, namespace: str) -> Ref:
     """Return the object's reference. Without a cluster to ask, a kind that is not built in counts as namespaced."""
     api_version, kind, metadata = body["apiVersion"], body["kind"], body["metadata"]
@@ -140,51 +220,6 @@ def _check_wait_for(rules: Sequence[WaitFor], refs: Sequence[Ref]) -> None:
     for index, rule in enumerate(rules):
         if not any(map(rule.covers, refs)):
             raise Failure(f"wait_for[{index}] names none of the manifests' objects; check its kind and name")
-
-
-def _set(params: Params, context: Context) -> ManifestSet:
-    return replace(
-        named_set(context, params["name"] or UNNAMED_SET, prune=params["prune"]),
-        recreate=params["recreate"],
-        patch=params["patch"],
-        append=params["append"],
-        run_jobs_once=params["run_jobs_once"],
-        may_prune_secrets=not params["chart"] or bool(params["manifests"] or params["src"]),
-        restart_on_change=params["restart_on_change"],
-        take_over_from=params["take_over_from"],
-        ignore=_parse_each(params, "ignore", Ignore.of),
-        wait=params["wait"],
-        wait_for=_parse_each(params, "wait_for", WaitFor.of),
-        timeout=params["wait_timeout"],
-    )
-
-
-def _apply(params: Params, context: Context, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
-    def check_wait_for(targets: Sequence[Target]) -> None:
-        if not context.report.error:
-            _check_wait_for(manifest_set.wait_for, [target.ref for target in targets])
-
-    def complete(
-        context: Context, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]
-    ) -> None:
-        check_wait_for(sync.targets)
-        if manifest_set.restart_on_change:
-            report_held_back(context, sync.outcomes)
-        report_supplied_certificates(context, sync.outcomes)
-        if role := params["installer_role"]:
-            warn_if_role_is_missing(context, role, "installer_role", {each.ref for each in sync.targets})
-        _wait_and_prune(context, manifest_set, sync, before_pruning)
-
-    if params["chart"]:
-        from ..charts.installation import converge
-
-        converge(context, manifest_set, chart_record_of(params), chart_of(params), manifests, check_wait_for, complete)
-        return
-    targets = find_targets(context, manifests, must_be_served=True)
-    check_wait_for(targets)
-    sync = SetSync(context, manifest_set, targets)
-    sync.apply()
-    complete(context, manifest_set, sync, lambda: None)
 
 
 def _wait_and_prune(
@@ -212,26 +247,6 @@ def _wait_and_prune(
         before_pruning()
     if rolling := sync.prune():
         wait(rolling)
-
-
-def _remove(params: Params, context: Context, manifest_set: ManifestSet, manifests: list[Manifest]) -> None:
-    def remove(targets: list[Target]) -> None:
-        deletes_what_it_names = params["state"] == "absent" and not (manifest_set.patch or params["chart"])
-        remove_manifests(context, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
-
-    if params["chart"]:
-        from ..charts.hooks import remove_release
-        from ..charts.release import Release
-
-        release, chart = Release(context, manifest_set, chart_record_of(params)), params["chart"]
-        if not release.attempt and chart["release"]:
-            release = Release(context, manifest_set, chart_record_of(params), chart["release"])
-        runs_hooks = params["delete_hooks"] and chart["hooks"]
-        remove_release(release, manifests, remove, with_secrets=params["delete_secrets"], runs_hooks=runs_hooks)
-    else:
-        remove(find_targets(context, manifests, must_be_served=False))
-    if params["wait"] and not context.report.error:
-        context.removals.is_held = not wait_until_gone(context, context.removals.terminating, manifest_set.timeout)
 
 
 def _parse_each(params: Params, option: str, parse: Callable[[Mapping[str, Any]], Parsed]) -> list[Parsed]:
@@ -285,7 +300,7 @@ def _rules(**more: Mapping[str, Any]) -> dict[str, Any]:
 
 
 OPERATION = Operation(
-    run,
+    SetSpec.parse_and_run,
     {
         "name": {"type": "str"},
         "installer_role": {"type": "str"},
@@ -355,8 +370,7 @@ FEATURE = Feature(
     role="installer",
     module="backing_resources",
     operation=OPERATION,
-    check=check,
-    parse=with_parsed_sources,
+    spec=SetSpec,
     backup_policies=_backup_policies,
     backed_up_only_with="chart",
     credentials=_credentials,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -61,26 +60,6 @@ def _repeats(ports: object, number_field: str, holder: str) -> Iterator[str]:
         entries.setdefault(key, entry)
 
 
-class _Documents(list[Any]):
-    """What a text holds."""
-
-
-def with_parsed_sources(params: Params) -> Params:
-    """Return the options with each text parsed. One that cannot be stays, for `load_manifests` to report."""
-
-    def parsed(content: Any) -> Any:
-        with suppress(Failure):
-            return _Documents(load_all(content)) if isinstance(content, str) else content
-        return content
-
-    inline = params["manifests"]
-    return {
-        **params,
-        "manifests": None if inline is None else list(map(parsed, inline if isinstance(inline, list) else [inline])),
-        "src": params["src"] and [{**file, "text": parsed(file.get("text"))} for file in params["src"]],
-    }
-
-
 def load_manifests(params: Params, report: Report) -> list[Manifest]:
     found: list[tuple[str, Any]] = []
     for origin, content, may_be_empty in _sources(params, report):
@@ -114,8 +93,8 @@ def _sources(params: Params, report: Report) -> Iterator[tuple[str, Any, bool]]:
 
 
 def _documents(content: object) -> list[Any]:
-    if isinstance(content, (str, _Documents)):
-        return load_all(content) if isinstance(content, str) else content
+    if isinstance(content, str):
+        return load_all(content)
     check_depth([content])
     return [content]
 

@@ -55,7 +55,7 @@ from ..._write.report import Outcome
 from .issuing import end_of, fingerprint_of
 from .outputs import converge_outputs
 from .renewal import reason_to_issue
-from .settings import BUNDLE_KEY, CertificateRequest, Settings
+from .spec import BUNDLE_KEY, AuthoritySpec, CertificateRequest
 from .state import State
 from .store import AuthorityStore, store_for
 
@@ -76,34 +76,34 @@ class Rollout(NamedTuple):
     held_back: list[HeldBack]
 
 
-def roll_restarted(context: Context, settings: Settings, workloads: Mapping[Ref, Object]) -> None:
+def roll_restarted(context: Context, spec: AuthoritySpec, workloads: Mapping[Ref, Object]) -> None:
     """Roll the workloads in `restart`. Outside a rotation, one that only carries our checksums is left to its set."""
-    stored = _stored(context, {ref for refs in settings.restarted.values() for ref in refs})
+    stored = _stored(context, {ref for refs in spec.restarted.values() for ref in refs})
     report_held_back(
         context,
-        roll(context, workloads, stored, settings.restarted, may_adopt=True),
-        set(map(checksum_key, settings.outputs)),
+        roll(context, workloads, stored, spec.restarted, may_adopt=True),
+        set(map(checksum_key, spec.outputs)),
     )
 
 
 def roll_out(
     context: Context,
-    settings: Settings,
+    spec: AuthoritySpec,
     listing: Listing,
     restarted: Mapping[Ref, Object],
     copies: Mapping[Ref, Object],
 ) -> Rollout:
     """Update all that follows the CA."""
-    behind = _refill_ca_bundles(context, settings.ref, listing)
+    behind = _refill_ca_bundles(context, spec.ref, listing)
     nodes = []
     for ref, found in listing.everywhere([DAEMON_SET]).items():
-        if followed_by(found, settings.ref) and (live := context.api.get(ref)):
-            nodes += refill_nodes(context, ref, live, settings.ref)
+        if followed_by(found, spec.ref) and (live := context.api.get(ref)):
+            nodes += refill_nodes(context, ref, live, spec.ref)
     context.report.record(nodes)
-    own = {settings.ref, *settings.outputs}
+    own = {spec.ref, *spec.outputs}
     inputs = {**_stored(context, own), **copies}
     workloads = {**restarted, **listing.within(WORKLOADS, sorted({ref.namespace or "" for ref in (*own, *copies)}))}
-    rolled = roll(context, workloads, inputs, settings.restarted)
+    rolled = roll(context, workloads, inputs, spec.restarted)
     held_back = report_held_back(context, rolled, set(map(checksum_key, inputs)))
     return Rollout([*(each for each in nodes if each.ref.resource == DAEMON_SET), *rolled], behind, held_back)
 
@@ -142,12 +142,12 @@ class Dependants(NamedTuple):
     dropped: list[Ref]
 
 
-def find_dependants(context: Context, settings: Settings, listing: Listing) -> Dependants:
+def find_dependants(context: Context, spec: AuthoritySpec, listing: Listing) -> Dependants:
     def read(refs: Iterable[Ref]) -> dict[Ref, Object]:
         return {ref: live for ref in refs if (live := context.api.fresh(ref))}
 
-    own = {settings.ref, *settings.outputs}
-    others = sorted(listing.everywhere([SECRET, CONFIG_MAP], selector(settings.label)).keys() - own)
+    own = {spec.ref, *spec.outputs}
+    others = sorted(listing.everywhere([SECRET, CONFIG_MAP], selector(spec.label)).keys() - own)
     of_other_items = read(ref for ref in others if ref in context.other_items.declared)
     secrets = listing.everywhere([SECRET], MANAGED_BY_US)
     copies: dict[Ref, Object] = {}
@@ -196,7 +196,7 @@ def stale_copies(context: Context, state: State, dependants: Dependants) -> list
 
 
 def report_results(
-    context: Context, settings: Settings, store: AuthorityStore, state: State, next_step: str | None
+    context: Context, spec: AuthoritySpec, store: AuthorityStore, state: State, next_step: str | None
 ) -> None:
     def is_placeholder(slot: Slot) -> bool:
         return context.is_placeholder(state.data.get(slot.certificate, b""))
@@ -216,31 +216,29 @@ def report_results(
         stage=state.stage if next_step else None,
         pending=next_step is not None,
         next_step=next_step,
-        certificates=[
-            _described(context, settings, each, state, outcomes.get(each.ref)) for each in settings.certificates
-        ],
+        certificates=[_described(context, spec, each, state, outcomes.get(each.ref)) for each in spec.certificates],
     )
     if next_step and not context.report.error:
         report_pending(context, state.stage)
     if is_expiring:
         context.report.warn(
-            f"the CA in {settings.authority} expires on {state.signer.not_after:%Y-%m-%d}; {_advice(settings, state)}"
+            f"the CA in {spec.authority} expires on {state.signer.not_after:%Y-%m-%d}; {_advice(spec, state)}"
         )
-    if settings.keeps_the_authority:
-        warn_if_collectable(context, {settings.ref: store.live}, REMOVE_THE_REFERENCE)
+    if spec.keeps_the_authority:
+        warn_if_collectable(context, {spec.ref: store.live}, REMOVE_THE_REFERENCE)
     if state.signer.lacks_key_usage:
         context.report.warn(
-            f"the CA in {settings.authority}, or one above it, has no keyUsage, so strict clients such as Python 3.13 "
-            f"reject its certificates; {'rotate it' if settings.keeps_the_authority else 'have it issued again'}"
+            f"the CA in {spec.authority}, or one above it, has no keyUsage, so strict clients such as Python 3.13 "
+            f"reject its certificates; {'rotate it' if spec.keeps_the_authority else 'have it issued again'}"
         )
     if not state.signer.has_root:
         context.report.warn(
-            f"{settings.authority} has no root, and some clients trust no intermediate; add the root as ca.crt"
+            f"{spec.authority} has no root, and some clients trust no intermediate; add the root as ca.crt"
         )
 
 
-def _advice(settings: Settings, state: State) -> str:
-    if not settings.keeps_the_authority:
+def _advice(spec: AuthoritySpec, state: State) -> str:
+    if not spec.keeps_the_authority:
         return "have it renewed"
     if state.stage == "trust":
         return "its certificates end with it until the rotation has reached the stage sign"
@@ -248,7 +246,7 @@ def _advice(settings: Settings, state: State) -> str:
 
 
 def _described(
-    context: Context, settings: Settings, request: CertificateRequest, state: State, outcome: Outcome | None
+    context: Context, spec: AuthoritySpec, request: CertificateRequest, state: State, outcome: Outcome | None
 ) -> dict[str, Any]:
     before, after = (outcome.before, outcome.after) if outcome else (None, None)
     has_written = bool(outcome and outcome.changed and after)
@@ -260,7 +258,7 @@ def _described(
         "name": request.ref.name,
         "namespace": request.ref.namespace,
         "issued": is_issued,
-        "reason": reason_to_issue(Stored(before), request, state.signer, settings.rotate_before) if is_issued else None,
+        "reason": reason_to_issue(Stored(before), request, state.signer, spec.rotate_before) if is_issued else None,
         "fingerprint": fingerprint,
         "not_after": end,
         "replaced_not_after": _fingerprint_and_end(before)[1] if is_issued else None,
@@ -275,10 +273,10 @@ def _fingerprint_and_end(secret: Object | None) -> tuple[str | None, str | None]
 class AuthorityRun:
     """Brings a CA's outputs and their users to its present stage, and goes on to each next stage that may start."""
 
-    def __init__(self, context: Context, settings: Settings) -> None:
+    def __init__(self, context: Context, spec: AuthoritySpec) -> None:
         self._context = context
-        self._settings = settings
-        self._store = store_for(context, settings)
+        self._spec = spec
+        self._store = store_for(context, spec)
         self._state: State | None = None
         self._next_step: str | None = None
 
@@ -288,21 +286,21 @@ class AuthorityRun:
                 pass
         finally:
             if self._state:
-                report_results(self._context, self._settings, self._store, self._state, self._next_step)
+                report_results(self._context, self._spec, self._store, self._state, self._next_step)
 
     def _run_stage(self) -> bool:
         """Bring everything to the CA's present stage. Return whether it has gone on to another."""
-        context, settings = self._context, self._settings
-        restarted = read_consumers(context, list(settings.restarted))
-        found = read_each(context.api, settings.outputs, MANAGED_BY_US)
+        context, spec = self._context, self._spec
+        restarted = read_consumers(context, list(spec.restarted))
+        found = read_each(context.api, spec.outputs, MANAGED_BY_US)
         self._store.load_and_check(found)
         ensure_namespace(context)
-        ensure_further_namespaces(context, settings.namespaces)
+        ensure_further_namespaces(context, spec.namespaces)
         self._state = state = self._store.create_or_start_rotation()
-        converge_outputs(replace(context, create_namespace=False), settings, self._store, state, found)
-        if state.stage is None or settings.is_external:
+        converge_outputs(replace(context, create_namespace=False), spec, self._store, state, found)
+        if state.stage is None or spec.is_external:
             self._next_step = None
-            roll_restarted(context, settings, restarted)
+            roll_restarted(context, spec, restarted)
             return False
 
         self._next_step = "correct the errors, and run again"
@@ -312,13 +310,13 @@ class AuthorityRun:
 
     def _finish_stage(self, state: State, restarted: dict[Ref, Object], *, is_new: bool) -> bool:
         """Bring the stage to all that uses the CA. Return whether the next one has started."""
-        context, settings, listing = self._context, self._settings, Listing(self._context)
-        dependants = find_dependants(context, settings, listing)
+        context, spec, listing = self._context, self._spec, Listing(self._context)
+        dependants = find_dependants(context, spec, listing)
         elsewhere = {**dependants.of_other_items, **dependants.copies}
-        rolled, behind, held_back = roll_out(context, settings, listing, restarted, elsewhere)
+        rolled, behind, held_back = roll_out(context, spec, listing, restarted, elsewhere)
         listing.look_again()
         objects = {**{each.ref: each.after for each in context.report.outcomes if not each.cluster}, **elsewhere}
-        objects = {ref: objects.get(ref) for ref in (settings.ref, *settings.outputs, *elsewhere)}
+        objects = {ref: objects.get(ref) for ref in (spec.ref, *spec.outputs, *elsewhere)}
         stage_check = StageCheck(context, listing, objects, rolled, held_back)
         # The bundles stay as they are when the new CA starts to sign.
         changed = [ref for ref in objects if state.stage != "sign" or not _is_only_a_bundle(objects[ref])]
@@ -326,7 +324,7 @@ class AuthorityRun:
         followers = why_followers_hold(context, listing, objects, state.stage_for_followers)
         if dependants.dropped:
             context.report.warn(
-                f"{listed(dependants.dropped)}: no longer listed, so left on the old CA of {settings.authority}"
+                f"{listed(dependants.dropped)}: no longer listed, so left on the old CA of {spec.authority}"
             )
         if context.report.error:
             return False
@@ -336,27 +334,27 @@ class AuthorityRun:
 
         state = replace(state, reached=times.now()) if is_new else state
         stop_reason = self._why_asked_to_stop(state)
-        obstacle = why_pods_hold(old_pods, state.reached, settings.settle)
+        obstacle = why_pods_hold(old_pods, state.reached, spec.settle)
         if not (stop_reason or obstacle):
-            obstacle = stage_check.wait_until_rolled(settings.wait_timeout)
+            obstacle = stage_check.wait_until_rolled(spec.wait_timeout)
         if not (stop_reason or obstacle):
             self._state = self._store.advance(state)
-            if settings.issuer:
+            if spec.issuer:
                 self._next_step = "this item has followed it, and the CA's own item takes the next step"
-            return not settings.issuer
+            return not spec.issuer
         if obstacle:
             self._hold(obstacle)
         if obstacle and not stop_reason:
-            fail_drift_if_held_for_a_day(context, settings.authority, obstacle, state.reached)
+            fail_drift_if_held_for_a_day(context, spec.authority, obstacle, state.reached)
         self._next_step = stop_reason or self._next_step
         if is_new:
             self._store.note_reached(state)
         return False
 
     def _why_asked_to_stop(self, state: State) -> str | None:
-        settings, stage, pin = self._settings, state.stage or "", self._settings.fingerprint
-        stop_reason = _STAGES.next_step_for_user(stage, state.rotation, settings.rotation, settings.rotate_until)
-        if stop_reason and not settings.issuer:
+        spec, stage, pin = self._spec, state.stage or "", self._spec.fingerprint
+        stop_reason = _STAGES.next_step_for_user(stage, state.rotation, spec.rotation, spec.rotate_until)
+        if stop_reason and not spec.issuer:
             return stop_reason
         if stage == "sign" and pin and not state.signer.is_pinned_by(pin):
             return "to retire the old CA, first set fingerprint to the new one's"
@@ -364,7 +362,7 @@ class AuthorityRun:
 
     def _hold(self, reason: str) -> None:
         self._next_step = f"{reason}; then run again"
-        self._context.report.warn(f"the rotation of {self._settings.authority} is held: {reason}")
+        self._context.report.warn(f"the rotation of {self._spec.authority} is held: {reason}")
 
 
 def _why_not_reached(

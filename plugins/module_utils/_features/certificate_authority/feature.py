@@ -1,21 +1,19 @@
-"""The role `certificates`: a CA, its bundles and its certificates. `cryptography.x509` is imported only to run it."""
+"""The role `certificates`: a CA, its bundles and its certificates."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from ..._objects.resources import SECRET, Ref
 from ..._objects.stored import Stored
 from ..._secrets.certificates import ALGORITHMS, ENCODINGS
-from ..._secrets.rotation import followers_of
 from ..._secrets.versions import STAGES
-from ..._write.context import Context, Operation, Options, Params
+from ..._write.context import Operation, Options, Params
 from .. import options
 from ..backup_policy import BackupPolicy, FollowersBackupPolicy
-from ..feature import Credential, Feature, Footprint, ReportEntry, changed_objects
-from .settings import SUBJECT_PARTS, secret_of, settings_of
+from ..feature import Credential, Feature, ReportEntry, changed_objects
+from .spec import SUBJECT_PARTS, AuthoritySpec, secret_of
 
 # By the `reason` in the result.
 _WHY_ISSUED_AGAIN = {
@@ -30,34 +28,6 @@ _WHY_ISSUED_AGAIN = {
     "due": "it was due for renewal",
     "rotate_before": "its key was older than rotate_before",
 }
-
-
-def check(params: Params) -> Footprint:
-    settings = settings_of(params)
-    issuer = settings.issuer
-    if params["state"] == "absent" and issuer and not issuer.connection:
-        return Footprint([*settings.outputs, followers_of(issuer.ref)])
-    if params["state"] == "absent" and settings.keeps_the_authority:
-        # So it goes after its followers.
-        return Footprint([settings.ref, *settings.outputs], [followers_of(settings.ref)])
-    if issuer and issuer.connection:
-        return Footprint(settings.outputs, list(settings.restarted), reads_elsewhere=[(issuer.connection, issuer.ref)])
-    if issuer:
-        return Footprint(settings.outputs, [issuer.ref, *settings.restarted])
-    if settings.is_external:
-        return Footprint(settings.outputs, [settings.ref, *settings.restarted])
-    return Footprint([settings.ref, *settings.outputs], list(settings.restarted))
-
-
-def run(params: Params, context: Context) -> None:
-    from .converge import AuthorityRun
-    from .outputs import remove
-
-    settings = settings_of(params)
-    if params["state"] == "absent":
-        remove(context, settings)
-    else:
-        AuthorityRun(context, settings).run()
 
 
 def _texts(**more: Any) -> dict[str, Any]:
@@ -87,7 +57,7 @@ _CERTIFICATE = {
 }
 
 OPERATION = Operation(
-    run,
+    AuthoritySpec.parse_and_run,
     {
         **_NAMED,
         "days": {"type": "int", "default": 3650},
@@ -121,16 +91,10 @@ def _backup_policies(item: Params) -> list[BackupPolicy]:
     return [AuthorityBackupPolicy(item), *map(FollowersBackupPolicy, (secret_of(item), *certificates))]
 
 
-def _conflict_key(item: Params, ref: Ref) -> object:
-    settings = settings_of(item)
-    requests = [replace(request, restart=()) for request in settings.certificates if request.ref == ref]
-    return [settings.ref, settings.issuer, requests or settings.has_truststore, options.metadata_in(item)]
-
-
 def _renews(item: Params) -> list[Ref]:
-    settings = settings_of(item)
-    external = [settings.ref] if settings.is_external else []
-    return [*external, *(request.ref for request in settings.certificates)]
+    spec = AuthoritySpec(item)
+    external = [spec.ref] if spec.is_external else []
+    return [*external, *(request.ref for request in spec.certificates)]
 
 
 def _credentials(stored: Stored, item: Params) -> list[Credential]:
@@ -169,8 +133,7 @@ FEATURE = Feature(
     role="certificates",
     module="certificate_authority",
     operation=OPERATION,
-    check=check,
-    conflict_key=_conflict_key,
+    spec=AuthoritySpec,
     backup_policies=_backup_policies,
     renews=_renews,
     credentials=_credentials,

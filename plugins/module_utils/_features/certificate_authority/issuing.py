@@ -15,7 +15,7 @@ from ..._objects.stored import Stored
 from ..._secrets.certificates import Slot, algorithm_of, chain_in, encoding_of, new_key, roots_in, serialized
 from ..._secrets.values import Given
 from ..._write.context import Context
-from .settings import SUBJECT_PARTS, CertificateRequest, check_store_password
+from .spec import SUBJECT_PARTS, CertificateRequest, check_store_password
 
 with deferring_import_error("cryptography"):
     from cryptography import x509

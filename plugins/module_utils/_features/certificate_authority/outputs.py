@@ -43,7 +43,7 @@ from .issuing import (
     truststore,
 )
 from .renewal import Verifier, reason_to_issue
-from .settings import BUNDLE_KEY, MODULE, CertificateRequest, Settings, check_bundle_is_free
+from .spec import BUNDLE_KEY, MODULE, AuthoritySpec, CertificateRequest, check_bundle_is_free
 from .state import DATA_KEYS, State
 from .store import QUICK_ALGORITHM, AuthorityStore, IssuerStore
 
@@ -55,7 +55,7 @@ _StateFor = Callable[["Object | None"], State]
 
 
 def converge_outputs(
-    context: Context, settings: Settings, store: AuthorityStore, state: State, found: Mapping[Ref, Reading]
+    context: Context, spec: AuthoritySpec, store: AuthorityStore, state: State, found: Mapping[Ref, Reading]
 ) -> None:
     """Write the bundles and certificates, and report any errors. `found` has them from before `state` was read."""
     context.mark_if_from_placeholder(state.bundle.encode(), state.data.values())
@@ -70,38 +70,38 @@ def converge_outputs(
         return lambda live: state if live is readable[ref] else store.read()
 
     bundles = [
-        Edit(context, ref, readable[ref], partial(_revise_bundle, context, settings, state_for(ref)), settings.label)
-        for ref in settings.bundles
+        Edit(context, ref, readable[ref], partial(_revise_bundle, context, spec, state_for(ref)), spec.label)
+        for ref in spec.bundles
         if ref in readable
     ]
     context.report.record(run_all(bundles))
-    if (followed := followed_bundle_of(settings.ref)) in readable and settings.issuer:
-        keep_each(context, [(_followed_bundle(context, settings, followed, state_for(followed)), readable[followed])])
-    requests = [request for request in settings.certificates if request.ref in readable]
+    if (followed := followed_bundle_of(spec.ref)) in readable and spec.issuer:
+        keep_each(context, [(_followed_bundle(context, spec, followed, state_for(followed)), readable[followed])])
+    requests = [request for request in spec.certificates if request.ref in readable]
     verifier = Verifier()
-    secrets = [_Certificate(context, settings, each, state_for(each.ref), verifier).secret for each in requests]
+    secrets = [_Certificate(context, spec, each, state_for(each.ref), verifier).secret for each in requests]
     keep_each(context, [(secret, readable[request.ref]) for secret, request in zip(secrets, requests)])
 
 
-def _followed_bundle(context: Context, settings: Settings, ref: Ref, state_for: _StateFor) -> KeptSecret:
+def _followed_bundle(context: Context, spec: AuthoritySpec, ref: Ref, state_for: _StateFor) -> KeptSecret:
     def fields(stored: Stored) -> Fields:
         bundle = state_for(stored.live).bundle
-        check_bundle_is_free(context, settings, stored.live, bundle)
-        return {BUNDLE_KEY: Given(bundle.encode(), saves_old=not settings.has_made(stored.live))}
+        check_bundle_is_free(context, spec, stored.live, bundle)
+        return {BUNDLE_KEY: Given(bundle.encode(), saves_old=not spec.has_made(stored.live))}
 
-    return KeptSecret(ref.name, fields, labels=settings.label, keeper=MODULE)
+    return KeptSecret(ref.name, fields, labels=spec.label, keeper=MODULE)
 
 
 def _revise_bundle(
-    context: Context, settings: Settings, state_for: _StateFor, draft: Object, live: Object | None
+    context: Context, spec: AuthoritySpec, state_for: _StateFor, draft: Object, live: Object | None
 ) -> list[str]:
     state = state_for(live)
-    check_bundle_is_free(context, settings, live, state.bundle)
+    check_bundle_is_free(context, spec, live, state.bundle)
     set_entries(draft, {BUNDLE_KEY: state.bundle})
     annotate(draft, {SIGNING_GENERATION: str(state.signing_generation)})
     binary = dict(draft.pop("binaryData", None) or {})
     present = binary.get(TRUSTSTORE, "")
-    if settings.has_truststore:
+    if spec.has_truststore:
         if present and TRUSTSTORE not in Stored(live).given_keys and not context.take_over:
             raise Failure(f"its {TRUSTSTORE} is someone else's; leave out truststore, or set take_over")
         text = to_base64(truststore(state.bundle, BUNDLES_PASSWORD, from_base64(present)))
@@ -110,13 +110,13 @@ def _revise_bundle(
         binary.pop(TRUSTSTORE, None)
     if binary:
         draft["binaryData"] = binary
-    return [BUNDLE_KEY, TRUSTSTORE] if settings.has_truststore else [BUNDLE_KEY]
+    return [BUNDLE_KEY, TRUSTSTORE] if spec.has_truststore else [BUNDLE_KEY]
 
 
 @dataclass
 class _Certificate:
     context: Context
-    settings: Settings
+    spec: AuthoritySpec
     request: CertificateRequest
     state_for: _StateFor
     verifier: Verifier
@@ -125,7 +125,7 @@ class _Certificate:
 
     @property
     def secret(self) -> KeptSecret:
-        ref, labels = self.request.ref, self.settings.label
+        ref, labels = self.request.ref, self.spec.label
         return KeptSecret(
             ref.name,
             self._fields,
@@ -140,11 +140,11 @@ class _Certificate:
         state = self.state_for(stored.live)
         self.signing_generation = state.signing_generation
         pair = Pair.of(stored.data)
-        if reason_to_issue(stored, self.request, state.signer, self.settings.rotate_before) is None:
+        if reason_to_issue(stored, self.request, state.signer, self.spec.rotate_before) is None:
             self._warn_if_forbidden(pair, state.signer)
         else:
             is_foreign = any(pair) and not _is_issued_by(state, pair.certificate)
-            if is_foreign and not (self.settings.has_made(stored.live) or self.context.take_over):
+            if is_foreign and not (self.spec.has_made(stored.live) or self.context.take_over):
                 raise Failure("it holds another issuer's certificate; use another name, or set take_over")
             self._refuse_if_forbidden(state.signer)
             pair = _placeholder_pair(self.context) if self.context.check_mode else issue(self.request, state.signer)
@@ -192,10 +192,10 @@ def _placeholder_pair(context: Context) -> Pair:
     return Pair(*map(context.mark_as_placeholder, throwaway_pair()))
 
 
-def remove(context: Context, settings: Settings) -> None:
+def remove(context: Context, spec: AuthoritySpec) -> None:
     def certificate_keys(stored: Stored) -> Collection[str]:
         theirs = set() if context.take_over else stored.foreign_keys & {"tls.key"}
-        return {*CERTIFICATE_KEYS, *stored.given_keys} - theirs if settings.has_made(stored.live) else ()
+        return {*CERTIFICATE_KEYS, *stored.given_keys} - theirs if spec.has_made(stored.live) else ()
 
     def authority_keys(stored: Stored) -> Collection[str]:
         is_marked = annotations_of(stored.live).get(KEEPER) == MODULE
@@ -204,41 +204,41 @@ def remove(context: Context, settings: Settings) -> None:
         ours = stored.write_once_keys.intersection(DATA_KEYS) - theirs if is_marked else ()
         return DATA_KEYS if context.take_over else ours
 
-    if settings.fingerprint and not settings.issuer and read(context, settings.ref):
-        AuthorityStore(context, settings).read()
-    record = read_followers_record(context, settings.ref) if settings.keeps_the_authority else None
-    check_has_no_followers(settings.ref, record)
-    found = read_all(context, settings.outputs, MANAGED_BY_US)
+    if spec.fingerprint and not spec.issuer and read(context, spec.ref):
+        AuthorityStore(context, spec).read()
+    record = read_followers_record(context, spec.ref) if spec.keeps_the_authority else None
+    check_has_no_followers(spec.ref, record)
+    found = read_all(context, spec.outputs, MANAGED_BY_US)
     secrets = [
         secret_removal(context, ref, found[ref], MODULE, certificate_keys) for ref in found if ref.resource == SECRET
     ]
-    ours = {ref: found[ref] if settings.has_made(found[ref]) else None for ref in settings.bundles}
+    ours = {ref: found[ref] if spec.has_made(found[ref]) else None for ref in spec.bundles}
     bundles = [
-        Removal(context, ref, live, discarding(context), only_if=partial(_may_delete_bundle, settings))
+        Removal(context, ref, live, discarding(context), only_if=partial(_may_delete_bundle, spec))
         for ref, live in ours.items()
     ]
     for changes in secrets, bundles:
         context.report.record_or_stop(run_all(changes))
-    if settings.issuer:
-        IssuerStore(context, settings, settings.issuer).registration.leave()
-    if not settings.keeps_the_authority:
+    if spec.issuer:
+        IssuerStore(context, spec, spec.issuer).registration.leave()
+    if not spec.keeps_the_authority:
         return
     if any(outcome.action == "kept" for outcome in context.report.outcomes):
-        context.report.record([Outcome(settings.ref, "kept" if read(context, settings.ref) else "unchanged")])
+        context.report.record([Outcome(spec.ref, "kept" if read(context, spec.ref) else "unchanged")])
     else:
-        discard(context, settings.ref.name, MODULE, authority_keys)
+        discard(context, spec.ref.name, MODULE, authority_keys)
     if is_followers_record(record):
         # As an item's own removal, since a teardown leaves what has values that someone has edited.
         keeper = annotations_of(record).get(KEEPER, "")
-        discard(replace(context, is_teardown=False), followers_of(settings.ref).name, keeper, _gone_followers)
+        discard(replace(context, is_teardown=False), followers_of(spec.ref).name, keeper, _gone_followers)
 
 
 def _gone_followers(record: Stored) -> Collection[str]:
     return record.data.keys() - entries_in(record.live).keys()
 
 
-def _may_delete_bundle(settings: Settings, live: Object) -> bool:
+def _may_delete_bundle(spec: AuthoritySpec, live: Object) -> bool:
     others = {*live.get("data", ()), *live.get("binaryData", ())} - {BUNDLE_KEY, *Stored(live).given_keys}
-    if others and settings.has_made(live):
+    if others and spec.has_made(live):
         raise Failure(f"it stays, because it also holds {', '.join(sorted(others))}; delete it by hand if those can go")
-    return settings.has_made(live)
+    return spec.has_made(live)

@@ -18,7 +18,7 @@ from ..._input.failure import Failure, deferring_import_error
 from ..._objects.stored import Stored
 from ..._secrets.certificates import algorithm_of
 from .issuing import BACKDATING, Pair, Signer, end_of, purposes_for, subject_for
-from .settings import CertificateRequest
+from .spec import CertificateRequest
 
 with deferring_import_error("cryptography"):
     from cryptography import x509

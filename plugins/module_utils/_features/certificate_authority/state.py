@@ -30,7 +30,7 @@ from ..._write.read import Reading, read_each
 from ..backup_policy import Backup, BackupPolicy, Readings, is_forbidden, live_of
 from ..feature import Credential
 from .issuing import BACKDATING, Pair, Signer, fingerprint_of, made_at, seems_generated
-from .settings import BUNDLE_KEY, Settings, fingerprint_in, secret_of, settings_of
+from .spec import BUNDLE_KEY, AuthoritySpec, fingerprint_in, secret_of
 
 if TYPE_CHECKING:
     from cryptography import x509
@@ -149,28 +149,28 @@ class State:
         return self.rotations.get(key, 0) + self.replacements.get(key, 0)
 
 
-def later_versions(settings: Settings, state: State, outputs: Mapping[Ref, Reading]) -> list[SeenVersion]:
+def later_versions(spec: AuthoritySpec, state: State, outputs: Mapping[Ref, Reading]) -> list[SeenVersion]:
     """Return each later CA, or later stage, than `state` has, as the outputs and their copies record it."""
-    made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and _belongs_to(settings, live)}
+    made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and _belongs_to(spec, live)}
     seen_versions = (
         # The outputs record no `rotation`. It equals the generation, unless a CA was replaced by its age.
-        SeenVersion(ref, CURRENT.key, each, each.number if each.number == settings.rotation else None)
+        SeenVersion(ref, CURRENT.key, each, each.number if each.number == spec.rotation else None)
         for ref, live in made.items()
         for each in _shown_by(ref, live, state)
     )
     return later_than({CURRENT.key: Generation.at(state.generation, state.stage)}, seen_versions)
 
 
-def with_another_authority(settings: Settings, state: State, outputs: Mapping[Ref, Reading]) -> list[Ref]:
+def with_another_authority(spec: AuthoritySpec, state: State, outputs: Mapping[Ref, Reading]) -> list[Ref]:
     """Return the outputs that we gave a bundle which has none of the CAs of `state`."""
-    made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and settings.has_made(live)}
+    made = {ref: live for ref, live in outputs.items() if isinstance(live, dict) and spec.has_made(live)}
     bundles = {ref: _written_by_us(ref, live).get(BUNDLE_KEY, b"") for ref, live in made.items()}
     trusted = {ref: pem.certificates_if_any(each) for ref, each in bundles.items() if each != state.bundle.encode()}
     return [ref for ref, authorities in trusted.items() if authorities and not any(map(state.trusts, authorities))]
 
 
-def _belongs_to(settings: Settings, live: Object) -> bool:
-    return settings.has_made(live) or any(source in settings.outputs for source in Stored(live).sources)
+def _belongs_to(spec: AuthoritySpec, live: Object) -> bool:
+    return spec.has_made(live) or any(source in spec.outputs for source in Stored(live).sources)
 
 
 def _shown_by(ref: Ref, live: Object, state: State) -> Iterator[Generation]:
@@ -224,13 +224,13 @@ class AuthorityBackupPolicy(BackupPolicy):
         if not self.is_whole(saved):
             return []
         try:
-            settings = settings_of(self._item)
+            spec = AuthoritySpec(self._item)
         except Failure:
             # A mistake in a certificate must not hold up a restore.
-            settings = settings_of({**self._item, "certificates": []})
-        outputs = read_each(context.api, [*settings.outputs, *copies_of(context, settings.outputs)], MANAGED_BY_US)
+            spec = AuthoritySpec({**self._item, "certificates": []})
+        outputs = read_each(context.api, [*spec.outputs, *copies_of(context, spec.outputs)], MANAGED_BY_US)
         readable = {ref: live_of(reading) for ref, reading in outputs.items() if not is_forbidden(reading)}
-        return later_versions(settings, State.of(saved), readable)
+        return later_versions(spec, State.of(saved), readable)
 
     def _is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
         state = State.of(stored)

@@ -25,7 +25,7 @@ from ..._write.read import Reading, is_future_input
 from ..._write.wait import IF_ANOTHER_HOST_MAKES_IT, await_secret
 from ..backup_policy import live_of
 from .issuing import BACKDATING, Pair, check_subject, new_authority
-from .settings import MODULE, Issuer, Settings, check_bundle_is_free
+from .spec import MODULE, AuthoritySpec, Issuer, check_bundle_is_free
 from .state import DATA_KEYS, State, later_versions, with_another_authority
 
 # Check mode throws its keys away, so it takes the quickest kind.
@@ -35,9 +35,9 @@ QUICK_ALGORITHM = "ecdsa-p256"
 class AuthorityStore(StateStore[State]):
     """The Secret of a CA that this item keeps, or only reads with `external`."""
 
-    def __init__(self, context: Context, settings: Settings) -> None:
-        super().__init__(context, settings.ref, State.of, MODULE, DATA_KEYS)
-        self._settings = settings
+    def __init__(self, context: Context, spec: AuthoritySpec) -> None:
+        super().__init__(context, spec.ref, State.of, MODULE, DATA_KEYS)
+        self._spec = spec
         self._outputs: Mapping[Ref, Reading] = {}
 
     def load_and_check(self, outputs: Mapping[Ref, Reading]) -> None:
@@ -49,7 +49,7 @@ class AuthorityStore(StateStore[State]):
 
     def create_or_start_rotation(self) -> State:
         """Create the CA, or start the rotation that is asked for, and return the state after that."""
-        if self._settings.is_external:
+        if self._spec.is_external:
             return self._desired_state(self.live)
         return self._write(self._desired_state)
 
@@ -71,39 +71,35 @@ class AuthorityStore(StateStore[State]):
         draft.setdefault("type", TLS_TYPE)
 
     def _check_subjects(self, state: State) -> None:
-        for request in self._settings.certificates:
+        for request in self._spec.certificates:
             with about(request.ref):
                 check_subject(request, state.signer)
 
     def _desired_state(self, live: Object | None) -> State:
-        settings, state = self._settings, State.of(Stored(live))
-        if settings.is_external:
+        spec, state = self._spec, State.of(Stored(live))
+        if spec.is_external:
             if annotations_of(live).get(KEEPER) == MODULE:
                 self._check_not_outdated(self._checked(state))
             return self._usable(self._checked(state) if live else self._assumed_external())
         self._check_is_free(live, has_authority=bool(state.data))
         if not state.data:
             self._check_not_lost()
-            return state.with_authority(CURRENT, self._new, settings.rotation)
+            return state.with_authority(CURRENT, self._new, spec.rotation)
         self._check_not_outdated(self._checked(state))
-        is_due = Stored(live).is_older(state.newest_slot.key, settings.rotate_before)
-        if settings.rotation > state.rotation or is_due:
+        is_due = Stored(live).is_older(state.newest_slot.key, spec.rotate_before)
+        if spec.rotation > state.rotation or is_due:
             while state.stage and state.newest.has_expired:
                 state = state.advanced()
-            state = (
-                state if state.stage else state.with_authority(NEXT, self._new, max(settings.rotation, state.rotation))
-            )
+            state = state if state.stage else state.with_authority(NEXT, self._new, max(spec.rotation, state.rotation))
         # Under an expired CA no connection is left to break, and nothing can be issued.
         return self._usable(state.advanced() if state.stage == "trust" and state.signer.has_expired else state)
 
     @cached_property
     def _new(self) -> Pair:
         """A new CA, which is made once for all attempts."""
-        settings = self._settings
-        algorithm = QUICK_ALGORITHM if self._context.check_mode else settings.algorithm
-        return Pair(
-            *map(self._context.mark_as_placeholder, new_authority(settings.common_name, settings.days, algorithm))
-        )
+        spec = self._spec
+        algorithm = QUICK_ALGORITHM if self._context.check_mode else spec.algorithm
+        return Pair(*map(self._context.mark_as_placeholder, new_authority(spec.common_name, spec.days, algorithm)))
 
     def _assumed_external(self) -> State:
         if not is_future_input(self._context, self._ref, self._ref.namespace):
@@ -119,13 +115,13 @@ class AuthorityStore(StateStore[State]):
 
     def _check_not_lost(self) -> None:
         """Raise Failure if the pin, a bundle, a certificate, a copy or a follower shows that the CA is lost."""
-        settings = self._settings
-        evidence = ["fingerprint"] if settings.fingerprint else []
+        spec = self._spec
+        evidence = ["fingerprint"] if spec.fingerprint else []
         for ref, live in self._outputs.items():
             if isinstance(live, Failure):
                 raise Failure(f"it is missing, and {ref} cannot tell whether it is lost: {live}")
-            evidence += [str(ref)] if settings.has_made(live) else []
-        evidence += map(str, copies_of(self._context, settings.outputs))
+            evidence += [str(ref)] if spec.has_made(live) else []
+        evidence += map(str, copies_of(self._context, spec.outputs))
         evidence += (
             [str(followers_of(self._ref))] if entries_in(read_followers_record(self._context, self._ref)) else []
         )
@@ -133,7 +129,7 @@ class AuthorityStore(StateStore[State]):
             raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(evidence)}")
 
     def _check_not_outdated(self, state: State) -> None:
-        if later := later_versions(self._settings, state, self._outputs):
+        if later := later_versions(self._spec, state, self._outputs):
             raise Failure(
                 f"it is older than {as_recorded(later)}, so it must come from an old backup; delete it, and restore "
                 "a newer one. To go back to it, which breaks connections, remove those objects"
@@ -143,9 +139,9 @@ class AuthorityStore(StateStore[State]):
         try:
             signers = state.signers.values()
         except Failure as failure:
-            advice = "run restore, or use another name" if self._settings.keeps_the_authority else "correct it"
+            advice = "run restore, or use another name" if self._spec.keeps_the_authority else "correct it"
             raise Failure(f"{failure}. It stays as it is; {advice}") from None
-        pin = self._settings.fingerprint
+        pin = self._spec.fingerprint
         if pin and not any(signer.is_pinned_by(pin) for signer in signers):
             raise Failure(
                 f"its fingerprint is {state.signer.fingerprint}, and not the pinned {pin}; nothing was changed"
@@ -155,7 +151,7 @@ class AuthorityStore(StateStore[State]):
     def _usable(self, state: State) -> State:
         signer = state.signer
         if signer.has_expired:
-            advice = f"set rotation to {state.rotation + 1}" if self._settings.keeps_the_authority else "renew it"
+            advice = f"set rotation to {state.rotation + 1}" if self._spec.keeps_the_authority else "renew it"
             raise Failure(f"the CA expired on {signer.not_after:%Y-%m-%d}; {advice}")
         if signer.not_before > times.now() + BACKDATING:
             raise Failure(f"the CA is not valid before {times.to_text(signer.not_before)}; check the clock")
@@ -165,10 +161,10 @@ class AuthorityStore(StateStore[State]):
 class IssuerStore(AuthorityStore):
     """Another item's CA. This item takes a step by writing into that CA's record of followers."""
 
-    def __init__(self, context: Context, settings: Settings, issuer: Issuer) -> None:
-        super().__init__(context, settings)
+    def __init__(self, context: Context, spec: AuthoritySpec, issuer: Issuer) -> None:
+        super().__init__(context, spec)
         self._issuer = issuer
-        follower = f"{settings.ref.namespace}.{settings.ref.name}"
+        follower = f"{spec.ref.namespace}.{spec.ref.name}"
         self.registration = Registration(context, issuer.ref, issuer.connection, "issuer", follower)
 
     def read(self) -> State:
@@ -178,20 +174,20 @@ class IssuerStore(AuthorityStore):
     def load_and_check(self, outputs: Mapping[Ref, Reading]) -> None:
         if secret_data(self._context.api.get(self._ref)).get(CURRENT.certificate):
             raise Failure(f"{self._ref} exists, and would be taken for the CA; give this item another name")
-        timeout = self._settings.wait_timeout if self._issuer.connection else 0
+        timeout = self._spec.wait_timeout if self._issuer.connection else 0
         self._outputs, ref = outputs, self._issuer.ref
         with self._there() as there, about(ref):
             self.live = await_secret(there, ref, [CURRENT.certificate], timeout) if timeout else there.api.fresh(ref)
             state = self._desired_state(self.live)
         self._check_subjects(state)
         # An item that has to be renamed must not leave an entry under this name.
-        for bundle in self._settings.bundles[0], followed_bundle_of(self._ref):
+        for bundle in self._spec.bundles[0], followed_bundle_of(self._ref):
             with about(bundle):
-                check_bundle_is_free(self._context, self._settings, live_of(outputs[bundle]), state.bundle)
+                check_bundle_is_free(self._context, self._spec, live_of(outputs[bundle]), state.bundle)
 
     def create_or_start_rotation(self) -> State:
         if self.live is None:
-            self._context.report.warn(f"{self._settings.authority} does not exist; check mode assumes that it will")
+            self._context.report.warn(f"{self._spec.authority} does not exist; check mode assumes that it will")
             return self._desired_state(None)
         entry = self.registration.revise(lambda entry: None if entry else Follower(self._context.api.url).encode())
         with self._there() as there, about(self._issuer.ref):
@@ -223,7 +219,7 @@ class IssuerStore(AuthorityStore):
         state = self._state_in(live)
         if annotations_of(live).get(KEEPER) == MODULE:
             self._check_not_outdated(state)
-        others = with_another_authority(self._settings, state, self._outputs)
+        others = with_another_authority(self._spec, state, self._outputs)
         if others and not self._context.take_over:
             raise Failure(
                 f"it is not the CA in {listed(others)}; if that one was lost, restore it. To follow this one, "
@@ -232,7 +228,7 @@ class IssuerStore(AuthorityStore):
         return self._usable(state)
 
     def _assumed(self) -> State:
-        has_issued = any(isinstance(live, dict) and self._settings.has_made(live) for live in self._outputs.values())
+        has_issued = any(isinstance(live, dict) and self._spec.has_made(live) for live in self._outputs.values())
         if has_issued or not self._context.check_mode:
             advice = f". {IF_ANOTHER_HOST_MAKES_IT}" if self._issuer.connection else ""
             raise Failure(f"it does not exist, so nothing was changed; create or restore it, or correct issuer{advice}")
@@ -242,5 +238,5 @@ class IssuerStore(AuthorityStore):
         return other_cluster(self._context, self._issuer.connection, "issuer")
 
 
-def store_for(context: Context, settings: Settings) -> AuthorityStore:
-    return IssuerStore(context, settings, settings.issuer) if settings.issuer else AuthorityStore(context, settings)
+def store_for(context: Context, spec: AuthoritySpec) -> AuthorityStore:
+    return IssuerStore(context, spec, spec.issuer) if spec.issuer else AuthorityStore(context, spec)

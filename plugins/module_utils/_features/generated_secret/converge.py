@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Hashable, Mapping
 
 from ..._input.failure import Failure
 from ..._objects.marks import DECLARED, LOGIN_STATE
@@ -10,71 +10,56 @@ from ..._objects.resources import NOT_YET_KNOWN, Ref, annotations_of, dig, secre
 from ..._objects.stored import Stored, digests_of
 from ..._secrets.certificates import report_supplied_certificates
 from ..._secrets.keep import SET_DELETE_WITH_OWNER, Kept, KeptSecret, discard, keep, secret_removal, warn_if_collectable
-from ..._secrets.rollout import read_consumers, restart_consumers, workload_refs
+from ..._secrets.rollout import read_consumers, restart_consumers
 from ..._secrets.rotation import report_pending
 from ..._secrets.values import Fields, Given
 from ..._secrets.versions import Logins, logins_in
 from ..._write.change import run_or_stop
-from ..._write.context import Context, Params
+from ..._write.context import Context
 from ..._write.read import read, read_all
 from ..._write.report import Outcome
 from .. import options
 from .copies import KEEPERS_KEYS, Copied, SourceReader
 from .derived import DockerConfigOf, PublicKeyOf
-from .fields import (
-    MODULE,
-    PULL_TYPE,
-    compute_fields,
-    declared_fields,
-    has_record,
-    login_in,
-    secret_of,
-    secret_type,
-    sources_of,
-    unhidden_fields,
-)
+from .fields import MODULE, compute_fields
 from .followers import CopyRegistration, registration_of
 from .kinds import Evaluation, Field
 from .login import LoginField, UserOf, check_user_stays, record_key
 from .record import Losses, Recorded, delete_record
 from .rotation import LoginStore, Rotation, Timing
+from .spec import PULL_TYPE, SecretSpec
 
 
 class SecretRun:
     """One run of an item. It reads the sources of copies, works out the fields, and hands those to `keep`."""
 
-    def __init__(self, context: Context, params: Params) -> None:
-        self._params = params
+    def __init__(self, context: Context, spec: SecretSpec) -> None:
         self._context = context
-        self._ref = secret_of(params)
-        self._fields = declared_fields(params)
-        self._rotate_before = options.rotate_before(params)
-        self._owned = options.ownership(params)
-        self._workloads = read_consumers(context, workload_refs(params["restart"], context.namespace))
-        self._losses = Losses(
-            context, self._ref, self._fields, self._rotate_before, must_fail=has_record(params, self._fields)
-        )
-        self._type = secret_type(params, self._fields)
+        self._spec = spec
+        self._ref = spec.ref
+        self._fields = spec.fields
+        self._timeout: float = spec.params["wait_timeout"]
+        self._workloads = read_consumers(context, spec.restarted)
+        self._losses = Losses(context, spec.ref, spec.fields, spec.rotate_before, must_fail=spec.has_record)
+        self._made: dict[Hashable, bytes] = {}
         self._rotation: Rotation | None = None
         self._copied = Copied({}, {}, {}, (), {})
-        self._sources = {key: field.source for key, field in self._fields.items() if field.source}
         self._registration = CopyRegistration(context, self._ref)
         context.report.unmasked_keys.update(
             (self._ref, key) for key, field in self._fields.items() if not field.is_credential
         )
 
     def run(self) -> None:
-        if login := login_in(self._fields):
+        if login := self._spec.login:
             self._rotate(login)
         else:
             self._keep({})
-        self._registration.conclude(self._params["settle"], self._params["wait_timeout"])
+        self._registration.conclude(self._spec.settle, self._timeout)
 
     def _rotate(self, login: LoginField) -> None:
-        context, params = self._context, self._params
+        context, spec = self._context, self._spec
         user_key = next((key for key, field in self._fields.items() if isinstance(field, UserOf)), None)
-        settle = params["settle"] if login.settle is None else login.settle
-        timing = Timing(self._rotate_before, settle, params["wait_timeout"])
+        timing = Timing(spec.rotate_before, spec.settle if login.settle is None else login.settle, self._timeout)
         self._rotation = rotation = Rotation(context, login, LoginStore(context, login, user_key, self._losses), timing)
         rotation.run(
             lambda: self._keep({record_key(login): Recorded(rotation.state.generation, rotation.state.rotation)})
@@ -85,22 +70,22 @@ class SecretRun:
 
     def _keep(self, also_recorded: Mapping[str, Recorded]) -> None:
         """Converge the Secret, its record and its consumers."""
-        context, sources = self._context, sources_of(self._fields)
-        context.api.cache(sources)
+        context, spec = self._context, self._spec
+        context.api.cache(spec.local_sources)
         secret = KeptSecret(
             self._ref.name,
             self._desired_fields,
-            self._type,
+            spec.type,
             annotations_when_data_changes=lambda: {**self._copied.rotations, **self._losses.annotations},
-            owned=self._owned,
-            copied_from=[*sources, *([login.users_secret] if (login := login_in(self._fields)) else ())],
+            owned=spec.owned,
+            copied_from=[*spec.local_sources, *([spec.login.users_secret] if spec.login else ())],
             login_marks=self._login_marks,
             copied_digests=self._copied_digests,
         )
         kept = keep(context, secret)
-        if self._owned is None:
+        if spec.owned is None:
             warn_if_collectable(context, {self._ref: kept.live}, SET_DELETE_WITH_OWNER)
-        self._losses.conclude(Stored(kept.live), kept.generated, also_recorded, owned=self._owned)
+        self._losses.conclude(Stored(kept.live), kept.generated, also_recorded, owned=spec.owned)
         self._report(kept, restart_consumers(context, kept, self._workloads))
 
     def _desired_fields(self, stored: Stored) -> Fields:
@@ -112,23 +97,23 @@ class SecretRun:
         if hidden and _has_changes(wanted, stored):
             wanted = self._computed(stored, ())
         while self._registration.register(
-            self._sources, self._copied, stored, has_changes=_has_changes(wanted, stored)
+            self._spec.sources, self._copied, stored, has_changes=_has_changes(wanted, stored)
         ):
             wanted = self._computed(stored, ())
         return wanted
 
     def _computed(self, stored: Stored, hidden_keys: Container[str]) -> Fields:
-        self._copied = SourceReader(self._context, self._ref, stored, hidden_keys, self._params["wait_timeout"]).copied(
-            self._sources
-        )
+        reader = SourceReader(self._context, self._ref, stored, hidden_keys, self._timeout)
+        self._copied = reader.copied(self._spec.sources)
         login = self._rotation.present_after(stored) if self._rotation else None
         evaluation = Evaluation(
             self._context,
             stored,
             self._fields,
-            self._rotate_before,
+            self._spec.rotate_before,
             self._copied.values,
             self._losses.lowest_generations,
+            self._made,
             login,
         )
         wanted = compute_fields(evaluation)
@@ -140,7 +125,7 @@ class SecretRun:
         return wanted
 
     def _check_type(self, stored: Stored) -> None:
-        if self._type == PULL_TYPE and (present := dig(stored.live, "type") or PULL_TYPE) != PULL_TYPE:
+        if self._spec.type == PULL_TYPE and (present := dig(stored.live, "type") or PULL_TYPE) != PULL_TYPE:
             is_docker_config = isinstance(self._fields.get(".dockerconfigjson"), DockerConfigOf)
             other_way = "" if is_docker_config else f", or if it is not for pulls, set type: {present}"
             raise Failure(
@@ -175,19 +160,19 @@ class SecretRun:
     def _report(self, kept: Kept, checksum: str | None) -> None:
         context, values = self._context, self._context.report.values
         values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
-        stored = unhidden_fields(self._fields)
+        stored = self._spec.stored_fields
         if public := [key for key, field in stored.items() if isinstance(field, PublicKeyOf)]:
             values["public_keys"] = {key: kept.data.get(key, b"").decode() or NOT_YET_KNOWN for key in public}
         report_supplied_certificates(context, context.report.outcomes)
-        options.reveal(self._params, context, stored, kept.data)
+        options.reveal(self._spec.params, context, stored, kept.data)
 
 
 def _has_changes(wanted: Fields, stored: Stored) -> bool:
     return any(isinstance(each, Given) and each.value != stored.data.get(key) for key, each in wanted.items())
 
 
-def remove(context: Context, ref: Ref, fields: Mapping[str, Field]) -> None:
-    declared = unhidden_fields(fields)
+def remove(context: Context, spec: SecretSpec) -> None:
+    ref, declared = spec.ref, spec.stored_fields
 
     def own_keys(stored: Stored) -> list[str]:
         """Return the keys that may be deleted. Without fields that is all, except what is plainly another module's."""
@@ -201,8 +186,8 @@ def remove(context: Context, ref: Ref, fields: Mapping[str, Field]) -> None:
 
     context.api.cache([ref])
     # First, since only the copy says that it has registered.
-    _leave_sources(context, ref, fields)
-    outcome, login = discard(context, ref.name, "", own_keys), login_in(declared)
+    _leave_sources(context, ref, spec.fields)
+    outcome, login = discard(context, ref.name, "", own_keys), spec.login
     if login:
         _remove_login(context, login, is_kept=outcome.action == "kept")
     elif LOGIN_STATE in annotations_of(outcome.before):

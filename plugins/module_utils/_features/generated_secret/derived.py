@@ -8,7 +8,6 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import ClassVar, NamedTuple
 from urllib.parse import quote
 
@@ -35,8 +34,12 @@ def _inside_json_quotes(value: bytes) -> bytes:
         raise Failure("a value that is not UTF-8 cannot go into JSON; use :base64") from None
 
 
+def _inside_url(value: bytes) -> bytes:
+    return quote(value, safe="").encode()
+
+
 _ESCAPES: dict[str, Callable[[bytes], bytes]] = {
-    "url": lambda value: quote(value, safe="").encode(),
+    "url": _inside_url,
     "json": _inside_json_quotes,
     "base64": base64.b64encode,
 }
@@ -153,15 +156,15 @@ class PublicKeyOf(_Derived):
         self.is_credential = False
 
     def why_not_from(self, other: Field) -> str | None:
-        if isinstance(other, Generate) and other.recipe not in KEY_RECIPES:
-            return f"public_key_of must name a key, but {other.key} is generated as {other.recipe}"
+        if isinstance(other, Generate) and other.recipe.name not in KEY_RECIPES:
+            return f"public_key_of must name a key, but {other.key} is generated as {other.recipe.name}"
         return None
 
     def compute(self, evaluation: Evaluation, *values: bytes) -> bytes:
         other = evaluation.fields[self.input_keys[0]]
         if _is_not_yet_known(evaluation, values[0]):
             return values[0]
-        return public_key(values[0], for_ssh=isinstance(other, Generate) and other.recipe == "ssh_key")
+        return public_key(values[0], for_ssh=isinstance(other, Generate) and other.recipe.name == "ssh_key")
 
 
 class BcryptOf(_Derived):
@@ -169,18 +172,13 @@ class BcryptOf(_Derived):
     is_salted = True
     _user: str | None = None
 
-    def parse(self, settings: Settings) -> None:
-        super().parse(settings)
-        # Each attempt would draw another salt, and take a while.
-        self._hashed = lru_cache(maxsize=None)(hashed)
-
     def compute(self, evaluation: Evaluation, *values: bytes) -> bytes:
         if _is_not_yet_known(evaluation, values[0]):
             return values[0]
         stored = evaluation.stored.data
         holders = [key for key, each in evaluation.fields.items() if self in each.hidden_fields]
         present = b"\n".join(stored.get(key, b"") for key in (holders if self.is_hidden else [self.key]))
-        value = self._hashed(self._user, values[0], present)
+        value = evaluation.once((self.key, values[0], present), lambda: hashed(self._user, values[0], present))
         if value.rpartition(b":")[2] not in present:
             return evaluation.context.mark_as_placeholder(value)
         return present if value == present.rstrip() and not self.is_hidden else value

@@ -9,17 +9,14 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..._input.failure import Failure
 from ..._objects.marks import KEEPER
-from ..._objects.resources import SECRET, Object, Ref, annotations_of, dig
+from ..._objects.resources import Object, Ref, annotations_of, dig
 from ..._objects.stored import Stored
-from ..._secrets.rollout import workload_refs
-from ..._secrets.rotation import check_settle
 from ..._secrets.versions import SeenVersion, generations_of, later_than, login_versions_in_cluster
 from ..._write.context import Context, Operation, Params
 from .. import options
 from ..backup_policy import Backup, BackupPolicy, FollowersBackupPolicy, Readings, live_of
-from ..feature import Credential, Feature, Footprint, ReportEntry, supplied_credentials, write_once_credential
-from .fields import MODULE, SETTINGS, declared_fields, has_record, login_in, secret_of, secret_type, sources_of
-from .kinds import PreviousOf
+from ..feature import Credential, Feature, ReportEntry, supplied_credentials, write_once_credential
+from .fields import MODULE, SETTINGS, parse_fields
 from .login import LoginBackupPolicy, LoginField, credentials_of_users
 from .record import (
     entries_for,
@@ -29,56 +26,10 @@ from .record import (
     listed_record,
     versions_in_record,
 )
-
-
-def check(params: Params) -> Footprint:
-    ref = secret_of(params)
-    declared = declared_fields(params)
-    options.ownership(params)
-    options.rotate_before(params)
-    secret_type(params, declared)
-    records = [generated_record_of(ref)] if has_record(params, declared) else []
-    sources = sources_of(declared) if params["state"] == "present" else []
-    login = login_in(declared)
-    check_settle(params["settle"])
-    all_sources = filter(None, (field.source for field in declared.values()))
-    elsewhere = [(source.connection, source.secret) for source in all_sources if source.connection]
-    return Footprint(
-        [ref, *([login.users_secret, *login.accepted] if login else ())],
-        [*records, *sources, *workload_refs(params["restart"], params["namespace"])],
-        has_stages=bool(login or elsewhere),
-        reads_elsewhere=elsewhere,
-        credentials=[field.text for field in declared.values() if field.text and field.is_credential],
-    )
-
-
-def conflict_key(params: Params, ref: Ref) -> object:
-    """Return what each run puts back. Write-once fields are not part of that, so several items may add some."""
-    declared = declared_fields(params)
-    following = {
-        key: params["fields"][key]
-        for key, field in declared.items()
-        if not field.is_write_once and not isinstance(field, PreviousOf)
-    }
-    return (
-        [secret_of(params), secret_type(params, declared), following, options.metadata_in(params)]
-        if ref.resource == SECRET
-        else None
-    )
-
-
-def run(params: Params, context: Context) -> None:
-    # Every playbook loads this file, and only those with such items pay for this import.
-    from .converge import SecretRun, remove
-
-    if params["state"] == "absent":
-        remove(context, secret_of(params), declared_fields(params))
-    else:
-        SecretRun(context, params).run()
-
+from .spec import SecretSpec, secret_of
 
 OPERATION = Operation(
-    run,
+    SecretSpec.parse_and_run,
     {
         "name": {"type": "str", "required": True},
         "type": {"type": "str"},
@@ -164,7 +115,7 @@ def _backup_policies(item: Params) -> list[BackupPolicy]:
         generated,
         declared_keys=[key for key, spec in fields.items() if not boolean(dig(spec, "hidden"), strict=False)],
         is_due=lambda stored, before: any(
-            each.is_write_once and each.is_due(stored, before) for each in declared_fields(item).values()
+            each.is_write_once and each.is_due(stored, before) for each in parse_fields(fields, ref).values()
         ),
         records=records,
         defaults=defaults,
@@ -177,7 +128,7 @@ def _credentials(stored: Stored, item: Params) -> list[Credential]:
     if annotations_of(stored.live).get(KEEPER) == MODULE:
         return credentials_of_users(stored)
     try:
-        fields = declared_fields(item)
+        fields = parse_fields(item["fields"] or {}, secret_of(item))
     except Failure:
         # An option may await a report.
         fields = {}
@@ -207,8 +158,7 @@ FEATURE = Feature(
     role="generated_secrets",
     module="generated_secret",
     operation=OPERATION,
-    check=check,
-    conflict_key=conflict_key,
+    spec=SecretSpec,
     backup_policies=_backup_policies,
     credentials=_credentials,
     outlasts_teardown=True,

@@ -8,9 +8,8 @@ from graphlib import CycleError, TopologicalSorter
 from ..._input import limits, names
 from ..._input.failure import Failure, about
 from ..._input.text import did_you_mean, encode, first_advice
-from ..._objects.resources import SECRET, Ref
+from ..._objects.resources import Ref
 from ..._secrets.values import Fields, Given, may_replace
-from ..._write.context import Params
 from .derived import BcryptOf, DockerConfigOf, Formatted, HtpasswdOf, PublicKeyOf
 from .kinds import RECIPES, Default, Evaluation, Field, From, Generate, PreviousOf, Value
 from .login import LoginField, UserOf
@@ -36,8 +35,6 @@ SETTINGS = {
     *LoginField.settings,
     *(name for each in (*(kind.settings for kind in KINDS.values()), *RECIPES.values()) for name in each),
 }
-
-PULL_TYPE = "kubernetes.io/dockerconfigjson"
 
 
 def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
@@ -126,41 +123,3 @@ def _hidden_fields(field: Field, fields: Mapping[str, Field]) -> list[Field]:
             raise Failure(f"{key} is a salted hash that is not stored, so each run would make another; do not hide it")
         found.update(behind)
     return list(found.values())
-
-
-def secret_of(params: Params) -> Ref:
-    return SECRET.named(names.NAME.check(params["name"], "the Secret's name"), params["namespace"])
-
-
-def declared_fields(params: Params) -> dict[str, Field]:
-    if not params["fields"] and params["state"] == "present":
-        raise Failure("fields is required, unless state is absent")
-    return parse_fields(params["fields"] or {}, secret_of(params))
-
-
-def login_in(declared: Mapping[str, Field]) -> LoginField | None:
-    return next((field for field in declared.values() if isinstance(field, LoginField)), None)
-
-
-def has_record(params: Params, declared: Mapping[str, Field]) -> bool:
-    """Say whether the item keeps a record, which it does only of values that can be lost."""
-    can_be_lost = any(field.is_write_once or isinstance(field, LoginField) for field in declared.values())
-    return params["on_lost"] == "fail" and can_be_lost
-
-
-def secret_type(params: Params, declared: Mapping[str, Field]) -> str:
-    """Return the Secret's type. The kubelet ignores a pull secret of any other type than its own."""
-    field, given = unhidden_fields(declared).get(".dockerconfigjson"), params["type"]
-    if isinstance(field, DockerConfigOf) and given not in (None, PULL_TYPE):
-        raise Failure(f"with the type {given}, no image would be pulled with .dockerconfigjson; leave out type")
-    return str(given or (PULL_TYPE if field else "Opaque"))
-
-
-def sources_of(declared: Mapping[str, Field]) -> list[Ref]:
-    """Return the Secrets that `from` fields copy, except those in other clusters."""
-    sources = filter(None, (field.source for field in declared.values()))
-    return list(dict.fromkeys(source.secret for source in sources if not source.connection))
-
-
-def unhidden_fields(declared: Mapping[str, Field]) -> dict[str, Field]:
-    return {key: field for key, field in declared.items() if not field.is_hidden}

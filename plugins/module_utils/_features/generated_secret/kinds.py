@@ -11,7 +11,7 @@ import string
 import uuid
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, ClassVar
@@ -50,17 +50,36 @@ Settings = Mapping[str, Any]
 _MOST_DAYS = 36500
 
 
-def maker(recipe: str, settings: Mapping[str, Any]) -> Callable[[], bytes]:
-    """Check the settings, and return a function that makes a new value each time."""
-    if recipe not in KEY_RECIPES:
-        make_text = _text_maker(recipe, settings)
-        return lambda: encode(make_text())
-    algorithm = settings.get("algorithm", DEFAULT_ALGORITHMS[recipe])
-    if algorithm not in ALGORITHMS:
-        raise Failure(f"algorithm must be one of {', '.join(ALGORITHMS)}{did_you_mean(algorithm, ALGORITHMS)}")
-    encoding = settings.get("encoding", "pkcs8")
-    check_encoding(encoding, algorithm)
-    return lambda: serialized(new_key(algorithm), "openssh" if recipe == "ssh_key" else encoding)
+class Recipe:
+    """One of RECIPES, with its settings."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self.name = name
+        if name in KEY_RECIPES:
+            self._algorithm = algorithm = settings.get("algorithm", DEFAULT_ALGORITHMS[name])
+            if algorithm not in ALGORITHMS:
+                raise Failure(f"algorithm must be one of {', '.join(ALGORITHMS)}{did_you_mean(algorithm, ALGORITHMS)}")
+            self._encoding = settings.get("encoding", "pkcs8")
+            check_encoding(self._encoding, algorithm)
+            return
+        self._length = whole_number(settings.get("length", _DEFAULT_LENGTH), "length", 1, limits.MAX_GENERATED_LENGTH)
+        characters = settings.get("characters", _DEFAULT_CHARACTERS)
+        self._alphabet = "".join(sorted(set(characters))) if isinstance(characters, str) else ""
+        if len(self._alphabet) <= 1:
+            raise Failure("characters must be text with at least two different characters")
+
+    def make(self) -> bytes:
+        """Return a new value."""
+        if self.name in KEY_RECIPES:
+            return serialized(new_key(self._algorithm), "openssh" if self.name == "ssh_key" else self._encoding)
+        makers: dict[str, Callable[[], str]] = {
+            "password": lambda: _password(self._length, self._alphabet),
+            "hex": lambda: secrets.token_hex(self._length),
+            "base64": lambda: to_base64(secrets.token_bytes(self._length)),
+            "base64url": lambda: base64.urlsafe_b64encode(secrets.token_bytes(self._length)).decode(),
+            "uuid": lambda: str(uuid.uuid4()),
+        }
+        return encode(makers[self.name]())
 
 
 def _password(length: int, alphabet: Sequence[str]) -> str:
@@ -75,22 +94,6 @@ def _password(length: int, alphabet: Sequence[str]) -> str:
     return "".join(drawn)
 
 
-def _text_maker(recipe: str, settings: Mapping[str, Any]) -> Callable[[], str]:
-    length = whole_number(settings.get("length", _DEFAULT_LENGTH), "length", 1, limits.MAX_GENERATED_LENGTH)
-    characters = settings.get("characters", _DEFAULT_CHARACTERS)
-    alphabet = sorted(set(characters)) if isinstance(characters, str) else []
-    if len(alphabet) <= 1:
-        raise Failure("characters must be text with at least two different characters")
-    makers: dict[str, Callable[[], str]] = {
-        "password": lambda: _password(length, alphabet),
-        "hex": lambda: secrets.token_hex(length),
-        "base64": lambda: to_base64(secrets.token_bytes(length)),
-        "base64url": lambda: base64.urlsafe_b64encode(secrets.token_bytes(length)).decode(),
-        "uuid": lambda: str(uuid.uuid4()),
-    }
-    return makers[recipe]
-
-
 @dataclass
 class Evaluation:
     """What the fields' values are worked out from. There is a new one for each read of the Secret."""
@@ -103,11 +106,19 @@ class Evaluation:
     copied: Mapping[str, bytes]
     # For each lost value that a higher `rotation` gives up, the generation that the new value must have.
     lowest_generations: Mapping[str, int]
+    # The random values that the run has made so far. All of its evaluations share this.
+    made: dict[Hashable, bytes] = field(repr=False)
     # The present user of the field with `users`, and that one's password.
     login: tuple[Given, Given] | None = None
     # The fields so far, among which are the field's inputs.
     wanted: dict[str, Generated | Given] = field(default_factory=dict)
     data: dict[str, bytes] = field(default_factory=dict, repr=False)
+
+    def once(self, subject: Hashable, make: Callable[[], bytes]) -> bytes:
+        """Return the same value for each attempt to write, so that a write whose reply was lost can be recognised."""
+        if subject not in self.made:
+            self.made[subject] = make()
+        return self.made[subject]
 
 
 class Field(ABC):
@@ -216,10 +227,8 @@ class Generate(Field):
         return f"generate: {recipe}", (*RECIPES[recipe], *cls.settings)
 
     def parse(self, settings: Settings) -> None:
-        self.recipe: str = settings[self.kind]
+        self.recipe = Recipe(settings[self.kind], settings)
         self.is_credential = True
-        self.make = maker(self.recipe, settings)
-        self._made = b""
         days = settings.get("max_days")
         self._max_age = None if days is None else timedelta(days=whole_number(days, "max_days", 1, _MOST_DAYS))
         self.is_rotatable = switch_in(settings, "rotatable", default=bool(days or "users" in settings))
@@ -236,13 +245,8 @@ class Generate(Field):
         return "" if self.is_rotatable else f"it may encrypt data, or be known to a server; {advice}"
 
     def wanted(self, evaluation: Evaluation) -> Generated | Given:
-        def make() -> bytes:
-            # Once for all attempts, so that a write whose reply was lost can be recognised.
-            self._made = self._made or evaluation.context.mark_as_placeholder(self.make())
-            return self._made
-
         return Generated(
-            make,
+            lambda: evaluation.context.mark_as_placeholder(evaluation.once(self.key, self.recipe.make)),
             self.rotation,
             rotate_before=self.due_before(evaluation.rotate_before),
             saves_old=not self.is_rotatable,

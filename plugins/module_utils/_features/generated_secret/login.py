@@ -61,7 +61,7 @@ class LoginField(Generate):
 
     def parse(self, settings: Settings) -> None:
         super().parse(settings)
-        if self.recipe != "password":
+        if self.recipe.name != "password":
             raise Failure("users goes only with generate: password")
         self.users = _users(settings.get("users"))
         self.servers = self._servers(settings.get("accepted_by"))

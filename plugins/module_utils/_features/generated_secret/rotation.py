@@ -116,7 +116,7 @@ class LoginStore(StateStore[State]):
 
     def _with_new_password(self, user: str) -> User:
         if user not in self._made:
-            self._made[user] = User(user, self._context.mark_as_placeholder(self._field.make()), times.now())
+            self._made[user] = User(user, self._context.mark_as_placeholder(self._field.recipe.make()), times.now())
         return self._made[user]
 
     def _versions_nearby(self, *, allow_request: bool = False) -> list[SeenVersion]:

@@ -20,7 +20,7 @@ from ..._write.edit import ensure_namespace
 from ..._write.read import is_future_input, read
 from ..._write.report import Outcome
 from .. import options
-from ..feature import Credential, Feature, Footprint, ReportEntry
+from ..feature import Credential, Feature, Footprint, ReportEntry, Spec
 from . import account
 from .formats import (
     CREDENTIAL_KEYS,
@@ -124,52 +124,6 @@ def _certificate(data: Mapping[str, bytes]) -> Certificate:
     )
 
 
-def provide(params: Params, context: Context, ref: Ref) -> None:
-    """Store the Secret, or report that its certificate is not there yet."""
-    server, source = server_and_source(params, ref)
-    ensure_namespace(context)
-    certificate = source.wait(context.api, 0 if context.check_mode else params["cert_timeout"])
-    may_be_pending = params["on_missing_cert"] == "pending"
-    if not (certificate or _is_assumed(context, source, may_be_pending=may_be_pending)):
-        _report_pending(context, ref, source, must_fail=not may_be_pending)
-        return
-
-    is_placeholder = certificate is None or any(map(context.is_placeholder, certificate.values))
-
-    def layout_for(stored: Stored) -> Layout:
-        nonlocal certificate
-        # Read again after the Secret was, so that a slow run cannot put an older one in the place of a newer.
-        if certificate and stored.live and stored_credential(stored.data).certificate != certificate.chain:
-            context.api.forget(source.refs)
-            certificate = source.wait(context.api, 0) or certificate
-        material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
-        access = Access(params["name"], params["organization"], server, *material)
-        layout = FORMATS[params["format"]](access._replace(proxy=proxy_url(params["server_proxy"])))
-        for key in layout.data.keys() & CREDENTIAL_KEYS if is_placeholder else ():
-            context.mark_as_placeholder(layout.data[key].encode())
-        return layout
-
-    live = read(context, ref)
-    not_after = certificate.not_after if certificate and not is_placeholder else None
-    marks = {CREDENTIAL_SINCE: times.to_text(certificate.made_at) if certificate and certificate.made_at else ""}
-    if is_adopted(live) and not may_replace_adopted(context, live, not_after):
-        leave_adopted(context, ref, live, "unchanged")
-    elif kept := store(context, ref, live, layout_for, marks):
-        options.reveal(params, context, layout_for(Stored(None)).data, {} if is_placeholder else kept.data)
-    if certificate and not is_placeholder:
-        _report_validity(context, source, certificate, params["expiry_warning_days"])
-
-
-def server_and_source(params: Params, ref: Ref) -> tuple[str, CertificateSource]:
-    if not params["server"]:
-        raise Failure("server is required, unless state is absent or there is a service_account")
-    if params["server_ca"]:
-        raise Failure("server_ca goes with service_account; a certificate's Secret has its own CA")
-    server = https_url(params["server"])
-    default_name = f"{params['name']}-app-operator-api"
-    return server, CertificateSource(params["cert_secret"] or {}, default_name, ref.namespace or "")
-
-
 def _is_assumed(context: Context, source: CertificateSource, *, may_be_pending: bool) -> bool:
     """Say whether check mode assumes that the real run will find the certificate, which is missing now."""
     is_predicted = any(context.api.is_predicted(ref) and context.api.get(ref) for ref in source.refs)
@@ -198,42 +152,87 @@ def _report_pending(context: Context, ref: Ref, source: CertificateSource, *, mu
     report.warn(message)
 
 
-def check(params: Params) -> Footprint:
-    ref = secret_of(params)
-    options.rotate_before(params)
-    proxy_url(params["server_proxy"])
-    names.LABEL_VALUE.check(params["organization"] or "", "the organization")
-    if params["service_account"] is None:
-        if params["state"] == "absent":
-            return Footprint([ref])
-        _, source = server_and_source(params, ref)
-        return Footprint([ref], source.refs)
-    wanted = account.account_of(params, ref)
-    if params["server"]:
-        https_url(params["server"])
-    if params["server_ca"]:
+class KubeconfigSpec(Spec):
+    """One kubeconfig, with either the certificate's Secret or the service account that it logs in with."""
+
+    def __init__(self, params: Params) -> None:
+        super().__init__(params)
+        self._ref = ref = secret_of(params)
+        options.rotate_before(params)
+        proxy = proxy_url(params["server_proxy"])
+        names.LABEL_VALUE.check(params["organization"] or "", "the organization")
+        self._account = None if params["service_account"] is None else account.account_of(params, ref)
+        needs_certificate = self._account is None and params["state"] == "present"
+        if needs_certificate and not params["server"]:
+            raise Failure("server is required, unless state is absent or there is a service_account")
+        if needs_certificate and params["server_ca"]:
+            raise Failure("server_ca goes with service_account; a certificate's Secret has its own CA")
+        server = https_url(params["server"]) if params["server"] and params["state"] == "present" else ""
         with about("server_ca"):
-            pem.clean_certificates(params["server_ca"])
-    rights = None if wanted.is_named or params["state"] == "absent" else wanted.rights
-    if wanted.connection is None:
-        return Footprint([ref], [wanted.ref], rights=rights)
-    return Footprint([ref], lock_keys=[digest([wanted.connection, wanted.ref.identity])], rights=rights)
+            authority = pem.clean_certificates(params["server_ca"]) if params["server_ca"] and self._account else ""
+        # What the options say of it. The certificate's Secret or the account's cluster gives the rest.
+        self._access = Access(params["name"], params["organization"], server, authority, proxy=proxy)
+        source, default_name = params["cert_secret"] or {}, f"{params['name']}-app-operator-api"
+        self._source = CertificateSource(source, default_name, ref.namespace or "") if needs_certificate else None
 
+    def footprint(self) -> Footprint:
+        ref, wanted = self._ref, self._account
+        if wanted is None:
+            return Footprint([ref], self._source.refs if self._source else ())
+        rights = None if wanted.is_named or self.params["state"] == "absent" else wanted.rights
+        if wanted.connection is None:
+            return Footprint([ref], [wanted.ref], rights=rights)
+        return Footprint([ref], lock_keys=[digest([wanted.connection, wanted.ref.identity])], rights=rights)
 
-def run(params: Params, context: Context) -> None:
-    credential = "certificate" if params["service_account"] is None else "token"
-    context.report.values.update(pending=False, expiring=False, not_after=None, credential=credential)
-    ref = secret_of(params)
-    wanted = None if params["service_account"] is None else account.account_of(params, ref)
-    if params["state"] == "absent" or (context.owner and is_being_deleted(context.owner.live)):
-        _remove(context, ref, wanted)
-        return
-    check(params)
-    options.reveal(params, context, (), {})
-    if wanted:
-        FromAccount(params, context, ref, wanted).provide()
-    else:
-        provide(params, context, ref)
+    def conflict_key(self, _ref: Ref, /) -> object:
+        return [options.metadata_in(self.params), *(self.params[name] for name in _CONTENT)]
+
+    def run(self, context: Context) -> None:
+        credential = "token" if self._account else "certificate"
+        context.report.values.update(pending=False, expiring=False, not_after=None, credential=credential)
+        if self.params["state"] == "absent" or (context.owner and is_being_deleted(context.owner.live)):
+            _remove(context, self._ref, self._account)
+            return
+        options.reveal(self.params, context, (), {})
+        if self._account:
+            FromAccount(self.params, context, self._access, self._account).provide()
+        elif self._source:
+            self._from_certificate(context, self._source)
+
+    def _from_certificate(self, context: Context, source: CertificateSource) -> None:
+        """Store the Secret, or report that its certificate is not there yet."""
+        params, ref = self.params, self._ref
+        ensure_namespace(context)
+        certificate = source.wait(context.api, 0 if context.check_mode else params["cert_timeout"])
+        may_be_pending = params["on_missing_cert"] == "pending"
+        if not (certificate or _is_assumed(context, source, may_be_pending=may_be_pending)):
+            _report_pending(context, ref, source, must_fail=not may_be_pending)
+            return
+
+        is_placeholder = certificate is None or any(map(context.is_placeholder, certificate.values))
+
+        def layout_for(stored: Stored) -> Layout:
+            nonlocal certificate
+            # Read again after the Secret was, so that a slow run cannot put an older one in the place of a newer.
+            if certificate and stored.live and stored_credential(stored.data).certificate != certificate.chain:
+                context.api.forget(source.refs)
+                certificate = source.wait(context.api, 0) or certificate
+            material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
+            authority, chain, key = material
+            layout = FORMATS[params["format"]](self._access._replace(authority=authority, certificate=chain, key=key))
+            for key in layout.data.keys() & CREDENTIAL_KEYS if is_placeholder else ():
+                context.mark_as_placeholder(layout.data[key].encode())
+            return layout
+
+        live = read(context, ref)
+        not_after = certificate.not_after if certificate and not is_placeholder else None
+        marks = {CREDENTIAL_SINCE: times.to_text(certificate.made_at) if certificate and certificate.made_at else ""}
+        if is_adopted(live) and not may_replace_adopted(context, live, not_after):
+            leave_adopted(context, ref, live, "unchanged")
+        elif kept := store(context, ref, live, layout_for, marks):
+            options.reveal(params, context, layout_for(Stored(None)).data, {} if is_placeholder else kept.data)
+        if certificate and not is_placeholder:
+            _report_validity(context, source, certificate, params["expiry_warning_days"])
 
 
 def _remove(context: Context, ref: Ref, wanted: account.Account | None) -> None:
@@ -256,7 +255,7 @@ def secret_of(params: Params) -> Ref:
 
 
 OPERATION = Operation(
-    run,
+    KubeconfigSpec.parse_and_run,
     {
         "name": {"type": "str", "required": True},
         "server": {"type": "str"},
@@ -308,8 +307,7 @@ FEATURE = Feature(
     role="cluster_access",
     module="kubeconfig_secret",
     operation=OPERATION,
-    check=check,
-    conflict_key=lambda item, _ref: [options.metadata_in(item), *(item[name] for name in _CONTENT)],
+    spec=KubeconfigSpec,
     backup_policies=None,
     renews=lambda item: [secret_of(item)],
     credentials=_credentials,

@@ -11,7 +11,7 @@ from ..._client.errors import Refusal
 from ..._client.kubeconfig import material
 from ..._input import pem, times
 from ..._input.failure import Failure, about
-from ..._input.names import https_url, proxy_url
+from ..._input.names import https_url
 from ..._manifests.manifest import Manifest
 from ..._manifests.sets import ManifestSet
 from ..._manifests.sync import apply_manifests, named_set, remove_manifests, warn_if_role_is_missing
@@ -253,10 +253,11 @@ def _why_no_token(_ref: Ref, token_secret: Object | None) -> str | None:
 class FromAccount:
     """Gets a token from the target cluster, and stores the kubeconfig."""
 
-    def __init__(self, params: Params, context: Context, ref: Ref, account: Account) -> None:
+    def __init__(self, params: Params, context: Context, given: Access, account: Account) -> None:
         self._params = params
         self._context = context
-        self._ref = ref
+        self._given = given
+        self._ref = account.stored_in
         self._account = account
 
     def provide(self) -> None:
@@ -308,17 +309,14 @@ class FromAccount:
         return not target.revoke_all_but(token_secret_ref) or self._context.check_mode
 
     def _access(self, target: TargetCluster) -> Access:
-        params, cluster = self._params, target.cluster
-        if not (params["server"] or cluster["server"].startswith("https:")):
+        given, cluster = self._given, target.cluster
+        if not (given.server or cluster["server"].startswith("https:")):
             raise Failure("it is not reached over https, so its address cannot be handed on; set server")
-        return Access(
-            params["name"],
-            params["organization"],
-            https_url(params["server"] or cluster["server"]),
-            pem.clean_certificates(params["server_ca"]) if params["server_ca"] else target.authority(),
-            server_name="" if params["server"] else cluster.get("tls-server-name") or "",
+        return given._replace(
+            server=given.server or https_url(cluster["server"]),
+            authority=given.authority or target.authority(),
+            server_name="" if given.server else cluster.get("tls-server-name") or "",
             namespaces=self._account.namespaces,
-            proxy=proxy_url(params["server_proxy"]),
         )
 
     def _is_fit(self, live: Object | None, target: TargetCluster, token_secret: Object) -> bool:

@@ -22,7 +22,7 @@ from ..._write.context import Context, Operation, Params
 from ..._write.guards import Act
 from ..._write.read import Reading, read_all, read_each
 from .. import options
-from ..feature import Credential, Feature, Footprint, ReportEntry, changed_objects, write_once_credentials
+from ..feature import Credential, Feature, Footprint, ReportEntry, Spec, changed_objects, write_once_credentials
 from .identities import (
     DATA_KEY,
     NodeKey,
@@ -105,52 +105,63 @@ def converge_peers(context: Context, nodes: NodeSet, data: dict[str, str] | None
         apply_manifests(context, named_set(context, PEERS_SET), targets)
 
 
-def check(params: Params) -> Footprint:
-    nodes = NodeSet.of(params)
-    options.ownership(params)
-    _imports(params)
-    _peer_address(params["peer_address"], nodes, nodes.ordinals.start)
-    keys = map(nodes.secret, nodes.ordinals)
-    return Footprint([*keys, nodes.record, *([peers_of(nodes)] if params.get("_peers") else [])])
+class NodeKeysSpec(Spec):
+    """The keys of one set of replicas, and for the role also the ConfigMap of their peers."""
 
+    def __init__(self, params: Params) -> None:
+        super().__init__(params)
+        self._nodes = nodes = NodeSet.of(params)
+        self._owned = options.ownership(params)
+        self._imports = _imports(params)
+        # With no replica, a mistake in the pattern still shows.
+        ordinals = nodes.ordinals or [nodes.ordinals.start]
+        self._peer_addresses = {ordinal: _peer_address(params["peer_address"], nodes, ordinal) for ordinal in ordinals}
+        self._peers: str | None = params.get("_peers")
 
-def run(params: Params, context: Context) -> None:
-    nodes = NodeSet.of(params)
-    if params.get("_peers") == "withdrawn":
-        converge_peers(context, nodes, None)
-        return
-    _keep_keys(params, context, nodes)
-    if params.get("_peers") and not context.report.error:
-        converge_peers(context, nodes, peer_lists(context.report.values["nodes"], nodes.name))
+    def footprint(self) -> Footprint:
+        nodes = self._nodes
+        keys = map(nodes.secret, nodes.ordinals)
+        return Footprint([*keys, nodes.record, *([peers_of(nodes)] if self._peers else [])])
 
+    def run(self, context: Context) -> None:
+        nodes = self._nodes
+        if self._peers == "withdrawn":
+            converge_peers(context, nodes, None)
+            return
+        self._keep_keys(context)
+        if self._peers and not context.report.error:
+            converge_peers(context, nodes, peer_lists(context.report.values["nodes"], nodes.name))
 
-def _keep_keys(params: Params, context: Context, nodes: NodeSet) -> None:
-    """Check every identity, then store the missing keys, and last record their IDs."""
-    owned, imports = options.ownership(params), _imports(params)
-    for ordinal in imports.keys() - nodes.ordinals:
-        context.report.warn(f"import_keys[{ordinal}] was not used, because there is no replica {ordinal}")
-    peer_addresses = {ordinal: _peer_address(params["peer_address"], nodes, ordinal) for ordinal in nodes.ordinals}
+    def _keep_keys(self, context: Context) -> None:
+        """Check every identity, then store the missing keys, and last record their IDs."""
+        params, nodes, owned, imports = self.params, self._nodes, self._owned, self._imports
+        for ordinal in imports.keys() - nodes.ordinals:
+            context.report.warn(f"import_keys[{ordinal}] was not used, because there is no replica {ordinal}")
 
-    record, live = _read(context, nodes)
-    recorded = nodes.recorded(record)
-    may_give_up = params["on_lost"] == "generate"
-    replicas = [Replica(i, nodes.pinned.get(i), recorded.get(i), imports.get(i), may_give_up) for i in nodes.ordinals]
-    expected = _check_identities(context, nodes, replicas, live, recorded)
-    refuse_other_keys(context, nodes, live, expected)
+        record, live = _read(context, nodes)
+        recorded = nodes.recorded(record)
+        may_give_up = params["on_lost"] == "generate"
+        replicas = [
+            Replica(i, nodes.pinned.get(i), recorded.get(i), imports.get(i), may_give_up) for i in nodes.ordinals
+        ]
+        expected = _check_identities(context, nodes, replicas, live, recorded)
+        refuse_other_keys(context, nodes, live, expected)
 
-    secrets = [(_secret(nodes, each, expected[each.ordinal], owned=owned), live[each.ordinal]) for each in replicas]
-    if owned is False:
-        secrets += _scaled_down(context, nodes, recorded)
-    kept = keep_each(context, secrets)
-    if owned is None:
-        warn_if_collectable(context, {each.ref: each.live for each in kept.values()}, SET_DELETE_WITH_OWNER)
+        secrets = [(_secret(nodes, each, expected[each.ordinal], owned=owned), live[each.ordinal]) for each in replicas]
+        if owned is False:
+            secrets += _scaled_down(context, nodes, recorded)
+        kept = keep_each(context, secrets)
+        if owned is None:
+            warn_if_collectable(context, {each.ref: each.live for each in kept.values()}, SET_DELETE_WITH_OWNER)
 
-    done = {i: kept[nodes.secret_name(i)] for i in nodes.ordinals if nodes.secret_name(i) in kept}
-    contents = {i: each.data[DATA_KEY] for i, each in done.items() if DATA_KEY in each.data}
-    ids = {i: id_of(contents[i]) if i in contents else expected[i] for i in done}
-    _report_nodes(context, nodes, ids, peer_addresses)
-    options.reveal(params, context, map(str, done), {str(ordinal): content for ordinal, content in contents.items()})
-    _record_ids(context, nodes, record, done, ids)
+        done = {i: kept[nodes.secret_name(i)] for i in nodes.ordinals if nodes.secret_name(i) in kept}
+        contents = {i: each.data[DATA_KEY] for i, each in done.items() if DATA_KEY in each.data}
+        ids = {i: id_of(contents[i]) if i in contents else expected[i] for i in done}
+        _report_nodes(context, nodes, ids, self._peer_addresses)
+        options.reveal(
+            params, context, map(str, done), {str(ordinal): content for ordinal, content in contents.items()}
+        )
+        _record_ids(context, nodes, record, done, ids)
 
 
 def _record_ids(
@@ -274,7 +285,7 @@ def _report_nodes(context: Context, nodes: NodeSet, ids: Mapping[int, str | None
 
 
 OPERATION = Operation(
-    run,
+    NodeKeysSpec.parse_and_run,
     {
         "name": {"type": "str", "required": True},
         "replicas": {"type": "int", "default": 1},
@@ -309,7 +320,7 @@ FEATURE = Feature(
     role="cosmos_nodes",
     module="node_key_secret",
     operation=OPERATION,
-    check=check,
+    spec=NodeKeysSpec,
     backup_policies=lambda item: [NodeKeyBackupPolicy(item)],
     credentials=_credentials,
     role_defaults=lambda _item: {"_peers": "present"},

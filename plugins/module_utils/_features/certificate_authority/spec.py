@@ -1,4 +1,4 @@
-"""Checks the options of a CA and of its certificates."""
+"""The options of a CA and of its certificates, parsed."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ import ipaddress
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Union
 
@@ -19,9 +18,10 @@ from ..._objects.marks import CA_LABEL
 from ..._objects.resources import SECRET, Object, Ref, dig, labels_of
 from ..._secrets.certificates import ALGORITHMS, bundle_of, check_encoding, followed_bundle_of
 from ..._secrets.rollout import workload_refs
-from ..._secrets.rotation import check_settle
+from ..._secrets.rotation import check_settle, followers_of
 from ..._write.context import Context, Params, connection_in
 from .. import options
+from ..feature import Footprint, Spec
 
 MODULE = "certificate_authority"
 BUNDLE_KEY = "ca.crt"
@@ -79,24 +79,62 @@ class Issuer:
     connection: Params | None = field(repr=False)
 
 
-@dataclass(frozen=True)
-class Settings:
-    # The CA's Secret. With `issuer` there is none, and this only names the bundles.
-    ref: Ref
-    issuer: Issuer | None
-    common_name: str
-    days: int
-    algorithm: str
-    is_external: bool
-    fingerprint: str | None
-    rotation: int
-    rotate_before: datetime | None
-    rotate_until: str
-    settle: int | None
-    wait_timeout: float
-    bundles: Sequence[Ref]
-    has_truststore: bool
-    certificates: Sequence[CertificateRequest]
+class AuthoritySpec(Spec):
+    """A CA, with its bundles and its certificates."""
+
+    def __init__(self, params: Params) -> None:
+        super().__init__(params)
+        # The CA's Secret. With `issuer` there is none, and this only names the bundles.
+        self.ref = ref = secret_of(params)
+        if params["external"] and params["rotation"]:
+            raise Failure("an external CA is only read, so rotation cannot replace it")
+        # There is also the CA, and its own bundle.
+        limits.check_objects(len(params["certificates"]) + len(params["bundle_namespaces"]) + 2, "the task")
+        self.common_name = _subject_part(params["common_name"] or names.shorten(ref.name), "common_name")
+        places = [names.NAMESPACE.check(each, "the bundle's namespace") for each in params["bundle_namespaces"]]
+        self.bundles = [bundle_of(ref, namespace) for namespace in dict.fromkeys([params["namespace"], *places])]
+        domain = names.NAME.check(params["cluster_domain"].lower().strip("."), "cluster_domain")
+        self.certificates = _requests(params["certificates"], ref, self.common_name, domain)
+        self.issuer = _issuer(params, ref, self.certificates) if params["issuer"] else None
+        self.days = whole_number(params["days"], "days", 1, _MOST_DAYS)
+        self.fingerprint = fingerprint_in(params)
+        self.rotation = whole_number(params["rotation"], "rotation")
+        self.rotate_before = options.rotate_before(params)
+        self.settle = check_settle(params["settle"])
+        self.algorithm: str = params["algorithm"]
+        self.is_external: bool = params["external"]
+        self.rotate_until: str = params["rotate_until"]
+        self.wait_timeout: float = params["wait_timeout"]
+        self.has_truststore: bool = params["truststore"]
+
+    def footprint(self) -> Footprint:
+        issuer, is_absent = self.issuer, self.params["state"] == "absent"
+        if is_absent and issuer and not issuer.connection:
+            return Footprint([*self.outputs, followers_of(issuer.ref)])
+        if is_absent and self.keeps_the_authority:
+            # So it goes after its followers.
+            return Footprint([self.ref, *self.outputs], [followers_of(self.ref)])
+        if issuer and issuer.connection:
+            return Footprint(self.outputs, list(self.restarted), reads_elsewhere=[(issuer.connection, issuer.ref)])
+        if issuer:
+            return Footprint(self.outputs, [issuer.ref, *self.restarted])
+        if self.is_external:
+            return Footprint(self.outputs, [self.ref, *self.restarted])
+        return Footprint([self.ref, *self.outputs], list(self.restarted))
+
+    def conflict_key(self, ref: Ref, /) -> object:
+        requests = [replace(request, restart=()) for request in self.certificates if request.ref == ref]
+        return [self.ref, self.issuer, requests or self.has_truststore, options.metadata_in(self.params)]
+
+    def run(self, context: Context) -> None:
+        # Every playbook loads this file, and only those with a CA pay for importing `cryptography.x509`.
+        from .converge import AuthorityRun
+        from .outputs import remove
+
+        if self.params["state"] == "absent":
+            remove(context, self)
+        else:
+            AuthorityRun(context, self).run()
 
     @property
     def keeps_the_authority(self) -> bool:
@@ -135,35 +173,6 @@ class Settings:
 
 def secret_of(params: Params) -> Ref:
     return SECRET.named(names.NAME.check(params["name"], "the name"), params["namespace"])
-
-
-def settings_of(params: Params) -> Settings:
-    ref = secret_of(params)
-    if params["external"] and params["rotation"]:
-        raise Failure("an external CA is only read, so rotation cannot replace it")
-    # There is also the CA, and its own bundle.
-    limits.check_objects(len(params["certificates"]) + len(params["bundle_namespaces"]) + 2, "the task")
-    common_name = _subject_part(params["common_name"] or names.shorten(ref.name), "common_name")
-    places = [names.NAMESPACE.check(each, "the bundle's namespace") for each in params["bundle_namespaces"]]
-    domain = names.NAME.check(params["cluster_domain"].lower().strip("."), "cluster_domain")
-    requests = _requests(params["certificates"], ref, common_name, domain)
-    return Settings(
-        ref,
-        _issuer(params, ref, requests) if params["issuer"] else None,
-        common_name,
-        whole_number(params["days"], "days", 1, _MOST_DAYS),
-        params["algorithm"],
-        params["external"],
-        fingerprint_in(params),
-        whole_number(params["rotation"], "rotation"),
-        options.rotate_before(params),
-        params["rotate_until"],
-        check_settle(params["settle"]),
-        params["wait_timeout"],
-        [bundle_of(ref, namespace) for namespace in dict.fromkeys([params["namespace"], *places])],
-        params["truststore"],
-        requests,
-    )
 
 
 def _issuer(params: Params, ref: Ref, requests: Sequence[CertificateRequest]) -> Issuer:
@@ -300,11 +309,11 @@ def _ip_address(text: str) -> Address:
     return ipaddress.ip_address(address.packed)
 
 
-def check_bundle_is_free(context: Context, settings: Settings, live: Object | None, bundle: str) -> None:
+def check_bundle_is_free(context: Context, spec: AuthoritySpec, live: Object | None, bundle: str) -> None:
     """Raise Failure if the ConfigMap or Secret for the bundle is someone else's.
 
     A Secret is free only if it is empty.
     """
     is_taken = dig(live, "data") if dig(live, "type") else dig(live, "data", BUNDLE_KEY) not in (None, "", bundle)
-    if (is_taken or CA_LABEL in labels_of(live)) and not (settings.has_made(live) or context.take_over):
+    if (is_taken or CA_LABEL in labels_of(live)) and not (spec.has_made(live) or context.take_over):
         raise Failure(f"its {BUNDLE_KEY} is someone else's; give the CA another name, or set take_over")
