@@ -16,7 +16,7 @@
     - name: Check each role that has items
       ansible.builtin.include_role:
         name: operatorless.k8s.{{ __operatorless_role }}
-        tasks_from: converge
+        tasks_from: _converge
         public: true
         rolespec_validate: false
       loop: "{{ __operatorless_plan.roles }}"

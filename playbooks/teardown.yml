@@ -23,7 +23,7 @@
     - name: Tear down each role that has items, last first
       ansible.builtin.include_role:
         name: operatorless.k8s.{{ __operatorless_role }}
-        tasks_from: teardown
+        tasks_from: _teardown
         public: true
         rolespec_validate: false
       loop: "{{ __operatorless_plan.roles }}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._features.backing_resources.feature import FEATURE, WORKLOADS
+from ..module_utils._features.backing_resources.feature import FEATURE
 from ..module_utils._features.charts.options import is_local
 from ..module_utils._input.failure import Failure, about
 from ..module_utils._write.context import Params
@@ -13,7 +13,6 @@ from ..plugin_utils._source_files import SourceFiles
 
 class ActionModule(FeatureAction):
     feature = FEATURE
-    other_roles = (WORKLOADS,)
 
     @staticmethod
     def prepare(action: OperationAction, arguments: Params) -> Params:

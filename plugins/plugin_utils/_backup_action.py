@@ -53,7 +53,7 @@ def saved_lines(title: str, done: Sequence[str], words: str, entry: Result) -> l
 
 
 class AutoStep:
-    """As with a role, the task itself never fails: the summary tells the failure, and the roles are not reached."""
+    """A restore or a backup around the roles. The summary tells its failure, and the roles are then not reached."""
 
     def __init__(self, action: OperationAction, state: RunState, name: str) -> None:
         self._action = action

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..module_utils._features.all_features import BY_ROLE
 from ..module_utils._features.feature import Feature, ReportEntry
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
@@ -39,7 +40,8 @@ _MOST_TURNS = 12
 class RoleRun:
     """Runs one role's items, and builds its report.
 
-    In our playbooks the task itself never fails: the summary tells each failure once, and then fails.
+    In our playbooks, only the summary tells each error. Ansible would print the whole result of a task that fails, and
+    publish none of it. So that task fails with one line, and the task that rescues it returns the result.
     """
 
     def __init__(self, action: OperationAction, feature: Feature, state: RunState | None, *, is_teardown: bool) -> None:
@@ -123,13 +125,22 @@ class RoleRun:
         if not self._action.shows_diffs:
             # A plan has them all the same, for its Markdown.
             outcome.pop("diff", None)
-        return {**outcome, **self._action.published({role: report})}
+        if not has_failed:
+            return {**outcome, **self._action.published({role: report})}
+        self._state.result_of_failed_role = self._action.mask().with_masked_diffs(outcome)
+        return {"changed": False, "failed": True, "msg": f"{role} has failed; the summary says why"}
+
+    def rescue(self) -> Result:
+        """Return the result of the role's task, which has just failed."""
+        if not (self._state and (outcome := self._state.result_of_failed_role)):
+            raise Failure(f"{self._feature.role} has failed; see the error above")
+        self._state.result_of_failed_role = None
+        return {**outcome, **self._action.published({self._feature.role: outcome["report"]})}
 
     def _step(self, state: RunState, report: Sequence[ReportEntry], outcome: Result) -> StepResult:
         feature, action = self._feature, self._action
         step = StepResult.of(feature.role, report, state.wording, [feature])
         if step.has_failed:
-            action.tell(f"{feature.role} has failed; the summary says why")
             step.lines = list(map(action.mask().text, step.lines))
         if any("unknown" in entry for entry in report):
             state.unknown_reports.add(feature.report_variable)
@@ -178,8 +189,6 @@ def _mark_unknown(role: PreparedRole, state: RunState, *, is_in_a_fleet: bool) -
 
 class FeatureAction(OperationAction):
     feature: Feature
-    # The module's other roles. Their tasks name them in `_role`, as in `workloads converge`.
-    other_roles: tuple[Feature, ...] = ()
 
     def __init_subclass__(cls) -> None:
         cls.operation = cls.feature.operation
@@ -195,16 +204,16 @@ class FeatureAction(OperationAction):
         return arguments
 
     def perform(self, arguments: Params) -> Result:
-        each, role_task = self.task_arguments.get("each"), arguments.get("_role")
-        shared = {name: value for name, value in arguments.items() if name not in ("each", "_role")}
-        if role_task:
-            role, _, verb = role_task.rpartition(" ")
-            self.feature = next((feature for feature in self.other_roles if feature.role == role), self.feature)
+        each, role, step = self.task_arguments.get("each"), arguments.get("_role"), arguments.get("_step")
+        shared = {name: value for name, value in arguments.items() if name not in ("each", "_role", "_step")}
+        if role:
+            self.feature = BY_ROLE[role]
             # The items are no argument of the task, since Ansible before 2.19 would print them all if one failed.
             with state_of_the_run(self.variables) as state:
                 self.overlay = state.overlay if state else None
                 self.lists_unknowns = bool(state and state.playbook == "plan")
-                return RoleRun(self, self.feature, state, is_teardown=verb == "teardown").perform(shared, self._execute)
+                run = RoleRun(self, self.feature, state, is_teardown=step == "teardown")
+                return run.rescue() if step == "report" else run.perform(shared, self._execute)
         entries = None if each is None else entries_of(self, each, "each")
         if entries is None:
             return super().perform(self.prepare(self, shared))

@@ -85,6 +85,8 @@ class RunState:
     overlay: Overlay = field(default_factory=Overlay)
     # In the order in which they have ended.
     steps: dict[str, StepResult] = field(default_factory=dict)
+    # The masked result of a role's task that has just failed, for the task that rescues it.
+    result_of_failed_role: dict[str, Any] | None = None
     fails_on_expiry: bool = False
     # For `plan`: the file of its Markdown, and the variables of the roles' reports that it cannot tell in full.
     plan_file: Path | None = None

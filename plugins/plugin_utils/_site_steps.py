@@ -30,7 +30,7 @@ _BACKUP, _ROTATION = "operatorless_auto_backup", "operatorless_rotation"
 
 
 def site_steps(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -> list[Result]:
-    steps = [_step(feature.role, f"operatorless.k8s.{feature.role}", "converge") for feature in roles]
+    steps = [_step(feature.role, f"operatorless.k8s.{feature.role}", "_converge") for feature in roles]
     if repeated_roles(action, roles):
         steps.append(_step("the stages of rotations", _ROTATION, "stages"))
     if is_wanted(action, roles):

@@ -72,12 +72,19 @@ def test_every_job_is_in_the_list_of_jobs():
 
 @pytest.mark.parametrize("feature", FEATURES, ids=lambda feature: feature.role)
 def test_a_jobs_role_calls_its_module_and_the_manual_has_both(feature):
-    (task,) = load(f"roles/{feature.role}/tasks/converge.yml")
-    is_first_role = feature is next(each for each in FEATURES if each.module == feature.module)
-    assert task[f"operatorless.k8s.{feature.module}"] == {
-        "_role": "converge" if is_first_role else f"{feature.role} converge"
+    files = {
+        "main": ["converge"],
+        "teardown": ["teardown"],
+        "_converge": ["converge", "report"],
+        "_teardown": ["teardown", "report"],
     }
-    assert task["register"] == f"__{feature.role}_result"
+    for name, steps in files.items():
+        (block,) = load(f"roles/{feature.role}/tasks/{name}.yml")
+        tasks = [*block["block"], *block.get("rescue", ())]
+        assert [task[f"operatorless.k8s.{feature.module}"] for task in tasks] == [
+            {"_role": feature.role, "_step": step} for step in steps
+        ]
+        assert {task["register"] for task in tasks} == {f"__{feature.role}_result"}
     assert f"| `{feature.role}` | `{feature.module}` |" in (REPOSITORY / "README.md").read_text()
     assert f"| `{feature.module}` |" in (REPOSITORY / "docs/reference/permissions.md").read_text()
 

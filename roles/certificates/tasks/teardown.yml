@@ -3,7 +3,8 @@
   block:
     - name: Remove the certificates, the bundles and the CAs
       operatorless.k8s.certificate_authority:
-        _role: teardown
+        _role: certificates
+        _step: teardown
       register: __certificates_result
   always:
     - name: Publish the report

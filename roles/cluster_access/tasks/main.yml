@@ -1,8 +1,11 @@
 ---
 - name: Converge and report
   block:
-    - name: Converge
-      ansible.builtin.import_tasks: converge.yml
+    - name: Keep the kubeconfigs
+      operatorless.k8s.kubeconfig_secret:
+        _role: cluster_access
+        _step: converge
+      register: __cluster_access_result
   always:
     - name: Publish the report
       ansible.builtin.set_stats:

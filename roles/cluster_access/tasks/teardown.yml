@@ -3,7 +3,8 @@
   block:
     - name: Remove the kubeconfigs
       operatorless.k8s.kubeconfig_secret:
-        _role: teardown
+        _role: cluster_access
+        _step: teardown
       register: __cluster_access_result
   always:
     - name: Publish the report

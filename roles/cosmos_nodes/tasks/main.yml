@@ -1,8 +1,11 @@
 ---
 - name: Converge and report
   block:
-    - name: Converge
-      ansible.builtin.import_tasks: converge.yml
+    - name: Keep the node keys, and list each replica's peers
+      operatorless.k8s.node_key_secret:
+        _role: cosmos_nodes
+        _step: converge
+      register: __cosmos_nodes_result
   always:
     - name: Publish the report
       ansible.builtin.set_stats:

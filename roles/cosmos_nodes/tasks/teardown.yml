@@ -3,7 +3,8 @@
   block:
     - name: Remove the lists of peers
       operatorless.k8s.node_key_secret:
-        _role: teardown
+        _role: cosmos_nodes
+        _step: teardown
       register: __cosmos_nodes_result
   always:
     - name: Publish the report

@@ -1,8 +1,11 @@
 ---
 - name: Converge and report
   block:
-    - name: Converge
-      ansible.builtin.import_tasks: converge.yml
+    - name: Keep the secrets, and restart their consumers
+      operatorless.k8s.generated_secret:
+        _role: generated_secrets
+        _step: converge
+      register: __generated_secrets_result
   always:
     - name: Publish the report
       ansible.builtin.set_stats:

@@ -3,7 +3,8 @@
   block:
     - name: Remove the secrets
       operatorless.k8s.generated_secret:
-        _role: teardown
+        _role: generated_secrets
+        _step: teardown
       register: __generated_secrets_result
   always:
     - name: Publish the report

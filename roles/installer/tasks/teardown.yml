@@ -3,7 +3,8 @@
   block:
     - name: Remove the installer accounts and the manifests, last item first
       operatorless.k8s.backing_resources:
-        _role: teardown
+        _role: installer
+        _step: teardown
       register: __installer_result
   always:
     - name: Publish the report

@@ -1,8 +1,11 @@
 ---
 - name: Converge and report
   block:
-    - name: Converge
-      ansible.builtin.import_tasks: converge.yml
+    - name: Put the CAs on the nodes
+      operatorless.k8s.node_ca_daemonset:
+        _role: registry_trust
+        _step: converge
+      register: __registry_trust_result
   always:
     - name: Publish the report
       ansible.builtin.set_stats:

@@ -3,7 +3,8 @@
   block:
     - name: Withdraw the CAs from the nodes
       operatorless.k8s.node_ca_daemonset:
-        _role: teardown
+        _role: registry_trust
+        _step: teardown
       register: __registry_trust_result
   always:
     - name: Publish the report

@@ -1,8 +1,11 @@
 ---
 - name: Converge and report
   block:
-    - name: Converge
-      ansible.builtin.import_tasks: converge.yml
+    - name: Keep the tokens, and restart their consumers
+      operatorless.k8s.agent_token:
+        _role: scylla_agent
+        _step: converge
+      register: __scylla_agent_result
   always:
     - name: Publish the report
       ansible.builtin.set_stats:

@@ -3,7 +3,8 @@
   block:
     - name: Remove the tokens
       operatorless.k8s.agent_token:
-        _role: teardown
+        _role: scylla_agent
+        _step: teardown
       register: __scylla_agent_result
   always:
     - name: Publish the report

@@ -1,8 +1,11 @@
 ---
 - name: Converge and report
   block:
-    - name: Converge
-      ansible.builtin.import_tasks: converge.yml
+    - name: Apply the workloads
+      operatorless.k8s.backing_resources:
+        _role: workloads
+        _step: converge
+      register: __workloads_result
   always:
     - name: Publish the report
       ansible.builtin.set_stats:

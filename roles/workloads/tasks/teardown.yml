@@ -3,7 +3,8 @@
   block:
     - name: Remove the workloads, last item first
       operatorless.k8s.backing_resources:
-        _role: workloads teardown
+        _role: workloads
+        _step: teardown
       register: __workloads_result
   always:
     - name: Publish the report

@@ -75,6 +75,9 @@ def test_a_failure_is_told_once_with_its_items_name_and_later_roles_are_not_reac
     for line in "installer: 1 created", "cosmos_nodes: 3 created, 1 failed", "generated_secrets: not reached":
         assert line in run.output
     assert kube.secrets().keys() == {"fine-node-key-0"}
+    assert 'FAILED! => {"changed": false, "msg": "cosmos_nodes has failed; the summary says why"}' in run.output
+    assert run.recap()["rescued"] == 1
+    assert [entry["failed"] for entry in run.report["localhost"]["cosmos_nodes"]] == [True, False]
 
 
 @pytest.mark.exhaustive

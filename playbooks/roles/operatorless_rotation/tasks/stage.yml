@@ -2,7 +2,7 @@
 - name: Take the next stage, and let the servers and clients follow
   ansible.builtin.include_role:
     name: operatorless.k8s.{{ __operatorless_role }}
-    tasks_from: converge
+    tasks_from: _converge
     rolespec_validate: false
   loop: "{{ __operatorless_plan.repeated }}"
   loop_control:
