@@ -10,10 +10,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from plugins.filter.peers import peers
+from plugins.module_utils._features.token_file import read_token, token_file
 from plugins.module_utils._input import names
 from plugins.module_utils._input import names as addresses
 from plugins.module_utils._input.failure import Failure
-from plugins.module_utils._input.token_file import read_token, token_file
 from plugins.module_utils._objects import mask as diff
 from plugins.module_utils._objects.resources import LAST_APPLIED, SECRET
 

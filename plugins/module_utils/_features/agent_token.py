@@ -10,7 +10,6 @@ from datetime import datetime
 from .._input import names
 from .._input.failure import Failure, about
 from .._input.limits import whole_number
-from .._input.token_file import CONFIG_KEY, TOKEN_KEY, check_usable, read_token, token_file
 from .._objects.resources import NOT_YET_KNOWN, SECRET, Object, Ref, secret_data
 from .._objects.stored import Stored
 from .._secrets.keep import REMOVE_THE_REFERENCE, KeptSecret, discard, keep, warn_if_collectable
@@ -21,6 +20,7 @@ from .._write.read import is_future_input
 from . import options
 from .backup_policy import BackupPolicy
 from .feature import Credential, Feature, Footprint, Spec, write_once_credential
+from .token_file import CONFIG_KEY, TOKEN_KEY, check_usable, read_token, token_file
 
 MODULE = "agent_token"
 _PROGRESSING = "AgentTokenControllerProgressing"

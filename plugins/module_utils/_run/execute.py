@@ -15,6 +15,7 @@ from ansible.module_utils.basic import missing_required_lib
 from .._client.errors import Refusal
 from .._client.progress import Progress, in_parallel
 from .._client.view import Overlay
+from .._features.token_file import data_with_bare_token
 from .._input import names, times
 from .._input.failure import MISSING, Failure, about, as_failure
 from .._objects.marks import MANAGER
@@ -277,6 +278,7 @@ def context_for(session: Session, operation: Operation, params: Params, mode: Mo
     return Context(
         session,
         Report(is_for_plan=mode.overlay.is_for_plan),
+        data_with_bare_token,
         check_mode=mode.check_mode,
         namespace=operation.namespace_of(params),
         labels=params.get("labels") or {},

@@ -6,17 +6,14 @@ import hashlib
 import hmac
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from .._client.progress import in_parallel
 from .._input import names
-from .._input.documents import load_mapping
 from .._input.failure import Failure, about
 from .._input.text import listed, to_base64
-from .._input.token_file import TOKEN_KEY, read_token
-from .._objects.marks import DECLARED, KEEPER, MANAGED_BY_US, RESTART_MANAGER
+from .._objects.marks import MANAGED_BY_US, RESTART_MANAGER
 from .._objects.resources import (
     BUILT_IN,
     NOT_YET_KNOWN,
@@ -61,7 +58,7 @@ def checksum_of(context: Context, ref: Ref, live: Object) -> str:
     """
     live = (context.api.is_predicted(ref) and context.api.get(ref)) or live
     if ref.resource == SECRET:
-        checksum, values = _keyed_hash(live, _consumed(live)), list(secret_data(live).values())
+        checksum, values = _keyed_hash(live, context.checksummed_data(live)), list(secret_data(live).values())
         is_unknown = context.api.is_yet_to_be_made(ref)
     else:
         sections = [live.get(section) or {} for section in ("data", "binaryData")]
@@ -79,18 +76,6 @@ def _keyed_hash(secret: Object, data: Mapping[str, bytes]) -> str:
     """Return a hash keyed with the Secret's uid, which no result shows, so a log is no help in guessing a value."""
     message = json_annotation({key: to_base64(value) for key, value in data.items()})
     return hmac.new(secret["metadata"]["uid"].encode(), message.encode(), hashlib.sha256).hexdigest()
-
-
-def _consumed(secret: Object) -> Mapping[str, bytes]:
-    """Return what the checksum covers: all the data, with a file that has only a token standing for that token."""
-    data, marks = secret_data(secret), annotations_of(secret)
-    # An operator's Secret is taken over without marks.
-    if TOKEN_KEY in data and (KEEPER in marks or DECLARED not in marks):
-        with suppress(Failure):
-            if load_mapping(data[TOKEN_KEY], verbatim=True).keys() == {"auth_token"} and "auth_token" not in data:
-                data["auth_token"] = read_token(data[TOKEN_KEY]).encode()
-                del data[TOKEN_KEY]
-    return data
 
 
 class HeldBack(NamedTuple):

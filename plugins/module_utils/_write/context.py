@@ -228,6 +228,8 @@ class Context:
 
     session: Session
     report: Report
+    # Gives what a Secret's checksum covers.
+    checksummed_data: Callable[[Object], Mapping[str, bytes]]
     check_mode: bool = False
     namespace: str = ""
     labels: dict[str, str] = field(default_factory=dict)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..._input.failure import Failure, about
-from ..._input.token_file import TOKEN_KEY
 from ..._objects.fieldsets import entries_of
 from ..._objects.marks import CA_LABEL, COPIED_REPLACEMENTS, COPIED_ROTATIONS, KEEPER, LOGINS, ON_LOST
 from ..._objects.resources import NOT_YET_KNOWN, Object, Ref, annotations_of, labels_of
@@ -26,6 +25,7 @@ from ..._secrets.versions import (
 from ..._write.context import Context, Params, other_cluster
 from ..._write.read import is_future_input
 from ..._write.wait import IF_ANOTHER_HOST_MAKES_IT, await_secret
+from ..token_file import TOKEN_KEY
 
 _NODE_KEYS, _AUTHORITIES = "node_key_secret", "certificate_authority"
 # A Secret that an operator made is taken over without a write, and so without marks. Its key says whose it is.
