@@ -91,6 +91,7 @@ def _changes(result: Registered) -> list[dict[str, Any]]:
     resources = result.get("resources", ())
     return [
         {"object": name, "action": resource["action"], "fields": result["differences"].get(name, [])}
+        | ({"reason": resource["reason"]} if "reason" in resource else {})
         for name, resource in zip(object_names(resources), resources, strict=True)
         if resource["action"] not in ("unchanged", "failed")
     ]

@@ -152,9 +152,8 @@ def _object_lines(entry: ReportEntry, wording: Wording) -> Iterator[str]:
     for change in entry["changes"]:
         if change["action"] in ("updated", "kept") and change["object"] not in minor:
             fields = [path for path in change["fields"] if wording is Wording.DRIFT or not is_minor(path)]
-            yield ": ".join(
-                filter(None, (f"{wording.verb(change['action'])} {change['object']}", listed(fields, _MOST_FIELDS)))
-            )
+            detail = change.get("reason") or listed(fields, _MOST_FIELDS)
+            yield ": ".join(filter(None, (f"{wording.verb(change['action'])} {change['object']}", detail)))
     if minor:
         yield f"{wording.verb('updated')} only version labels, hashes or records in {counted(len(minor), 'object')}"
 

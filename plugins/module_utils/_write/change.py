@@ -42,7 +42,7 @@ class Change(ABC):
     """Brings one object to its desired state."""
 
     origin = ""
-    # Why it deletes, recreates or runs something, where the object does not show that.
+    # Why it deletes, keeps, recreates or runs something, where the object does not show that.
     reason = ""
     declared: Container[str] = ()
 
@@ -293,6 +293,7 @@ class Removal(Change):
         planned = self._planned(live)
         objection = first_objection(planned) if planned.act is Act.TEAR_DOWN or self._is_optional else None
         self._is_kept = objection is not None and objection.remedy is Remedy.KEEP and not self._is_optional
+        self.reason = objection.reason if objection and self._is_kept else ""
         return not (self._is_kept or (objection and self._is_optional)) and self._only_if(live)
 
     def _planned(self, live: Object) -> PlannedWrite:

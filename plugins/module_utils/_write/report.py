@@ -35,7 +35,7 @@ class Outcome:
     declared: Container[str] = ()
     # The address of its cluster, if that is not the task's.
     cluster: str = ""
-    # Why it was deleted, recreated or run, where the object does not show that.
+    # Why it was deleted, kept, recreated or run, where the object does not show that.
     reason: str = ""
 
     @property
@@ -241,5 +241,9 @@ def object_names(resources: Sequence[Mapping[str, Any]]) -> list[str]:
 def _entry(outcome: Outcome, mask: Mask) -> dict[str, Any]:
     resource, namespace, name = outcome.ref
     entry = {"api_version": resource.api_version, "kind": resource.kind, "namespace": namespace, "name": name}
-    optional = {"error": outcome.error and mask.text(str(outcome.error)), "cluster": outcome.cluster}
+    optional = {
+        "error": outcome.error and mask.text(str(outcome.error)),
+        "reason": outcome.action == "kept" and outcome.reason,
+        "cluster": outcome.cluster,
+    }
     return {**entry, "action": outcome.action, **{key: value for key, value in optional.items() if value}}

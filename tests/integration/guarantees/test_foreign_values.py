@@ -104,7 +104,8 @@ def test_the_playbook_lists_what_it_leaves(project, kube):
     project.write("vars.yml", {**variables, "operatorless_connection": {"kubeconfig": str(kube.plane.kubeconfig)}})
     summary = project.playbook("teardown", "-eoperatorless_teardown_secrets=true").summary
     assert kube.secrets() == before
-    assert {f"    kept Secret {kube.namespace}/{name}" for name in before} <= set(summary)
+    reason = "this collection did not make it, or one of its values"
+    assert {f"    kept Secret {kube.namespace}/{name}: {reason}" for name in before} <= set(summary)
 
 
 def test_teardown_leaves_the_operators_daemon_set_and_account(operate, kube):
