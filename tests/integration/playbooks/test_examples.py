@@ -19,7 +19,7 @@ from tools.cluster.control_plane import ControlPlane
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 # These have tests of their own, under the tools that they are about.
 ELSEWHERE = (
-    *("awx", "backup", "charts", "continuous-repair", "event-source", "fleet", "own-tasks", "python-api", "recipes"),
+    *("awx", "backup", "charts", "event-source", "fleet", "own-tasks", "python-api", "recipes"),
     *("applications", "schedule", "stack"),
 )
 EXAMPLES = {
