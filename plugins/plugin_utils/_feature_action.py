@@ -57,7 +57,7 @@ class RoleRun:
             return {"changed": False, "report": earlier.report}
         if state and state.is_stopped and state.playbook != "drift":
             state.steps[role] = StepResult([f"{role}: not reached"])
-            return {"changed": False, "skipped": True, "report": []}
+            return {"changed": False, "report": []}
         try:
             items = self._items(shared)
         except Failure as failure:
