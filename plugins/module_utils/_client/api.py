@@ -138,15 +138,21 @@ class Api:
         *,
         fields: str = "",
         metadata_only: bool = False,
+        may_lag: bool = False,
     ) -> list[Object]:
+        """List objects. With `may_lag`, the server answers from its cache, which may be a moment behind.
+
+        That is for CRDs. A server that has to ask etcd decodes the schema of every CRD, whatever the selector.
+        """
         query = {name: value for name, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
-        pages = self._pages(resource, namespace, query, _METADATA if metadata_only else "application/json")
+        accept = _METADATA if metadata_only else "application/json"
+        pages = self._pages(resource, namespace, query, accept, may_lag=may_lag)
         identity = {"apiVersion": resource.api_version, "kind": resource.kind}
         return [{**item, **identity} for page in pages for item in page.get("items") or ()]
 
-    def names(self, resource: Resource, namespace: str | None) -> set[str] | None:
+    def names(self, resource: Resource, namespace: str | None, *, may_lag: bool = False) -> set[str] | None:
         """List names alone, since even metadata can hold a Secret's data. None if the server prints no names."""
-        pages = self._pages(resource, namespace, {"includeObject": "None"}, _TABLE)
+        pages = self._pages(resource, namespace, {"includeObject": "None"}, _TABLE, may_lag=may_lag)
         if pages and [column["format"] for column in pages[0].get("columnDefinitions", ())][:1] != ["name"]:
             return None
         # Some kinds add a remark, as in "standard (default)".
@@ -224,14 +230,16 @@ class Api:
         body = _encode({**patch, "metadata": {**patch.get("metadata", {}), **preconditions}})
         return self._send(ref.resource, Request("PATCH", path, query, body, _MERGE_PATCH))
 
-    def _pages(self, resource: Resource, namespace: str | None, query: dict[str, str], accept: str) -> list[Object]:
+    def _pages(
+        self, resource: Resource, namespace: str | None, query: dict[str, str], accept: str, *, may_lag: bool
+    ) -> list[Object]:
         """Return all pages of a list, starting again if the server forgets its position."""
         if self._transport.is_behind_operator:
             query = {**query, "fieldSelector": ",".join(filter(None, (query.get("fieldSelector"), _PAST_THE_CACHE)))}
         pages: list[Object] = []
-        attempts = 1
+        attempts, start = 1, {"resourceVersion": "0"} if may_lag else {}
         while not pages or pages[-1]["metadata"].get("continue") not in (None, "", _NO_NEXT_PAGE):
-            position = {"continue": pages[-1]["metadata"]["continue"]} if pages else {}
+            position = {"continue": pages[-1]["metadata"]["continue"]} if pages else start
             request = Request(
                 "GET", resource.path(namespace), {**query, "limit": str(_PAGE_SIZE), **position}, accept=accept
             )

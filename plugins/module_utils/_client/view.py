@@ -118,19 +118,22 @@ class View(Api):
         *,
         fields: str = "",
         metadata_only: bool = False,
+        may_lag: bool = False,
     ) -> list[Object]:
         """Return the objects as they are now. Only the server can judge `fields`, so no prediction matches those."""
         found = []
         with self._unless_namespace_is_missing(namespace):
-            found = super().select(resource, namespace, labels, fields=fields, metadata_only=metadata_only)
+            found = super().select(
+                resource, namespace, labels, fields=fields, metadata_only=metadata_only, may_lag=may_lag
+            )
         predicted = self._predicted_in(resource, namespace)
         if not predicted:
             return found
         live = (each for each in found if resource.ref_of(each) not in predicted)
         return [*live, *(each for each in predicted.values() if each and not fields and is_selected(each, labels))]
 
-    def names(self, resource: Resource, namespace: str | None) -> set[str] | None:
-        names = super().names(resource, namespace)
+    def names(self, resource: Resource, namespace: str | None, *, may_lag: bool = False) -> set[str] | None:
+        names = super().names(resource, namespace, may_lag=may_lag)
         predicted = self._predicted_in(resource, namespace)
         if names is None or not predicted:
             return names

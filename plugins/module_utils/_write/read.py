@@ -12,7 +12,7 @@ from .._client.errors import Refusal, unless_forbidden
 from .._client.progress import in_parallel
 from .._client.view import SharedView, View
 from .._input.failure import Failure, about
-from .._objects.resources import NAMESPACE, Object, Ref, Resource
+from .._objects.resources import CRD, NAMESPACE, Object, Ref, Resource
 from .context import Context
 from .report import Outcome
 
@@ -78,10 +78,13 @@ def read_ahead_from_shared_lists(context: Context, refs: Iterable[Ref], labels: 
 
 
 def select_in(api: View, resource: Resource, namespaces: Collection[str], label_selector: str) -> list[Object]:
-    """List the metadata of labelled objects: across all namespaces at once if they are many and that is allowed."""
+    """List the metadata of labelled objects: across all namespaces at once if they are many and that is allowed.
+
+    This is for pruning, which deletes no CRD. So a list of CRDs may lag.
+    """
     if len(namespaces) > FEW or not resource.namespaced:
         with unless_forbidden() if resource.namespaced else nullcontext():
-            found = api.select(resource, None, label_selector, metadata_only=True)
+            found = api.select(resource, None, label_selector, metadata_only=True, may_lag=resource == CRD)
             return [live for live in found if not resource.namespaced or live["metadata"]["namespace"] in namespaces]
     lists = in_parallel(lambda each: api.select(resource, each, label_selector, metadata_only=True), sorted(namespaces))
     return [live for found in lists for live in found]

@@ -88,7 +88,7 @@ def missing_crds(context: Context, names: Sequence[str]) -> set[str]:
 
     def served() -> set[str] | None:
         try:
-            return context.api.names(CRD, None)
+            return context.api.names(CRD, None, may_lag=True)
         except Failure:
             return None
 
