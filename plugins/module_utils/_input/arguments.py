@@ -73,23 +73,34 @@ def leaves_of(value: object) -> Iterator[object]:
 
 
 def validated(
-    spec: ArgumentSpec, given: Mapping[str, Any], option_parents: Mapping[str, str] | None = None
+    spec: ArgumentSpec,
+    given: Mapping[str, Any],
+    option_parents: Mapping[str, str] | None = None,
+    defaults: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Return a copy of the arguments, converted and with their defaults. Raise Failure for the first mistake.
 
-    `option_parents` says where the settings belong that the spec does not know.
+    `option_parents` says where the settings belong that the spec does not know. With `defaults`, which is the result
+    for no arguments, Ansible's validator gets only the options that are given or required. It takes time for each.
     """
+    in_use = spec if defaults is None else {name: each for name, each in spec.items() if _is_in_use(name, each, given)}
     # The validator parses text where a mapping belongs, and quotes it if that fails.
-    validation = ArgumentSpecValidator(spec).validate(given) if _has_right_shape(spec, given) else None
+    validation = ArgumentSpecValidator(in_use).validate(given) if _has_right_shape(spec, given) else None
     if validation and not validation.errors.errors:
         # It hands out the spec's own defaults.
-        return cast("dict[str, Any]", plain(validation.validated_parameters))
+        return cast("dict[str, Any]", plain({**(defaults or {}), **validation.validated_parameters}))
     for fault in _faults(spec, given, "", option_parents):
         raise Failure(fault)
     if validation and isinstance(validation.errors[0], _NAME_ONLY_OPTIONS):
         raise Failure(validation.errors[0].msg)
     empty = next(_empty_options(spec, given, ""), None)
     raise Failure(f"{empty} has no value; give it one" if empty else "an option is not valid; see ansible-doc")
+
+
+def _is_in_use(name: str, option: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
+    """Say whether the option may get anything other than its default, or be missed."""
+    is_given = name in given or not given.keys().isdisjoint(option.get("aliases", ()))
+    return is_given or "required" in option or "fallback" in option or "apply_defaults" in option
 
 
 def for_logs(spec: ArgumentSpec, given: Mapping[str, Any], withheld: Collection[str]) -> dict[str, Any]:

@@ -308,9 +308,12 @@ class Operation:
     def validate(self, arguments: Params, *, is_partial: bool = False) -> Params:
         """Return the options with their defaults. A null, as a bare `restart:` is, means the default."""
         spec = none_required(self._all_options) if is_partial else self._all_options
-        return validated(
-            spec, {name: value for name, value in arguments.items() if value is not None}, self.option_parents
-        )
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return validated(spec, given, self.option_parents, self._defaults)
+
+    @cached_property
+    def _defaults(self) -> Params:
+        return validated(none_required(self._all_options), {})
 
     @cached_property
     def _all_options(self) -> Options:
