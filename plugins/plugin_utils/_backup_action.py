@@ -26,18 +26,9 @@ from ._run_state import RunState, StepResult, state_of_the_run
 from ._summary import failure_lines, indented
 from ._vault_file import DiskFile, VaultFile
 
-_VARIABLE = "operatorless_auto_backup"
 _TITLES = {"restore": "restore", "first": "backup before the roles", "last": "backup"}
 
 _NAMING_OPTIONS = ("name", "namespace", "state", *CONNECTION_OPTIONS)
-
-
-def is_wanted(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -> bool:
-    if not (action.switch(_VARIABLE) and any(role.has_secrets_to_back_up(feature) for feature, role in roles.items())):
-        return False
-    if not (action.core.has_vault_password or action.lists_unknowns):
-        raise Failure(f"{_VARIABLE} needs a Vault password; give one with --vault-password-file or -J")
-    return True
 
 
 def without_failure(action: OperationAction, result: Result) -> Result:

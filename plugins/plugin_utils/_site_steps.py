@@ -21,7 +21,6 @@ from ..module_utils._objects.resources import SECRET, Ref, digest
 from ..module_utils._run.execute import Result
 from ..module_utils._write.context import Params, without_auth_variables
 from ._action import OperationAction
-from ._backup_action import is_wanted
 from ._preparation import PreparedItem, PreparedRole
 from ._run_state import state_of_the_run
 
@@ -33,12 +32,21 @@ def site_steps(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -
     steps = [_step(feature.role, f"operatorless.k8s.{feature.role}", "_converge") for feature in roles]
     if repeated_roles(action, roles):
         steps.append(_step("the stages of rotations", _ROTATION, "stages"))
-    if is_wanted(action, roles):
+    if _has_auto_backup(action, roles):
         steps = [_step("before the roles", _BACKUP, "before"), *steps, _step("after the roles", _BACKUP, "after")]
     has_own_time = any(item.options.get("rotate_before") for role in roles.values() for item in role.items)
     if has_own_time or action.rotate_before:
         steps.append(_step("older credentials", _ROTATION, "older"))
     return steps
+
+
+def _has_auto_backup(action: OperationAction, roles: Mapping[Feature, PreparedRole]) -> bool:
+    is_on = action.switch("operatorless_auto_backup")
+    if not (is_on and any(role.has_secrets_to_back_up(feature) for feature, role in roles.items())):
+        return False
+    if not (action.core.has_vault_password or action.lists_unknowns):
+        raise Failure("operatorless_auto_backup needs a Vault password; give one with --vault-password-file or -J")
+    return True
 
 
 def in_two_parts(steps: Sequence[Mapping[str, str]]) -> tuple[list[Mapping[str, str]], list[Mapping[str, str]]]:
