@@ -62,6 +62,8 @@ class Manifest:
     # They go on the object, and are no reason to run a Job again.
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
+    # Whether `body` is what `normalize` has returned, which takes a while for a large one.
+    is_normalized: bool = False
 
 
 def is_bookkeeping(key: str) -> bool:

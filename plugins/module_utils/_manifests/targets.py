@@ -59,9 +59,9 @@ class Target(NamedTuple):
     is_autoscaled: bool = False
     # The annotations that `restart_on_change` adds to its pod template.
     checksums: Mapping[str, str] = {}
-    # The values of its manifest's `fill`.
     # The checksums that go on the workload itself, so that its pods stay.
     adopted_checksums: Mapping[str, str] = {}
+    # The values of its manifest's `fill`.
     filled: Mapping[Path, str] = {}
 
     @property
@@ -81,8 +81,8 @@ def normalized(manifests: Iterable[Manifest], report: Report) -> list[Manifest]:
     sound = []
     for manifest in manifests:
         try:
-            body = normalize(manifest.body)
-            sound.append(replace(manifest, body=body, fill=manifest.fill or ca_bundle_fill(body)))
+            body = manifest.body if manifest.is_normalized else normalize(manifest.body)
+            sound.append(replace(manifest, body=body, fill=manifest.fill or ca_bundle_fill(body), is_normalized=True))
         except Failure as failure:
             report.fail(f"{manifest.origin}: {failure}" if manifest.origin else failure)
     return sound

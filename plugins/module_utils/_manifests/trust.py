@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from .._input import pem
 from .._input.failure import Failure, about
@@ -128,7 +129,12 @@ def ca_bundle_fill(body: Object) -> Fill | None:
         return None
     with about(f"{body['kind']} {body['metadata']['name']}"):
         authority, paths = authority_named(annotations_of(body)[CA_FROM], CA_FROM), _ca_bundle_paths(body)
-    return lambda trust: dict.fromkeys(paths, to_base64(trust(authority).encode()))
+    # No lambda, since a parsed item is pickled.
+    return partial(_bundle_at, paths, authority)
+
+
+def _bundle_at(paths: list[Path], authority: Ref, trust: Callable[[Ref], str]) -> dict[Path, str]:
+    return dict.fromkeys(paths, to_base64(trust(authority).encode()))
 
 
 def _ca_bundle_paths(body: Object) -> list[Path]:

@@ -57,7 +57,7 @@ class SetSpec(Spec):
         # The errors and warnings about the documents that are left out.
         self._problems = Report()
         installer = _installer(params["namespace"], params["installer_role"]) if params["installer_role"] else []
-        self._manifests = [*installer, *load_manifests(params, self._problems)]
+        self._manifests = normalized([*installer, *load_manifests(params, self._problems)], self._problems)
 
     @cached_property
     def _chart(self) -> Chart:
@@ -68,7 +68,7 @@ class SetSpec(Spec):
         """Return its objects, or raise Failure for all that is wrong with its manifests."""
         params, report, namespace = self.params, Report(), self.params["namespace"] or ""
         report.absorb(self._problems, "")
-        bodies = [manifest.body for manifest in normalized(self._manifests, report)]
+        bodies = [manifest.body for manifest in self._manifests]
         refs = [_presumed_ref(body, namespace) for body in bodies]
         for ref in (ref for ref, count in Counter(refs).items() if count > 1):
             report.fail(f"{ref}: it is declared twice; keep one")

@@ -41,6 +41,8 @@ _PATH_VARIABLES = re.compile(r"(HELM|XDG|DOCKER)_\w*(HOME|CONFIG|CACHE|PLUGINS)|
 _LONGEST_MESSAGE = 4000
 # The largest published charts take a third of it. A template that loops takes all that it can get.
 _MOST_MEMORY_MIB = 1024
+# Go collects garbage less often, which saves a fifth of a render, until the memory in use nears this limit.
+_GO_SETTINGS = {"GOGC": "400", "GOMEMLIMIT": "400MiB"}
 _WITH_LIMIT = ("/bin/sh", "-c", f'ulimit -d {_MOST_MEMORY_MIB * 1024} 2>/dev/null; exec "$@"', "sh")
 
 
@@ -160,8 +162,6 @@ class Helm:
         # Helm opens these two more than once, and on macOS each /dev/fd/N can be read only once.
         (self._folder / "chart.tgz").write_bytes(archive)
         (self._folder / "kubeconfig").write_text(json.dumps(kubeconfig))
-        # Discovery that was cached would lack the kinds that the gateway has added since.
-        shutil.rmtree(self._folder / "cache", ignore_errors=True)
         arguments: list[str | File] = [
             *("upgrade" if is_upgrade else "install", self._chart.release, "./chart.tgz", "--skip-crds"),
             *("--namespace", self._context.namespace, "--kubeconfig=kubeconfig", "--qps=1000", "--burst-limit=1000"),
@@ -171,6 +171,9 @@ class Helm:
         # Should it ever find the kubeconfig empty, it must not go to its default address.
         output = self._run("render the chart", arguments, {"HELM_KUBEAPISERVER": server})
         return dict(json.loads(output[output.index('{"name":') :]))
+
+    def forget_discovery(self) -> None:
+        shutil.rmtree(self._folder / "cache", ignore_errors=True)
 
     def _checked_version(self) -> int:
         if self._program is None:
@@ -226,7 +229,7 @@ class Helm:
                 code, output, errors = self._runner.run(
                     command,
                     self._timeout,
-                    {**self._environ, **(environ or {})},
+                    {**_GO_SETTINGS, **self._environ, **(environ or {})},
                     cwd=self._folder,
                     pass_fds=list(files),
                     most_bytes=limits.MAX_TEXT_BYTES,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -36,8 +36,6 @@ _SOURCE = re.compile(r"# Source: (.+)\n")
 KEPT = "an earlier revision; it is never pruned"
 TO_PRUNE = "an earlier revision; it is pruned when this one is deployed"
 
-Patch = Callable[[Object], Object]
-
 MODULE = "backing_resources"
 _NAME, _NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 
@@ -48,6 +46,9 @@ class Patches:
     def __init__(self, patches: Sequence[Object]) -> None:
         self._patches = patches
         self._matched: set[int] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._patches)
 
     def __call__(self, body: Object) -> Object:
         for index, each in enumerate(self._patches):
@@ -165,9 +166,8 @@ class ChartObject(NamedTuple):
 
     @property
     def manifest(self) -> Manifest:
-        if self.hook:
-            return Manifest(self.body, self.origin)
-        return Manifest(with_annotations(self.body, {FROM_CHART: "true"}), self.origin)
+        body = self.body if self.hook else with_annotations(self.body, {FROM_CHART: "true"})
+        return Manifest(body, self.origin, is_normalized=bool(self.text))
 
     @property
     def secret(self) -> Ref:
@@ -204,7 +204,7 @@ def secrets_of(objects: Iterable[ChartObject]) -> list[Ref]:
     return [obj.secret for obj in objects if obj.is_secret and obj.origin != KEPT and obj.events != {"test"}]
 
 
-def objects_of(release: Object, patch: Patch | None = None) -> list[ChartObject]:
+def objects_of(release: Object, patch: Patches | None = None) -> list[ChartObject]:
     """Return the members and the hooks in Helm's record of a revision."""
     namespace, objects = release["namespace"], list[ChartObject]()
     for document in _SEPARATOR.split(release.get("manifest") or ""):
@@ -220,22 +220,33 @@ def objects_of(release: Object, patch: Patch | None = None) -> list[ChartObject]
     return objects
 
 
-def objects_in_text(
-    origin: str, text: str | bytes, namespace: str, patch: Patch | None = None
-) -> Iterator[ChartObject]:
-    """Yield the objects in one file or document. Each Secret gets its namespace."""
+def objects_in_text(origin: str, text: str | bytes, namespace: str, patch: Patches | None = None) -> list[ChartObject]:
+    """Return the objects in one file or document. Each Secret gets its namespace."""
     with about(origin):
-        documents = _loaded(text)
-        for found in objects_in(documents):
-            named = with_generated_name(patch(found) if patch else found)
-            try:
-                body = normalize(corrected(named))
-            except Failure as failure:
-                raise Failure(f"{failure}. {USE_PATCHES}") from None
-            obj = ChartObject(origin, body, text=text if isinstance(text, str) and [named] == documents else "")
-            if obj.is_secret:
-                body["metadata"]["namespace"] = body["metadata"].get("namespace") or namespace
-            yield obj
+        objects = _patched_objects(origin, text, patch) if patch else _unpatched_objects(origin, text)
+    return [_in_namespace(obj, namespace) if obj.is_secret else obj for obj in objects]
+
+
+@lru_cache(maxsize=1024)
+def _unpatched_objects(origin: str, text: str | bytes) -> list[ChartObject]:
+    return _patched_objects(origin, text, Patches(()))
+
+
+def _patched_objects(origin: str, text: str | bytes, patch: Patches) -> list[ChartObject]:
+    documents, objects = _loaded(text), []
+    for found in objects_in(documents):
+        named = with_generated_name(patch(found))
+        try:
+            body = normalize(corrected(named))
+        except Failure as failure:
+            raise Failure(f"{failure}. {USE_PATCHES}") from None
+        objects.append(ChartObject(origin, body, text=text if isinstance(text, str) and [named] == documents else ""))
+    return objects
+
+
+def _in_namespace(obj: ChartObject, default: str) -> ChartObject:
+    metadata = obj.body["metadata"]
+    return obj._replace(body={**obj.body, "metadata": {**metadata, "namespace": metadata.get("namespace") or default}})
 
 
 def with_objects(release: Object, objects: Sequence[ChartObject]) -> Object:

@@ -142,6 +142,8 @@ def _changed(declared: Any, live: Any, ours: list[FieldSet], owners: list[FieldS
 
 
 def _lacking(one: Any, other: Any) -> Iterator[Pointer]:
+    if one == other:
+        return
     if isinstance(one, dict) and (isinstance(other, dict) or other is None):
         children = [(key, value, dig(other, key)) for key, value in one.items()]
     elif (names := names_in(one)) and (others := names_in(other)):

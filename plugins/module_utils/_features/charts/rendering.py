@@ -94,6 +94,7 @@ class DryRuns:
         objects = crds_in(self._inputs, self._context.namespace, folders, self.patches)
         crds = Crds(self._context, manifest_set, objects, policy)
         self.gateway.add_kinds(target.manifest.body for target in crds.due)
+        self._helm.forget_discovery()
         return crds
 
     def note_unknown_lookups(self, own: Iterable[ChartObject]) -> bool:
