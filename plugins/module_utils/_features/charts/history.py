@@ -44,6 +44,10 @@ class Revision:
     def objects(self) -> list[ChartObject]:
         return objects_of(self.content)
 
+    @cached_property
+    def encoded(self) -> str:
+        return _encoded(self.content)
+
     @property
     def is_pending(self) -> bool:
         return self.status.startswith("pending")
@@ -132,10 +136,8 @@ class History:
                 )
 
     def check_size(self, revision: Revision) -> None:
-        if (
-            sum(map(len, _secret(self.name, self._context.namespace, revision, {})["data"].values())) * 3 // 4
-            > limits.MAX_SECRET_BYTES
-        ):
+        data = _secret(self.name, self._context.namespace, revision, {})["data"]
+        if sum(map(len, data.values())) * 3 // 4 > limits.MAX_SECRET_BYTES:
             raise Failure(
                 "its release is larger than a Secret's limit of 1 MiB when compressed, so nothing was changed; "
                 "turn off its CRDs or other large parts, and apply those in another item"
@@ -276,7 +278,7 @@ def _ref_of(name: str, namespace: str, number: int) -> Ref:
 
 def _secret(name: str, namespace: str, revision: Revision, more_labels: Mapping[str, str]) -> Object:
     labels = {"owner": "helm", "name": name, "status": revision.status, "version": str(revision.number)}
-    data = {_RELEASE: _encoded(revision.content)}
+    data = {_RELEASE: revision.encoded}
     data.update({_FOR_RECORD: packed(revision.for_record)} if revision.for_record else {})
     blank = _ref_of(name, namespace, revision.number).blank()
     return {**with_metadata(blank, {**labels, **more_labels}, {}), "type": _TYPE, "data": data}
