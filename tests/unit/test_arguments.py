@@ -128,3 +128,13 @@ def test_what_is_like_no_public_word_gets_no_guess(mistake):
     with pytest.raises(Failure) as refusal:
         BY_ROLE["cosmos_nodes"].operation.validate({"name": "a", "namespace": "a", **mistake})
     assert "did you mean" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("feature", FEATURES, ids=lambda feature: feature.role)
+def test_validating_only_the_given_options_gives_what_the_whole_spec_gives(feature):
+    given = {"name": "a", "namespace": "a", "verify_ssl": "no", "request_timeout": "5"}
+    private = {name: "text" for name in ("_script",) if name in feature.operation.options}
+    params = feature.operation.validate({**given, **private})
+    public = {name: value for name, value in params.items() if not name.startswith("_")}
+    assert public == validated(feature.operation.argument_spec, given)
+    assert params["validate_certs"] is False
