@@ -25,8 +25,8 @@ from .order import PLAIN_LIST, Order, Relations
 from .schedule import run_in_order, waits_by_objects, waits_of_sets
 
 _CONNECTION_FIELDS = (*CONNECTION_OPTIONS, *TIMEOUTS)
-# Most of a set's time is spent waiting, and all share the connection's few requests.
-_MOST_SETS_AT_ONCE = 64
+# For sets and logins. They spend most of their time waiting, and all share the connection's few requests.
+_MOST_AT_ONCE = 64
 
 
 def execute_each(feature: Feature, batch: Batch, mode: Mode) -> Result:
@@ -90,10 +90,12 @@ class _Run:
                 self._run(position)
         elif is_set:
             self._shared_sessions = _sessions_with_shared_lists(ready.values())
-            run_in_order(waits_of_sets(order, ready), self._run, _MOST_SETS_AT_ONCE if self._is_parallel else 1)
+            run_in_order(waits_of_sets(order, ready), self._run, _MOST_AT_ONCE if self._is_parallel else 1)
         else:
             _read_ahead(list(ready.values()) if len(ready) > 1 else [])
-            run_in_order(waits_by_objects(order, ready), self._run, PARALLEL_REQUESTS)
+            # Rotations that run side by side also share their lists.
+            has_stages = any(item.footprint.has_stages for item in ready.values())
+            run_in_order(waits_by_objects(order, ready), self._run, _MOST_AT_ONCE if has_stages else PARALLEL_REQUESTS)
 
     def _run(self, position: int) -> None:
         batch, item = self._batch, self._ready.get(position)

@@ -196,6 +196,13 @@ def roll(
     return outcomes
 
 
+class _Restart(Update):
+    def run(self) -> Outcome:
+        """Wait for the task's other items first. Many logins may roll one server, and would keep losing races."""
+        with self.context.session.lock_for(self.ref):
+            return super().run()
+
+
 def _restart(context: Context, ref: Ref, workload: Object, inputs: dict[Ref, Object], *, may_adopt: bool) -> Update:
     """Return the change that gives the workload the checksums of `inputs`."""
     checksums = {checksum_key(each): checksum_of(context, each, found) for each, found in inputs.items()}
@@ -213,7 +220,7 @@ def _restart(context: Context, ref: Ref, workload: Object, inputs: dict[Ref, Obj
         in_template = {key: value for key, value in checksums.items() if key not in adopted}
         return live and with_pod_annotations(with_annotations(live, adopted) if adopted else live, in_template)
 
-    return Update(context, ref, workload, with_them, only_if=lacks_them, manager=RESTART_MANAGER)
+    return _Restart(context, ref, workload, with_them, only_if=lacks_them, manager=RESTART_MANAGER)
 
 
 def wait_until_rolled(

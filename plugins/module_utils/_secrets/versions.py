@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from .._client.errors import unless_forbidden
@@ -158,12 +159,18 @@ def mark_logins(draft: Object, logins: Logins, state: str = "") -> None:
 
 
 def login_versions(name: str, holders: Mapping[Ref, Object | None]) -> list[SeenVersion]:
-    shown = {ref: logins_in([live]) for ref, live in holders.items()}
+    shown = {ref: _parsed_logins(annotations_of(live).get(LOGINS)) for ref, live in holders.items()}
     return [
         SeenVersion(ref, name, Generation(logins[name]), _rotation_in(holders[ref], name))
         for ref, logins in shown.items()
         if name in logins
     ]
+
+
+@lru_cache(maxsize=4096)
+def _parsed_logins(annotation: str | None) -> Logins:
+    """Parse the annotation LOGINS. Each login looks at those of all the others."""
+    return logins_in([{"metadata": {"annotations": {LOGINS: annotation}}}])
 
 
 def login_versions_in_cluster(context: Context, name: str) -> list[SeenVersion]:

@@ -325,7 +325,7 @@ def once_for_each_read(work_out: Callable[[Object | None], Answer]) -> Callable[
 def run_all(changes: Sequence[Change]) -> list[Outcome]:
     """Run independent changes, using threads only for those that need requests."""
     pending = [change for change in changes if not change.is_up_to_date()]
-    outcomes = dict(zip(pending, in_parallel(Change.run, pending)))
+    outcomes = dict(zip(pending, in_parallel(lambda change: change.run(), pending)))
     return [outcomes.get(change) or change.unchanged_outcome() for change in changes]
 
 

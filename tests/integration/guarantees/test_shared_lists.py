@@ -14,7 +14,7 @@ from tests.support.actions import run_action
 from tests.support.charts import LOOKED_UP, SETTINGS, write_chart
 from tests.support.kube import Kube, rule
 from tests.support.logins import login_fields
-from tests.support.objects import config_map, deployment, manifest, service
+from tests.support.objects import config_map, crd, deployment, manifest, service
 from tests.support.sites import item, secret
 from tools.cluster.binaries import helm_folder
 
@@ -163,6 +163,40 @@ def test_logins_that_rotate_side_by_side_share_their_lists(site, kube):
     lists = [each for each in reads_of(site) if "/daemonsets?" in each]
     # By itself, each would list them at each of three stages.
     assert 3 <= len(lists) < 16 * 3
+
+
+@pytest.mark.exhaustive
+def test_many_logins_take_turns_to_roll_a_server_that_is_not_ours(site, kube):
+    def declare(rotation):
+        fields = login_fields(rotation, accepted_by=[{"kind": "Deployment", "name": "server"}])
+        site.declare(generated_secrets=[secret(f"db-{n}", fields) for n in range(48)])
+
+    reads = [{"secretRef": {"name": f"db-{n}-accepted"}} for n in range(48)]
+    kube.create("Deployment", "server", spec=deployment("server", envFrom=reads)["spec"])
+    declare(0)
+    site("site")
+    declare(1)
+    mark = kube.plane.audit_mark()
+    report = site("site").report["localhost"]["generated_secrets"]
+    assert {(each["rotation"], each["stage"]) for each in report} == {(1, None)}
+    patches = [
+        each for each in kube.requests_since(mark) if each["verb"] == "patch" and "/deployments/" in each["requestURI"]
+    ]
+    # Each of two stages rolls it for each login. A write that loses goes again, and only its controller still races.
+    assert 2 * 48 <= len(patches) < 8 * 2 * 48
+
+
+@pytest.mark.exhaustive
+def test_a_converged_chart_lists_crds_only_from_the_servers_cache(site, kube):
+    environment = site.project.environment
+    environment["PATH"] = f"{helm_folder('helm4')}:{environment['PATH']}"
+    group = f"{kube.namespace}.example"
+    folder = write_chart(site.project.folder / "app", crd("Gadget", group), files={"crds/a.yaml": crd("Gizmo", group)})
+    site.declare(workloads=[{"name": "app", "chart": {"ref": str(folder)}}])
+    site("site")
+    lists = [each for each in reads_of(site) if "/customresourcedefinitions?" in each]
+    # One finds those of `crds/`, and one what there is to prune.
+    assert ["resourceVersion=0" in each for each in lists] == [True, True]
 
 
 def test_a_rotation_takes_no_list_that_is_older_than_its_previous_one():

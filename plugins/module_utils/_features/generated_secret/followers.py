@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from ..._input import times
-from ..._input.text import listed
+from ..._input.text import from_base64, listed
 from ..._manifests.job_runs import has_completed_with
 from ..._objects.marks import LOGINS, POD_NAMESPACES
 from ..._objects.mask import forms_of, is_credential
-from ..._objects.resources import CONFIG_MAP, JOB, SECRET, Object, Ref, annotations_of, dig, secret_data
+from ..._objects.resources import CONFIG_MAP, JOB, SECRET, Object, Ref, annotations_of, dig
 from ..._objects.stored import Stored
 from ..._objects.workloads import checksum_key, checksums_in, inputs_of, pod_annotations
 from ..._secrets.rollout import checksum_of, checksum_of_keys, report_held_back, roll
@@ -164,8 +164,14 @@ class NewValueCheck:
 
 def _text_of(ref: Ref, live: Object) -> str:
     if ref.resource == SECRET:
-        return b"\n".join(secret_data(live).values()).decode(errors="replace")
+        return _decoded(*(live.get("data") or {}).values())
     return "\n".join((dig(live, "data") or {}).values()) if ref.resource == CONFIG_MAP else json.dumps(live["spec"])
+
+
+@lru_cache(maxsize=4096)
+def _decoded(*values: str) -> str:
+    """Return a Secret's values as one text. Each login of a namespace searches all of its Secrets."""
+    return b"\n".join(map(from_base64, values)).decode(errors="replace")
 
 
 class CopyRegistration:
