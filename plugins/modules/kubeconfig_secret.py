@@ -193,7 +193,7 @@ resources:
   description:
     - Each object's C(api_version), C(kind), C(namespace), C(name) and C(action), with C(error) where it failed.
     - The action is V(created), V(updated), V(recreated), V(deleted), V(unchanged), V(kept) or V(failed).
-    - A Secret that a guard has kept in a teardown also has the C(reason).
+    - A Secret that a teardown was to delete, and that a guard has kept, also has the C(reason).
     - An object in the target of O(service_account) has that cluster's URL as C(cluster).
   returned: always
   type: list

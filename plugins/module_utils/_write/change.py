@@ -42,7 +42,7 @@ class Change(ABC):
     """Brings one object to its desired state."""
 
     origin = ""
-    # Why it deletes, keeps, recreates or runs something, where the object does not show that.
+    # Why it deletes, recreates or runs something, where the object does not show that.
     reason = ""
     declared: Container[str] = ()
 
@@ -285,24 +285,25 @@ class Removal(Change):
         self._keeper = keeper
         self._only_if = only_if
         self._is_optional = is_optional
-        self._is_kept = False
+        self._why_kept = ""
 
     def is_needed(self, live: Object | None) -> bool:
         if live is None or is_being_deleted(live):
             return False
         planned = self._planned(live)
         objection = first_objection(planned) if planned.act is Act.TEAR_DOWN or self._is_optional else None
-        self._is_kept = objection is not None and objection.remedy is Remedy.KEEP and not self._is_optional
-        self.reason = objection.reason if objection and self._is_kept else ""
-        return not (self._is_kept or (objection and self._is_optional)) and self._only_if(live)
+        is_kept = objection is not None and objection.remedy is Remedy.KEEP and not self._is_optional
+        self._why_kept = objection.reason if objection and is_kept else ""
+        return not (is_kept or (objection and self._is_optional)) and self._only_if(live)
 
     def _planned(self, live: Object) -> PlannedWrite:
         return PlannedWrite(
             self._act, self.context, self.ref, live, own_keys=self._own_keys(Stored(live)), keeper=self._keeper
         )
 
-    def _action(self, after: Object | None) -> Action:
-        return "kept" if self._is_kept else super()._action(after)
+    def _outcome(self, after: Object | None) -> Outcome:
+        outcome = super()._outcome(after)
+        return replace(outcome, action="kept", why_kept=self._why_kept) if self._why_kept else outcome
 
     def carry_out(self, live: Object | None) -> Object | None:
         if live is not None:

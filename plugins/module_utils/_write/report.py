@@ -35,8 +35,10 @@ class Outcome:
     declared: Container[str] = ()
     # The address of its cluster, if that is not the task's.
     cluster: str = ""
-    # Why it was deleted, kept, recreated or run, where the object does not show that.
+    # Why it was deleted, recreated or run, where the object does not show that.
     reason: str = ""
+    # In a teardown, the objection of the guard that has kept it.
+    why_kept: str = ""
 
     @property
     def message(self) -> str:
@@ -243,7 +245,7 @@ def _entry(outcome: Outcome, mask: Mask) -> dict[str, Any]:
     entry = {"api_version": resource.api_version, "kind": resource.kind, "namespace": namespace, "name": name}
     optional = {
         "error": outcome.error and mask.text(str(outcome.error)),
-        "reason": outcome.action == "kept" and outcome.reason,
+        "reason": outcome.why_kept,
         "cluster": outcome.cluster,
     }
     return {**entry, "action": outcome.action, **{key: value for key, value in optional.items() if value}}
