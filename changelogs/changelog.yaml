@@ -321,6 +321,7 @@ releases:
         - A running workload gets its first checksums with no restart, unless what it reads is newer than its pods. That
           takes ``list`` on pods.
         - In the playbooks, the task of a role that has failed no longer shows as ``ok``. The recap counts it as ``rescued``.
+        - A task with ``state=absent`` refuses a mistake in any of its options, as the roles do.
         - validate - a new playbook, which finds mistakes without a cluster.
         - The schema ``meta/variables.schema.json`` gives editors completion for the variables.
         - The modules return ``effects`` and ``minor_changes``, and the filter ``summary`` takes ``check``.

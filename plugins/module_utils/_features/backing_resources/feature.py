@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
@@ -46,18 +46,30 @@ Parsed = TypeVar("Parsed")
 _CREDENTIALS_KEY = re.compile(r"pass|secret|token|credential|key$|dockerconfig", re.IGNORECASE)
 
 
+class _Content(NamedTuple):
+    manifests: list[Manifest]
+    # The errors and warnings about the documents that are left out.
+    problems: Report
+    ignore: list[Ignore]
+    wait_for: list[WaitFor]
+
+
 class SetSpec(Spec):
     """A set of manifests, perhaps with a chart. A bad document is no reason not to apply the others."""
 
     def __init__(self, params: Params) -> None:
         super().__init__(params)
         _check_options(params)
-        self._ignore = _parse_each(params, "ignore", Ignore.of)
-        self._wait_for = _parse_each(params, "wait_for", WaitFor.of)
-        # The errors and warnings about the documents that are left out.
-        self._problems = Report()
+
+    @cached_property
+    def _content(self) -> _Content:
+        """The rest of the options. They are parsed at their first use, so a set that is not managed ignores them."""
+        params, problems = self.params, Report()
+        ignore, wait_for = _parse_each(params, "ignore", Ignore.of), _parse_each(params, "wait_for", WaitFor.of)
         installer = _installer(params["namespace"], params["installer_role"]) if params["installer_role"] else []
-        self._manifests = normalized([*installer, *load_manifests(params, self._problems)], self._problems)
+        return _Content(
+            normalized([*installer, *load_manifests(params, problems)], problems), problems, ignore, wait_for
+        )
 
     @cached_property
     def _chart(self) -> Chart:
@@ -67,8 +79,8 @@ class SetSpec(Spec):
     def footprint(self) -> Footprint:
         """Return its objects, or raise Failure for all that is wrong with its manifests."""
         params, report, namespace = self.params, Report(), self.params["namespace"] or ""
-        report.absorb(self._problems, "")
-        bodies = [manifest.body for manifest in self._manifests]
+        report.absorb(self._content.problems, "")
+        bodies = [manifest.body for manifest in self._content.manifests]
         refs = [_presumed_ref(body, namespace) for body in bodies]
         for ref in (ref for ref, count in Counter(refs).items() if count > 1):
             report.fail(f"{ref}: it is declared twice; keep one")
@@ -82,7 +94,7 @@ class SetSpec(Spec):
         if any(file.get("awaits_a_report") for file in files):
             return Footprint(is_complete=False)
         # Only its render tells a chart's objects.
-        _check_wait_for([] if params["chart"] else self._wait_for, refs)
+        _check_wait_for([] if params["chart"] else self._content.wait_for, refs)
         applyset = (params["name"], applyset_id(parent_of(params["name"], namespace))) if params["prune"] else None
         needs = [needed for ref, body in zip(refs, bodies) for needed in needs_of(body, ref.namespace)]
         secrets = {ref: body for ref, body in zip(refs, bodies) if ref.resource == SECRET}
@@ -111,7 +123,7 @@ class SetSpec(Spec):
             report.is_managed = False
             return
 
-        report.absorb(self._problems, "")
+        report.absorb(self._content.problems, "")
         manifest_set = self._set(context)
         if not params["chart"]:
             context = replace(
@@ -138,14 +150,14 @@ class SetSpec(Spec):
             may_prune_secrets=not params["chart"] or bool(params["manifests"] or params["src"]),
             restart_on_change=params["restart_on_change"],
             take_over_from=params["take_over_from"],
-            ignore=self._ignore,
+            ignore=self._content.ignore,
             wait=params["wait"],
-            wait_for=self._wait_for,
+            wait_for=self._content.wait_for,
             timeout=params["wait_timeout"],
         )
 
     def _apply(self, context: Context, manifest_set: ManifestSet) -> None:
-        params, manifests = self.params, self._manifests
+        params, manifests = self.params, self._content.manifests
 
         def check_wait_for(targets: Sequence[Target]) -> None:
             if not context.report.error:
@@ -174,7 +186,7 @@ class SetSpec(Spec):
         complete(context, manifest_set, sync, lambda: None)
 
     def _remove(self, context: Context, manifest_set: ManifestSet) -> None:
-        params, manifests = self.params, self._manifests
+        params, manifests = self.params, self._content.manifests
 
         def remove(targets: list[Target]) -> None:
             deletes_what_it_names = params["state"] == "absent" and not (manifest_set.patch or params["chart"])
