@@ -169,9 +169,9 @@ def _text_of(ref: Ref, live: Object) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _decoded(*values: str) -> str:
+def _decoded(*values: str | None) -> str:
     """Return a Secret's values as one text. Each login of a namespace searches all of its Secrets."""
-    return b"\n".join(map(from_base64, values)).decode(errors="replace")
+    return b"\n".join(from_base64(value or "") for value in values).decode(errors="replace")
 
 
 class CopyRegistration:
