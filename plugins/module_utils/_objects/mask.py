@@ -290,12 +290,8 @@ def is_credential(key: str, value: str | bytes) -> bool:
 
 def credentials_in(secret: Object | None) -> dict[str, bytes]:
     """Return the values of a Secret that may be credentials. A record of ours has none that is not elsewhere too."""
-    is_followers_record = str(dig(secret, "type")).startswith(DOMAIN)
-    return (
-        {}
-        if is_followers_record
-        else {key: value for key, value in secret_data(secret).items() if is_credential(key, value)}
-    )
+    data = {} if str(dig(secret, "type")).startswith(DOMAIN) else secret_data(secret)
+    return {key: value for key, value in data.items() if is_credential(key, value)}
 
 
 def forms_of(value: str) -> set[str]:

@@ -113,10 +113,9 @@ class _Derived(Field):
     def wanted(self, evaluation: Evaluation) -> Given:
         values = [evaluation.data[key] for key in self.input_keys]
         value = evaluation.context.mark_if_from_placeholder(self.compute(evaluation, *values), values)
-        # It stands for its hidden inputs, whose age nothing else records.
-        return Given(
-            value, rotation=self.rotation, is_new=bool(self.hidden_fields) and evaluation.stored.is_ours(self.key)
-        )
+        # A hidden input is not stored, and so has no age of its own. When it changes, this field records the time.
+        records_age = bool(self.hidden_fields) and evaluation.stored.is_ours(self.key)
+        return Given(value, rotation=self.rotation, is_new=records_age)
 
     @abstractmethod
     def compute(self, evaluation: Evaluation, *values: bytes) -> bytes:
@@ -138,7 +137,7 @@ class Formatted(_Derived):
     def parse(self, settings: Settings) -> None:
         self._format = Format(self.text_in(settings))
         self.input_keys = self._format.keys
-        self.text = b"" if self.input_keys else self._format.filled({})
+        self.literal = b"" if self.input_keys else self._format.filled({})
 
     def contains_verbatim(self, key: str) -> bool:
         return key not in self._format.encoded_keys
@@ -155,7 +154,7 @@ class PublicKeyOf(_Derived):
         super().parse(settings)
         self.is_credential = False
 
-    def why_not_from(self, other: Field) -> str | None:
+    def objection_to_input(self, other: Field) -> str | None:
         if isinstance(other, Generate) and other.recipe.name not in KEY_RECIPES:
             return f"public_key_of must name a key, but {other.key} is generated as {other.recipe.name}"
         return None
@@ -224,4 +223,5 @@ def _is_registry(text: object) -> bool:
 
 
 def _is_not_yet_known(evaluation: Evaluation, value: bytes) -> bool:
+    """Say whether check mode has only the text NOT_YET_KNOWN for it, as for a copy of a missing Secret."""
     return evaluation.context.check_mode and value == NOT_YET_KNOWN.encode()

@@ -103,7 +103,7 @@ def _check_login(fields: Mapping[str, Field]) -> None:
         raise Failure("only one of fields can have users; give the other a Secret of its own")
     if logins and not any(isinstance(field, UserOf) for field in fields.values()):
         for key, field in fields.items():
-            if isinstance(field, Value) and field.text in map(encode, logins[0].users):
+            if isinstance(field, Value) and field.literal in map(encode, logins[0].users):
                 raise Failure(f"fields.{key}: the users take turns, so it must be {{user_of: {logins[0].key}}}")
 
 
@@ -111,7 +111,7 @@ def _check_inputs(field: Field, fields: Mapping[str, Field]) -> None:
     for key in field.input_keys:
         if key not in fields:
             raise Failure(f"its {field.kind} names a key that is not in fields{did_you_mean(key, fields)}")
-        if problem := field.why_not_from(fields[key]):
+        if problem := field.objection_to_input(fields[key]):
             raise Failure(problem)
 
 

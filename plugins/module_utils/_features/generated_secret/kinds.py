@@ -110,8 +110,9 @@ class Evaluation:
     made: dict[Hashable, bytes] = field(repr=False)
     # The present user of the field with `users`, and that one's password.
     login: tuple[Given, Given] | None = None
-    # The fields so far, among which are the field's inputs.
+    # What each field's `wanted` has returned so far. A field's inputs are worked out before it.
     wanted: dict[str, Generated | Given] = field(default_factory=dict)
+    # The value of each of those fields, hidden ones too.
     data: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def once(self, subject: Hashable, make: Callable[[], bytes]) -> bytes:
@@ -131,12 +132,13 @@ class Field(ABC):
     is_write_once: ClassVar[bool] = False
     # Whether working it out again gives another value.
     is_salted: ClassVar[bool] = False
-    # The other fields that it is worked out from, and the hidden ones among those and behind them.
+    # The keys of the other fields that it is worked out from.
     input_keys: Sequence[str] = ()
+    # Its inputs that are hidden, and in turn their inputs that are hidden.
     hidden_fields: Sequence[Field] = ()
     source: Source | None = None
     # Its value, if the settings alone give that.
-    text = b""
+    literal = b""
 
     def __init__(self, secret: Ref, key: str, settings: Settings) -> None:
         self.secret = secret
@@ -168,8 +170,8 @@ class Field(ABC):
     def is_due(self, stored: Stored, rotate_before: datetime | None) -> bool:
         return stored.is_due(self.key, self.rotation, self.due_before(rotate_before))
 
-    def why_not_from(self, _other: Field) -> str | None:
-        """Return what is wrong with one of its inputs."""
+    def objection_to_input(self, _other: Field) -> str | None:
+        """Return why that field cannot be one of its inputs, or None if it can."""
         return None
 
     def contains_verbatim(self, _key: str) -> bool:
@@ -182,6 +184,7 @@ class Field(ABC):
         return ""
 
     def text_in(self, settings: Settings) -> str:
+        """Return the setting that selects this kind, such as the literal of `value` or the key in `bcrypt_of`."""
         text = settings[self.kind]
         if not isinstance(text, str):
             raise Failure(f"its {self.kind} is not text; quote it")
@@ -208,10 +211,10 @@ class Value(_Supplied):
 
     def parse(self, settings: Settings) -> None:
         super().parse(settings)
-        self.text = encode(self.text_in(settings))
+        self.literal = encode(self.text_in(settings))
 
     def wanted(self, evaluation: Evaluation) -> Given:
-        return self.given(evaluation, self.text)
+        return self.given(evaluation, self.literal)
 
 
 class Generate(Field):
@@ -259,12 +262,12 @@ class Default(Field):
     is_write_once = True
 
     def parse(self, settings: Settings) -> None:
-        self.text = encode(self.text_in(settings))
+        self.literal = encode(self.text_in(settings))
 
     def wanted(self, evaluation: Evaluation) -> Generated:
         lowest = evaluation.lowest_generations.get(self.key, 0)
         return Generated(
-            lambda: self.text, self.rotation, is_set=lambda _value: True, is_random=False, lowest_generation=lowest
+            lambda: self.literal, self.rotation, is_set=lambda _value: True, is_random=False, lowest_generation=lowest
         )
 
     @property
@@ -279,7 +282,7 @@ class PreviousOf(Field):
     def parse(self, settings: Settings) -> None:
         self.input_keys = [self.text_in(settings)]
 
-    def why_not_from(self, other: Field) -> str | None:
+    def objection_to_input(self, other: Field) -> str | None:
         if isinstance(other, Generate) and not other.is_write_once:
             return "previous_of cannot name a field with users, whose servers have both passwords; drop this field"
         if other.is_hidden:

@@ -102,7 +102,7 @@ class UserOf(Field):
     def parse(self, settings: Settings) -> None:
         self.input_keys, self.is_credential = [self.text_in(settings)], False
 
-    def why_not_from(self, other: Field) -> str | None:
+    def objection_to_input(self, other: Field) -> str | None:
         return None if isinstance(other, LoginField) else "user_of must name a field with users"
 
     def wanted(self, evaluation: Evaluation) -> Given:

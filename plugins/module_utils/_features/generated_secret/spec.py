@@ -54,7 +54,7 @@ class SecretSpec(Spec):
             [*records, *(self.local_sources if self.params["state"] == "present" else ()), *self.restarted],
             has_stages=bool(login or elsewhere),
             reads_elsewhere=elsewhere,
-            credentials=[field.text for field in self.fields.values() if field.text and field.is_credential],
+            credentials=[field.literal for field in self.fields.values() if field.literal and field.is_credential],
         )
 
     def conflict_key(self, _ref: Ref, /) -> object:
