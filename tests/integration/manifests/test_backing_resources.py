@@ -221,6 +221,12 @@ def test_management_state(operate, state, applies):
     assert operate(MODULE, installer_role="view", management_state=state).changed == applies
 
 
+def test_a_set_that_is_not_managed_ignores_a_mistake_in_its_content(operate):
+    task = {"manifests": [config_map("one")], "wait_for": [{"kind": "ConfigMap"}]}
+    operate.fails(MODULE, "wait_for[0]", **task)
+    assert operate.only_reads(MODULE, **task, management_state="Unmanaged").resources == []
+
+
 def test_lists_and_exports_are_read(operate, kube):
     operate(MODULE, manifests=[config_map("one"), deployment("web")])
     exported = kube.plane.kubectl(

@@ -175,7 +175,9 @@ def test_patch_refuses_the_options_that_contradict_it(operate, option):
 def test_a_keep_annotation_spares_from_prune_and_withdrawn_but_not_from_absent(operate, kube, annotations):
     kept = config_map("one", metadata={"annotations": annotations})
     operate(MODULE, **SET, manifests=[kept])
-    assert operate.only_reads(MODULE, **SET, manifests=[]).actions["ConfigMap one"] == "kept"
+    pruned = operate.only_reads(MODULE, **SET, manifests=[])
+    assert pruned.actions["ConfigMap one"] == "kept"
+    assert not any("reason" in each for each in pruned.resources)
     assert operate(MODULE, **SET, manifests=[kept], state="withdrawn").actions["ConfigMap one"] == "kept"
     assert operate(MODULE, **SET, manifests=[kept], state="absent").actions["ConfigMap one"] == "deleted"
 
