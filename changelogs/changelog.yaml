@@ -326,7 +326,7 @@ releases:
         - The schema ``meta/variables.schema.json`` gives editors completion for the variables.
         - The modules return ``effects`` and ``minor_changes``, and the filter ``summary`` takes ``check``.
         - A converged run with many charts or pruned sets reads them with a few shared lists, and a variable that many
-          items use is templated once.
+          items use is templated once. Many logins rotate side by side.
         - Every role's items take ``after``, which may name any item of that role.
         - status - a new playbook, which shows each item's chart, readiness and rotation, and what no item declares.
         - With ``operatorless_project``, such orphans fail ``drift``. ``teardown`` removes those that
