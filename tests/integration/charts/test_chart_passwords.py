@@ -87,11 +87,9 @@ def test_an_edit_is_saved_a_dropped_key_stays_and_a_placeholder_is_left_to_its_c
 def test_teardown_leaves_the_secrets_and_an_install_keeps_them_whatever_on_random_says(charts, kube, installed):
     path, charts.environ["PATH"] = charts.environ["PATH"], "/no/such/folder"
     removed = charts.converges(MODULE, state="withdrawn").actions
-    assert [removed[name] for name in ("Secret db", "Secret signing", "ConfigMap public")] == [
-        "kept",
-        "kept",
-        "deleted",
-    ]
+    assert removed["ConfigMap public"] == "deleted"
+    kept = {name for name, action in removed.items() if action == "kept"}
+    assert kept == {f"Secret {name}" for name in kube.secrets()} == {"Secret db", "Secret signing", "Secret app-chart"}
     charts.environ["PATH"] = path
     charts.converges(MODULE, chart={"on_random": "renew"})
     assert passwords(kube) == installed

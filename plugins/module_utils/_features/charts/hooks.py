@@ -324,5 +324,7 @@ def _remove_secrets(release: Release, names: Sequence[str], *, with_secrets: boo
     kept = [outcome.ref for outcome in context.report.outcomes if outcome.ref in secrets and outcome.action == "kept"]
     if kept or (any(record.random_values) and not with_secrets):
         record.drop_attempt(kept)
+        why = "it may have copies of the chart's passwords, for the next install"
+        context.report.record([Outcome(record.ref, "kept", after=record.live, why_kept=why)])
     else:
         discard_all(context, [record.ref])
