@@ -152,8 +152,8 @@ class Installation:
         raise Failure(
             f"Helm has made revision {newest.number} of the release {release.name} "
             f"({newest.content['info'].get('description')}; {chart.get('name')} {chart.get('version')}), which differs "
-            "from the variables. It stays, because they have not changed since. Put its version and values, or new "
-            "ones, into the variables, or use `helm rollback` to return to a revision that has theirs"
+            "from the variables. The release is left as it is. To keep that revision, put its version and values into "
+            "the variables. To replace it, change the variables, or use `helm rollback`"
         )
 
     def _adopt(self, newest: Revision) -> None:
