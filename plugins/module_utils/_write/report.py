@@ -37,7 +37,7 @@ class Outcome:
     cluster: str = ""
     # Why it was deleted, recreated or run, where the object does not show that.
     reason: str = ""
-    # In a teardown, the objection of the guard that has kept it.
+    # In a teardown, why it is kept, such as the objection of a guard.
     why_kept: str = ""
 
     @property
@@ -120,7 +120,7 @@ class Report:
         self._unknown.setdefault((effect, None if subject is None else str(subject)), reason)
 
     def note_effect(self, effect: Effect, subject: object, reason: str) -> None:
-        """Say in a plan what is going to happen, though check mode has no outcome for it."""
+        """Report an effect that no outcome shows, such as one that a plan foresees."""
         self._effects[effect, str(subject)] = reason
 
     def absorb(self, other: Report, cluster: str) -> None:

@@ -229,6 +229,16 @@ def test_a_failed_upgrade_is_rolled_back_with_its_hooks_and_tried_again(charts, 
     assert passwords(kube) == before
 
 
+def test_a_rollback_reports_the_workload_that_it_has_rolled(charts, kube, pods):
+    web = deployment("web", env=[{"name": "GREETING", "value": "{{ .Values.greeting }}"}])
+    web["spec"]["replicas"] = 1
+    charts.write(SETTINGS, web, hook_pod("check", "post-upgrade"))
+    charts(MODULE)
+    result = charts.fails(MODULE, "rolled back to revision 1", chart=failing())
+    rolls = [(each["object"], each["reason"]) for each in result.effects if each["effect"] == "roll"]
+    assert rolls == [(f"Deployment {kube.namespace}/web", "the release is rolled back")]
+
+
 def test_a_rollback_that_fails_says_how_to_go_on(charts, kube, pods):
     charts.write(SETTINGS, LOOKED_UP, DRAWN, hook_pod("check", "post-upgrade"), hook_pod("undo", "pre-rollback"))
     charts(MODULE, chart={"values": {"undo": "fails"}})

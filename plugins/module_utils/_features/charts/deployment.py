@@ -29,6 +29,7 @@ from .release import Release, list_as_kept
 Completion = Callable[[Context, ManifestSet, SetSync, Callable[[], None]], None]
 
 _LONGEST_DESCRIPTION = 200
+_ROLLED_BACK = "the release is rolled back"
 # A step of the progress: a post hook has failed and its changes are on record, so the members may be applied again.
 _HOOK_HAS_FAILED = "changes noted"
 
@@ -58,7 +59,11 @@ def deploy(release: Release, inputs: Inputs, others: Sequence[Manifest], complet
             )
         finally:
             for outcome in report.outcomes:
-                outcome.reason = "the release is rolled back"
+                outcome.reason = _ROLLED_BACK
+            # The upgrade and the rollback add up to no change in a workload, but its pods have been replaced.
+            for each in report.result(with_diff=False).get("effects", ()):
+                if each["effect"] == "roll":
+                    context.report.note_effect("roll", each["object"], _ROLLED_BACK)
             context.report.absorb(report, "")
     context.report.values["revision"] = release.history.last_number or None
 
