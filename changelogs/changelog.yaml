@@ -352,6 +352,7 @@ releases:
           the order of its subject and its other extensions. The summary says why one is issued again.
         - certificate_authority - a key that someone has put beside a certificate of ours is saved, and a copy of a copy
           holds a stage.
+        - certificate_authority - a run no longer calls a CA lost that a concurrent run has just created.
         - Messages about a lost or an older value give the ``rotation`` that ``credentials`` shows, and the next higher one
           gives that value up.
         - A filter, a test or a lookup that is not installed is named, with the variable that uses it.

@@ -3,7 +3,10 @@ import threading
 import pytest
 
 from tests.support.ansible import finish
+from tests.support.certificates import WEB
 from tests.support.example import issue_certificate, set_up_example
+from tests.support.kube import Kube
+from tests.support.logins import login_fields
 from tests.support.objects import node_key, workload_spec
 from tests.support.racing import race
 from tests.support.runners import Tasks, run_operation
@@ -110,3 +113,36 @@ def test_eight_playbooks_at_once_all_succeed_and_agree(project, empty):
     ):
         assert len({report[role][0][value] for report in reports}) == 1
     assert project.playbook("site").recap()["changed"] == 0
+
+
+def copy_of(name, key):
+    return "generated_secret", {"name": "copy", "fields": {key: {"from": {"name": name}}}}
+
+
+AUTHORITY = "certificate_authority", {"name": "ca", "certificates": [WEB]}
+SOURCES_AND_THEIR_USERS = {
+    "follower of a CA": (AUTHORITY, ("certificate_authority", {"name": "follower", "issuer": {"name": "ca"}})),
+    "copy of a certificate": (AUTHORITY, copy_of("web", "tls.crt")),
+    "copy of a password": (("generated_secret", {"name": "db", "fields": {"key": PASSWORD}}), copy_of("db", "key")),
+    "copy of a login": (("generated_secret", {"name": "db", "fields": login_fields()}), copy_of("db", "password")),
+}
+
+
+@pytest.mark.parametrize("case", SOURCES_AND_THEIR_USERS)
+def test_a_first_run_does_not_take_the_work_of_a_faster_one_for_a_loss(operate, kube, proxy, case):
+    (module, item), _ = items = SOURCES_AND_THEIR_USERS[case]
+    operate(module, **item, kubeconfig=proxy.kubeconfig)
+    for at in range(len(proxy.requests)):
+        there, stored = Kube(kube.plane, f"{kube.namespace}-{at}"), []
+        there.create("Namespace", there.namespace)
+
+        def overtake(request, at=at, there=there, stored=stored):
+            if request.index == at:
+                for each_module, each_item in items:
+                    operate(each_module, **each_item, namespace=there.namespace)
+                stored.append(there.secrets())
+
+        proxy.reset()
+        proxy.before = overtake
+        operate(module, **item, namespace=there.namespace, kubeconfig=proxy.kubeconfig)
+        assert stored == [there.secrets()]

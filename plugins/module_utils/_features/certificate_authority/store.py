@@ -83,7 +83,11 @@ class AuthorityStore(StateStore[State]):
             return self._usable(self._checked(state) if live else self._assumed_external())
         self._check_is_free(live, has_authority=bool(state.data))
         if not state.data:
-            self._check_not_lost()
+            if evidence := self._evidence_of_a_ca():
+                # Another run may have created the CA and the evidence since `live` was read.
+                if (latest := self._context.api.fresh(self._ref)) != live:
+                    return self._desired_state(latest)
+                raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(evidence)}")
             return state.with_authority(CURRENT, self._new, spec.rotation)
         self._check_not_outdated(self._checked(state))
         is_due = Stored(live).is_older(state.newest_slot.key, spec.rotate_before)
@@ -113,8 +117,8 @@ class AuthorityStore(StateStore[State]):
         if DECLARED in annotations and annotations.get(KEEPER) != MODULE and not self._context.take_over:
             raise Failure("another module keeps it; set external: true, or to move it to this one, take_over")
 
-    def _check_not_lost(self) -> None:
-        """Raise Failure if the pin, a bundle, a certificate, a copy or a follower shows that the CA is lost."""
+    def _evidence_of_a_ca(self) -> list[str]:
+        """Name the pin, bundles, certificates, copies and followers which show that the CA has existed."""
         spec = self._spec
         evidence = ["fingerprint"] if spec.fingerprint else []
         for ref, live in self._outputs.items():
@@ -125,8 +129,7 @@ class AuthorityStore(StateStore[State]):
         evidence += (
             [str(followers_of(self._ref))] if entries_in(read_followers_record(self._context, self._ref)) else []
         )
-        if evidence:
-            raise Failure(f"the CA is lost; run restore. To give it up for a new one, remove {listed(evidence)}")
+        return evidence
 
     def _check_not_outdated(self, state: State) -> None:
         if later := later_versions(self._spec, state, self._outputs):
