@@ -5,7 +5,7 @@ import pytest
 from tests.support.ansible import finish
 from tests.support.certificates import WEB
 from tests.support.example import issue_certificate, set_up_example
-from tests.support.kube import Kube
+from tests.support.fleet import Member
 from tests.support.logins import login_fields
 from tests.support.objects import node_key, workload_spec
 from tests.support.racing import race
@@ -133,16 +133,15 @@ def test_a_first_run_does_not_take_the_work_of_a_faster_one_for_a_loss(operate, 
     (module, item), _ = items = SOURCES_AND_THEIR_USERS[case]
     operate(module, **item, kubeconfig=proxy.kubeconfig)
     for at in range(len(proxy.requests)):
-        there, stored = Kube(kube.plane, f"{kube.namespace}-{at}"), []
-        there.create("Namespace", there.namespace)
+        there, stored = Member(kube.plane, f"{kube.namespace}-{at}"), []
 
         def overtake(request, at=at, there=there, stored=stored):
             if request.index == at:
                 for each_module, each_item in items:
-                    operate(each_module, **each_item, namespace=there.namespace)
+                    there.run(each_module, **each_item)
                 stored.append(there.secrets())
 
         proxy.reset()
         proxy.before = overtake
-        operate(module, **item, namespace=there.namespace, kubeconfig=proxy.kubeconfig)
+        there.run(module, **item, kubeconfig=proxy.kubeconfig)
         assert stored == [there.secrets()]
