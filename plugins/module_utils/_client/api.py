@@ -11,15 +11,7 @@ from typing import Any
 
 from .._input import limits
 from .._input.failure import Failure
-from .._objects.resources import (
-    BUILT_IN,
-    SECRET,
-    Object,
-    Ref,
-    Resource,
-    dig,
-    version_path,
-)
+from .._objects.resources import BUILT_IN, SECRET, Object, Ref, Resource, dig, version_path
 from .errors import Refusal, Unavailable
 from .transport import Request, Transport
 

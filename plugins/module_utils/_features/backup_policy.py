@@ -14,7 +14,7 @@ from .._input.text import to_base64
 from .._objects.marks import MANAGED_BY, MANAGER
 from .._objects.resources import Object, Ref, dig
 from .._objects.stored import Stored
-from .._secrets.rotation import Follower, entries_in, followers_of, is_followers_record
+from .._secrets.followers import Follower, entries_in, followers_of, is_followers_record
 from .._secrets.versions import SeenVersion, generations_of, later_than, versions_in_copies, versions_in_own_marks
 from .._write.context import Context
 from .._write.read import Reading, read_each

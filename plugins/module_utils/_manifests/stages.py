@@ -28,13 +28,7 @@ from .._objects.resources import (
     annotations_of,
     dig,
 )
-from .._objects.workloads import (
-    checksum_key,
-    checksums_in,
-    inputs_of,
-    is_workload,
-    pod_spec_of,
-)
+from .._objects.workloads import checksum_key, checksums_in, inputs_of, is_workload, pod_spec_of
 from .._secrets.adoption import adopted_checksums, checksums_of_gone, has_same_data
 from .._secrets.rollout import checksum_of
 from .._secrets.versions import ACCEPTED_SUFFIX

@@ -23,15 +23,7 @@ from .._objects.mask import Mask
 from .._objects.resources import EVENT, Object, dig
 from .._objects.schema import fitted
 from .._write.change import Change
-from .._write.context import (
-    Context,
-    Operation,
-    Owner,
-    Params,
-    Session,
-    check_timeouts,
-    open_session,
-)
+from .._write.context import Context, Operation, Owner, Params, Session, check_timeouts, open_session
 from .._write.read import is_future_input
 from .._write.report import Report
 

@@ -19,8 +19,8 @@ from .._manifests.sets import ManifestSet, projects_of_set
 from .._objects.marks import CA_LABEL, DECLARED, KEEPER, PART_OF, TOKEN_HOME, TOKEN_OF
 from .._objects.resources import CONFIG_MAP, DAEMON_SET, SECRET, Object, Ref, annotations_of, dig, labels_of
 from .._objects.stored import Stored, project_labels, without_labels
+from .._secrets.followers import check_has_no_followers, read_followers_record
 from .._secrets.keep import discarding, secret_removal
-from .._secrets.rotation import check_has_no_followers, read_followers_record
 from .._write.change import Removal, Update, run_all, run_or_stop
 from .._write.context import Context, OtherItems, Params, Removals
 from .._write.guards import Act

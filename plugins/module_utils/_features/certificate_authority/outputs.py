@@ -17,14 +17,14 @@ from ..._objects.marks import KEEPER, MANAGED_BY_US, SIGNING_GENERATION
 from ..._objects.resources import SECRET, Object, Ref, annotate, annotations_of
 from ..._objects.stored import Stored
 from ..._secrets.certificates import SLOTS, TLS_TYPE, followed_bundle_of
-from ..._secrets.keep import KeptSecret, discard, discarding, keep_each, secret_removal
-from ..._secrets.rotation import (
+from ..._secrets.followers import (
     check_has_no_followers,
     entries_in,
     followers_of,
     is_followers_record,
     read_followers_record,
 )
+from ..._secrets.keep import KeptSecret, discard, discarding, keep_each, secret_removal
 from ..._secrets.values import Fields, Given
 from ..._write.change import Removal, run_all
 from ..._write.context import Context

@@ -17,8 +17,9 @@ from ..._input.names import check_uri
 from ..._objects.marks import CA_LABEL
 from ..._objects.resources import SECRET, Object, Ref, dig, labels_of
 from ..._secrets.certificates import ALGORITHMS, bundle_of, check_encoding, followed_bundle_of
+from ..._secrets.followers import followers_of
 from ..._secrets.rollout import workload_refs
-from ..._secrets.rotation import check_settle, followers_of
+from ..._secrets.rotation import check_settle
 from ..._write.context import Context, Params, connection_in
 from .. import options
 from ..feature import Footprint, Spec
@@ -128,13 +129,13 @@ class AuthoritySpec(Spec):
 
     def run(self, context: Context) -> None:
         # Every playbook loads this file, and only those with a CA pay for importing `cryptography.x509`.
-        from .converge import AuthorityRun
+        from .converge import AuthorityRotation
         from .outputs import remove
 
         if self.params["state"] == "absent":
             remove(context, self)
         else:
-            AuthorityRun(context, self).run()
+            AuthorityRotation(context, self).run()
 
     @property
     def keeps_the_authority(self) -> bool:

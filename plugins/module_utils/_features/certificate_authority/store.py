@@ -18,7 +18,8 @@ from ..._objects.marks import DECLARED, KEEPER, ROTATIONS
 from ..._objects.resources import Object, Ref, annotate, annotations_of, secret_data
 from ..._objects.stored import Stored, json_annotation
 from ..._secrets.certificates import CURRENT, NEXT, TLS_TYPE, followed_bundle_of
-from ..._secrets.rotation import Follower, Registration, StateStore, entries_in, followers_of, read_followers_record
+from ..._secrets.followers import Follower, Registration, entries_in, followers_of, read_followers_record
+from ..._secrets.rotation import StateStore
 from ..._secrets.versions import as_recorded, copies_of
 from ..._write.context import Context, other_cluster
 from ..._write.read import Reading, is_future_input

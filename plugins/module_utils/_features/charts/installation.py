@@ -24,16 +24,7 @@ from .deployment import Completion, deploy
 from .estimate import estimate
 from .history import Revision
 from .inputs import Inputs
-from .objects import (
-    USE_PATCHES,
-    ChartObject,
-    Patches,
-    check_are_ours,
-    members_of,
-    objects_of,
-    secrets_of,
-    with_objects,
-)
+from .objects import USE_PATCHES, ChartObject, Patches, check_are_ours, members_of, objects_of, secrets_of, with_objects
 from .options import Chart
 from .record import APPLIED, HELM, Attempt, LegacyRender, Overtaken, changed_by_others, content_for
 from .release import Release, manifest_digest

@@ -9,15 +9,7 @@ from urllib.parse import unquote
 
 from ..._input.failure import Failure
 from ..._manifests.sets import ManifestSet
-from ..._objects.resources import (
-    CLAIM,
-    JOB,
-    SECRET,
-    Object,
-    Ref,
-    dig,
-    with_annotations,
-)
+from ..._objects.resources import CLAIM, JOB, SECRET, Object, Ref, dig, with_annotations
 from ..._objects.workloads import inputs_of
 from ..._secrets.versions import ACCEPTED_SUFFIX
 from ..._write.context import Context

@@ -11,11 +11,11 @@ from ..._objects.stored import Stored, digests_of
 from ..._secrets.certificates import report_supplied_certificates
 from ..._secrets.keep import SET_DELETE_WITH_OWNER, Kept, KeptSecret, discard, keep, secret_removal, warn_if_collectable
 from ..._secrets.rollout import read_consumers, restart_consumers
-from ..._secrets.rotation import report_pending
 from ..._secrets.values import Fields, Given
 from ..._secrets.versions import Logins, logins_in
 from ..._write.change import run_or_stop
 from ..._write.context import Context
+from ..._write.edit import ensure_namespace
 from ..._write.read import read, read_all
 from ..._write.report import Outcome
 from .. import options
@@ -24,9 +24,9 @@ from .derived import DockerConfigOf, PublicKeyOf
 from .fields import MODULE, compute_fields
 from .followers import CopyRegistration, registration_of
 from .kinds import Evaluation, Field
-from .login import LoginField, UserOf, check_user_stays, record_key
+from .login import LoginField, UserOf, check_user_stays
 from .record import Losses, Recorded, delete_record
-from .rotation import LoginStore, Rotation, Timing
+from .rotation import LoginRotation, LoginStore, Timing
 from .spec import PULL_TYPE, SecretSpec
 
 
@@ -42,7 +42,7 @@ class SecretRun:
         self._workloads = read_consumers(context, spec.restarted)
         self._losses = Losses(context, spec.ref, spec.fields, spec.rotate_before, must_fail=spec.has_record)
         self._made: dict[Hashable, bytes] = {}
-        self._rotation: Rotation | None = None
+        self._rotation: LoginRotation | None = None
         self._copied = Copied({}, {}, {}, (), {})
         self._registration = CopyRegistration(context, self._ref)
         context.report.unmasked_keys.update(
@@ -60,13 +60,11 @@ class SecretRun:
         context, spec = self._context, self._spec
         user_key = next((key for key, field in self._fields.items() if isinstance(field, UserOf)), None)
         timing = Timing(spec.rotate_before, spec.settle if login.settle is None else login.settle, self._timeout)
-        self._rotation = rotation = Rotation(context, login, LoginStore(context, login, user_key, self._losses), timing)
-        rotation.run(
-            lambda: self._keep({record_key(login): Recorded(rotation.state.generation, rotation.state.rotation)})
-        )
+        store = LoginStore(context, login, user_key, self._losses)
+        self._rotation = LoginRotation(context, login, store, timing, self._keep)
+        ensure_namespace(context)
+        self._rotation.run()
         self._report_new_password(login.key)
-        if rotation.state.stage:
-            report_pending(context, rotation.state.stage)
 
     def _keep(self, also_recorded: Mapping[str, Recorded]) -> None:
         """Converge the Secret, its record and its consumers."""

@@ -15,17 +15,9 @@ from ..._objects.mask import forms_of, is_credential
 from ..._objects.resources import CONFIG_MAP, JOB, SECRET, Object, Ref, annotations_of, dig
 from ..._objects.stored import Stored
 from ..._objects.workloads import checksum_key, checksums_in, inputs_of, pod_annotations
+from ..._secrets.followers import Follower, Registration, why_followers_hold
 from ..._secrets.rollout import checksum_of, checksum_of_keys, report_held_back, roll
-from ..._secrets.rotation import (
-    WORKLOADS,
-    Follower,
-    Listing,
-    Registration,
-    StageCheck,
-    fail_drift_if_held_for_a_day,
-    why_followers_hold,
-    why_pods_hold,
-)
+from ..._secrets.rotation import WORKLOADS, Listing, StageCheck, fail_drift_if_held_for_a_day, why_pods_hold
 from ..._secrets.values import SHORTEST_TELLING_VALUE
 from ..._secrets.versions import Logins, copies_of, login_versions, logins_in
 from ..._write.context import Context

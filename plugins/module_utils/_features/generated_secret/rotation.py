@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ..._input import times
 from ..._input.failure import Failure, about
@@ -15,7 +15,7 @@ from ..._objects.marks import KEEPER
 from ..._objects.resources import Object, Ref, annotate, annotations_of, secret_data
 from ..._objects.stored import Stored
 from ..._secrets.keep import KeptSecret, keep
-from ..._secrets.rotation import Stages, StateStore
+from ..._secrets.rotation import Pause, Rotation, Stages, StateStore
 from ..._secrets.values import Fields, Given
 from ..._secrets.versions import (
     Generation,
@@ -30,13 +30,13 @@ from ..._secrets.versions import (
     recorded_by,
 )
 from ..._write.context import Context
-from ..._write.edit import ensure_namespace, set_entries
+from ..._write.edit import set_entries
 from ..._write.read import read_all
 from .derived import hashed
 from .fields import MODULE
 from .followers import NewValue, NewValueCheck
 from .login import DATA_KEYS, HTPASSWD_KEY, STAGES, LoginField, State, StateRecovery, User, record_key, state_mark
-from .record import Losses
+from .record import Losses, Recorded
 
 _STAGES = Stages(STAGES, {"switch": "when no client outside the cluster has the former user, set rotate_until: retire"})
 
@@ -159,44 +159,64 @@ class Timing(NamedTuple):
     wait_timeout: float
 
 
-class Rotation:
+class LoginRotation(Rotation[State]):
     """Brings a login's Secrets to its present stage, and takes the next step if it may.
 
     It takes one step in a run, since the servers' and the clients' items have to follow each.
+    `keep_clients_secret` writes the item's own Secret, and gets the login's entry for the record of generated values.
     """
 
-    def __init__(self, context: Context, field: LoginField, store: LoginStore, timing: Timing) -> None:
-        self._context = context
+    def __init__(
+        self,
+        context: Context,
+        field: LoginField,
+        store: LoginStore,
+        timing: Timing,
+        keep_clients_secret: Callable[[Mapping[str, Recorded]], None],
+    ) -> None:
+        super().__init__(context, field.secret)
         self._field = field
         self._store = store
         self._timing = timing
+        self._keep_clients_secret = keep_clients_secret
         self._line = lru_cache(maxsize=None)(hashed)
-        self.state: State
+        self._has_advanced = False
 
-    def run(self, keep_the_clients: Callable[[], None]) -> None:
-        context = self._context
-        ensure_namespace(context)
-        obstacle, has_passed = None, False
-        while True:
-            self.state = self._store.create_or_start_rotation(self._timing.rotate_before)
-            self._report("correct the errors, and run again", is_held=True)
-            for ref in self._field.accepted:
-                self._keep_accepted(ref)
-            keep_the_clients()
-            context.report.stop_if_failed()
-            if self.state.stage is None or has_passed or any(each.changed for each in context.report.outcomes):
-                break
-            if request := self._why_asked_to_stop():
-                self._report(request, is_held=True)
-                return
-            if context.gets_another_turn:
-                break
-            if obstacle := NewValueCheck(context, self._new_value()).obstacle(*self._timing[1:]):
-                context.report.warn(f"the rotation of {self._field.secret} is held: {obstacle}")
-                break
-            self._store.advance(self.state)
-            has_passed = True
-        self._report(f"{obstacle}; then run again" if obstacle else self._what_follows(), is_held=bool(obstacle))
+    @property
+    def state(self) -> State:
+        """The latest state that this run has read. The Secrets that follow it ask only after the first read."""
+        return cast("State", self._state)
+
+    def _write_stage(self) -> State:
+        self._state = self._store.create_or_start_rotation(self._timing.rotate_before)
+        for ref in self._field.accepted:
+            self._keep_accepted(ref)
+        self._keep_clients_secret({record_key(self._field): Recorded(self.state.generation, self.state.rotation)})
+        self._context.report.stop_if_failed()
+        return self.state
+
+    def _stage_of(self, state: State) -> str | None:
+        return state.stage
+
+    def _why_stage_lasts(self, state: State) -> Pause | None:
+        context, field, timing = self._context, self._field, self._timing
+        stage = state.stage or STAGES[-1]
+        has_written = self._has_advanced or any(each.changed for each in context.report.outcomes)
+        if request := _STAGES.next_step_for_user(stage, state.rotation, field.rotation, field.rotate_until):
+            # The other items have yet to follow what was just written, whatever the user has to do after that.
+            return Pause(request, is_held=not has_written)
+        if has_written or context.gets_another_turn:
+            return Pause(self._what_follows(stage), is_held=False)
+        obstacle = NewValueCheck(context, self._new_value()).obstacle(timing.settle, timing.wait_timeout)
+        return self._hold(obstacle) if obstacle else None
+
+    def _advance(self, state: State) -> State:
+        self._has_advanced = True
+        return self._store.advance(state)
+
+    def _report(self, state: State, pause: Pause | None) -> None:
+        is_held = bool(pause and pause.is_held)
+        self._context.report.values.update(user=state.present.user, rotation=state.rotation, held=is_held)
 
     def present_after(self, output: Stored) -> tuple[Given, Given]:
         """Return the clients' user and password."""
@@ -211,7 +231,7 @@ class Rotation:
     def _state_after(self, output: Stored) -> State:
         """Return a state that is no older than the output, so that a slow run cannot put back an earlier one."""
         if not self.marks()[0].items() <= logins_in([output.live]).items():
-            self.state = self._store.read()
+            self._state = self._store.read()
         return self.state
 
     def _keep_accepted(self, ref: Ref) -> None:
@@ -240,25 +260,7 @@ class Rotation:
         servers = {server: field.accepted_in(server.namespace) for server in field.servers}
         return value._replace(servers=servers, waits_for_other_pods=state.stage == "accept")
 
-    def _why_asked_to_stop(self) -> str | None:
-        state, field = self.state, self._field
-        return _STAGES.next_step_for_user(state.stage or STAGES[-1], state.rotation, field.rotation, field.rotate_until)
-
-    def _what_follows(self) -> str:
-        if request := self._why_asked_to_stop():
-            return request
-        stage = self.state.stage or STAGES[-1]
+    def _what_follows(self, stage: str) -> str:
         rest = STAGES[STAGES.index(stage) + 1 : STAGES.index(self._field.rotate_until) + 1]
         awaited = "the clients have rolled" if stage == "switch" else "its servers have taken the new password"
         return f"when {awaited}, the next run {'goes on with ' + ' and then '.join(rest) if rest else 'ends it'}"
-
-    def _report(self, next_step: str, *, is_held: bool) -> None:
-        state, report = self.state, self._context.report
-        report.values.update(
-            user=state.present.user,
-            rotation=state.rotation,
-            stage=state.stage,
-            pending=bool(state.stage),
-            held=bool(state.stage) and is_held,
-            next_step=next_step if state.stage else None,
-        )
