@@ -87,6 +87,12 @@ def test_check_mode_goes_on_without_a_source(operate):
     assert (result.changed, set(result.revealed.values()), result.checksum) == (True, {"(known after the run)"}, None)
 
 
+def test_check_mode_parses_nothing_that_is_made_of_a_missing_source(operate):
+    fields = {"key": {"from": {"name": "source"}}, "pem": {"format": "${key}\n"}, "pub": {"public_key_of": "pem"}}
+    result = operate(MODULE, name="copy", fields=fields, check_mode=True)
+    assert (result.changed, result.public_keys) == (True, {"pub": "(known after the run)"})
+
+
 def test_a_slow_run_does_not_put_back_an_older_value(operate, kube, proxy):
     other = Tasks(run_operation, kube)
     for task in source(), copy(), source(1):

@@ -86,6 +86,27 @@ def test_what_any_item_puts_into_a_secret_is_masked_in_the_other_items(project, 
     assert data["wrapped"][:20] not in output
 
 
+def test_what_is_made_of_a_credential_is_masked_under_a_key_that_looks_public(project, kube, site):
+    fields = {"password": {"generate": "password", "rotation": 1}, "user": {"htpasswd_of": "password", "user": "shop"}}
+    fields |= {"token": {"generate": "hex"}, "old-db": {"previous_of": "token"}, "name": {"value": "in the open"}}
+    fields["host"] = {"format": "${name}.example.org"}
+    project.set_items(kube, generated_secrets=[{"name": "app", "fields": fields}])
+    site()
+    fields["token"]["rotation"] = 1
+    project.set_items(kube, generated_secrets=[{"name": "app", "fields": fields}])
+    site()
+    stored = kube.secret("app")
+    settings = config_map("web", {key: stored[key] for key in ("user", "old-db", "host")})
+    project.set_items(
+        kube,
+        generated_secrets=[{"name": "app", "fields": fields}],
+        workloads=[{"name": "web", "manifests": [settings]}],
+    )
+    output = site()
+    assert_no_leak(output, [stored["user"].partition(":")[2], stored["old-db"]])
+    assert "host: in the open.example.org" in output
+
+
 def test_a_line_of_a_vaulted_file_and_the_literal_fields_of_a_later_item_are_masked(project, kube, site):
     data = {name: secrets.token_hex(16) for name in ("assigned", "default", "format", "in_url")}
     project.write("app.env", encrypted(f"USER=shop\nexport TOKEN='{data['assigned']}'\n"))

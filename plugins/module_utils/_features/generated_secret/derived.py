@@ -38,6 +38,10 @@ def _inside_url(value: bytes) -> bytes:
     return quote(value, safe="").encode()
 
 
+def _verbatim(value: bytes) -> bytes:
+    return value
+
+
 _ESCAPES: dict[str, Callable[[bytes], bytes]] = {
     "url": _inside_url,
     "json": _inside_json_quotes,
@@ -57,7 +61,7 @@ class Format:
         self._parts = [_part(piece) for piece in _DOLLAR.split(text)]
         references = [part for part in self._parts if isinstance(part, _Reference)]
         self.keys = [each.key for each in references]
-        self.encoded_keys = {each.key for each in references if each.escape not in (bytes, _inside_json_quotes)}
+        self.encoded_keys = {each.key for each in references if each.escape not in (_verbatim, _inside_json_quotes)}
 
     def filled(self, values: Mapping[str, bytes]) -> bytes:
         result = bytearray()
@@ -76,7 +80,7 @@ def _part(piece: str) -> bytes | _Reference:
     key, colon, escape = piece[2:-1].partition(":")
     if colon and escape not in _ESCAPES:
         raise Failure(f"the escapes in a format are {', '.join(_ESCAPES)}{did_you_mean(escape, _ESCAPES)}")
-    return _Reference(key, _ESCAPES.get(escape, bytes))
+    return _Reference(key, _ESCAPES.get(escape, _verbatim))
 
 
 def check_user(user: object, kind: str) -> str:
@@ -105,21 +109,30 @@ def hashed(user: str | None, password: bytes, present: bytes) -> bytes:
 
 
 class _Derived(Field):
+    """A field that each run computes from other fields. By default, its setting is the key of its one input."""
+
     settings: ClassVar[Sequence[str]] = ("hidden", "rotation")
+    # Whether `compute` only puts its inputs into a text, so that check mode can show that text around an unknown one.
+    only_embeds_inputs: ClassVar[bool] = False
 
     def parse(self, settings: Settings) -> None:
         self.input_keys = [self.text_in(settings)]
 
     def wanted(self, evaluation: Evaluation) -> Given:
         values = [evaluation.data[key] for key in self.input_keys]
-        value = evaluation.context.mark_if_from_placeholder(self.compute(evaluation, *values), values)
+        context, unknown = evaluation.context, NOT_YET_KNOWN.encode()
+        # Check mode has only this text for a copy of a Secret that is yet to be created.
+        if context.check_mode and not self.only_embeds_inputs and any(unknown in each for each in values):
+            value = unknown
+        else:
+            value = context.mark_if_from_placeholder(self.compute(evaluation, *values), values)
         # A hidden input is not stored, and so has no age of its own. When it changes, this field records the time.
         records_age = bool(self.hidden_fields) and evaluation.stored.is_ours(self.key)
         return Given(value, rotation=self.rotation, is_new=records_age)
 
     @abstractmethod
     def compute(self, evaluation: Evaluation, *values: bytes) -> bytes:
-        """Return the field's value, from the values of its `input_keys`."""
+        """Return the field's value, from the values of its `input_keys`. A Failure must quote no value."""
 
     @property
     def why_not_rotated(self) -> str:
@@ -133,6 +146,7 @@ class _Derived(Field):
 
 class Formatted(_Derived):
     kind = "format"
+    only_embeds_inputs = True
 
     def parse(self, settings: Settings) -> None:
         self._format = Format(self.text_in(settings))
@@ -148,11 +162,8 @@ class Formatted(_Derived):
 
 class PublicKeyOf(_Derived):
     kind = "public_key_of"
+    is_always_public = True
     why_not_rotated = ""
-
-    def parse(self, settings: Settings) -> None:
-        super().parse(settings)
-        self.is_credential = False
 
     def objection_to_input(self, other: Field) -> str | None:
         if isinstance(other, Generate) and other.recipe.name not in KEY_RECIPES:
@@ -161,8 +172,6 @@ class PublicKeyOf(_Derived):
 
     def compute(self, evaluation: Evaluation, *values: bytes) -> bytes:
         other = evaluation.fields[self.input_keys[0]]
-        if _is_not_yet_known(evaluation, values[0]):
-            return values[0]
         return public_key(values[0], for_ssh=isinstance(other, Generate) and other.recipe.name == "ssh_key")
 
 
@@ -172,8 +181,6 @@ class BcryptOf(_Derived):
     _user: str | None = None
 
     def compute(self, evaluation: Evaluation, *values: bytes) -> bytes:
-        if _is_not_yet_known(evaluation, values[0]):
-            return values[0]
         stored = evaluation.stored.data
         holders = [key for key, each in evaluation.fields.items() if self in each.hidden_fields]
         present = b"\n".join(stored.get(key, b"") for key in (holders if self.is_hidden else [self.key]))
@@ -195,21 +202,26 @@ class HtpasswdOf(BcryptOf):
 class DockerConfigOf(_Derived):
     kind = "docker_config_of"
     settings = ("user", "user_key", "registries", "hidden", "rotation")
+    only_embeds_inputs = True
 
     def parse(self, settings: Settings) -> None:
         super().parse(settings)
         user_key, registries = settings.get("user_key"), settings.get("registries")
         if ("user" in settings) == isinstance(user_key, str):
             raise Failure("docker_config_of needs either user, or user_key, which names the field that holds it")
-        self._user = [] if user_key is not None else [check_user(settings["user"], self.kind)]
-        self.input_keys = [*self.input_keys, *([] if self._user else [str(user_key)])]
+        self._user: str | None = None
+        if user_key is None:
+            self._user = check_user(settings["user"], self.kind)
+        else:
+            self.input_keys = [*self.input_keys, str(user_key)]
         if not (registries and isinstance(registries, list) and all(map(_is_registry, registries))):
             raise Failure("docker_config_of needs registries, a list such as [registry.example.org:5000]")
         self._registries: list[str] = registries
 
     def compute(self, _evaluation: Evaluation, *values: bytes) -> bytes:
         try:
-            password, user = [*(value.decode() for value in values), *self._user]
+            password = values[0].decode()
+            user = self._user or values[1].decode()
         except UnicodeDecodeError:
             raise Failure("a registry's user and password must be UTF-8") from None
         with about("the field in user_key"):
@@ -220,8 +232,3 @@ class DockerConfigOf(_Derived):
 
 def _is_registry(text: object) -> bool:
     return isinstance(text, str) and bool(re.fullmatch(r"(https?://)?[-\w.*:\[\]]+(/[-\w./]*)?", text))
-
-
-def _is_not_yet_known(evaluation: Evaluation, value: bytes) -> bool:
-    """Say whether check mode has only the text NOT_YET_KNOWN for it, as for a copy of a missing Secret."""
-    return evaluation.context.check_mode and value == NOT_YET_KNOWN.encode()

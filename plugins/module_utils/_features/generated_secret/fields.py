@@ -58,8 +58,11 @@ def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
     except CycleError as error:
         raise Failure(f"fields are worked out from each other in a cycle: {' -> '.join(error.args[1])}") from None
     for key in order:
+        field = fields[key]
         with about(f"fields.{key}"):
-            fields[key].hidden_fields = _hidden_fields(fields[key], fields)
+            field.hidden_fields = _hidden_fields(field, fields)
+        if not field.is_always_public:
+            field.is_credential |= any(fields[each].is_credential for each in field.input_keys)
     return {key: fields[key] for key in order}
 
 

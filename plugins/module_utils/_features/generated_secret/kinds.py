@@ -132,6 +132,8 @@ class Field(ABC):
     is_write_once: ClassVar[bool] = False
     # Whether working it out again gives another value.
     is_salted: ClassVar[bool] = False
+    # Whether its value is no secret, whatever it is made of.
+    is_always_public: ClassVar[bool] = False
     # The keys of the other fields that it is worked out from.
     input_keys: Sequence[str] = ()
     # Its inputs that are hidden, and in turn their inputs that are hidden.
@@ -145,8 +147,8 @@ class Field(ABC):
         self.key = key
         self.rotation = whole_number(settings.get("rotation", 0), "rotation")
         self.is_hidden = switch_in(settings, "hidden")
-        # Whether its value is masked wherever else it shows.
-        seems_public = not is_credential(key, str(settings.get(self.kind)))
+        seems_public = self.is_always_public or not is_credential(key, str(settings.get(self.kind)))
+        # Whether its value is masked wherever else it shows. `parse_fields` also sets it if one of its inputs is.
         self.is_credential = not switch_in(settings, "public", default=seems_public)
         self.parse(settings)
 

@@ -98,9 +98,10 @@ class LoginField(Generate):
 class UserOf(Field):
     kind = "user_of"
     settings = ("hidden",)
+    is_always_public = True
 
     def parse(self, settings: Settings) -> None:
-        self.input_keys, self.is_credential = [self.text_in(settings)], False
+        self.input_keys = [self.text_in(settings)]
 
     def objection_to_input(self, other: Field) -> str | None:
         return None if isinstance(other, LoginField) else "user_of must name a field with users"
