@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .._client.progress import in_parallel
 from .._features.all_features import BY_ROLE
+from .._features.charts.history import Revision
 from .._features.charts.release import Release
 from .._input.failure import Failure
 from .._manifests.sets import ManifestSet
@@ -101,8 +102,15 @@ def _chart_of(context: Context, item: DeclaredItem) -> _Chart:
     if newest is None:
         return _Chart(note="no release")
     metadata, objects = newest.content["chart"]["metadata"], release.attempt.objects if release.attempt else ()
-    note = newest.status if newest.status != "deployed" else "" if release.is_ours else "last changed with Helm"
-    return _Chart(metadata.get("name"), metadata.get("version"), newest.number, objects, note)
+    return _Chart(metadata.get("name"), metadata.get("version"), newest.number, objects, _note_on(release, newest))
+
+
+def _note_on(release: Release, newest: Revision) -> str:
+    if newest.status != "deployed":
+        return newest.status
+    if not release.is_ours:
+        return "last changed with Helm"
+    return "its upgrade was rolled back" if release.attempt and release.attempt.event == "rollback" else ""
 
 
 def _refs(context: Context, identities: Sequence[Identity]) -> list[Ref]:

@@ -323,3 +323,15 @@ def test_status_says_that_helm_has_made_the_newest_revision(site, kube):
     place = f"--kubeconfig={kube.plane.kubeconfig}", f"--namespace={kube.namespace}"
     site.project.command(helm_folder("helm4") / "helm", "rollback", "shop", "1", *place)
     assert notes() == ["last changed with Helm"]
+
+
+def test_status_says_that_a_failed_upgrade_was_rolled_back(site):
+    shop = chart(site, "shop", SETTINGS)
+    site.declare(workloads=[shop])
+    site("site")
+    upgrade = {**shop["chart"], "values": {"greeting": "new"}, "on_failure": "rollback"}
+    never_ready = [{"kind": "ConfigMap", "path": "/data/greeting", "value": "hello"}]
+    site.declare(workloads=[{**shop, "chart": upgrade, "wait_for": never_ready, "wait_timeout": 1}])
+    assert "rolled back to revision 1" in site("site", fails=True).output
+    (row,) = site("status").report["localhost"]["status"]
+    assert (row["revision"], row["note"]) == (3, "its upgrade was rolled back")
