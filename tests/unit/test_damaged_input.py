@@ -4,6 +4,8 @@ import ssl
 
 import pytest
 
+from plugins.module_utils._features.charts.history import packed
+from plugins.module_utils._features.charts.record import _attempt_in
 from plugins.module_utils._input import pem
 from plugins.module_utils._input.failure import Failure
 from plugins.module_utils._manifests.sets import ManifestSet, overridden
@@ -36,3 +38,9 @@ def test_a_damaged_record_of_what_a_set_has_overridden(text):
     ours = ManifestSet("ours")
     with pytest.raises(Failure, match="is damaged"):
         overridden(ours, {"metadata": {"annotations": {ours.borrowed_annotation: text}}})
+
+
+@pytest.mark.parametrize("content", [2, [], {}, {"id": "a", "serial": 1, "release": "a", "event": "a", "former": [1]}])
+def test_a_damaged_attempt_in_a_charts_record(content):
+    with pytest.raises(Failure, match="is damaged"):
+        _attempt_in({"attempt": packed(content)})

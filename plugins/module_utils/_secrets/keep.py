@@ -36,7 +36,7 @@ REMOVE_THE_REFERENCE = "to prevent that, stop its controller and remove its owne
 
 @dataclass(frozen=True)
 class KeptSecret:
-    """A Secret in the task's namespace, or for `keep_each` perhaps in another `namespace`.
+    """A Secret to keep, by default in the task's namespace.
 
     `fields` may be a function of what is stored. It is called once for each read of the Secret, and may raise Failure.
     `owned` is True to be controlled by the task's owner, False to have no owner, and None to leave that alone.
@@ -75,7 +75,7 @@ class Kept:
 
 def keep(context: Context, secret: KeptSecret) -> Kept:
     """Converge one Secret, or end the task."""
-    ref = SECRET.named(names.NAME.check(secret.name, "the Secret's name"), context.namespace)
+    ref = SECRET.named(names.NAME.check(secret.name, "the Secret's name"), secret.namespace or context.namespace)
     ensure_namespace(context)
     change = _Keep(context, secret, read(context, ref))
     return change.kept(run_or_stop(context, change))

@@ -384,9 +384,12 @@ def _check_is_record(live: Object | None) -> None:
 
 def _attempt_in(data: Mapping[str, str]) -> Attempt:
     fields = unpacked(data[_ATTEMPT], _IF_DAMAGED)
-    if not fields.keys() <= set(Attempt._fields):
+    if isinstance(fields, dict) and not fields.keys() <= set(Attempt._fields):
         raise Failure("a later release of the collection has written it; upgrade the collection")
-    return Attempt(**{**fields, "former": [ChartObject(*each) for each in fields["former"]]})
+    try:
+        return Attempt(**{**fields, "former": [ChartObject(*each) for each in fields["former"]]})
+    except (KeyError, TypeError):
+        raise Failure(f"it is damaged; {_IF_DAMAGED}") from None
 
 
 def _from_legacy_render(render: Object) -> tuple[Attempt, LegacyRender]:
