@@ -223,7 +223,7 @@ def field() -> Schema:
         }
 
     rules = [
-        only_with(name, {"type": ["string", "object"]}, name, kind.settings)
+        only_with(name, {"type": ["string", "object"]}, name, kind.other_settings)
         for name, kind in fields.KINDS.items()
         if kind is not Generate
     ]

@@ -15,7 +15,7 @@ class ActionModule(FeatureAction):
     feature = FEATURE
 
     @staticmethod
-    def prepare(action: OperationAction, arguments: Params) -> Params:
+    def complete_arguments(action: OperationAction, arguments: Params) -> Params:
         if arguments.get("src") is None and arguments.get("chart") is None:
             return arguments
         params = FEATURE.operation.validate(arguments)

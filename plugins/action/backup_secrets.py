@@ -66,7 +66,7 @@ class ActionModule(KeptItemsAction):
             raise Failure(f"the backup {file} was not saved, because others keep pushing; run again")
 
     def conclude(self, state: RunState, result: Result, /) -> Result:
-        entry, saved = report_entry([result], None, None, ()), [f"Secret {name}" for name in result.get("saved", ())]
+        entry, saved = report_entry([result]), [f"Secret {name}" for name in result.get("saved", ())]
         lines = saved_lines("backup", saved, f"{'would be ' * self.is_check_mode}saved", entry)
         if not entry["failed"]:
             lines.append(f"{result['path']} covers {counted(len(result['resources']), 'Secret')}")

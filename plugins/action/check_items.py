@@ -21,8 +21,9 @@ from ..plugin_utils._action import OperationAction
 from ..plugin_utils._applications import Selection, lists_without_suffix, project_label
 from ..plugin_utils._conflicts import PREFIX, near_misses, refuse_conflicts
 from ..plugin_utils._internals import NO_USES, noting_uses
-from ..plugin_utils._preparation import Connection, Preparation, PreparedItem, PreparedRole, RoleLists
+from ..plugin_utils._preparation import Preparation, PreparedItem, PreparedRole
 from ..plugin_utils._reports import report_entry
+from ..plugin_utils._role_variables import Connection, RoleLists
 from ..plugin_utils._run_state import RunState, StepResult
 from ..plugin_utils._site_steps import note_reads, plan_of_later_round, repeated_roles, site_steps
 from ..plugin_utils._summary import Wording, headline, indented, role_lines
@@ -52,7 +53,7 @@ class ActionModule(OperationAction):
         if params["_round"] > 1:
             return plan_of_later_round(self, is_last=params["_round"] == params["_rounds"])
         playbook, self._has_later_rounds = params["playbook"], params["_rounds"] > 1
-        wording = Wording.DRIFT if playbook == "drift" else Wording.PREDICTED if self.is_check_mode else Wording.DONE
+        wording = Wording.of(is_drift=playbook == "drift", is_check_mode=self.is_check_mode)
         state = RunState(playbook, wording, overlay=Overlay(is_for_plan=playbook == "plan"))
         self.lists_unknowns, self._is_offline = playbook in ("plan", "validate"), playbook == "validate"
         misses = {
@@ -106,7 +107,7 @@ class ActionModule(OperationAction):
         if state.playbook == "status" or removes_orphans:
             return self._plan_comparison()
         features = self._selected()
-        state.keeping = [feature.role for feature in features]
+        state.roles_with_secrets = [feature.role for feature in features]
         if not features:
             # The tags are meant for another play, so not even a Secret is freed from its owner.
             return {}, {}
@@ -226,7 +227,10 @@ class ActionModule(OperationAction):
             if not (item.feature.applies_sets or (item.label in leaving and item.feature.outlasts_teardown))
             and (None in touched or item.application in (None, *touched) or item.is_selected)
         ]
-        state.keeping, state.to_release = [*{item.role for item in released}], {item.label for item in released}
+        state.roles_with_secrets, state.to_release = (
+            [*{item.role for item in released}],
+            {item.label for item in released},
+        )
         state.steps["check"] = StepResult([f"{feature.role}: kept" for feature in features if feature not in removed])
         # What stays is handed over by a set that it has left. A mistake there must not hold up the teardown.
         known = [item for item in items if item.footprint and item.footprint.is_complete]
@@ -254,7 +258,7 @@ def _refusal(roles: Roles, mask: Mask) -> tuple[list[str], Result]:
     def entry(prepared: PreparedItem, name: str) -> Result:
         result = {"failed": bool(prepared.mistakes), "msg": mask.text("\n".join(prepared.mistakes)), "conditions": []}
         cluster = next(iter(prepared.cluster_ids), None)
-        return report_entry([{**result, "cluster": cluster}], mask.text(name), prepared.namespace, ())
+        return report_entry([{**result, "cluster": cluster}], mask.text(name), prepared.namespace)
 
     lines, reports = [], {}
     for feature, role in roles.items():

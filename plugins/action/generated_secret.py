@@ -14,7 +14,7 @@ class ActionModule(FeatureAction):
     feature = FEATURE
 
     @staticmethod
-    def prepare(action: OperationAction, arguments: Params) -> Params:
+    def complete_arguments(action: OperationAction, arguments: Params) -> Params:
         if not isinstance(fields := arguments.get("fields"), dict):
             return arguments
         return {**arguments, "fields": {key: action.with_anchored_connection(fields[key], "from") for key in fields}}

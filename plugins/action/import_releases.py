@@ -18,13 +18,13 @@ from ..module_utils._input.documents import dump, load_all
 from ..module_utils._input.failure import Failure
 from ..module_utils._objects.resources import dig
 from ..module_utils._run.execute import Result
-from ..module_utils._status.releases import OPERATION, Release
+from ..module_utils._status.releases import OPERATION, FoundRelease
 from ..module_utils._write.context import Params
 from ..module_utils._write.report import SECRETS
 from ..plugin_utils._action import OperationAction
 from ..plugin_utils._applications import applications_in, can_name_an_application, lists_of
-from ..plugin_utils._preparation import Connection
 from ..plugin_utils._reports import report_entry
+from ..plugin_utils._role_variables import Connection
 from ..plugin_utils._run_state import StepResult, state_of_the_run
 from ..plugin_utils._summary import failure_lines, headline, indented
 
@@ -50,7 +50,7 @@ class ActionModule(OperationAction):
             self._taken = applications_in(self.variables)
             report = [self._import(release) for release in found]
 
-            entry, imported = report_entry([result], None, None, ()), "to import" if self.is_check_mode else "imported"
+            entry, imported = report_entry([result]), "to import" if self.is_check_mode else "imported"
             counts = Counter("left out" if each["left_out"] else imported for each in report)
             lines = [*map(_line, report), *failure_lines([entry])]
             state.steps["import"] = StepResult(
@@ -89,7 +89,7 @@ class ActionModule(OperationAction):
             if dig(item, "chart")
         }
 
-    def _import(self, release: Release) -> Result:
+    def _import(self, release: FoundRelease) -> Result:
         """Write the release's files, and return its entry in the report."""
         entry = {"namespace": release["namespace"], "name": release["name"], "files": [], "has_repo": False}
         if "left_out" in release:
@@ -109,7 +109,7 @@ class ActionModule(OperationAction):
         has_repo = "repo" in release["item"]["chart"]
         return {**entry, "files": list(map(str, files)), "has_repo": has_repo, "left_out": None, "failed": False}
 
-    def _application_of(self, release: Release) -> tuple[str, bool]:
+    def _application_of(self, release: FoundRelease) -> tuple[str, bool]:
         """Return the first name whose files are free, or else are this release's, and whether they are."""
         for name in self._names_for(release):
             own, *values = (self.project_path(str(each)) for each in self._paths(name))
@@ -121,7 +121,7 @@ class ActionModule(OperationAction):
                 return name, False
         raise AssertionError
 
-    def _names_for(self, release: Release) -> Iterator[str]:
+    def _names_for(self, release: FoundRelease) -> Iterator[str]:
         short, long = _as_variable(release["name"]), _as_variable(f"{release['name']}-{release['namespace']}")
         yield from filter(can_name_an_application, (short, long))
         yield from (f"{long}_{number}" for number in count(2))
@@ -137,7 +137,7 @@ class ActionModule(OperationAction):
             values / f"{application}.secret.{suffix}",
         ]
 
-    def _files(self, application: str, release: Release) -> dict[Path, bytes]:
+    def _files(self, application: str, release: FoundRelease) -> dict[Path, bytes]:
         own, clear, secret = self._paths(application)
         texts = {
             path: dump(release[part]) for path, part in ((clear, "values"), (secret, "credentials")) if release[part]
@@ -166,7 +166,7 @@ def _as_variable(name: str) -> str:
     return word if word[:1].isalpha() else f"app_{word.lstrip('_')}"
 
 
-def _variables(application: str, release: Release, values_files: Sequence[Path]) -> str:
+def _variables(application: str, release: FoundRelease, values_files: Sequence[Path]) -> str:
     """Return the application's file, laid out as a person would write it."""
     item, chart = release["item"], release["item"]["chart"]
     names = dump([{key: item[key] for key in ("name", "namespace")}]).splitlines()
@@ -176,7 +176,7 @@ def _variables(application: str, release: Release, values_files: Sequence[Path])
     return "\n".join([f"---\n{_heading(release)}{application}__workloads_items:", *indented(lines), ""])
 
 
-def _heading(release: Release) -> str:
+def _heading(release: FoundRelease) -> str:
     return f"# The Helm release {release['namespace']}/{release['name']}.\n"
 
 

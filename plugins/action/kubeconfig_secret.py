@@ -17,5 +17,5 @@ class ActionModule(FeatureAction):
     feature = FEATURE
 
     @staticmethod
-    def prepare(action: OperationAction, arguments: Params) -> Params:
+    def complete_arguments(action: OperationAction, arguments: Params) -> Params:
         return action.with_anchored_connection(arguments, "service_account")

@@ -59,7 +59,7 @@ class ActionModule(KeptItemsAction):
         return {"changed": False, **self.published({"older": older})}
 
     def conclude(self, state: RunState, result: Result, /) -> Result:
-        entry, older = report_entry([result], None, None, ()), result.get("older", [])
+        entry, older = report_entry([result]), result.get("older", [])
         lines = [*(result.get("table") or ["credentials: none"] * ("credentials" in result)), *failure_lines([entry])]
         lines += ["These are older than rotate_before:", *indented(older)] if older else []
         clusters = list(filter(None, [entry.get("cluster")]))

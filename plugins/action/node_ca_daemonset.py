@@ -21,5 +21,5 @@ class ActionModule(FeatureAction):
     feature = FEATURE
 
     @staticmethod
-    def prepare(_action: OperationAction, arguments: Params) -> Params:
+    def complete_arguments(_action: OperationAction, arguments: Params) -> Params:
         return {**arguments, "_script": _SCRIPT.read_text()}

@@ -15,11 +15,13 @@ from ..module_utils._run.execute import Result
 from ..module_utils._status.declared import DeclaredItem
 from ..module_utils._status.operation import OPERATION
 from ..module_utils._status.orphans import Name
-from ..module_utils._write.context import OtherItem, Params
+from ..module_utils._write.context import Params
+from ..module_utils._write.other_items import OtherItem
 from ..plugin_utils._action import OperationAction
 from ..plugin_utils._applications import project_label
-from ..plugin_utils._preparation import Connection, PreparedItem, spellings_of, teardown_options, with_controllers_parts
+from ..plugin_utils._preparation import PreparedItem, completed_arguments, teardown_options
 from ..plugin_utils._reports import orphan_lines, report_entry, status_table
+from ..plugin_utils._role_variables import Connection, spellings_of
 from ..plugin_utils._run_state import RunState, StepResult, state_of_the_run
 from ..plugin_utils._summary import failure_lines
 
@@ -51,7 +53,7 @@ class ActionModule(OperationAction):
         for result in results:
             lines += [f"cluster {result['cluster']}"] if self._shows_items and result.get("cluster") else []
             lines += status_table(result.get("items", []))
-            lines += failure_lines([report_entry([result], None, None, ())])
+            lines += failure_lines([report_entry([result])])
             lines += [] if result.get("failed") else orphan_lines(result["orphans"], result["doubts"])
         mistakes = [f"{item.title}: {line}" for item in self._items if self._shows_items for line in item.mistakes]
         lines += (self.mask().text(f"failed: {line}") for line in mistakes)
@@ -76,13 +78,13 @@ class ActionModule(OperationAction):
             raise Failure(f"{_VARIABLE} cannot go with tags, since an orphan has none; name the orphans to remove")
         removes_secrets = self.switch("operatorless_teardown_secrets", is_strict=False)
         options = {
-            each.role: with_controllers_parts(self, each, teardown_options(self, each))
+            each.role: completed_arguments(self, each, teardown_options(self, each))
             for each in FEATURES
             if removes_secrets or not each.outlasts_teardown
         }
         warnings = self._check(wanted, self._in_each_cluster(wanted, options))
         results = self._in_each_cluster(wanted, options, is_confirmed=True)
-        report = [report_entry([each], None, None, ()) for each in results]
+        report = [report_entry([each]) for each in results]
         state.steps["orphans"] = StepResult.of("orphans", report, state.wording)
         diffs = [diff for each in results for diff in each.get("diff", ())]
         return {

@@ -24,7 +24,7 @@ class ActionModule(KeptItemsAction):
 
     def conclude(self, state: RunState, result: Result, /) -> Result:
         """Fail the task if this has failed, since the roles must then remove no owner."""
-        step = StepResult.of("owners of kept Secrets", [report_entry([result], None, None, ())], state.wording)
+        step = StepResult.of("owners of kept Secrets", [report_entry([result])], state.wording)
         state.steps["release"] = replace(step, lines=[*step.lines, "Namespaces are always kept."], clusters=())
         state.is_over = step.has_failed
         return result

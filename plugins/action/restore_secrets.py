@@ -36,7 +36,7 @@ class ActionModule(KeptItemsAction):
         return {**result, "path": file.source}
 
     def conclude(self, state: RunState, result: Result, /) -> Result:
-        state.steps["restore"] = StepResult.of("restore", [report_entry([result], None, None, ())], state.wording)
+        state.steps["restore"] = StepResult.of("restore", [report_entry([result])], state.wording)
         return without_failure(self, result)
 
     def _restore(self, arguments: Params, history: History, opened: Container[str]) -> Result:

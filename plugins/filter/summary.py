@@ -45,7 +45,7 @@ from ..plugin_utils._summary import Wording, in_order, notices_in, role_lines
 
 
 def summary(reports: Mapping[str, Sequence[ReportEntry]], *, drift: bool = False, check: bool = False) -> list[str]:
-    wording = Wording.DRIFT if drift else Wording.PREDICTED if check else Wording.DONE
+    wording = Wording.of(is_drift=drift, is_check_mode=check)
     notices = in_order(notices_in((entry for entries in reports.values() for entry in entries), wording))
     roles = (role_lines(role, entries, FEATURES, wording) for role, entries in reports.items() if entries)
     return [*map(str, notices), *(line for lines in roles for line in lines)]

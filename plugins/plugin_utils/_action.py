@@ -29,7 +29,7 @@ from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import MISSING, Failure, about
 from ..module_utils._input.text import printable
 from ..module_utils._objects.mask import Mask, has_messages
-from ..module_utils._objects.resources import dig
+from ..module_utils._objects.resources import dig, without_keys
 from ..module_utils._run.execute import Mode, Result, execute, failed
 from ..module_utils._run.items import Batch
 from ..module_utils._run.module import PRIVATE_ARGUMENTS, PrivateArguments, has_its_hooks
@@ -80,7 +80,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         self.credentials = Mask()
         arguments: Params = {}
         try:
-            arguments = plain({name: value for name, value in self.task_arguments.items() if name != "each"})
+            arguments = plain(without_keys(self.task_arguments, ["each"]))
             result = self.perform(self.with_anchored_paths(arguments))
         except Failure as failure:
             result = failed(self.operation, failure)
@@ -112,7 +112,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         private_arguments = PrivateArguments(None, batch and batch.as_json(), overlay)
         if is_async:
             private_arguments = private_arguments._replace(
-                hidden=self.mask().found_in(json.dumps([arguments, private_arguments.batch]))
+                secret_values=self.mask().found_in(json.dumps([arguments, private_arguments.batch]))
             )
         else:
             private_arguments = private_arguments._replace(key=base64.urlsafe_b64encode(secrets.token_bytes()).decode())
@@ -232,6 +232,11 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         """Return `path` below the user's project, which a collection's playbook cannot otherwise see."""
         project = Path(str(self.variable("operatorless_project_dir") or ".")).expanduser()
         return (project / Path(path).expanduser()).absolute()
+
+    @property
+    def search_path(self) -> list[str]:
+        """The folders in which Ansible would look for the task's files."""
+        return [*self._task.get_search_path(), self._loader.get_basedir()]
 
     @property
     def environment(self) -> str:

@@ -16,19 +16,21 @@ from ..module_utils._features.feature import Feature
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
 from ..module_utils._input.text import shortened
+from ..module_utils._objects.resources import without_keys
 from ..module_utils._run.execute import Result, failed, unknown
 from ..module_utils._write.context import Params
 from ._action import OperationAction
 from ._git import GitFile
-from ._preparation import NEEDS_VAULT, Connection, PreparedItem, PreparedRole, with_rotate_before
+from ._preparation import NEEDS_VAULT, PreparedItem, PreparedRole, with_rotate_before
 from ._reports import report_entry
+from ._role_variables import Connection
 from ._run_state import RunState, StepResult, state_of_the_run
 from ._summary import failure_lines, indented
 from ._vault_file import DiskFile, VaultFile
 
 _TITLES = {"restore": "restore", "first": "backup before the roles", "last": "backup"}
 
-_NAMING_OPTIONS = ("name", "namespace", "state", *CONNECTION_OPTIONS)
+_IDENTIFYING_OPTIONS = ("name", "namespace", "state", *CONNECTION_OPTIONS)
 
 
 def without_failure(action: OperationAction, result: Result) -> Result:
@@ -65,7 +67,7 @@ class AutoStep:
         return {name.removeprefix("Secret ") for name in self._saved_first if name not in changed}
 
     def result(self, result: Result) -> Result:
-        entry = report_entry([self._action.masked(result)], None, None, ())
+        entry = report_entry([self._action.masked(result)])
         if entry.get("unknown"):
             return self._unknown(entry["unknown"][0]["reason"])
         if self._name == "restore":
@@ -130,7 +132,7 @@ class KeptItemsAction(OperationAction):
 
     def perform_on_items(self, arguments: Params) -> Result:
         # A module's arguments pass through a file, and the repository's URL may have a login.
-        return super().perform({name: value for name, value in arguments.items() if name not in GIT_OPTIONS})
+        return super().perform(without_keys(arguments, GIT_OPTIONS))
 
     @contextmanager
     def backup_file(self, params: Params) -> Iterator[VaultFile]:
@@ -184,7 +186,7 @@ class KeptItemsAction(OperationAction):
         features = [
             feature
             for feature in FEATURES
-            if feature.role in state.keeping and (feature.backup_policies or self.only_lists)
+            if feature.role in state.roles_with_secrets and (feature.backup_policies or self.only_lists)
         ]
         roles = {each: self.covered(state, state.role(each.role)) for each in features if each.role in state.prepared}
         items: dict[str, list[Params]] = {}
@@ -194,7 +196,7 @@ class KeptItemsAction(OperationAction):
                 items.setdefault(key, []).append(self._options_of(feature, item))
         further = self.further_arguments(roles)
         if not (items or any(further.values())):
-            return self.without_items(list(state.keeping))
+            return self.without_items(list(state.roles_with_secrets))
         connection = next(iter(roles.values())).connection
         if connection.uses.is_due(has_anything_changed=state.has_changed):
             connection = Connection.of(self)
@@ -227,8 +229,8 @@ class KeptItemsAction(OperationAction):
         if needed := feature.backed_up_only_with:
             if not options.get(needed):
                 return {}
-            options = {name: options[name] for name in (needed, *_NAMING_OPTIONS) if name in options}
-            unknown = {name: problem for name, problem in unknown.items() if name in _NAMING_OPTIONS}
+            options = {name: options[name] for name in (needed, *_IDENTIFYING_OPTIONS) if name in options}
+            unknown = {name: problem for name, problem in unknown.items() if name in _IDENTIFYING_OPTIONS}
         for name, problem in unknown.items():
             option = feature.operation.argument_spec.get(name, {})
             if not (self.step or self.only_lists) or option.get("type") not in ("dict", "list"):

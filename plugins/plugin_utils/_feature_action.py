@@ -11,6 +11,7 @@ from ..module_utils._features.feature import Feature, ReportEntry
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
 from ..module_utils._input.text import listed
+from ..module_utils._objects.resources import without_keys
 from ..module_utils._run.each import execute_each, with_possible_rolls
 from ..module_utils._run.execute import Result
 from ..module_utils._run.items import Batch, Item
@@ -19,18 +20,9 @@ from ._action import OperationAction
 from ._applications import Selection, project_label
 from ._conflicts import refuse_conflicts
 from ._markdown import unified
-from ._preparation import (
-    Connection,
-    Preparation,
-    PreparedRole,
-    RoleLists,
-    entries_of,
-    inherited,
-    name_of,
-    namespace_of,
-    options_of,
-)
+from ._preparation import Preparation, PreparedRole
 from ._reports import report_entry, with_earlier_turn
+from ._role_variables import Connection, RoleLists, inherited, list_entries, name_of, namespace_of, options_of
 from ._run_state import RunState, StepResult, state_of_the_run
 
 # Enough to end one rotation and take the next. An item that changes at each turn must not go on for ever.
@@ -199,13 +191,13 @@ class FeatureAction(OperationAction):
         return value if name == "each" else super().finalize_task_arg(name, value, templar, context)
 
     @staticmethod
-    def prepare(_action: OperationAction, arguments: Params) -> Params:
+    def complete_arguments(_action: OperationAction, arguments: Params) -> Params:
         """Add to the arguments of a task, or of one entry, what only the controller has."""
         return arguments
 
     def perform(self, arguments: Params) -> Result:
         each, role, step = self.task_arguments.get("each"), arguments.get("_role"), arguments.get("_step")
-        shared = {name: value for name, value in arguments.items() if name not in ("each", "_role", "_step")}
+        shared = without_keys(arguments, ("each", "_role", "_step"))
         if role:
             self.feature = BY_ROLE[role]
             # The items are no argument of the task, since Ansible before 2.19 would print them all if one failed.
@@ -214,9 +206,9 @@ class FeatureAction(OperationAction):
                 self.lists_unknowns = bool(state and state.playbook == "plan")
                 run = RoleRun(self, self.feature, state, is_teardown=step == "teardown")
                 return run.rescue() if step == "report" else run.perform(shared, self._execute)
-        entries = None if each is None else entries_of(self, each, "each")
+        entries = None if each is None else list_entries(self, each, "each")
         if entries is None:
-            return super().perform(self.prepare(self, shared))
+            return super().perform(self.complete_arguments(self, shared))
         self.operation.validate(shared, is_partial=True)
         return self._execute(Batch([self._item(f"each[{at}]", shared, entry) for at, entry in enumerate(entries)]))
 
@@ -226,7 +218,7 @@ class FeatureAction(OperationAction):
             options = options_of(self, entry)
             self.vaulted.update(self.vaulted_in(self.operation, options))
             entry = inherited(shared, plain(options))
-            arguments = self.prepare(self, self.with_anchored_paths(entry))
+            arguments = self.complete_arguments(self, self.with_anchored_paths(entry))
         except Failure as failure:
             error = str(failure)
         name = name_of(entry, self.operation.argument_spec["name"].get("default"))

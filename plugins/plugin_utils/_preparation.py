@@ -5,81 +5,33 @@ from __future__ import annotations
 import json
 import operator
 import os
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import reduce
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..module_utils._client.connection import CONNECTION_OPTIONS, cluster_ids, resolve
 from ..module_utils._features.all_features import BY_ROLE
 from ..module_utils._features.feature import UNTEMPLATED_NAME, Feature, Footprint
-from ..module_utils._input import limits, names, times
+from ..module_utils._input import times
 from ..module_utils._input.arguments import plain
-from ..module_utils._input.failure import Failure, about, as_failure
-from ..module_utils._objects.resources import digest
+from ..module_utils._input.failure import Failure, as_failure
+from ..module_utils._objects.resources import digest, without_keys
 from ..module_utils._run.items import Item
-from ..module_utils._write.context import COMMON_OPTIONS, OtherItem, Params
+from ..module_utils._write.context import Params
+from ..module_utils._write.other_items import OtherItem
 from ._action import OperationAction
-from ._applications import Selection, lists_of
+from ._applications import Selection
 from ._internals import NO_USES, Uses, may_have_template, noting_uses
-
-_ONE_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
-_LOGIN = ("kubeconfig", "context", "host", "api_key", "client_cert", "client_key")
-_TRUST = ("ca_cert", "validate_certs", "plain_http")
+from ._role_variables import Connection, Entry, RoleLists, name_of, namespace_of, options_of
 
 NEEDS_VAULT = "it needs the Vault password"
 
 _NAMING_OPTIONS = ("name", "namespace", "secret_name", "config_map")
-# What else an item's `uses` are by, besides its options: the whole item where it is one template, and its files.
+# An item's `uses` has a key for each option. These two more stand for an item that is one template, and for its files.
 _WHOLE, _FILES = "(item)", "(files)"
-
-
-def entries_of(action: OperationAction, value: object, what: str) -> list[Any] | None:
-    """Return the list that `value` is or gives, if any, with its entries left to be templated where they can be."""
-    variable = _ONE_VARIABLE.fullmatch(value) if isinstance(value, str) else None
-    if variable and isinstance(action.variables.get(variable[1]), list):
-        value = action.variables[variable[1]]
-    entries = value if isinstance(value, list) else action.templated(value)
-    if entries and not isinstance(entries, list):
-        raise Failure(f"{what} must be a list; begin each of its items with '- '")
-    limits.check_objects(len(entries or ()), what)
-    return None if entries is None else entries or []
-
-
-def options_of(action: OperationAction, entry: object) -> dict[str, Any]:
-    """Return a templated entry, whose values still say whether they came from Vault."""
-    options = action.templated(entry)
-    if not isinstance(options, dict):
-        raise Failure("it must be a mapping of options")
-    return options
-
-
-def inherited(task: Params, entry: Params) -> Params:
-    """Return the task's options with the entry's in their place. An entry for another cluster gets no credential."""
-    dropped = {name for name in CONNECTION_OPTIONS if spellings_of(name) & entry.keys()}
-    if entry.get("host") or entry.get("kubeconfig"):
-        dropped.update(_LOGIN, _TRUST if entry.get("kubeconfig") else ())
-    spellings = {spelling for name in dropped for spelling in spellings_of(name)}
-    return {**{name: value for name, value in task.items() if name not in spellings}, **entry}
-
-
-def name_of(entry: object, default: str | None = None) -> str | None:
-    """Return the entry's name, or else its namespace, if that is valid and so safe to show."""
-    candidates = (entry.get("name"), default, entry.get("namespace")) if isinstance(entry, Mapping) else ()
-    return next((str(each) for each in candidates if names.NAME.accepts(each)), None)
-
-
-def namespace_of(entry: object) -> str | None:
-    """Return the entry's namespace, unless it is not valid and so may be a secret in the wrong place."""
-    namespace = entry.get("namespace") if isinstance(entry, Mapping) else None
-    return str.__str__(namespace) if isinstance(namespace, str) and names.NAMESPACE.accepts(namespace) else None
-
-
-def spellings_of(name: str) -> set[str]:
-    return {name, *CONNECTION_OPTIONS[name].get("aliases", ())}
 
 
 @dataclass(kw_only=True)
@@ -213,10 +165,10 @@ class Preparation:
         except Failure as failure:
             options, unknown = {}, {**unknown, _WHOLE: str(failure)}
         if earlier and isinstance(entry, dict):
-            options = {**_without(earlier.options, entry), **options}
-            unknown, vaulted = {**_without(earlier.unknown, entry), **unknown}, {**earlier.vaulted, **vaulted}
+            options = {**without_keys(earlier.options, entry), **options}
+            unknown, vaulted = {**without_keys(earlier.unknown, entry), **unknown}, {**earlier.vaulted, **vaulted}
         options = {**connection.item_defaults, **options}
-        named = _without(options, unknown)
+        named = without_keys(options, unknown)
         name = name_of(named, feature.operation.argument_spec["name"].get("default")) if _WHOLE not in unknown else None
         item.name, item.namespace = None if "name" in unknown else name, namespace_of(named)
         item.options, item.unknown, item.uses, item.vaulted = options, unknown, uses, vaulted
@@ -263,11 +215,11 @@ class Preparation:
         item.error = (item.mistakes or list(item.unknown.values()))[0]
         if self._action.lacks_vault_password(item.all_uses):
             try:
-                item.feature.operation.validate(_without(item.options, item.unknown), is_partial=True)
+                item.feature.operation.validate(without_keys(item.options, item.unknown), is_partial=True)
             except Failure as failure:
                 item.mistakes.append(str(failure))
         if self._is_checked(item) and not item.mistakes:
-            naming = _without(item.options, item.unknown.keys() - set(_NAMING_OPTIONS))
+            naming = without_keys(item.options, item.unknown.keys() - set(_NAMING_OPTIONS))
             # To remove its objects, an item needs only the options that name them.
             removal = PreparedItem(item.label, None, None, role=item.role, options={**naming, **item.feature.teardown})
             removal.is_selected = item.is_selected
@@ -308,7 +260,7 @@ class Preparation:
         arguments = {**self._shared, **feature.role_defaults(options), **connection.options, **options, **removal}
         connection.check_is_chosen(arguments)
         arguments = with_rotate_before(feature, arguments, self._rotate_before)
-        return with_controllers_parts(self._action, feature, arguments)
+        return completed_arguments(self._action, feature, arguments)
 
     def _cluster_ids_of(self, params: Params) -> tuple[str, ...]:
         """Return the IDs of its cluster. Only the machine that runs the module can tell them.
@@ -323,99 +275,10 @@ class Preparation:
         return self._cluster_ids[key]
 
 
-class Entry(NamedTuple):
-    """One item as it is written. With `error`, it stands for a whole list that cannot be read."""
-
-    label: str
-    application: str | None
-    value: Any
-    error: str | None = None
-    uses: Uses = NO_USES
-
-
-@dataclass(frozen=True)
-class RoleLists:
-    """A role's plain list and those of its applications, with the entries left to be templated where they can be."""
-
-    entries: list[Entry]
-    uses: Uses
-    # Those that have items, or may have once a report is there. None stands for the plain list.
-    applications: Sequence[str | None]
-
-    @classmethod
-    def of(cls, action: OperationAction, feature: Feature) -> RoleLists:
-        entries, uses, applications = [], NO_USES, []
-        for application, variable in lists_of(feature, action.variables).items():
-            with noting_uses() as noted:
-                try:
-                    values = entries_of(action, action.variables.get(variable), variable) or []
-                    found = [Entry(f"{variable}[{at}]", application, value) for at, value in enumerate(values)]
-                except Failure as failure:
-                    found = [Entry(variable, application, None, str(failure), noted.uses)]
-            entries += found
-            uses |= noted.uses
-            applications += [application] if found or noted.uses.report else []
-        return cls(entries, uses, applications)
-
-    def only_with(self, option: str | None) -> RoleLists:
-        """Return the lists with the entries emptied that certainly lack the option, so that they are not templated."""
-
-        def emptied(entry: Entry) -> Entry:
-            return entry._replace(value={}) if isinstance(entry.value, dict) and option not in entry.value else entry
-
-        return replace(self, entries=list(map(emptied, self.entries))) if option else self
-
-    def where(self, is_wanted: Callable[[str | None], bool]) -> RoleLists:
-        """Return the lists of the applications that are wanted."""
-        return replace(self, entries=[each for each in self.entries if is_wanted(each.application)])
-
-
-@dataclass(frozen=True)
-class Connection:
-    """`operatorless_connection`, templated."""
-
-    options: Params
-    uses: Uses
-    vaulted: Mapping[str, str]
-    # Whether it is not set on a local host that is one of several, each of which is to be a cluster of its own.
-    is_missing: bool
-    # The options that all modules have, such as `namespace`, where it gives those to every item.
-    item_defaults: Params = field(default_factory=dict)
-
-    def check_is_chosen(self, arguments: Params) -> None:
-        """Raise Failure if a host that was given no connection would get kubectl's current cluster."""
-        if self.is_missing and not any(map(arguments.get, ("kubeconfig", "context", "host"))):
-            raise Failure(
-                "this host is one of several, and has no operatorless_connection, so it would get kubectl's current "
-                "cluster; give it one, or to ask for that cluster, set operatorless_connection: {}"
-            )
-
-    @classmethod
-    def of(cls, action: OperationAction) -> Connection:
-        value = action.variables.get("operatorless_connection")
-        with about("operatorless_connection"), noting_uses() as noted:
-            given = action.templated(value)
-            options = given or {}
-            if not isinstance(options, dict):
-                raise Failure("it must be a mapping of connection options")
-        is_missing = given in (None, "") and _shares_the_controllers_cluster(action)
-        defaults = {name: value for name, value in plain(options).items() if name in COMMON_OPTIONS}
-        vaulted = action.vaulted_in(action.operation, options)
-        return cls(_without(plain(options), defaults), noted.uses, vaulted, is_missing, defaults)
-
-
-def _shares_the_controllers_cluster(action: OperationAction) -> bool:
-    """Say whether other hosts would get the same cluster by default. With --limit, the group still has them."""
-    variables = action.variables
-    group = variables.get("groups", {}).get("operatorless", ())
-    hosts = group if variables.get("inventory_hostname") in group else variables.get("ansible_play_hosts_all", ())
-    return len(hosts) > 1 and action.is_local and not re.search("KUBECONFIG|K8S_AUTH_", action.environment)
-
-
-def with_controllers_parts(action: OperationAction, feature: Feature, arguments: Params) -> Params:
+def completed_arguments(action: OperationAction, feature: Feature, arguments: Params) -> Params:
     """Return the arguments with what the feature's action plugin adds, such as the content of files."""
     module = import_module(f"..action.{feature.module}", __package__).ActionModule
-    return module.prepare(action, action.with_anchored_paths(arguments))  # type: ignore[no-any-return]
+    return module.complete_arguments(action, action.with_anchored_paths(arguments))  # type: ignore[no-any-return]
 
 
 def teardown_options(action: OperationAction, feature: Feature) -> Params:
@@ -435,7 +298,3 @@ def with_rotate_before(feature: Feature, options: Params, moment: datetime | Non
         return options
     own = times.past_moment(str(options.get("rotate_before") or ""), "rotate_before")
     return {**options, "rotate_before": times.to_text(max(moment, own or moment))}
-
-
-def _without(mapping: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
-    return {key: value for key, value in mapping.items() if key not in keys}

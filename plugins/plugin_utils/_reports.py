@@ -34,7 +34,7 @@ _MOST_CONSUMERS = 3
 
 
 def report_entry(
-    results: Sequence[Registered], name: object, namespace: object, published: Iterable[str]
+    results: Sequence[Registered], name: object = None, namespace: object = None, published: Iterable[str] = ()
 ) -> dict[str, Any]:
     """Fold the results of one item's tasks into its entry."""
     errors = [line for each in results if each.get("failed") for line in str(each.get("msg", "failed")).splitlines()]

@@ -19,7 +19,7 @@ from ._applications import Selection
 from ._summary import Notice, Wording, counts_of, notices_in, role_lines
 
 if TYPE_CHECKING:
-    from ..module_utils._write.context import OtherItem
+    from ..module_utils._write.other_items import OtherItem
     from ._preparation import PreparedRole
 
 
@@ -79,7 +79,7 @@ class RunState:
     # The labels of the items whose Secrets a teardown frees from their owners.
     to_release: set[str] = field(default_factory=set)
     # The roles whose kept Secrets are saved, restored, listed or freed from their owners.
-    keeping: Sequence[str] = ()
+    roles_with_secrets: Sequence[str] = ()
     # The roles whose items are stored beside it, so that a task loads only those that it needs.
     prepared: Sequence[str] = ()
     overlay: Overlay = field(default_factory=Overlay)

@@ -100,7 +100,7 @@ class SourceFiles:
         self._action = action
         self._given = given
         # This collection's own roles and playbooks are on the search path too, and hold no manifests.
-        roots = [Path(root).resolve() for root in (*action._task.get_search_path(), action._loader.get_basedir())]
+        roots = [Path(root).resolve() for root in action.search_path]
         theirs = [root for root in roots if not any(map(root.is_relative_to, _OWN_FOLDERS))]
         self._folders = [folder for root in (*theirs, action.project_path("")) for folder in (root / "templates", root)]
 

@@ -34,6 +34,12 @@ class Wording(Enum):
 
     DONE, PREDICTED, DRIFT = range(3)
 
+    @classmethod
+    def of(cls, *, is_drift: bool, is_check_mode: bool) -> Wording:
+        if is_drift:
+            return cls.DRIFT
+        return cls.PREDICTED if is_check_mode else cls.DONE
+
     def count(self, action: str) -> str:
         """Return the words that follow a number of objects."""
         return f"to {_VERBS[action]}" if self is Wording.PREDICTED else self.verb(action)

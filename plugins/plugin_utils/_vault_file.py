@@ -48,7 +48,7 @@ class DiskFile:
             os.close(folder)
 
 
-class Place(Protocol):
+class Storage(Protocol):
     def read(self) -> bytes | None:
         """Return None only if there is no file."""
 
@@ -62,8 +62,8 @@ class Place(Protocol):
 class VaultFile:
     """`seed` stands in for it until it is first written."""
 
-    def __init__(self, place: Place, vault: VaultLib, seed: Place | None = None) -> None:
-        self._place = place
+    def __init__(self, storage: Storage, vault: VaultLib, seed: Storage | None = None) -> None:
+        self._storage = storage
         self._vault = vault
         self._seed = seed
         self._opened_with: str | None = None
@@ -73,12 +73,12 @@ class VaultFile:
         self.exists = False
 
     def __str__(self) -> str:
-        return str(self._place)
+        return str(self._storage)
 
     @property
     def source(self) -> str:
         """The file that the last read has found."""
-        return str(self._place if self.exists else self._seed)
+        return str(self._storage if self.exists else self._seed)
 
     def check_has_password(self) -> None:
         if not self._vault.secrets:
@@ -86,7 +86,7 @@ class VaultFile:
 
     def read(self) -> History | None:
         """Return its content, or None only if there is no file."""
-        history = self._read(self._place)
+        history = self._read(self._storage)
         self.exists = history is not None
         return self._read(self._seed) if self._seed and not self.exists else history
 
@@ -99,20 +99,20 @@ class VaultFile:
         return identity, secret
 
     def write(self, history: History, vault_id: str | None) -> bool:
-        with _explained(self._place):
+        with _explained(self._storage):
             identity, secret = self.password(vault_id)
-            return self._place.write(self._vault.encrypt(dump_history(history), secret, identity))
+            return self._storage.write(self._vault.encrypt(dump_history(history), secret, identity))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         with ExitStack() as stack:
-            with _explained(self._place):
-                stack.enter_context(self._place.locked())
+            with _explained(self._storage):
+                stack.enter_context(self._storage.locked())
             yield
 
-    def _read(self, place: Place) -> History | None:
-        with _explained(place):
-            if (encrypted := place.read()) is None:
+    def _read(self, storage: Storage) -> History | None:
+        with _explained(storage):
+            if (encrypted := storage.read()) is None:
                 return None
             self.check_has_password()
             try:
@@ -125,8 +125,8 @@ class VaultFile:
 
 
 @contextmanager
-def _explained(place: Place) -> Iterator[None]:
-    with about(f"the backup {place}"):
+def _explained(storage: Storage) -> Iterator[None]:
+    with about(f"the backup {storage}"):
         try:
             yield
         except OSError as error:

@@ -15,6 +15,7 @@ from ..module_utils._input.arguments import leaves_of
 from ..module_utils._input.documents import load_all
 from ..module_utils._input.failure import Failure
 from ..module_utils._input.text import decode
+from ..module_utils._objects.resources import without_keys
 from ..module_utils._write.context import Operation
 from ._internals import AnsibleCore, TemplateFault
 
@@ -55,7 +56,7 @@ def values_in_plaintext(plaintext: bytes) -> list[str | bytes]:
 
 def vaulted_variables(core: AnsibleCore, variables: Mapping[str, Any]) -> Iterator[str]:
     """Yield the values of the inline Vault variables, used or not, and of the encrypted files that Ansible has read."""
-    own = {name: value for name, value in variables.items() if name not in ("hostvars", "vars")}
+    own = without_keys(variables, ("hostvars", "vars"))
     for leaf in _leaves([own, core.encrypted_files()]):
         # Another password's value cannot be opened, and so cannot be shown either.
         with suppress(AnsibleError):
@@ -72,11 +73,7 @@ def _leaves(value: object) -> Iterator[object]:
     if isinstance(value, dict):
         for key, item in value.items():
             is_identity = key == "metadata" and "apiVersion" in value and isinstance(item, dict)
-            inner = (
-                {name: each for name, each in item.items() if name not in ("name", "namespace")}
-                if is_identity
-                else item
-            )
+            inner = without_keys(item, ("name", "namespace")) if is_identity else item
             yield from () if key in _STRUCTURE else _leaves(inner)
     elif isinstance(value, list):
         for item in value:

@@ -13,14 +13,14 @@ from .._objects.stored import Stored
 from .._write.context import Context, Params
 from .._write.report import SECRETS, Outcome
 from .history import Version, cluster_id_of
-from .items import GIT_OPTIONS, KeptItem, Search, kept_items, operation_on_items
+from .items import GIT_OPTIONS, KeptItem, SecretSearch, kept_items, operation_on_items
 from .snapshot import check_marks, take_snapshot
 
 FILE_OPTIONS = {"path": {"type": "str", "required": True}, **GIT_OPTIONS}
 
 
 def run(params: Params, context: Context) -> None:
-    search, here = Search(context, kept_items(params)), cluster_id_of(context.api)
+    search, here = SecretSearch(context, kept_items(params)), cluster_id_of(context.api)
     current, identities, is_automatic = {}, {}, params.get("_step")
     for item, ref, live in search.with_replaced():
         if isinstance(live, Failure):

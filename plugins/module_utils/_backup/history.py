@@ -13,6 +13,7 @@ from .._client.view import View
 from .._input.failure import Failure
 from .._input.text import to_base64
 from .._objects.marks import DOMAIN
+from .._objects.resources import without_keys
 from .._write.read import cluster_uid
 from .snapshot import changed_without_rotation, merge_snapshots
 
@@ -170,7 +171,7 @@ def _new_versions(history: History, current: dict[str, Version]) -> Iterator[tup
 
 
 def _content(version: Version) -> Version:
-    return {field: value for field, value in version.items() if field not in _NOT_CONTENT}
+    return without_keys(version, _NOT_CONTENT)
 
 
 def _is_list_of_versions(versions: object) -> bool:

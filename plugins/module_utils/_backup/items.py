@@ -20,7 +20,7 @@ from .._objects.marks import MANAGED_BY_US
 from .._objects.resources import SECRET, Ref
 from .._objects.stored import Stored
 from .._secrets.values import replaced_name
-from .._write.context import Context, Operation, Options, Params
+from .._write.context import Context, Operation, Options, Params, is_removal
 from .._write.read import Reading, read_each
 from .._write.report import Report
 
@@ -104,7 +104,7 @@ def _given(params: Params) -> Iterator[tuple[str, Feature, Params]]:
 
 
 def _is_absent(feature: Feature, given: Params) -> bool:
-    return given.get("state") in ("absent", "withdrawn") and "state" in feature.operation.options
+    return is_removal(given) and "state" in feature.operation.options
 
 
 def _validated(feature: Feature, given: Params) -> Params:
@@ -121,7 +121,7 @@ class Found(NamedTuple):
     live: Reading
 
 
-class Search:
+class SecretSearch:
     """Reads the Secrets that items keep, also those that only the cluster knows of. One that fails stops no other."""
 
     def __init__(self, context: Context, items: Sequence[KeptItem]) -> None:

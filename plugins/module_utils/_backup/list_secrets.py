@@ -18,7 +18,7 @@ from .._secrets.values import SHORTEST_TELLING_VALUE
 from .._write.context import Context, Params
 from .._write.read import Reading, read_each
 from .._write.report import SECRETS
-from .items import GIT_OPTIONS, Search, kept_items, operation_on_items, renewed_secrets, replaced_secrets
+from .items import GIT_OPTIONS, SecretSearch, kept_items, operation_on_items, renewed_secrets, replaced_secrets
 
 
 class _Listed(NamedTuple):
@@ -56,7 +56,7 @@ def run(params: Params, context: Context) -> None:
 
 
 def _read(params: Params, context: Context) -> dict[Ref, _Listed]:
-    found = Search(context, kept_items(params)).with_replaced()
+    found = SecretSearch(context, kept_items(params)).with_replaced()
     replaced = {ref for each in found for ref in replaced_secrets(each.item.policy, [each.ref])}
     kept = {ref: _Listed(item.feature, item.params, live, item.policy, ref in replaced) for item, ref, live in found}
     renewed = renewed_secrets(params, context.report)

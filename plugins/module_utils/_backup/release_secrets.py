@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._input.failure import Failure
-from .._objects.resources import Object
+from .._objects.resources import Object, without_keys
 from .._write.change import Update, run_all
 from .._write.context import Context, Params
 from .._write.report import Outcome
-from .items import Search, kept_items, operation_on_items
+from .items import SecretSearch, kept_items, operation_on_items
 
 
 def run(params: Params, context: Context) -> None:
-    search, releases = Search(context, kept_items(params)), []
+    search, releases = SecretSearch(context, kept_items(params)), []
     for item, ref, live in search.secrets():
         if isinstance(live, Failure):
             context.report.fail_object(ref, live)
@@ -34,7 +34,7 @@ def _as_item(context: Context, item: Params) -> Context:
 def _without_owners(live: Object | None) -> Object | None:
     return live and {
         **live,
-        "metadata": {key: each for key, each in live["metadata"].items() if key != "ownerReferences"},
+        "metadata": without_keys(live["metadata"], ["ownerReferences"]),
     }
 
 

@@ -16,6 +16,7 @@ from .._objects.resources import (
     labels_of,
     with_annotations,
     with_metadata,
+    without_keys,
 )
 from .._objects.stored import (
     Stored,
@@ -52,7 +53,7 @@ def take_snapshot(secret: Object) -> Object:
         "immutable": bool(secret.get("immutable")),
         # It may be restored for another host, whose next run then labels it.
         "labels": labels_of(without_labels(secret, project_labels(secret))),
-        "annotations": {key: value for key, value in annotations_of(secret).items() if key != LAST_APPLIED},
+        "annotations": without_keys(annotations_of(secret), [LAST_APPLIED]),
         "data": secret.get("data") or {},
     }
 
@@ -72,7 +73,7 @@ def without_values(snapshot: Object, keys: Collection[str], together: Groups) ->
     if not keys:
         return snapshot
     gone = {*keys, *(key for group in (_TLS_PAIR, *together) if set(keys).intersection(group) for key in group)}
-    return {**snapshot, "data": {key: value for key, value in write_once_values(snapshot).items() if key not in gone}}
+    return {**snapshot, "data": without_keys(write_once_values(snapshot), gone)}
 
 
 def write_once_values(snapshot: Object) -> dict[str, str]:
@@ -162,7 +163,7 @@ def _marks_with(present: Stored, saved: Stored, keys: Collection[str]) -> dict[s
     """Return the annotations of `present` that change once it has these keys from `saved`."""
 
     def taken(ours: Mapping[str, object], theirs: Mapping[str, object]) -> dict[str, object]:
-        staying = {key: each for key, each in ours.items() if key not in keys}
+        staying = without_keys(ours, keys)
         return {**staying, **{key: each for key, each in theirs.items() if key in keys}}
 
     adopted = sorted((present.adopted_keys - set(keys)) | (saved.adopted_keys & set(keys)))

@@ -13,6 +13,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from .._input.failure import Failure
 from .._input.names import is_loopback
+from .._objects.resources import without_keys
 from .kubeconfig import KubeContext, load_context, material
 from .network import proxy_for
 
@@ -91,7 +92,7 @@ def _usable_variables(given: Mapping[str, Any], ambient: dict[str, Any]) -> dict
     if _overrules_ambient_host(given, ambient) or "kubeconfig" in given:
         return _for_another_cluster(given, ambient)
     if _has_credentials(given):
-        ambient = {name: value for name, value in ambient.items() if name not in _USER_FIELDS}
+        ambient = without_keys(ambient, _USER_FIELDS)
     if "host" in given and "context" not in given and "host" not in ambient:
         return _with_kubeconfig_set_aside(ambient)
     return ambient

@@ -75,7 +75,7 @@ def replace_file(path: Path, content: bytes, *, like: os.stat_result | None = No
         Path(draft).unlink(missing_ok=True)
 
 
-class Outcome(NamedTuple):
+class Completed(NamedTuple):
     # None if the program was ended, for taking too long or printing too much.
     code: int | None
     output: bytes
@@ -98,7 +98,7 @@ class Runner:
         stdin: bytes = b"",
         pass_fds: Collection[int] = (),
         most_bytes: float = math.inf,
-    ) -> Outcome:
+    ) -> Completed:
         """Run the program with no terminal to ask at. Raise OSError if it cannot be started.
 
         What it leaves running when it ends by itself, such as an agent or a browser, is neither ended nor waited for.
@@ -129,7 +129,7 @@ class Runner:
                 finally:
                     self._cleaner.write(b"running\n" if code is None else b"ended\n")
             errors.seek(0)
-            return Outcome(code, output, errors.read())
+            return Completed(code, output, errors.read())
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from .._write.read import Reading, read_each
 
 Readings = Mapping[Ref, Reading]
 # Gives the names of a namespace's Secrets, or None if they cannot be listed.
-Listing = Callable[[str], Optional[Collection[str]]]
+SecretNames = Callable[[str], Optional[Collection[str]]]
 
 
 class PublicName(NamedTuple):
@@ -72,7 +72,7 @@ class BackupPolicy:
     # counts, and a Secret that shares one of these values with that version is at another stage of the same rotation.
     moving_keys: Collection[str] = ()
 
-    def in_cluster(self, _context: Context, _records: Readings, _listing: Listing, /) -> Sequence[Ref]:
+    def in_cluster(self, _context: Context, _records: Readings, _listing: SecretNames, /) -> Sequence[Ref]:
         """Return the Secrets to save or release."""
         return self.secrets
 
@@ -137,7 +137,7 @@ class FollowersBackupPolicy(BackupPolicy):
         record = [followers_of(secret)]
         super().__init__(record, generated_keys=(), pinned=record, public_name=public_name, may_rotate=False)
 
-    def in_cluster(self, context: Context, _records: Readings, listing: Listing, /) -> list[Ref]:
+    def in_cluster(self, context: Context, _records: Readings, listing: SecretNames, /) -> list[Ref]:
         (ref,) = self.secrets
         names = listing(ref.namespace or "")
         # Rights that name each Secret may leave this one out.

@@ -12,7 +12,8 @@ from .._input import times
 from .._objects.resources import Ref
 from .._objects.stored import Stored
 from .._secrets.certificates import supplied_certificate
-from .._write.context import Context, Identity, Operation, OtherItem, Params, none_required
+from .._write.context import Context, Operation, Params, none_required
+from .._write.other_items import ChartOfItem, Identity, OtherItem
 from .backup_policy import BackupPolicy
 
 # Stands for a name that an item takes from a report, before its turn.
@@ -79,7 +80,7 @@ def write_once_credential(stored: Stored, key: str, why_not_rotated: str) -> Cre
 
 @dataclass(frozen=True)
 class Footprint:
-    """The objects that an item touches, as far as its options tell."""
+    """What the playbooks can tell of an item from its options alone: above all, the objects that it touches."""
 
     declares: Sequence[Ref] = ()
     # What it only reads, or changes without declaring it, such as a workload to restart.
@@ -93,8 +94,7 @@ class Footprint:
     needs: Sequence[Ref] = ()
     autoscaled: Sequence[Identity] = ()
     applyset: tuple[str, str] | None = None
-    # For a chart, as `OtherItem` has it.
-    chart: Sequence[str] | None = None
+    chart: ChartOfItem | None = None
     # The Secrets that a chart has in `values_from`, which have to be up to date at its turn.
     value_sources: Sequence[Ref] = ()
     # The Secrets among its manifests, and those of them that hold a certificate.

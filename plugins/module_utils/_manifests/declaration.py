@@ -30,7 +30,17 @@ from .._objects.fieldsets import (
     with_values,
 )
 from .._objects.marks import MANAGED_BY, MANAGER, PART_OF
-from .._objects.resources import SECRET, SERVICE, Object, annotations_of, dig, digest, labels_of, with_metadata
+from .._objects.resources import (
+    SECRET,
+    SERVICE,
+    Object,
+    annotations_of,
+    dig,
+    digest,
+    labels_of,
+    with_metadata,
+    without_keys,
+)
 from .._objects.stored import Stored, damaged, json_annotation, read_json_annotation
 from .._objects.workloads import checksum_subject, checksums_in, pod_annotations, with_pod_annotations
 from .._write.context import Context
@@ -102,7 +112,7 @@ class Appending:
         key, record = self._set.appended_annotation, {path: each for path, each in self._record.items() if each}
         if self.is_done and (record, self._defaults) == (self._recorded, self._recorded_defaults):
             return obj
-        annotations = {name: text for name, text in annotations_of(obj).items() if name != key}
+        annotations = without_keys(annotations_of(obj), [key])
         marks = {json_annotation(path): each for path, each in record.items()}
         if self._defaults:
             marks[_DEFAULTS] = self._defaults
@@ -217,7 +227,7 @@ def _without_list(node: Any, path: Path) -> Any:
     if isinstance(node, list):
         return [_without_list(item, rest) if matches(item, step) else item for item in node]
     inner = _without_list(node[step[2:]], rest) if rest and step[2:] in node else None
-    others = {key: value for key, value in node.items() if key != step[2:]}
+    others = without_keys(node, [step[2:]])
     return {**others, step[2:]: inner} if inner else others
 
 

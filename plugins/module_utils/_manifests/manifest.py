@@ -11,7 +11,17 @@ from .._input.failure import Failure, about
 from .._input.text import encode, from_base64, to_base64
 from .._objects.fieldsets import Path
 from .._objects.marks import MANAGED_BY, MANAGER, PART_OF, SET_PREFIXES
-from .._objects.resources import BOOKKEEPING, BUILT_IN, WORKLOAD_KINDS, Object, Ref, content_of, dig, with_metadata
+from .._objects.resources import (
+    BOOKKEEPING,
+    BUILT_IN,
+    WORKLOAD_KINDS,
+    Object,
+    Ref,
+    content_of,
+    dig,
+    with_metadata,
+    without_keys,
+)
 from .._write.change import Change
 from .._write.context import Context
 
@@ -138,7 +148,7 @@ def _with_clean_data(body: Object) -> Object:
             with about(f"data.{key}"):
                 sections["data"][key] = to_base64(from_base64(value))
         sections["data"].update((key, to_base64(encode(text))) for key, text in sections.pop("stringData").items())
-    rest = {key: value for key, value in body.items() if key not in ("data", "stringData", "binaryData")}
+    rest = without_keys(body, ("data", "stringData", "binaryData"))
     return {**rest, **{section: values for section, values in sections.items() if values}}
 
 

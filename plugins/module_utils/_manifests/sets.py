@@ -37,7 +37,17 @@ from .._objects.fieldsets import (
     without,
 )
 from .._objects.marks import MANAGED_BY, MANAGER, PART_OF, SET_MANAGER_PREFIX, SET_PREFIXES
-from .._objects.resources import Object, Ref, Resource, Rule, annotations_of, dig, labels_of, place_of
+from .._objects.resources import (
+    Object,
+    ObjectRule,
+    Ref,
+    Resource,
+    annotations_of,
+    dig,
+    labels_of,
+    place_of,
+    without_keys,
+)
 from .._objects.stored import damaged, json_annotation, project_labels, read_json_annotation
 from .._write.guards import is_irreplaceable
 from .._write.readiness import WaitFor
@@ -54,7 +64,7 @@ _NOT_CONTENT = ("f:metadata", "f:status", ".")
 
 
 @dataclass(frozen=True)
-class Ignore(Rule):
+class Ignore(ObjectRule):
     fields: tuple[pointers.Pointer, ...]
 
     @classmethod
@@ -160,7 +170,7 @@ def content_fields(entry: ManagerEntry) -> FieldSet:
     if entry.get("subresource") or entry.get("manager") == AGGREGATOR:
         return {}
     fields = without(fields_of(entry), within(fields_of(entry), _POD_ANNOTATIONS))
-    return {step: node for step, node in fields.items() if step not in _NOT_CONTENT}
+    return without_keys(fields, _NOT_CONTENT)
 
 
 def has_applied(manifest_set: ManifestSet, live: Object) -> bool:
@@ -208,9 +218,7 @@ def overridden(manifest_set: ManifestSet, live: Object) -> FieldSet:
             raise damaged(manifest_set.borrowed_annotation)
         return region
     # With no record, only labels and annotations are taken to be additions.
-    return {
-        step: node for step, node in (owned_by(live, manifest_set.manager) or {}).items() if step not in _NOT_CONTENT
-    }
+    return without_keys(owned_by(live, manifest_set.manager) or {}, _NOT_CONTENT)
 
 
 def overridden_after(manifest_set: ManifestSet, body: Object, live: Object, predecessors: Container[str]) -> FieldSet:
@@ -220,10 +228,8 @@ def overridden_after(manifest_set: ManifestSet, body: Object, live: Object, pred
     # What another set of ours has overridden is still someone else's.
     borrowers = [each for each in map(ManifestSet, sets_on(live) - {manifest_set.name}) if not is_own(each, live)]
     theirs += [within(owned_by(live, each.manager) or {}, overridden(each, live)) for each in borrowers]
-    metadata = {key: value for key, value in body["metadata"].items() if key not in ("name", "namespace")}
-    declared = {
-        key: value for key, value in {**body, "metadata": metadata}.items() if key not in ("apiVersion", "kind")
-    }
+    metadata = without_keys(body["metadata"], ("name", "namespace"))
+    declared = without_keys({**body, "metadata": metadata}, ("apiVersion", "kind"))
     earlier = [
         overridden(each, live)
         for each in (manifest_set, *borrowers)

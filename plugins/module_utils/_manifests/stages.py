@@ -27,6 +27,7 @@ from .._objects.resources import (
     Ref,
     annotations_of,
     dig,
+    without_keys,
 )
 from .._objects.workloads import checksum_key, checksums_in, inputs_of, is_workload, pod_spec_of
 from .._secrets.adoption import adopted_checksums, checksums_of_gone, has_same_data
@@ -317,7 +318,7 @@ class StagedApply:
             ref: found for ref, found in self._inputs.found_for(target).items() if ref in read_so_far.keys() - changed
         }
         adopted = adopted_checksums(self._context, target.ref, live, checksums, inputs, is_taken_over=not sets_on(live))
-        in_template = {key: value for key, value in checksums.items() if key not in adopted}
+        in_template = without_keys(checksums, adopted)
         return target._replace(checksums=in_template, adopted_checksums=adopted)
 
 

@@ -17,7 +17,8 @@ from .._objects.marks import PART_OF
 from .._objects.resources import BUILT_IN, CRD, Object, Ref, Resource, dig
 from .._objects.schema import resources_defined_by
 from .._objects.workloads import inputs_of
-from .._write.context import Context, Identities, Identity
+from .._write.context import Context
+from .._write.other_items import Identities, Identity
 from .._write.read import read_ahead_from_shared_lists
 from .._write.report import Report
 from .manifest import Manifest, normalize

@@ -36,7 +36,7 @@ from .._objects.fieldsets import (
     within,
 )
 from .._objects.marks import DATA_CHANGED_AT
-from .._objects.resources import CONFIG_MAP, SECRET, Object, dig
+from .._objects.resources import CONFIG_MAP, SECRET, Object, dig, without_keys
 from .._secrets.adoption import data_changed_at, has_same_data
 from .declaration import Declaration
 from .manifest import is_bookkeeping
@@ -236,7 +236,7 @@ class _Search(NamedTuple):
         return next(([key] for key in keys if is_enough([key])), extras)
 
     def _candidates(self, merged: Object, fault: Pointer) -> Iterator[_UndeclaredField]:
-        content = {key: value for key, value in merged.items() if key not in _NEVER_IN_THE_WAY}
+        content = without_keys(merged, _NEVER_IN_THE_WAY)
         for extra in _extras(content, self.plan.desired, _owners_at(self.plan.live, ()), _UndeclaredField((), ())):
             is_ignored = within(from_paths([extra.path]), self.plan.ignored)
             if not is_ignored and _may_go(extra, fault) and self._has_displaced_ours(extra, fault):

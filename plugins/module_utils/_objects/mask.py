@@ -39,7 +39,7 @@ _NO_SECRETS = frozenset(("", "true", "false", "none", "null", NOT_YET_KNOWN))
 # Messages cut long values off, but never this early.
 _START = 40
 _MESSAGES = ("msg", "exception", "warnings", "conditions", "invocation", "unknown")
-_PUBLIC_KEY = re.compile(
+_KEY_OF_NO_SECRET = re.compile(
     r"(^|[-_.])(user|username|host|hostname|port|database|db|dbname|namespaces?|name|server|type|region|crt|pub)$",
     re.IGNORECASE,
 )
@@ -285,7 +285,7 @@ def _has_unknowns(result: Mapping[str, Any]) -> bool:
 
 def is_credential(key: str, value: str | bytes) -> bool:
     """Say whether a Secret's value may be a credential. Under some well-known keys, only a URL with a password is."""
-    return not _PUBLIC_KEY.search(key) or bool(_URL_PASSWORD.search(_as_text(value)))
+    return not _KEY_OF_NO_SECRET.search(key) or bool(_URL_PASSWORD.search(_as_text(value)))
 
 
 def credentials_in(secret: Object | None) -> dict[str, bytes]:

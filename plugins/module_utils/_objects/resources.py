@@ -5,15 +5,17 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from .._input import times
 from .._input.text import from_base64
 
 Object = dict[str, Any]
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Annotations that Kubernetes counts up by itself, at any moment.
@@ -167,6 +169,10 @@ def dig(value: Any, *path: str) -> Any:
     return value
 
 
+def without_keys(mapping: Mapping[Key, Value], keys: Container[Key]) -> dict[Key, Value]:
+    return {key: value for key, value in mapping.items() if key not in keys}
+
+
 def labels_of(obj: Object | None) -> dict[str, str]:
     return dig(obj, "metadata", "labels") or {}
 
@@ -259,7 +265,7 @@ def age_of(live: Object) -> float:
 
 
 @dataclass(frozen=True)
-class Rule:
+class ObjectRule:
     """An entry of an option that applies to the objects of one kind, or to one of them by name."""
 
     kind: str

@@ -22,7 +22,18 @@ from .marks import (
     REPLACEMENTS,
     ROTATIONS,
 )
-from .resources import SECRET, Object, Ref, annotations_of, dig, digest, labels_of, secret_data, with_metadata
+from .resources import (
+    SECRET,
+    Object,
+    Ref,
+    annotations_of,
+    dig,
+    digest,
+    labels_of,
+    secret_data,
+    with_metadata,
+    without_keys,
+)
 
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
@@ -56,10 +67,12 @@ class Stored:
 
     @cached_property
     def given_keys(self) -> list[str]:
+        """The keys whose values each run enforces. The annotation DECLARED lists them."""
         return list(read_json_annotation(self.live, DECLARED, list).get("data", ()))
 
     @cached_property
     def adopted_keys(self) -> set[str]:
+        """The keys that we keep, and whose values someone else made."""
         return set(read_json_annotation(self.live, ADOPTED, list).get("data", ()))
 
     @property
@@ -73,6 +86,7 @@ class Stored:
 
     @property
     def write_once_keys(self) -> set[str]:
+        """The keys whose values only a rotation replaces. The annotation ROTATIONS lists them."""
         return (self.rotations.keys() & self.data.keys()) - set(self.given_keys)
 
     @property
@@ -81,7 +95,7 @@ class Stored:
 
     @property
     def marked_keys(self) -> set[str]:
-        """The keys that a task has named."""
+        """The keys that a task has named, whether given or write-once."""
         return {*self.rotations, *self.given_keys}
 
     @cached_property
@@ -136,7 +150,7 @@ def as_written_by_us(predicted: Object, before: Object | None) -> Object:
 
 
 def with_adopted(secret: Object, keys: Iterable[str]) -> Object:
-    annotations = {key: value for key, value in annotations_of(secret).items() if key != ADOPTED}
+    annotations = without_keys(annotations_of(secret), [ADOPTED])
     if keys := sorted(keys):
         annotations[ADOPTED] = json_annotation({"data": keys})
     return with_metadata(secret, labels_of(secret), annotations)
@@ -169,6 +183,4 @@ def project_labels(obj: Object | None) -> dict[str, str]:
 
 
 def without_labels(obj: Object, keys: Container[str]) -> Object:
-    return with_metadata(
-        obj, {key: each for key, each in labels_of(obj).items() if key not in keys}, annotations_of(obj)
-    )
+    return with_metadata(obj, without_keys(labels_of(obj), keys), annotations_of(obj))

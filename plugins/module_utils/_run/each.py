@@ -17,7 +17,8 @@ from .._input.failure import Failure, as_failure
 from .._objects.marks import MANAGED_BY_US
 from .._objects.resources import NAMESPACE, SECRET, Ref
 from .._objects.workloads import is_workload
-from .._write.context import TIMEOUTS, OtherItem, OtherItems, Params, Removals, Session
+from .._write.context import TIMEOUTS, Params, Removals, Session, is_removal
+from .._write.other_items import OtherItem, OtherItems
 from .._write.read import FEW, read_ahead
 from .execute import Mode, Result, concluded, connected, context_for, execute_in, failed, not_reached, unknown
 from .items import Batch, Item, ReadyItem
@@ -63,8 +64,7 @@ class _Run:
                 if not item.is_selected:
                     self.results[position] = {"changed": False}
                 elif item.why_unknown and not item.stopped_by:
-                    is_removal = item.params.get("state") in ("absent", "withdrawn")
-                    self.results[position] = unknown(item.why_unknown, is_removal=is_removal)
+                    self.results[position] = unknown(item.why_unknown, is_removal=is_removal(item.params))
                 else:
                     self._ready[position] = self._made_ready(item)
             except Exception as error:

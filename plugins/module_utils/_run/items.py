@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from .._features.feature import Feature, Footprint, Spec
 from .._objects.resources import NAMESPACE
-from .._write.context import OtherItem, Params, Session
+from .._write.context import Params, Session
+from .._write.other_items import OtherItem
 from .execute import check_common
 
 

@@ -16,6 +16,7 @@ from .._features.feature import Feature
 from .._input.arguments import plain
 from .._input.failure import MISSING, Failure, failing_without
 from .._objects.mask import Mask
+from .._objects.resources import without_keys
 from .._write.context import Operation, Params
 from .._write.report import SECRETS
 from .each import execute_each
@@ -39,18 +40,18 @@ class PrivateArguments(NamedTuple):
     batch: dict[str, Any] | None = None
     overlay: list[Any] | None = None
     # Without a key: the secret values that its arguments have, which it masks itself.
-    hidden: Sequence[str] = ()
+    secret_values: Sequence[str] = ()
 
     def mode(self, *, check_mode: bool, diff: bool, no_log: bool) -> Mode:
         mode = Mode(check_mode, diff, no_log, is_masked_later=self.key is not None)
         mode.overlay.add_json(self.overlay or Overlay().as_json())
-        mode.mask.add(self.hidden)
+        mode.mask.add(self.secret_values)
         return mode
 
     def sealed(self, perform: Callable[[], Result], mode: Mode) -> Result:
         """Return the result of `perform`, sealed with the credentials that it has seen and what it has predicted."""
         if self.key is None:
-            return {name: value for name, value in perform().items() if name != SECRETS}
+            return without_keys(perform(), [SECRETS])
         try:
             fernet = self._fernet()
         except Failure as failure:

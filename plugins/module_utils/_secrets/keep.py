@@ -9,7 +9,17 @@ from .._input import limits, names
 from .._input.failure import Failure
 from .._input.text import listed, to_base64
 from .._objects.marks import COPIED_DIGESTS, COPIED_FROM, KEEPER
-from .._objects.resources import NOT_YET_KNOWN, SECRET, Object, Ref, annotate, dig, joined_places, secret_data
+from .._objects.resources import (
+    NOT_YET_KNOWN,
+    SECRET,
+    Object,
+    Ref,
+    annotate,
+    dig,
+    joined_places,
+    secret_data,
+    without_keys,
+)
 from .._objects.stored import Stored, json_annotation
 from .._write.change import Removal, once_for_each_read, run_all, run_or_stop
 from .._write.context import Context
@@ -156,7 +166,7 @@ class _Keep(SecretEdit):
     def _data(self, stored: Stored, fields: Fields) -> dict[str, bytes]:
         """Return the fields' values, and what else is stored, except the keys that the task no longer gives."""
         values = {key: self._value(stored, key, wanted) for key, wanted in fields.items()}
-        others = {key: value for key, value in stored.data.items() if key not in stored.given_keys}
+        others = without_keys(stored.data, stored.given_keys)
         return {key: value for key, value in {**others, **values}.items() if value is not None}
 
     def _value(self, stored: Stored, key: str, wanted: Generated | Given | None) -> bytes | None:

@@ -29,6 +29,7 @@ from .._objects.resources import (
     is_being_deleted,
     secret_data,
     with_annotations,
+    without_keys,
 )
 from .._objects.stored import Stored, json_annotation
 from .._objects.workloads import (
@@ -217,7 +218,7 @@ def _restart(context: Context, ref: Ref, workload: Object, inputs: dict[Ref, Obj
                 raise Failure(f"{each} lost its value during the run; run again")
             inputs[each], checksums[checksum_key(each)] = present, checksum_of(context, each, present)
         adopted = adopted_checksums(context, ref, live, checksums, inputs if may_adopt else {})
-        in_template = {key: value for key, value in checksums.items() if key not in adopted}
+        in_template = without_keys(checksums, adopted)
         return live and with_pod_annotations(with_annotations(live, adopted) if adopted else live, in_template)
 
     return _Restart(context, ref, workload, with_them, only_if=lacks_them, manager=RESTART_MANAGER)

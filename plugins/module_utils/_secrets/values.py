@@ -44,7 +44,7 @@ class Generated:
     taken_from: str = ""
     # False where nothing needs the value that we generated once it is replaced, so that it need not be saved.
     saves_old: bool = True
-    # Above that of a lost value which this one replaces, so that no copy or backup takes the lost one for the later.
+    # If it replaces a lost value: one more than that value's generation, so that copies and backups count it as newer.
     lowest_generation: int = 0
 
 
@@ -198,14 +198,14 @@ class SecretEdit(Edit):
         """Return the keys whose values are saved if they are replaced."""
         return stored.foreign_keys
 
-    def finish(self, draft: Object, live: Object | None) -> Object:
+    def with_marks(self, draft: Object, live: Object | None) -> Object:
         stored, written = Stored(live), Stored(draft)
         # Nor did we make a value that the task used to supply, and that now counts as generated.
         theirs = stored.foreign_keys | written.write_once_keys.intersection(stored.given_keys)
         staying = {key for key in theirs if written.data.get(key) == stored.data[key]}
         return with_adopted(draft, staying & written.marked_keys)
 
-    def prepare(self, live: Object, draft: Object) -> None:
+    def before_write(self, live: Object, draft: Object) -> None:
         stored, data = Stored(live), secret_data(draft)
         keys = [key for key in self.keys_to_save(stored) if data.get(key) != stored.data[key]]
         save_replaced(self.context, self.ref, stored, keys)

@@ -12,7 +12,7 @@ from .._client.errors import unless_forbidden
 from .._input.failure import about
 from .._input.text import listed
 from .._objects.marks import COPIED_REPLACEMENTS, COPIED_ROTATIONS, LOGIN_STATE, LOGINS, MANAGED_BY_US
-from .._objects.resources import SECRET, Object, Ref, Resource, annotate, annotations_of, labels_of
+from .._objects.resources import SECRET, Object, Ref, Resource, annotate, annotations_of, labels_of, without_keys
 from .._objects.stored import Stored, json_annotation, read_json_annotation
 from .._write.context import Context
 
@@ -153,7 +153,7 @@ def logins_in(holders: Iterable[Object | None]) -> dict[str, int]:
 
 def mark_logins(draft: Object, logins: Logins, state: str = "") -> None:
     """Give `draft` these marks, and no earlier ones."""
-    labels = {key: value for key, value in labels_of(draft).items() if key != LOGINS}
+    labels = without_keys(labels_of(draft), [LOGINS])
     draft["metadata"]["labels"] = {**labels, LOGINS: "true"} if logins else labels
     annotate(draft, {LOGINS: json_annotation(logins) if logins else None, LOGIN_STATE: state or None})
 

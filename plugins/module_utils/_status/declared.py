@@ -16,7 +16,8 @@ from .._manifests.sets import ManifestSet
 from .._objects.marks import MANAGED_BY_US, STAGE
 from .._objects.resources import SECRET, Object, Ref, annotations_of
 from .._objects.workloads import is_workload
-from .._write.context import Context, Identity, OtherItem
+from .._write.context import Context
+from .._write.other_items import ChartOfItem, Identity, OtherItem
 from .._write.read import read_each
 from .._write.readiness import why_not_ready
 from .._write.report import Report
@@ -76,11 +77,9 @@ def rows_of(context: Context, items: Sequence[DeclaredItem]) -> list[dict[str, A
     return rows
 
 
-def read_release(context: Context, chart: Sequence[str]) -> Release:
-    namespace, name, record, _ = chart
-    return Release(
-        replace(context, namespace=namespace, report=Report()), ManifestSet(name), SECRET.named(record, namespace)
-    )
+def read_release(context: Context, chart: ChartOfItem) -> Release:
+    there = replace(context, namespace=chart.namespace, report=Report())
+    return Release(there, ManifestSet(chart.set_name), SECRET.named(chart.record_name, chart.namespace))
 
 
 class _Chart(NamedTuple):
@@ -95,7 +94,7 @@ def _chart_of(context: Context, item: DeclaredItem) -> _Chart:
     if not item.footprint.chart:
         return _Chart()
     try:
-        release = read_release(context, item.footprint.chart)
+        release = read_release(context, ChartOfItem(*item.footprint.chart))
         newest = release.newest
     except Failure:
         return _Chart(note="its release cannot be read")

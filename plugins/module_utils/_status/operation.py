@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .._write.context import Context, Operation, Params
 from .declared import DeclaredItem, rows_of
-from .orphans import Search
+from .orphans import OrphanSearch
 from .removal import check_none_is_needed, remove_orphans
 
 
@@ -14,7 +14,7 @@ def run(params: Params, context: Context) -> None:
     request = params["_request"]
     context = replace(context, project_label=request["project_label"])
     items = list(map(DeclaredItem.from_json, request["items"]))
-    search = Search(context, items)
+    search = OrphanSearch(context, items)
     orphans = search.orphans()
     context.report.values.update(
         items=rows_of(context, [item for item in items if item.is_shown]),

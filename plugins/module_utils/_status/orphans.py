@@ -43,7 +43,8 @@ from .._objects.marks import (
 from .._objects.resources import CONFIG_MAP, SECRET, Object, Ref, annotations_of, is_being_deleted, labels_of
 from .._objects.stored import project_labels
 from .._objects.workloads import needs_of
-from .._write.context import Context, Identities
+from .._write.context import Context
+from .._write.other_items import ChartOfItem, Identities
 from .declared import DeclaredItem, read_release
 
 Subject = TypeVar("Subject")
@@ -84,7 +85,7 @@ class Orphan:
         return {**{ref: live for each in self.applied.values() for ref, live in each.items()}, **self.kept}
 
 
-class Search:
+class OrphanSearch:
     """Lists the metadata of every kind, since only a pruned set records which kinds it has applied."""
 
     def __init__(self, context: Context, items: Sequence[DeclaredItem]) -> None:
@@ -232,14 +233,17 @@ class Search:
 
 def _with_its_chart(context: Context, item: DeclaredItem) -> DeclaredItem:
     """Return the item with the objects of its chart's revision, and with what the pods of those need."""
-    if not (item.is_here and (chart := item.footprint.chart)):
+    if not (item.is_here and item.footprint.chart):
         return item
+    chart = ChartOfItem(*item.footprint.chart)
     footprint = with_its_objects(context, item.footprint)
     try:
         bodies = [each.body for each in read_release(context, chart).objects]
     except Failure:
         return item._replace(footprint=footprint._replace(unnamed_kinds=None))
-    needs = (ref.identity for body in bodies for ref in needs_of(body, body["metadata"].get("namespace") or chart[0]))
+    needs = (
+        ref.identity for body in bodies for ref in needs_of(body, body["metadata"].get("namespace") or chart.namespace)
+    )
     return item._replace(footprint=footprint._replace(needs=[*footprint.needs, *needs]))
 
 

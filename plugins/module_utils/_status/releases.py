@@ -29,7 +29,7 @@ _HELM_SECONDS = 60
 # Controllers that put a mark on each object, or on the chart.
 _MARKS = {"helm.toolkit.fluxcd.io/name": "Flux", "fleet.cattle.io/bundle-id": "Fleet"}
 
-Release = dict[str, Any]
+FoundRelease = dict[str, Any]
 
 
 def run(params: Params, context: Context) -> None:
@@ -93,7 +93,7 @@ def _of_helm_charts(context: Context) -> dict[tuple[str, str], str]:
     }
 
 
-def _described(context: Context, release: Release) -> Release:
+def _described(context: Context, release: FoundRelease) -> FoundRelease:
     context = replace(context, namespace=release["namespace"], report=Report())
     try:
         history = History(context, release["name"])
@@ -123,7 +123,7 @@ def _ours(context: Context) -> set[str]:
     return {attempt.release for attempt in attempts if attempt}
 
 
-def _item_for(context: Context, release: str, revision: Revision) -> Release:
+def _item_for(context: Context, release: str, revision: Revision) -> FoundRelease:
     # A release's name may have dots, and an item's may not.
     name = release if names.SHORT_NAME.accepts(release) else re.sub(r"[^a-z0-9]+", "-", release)
     if {f"{name}-chart", f"{name}-applyset"} & {obj.body["metadata"]["name"] for obj in revision.objects}:

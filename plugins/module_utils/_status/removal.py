@@ -22,17 +22,18 @@ from .._objects.stored import Stored, project_labels, without_labels
 from .._secrets.followers import check_has_no_followers, read_followers_record
 from .._secrets.keep import discarding, secret_removal
 from .._write.change import Removal, Update, run_all, run_or_stop
-from .._write.context import Context, OtherItems, Params, Removals
+from .._write.context import Context, Params, Removals
 from .._write.guards import Act
+from .._write.other_items import OtherItems
 from .._write.read import read, read_all
 from .._write.report import Outcome, Report
-from .orphans import Orphan, Search
+from .orphans import Orphan, OrphanSearch
 
 # By role, the options that turn an item into its removal. A role that teardown leaves out has none.
 RemovalOptions = Mapping[str, Params]
 
 
-def check_none_is_needed(search: Search, orphans: Sequence[Orphan], options: RemovalOptions) -> None:
+def check_none_is_needed(search: OrphanSearch, orphans: Sequence[Orphan], options: RemovalOptions) -> None:
     """Raise Failure if an item needs what would be deleted, or may declare it."""
     items = OtherItems(lambda: search.footprints)
     for orphan in orphans:
@@ -47,7 +48,7 @@ def check_none_is_needed(search: Search, orphans: Sequence[Orphan], options: Rem
                 raise Failure(f"{orphan.name} has {ref}, which {item} needs; declare it, or drop that reference")
 
 
-def remove_orphans(context: Context, search: Search, orphans: Sequence[Orphan], options: RemovalOptions) -> None:
+def remove_orphans(context: Context, search: OrphanSearch, orphans: Sequence[Orphan], options: RemovalOptions) -> None:
     """Remove each, and take the project's label from what stays. An orphan that fails holds up no other."""
     context = replace(context, is_teardown=True, other_items=OtherItems(lambda: search.footprints))
     for orphan in orphans:
@@ -88,7 +89,7 @@ def _check_none_has_followers(context: Context, orphan: Orphan, options: Removal
         check_has_no_followers(ref, read_followers_record(context, ref))
 
 
-def _free_from_owners(context: Context, search: Search, orphan: Orphan) -> None:
+def _free_from_owners(context: Context, search: OrphanSearch, orphan: Orphan) -> None:
     """Keep Kubernetes from deleting any Secret or record of ours along with one of the orphan's objects."""
     going = {live["metadata"]["uid"] for applied in orphan.applied.values() for live in applied.values()}
 

@@ -5,7 +5,7 @@ Server-side apply would overwrite a value that another run has just stored, and 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Optional
@@ -23,6 +23,7 @@ from .._objects.resources import (
     is_being_deleted,
     labels_of,
     with_metadata,
+    without_keys,
 )
 from .._objects.stored import json_annotation, read_json_annotation
 from .change import Change, Update, refuse_if_being_deleted, run_or_stop
@@ -73,11 +74,11 @@ class Edit(Change):
         """Return, for the guards, the keys of a Secret whose values the write replaces, and those that it may."""
         return (), ()
 
-    def finish(self, draft: Object, _live: Object | None) -> Object:
+    def with_marks(self, draft: Object, _live: Object | None) -> Object:
         """Return `draft` with the marks that go along with a write, and are never the reason for one."""
         return draft
 
-    def prepare(self, _live: Object, _draft: Object) -> None:
+    def before_write(self, _live: Object, _draft: Object) -> None:
         """Do what has to be done once the guards have agreed, and before `live` changes."""
 
     def is_needed(self, live: Object | None) -> bool:
@@ -93,7 +94,7 @@ class Edit(Change):
         return _unmarked(draft) != _unmarked(content_of(live))
 
     def carry_out(self, live: Object | None) -> Object:
-        draft = self.finish(self._draft(live), live)
+        draft = self.with_marks(self._draft(live), live)
         if live is None:
             return self._store(draft, None)
         must_recreate = self.must_recreate(live, draft)
@@ -101,7 +102,7 @@ class Edit(Change):
             Act.OVERWRITE, self.context, self.ref, live, *self.replaced_keys(live, draft), self._keeper
         )
         check(planned)
-        self.prepare(live, draft)
+        self.before_write(live, draft)
         if not must_recreate:
             return self._store(draft, live)
         self.delete_for_recreation(replace(planned, act=Act.RECREATE), draft)
@@ -134,11 +135,11 @@ class Edit(Change):
         draft = content_of(live) if live else with_metadata(self.ref.blank(), {MANAGED_BY: MANAGER}, {})
         data_keys = self._revise(draft, live) or ()
         draft["metadata"]["ownerReferences"] = self._owner_references(draft)
-        labels = {**_without(labels_of(draft), previous.get("labels", ())), **self._labels_as_stored(live)}
+        labels = {**without_keys(labels_of(draft), previous.get("labels", ())), **self._labels_as_stored(live)}
         if live is None or DECLARED in annotations_of(live):
             # It is not declared, so a run of another project leaves it.
             labels.update(self.context.project_labels)
-        annotations = _without(annotations_of(draft), previous.get("annotations", ()))
+        annotations = without_keys(annotations_of(draft), previous.get("annotations", ()))
         annotations[DECLARED] = self._declaration(data_keys)
         return with_metadata(draft, labels, {**annotations, **self.context.annotations})
 
@@ -166,11 +167,7 @@ class Edit(Change):
 
 
 def _unmarked(obj: Object) -> Object:
-    return with_metadata(obj, labels_of(obj), _without(annotations_of(obj), _MARKS))
-
-
-def _without(mapping: Mapping[str, str], keys: Container[str]) -> dict[str, str]:
-    return {key: value for key, value in mapping.items() if key not in keys}
+    return with_metadata(obj, labels_of(obj), without_keys(annotations_of(obj), _MARKS))
 
 
 def set_entries(draft: Object, entries: Mapping[str, str | None]) -> None:

@@ -18,8 +18,8 @@ from .._objects.resources import (
     POD,
     REVISION,
     Object,
+    ObjectRule,
     Ref,
-    Rule,
     annotations_of,
     dig,
     is_being_deleted,
@@ -255,7 +255,7 @@ def _with_cause(pod: Object, warnings: dict[str, str]) -> str:
 
 
 @dataclass(frozen=True)
-class WaitFor(Rule):
+class WaitFor(ObjectRule):
     condition: str | None
     path: str | None
     value: object

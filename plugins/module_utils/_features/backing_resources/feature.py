@@ -25,8 +25,9 @@ from ..._objects.stored import Stored
 from ..._objects.workloads import needs_of
 from ..._secrets.certificates import TLS_TYPE, report_supplied_certificates
 from ..._secrets.rollout import report_held_back
-from ..._write.context import Context, Operation, OtherItem, Params
+from ..._write.context import Context, Operation, Params
 from ..._write.guards import Act
+from ..._write.other_items import ChartOfItem, OtherItem
 from ..._write.readiness import WaitFor
 from ..._write.report import Outcome, Report
 from ..._write.wait import wait_until_gone, wait_until_ready
@@ -111,9 +112,9 @@ class SetSpec(Spec):
             return footprint
         chart, record = self._chart, chart_record_of(params)
         sources = [each.secret for each in chart.values_from]
-        sought = [namespace, params["name"], record.name, chart.variables]
+        of_item = ChartOfItem(namespace, params["name"], record.name, chart.variables)
         # Without its ApplySet, no other item takes the chart's objects for ones that the set has dropped.
-        return replace(footprint, declares=[*refs, record], value_sources=sources, applyset=None, chart=sought)
+        return replace(footprint, declares=[*refs, record], value_sources=sources, applyset=None, chart=of_item)
 
     def run(self, context: Context) -> None:
         params, report = self.params, context.report
@@ -133,8 +134,8 @@ class SetSpec(Spec):
             (self._apply if params["state"] == "present" else self._remove)(context, manifest_set)
         finally:
             if not params["chart"] and any(_is_from_its_chart(each, manifest_set) for each in report.outcomes):
-                from ..charts.hooks import warn_of_leftovers
                 from ..charts.release import Release
+                from ..charts.removal import warn_of_leftovers
 
                 # Its record also says which passwords to hide in the diff.
                 warn_of_leftovers(Release(context, manifest_set, chart_record_of(params)))
@@ -193,8 +194,8 @@ class SetSpec(Spec):
             remove_manifests(context, manifest_set, targets, Act.DELETE if deletes_what_it_names else Act.PRUNE)
 
         if params["chart"]:
-            from ..charts.hooks import remove_release
             from ..charts.release import Release
+            from ..charts.removal import remove_release
 
             release, chart = Release(context, manifest_set, chart_record_of(params)), params["chart"]
             if not release.attempt and chart["release"]:

@@ -12,7 +12,7 @@ from ..._input import limits
 from ..._input.documents import check_depth, load_all
 from ..._input.failure import Failure
 from ..._manifests.manifest import Manifest
-from ..._objects.resources import dig
+from ..._objects.resources import dig, without_keys
 from ..._write.context import Params
 from ..._write.report import Report
 
@@ -147,7 +147,7 @@ def with_generated_name(body: Any) -> Any:
     if not (prefix and isinstance(prefix, str)) or dig(body, "metadata", "name"):
         return body
     digest = hashlib.sha256(json.dumps(_without_secrets(body), sort_keys=True).encode()).hexdigest()
-    metadata = {key: value for key, value in body["metadata"].items() if key != "generateName"}
+    metadata = without_keys(body["metadata"], ["generateName"])
     return {**body, "metadata": {**metadata, "name": prefix[:_LONGEST_PREFIX] + digest[:_HASH_LENGTH]}}
 
 

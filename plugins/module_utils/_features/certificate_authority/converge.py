@@ -195,8 +195,8 @@ class AuthorityRotation(Rotation[State]):
         _report_results(self._context, self._spec, self._store, state)
 
     def _has_written_outputs(self) -> bool:
-        stored = {each.ref: each.after for each in self._context.report.outcomes}
-        return any(dig(before, "data") != dig(stored.get(ref), "data") for ref, before in self._outputs.items())
+        written = {each.ref: each.after for each in self._context.report.outcomes}
+        return any(dig(before, "data") != dig(written.get(ref), "data") for ref, before in self._outputs.items())
 
     def _why_asked_to_stop(self, state: State) -> str | None:
         spec, stage, pin = self._spec, state.stage or "", self._spec.fingerprint

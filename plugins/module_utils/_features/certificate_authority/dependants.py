@@ -41,10 +41,10 @@ class Rollout(NamedTuple):
 
 def roll_restarted(context: Context, spec: AuthoritySpec, workloads: Mapping[Ref, Object]) -> None:
     """Roll the workloads in `restart`. Outside a rotation, one that only carries our checksums is left to its set."""
-    stored = _stored(context, {ref for refs in spec.restarted.values() for ref in refs})
+    written = _as_written(context, {ref for refs in spec.restarted.values() for ref in refs})
     report_held_back(
         context,
-        roll(context, workloads, stored, spec.restarted, may_adopt=True),
+        roll(context, workloads, written, spec.restarted, may_adopt=True),
         set(map(checksum_key, spec.outputs)),
     )
 
@@ -64,14 +64,14 @@ def roll_out(
             nodes += refill_nodes(context, ref, live, spec.ref)
     context.report.record(nodes)
     own = {spec.ref, *spec.outputs}
-    inputs = {**_stored(context, own), **copies}
+    inputs = {**_as_written(context, own), **copies}
     workloads = {**restarted, **listing.within(WORKLOADS, sorted({ref.namespace or "" for ref in (*own, *copies)}))}
     rolled = roll(context, workloads, inputs, spec.restarted)
     held_back = report_held_back(context, rolled, set(map(checksum_key, inputs)))
     return Rollout([*(each for each in nodes if each.ref.resource == DAEMON_SET), *rolled], behind, held_back)
 
 
-def _stored(context: Context, refs: Collection[Ref]) -> dict[Ref, Object]:
+def _as_written(context: Context, refs: Collection[Ref]) -> dict[Ref, Object]:
     return {
         each.ref: each.after for each in context.report.outcomes if each.ref in refs and each.after and not each.error
     }
@@ -137,7 +137,7 @@ def stale_among_other_items(state: State, of_other_items: Mapping[Ref, Object]) 
 
 def stale_copies(context: Context, state: State, dependants: Dependants) -> list[Ref]:
     """Return the copies that have a certificate of this CA in a value which none of their sources has any longer."""
-    stored = {
+    written = {
         **dependants.of_other_items,
         **dependants.copies,
         **{outcome.ref: outcome.after for outcome in context.report.outcomes},
@@ -145,7 +145,7 @@ def stale_copies(context: Context, state: State, dependants: Dependants) -> list
     authorities = [*pem.certificates(state.bundle), *(signer.certificate for signer in state.signers.values())]
 
     def is_stale(copy: Stored) -> bool:
-        sources = {ref: secret_data(stored.get(ref)) for ref in copy.sources}
+        sources = {ref: secret_data(written.get(ref)) for ref in copy.sources}
         digests = digests_of((ref, key, value) for ref, data in sources.items() for key, value in data.items())
         if any(digests.get(place, recorded) != recorded for place, recorded in copy.copied_digests.items()):
             return True

@@ -67,6 +67,7 @@ def converge_outputs(
             readable[ref] = live
 
     def state_for(ref: Ref) -> _StateFor:
+        # An output that has been read again since `state` was, as after a lost race, needs a newer state.
         return lambda live: state if live is readable[ref] else store.read()
 
     bundles = [

@@ -20,7 +20,7 @@ from ..._objects.marks import (
     STAGE,
     STAGE_REACHED,
 )
-from ..._objects.resources import SECRET, Object, Ref, annotations_of, dig, secret_data
+from ..._objects.resources import SECRET, Object, Ref, annotations_of, dig, secret_data, without_keys
 from ..._objects.stored import Stored, json_annotation, keys_written_by_us
 from ..._secrets.certificates import CURRENT, NEXT, PREVIOUS, SLOTS, Slot, trust_bundle
 from ..._secrets.rotation import reached_in
@@ -140,7 +140,7 @@ class State:
     def _moved(self, source: Slot, target: Slot | None) -> State:
         def moved(mapping: Mapping[str, Value]) -> dict[str, Value]:
             arriving = {new: mapping[old] for old, new in zip(source, target or ()) if old in mapping}
-            return {**{key: value for key, value in mapping.items() if key not in source}, **arriving}
+            return {**without_keys(mapping, source), **arriving}
 
         marks = moved(self.rotations), moved(self.generated_at), moved(self.replacements)
         return State(moved(self.data), *marks, is_unfinished=True)

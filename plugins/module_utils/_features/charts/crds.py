@@ -16,7 +16,7 @@ from ..._objects.marks import SET_MANAGER_PREFIX
 from ..._objects.resources import CRD, Object, dig
 from ..._write.context import Context
 from ..._write.read import read_all, read_each
-from .objects import ChartObject, fitted, release_of
+from .objects import ChartObject, release_of, without_fields_not_in_schema
 
 # The set of all that any chart has in `crds/`. The capitals keep it apart from every set that a user can name.
 _SET = "CRDs"
@@ -164,7 +164,7 @@ def _is_allowed(path: _Path, shape: set[_Path]) -> bool:
 
 
 def without_losses(context: Context, objects: Sequence[ChartObject]) -> list[ChartObject]:
-    """Return a revision's parts. A CRD among its templates keeps the versions and fields that it would lose."""
+    """Return a revision's objects. A CRD among its templates keeps the versions and fields that it would lose."""
     refs = {obj.key: CRD.ref_of(obj.body) for obj in objects if obj.is_crd and not obj.hook}
     found = read_all(context, list(refs.values()))
 
@@ -182,14 +182,14 @@ def without_losses(context: Context, objects: Sequence[ChartObject]) -> list[Cha
 def without_unknown_fields(
     context: Context, objects: Sequence[ChartObject], due: Sequence[Target] = ()
 ) -> list[ChartObject]:
-    """Return the parts without the fields that their CRDs do not know, which the server drops for Helm."""
+    """Return the objects without the fields that their CRDs do not know, which the server drops for Helm."""
     coming = [*(target.manifest.body for target in due), *(obj.body for obj in objects)]
     kinds = {(obj.body["apiVersion"], obj.body["kind"]) for obj in objects if not obj.built_in_ref("")}
     schemas = {**_schemas_in(_live_crds(context, kinds - _schemas_in(coming).keys())), **_schemas_in(coming)}
 
     def fit(obj: ChartObject) -> ChartObject:
         schema, dropped = schemas.get((obj.body["apiVersion"], obj.body["kind"])), list[str]()
-        obj = obj.with_body(fitted(obj.body, schema, dropped)) if schema else obj
+        obj = obj.with_body(without_fields_not_in_schema(obj.body, schema, dropped)) if schema else obj
         if dropped:
             subject = f"{obj.origin}: {obj.body['kind']} {obj.body['metadata']['name']}"
             context.report.warn(f"{subject}: its CRD has no place for {listed(dropped)}, which is left out")

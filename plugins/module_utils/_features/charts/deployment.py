@@ -18,12 +18,14 @@ from ..._write.context import Context
 from ..._write.report import Outcome, Report
 from .crds import without_losses
 from .history import Revision
-from .hooks import DELETE_STEPS, HookFailure, Hooks, remove_hooks, remove_what_helm_made
+from .hooks import DELETE_STEPS, HookFailure, Hooks, remove_hooks
 from .inputs import Inputs, retired_among
+from .left_alone import HELM, changed_by_others, ignoring, marked
 from .objects import TO_PRUNE, after_pruning, check_are_ours, members_of, secrets_of, with_objects
 from .random_values import RandomValues, values_in
-from .record import APPLIED, HELM, Attempt, Overtaken, changed_by_others, content_for, ignoring, marked
+from .record import APPLIED, Attempt, Overtaken, content_for
 from .release import Release, list_as_kept
+from .removal import remove_what_helm_made
 
 # Waits for a set that was applied, and prunes it. It calls the last argument before it deletes anything.
 Completion = Callable[[Context, ManifestSet, SetSync, Callable[[], None]], None]
@@ -185,12 +187,12 @@ def _set_and_targets(
     release: Release, attempt: Attempt, others: Sequence[Manifest]
 ) -> tuple[ManifestSet, list[Target]]:
     """Return the set as this attempt applies it, and its targets, which begin with the `others`."""
-    left_alone, stored, is_applied = release.record.left_alone, release.record.legacy_render, release.is_applied
+    left_alone, legacy, is_applied = release.record.left_alone, release.record.legacy_render, release.is_applied
     manifest_set = replace(
         ignoring(release.set, left_alone),
         take_over_from=[*release.set.take_over_from, *([HELM] if attempt.succeeds_helm else ())],
     )
-    targets = release.targets([*(stored.crds if stored else ()), *members_of(release.objects)], others, manifest_set)
+    targets = release.targets([*(legacy.crds if legacy else ()), *members_of(release.objects)], others, manifest_set)
     return manifest_set, [marked(each, left_alone, is_applied=is_applied) for each in targets]
 
 
@@ -231,9 +233,8 @@ def _roll_back(
         newest if release.is_applied else earlier,
     )
     revision.for_record = content_for(attempt, random_values, record.secrets, inputs.logins)
-    if not release.history.add(revision, release.set.name, release.history.source_of(target)):
+    if not release.store(revision, release.history.source_of(target)):
         raise Overtaken
-    record.begin(revision.for_record)
     deploy(release, inputs, others, complete)
 
 

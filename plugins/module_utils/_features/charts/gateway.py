@@ -40,7 +40,8 @@ class Overrides(NamedTuple):
     revisions: Sequence[Object] = ()
     # They answer for objects that are missing.
     if_missing: Mapping[str, Object] = {}
-    hidden: Container[str] = ()
+    # Helm is told that these do not exist.
+    not_found: Container[str] = ()
 
 
 class Gateway:
@@ -99,7 +100,7 @@ class Gateway:
         # A chart's `lookup` has no selector.
         if path.endswith("/secrets") and "labelSelector" in query:
             return _list_of("v1", SECRET.kind, self.overrides.revisions)
-        if path in self.overrides.hidden:
+        if path in self.overrides.not_found:
             return _NOT_FOUND
         secret = _SECRET_PATH.fullmatch(path)
         accept = _JSON if secret else accept

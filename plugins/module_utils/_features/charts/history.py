@@ -15,7 +15,18 @@ from ..._input import limits
 from ..._input.failure import Failure, about
 from ..._input.text import from_base64, to_base64
 from ..._objects.marks import RELEASE_ITEM, RELEASE_SOURCE
-from ..._objects.resources import CONFIG_MAP, SECRET, Object, Ref, annotations_of, dig, digest, labels_of, with_metadata
+from ..._objects.resources import (
+    CONFIG_MAP,
+    SECRET,
+    Object,
+    Ref,
+    annotations_of,
+    dig,
+    digest,
+    labels_of,
+    with_metadata,
+    without_keys,
+)
 from ..._write.change import Change, Removal, Update, run_all, run_or_stop
 from ..._write.context import Context
 from ..._write.read import read, shared_list
@@ -208,7 +219,7 @@ class History:
             if not (live and present) or (content := revise(present)) == present:
                 return None
             labels = {**labels_of(live), "status": content["info"]["status"]}
-            data = {key: value for key, value in live["data"].items() if key != _FOR_RECORD}
+            data = without_keys(live["data"], [_FOR_RECORD])
             return {**with_metadata(live, labels, annotations_of(live)), "data": {**data, _RELEASE: _encoded(content)}}
 
         live = self._read[number][0] if number in self._read else read(self._context, ref)
@@ -230,7 +241,7 @@ class History:
         removals = [Removal(self._context, ref, read(self._context, ref), own_keys=lambda _: _KEYS) for ref in refs]
         self._context.report.record(replace(each, reason=reason) for each in run_all(removals))
         self._context.report.stop_if_failed()
-        self._labels = {number: labels for number, labels in self._labels.items() if number not in numbers}
+        self._labels = without_keys(self._labels, numbers)
 
     def _run(self, change: Change) -> Object | None:
         # The values in a record are masked one by one, where they are read.

@@ -47,8 +47,8 @@ class Inputs:
         self.looked_up: Mapping[Ref, Object | None] = {}
         values = leaves_of([file.documents for file in chart.files if file.is_encrypted])
         encrypted = (str(each) for each in values if not isinstance(each, (bool, type(None))))
-        self.hidden = [*(text for _, text in self._given), *encrypted]
-        context.report.mask.add([*self.hidden, *([chart.source_digest] if chart.patches else ())])
+        self.secret_texts = [*(text for _, text in self._given), *encrypted]
+        context.report.mask.add([*self.secret_texts, *([chart.source_digest] if chart.patches else ())])
         self._digest = digest([chart.source, chart.release, chart.all_values, self._given])
 
     @cached_property

@@ -7,30 +7,28 @@ from http import HTTPStatus
 
 from ..._client.errors import Refusal
 from ..._client.progress import in_parallel
-from ..._input import times
 from ..._input.failure import Failure
 from ..._input.text import listed
 from ..._manifests.manifest import Manifest
 from ..._manifests.sets import ManifestSet
 from ..._manifests.targets import Target
 from ..._objects.marks import SET_MANAGER_PREFIX
-from ..._objects.resources import CRD, SECRET, Object, Ref
+from ..._objects.resources import CRD, SECRET, Ref
 from ..._write.context import Context
 from ..._write.edit import ensure_namespace
-from ..._write.report import AlreadyReported
-from ..backing_resources.sources import APPLIED_HOOKS
 from .crds import Crds, missing_crds, without_unknown_fields
 from .deployment import Completion, deploy
 from .estimate import estimate
 from .history import Revision
 from .inputs import Inputs
-from .objects import USE_PATCHES, ChartObject, Patches, check_are_ours, members_of, objects_of, secrets_of, with_objects
+from .left_alone import HELM, changed_by_others
+from .migration import add_legacy_revision, migrate, needs_legacy_revision
+from .objects import USE_PATCHES, ChartObject, Patches, check_are_ours, members_of, secrets_of, with_objects
 from .options import Chart
-from .record import APPLIED, HELM, Attempt, LegacyRender, Overtaken, changed_by_others, content_for
+from .record import Overtaken, content_for
 from .release import Release, manifest_digest
 from .rendering import Renderer, crds_in, open_dry_runs
 
-_FROM_1_2_0 = "Installed by operatorless.k8s 1.2"
 _NO_UID = "00000000-0000-0000-0000-000000000000"
 
 Check = Callable[[Sequence[Target]], object]
@@ -39,7 +37,7 @@ Check = Callable[[Sequence[Target]], object]
 def converge(
     context: Context,
     manifest_set: ManifestSet,
-    record: Ref,
+    record_ref: Ref,
     chart: Chart,
     others: Sequence[Manifest],
     check: Check,
@@ -51,8 +49,8 @@ def converge(
     """
     reason = None
     try:
-        installation = Installation(Release(context, manifest_set, record, chart.release), chart, others, check)
-        is_first = installation.bring_up_to_date()
+        installation = Installation(Release(context, manifest_set, record_ref, chart.release), chart, others, check)
+        was_overtaken = not installation.bring_up_to_date()
     except Failure as failure:
         if not (reason := context.report.why_unknown(failure)):
             raise
@@ -60,9 +58,9 @@ def converge(
         # Outside the handler, or each of its errors would have that failure behind it, and count as unknown.
         estimate(context, manifest_set, chart, others, reason)
         return
-    if not is_first:
+    if was_overtaken:
         # Another run has been quicker. If its inputs are the same, this one goes on with its revision.
-        installation = Installation(Release(context, manifest_set, record, chart.release), chart, others, check)
+        installation = Installation(Release(context, manifest_set, record_ref, chart.release), chart, others, check)
         if not installation.is_up_to_date():
             raise Overtaken
     deploy(installation.release, installation.inputs, others, complete)
@@ -93,8 +91,8 @@ class Installation:
         """Store the revision that is due, if one is. Return False if another run has been quicker."""
         release, newest = self.release, self.release.newest
         if self.is_up_to_date():
-            if (stored := release.record.legacy_render) and release.attempt:
-                return self._context.is_drift or self._migrate(stored, release.attempt)
+            if (legacy := release.record.legacy_render) and release.attempt:
+                return self._context.is_drift or migrate(release, self.inputs, legacy, release.attempt)
             self._restore_crds()
             return True
         if newest and not release.is_ours and self._may_adopt(newest):
@@ -174,18 +172,20 @@ class Installation:
 
     def _install_or_upgrade(self) -> bool:
         context, release, inputs = self._context, self.release, self.inputs
-        last, stored = release.attempt, release.record.legacy_render
+        last = release.attempt
         is_upgrade = self._is_upgrade()
-        # What the collection 1.2.0 has applied becomes a revision too, so that there is one to roll back to.
-        keeps_stored = bool(stored and last and release.is_finished and not self._has_legacy_revision())
-        number = release.history.last_number + keeps_stored + 1
+        adds_legacy_revision = needs_legacy_revision(release)
+        previous_number = release.history.last_number + (1 if adds_legacy_revision else 0)
+        # To Helm, revision 1 is always an install.
+        after = max(previous_number, 1) if is_upgrade else 0
         with open_dry_runs(context, inputs, release.set.timeout) as dry_runs:
-            render = Renderer(release, inputs, dry_runs).render(after=max(number - 1, 1) if is_upgrade else 0)
-        release.hide(render.objects, render.hidden)
+            render = Renderer(release, inputs, dry_runs).render(after=after)
+        release.mask_secrets(render.objects, render.secret_texts)
         event = "upgrade" if is_upgrade else "install"
-        revision = self._revision(render.content, render.objects, max(number, 1 + is_upgrade), f"pending-{event}")
+        number = max(previous_number, after) + 1
+        revision = release.new_revision(render.content, render.objects, number, f"pending-{event}")
         attempt = inputs.added_to(release.next_attempt(revision, render.objects, event))._replace(
-            hidden=render.hidden,
+            hidden=render.secret_texts,
             crds=render.crds.names,
             former=self._former(render.objects),
             credentials_before=(last.credentials if release.is_finished else last.credentials_before) if last else (),
@@ -206,18 +206,9 @@ class Installation:
         render.crds.apply()
         if release.newest and not release.is_ours:
             release.history.use_client_side_apply()
-        if stored and keeps_stored:
-            chart = {"metadata": {"apiVersion": "v2", "name": inputs.archive.metadata.get("name"), "version": "0.0.0"}}
-            earlier = self._revision(
-                {**render.content, "chart": chart, "config": {}, "info": {}},
-                stored.objects,
-                number - 1,
-                "deployed",
-            )
-            earlier.content["info"].update(description=_FROM_1_2_0, first_deployed=revision.installed_at)
-            if not release.history.add(earlier, release.set.name, None):
-                return False
-        return self._store(revision)
+        if adds_legacy_revision and not add_legacy_revision(release, revision, previous_number):
+            return False
+        return release.store(revision, self._chart.source_digest)
 
     def _is_upgrade(self) -> bool:
         """Say whether the next revision is an upgrade.
@@ -229,68 +220,6 @@ class Installation:
             is_unfinished = not release.is_finished and release.has_hooks_to_run and self._chart.hooks
             return not (is_unfinished or (newest and newest.status == "uninstalling"))
         return bool(newest.status != "uninstalling" if newest else release.is_ours)
-
-    def _has_legacy_revision(self) -> bool:
-        return bool(self.release.newest and self.release.newest.content["info"].get("description") == _FROM_1_2_0)
-
-    def _migrate(self, stored: LegacyRender, last: Attempt) -> bool:
-        """Make a revision of what the collection 1.2.0 has stored. Without Helm or the chart, apply that as it is."""
-        context, release = self._context, self.release
-        try:
-            with open_dry_runs(context, self.inputs, release.set.timeout) as dry_runs:
-                content = Renderer(release, self.inputs, dry_runs).describe(after=int(last.event == "upgrade"))
-                other_hooks = [obj for obj in objects_of(content) if obj.hook and not obj.events & APPLIED_HOOKS]
-        except AlreadyReported:
-            raise
-        except Failure:
-            return True
-        objects, status = (
-            [*stored.objects, *other_hooks],
-            "deployed" if release.is_finished else f"pending-{last.event}",
-        )
-        revision = self._revision(content, objects, release.history.last_number + 1, status)
-        crds = Crds(context, release.set, stored.crds, self._chart.crds)
-        attempt = self.inputs.added_to(release.next_attempt(revision, objects, last.event))
-        attempt = attempt._replace(id=last.id, crds=crds.names)
-        secrets, progress = (
-            [*release.record.secrets, *secrets_of(objects)],
-            [*release.record.progress, *[APPLIED] * release.is_finished],
-        )
-        revision.for_record = content_for(
-            attempt, release.record.random_values, secrets, self.inputs.logins, progress=progress
-        )
-        try:
-            release.history.check_size(revision)
-        except Failure:
-            return True
-        crds.apply()
-        if not self._store(revision):
-            return False
-        if status == "deployed":
-            release.history.rewrite(
-                revision.number, lambda each: {**each, "info": {**each["info"], "description": _FROM_1_2_0}}
-            )
-        return True
-
-    def _store(self, revision: Revision) -> bool:
-        release = self.release
-        if not (revision.for_record and release.history.add(revision, release.set.name, self._chart.source_digest)):
-            return False
-        release.record.begin(revision.for_record)
-        return True
-
-    def _revision(self, content: Object, objects: Sequence[ChartObject], number: int, status: str) -> Revision:
-        now, newest = times.to_text(times.now()), self.release.newest
-        is_installed = newest and newest.status != "uninstalling"
-        info = {
-            "first_deployed": newest.installed_at if newest and is_installed else now,
-            "last_deployed": now,
-            "status": status,
-            "description": "Preparing upgrade" if status == "pending-upgrade" else "Initial install underway",
-            "notes": content["info"].get("notes", ""),
-        }
-        same = {key: content.get(key) for key in ("name", "namespace", "chart", "config")}
-        return Revision(with_objects({**same, "version": number, "info": info}, objects))
 
     def _former(self, objects: Sequence[ChartObject]) -> list[ChartObject]:
         """Return the hooks that the chart has dropped, which no prune finds."""

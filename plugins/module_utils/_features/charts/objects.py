@@ -17,7 +17,18 @@ from ..._manifests.sets import ManifestSet, is_own
 from ..._manifests.targets import Target, read_members_ahead
 from ..._objects.fieldsets import sets_on
 from ..._objects.marks import DECLARED, FROM_CHART, KEEPER, MANAGED_BY, PART_OF, SET_LABEL_START
-from ..._objects.resources import BUILT_IN, CRD, SECRET, Object, Ref, annotations_of, dig, labels_of, with_annotations
+from ..._objects.resources import (
+    BUILT_IN,
+    CRD,
+    SECRET,
+    Object,
+    Ref,
+    annotations_of,
+    dig,
+    labels_of,
+    with_annotations,
+    without_keys,
+)
 from ..._write.context import Context
 from ..._write.read import read_all
 from ..backing_resources.sources import objects_in, with_generated_name
@@ -75,10 +86,10 @@ def corrected(body: Any) -> Any:
     return {**body, "metadata": _corrected(body["metadata"], "")}
 
 
-def fitted(value: Any, schema: Object, dropped: list[str], path: str = "") -> Any:
+def without_fields_not_in_schema(value: Any, schema: Object, dropped: list[str], path: str = "") -> Any:
     """Return a custom resource without what its schema has no place for. Add the unknown fields to `dropped`."""
     if isinstance(value, list) and isinstance(schema.get("items"), dict):
-        return [fitted(item, schema["items"], dropped, path) for item in value]
+        return [without_fields_not_in_schema(item, schema["items"], dropped, path) for item in value]
     if not isinstance(value, dict):
         return value
     kept, is_object = {}, not path or schema.get("x-kubernetes-embedded-resource")
@@ -90,7 +101,7 @@ def fitted(value: Any, schema: Object, dropped: list[str], path: str = "") -> An
         elif own is None:
             dropped += [] if item is None else [f"{path}.{key}"[1:]]
         elif item is not None or own.get("nullable"):
-            kept[key] = fitted(item, own, dropped, f"{path}.{key}")
+            kept[key] = without_fields_not_in_schema(item, own, dropped, f"{path}.{key}")
     return kept
 
 
@@ -212,7 +223,7 @@ def objects_of(release: Object, patch: Patches | None = None) -> list[ChartObjec
         origin, text = (source[1], document[source.end() :]) if source else ("the chart", document)
         objects += objects_in_text(origin, text, namespace, patch)
     for entry in release.get("hooks") or ():
-        hook = {key: value for key, value in entry.items() if key != "manifest"}
+        hook = without_keys(entry, ["manifest"])
         objects += (
             obj._replace(hook=hook) for obj in objects_in_text(entry["path"], entry["manifest"], namespace, patch)
         )

@@ -17,7 +17,7 @@ from ..._objects.marks import CHART_SECRETS, RECORD_TYPE
 from ..._objects.resources import SECRET, Object, Ref, dig, digest
 from ..._secrets.versions import mark_logins
 from ..._write.context import Context, Options, Params
-from ..backup_policy import BackupPolicy, Listing, Readings
+from ..backup_policy import BackupPolicy, Readings, SecretNames
 
 # The key of its data that has the values which the chart drew at random.
 DRAWN = "drawn"
@@ -183,7 +183,7 @@ def merged_values(earlier: Any, later: Any) -> Any:
 class ChartBackupPolicy(BackupPolicy):
     """A backup has the chart's Secrets, which its record names, and of that record only what was drawn at random."""
 
-    def in_cluster(self, _context: Context, records: Readings, _listing: Listing, /) -> list[Ref]:
+    def in_cluster(self, _context: Context, records: Readings, _listing: SecretNames, /) -> list[Ref]:
         (record,) = self.secrets
         return [record, *SECRET.listed_in(dig(records[record], "metadata", "annotations", CHART_SECRETS) or "")]
 

@@ -25,7 +25,7 @@ _POD_ANNOTATIONS = ("f:template", "f:metadata", "f:annotations")
 
 
 class Place(NamedTuple):
-    # The `key` of an object's part.
+    # The `key` of a ChartObject.
     obj: str
     path: Path
 
@@ -233,7 +233,7 @@ class RandomValuePolicy:
         }
 
     def choose_values(self, on_random: str, *, is_upgrade: bool) -> tuple[list[ChartObject], RandomValues]:
-        """Return the parts to store and what is random in them, or raise Failure if the user has to choose."""
+        """Return the objects to store and what is random in them, or raise Failure if the user has to choose."""
         kept = {
             place: value
             for place, value in self._in_use.items()

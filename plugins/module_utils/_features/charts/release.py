@@ -11,6 +11,7 @@ import secrets
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
+from ..._input import times
 from ..._input.failure import Failure
 from ..._input.pointers import Pointer
 from ..._manifests.manifest import Manifest
@@ -34,11 +35,12 @@ from ..._objects.stored import Stored, json_annotation
 from ..._secrets.keep import secret_removal
 from ..._secrets.values import SecretEdit
 from ..._write.change import run_all
-from ..._write.context import Context, OtherItem
+from ..._write.context import Context
+from ..._write.other_items import ChartOfItem, OtherItem
 from ..._write.read import read_all
 from ..._write.report import Outcome, Report
 from .history import History, Revision
-from .objects import MODULE, ChartObject, as_helms, hooks_for, members_of, secrets_of
+from .objects import MODULE, ChartObject, as_helms, hooks_for, members_of, secrets_of, with_objects
 from .random_values import Place, RandomValues, known_value, possibly_random, texts_of
 from .record import APPLIED, Attempt, Overtaken, Record
 
@@ -110,12 +112,12 @@ class SecretWrite(SecretEdit):
                 self.context.mark_as_placeholder(value)
         return after
 
-    def finish(self, draft: Object, live: Object | None) -> Object:
+    def with_marks(self, draft: Object, live: Object | None) -> Object:
         """Add the ages of the values, and the set's label.
 
         With that, one list finds it beside the set's members, and the event source watches it.
         """
-        draft = super().finish(draft, live)
+        draft = super().with_marks(draft, live)
         ages = {GENERATED_AT: json_annotation(self._ages(draft, live))}
         return with_metadata(draft, {**labels_of(draft), self._label: "true"}, {**annotations_of(draft), **ages})
 
@@ -157,11 +159,11 @@ class SecretWrite(SecretEdit):
 class Release:
     """One item's release. `name` defaults to that of the last attempt, or else of the set."""
 
-    def __init__(self, context: Context, manifest_set: ManifestSet, record: Ref, name: str | None = None) -> None:
+    def __init__(self, context: Context, manifest_set: ManifestSet, record_ref: Ref, name: str | None = None) -> None:
         self.context = context
         self.set = manifest_set
-        self.record = Record(context, record)
-        context.report.record([Outcome(record, "unchanged")] if self.record.live else [])
+        self.record = Record(context, record_ref)
+        context.report.record([Outcome(record_ref, "unchanged")] if self.record.live else [])
         self.name = name or (self.record.attempt.release if self.record.attempt else manifest_set.name)
         self.history = History(context, self.name)
         if (newest := self.history.newest) and not self.is_last_attempt(newest):
@@ -170,7 +172,7 @@ class Release:
                 self.record.begin(newest.for_record)
             else:
                 self.record.read_again()
-        self.hide(self.objects)
+        self.mask_secrets(self.objects)
 
     @property
     def attempt(self) -> Attempt | None:
@@ -202,8 +204,8 @@ class Release:
     @property
     def objects(self) -> Sequence[ChartObject]:
         """Those of the newest revision, or of the render that the collection 1.2.0 has stored."""
-        if stored := self.record.legacy_render:
-            return stored.objects
+        if legacy := self.record.legacy_render:
+            return legacy.objects
         return self.newest.objects if self.newest else ()
 
     @property
@@ -279,6 +281,27 @@ class Release:
             succeeds_helm=last.succeeds_helm or bool(self.newest and not self.is_ours),
         )
 
+    def new_revision(self, content: Object, objects: Sequence[ChartObject], number: int, status: str) -> Revision:
+        """Return a revision with these objects, and with the chart, the values and the notes of a dry run."""
+        now, newest = times.to_text(times.now()), self.newest
+        is_installed = newest and newest.status != "uninstalling"
+        info = {
+            "first_deployed": newest.installed_at if newest and is_installed else now,
+            "last_deployed": now,
+            "status": status,
+            "description": "Preparing upgrade" if status == "pending-upgrade" else "Initial install underway",
+            "notes": content["info"].get("notes", ""),
+        }
+        same = {key: content.get(key) for key in ("name", "namespace", "chart", "config")}
+        return Revision(with_objects({**same, "version": number, "info": info}, objects))
+
+    def store(self, revision: Revision, source_digest: str | None) -> bool:
+        """Store the next revision, and begin its attempt. Return False if another run has been quicker."""
+        if not (revision.for_record and self.history.add(revision, self.set.name, source_digest)):
+            return False
+        self.record.begin(revision.for_record)
+        return True
+
     def random_values_of_helms(self, objects: Sequence[ChartObject]) -> RandomValues:
         """Return all that may be random in a revision of Helm's, with the Secrets as the cluster has them."""
         found = read_all(self.context, secrets_of(objects))
@@ -304,7 +327,7 @@ class Release:
         others: Sequence[Manifest] = (),
         manifest_set: ManifestSet | None = None,
     ) -> list[Target]:
-        """Return what the set's engine takes for the `others` and the parts, or end the task."""
+        """Return the targets for the manifests `others` and for the chart's objects, or end the task."""
         manifests = [
             *others,
             *(self._manifest_of(obj, manifest_set or self.set) for obj in objects),
@@ -313,11 +336,11 @@ class Release:
         self.context.report.stop_if_failed()
         return targets
 
-    def hide(self, objects: Sequence[ChartObject], hidden: Sequence[Sequence[str]] | None = None) -> None:
-        """Mask the secret texts of these parts, which are by default those that the last attempt knows."""
-        if hidden is None:
-            hidden = [*(self.record.attempt.hidden if self.record.attempt else ()), secret_texts(objects)]
-        if values := [text for texts in hidden for text in texts]:
+    def mask_secrets(self, objects: Sequence[ChartObject], by_render: Sequence[Sequence[str]] | None = None) -> None:
+        """Mask the secret texts of the last renders. By default, those are the last attempt's and the objects' own."""
+        if by_render is None:
+            by_render = [*(self.record.attempt.hidden if self.record.attempt else ()), secret_texts(objects)]
+        if values := [text for texts in by_render for text in texts]:
             # Charts put plain hashes of their passwords into pod templates, by which a guess could be tested.
             hashes = _HASH.findall(json.dumps([obj.body for obj in objects if not obj.is_crd]))
             self.context.report.mask.add([*values, *hashes])
@@ -350,14 +373,14 @@ def with_its_objects(context: Context, item: OtherItem) -> OtherItem:
     """Return the chart's item with the objects of its revision. If it is yet to be rendered, it may have any object."""
     if not item.chart:
         return item
-    namespace, name, record_name, variables = item.chart
+    chart = ChartOfItem(*item.chart)
     try:
-        record = Record(replace(context, report=Report()), SECRET.named(record_name, namespace))
+        record = Record(replace(context, report=Report()), SECRET.named(chart.record_name, chart.namespace))
     except Failure:
         return item._replace(unnamed_kinds=None)
     if record.legacy_render:
         return item
-    item = item._replace(applyset=(name, applyset_id(parent_of(name, namespace))))
-    if record.attempt and record.attempt.variables == variables:
+    item = item._replace(applyset=(chart.set_name, applyset_id(parent_of(chart.set_name, chart.namespace))))
+    if record.attempt and record.attempt.variables == chart.variables_digest:
         return item._replace(objects=[*item.objects, *record.attempt.objects])
     return item._replace(unnamed_kinds=None)

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from ..._input.failure import Failure
 from ..._manifests.sets import ManifestSet
-from ..._objects.resources import CLAIM, JOB, SECRET, Object, Ref, dig, with_annotations
+from ..._objects.resources import CLAIM, JOB, SECRET, Object, Ref, dig, with_annotations, without_keys
 from ..._objects.workloads import inputs_of
 from ..._secrets.versions import ACCEPTED_SUFFIX
 from ..._write.context import Context
@@ -19,6 +19,7 @@ from .gateway import Gateway, Overrides
 from .helm import Helm, helm_for
 from .history import records_for_dry_run
 from .inputs import Inputs, is_written_by_item
+from .left_alone import LeftAlone, only_in
 from .objects import (
     KEPT,
     TO_PRUNE,
@@ -31,7 +32,6 @@ from .objects import (
     secrets_of,
 )
 from .random_values import RandomValuePolicy, RandomValues, Values, texts_of, with_random_values
-from .record import LeftAlone, only_in
 from .release import Release, secret_texts
 
 _HIDDEN_RENDERS = 5
@@ -45,7 +45,7 @@ class RenderResult(NamedTuple):
     crds: Crds
     random_values: RandomValues
     left_alone: Sequence[LeftAlone]
-    hidden: Sequence[Sequence[str]]
+    secret_texts: Sequence[Sequence[str]]
 
 
 class DryRuns:
@@ -154,7 +154,7 @@ class Renderer:
             raise Failure(
                 f"the chart has a {release.record.ref} of its own, but its record needs that name; rename the item"
             )
-        others = {ref: live for ref, live in looked_up.items() if ref not in own}
+        others = without_keys(looked_up, own)
         self._inputs.looked_up = {**self._kept_among(others), **self._accepted_by_hooks(objects)}
         return RenderResult(content, objects, crds, random_values, left_alone, self._secret_texts(objects, others))
 
@@ -171,7 +171,7 @@ class Renderer:
         lacking = set(self._release.record.secrets) - set(secrets_of(objects))
         if not (lacking and self._inputs.archive.mentions(b"lookup", b".Release.Is", b".Release.Revision")):
             return []
-        anew = self._trial(Overrides(hidden={ref.path for ref in lacking})) or ()
+        anew = self._trial(Overrides(not_found={ref.path for ref in lacking})) or ()
         secrets = [obj for obj in members_of(anew) if obj.is_secret and obj.secret in lacking]
         applied = {obj.secret: obj.body for obj in self._release.applied_objects if obj.is_secret}
         found = read_all(self._context, [obj.secret for obj in secrets])
@@ -197,7 +197,7 @@ class Renderer:
             {obj.object_key for obj in objects},
         )
         earlier = {obj.key: obj for obj in (*release.objects, *release.applied_objects) if not obj.hook}
-        dropped = {key: obj for key, obj in earlier.items() if key not in present}
+        dropped = without_keys(earlier, present)
         kept = {
             ref: dropped.pop(key)
             for key, obj in list(dropped.items())
@@ -241,7 +241,7 @@ class Renderer:
 
     def _secret_texts(self, objects: Sequence[ChartObject], looked_up: Mapping[Ref, Object | None]) -> list[list[str]]:
         now, last = (
-            [*self._inputs.hidden, *texts_of(looked_up.values()), *secret_texts(objects)],
+            [*self._inputs.secret_texts, *texts_of(looked_up.values()), *secret_texts(objects)],
             self._release.record.attempt,
         )
         before = ([text for text in texts if text not in now] for texts in (last.hidden if last else ()))

@@ -158,11 +158,11 @@ class SecretRun:
     def _report(self, kept: Kept, checksum: str | None) -> None:
         context, values = self._context, self._context.report.values
         values.update(generated=sorted(kept.generated), rotated=sorted(kept.rotated), checksum=checksum)
-        stored = self._spec.stored_fields
-        if public := [key for key, field in stored.items() if isinstance(field, PublicKeyOf)]:
+        fields = self._spec.stored_fields
+        if public := [key for key, field in fields.items() if isinstance(field, PublicKeyOf)]:
             values["public_keys"] = {key: kept.data.get(key, b"").decode() or NOT_YET_KNOWN for key in public}
         report_supplied_certificates(context, context.report.outcomes)
-        options.reveal(self._spec.params, context, stored, kept.data)
+        options.reveal(self._spec.params, context, fields, kept.data)
 
 
 def _has_changes(wanted: Fields, stored: Stored) -> bool:
@@ -212,7 +212,10 @@ def _leave_sources(context: Context, ref: Ref, fields: Mapping[str, Field]) -> N
 
 
 def _remove_login(context: Context, login: LoginField, *, is_kept: bool) -> None:
-    """Delete the users' own Secret last. All stay where the clients' does, and one of that name that is not ours."""
+    """Delete the Secrets `NAME-accepted`, and then `NAME-users`.
+
+    With `is_kept`, the item's own Secret stays, and so do these. One that is not this login's always stays.
+    """
     for ref, live in read_all(context, [*login.accepted, login.users_secret]).items():
         if live and (is_kept or login.users_secret.place not in logins_in([live])):
             context.report.record([Outcome(ref, "kept")])

@@ -111,7 +111,7 @@ def hashed(user: str | None, password: bytes, present: bytes) -> bytes:
 class _Derived(Field):
     """A field that each run computes from other fields. By default, its setting is the key of its one input."""
 
-    settings: ClassVar[Sequence[str]] = ("hidden", "rotation")
+    other_settings: ClassVar[Sequence[str]] = ("hidden", "rotation")
     # Whether `compute` only puts its inputs into a text, so that check mode can show that text around an unknown one.
     only_embeds_inputs: ClassVar[bool] = False
 
@@ -192,7 +192,7 @@ class BcryptOf(_Derived):
 
 class HtpasswdOf(BcryptOf):
     kind = "htpasswd_of"
-    settings = ("user", "hidden", "rotation")
+    other_settings = ("user", "hidden", "rotation")
 
     def parse(self, settings: Settings) -> None:
         super().parse(settings)
@@ -201,7 +201,7 @@ class HtpasswdOf(BcryptOf):
 
 class DockerConfigOf(_Derived):
     kind = "docker_config_of"
-    settings = ("user", "user_key", "registries", "hidden", "rotation")
+    other_settings = ("user", "user_key", "registries", "hidden", "rotation")
     only_embeds_inputs = True
 
     def parse(self, settings: Settings) -> None:

@@ -97,23 +97,23 @@ def _backup_policies(item: Params) -> list[BackupPolicy]:
         return [BackupPolicy([ref])]
     generated = [
         key
-        for key, spec in fields.items()
-        if (dig(spec, "generate") and not dig(spec, "users")) or dig(spec, "default")
+        for key, settings in fields.items()
+        if (dig(settings, "generate") and not dig(settings, "users")) or dig(settings, "default")
     ]
     logins = (
-        LoginField(ref, key, {name: each for name, each in spec.items() if each is not None})
-        for key, spec in fields.items()
-        if dig(spec, "users")
+        LoginField(ref, key, {name: each for name, each in settings.items() if each is not None})
+        for key, settings in fields.items()
+        if dig(settings, "users")
     )
     login = next(logins, None)
-    together = [(key, of) for key, spec in fields.items() if isinstance(of := dig(spec, "previous_of"), str)]
-    defaults = [key for key, spec in fields.items() if dig(spec, "default") is not None]
+    together = [(key, of) for key, settings in fields.items() if isinstance(of := dig(settings, "previous_of"), str)]
+    defaults = [key for key, settings in fields.items() if dig(settings, "default") is not None]
     records = [generated_record_of(ref)] if item["on_lost"] == "fail" and (generated or defaults or login) else []
     policy = _FieldsBackupPolicy(
         [ref],
         together,
         generated,
-        declared_keys=[key for key, spec in fields.items() if not boolean(dig(spec, "hidden"), strict=False)],
+        declared_keys=[key for key, settings in fields.items() if not boolean(dig(settings, "hidden"), strict=False)],
         is_due=lambda stored, before: any(
             each.is_write_once and each.is_due(stored, before) for each in parse_fields(fields, ref).values()
         ),

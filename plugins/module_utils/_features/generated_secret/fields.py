@@ -32,19 +32,19 @@ _CLASSES = (
 KINDS: Mapping[str, type[Field]] = {each.kind: each for each in _CLASSES}
 SETTINGS = {
     *KINDS,
-    *LoginField.settings,
-    *(name for each in (*(kind.settings for kind in KINDS.values()), *RECIPES.values()) for name in each),
+    *LoginField.other_settings,
+    *(name for each in (*(kind.other_settings for kind in KINDS.values()), *RECIPES.values()) for name in each),
 }
 
 
-def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
+def parse_fields(given: Mapping[str, object], secret: Ref) -> dict[str, Field]:
     """Return the fields, each after its inputs."""
     fields = {}
-    for key, spec in specs.items():
+    for key, settings in given.items():
         if not names.DATA_KEY.accepts(key):
             raise Failure(f"a key of fields is not valid: use only {names.DATA_KEY.allowed}")
         with about(f"fields.{key}"):
-            fields[key] = _parse_field(spec, key, secret)
+            fields[key] = _parse_field(settings, key, secret)
     _check_login(fields)
     if fields and all(field.is_hidden for field in fields.values()):
         raise Failure("all of fields are hidden, so the Secret would be empty")
@@ -67,7 +67,11 @@ def parse_fields(specs: Mapping[str, object], secret: Ref) -> dict[str, Field]:
 
 
 def compute_fields(evaluation: Evaluation) -> Fields:
-    """Compute each field in order, into `evaluation`. Return those that are stored."""
+    """Compute each field in order, into `evaluation`. Return those that are stored.
+
+    A new value is made here, and not first in `keep`, since later fields are computed from it. `Evaluation.once` sees
+    to it that `keep` gets the same one.
+    """
     stored, data, size = evaluation.stored, evaluation.data, 0
     for key, field in evaluation.fields.items():
         with about(f"fields.{key}"):
@@ -83,14 +87,15 @@ def compute_fields(evaluation: Evaluation) -> Fields:
     return {key: value for key, value in evaluation.wanted.items() if not evaluation.fields[key].is_hidden}
 
 
-def _parse_field(spec: object, key: str, secret: Ref) -> Field:
-    settings = {name: item for name, item in spec.items() if item is not None} if isinstance(spec, dict) else {}
+def _parse_field(given: object, key: str, secret: Ref) -> Field:
+    settings = {name: item for name, item in given.items() if item is not None} if isinstance(given, dict) else {}
     kinds = [kind for name, kind in KINDS.items() if name in settings]
     if len(kinds) > 1:
         raise Failure(f"it has both {kinds[0].kind} and {kinds[1].kind}; keep one")
     if not kinds:
         advice = first_advice(settings.keys() - KINDS.keys(), KINDS)
         raise Failure(f"it must be a mapping with one of {', '.join(KINDS)}{advice}")
+    # A login is `generate` with users, so its class is not in _CLASSES.
     is_login = kinds[0] is Generate and not settings.keys().isdisjoint(("users", "accepted_by"))
     kind = LoginField if is_login else kinds[0]
     subject, allowed = kind.allowed(settings)

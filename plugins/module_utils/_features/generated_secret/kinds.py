@@ -125,11 +125,12 @@ class Evaluation:
 class Field(ABC):
     """One key of `fields`. Each kind of field is a subclass, which fields.py lists in `_CLASSES`."""
 
-    # The setting that says that a field is of this kind, and the others that go with it.
+    # The setting that says that a field is of this kind, and the names of the others that it may have.
     kind: ClassVar[str]
-    settings: ClassVar[Sequence[str]] = ("rotation",)
+    other_settings: ClassVar[Sequence[str]] = ("rotation",)
     # Whether nothing can make its value again.
     is_write_once: ClassVar[bool] = False
+    is_login: ClassVar[bool] = False
     # Whether working it out again gives another value.
     is_salted: ClassVar[bool] = False
     # Whether its value is no secret, whatever it is made of.
@@ -155,7 +156,7 @@ class Field(ABC):
     @classmethod
     def allowed(cls, _settings: Settings) -> tuple[str, Sequence[str]]:
         """Return what to call the field in a message, and the settings that it may have."""
-        return cls.kind, cls.settings
+        return cls.kind, cls.other_settings
 
     @abstractmethod
     def parse(self, settings: Settings) -> None:
@@ -194,7 +195,7 @@ class Field(ABC):
 
 
 class _Supplied(Field):
-    settings: ClassVar[Sequence[str]] = ("public", "hidden", "rotation")
+    other_settings: ClassVar[Sequence[str]] = ("public", "hidden", "rotation")
 
     def parse(self, settings: Settings) -> None:
         self._has_no_age = switch_in(settings, "public", default=self.key in ("user", "username"))
@@ -221,7 +222,7 @@ class Value(_Supplied):
 
 class Generate(Field):
     kind = "generate"
-    settings: ClassVar[Sequence[str]] = ("rotation", "rotatable", "max_days")
+    other_settings: ClassVar[Sequence[str]] = ("rotation", "rotatable", "max_days")
     is_write_once = True
 
     @classmethod
@@ -229,7 +230,7 @@ class Generate(Field):
         recipe = settings[cls.kind]
         if not isinstance(recipe, str) or recipe not in RECIPES:
             raise Failure(f"generate must be one of {', '.join(RECIPES)}{did_you_mean(recipe, RECIPES)}")
-        return f"generate: {recipe}", (*RECIPES[recipe], *cls.settings)
+        return f"generate: {recipe}", (*RECIPES[recipe], *cls.other_settings)
 
     def parse(self, settings: Settings) -> None:
         self.recipe = Recipe(settings[self.kind], settings)
@@ -279,13 +280,13 @@ class Default(Field):
 
 class PreviousOf(Field):
     kind = "previous_of"
-    settings = ()
+    other_settings = ()
 
     def parse(self, settings: Settings) -> None:
         self.input_keys = [self.text_in(settings)]
 
     def objection_to_input(self, other: Field) -> str | None:
-        if isinstance(other, Generate) and not other.is_write_once:
+        if other.is_login:
             return "previous_of cannot name a field with users, whose servers have both passwords; drop this field"
         if other.is_hidden:
             return "previous_of cannot name a hidden field, since nothing stores its earlier value"

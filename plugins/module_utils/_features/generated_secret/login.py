@@ -49,15 +49,16 @@ DATA_KEYS = ("username", PASSWORD, "idle-username", IDLE_PASSWORD)
 class LoginField(Generate):
     """A generated password with `users`. The item's Secret only follows it: both passwords are in `users_secret`."""
 
-    settings: ClassVar[Sequence[str]] = (
+    other_settings: ClassVar[Sequence[str]] = (
         "users",
         "accepted_by",
         "htpasswd",
         "rotate_until",
         "settle",
-        *Generate.settings,
+        *Generate.other_settings,
     )
     is_write_once = False
+    is_login = True
 
     def parse(self, settings: Settings) -> None:
         super().parse(settings)
@@ -97,7 +98,7 @@ class LoginField(Generate):
 
 class UserOf(Field):
     kind = "user_of"
-    settings = ("hidden",)
+    other_settings = ("hidden",)
     is_always_public = True
 
     def parse(self, settings: Settings) -> None:

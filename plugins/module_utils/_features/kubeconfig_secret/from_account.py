@@ -36,9 +36,10 @@ from ..._objects.resources import (
 from ..._objects.stored import Stored
 from ..._secrets.keep import Kept, secret_removal
 from ..._write.change import run_all, run_or_stop
-from ..._write.context import Context, OtherItems, Params, other_cluster
+from ..._write.context import Context, Params, other_cluster
 from ..._write.edit import Edit, ensure_further_namespaces, ensure_namespace
 from ..._write.guards import Act
+from ..._write.other_items import OtherItems
 from ..._write.read import read
 from ..._write.report import AlreadyReported, Outcome, Report
 from ..._write.wait import wait_until
@@ -81,7 +82,7 @@ def target_of(context: Context, account: Account) -> Iterator[TargetCluster]:
 
 
 class _TokenSecretEdit(Edit):
-    def finish(self, draft: Object, _live: Object | None) -> Object:
+    def with_marks(self, draft: Object, _live: Object | None) -> Object:
         """Add the Secret's place, which tells it from a copy. The lack of that mark is no reason to write."""
         return with_metadata(draft, labels_of(draft), {**annotations_of(draft), PLACE: place_of(draft)})
 

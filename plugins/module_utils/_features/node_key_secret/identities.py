@@ -25,7 +25,7 @@ from ..._write.change import run_or_stop
 from ..._write.context import Context, Params
 from ..._write.edit import Edit, set_entries
 from ..._write.read import read_each
-from ..backup_policy import Backup, BackupPolicy, Listing, PublicName, Readings, is_forbidden, live_of
+from ..backup_policy import Backup, BackupPolicy, PublicName, Readings, SecretNames, is_forbidden, live_of
 
 note_if_missing("cryptography")
 
@@ -232,7 +232,7 @@ class NodeKeyBackupPolicy(BackupPolicy):
             label=label,
         )
 
-    def in_cluster(self, context: Context, records: Readings, listing: Listing, /) -> list[Ref]:
+    def in_cluster(self, context: Context, records: Readings, listing: SecretNames, /) -> list[Ref]:
         nodes = self._nodes
         record, listed = records[nodes.record], listing(nodes.namespace)
         known = {*nodes.ordinals, *nodes.pinned, *(() if isinstance(record, Failure) else nodes.recorded(record))}
