@@ -66,8 +66,9 @@ class ActionModule(KeptItemsAction):
             raise Failure(f"the backup {file} was not saved, because others keep pushing; run again")
 
     def conclude(self, state: RunState, result: Result, /) -> Result:
-        entry, saved = report_entry([result]), [f"Secret {name}" for name in result.get("saved", ())]
-        lines = saved_lines("backup", saved, f"{'would be ' * self.is_check_mode}saved", entry)
+        entry = report_entry([result])
+        saved = [f"Secret {name}" for name in result.get("saved", ())]
+        lines = saved_lines("backup", saved, "would be saved" if self.is_check_mode else "saved", entry)
         if not entry["failed"]:
             lines.append(f"{result['path']} covers {counted(len(result['resources']), 'Secret')}")
         state.steps["backup"] = StepResult(

@@ -52,10 +52,12 @@ class ActionModule(OperationAction):
         params = self.operation.validate(arguments)
         if params["_round"] > 1:
             return plan_of_later_round(self, is_last=params["_round"] == params["_rounds"])
-        playbook, self._has_later_rounds = params["playbook"], params["_rounds"] > 1
+        playbook = params["playbook"]
+        self._has_later_rounds = params["_rounds"] > 1
         wording = Wording.of(is_drift=playbook == "drift", is_check_mode=self.is_check_mode)
         state = RunState(playbook, wording, overlay=Overlay(is_for_plan=playbook == "plan"))
-        self.lists_unknowns, self._is_offline = playbook in ("plan", "validate"), playbook == "validate"
+        self.lists_unknowns = playbook in ("plan", "validate")
+        self._is_offline = playbook == "validate"
         misses = {
             name: f"{name} is not a variable of this collection; did you mean {meant}?"
             for name, meant in near_misses(self.variables)
@@ -194,9 +196,11 @@ class ActionModule(OperationAction):
         steps = []
         if state.playbook != "drift":
             in_order = {feature: roles[feature] for feature in features}
-            steps, state.repeated = site_steps(self, in_order), repeated_roles(self, in_order)
+            steps = site_steps(self, in_order)
+            state.repeated = repeated_roles(self, in_order)
         on_expiry = state.playbook == "drift" and self.switch(f"{PREFIX}drift_on_expiry")
-        state.steps["check"], state.fails_on_expiry = StepResult(clusters=clusters), on_expiry
+        state.steps["check"] = StepResult(clusters=clusters)
+        state.fails_on_expiry = on_expiry
         if any(feature.applies_sets for feature in features):
             state.store_other_items([item.as_other_item() for role in everything.values() for item in role.items])
         reads = note_reads(self, roles) if self._has_later_rounds and not self.is_check_mode else 0
@@ -227,10 +231,8 @@ class ActionModule(OperationAction):
             if not (item.feature.applies_sets or (item.label in leaving and item.feature.outlasts_teardown))
             and (None in touched or item.application in (None, *touched) or item.is_selected)
         ]
-        state.roles_with_secrets, state.to_release = (
-            [*{item.role for item in released}],
-            {item.label for item in released},
-        )
+        state.roles_with_secrets = [*{item.role for item in released}]
+        state.to_release = {item.label for item in released}
         state.steps["check"] = StepResult([f"{feature.role}: kept" for feature in features if feature not in removed])
         # What stays is handed over by a set that it has left. A mistake there must not hold up the teardown.
         known = [item for item in items if item.footprint and item.footprint.is_complete]
@@ -246,7 +248,8 @@ def _verdict(feature: Feature, role: PreparedRole) -> list[str]:
         reason = item.why_unknown or (None if is_complete else "it uses the report of an earlier role")
         counts["failed" if item.mistakes else "unknown" if reason else "valid"] += 1
         lines += (f"failed: {item.title}: {mistake}" for mistake in item.mistakes)
-        lines += [f"{item.title}: unknown, because {reason}"] if reason and not item.mistakes else []
+        if reason and not item.mistakes:
+            lines.append(f"{item.title}: unknown, because {reason}")
     if not role.items:
         return [f"{feature.role}: unknown, because its list uses the report of an earlier role"]
     return [f"{feature.role}: {headline(counts)}", *indented(lines)]

@@ -108,8 +108,9 @@ def _failure(state: RunState) -> str | None:
         advice = "so run again; see the summary above."
         return f"has changed {listed(sorted(late))} too late for the hosts that read it, {advice}"
     if state.playbook != "drift":
-        is_refused = state.playbook == "site" and state.has_failed and not state.prepared
-        return f"has failed{' before any write' * is_refused}; see the summary above." if state.has_failed else None
+        is_refused = state.playbook == "site" and not state.prepared
+        verdict = "has failed before any write" if is_refused else "has failed"
+        return f"{verdict}; see the summary above." if state.has_failed else None
     drift = _drift(state)
     verdicts = {
         "has drifted": drift["drifted"],

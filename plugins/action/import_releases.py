@@ -50,7 +50,8 @@ class ActionModule(OperationAction):
             self._taken = applications_in(self.variables)
             report = [self._import(release) for release in found]
 
-            entry, imported = report_entry([result]), "to import" if self.is_check_mode else "imported"
+            entry = report_entry([result])
+            imported = "to import" if self.is_check_mode else "imported"
             counts = Counter("left out" if each["left_out"] else imported for each in report)
             lines = [*map(_line, report), *failure_lines([entry])]
             state.steps["import"] = StepResult(
@@ -122,7 +123,8 @@ class ActionModule(OperationAction):
         raise AssertionError
 
     def _names_for(self, release: FoundRelease) -> Iterator[str]:
-        short, long = _as_variable(release["name"]), _as_variable(f"{release['name']}-{release['namespace']}")
+        short = _as_variable(release["name"])
+        long = _as_variable(f"{release['name']}-{release['namespace']}")
         yield from filter(can_name_an_application, (short, long))
         yield from (f"{long}_{number}" for number in count(2))
 
@@ -130,7 +132,8 @@ class ActionModule(OperationAction):
         """Return the files for the variables, the values and the credentials."""
         # There, Ansible would take each file with a usual suffix for variables.
         is_in_inventory = not {"group_vars", "host_vars"}.isdisjoint(self.project_path(str(self._folder)).parts)
-        values, suffix = self._folder / "values", "values" if is_in_inventory else "yml"
+        values = self._folder / "values"
+        suffix = "values" if is_in_inventory else "yml"
         return [
             self._folder / f"{application}.yml",
             values / f"{application}.{suffix}",
@@ -155,10 +158,11 @@ class ActionModule(OperationAction):
 
     def _write(self, files: Mapping[Path, bytes]) -> None:
         """Write the variables last, so that no run finds them without their values."""
-        for path, content in () if self.is_check_mode else reversed(list(files.items())):
-            self.project_path(str(path)).parent.mkdir(parents=True, exist_ok=True)
-            with self.project_path(str(path)).open("xb") as file:
-                file.write(content)
+        if not self.is_check_mode:
+            for path, content in reversed(list(files.items())):
+                self.project_path(str(path)).parent.mkdir(parents=True, exist_ok=True)
+                with self.project_path(str(path)).open("xb") as file:
+                    file.write(content)
 
 
 def _as_variable(name: str) -> str:
@@ -170,8 +174,10 @@ def _variables(application: str, release: FoundRelease, values_files: Sequence[P
     """Return the application's file, laid out as a person would write it."""
     item, chart = release["item"], release["item"]["chart"]
     names = dump([{key: item[key] for key in ("name", "namespace")}]).splitlines()
-    options = [*[_NO_REPO] * ("repo" not in chart), *dump(chart).splitlines()]
-    options += ["values_files:", *indented(dump(list(map(str, values_files))).splitlines())] if values_files else []
+    options = [] if "repo" in chart else [_NO_REPO]
+    options += dump(chart).splitlines()
+    if values_files:
+        options += ["values_files:", *indented(dump(list(map(str, values_files))).splitlines())]
     lines = [*names, "  take_over_from: [helm]", "  chart:", *indented(indented(options))]
     return "\n".join([f"---\n{_heading(release)}{application}__workloads_items:", *indented(lines), ""])
 
@@ -183,5 +189,5 @@ def _heading(release: FoundRelease) -> str:
 def _line(entry: Result) -> str:
     place = f"{entry['namespace']}/{entry['name']}"
     if entry["left_out"]:
-        return f"{'failed: ' * entry['failed']}{place} was left out: {entry['left_out']}"
+        return f"{'failed: ' if entry['failed'] else ''}{place} was left out: {entry['left_out']}"
     return f"{place}: {entry['files'][0]}{'' if entry['has_repo'] else '; it needs repo before its first upgrade'}"

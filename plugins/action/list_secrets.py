@@ -10,6 +10,7 @@ from ..module_utils._client.connection import CONNECTION_OPTIONS
 from ..module_utils._features.feature import Feature
 from ..module_utils._input import times
 from ..module_utils._input.failure import Failure
+from ..module_utils._input.text import joined
 from ..module_utils._run.execute import Result
 from ..module_utils._write.context import Params
 from ..module_utils._write.report import SECRETS
@@ -51,17 +52,17 @@ class ActionModule(KeptItemsAction):
         older = [entry for entry in result.get("credentials", ()) if entry["older"]]
         unknown = [*self.masked(result).get("msg", "").splitlines(), *result.get("warnings", ()), *self._remarks]
         unknown += dict.fromkeys(each["reason"] for each in result.get("unknown", ()))
-        counts = [f"{len(older)} left"] * bool(older) + ["some unknown"] * bool(unknown)
+        counts = joined(f"{len(older)} left" if older else "", "some unknown" if unknown else "")
         lines = [*map(older_line, older), *(f"unknown: {line}" for line in unknown)]
-        state.steps["older"] = StepResult(
-            [f"older credentials: {', '.join(counts) or 'none'}", *(f"  {x}" for x in lines)]
-        )
+        state.steps["older"] = StepResult([f"older credentials: {counts or 'none'}", *indented(lines)])
         return {"changed": False, **self.published({"older": older})}
 
     def conclude(self, state: RunState, result: Result, /) -> Result:
         entry, older = report_entry([result]), result.get("older", [])
-        lines = [*(result.get("table") or ["credentials: none"] * ("credentials" in result)), *failure_lines([entry])]
-        lines += ["These are older than rotate_before:", *indented(older)] if older else []
+        rows = (result.get("table") or ["credentials: none"]) if "credentials" in result else []
+        lines = [*rows, *failure_lines([entry])]
+        if older:
+            lines += ["These are older than rotate_before:", *indented(older)]
         clusters = list(filter(None, [entry.get("cluster")]))
         state.steps["credentials"] = StepResult(lines, clusters=clusters, has_failed=entry["failed"] or bool(older))
         # What could be read is still published.
@@ -105,7 +106,8 @@ class ActionModule(KeptItemsAction):
 
 
 def _backup_of(entry: Row, values: Mapping[str, Mapping[str, str]], history: History | None) -> str:
-    name, key = f"{entry['namespace']}/{entry['secret']}", entry["key"]
+    name = f"{entry['namespace']}/{entry['secret']}"
+    key = entry["key"]
     if name not in values:
         return "not needed"
     if history is None:

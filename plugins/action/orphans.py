@@ -51,10 +51,12 @@ class ActionModule(OperationAction):
         results = self._in_each_cluster()
         lines = []
         for result in results:
-            lines += [f"cluster {result['cluster']}"] if self._shows_items and result.get("cluster") else []
+            if self._shows_items and result.get("cluster"):
+                lines.append(f"cluster {result['cluster']}")
             lines += status_table(result.get("items", []))
             lines += failure_lines([report_entry([result])])
-            lines += [] if result.get("failed") else orphan_lines(result["orphans"], result["doubts"])
+            if not result.get("failed"):
+                lines += orphan_lines(result["orphans"], result["doubts"])
         mistakes = [f"{item.title}: {line}" for item in self._items if self._shows_items for line in item.mistakes]
         lines += (self.mask().text(f"failed: {line}") for line in mistakes)
         orphans = [{**each, "cluster": result["cluster"]} for result in results for each in result.get("orphans", ())]
@@ -118,14 +120,15 @@ class ActionModule(OperationAction):
             )
         unknown = []
         found = [orphan["name"] for result in results for orphan in result.get("orphans", ())]
-        for name in sorted(set(wanted) - set(found)) if isinstance(wanted, list) and not problems else ():
-            if labels := [
-                each.label for each in self._items if str(Name(each.namespace or "", each.name or "")) == name
-            ]:
-                problems.append(f"{listed(labels)} still declares {name}")
-            else:
-                # So that a second run succeeds too.
-                unknown.append(f"{_VARIABLE}: there is no orphan {name}{did_you_mean(name, found)}")
+        if isinstance(wanted, list) and not problems:
+            for name in sorted(set(wanted) - set(found)):
+                if labels := [
+                    each.label for each in self._items if str(Name(each.namespace or "", each.name or "")) == name
+                ]:
+                    problems.append(f"{listed(labels)} still declares {name}")
+                else:
+                    # So that a second run succeeds too.
+                    unknown.append(f"{_VARIABLE}: there is no orphan {name}{did_you_mean(name, found)}")
         if problems:
             raise Failure("\n".join(f"{_VARIABLE}: {line}" for line in [*problems, "nothing was removed"]))
         return unknown

@@ -91,7 +91,8 @@ class Selection:
 
     @classmethod
     def in_our_playbook(cls, variables: Mapping[str, Any], playbook_tags: Collection[str]) -> Selection:
-        known, (wanted, skipped) = [*BY_ROLE, *sorted(applications_in(variables))], _tags(variables)
+        known = [*BY_ROLE, *sorted(applications_in(variables))]
+        wanted, skipped = _tags(variables)
         # A playbook of the user's own that imports ours may have other tags, and may have given ours some.
         is_imported = not all(name.startswith("operatorless.k8s.") for name in context.CLIARGS.get("args", ()))
         if (unknown := sorted((wanted | skipped) - {*known, *_SPECIAL_TAGS})) and not is_imported:
@@ -102,7 +103,8 @@ class Selection:
     @classmethod
     def in_another_play(cls, variables: Mapping[str, Any], task_tags: Collection[str]) -> Selection:
         """Return the selection for a role that Ansible has chosen to run. Only applications' tags narrow that."""
-        applications, (wanted, skipped) = applications_in(variables), _tags(variables)
+        applications = applications_in(variables)
+        wanted, skipped = _tags(variables)
         wants_all = wanted & ({"all", "tagged", *task_tags} - {"always", *applications})
         return cls(None if wants_all else (wanted & applications) or None, skipped & applications)
 
@@ -113,7 +115,8 @@ def _tags(variables: Mapping[str, Any]) -> list[frozenset[str]]:
 
 def project_label(action: OperationAction) -> str | None:
     """Return the key of the label for `operatorless_project`. It names the host too, since two may share a cluster."""
-    project, host = plain(action.variable("operatorless_project")), str(action.variables["inventory_hostname"])
+    project = plain(action.variable("operatorless_project"))
+    host = str(action.variables["inventory_hostname"])
     if project in (None, ""):
         return None
     name = f"{names.NAMESPACE.check(project, 'operatorless_project')}.{host}"

@@ -15,7 +15,7 @@ from ..module_utils._features.all_features import BY_ROLE, FEATURES
 from ..module_utils._features.feature import Feature
 from ..module_utils._input.arguments import plain
 from ..module_utils._input.failure import Failure
-from ..module_utils._input.text import shortened
+from ..module_utils._input.text import joined, shortened
 from ..module_utils._objects.resources import without_keys
 from ..module_utils._run.execute import Result, failed, unknown
 from ..module_utils._write.context import Params
@@ -41,8 +41,8 @@ def without_failure(action: OperationAction, result: Result) -> Result:
 
 def saved_lines(title: str, done: Sequence[str], words: str, entry: Result) -> list[str]:
     """Return the summary of a backup or a restore. `words` follow the number of Secrets that are `done`."""
-    counts = [f"{len(done)} {words}"] * bool(done) + ["failed"] * entry["failed"]
-    return [f"{title}: {', '.join(counts) or 'unchanged'}", *indented([*shortened(done), *failure_lines([entry])])]
+    counts = joined(f"{len(done)} {words}" if done else "", "failed" if entry["failed"] else "")
+    return [f"{title}: {counts or 'unchanged'}", *indented([*shortened(done), *failure_lines([entry])])]
 
 
 class AutoStep:
@@ -72,15 +72,18 @@ class AutoStep:
             return self._unknown(entry["unknown"][0]["reason"])
         if self._name == "restore":
             done = [change["object"] for change in entry["changes"]]
-            lines, stat = self._lines(entry, done, "restored", f"from {result.get('path')}"), "restore"
+            lines = self._lines(entry, done, "restored", f"from {result.get('path')}")
+            stat = "restore"
             published = {"restored": done}
         else:
             done = [f"Secret {name}" for name in result.get("saved", ())]
-            lines, stat = self._lines(entry, done, "saved", f"in {result.get('path')}"), "backup"
+            lines = self._lines(entry, done, "saved", f"in {result.get('path')}")
+            stat = "backup"
             published = {"saved": sorted({*done, *self._saved_first})}
         has_changed = stat == "restore" and bool(done)
         step = StepResult(lines, objects=done, has_changed=has_changed, has_failed=entry["failed"])
-        step.counts.update({"to restore": len(done)} if has_changed else {})
+        if has_changed:
+            step.counts["to restore"] = len(done)
         self._steps[self._name] = replace(step, warnings=result.get("warnings", ()))
         return {
             **without_failure(self._action, result),
@@ -99,9 +102,8 @@ class AutoStep:
     def _lines(self, entry: Result, done: list[str], verb: str, place: str) -> list[str]:
         if self._name == "first" and not (done or entry["failed"]):
             return []
-        return saved_lines(
-            _TITLES[self._name], done, f"{'would be ' * self._action.is_check_mode}{verb} {place}", entry
-        )
+        words = f"would be {verb} {place}" if self._action.is_check_mode else f"{verb} {place}"
+        return saved_lines(_TITLES[self._name], done, words, entry)
 
 
 class KeptItemsAction(OperationAction):
@@ -140,7 +142,8 @@ class KeptItemsAction(OperationAction):
         if not params["repository"]:
             yield VaultFile(on_disk, self.core.vault)
             return
-        since, folder = self._start_of_the_run or time.monotonic(), self.project_path("")
+        since = self._start_of_the_run or time.monotonic()
+        folder = self.project_path("")
         with closing(Progress(self.tell)) as progress:
             place = params["path"], params["repository"], params["branch"]
             yield VaultFile(
@@ -191,9 +194,10 @@ class KeptItemsAction(OperationAction):
         roles = {each: self.covered(state, state.role(each.role)) for each in features if each.role in state.prepared}
         items: dict[str, list[Params]] = {}
         for feature, role in roles.items():
-            for item in role.items if role.has_secrets_to_back_up(feature) or feature.renews else ():
-                key = f"{item.application}__{item.role}" if item.application else item.role
-                items.setdefault(key, []).append(self._options_of(feature, item))
+            if role.has_secrets_to_back_up(feature) or feature.renews:
+                for item in role.items:
+                    key = f"{item.application}__{item.role}" if item.application else item.role
+                    items.setdefault(key, []).append(self._options_of(feature, item))
         further = self.further_arguments(roles)
         if not (items or any(further.values())):
             return self.without_items(list(state.roles_with_secrets))
@@ -212,8 +216,10 @@ class KeptItemsAction(OperationAction):
         lists = [(role, self.task_arguments.get(option)) for option, role in RELEASED_OPTIONS.items()]
         for key, items in (*lists, *(by_role.items() if isinstance(by_role, Mapping) else ())):
             role = str(key).rpartition("__")[2]
-            for item in items if role in BY_ROLE and isinstance(items, list) else ():
-                self.vaulted.update(self.vaulted_in(BY_ROLE[role].operation, item) if isinstance(item, Mapping) else {})
+            if role in BY_ROLE and isinstance(items, list):
+                for item in items:
+                    if isinstance(item, Mapping):
+                        self.vaulted.update(self.vaulted_in(BY_ROLE[role].operation, item))
 
     def _git_options(self) -> Params:
         """Return the repository and the branch.

@@ -60,7 +60,8 @@ def _is_ignored(path: PurePosixPath, rules: Sequence[str], *, is_folder: bool) -
 
     def matches(rule: str) -> bool:
         pattern = _GO_ONLY.sub(_as_in_python, rule.rstrip("/"))
-        parts, wanted = (path.parts if "/" in pattern else path.parts[-1:]), pattern.lstrip("/").split("/")
+        parts = path.parts if "/" in pattern else path.parts[-1:]
+        wanted = pattern.lstrip("/").split("/")
         is_alike = len(parts) == len(wanted) and all(map(fnmatchcase, parts, wanted))
         return is_alike and (is_folder or not rule.endswith("/"))
 

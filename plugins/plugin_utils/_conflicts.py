@@ -68,25 +68,28 @@ def _contested_objects(items: Sequence[PreparedItem]) -> _Conflicts:
     """Yield the items that declare one object in different ways."""
     declarers: dict[Ref, list[PreparedItem]] = defaultdict(list)
     for item in items:
-        for ref in _footprint(item).declares if not item.unknown else ():
-            declarers[ref].append(item)
+        if not item.unknown:
+            for ref in _footprint(item).declares:
+                declarers[ref].append(item)
     for ref, all_of_them in declarers.items():
         first_in: dict[str, tuple[PreparedItem, object]] = {}
-        for item in all_of_them if len(all_of_them) > 1 else ():
-            if (wanted := _conflict_key_of(item, ref)) is None:
-                continue
-            first, wanted_first = first_in.setdefault(_cluster_of(item), (item, wanted))
-            if (item.role, wanted) != (first.role, wanted_first):
-                advice = "so each would undo the other's work; declare it in one item"
-                for one, other in (item, first), (first, item):
-                    yield one, f"{ref}: {other.label} declares it differently, {advice}"
+        if len(all_of_them) > 1:
+            for item in all_of_them:
+                if (wanted := _conflict_key_of(item, ref)) is None:
+                    continue
+                first, wanted_first = first_in.setdefault(_cluster_of(item), (item, wanted))
+                if (item.role, wanted) != (first.role, wanted_first):
+                    advice = "so each would undo the other's work; declare it in one item"
+                    for one, other in (item, first), (first, item):
+                        yield one, f"{ref}: {other.label} declares it differently, {advice}"
 
 
 def _sets_of_one_name(items: Sequence[PreparedItem]) -> _Conflicts:
     """Yield the sets that have the name of a set in an earlier list, since both would be one set."""
     earlier: dict[tuple[object, ...], list[PreparedItem]] = defaultdict(list)
     for item in (each for each in items if each.feature.applies_sets and each.name):
-        own, place = set(item.cluster_ids), (str(item.options.get("name")), item.namespace)
+        own = set(item.cluster_ids)
+        place = (str(item.options.get("name")), item.namespace)
         in_other_lists = (each for each in earlier[item.role, *place] if each.application != item.application)
         others = [
             *earlier[item.feature.named_apart_from, *place],

@@ -196,7 +196,9 @@ class FeatureAction(OperationAction):
         return arguments
 
     def perform(self, arguments: Params) -> Result:
-        each, role, step = self.task_arguments.get("each"), arguments.get("_role"), arguments.get("_step")
+        each = self.task_arguments.get("each")
+        role = arguments.get("_role")
+        step = arguments.get("_step")
         shared = without_keys(arguments, ("each", "_role", "_step"))
         if role:
             self.feature = BY_ROLE[role]

@@ -61,7 +61,8 @@ class Remote:
         if found["scheme"].lower() == "http://" and not is_loopback(f"http://{found['host']}"):
             raise Failure("the repository's login would travel in clear; use https://, or leave the login to git")
         user, has_password, password = found["login"].partition(":")
-        self.user, self.password = unquote(user), unquote(password) if has_password else None
+        self.user = unquote(user)
+        self.password = unquote(password) if has_password else None
         self.url = found.expand(r"\g<scheme>\g<host>\g<path>")
         # With a placeholder for the login, an insteadOf rule for the bare URL does not match, as with plain git.
         self.url_for_git = found.expand(r"\g<scheme>operatorless@\g<host>\g<path>")
@@ -135,8 +136,10 @@ class Git:
         identity = [f"user.name={name}", f"user.email={address or 'operatorless@localhost'}"]
         arguments = ["commit-tree", tree, *(("-p", parent) if parent else ()), "-m", message]
         is_signed = self.text("config", "--type=bool", "--default=false", "--get", "commit.gpgSign") == "true"
+        if is_signed:
+            arguments.append("--gpg-sign")
         with about("commit.gpgSign is set") if is_signed else nullcontext():
-            return self(*arguments, *["--gpg-sign"] * is_signed, settings=identity).decode().strip()
+            return self(*arguments, settings=identity).decode().strip()
 
     @cached_property
     def _password(self) -> str:
@@ -201,7 +204,8 @@ class GitFile:
     def read(self) -> bytes | None:
         commit = self._tip()
         if commit != self._commit:
-            self._commit, self._content = commit, self._file_in(commit) if commit else None
+            self._content = self._file_in(commit) if commit else None
+            self._commit = commit
         return self._content
 
     def write(self, content: bytes) -> bool:

@@ -185,10 +185,11 @@ class AnsibleCore:
 
     def variable_with(self, text: str) -> str | None:
         """Return the name of the variable in which this very text is written, at any depth."""
-        for name, value in self._variables.items() if text else ():
-            same = (each for each in leaves_of(value) if isinstance(each, str) and each == text)
-            if name != "vars" and self.place_of(text) in map(self.place_of, same):
-                return name
+        if text:
+            for name, value in self._variables.items():
+                same = (each for each in leaves_of(value) if isinstance(each, str) and each == text)
+                if name != "vars" and self.place_of(text) in map(self.place_of, same):
+                    return name
         return None
 
     @property
@@ -254,7 +255,8 @@ class AnsibleCore:
 class _OldAnsibleCore(AnsibleCore):
     def arguments(self) -> Mapping[str, Any]:
         """Template again what Ansible has not left as text, for it may have made a mapping of a password."""
-        arguments, written = wrap_var(self._action._task.args), self._action._task.untemplated_args
+        arguments = wrap_var(self._action._task.args)
+        written = self._action._task.untemplated_args
         for name in arguments.keys() & written.keys():
             if name == "each":
                 arguments[name] = written[name]

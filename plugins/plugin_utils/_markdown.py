@@ -52,7 +52,8 @@ def _forms(plan: Plan) -> Iterator[str]:
     notices = [f"{_sign(each)} {each}" for each in plan.notices]
     yield _document(plan, notices, "")
     # The largest go first.
-    room, by_size = _MOST_CHARACTERS - len(_document(plan._replace(diffs=()), notices, "")), sorted(plan.diffs, key=len)
+    room = _MOST_CHARACTERS - len(_document(plan._replace(diffs=()), notices, ""))
+    by_size = sorted(plan.diffs, key=len)
     totals = accumulate((len(diff) + 2 for diff in by_size), initial=_ROOM_FOR_REMARKS)
     fitting = {diff for diff, total in zip(by_size, islice(totals, 1, None), strict=True) if total < room}
     some = [each for each in plan.diffs if each in fitting]

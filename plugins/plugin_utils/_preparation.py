@@ -152,9 +152,11 @@ class Preparation:
     ) -> PreparedItem:
         """Prepare one entry. With `earlier`, the entry has only the options that are to be templated again."""
         item = PreparedItem(listed.label, None, None, application=listed.application, role=feature.role)
-        item.is_selected, entry = self._selection.has(feature.role, listed.application), listed.value
+        item.is_selected = self._selection.has(feature.role, listed.application)
+        entry = listed.value
         if listed.error:
-            item.error, item.unknown = listed.error, {_WHOLE: listed.error}
+            item.error = listed.error
+            item.unknown = {_WHOLE: listed.error}
             item.mistakes = [] if self._action.awaits(listed.uses) else [listed.error]
             item.why_unknown = NEEDS_VAULT if self._action.lacks_vault_password(listed.uses) else None
             return item
@@ -166,13 +168,18 @@ class Preparation:
             options, unknown = {}, {**unknown, _WHOLE: str(failure)}
         if earlier and isinstance(entry, dict):
             options = {**without_keys(earlier.options, entry), **options}
-            unknown, vaulted = {**without_keys(earlier.unknown, entry), **unknown}, {**earlier.vaulted, **vaulted}
+            unknown = {**without_keys(earlier.unknown, entry), **unknown}
+            vaulted = {**earlier.vaulted, **vaulted}
         options = {**connection.item_defaults, **options}
         named = without_keys(options, unknown)
         name = name_of(named, feature.operation.argument_spec["name"].get("default")) if _WHOLE not in unknown else None
-        item.name, item.namespace = None if "name" in unknown else name, namespace_of(named)
+        item.name = None if "name" in unknown else name
+        item.namespace = namespace_of(named)
         item.options, item.unknown, item.uses, item.vaulted = options, unknown, uses, vaulted
-        (self._check_partly if unknown else self._check)(item, connection)
+        if unknown:
+            self._check_partly(item, connection)
+        else:
+            self._check(item, connection)
         item.why_unknown = NEEDS_VAULT if self._action.lacks_vault_password(item.all_uses) else None
         return item
 
@@ -188,7 +195,8 @@ class Preparation:
                     options.update(options_of(self._action, part))
                 except Failure as failure:
                     unknown[str(plain(name))] = str(failure)
-                    options.update({name: self._placeholder(name, part[name])} if isinstance(part, dict) else {})
+                    if isinstance(part, dict):
+                        options[name] = self._placeholder(name, part[name])
             if used := noted.uses:
                 uses[str(plain(name))] = used
         return options, unknown, uses
@@ -243,7 +251,10 @@ class Preparation:
         try:
             checked.validate(item.feature, no_log=self._action.is_no_log)
             item.spec = checked.parse(item.feature)
-            item.footprint, item.cluster_ids = item.spec.footprint(), self._cluster_ids_of(checked.params)
+            footprint = item.spec.footprint()
+            item.cluster_ids = self._cluster_ids_of(checked.params)
+            # Last, since an item with a mistake has no footprint.
+            item.footprint = footprint
             self._action.credentials.add(item.footprint.credentials)
         except Exception as error:
             item.mistakes = str(as_failure(error)).splitlines()

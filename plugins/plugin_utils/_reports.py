@@ -8,7 +8,7 @@ from typing import Any
 
 from ..module_utils._features.feature import ReportEntry
 from ..module_utils._input import times
-from ..module_utils._input.text import listed
+from ..module_utils._input.text import joined, listed
 from ..module_utils._write.report import object_names
 
 Registered = Mapping[str, Any]
@@ -80,7 +80,8 @@ def with_earlier_turn(entries: list[dict[str, Any]], earlier: Sequence[ReportEnt
         merged = {"effects": list(effects.values()), "minor_changes": [name for name in changes if name not in major]}
         entry.update(changed=entry["changed"] or before["changed"], changes=list(changes.values()))
         entry.update({key: value for key, value in merged.items() if value or key in entry})
-        entry.update({"chart_versions": before["chart_versions"]} if "chart_versions" in before else {})
+        if "chart_versions" in before:
+            entry["chart_versions"] = before["chart_versions"]
         for key in entry.keys() & before.keys() & {"generated", "rotated"}:
             now, then = entry[key], before[key]
             entry[key] = sorted({*now, *then}) if isinstance(now, list) else now or then
@@ -146,7 +147,7 @@ def _row(entry: Row, now: datetime) -> tuple[str, ...]:
         (entry["expires"] or "").partition("T")[0],
         entry["backup"],
         _consumers(entry["consumers"]),
-        ", ".join(filter(None, (entry["note"], "expiring" * entry["expiring"], entry["older"] and "older"))),
+        joined(entry["note"], "expiring" if entry["expiring"] else "", "older" if entry["older"] else ""),
     )
 
 

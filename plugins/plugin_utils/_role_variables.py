@@ -99,7 +99,8 @@ class RoleLists:
                     found = [Entry(variable, application, None, str(failure), noted.uses)]
             entries += found
             uses |= noted.uses
-            applications += [application] if found or noted.uses.report else []
+            if found or noted.uses.report:
+                applications.append(application)
         return cls(entries, uses, applications)
 
     def only_with(self, option: str | None) -> RoleLists:

@@ -117,8 +117,9 @@ class RunState:
 
     def store(self) -> None:
         """Store the state for the next task. If the run is over, erase it with its items."""
-        for name in (*self.prepared, _OTHER_ITEMS) if self.is_over else ():
-            shared_memory.put((self.key, name), None)
+        if self.is_over:
+            for name in (*self.prepared, _OTHER_ITEMS):
+                shared_memory.put((self.key, name), None)
         shared_memory.put(self.key, None if self.is_over else self)
 
     @property

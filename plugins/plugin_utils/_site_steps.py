@@ -112,13 +112,15 @@ def plan_of_later_round(action: OperationAction, *, is_last: bool) -> Result:
 
     Hosts that read from each other go together. They copy once more in the next round, when each has made its values.
     """
-    host, plan = action.variables["inventory_hostname"], action.variables["__operatorless_plan"]
+    host = action.variables["inventory_hostname"]
+    plan = action.variables["__operatorless_plan"]
     sources = _sources_among(action.variables["ansible_play_hosts_all"])
     awaited = _reachable(sources, host)
     with state_of_the_run(action.variables) as state:
         if state is None:
             raise AssertionError
-        steps, has_begun = list(state.postponed_steps), state.turns > 0
+        steps = list(state.postponed_steps)
+        has_begun = state.turns > 0
         if is_last or has_begun or not awaited:
             state.postponed_steps, state.is_advancing = (), has_begun
         elif all(host in _reachable(sources, other) for other in awaited):

@@ -218,7 +218,8 @@ def template_variables(name: Path, path: Path) -> dict[str, Any]:
     """Return the variables that `ansible.builtin.template` gives a file."""
     status, host = path.stat(), os.uname().nodename
     # Ansible's are in local time, and have no zone.
-    changed, now = datetime.fromtimestamp(status.st_mtime), datetime.now()  # noqa: DTZ005, DTZ006
+    changed = datetime.fromtimestamp(status.st_mtime)  # noqa: DTZ006
+    now = datetime.now()  # noqa: DTZ005
     owner = _user_name(status.st_uid)
     # ansible-core is to drop this setting.
     managed = getattr(constants, "DEFAULT_MANAGED_STR", None) or "Ansible managed"

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import NamedTuple, get_args
 
 from ..module_utils._features.feature import Feature, ReportEntry
-from ..module_utils._input.text import counted, listed
+from ..module_utils._input.text import counted, joined, listed
 from ..module_utils._write.effects import Effect, is_minor
 
 _MOST_NAMES = 5
@@ -128,25 +128,33 @@ def _item_lines(entry: ReportEntry, features: Sequence[Feature], wording: Wordin
     if not (entry["changes"] or entry.get("effects") or entry.get("unknown")):
         return []
     details = [*_object_lines(entry, wording), *_unknown_lines(entry)]
-    details += () if wording is Wording.DRIFT else (line for feature in features for line in feature.facts(entry))
+    if wording is not Wording.DRIFT:
+        details += (line for feature in features for line in feature.facts(entry))
     if not entry["name"]:
         return details
     counts = Counter(wording.count(change["action"]) for change in entry["changes"])
     rolls = sum(each["effect"] == "roll" for each in entry.get("effects", ()))
-    unknown = next((each["reason"] for each in entry.get("unknown", ()) if each["object"] is None), None)
-    parts = [
-        _chart(*entry["chart_versions"]) + " has failed" * entry["failed"] if "chart_versions" in entry else None,
-        headline(counts) if counts else None,
-        f"{counted(rolls, 'workload')} {'rolls' if rolls == 1 else 'roll'}" if rolls else None,
-        f"unknown, because {unknown}" if unknown else "partly unknown" if "unknown" in entry else None,
-    ]
-    return [f"{entry['name']}: {', '.join(filter(None, parts))}", *indented(details)]
-
-
-def _chart(old: str | None, new: str) -> str:
-    return (
-        f"chart {new}" if old is None else f"chart {new} in a new revision" if old == new else f"chart {old} -> {new}"
+    outline = joined(
+        _chart_change(entry),
+        headline(counts) if counts else "",
+        f"{counted(rolls, 'workload')} {'rolls' if rolls == 1 else 'roll'}" if rolls else "",
+        _how_much_is_unknown(entry),
     )
+    return [f"{entry['name']}: {outline}", *indented(details)]
+
+
+def _chart_change(entry: ReportEntry) -> str:
+    if "chart_versions" not in entry:
+        return ""
+    old, new = entry["chart_versions"]
+    change = f"{new} in a new revision" if old == new else joined(old, new, separator=" -> ")
+    return f"chart {change} has failed" if entry["failed"] else f"chart {change}"
+
+
+def _how_much_is_unknown(entry: ReportEntry) -> str:
+    if reason := next((each["reason"] for each in entry.get("unknown", ()) if each["object"] is None), None):
+        return f"unknown, because {reason}"
+    return "partly unknown" if "unknown" in entry else ""
 
 
 def _object_lines(entry: ReportEntry, wording: Wording) -> Iterator[str]:
@@ -159,7 +167,7 @@ def _object_lines(entry: ReportEntry, wording: Wording) -> Iterator[str]:
         if change["action"] in ("updated", "kept") and change["object"] not in minor:
             fields = [path for path in change["fields"] if wording is Wording.DRIFT or not is_minor(path)]
             detail = change.get("reason") or listed(fields, _MOST_FIELDS)
-            yield ": ".join(filter(None, (f"{wording.verb(change['action'])} {change['object']}", detail)))
+            yield joined(f"{wording.verb(change['action'])} {change['object']}", detail, separator=": ")
     if minor:
         yield f"{wording.verb('updated')} only version labels, hashes or records in {counted(len(minor), 'object')}"
 
@@ -192,7 +200,7 @@ def failure_lines(entries: Iterable[ReportEntry]) -> Iterator[str]:
         for error in entry["errors"]:
             items_with[error] += filter(None, [entry["name"]])
     for error, names in items_with.items():
-        yield ": ".join(filter(None, ("failed", listed(names, _MOST_NAMES), error)))
+        yield joined("failed", listed(names, _MOST_NAMES), error, separator=": ")
 
 
 def _common_concerns(entry: ReportEntry, wording: Wording) -> Iterator[str]:

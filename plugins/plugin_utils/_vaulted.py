@@ -136,7 +136,9 @@ def template_problem(
     `file_text` is the template, if that is a file. `is_secret` says that its own text may have been encrypted.
     """
     # Ansible renders a variable's value as a template too, so what failed may be a password with braces in it.
-    source, cause, advice = fault.source, fault.cause, _FOR_A_VALUE if file_text is None else _FOR_A_FILE
+    source = fault.source
+    cause = fault.cause
+    advice = _FOR_A_VALUE if file_text is None else _FOR_A_FILE
     if missing := _missing_plugin(fault):
         return _not_installed(core, fault, missing, is_secret_file=is_secret and source == file_text)
     if core.is_vaulted(source):

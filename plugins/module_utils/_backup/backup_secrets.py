@@ -20,8 +20,11 @@ FILE_OPTIONS = {"path": {"type": "str", "required": True}, **GIT_OPTIONS}
 
 
 def run(params: Params, context: Context) -> None:
-    search, here = SecretSearch(context, kept_items(params)), cluster_id_of(context.api)
-    current, identities, is_automatic = {}, {}, params.get("_step")
+    search = SecretSearch(context, kept_items(params))
+    here = cluster_id_of(context.api)
+    current = {}
+    identities = {}
+    is_automatic = params.get("_step")
     for item, ref, live in search.with_replaced():
         if isinstance(live, Failure):
             context.report.fail_object(ref, live)

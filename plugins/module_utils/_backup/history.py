@@ -126,7 +126,8 @@ def with_earlier_versions(
     """Put each overtaken version whose data would else be lost before those that have overtaken it."""
     longer = dict(history)
     for name, version in overtaken.items():
-        versions, position = history.get(name, []), len(earlier.get(name, ()))
+        versions = history.get(name, [])
+        position = len(earlier.get(name, ()))
         is_kept = any(each.get("data") == version["data"] for each in (*versions, current.get(name, {})))
         if versions[position:] and not is_kept:
             longer[name] = [

@@ -154,7 +154,8 @@ class SecretSearch:
         possible = [ref for ref in sources if self._may_exist(ref)]
         for each in self._read([(sources[ref][0]._replace(policy=BackupPolicy([ref])), ref) for ref in possible]):
             if not is_forbidden(each.live):
-                found += [each] if each.live else []
+                if each.live:
+                    found.append(each)
             elif _may_be_rotated(live_of[sources[each.ref][1]]):
                 self._context.report.warn(f"{each.ref} may hold a replaced value, but was not saved: {each.live}")
         return found

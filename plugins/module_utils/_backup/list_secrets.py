@@ -109,11 +109,5 @@ def _entry(ref: Ref, listed: _Listed, credential: Credential, consumers: list[st
 
 
 OPERATION = operation_on_items(
-    run,
-    {
-        "path": {"type": "str"},
-        **GIT_OPTIONS,
-        **options.ROTATE_BEFORE,
-        "_set_secrets": {"type": "raw"},
-    },
+    run, {"path": {"type": "str"}, **GIT_OPTIONS, **options.ROTATE_BEFORE, "_set_secrets": {"type": "raw"}}
 )

@@ -13,7 +13,8 @@ from .items import SecretSearch, kept_items, operation_on_items
 
 
 def run(params: Params, context: Context) -> None:
-    search, releases = SecretSearch(context, kept_items(params)), []
+    search = SecretSearch(context, kept_items(params))
+    releases = []
     for item, ref, live in search.secrets():
         if isinstance(live, Failure):
             context.report.fail_object(ref, live)
@@ -32,10 +33,7 @@ def _as_item(context: Context, item: Params) -> Context:
 
 
 def _without_owners(live: Object | None) -> Object | None:
-    return live and {
-        **live,
-        "metadata": without_keys(live["metadata"], ["ownerReferences"]),
-    }
+    return live and {**live, "metadata": without_keys(live["metadata"], ["ownerReferences"])}
 
 
 OPERATION = operation_on_items(run, {})

@@ -67,7 +67,8 @@ class _Wanted(NamedTuple):
 
 
 def run(params: Params, context: Context) -> None:
-    history, until = json.loads(params["_history"]), _last_moment(params["as_of"])
+    history = json.loads(params["_history"])
+    until = _last_moment(params["as_of"])
     policies = [item.policy.with_backup(history) for item in kept_items(params)]
     if params.get("_step"):
         _restore_missing(context, policies, history)
@@ -106,7 +107,8 @@ def _restore_missing(context: Context, policies: Sequence[BackupPolicy], history
 
     wanted = {ref: each for ref, each in _wanted(policies, own).items() if ref in missing_secrets}
     choice = VersionChoice(own, (ref.place for ref in wanted), here, until=None, source=None)
-    restorations, seen_versions = [], versions_in_saved_copies(choice, wanted)
+    restorations = []
+    seen_versions = versions_in_saved_copies(choice, wanted)
     for ref, each in wanted.items():
         # Its item may import a value or give it up, and otherwise fails in its turn.
         try:
@@ -224,8 +226,9 @@ def _restoration(
     context: Context, ref: Ref, wanted: _Wanted, choice: VersionChoice, versions: Sequence[Object], live: Object | None
 ) -> Restoration:
     snapshot = merge_snapshots(versions, wanted.together)
-    for remark in () if ref in wanted.policy.pinned else choice.remarks(ref.place, snapshot):
-        context.report.warn(remark)
+    if ref not in wanted.policy.pinned:
+        for remark in choice.remarks(ref.place, snapshot):
+            context.report.warn(remark)
     if unfit := {key for each in versions for key in write_once_values(each) if not snapshot["data"].get(key)}:
         context.report.warn(
             f"{ref}: its newest version lacks {', '.join(sorted(unfit))}, and the earlier ones belong with other "

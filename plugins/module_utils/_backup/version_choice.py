@@ -91,7 +91,9 @@ class VersionChoice:
     def __init__(
         self, history: History, wanted: Iterable[str], here: ClusterId, *, until: str | None, source: str | None
     ) -> None:
-        self._cluster_ids, self._here, self._is_told = ClusterIds(history, here), here, bool(source)
+        self._cluster_ids = ClusterIds(history, here)
+        self._here = here
+        self._is_told = bool(source)
         # Whether the user has named a time or a cluster, and so may mean an earlier value.
         self.is_narrowed = bool(until or source)
         self._history = {
@@ -133,7 +135,8 @@ class VersionChoice:
 
     def remarks(self, name: str, taken: Version) -> Iterator[str]:
         """Warn where `taken` may not be the version that the user has in mind."""
-        versions, identity = self._history[name], self._cluster_ids.id_of(taken)
+        versions = self._history[name]
+        identity = self._cluster_ids.id_of(taken)
         if self._is_told:
             versions = [each for each in versions if self._cluster_ids.id_of(each) == identity]
         elif identity not in {cluster.identity for cluster in self._own}:
@@ -156,7 +159,8 @@ def _without_replaced(clusters: Sequence[_SavingCluster]) -> list[_SavingCluster
 
 def _likeliest(clusters: Sequence[_SavingCluster], address: str) -> list[_SavingCluster]:
     """Return the clusters that may be meant. The latest at this address comes first, as rebuilds often keep it."""
-    latest, near = _without_replaced(clusters), [cluster for cluster in clusters if cluster.is_called(address)]
+    latest = _without_replaced(clusters)
+    near = [cluster for cluster in clusters if cluster.is_called(address)]
     # A cluster that went on from one at this address may be that one after a move, or only a copy of it.
     return [cluster for cluster in latest if cluster in near] or [*near, *latest]
 

@@ -229,7 +229,8 @@ class Api:
         if self._transport.is_behind_operator:
             query = {**query, "fieldSelector": ",".join(filter(None, (query.get("fieldSelector"), _PAST_THE_CACHE)))}
         pages: list[Object] = []
-        attempts, start = 1, {"resourceVersion": "0"} if may_lag else {}
+        attempts = 1
+        start = {"resourceVersion": "0"} if may_lag else {}
         while not pages or pages[-1]["metadata"].get("continue") not in (None, "", _NO_NEXT_PAGE):
             position = {"continue": pages[-1]["metadata"]["continue"]} if pages else start
             request = Request(

@@ -166,7 +166,8 @@ def _ambient_context_of_host(kubeconfig: str, options: Mapping[str, Any]) -> Kub
 
 
 def _in_cluster(environ: Mapping[str, str]) -> KubeContext | None:
-    host, port = environ.get("KUBERNETES_SERVICE_HOST"), environ.get("KUBERNETES_SERVICE_PORT")
+    host = environ.get("KUBERNETES_SERVICE_HOST")
+    port = environ.get("KUBERNETES_SERVICE_PORT")
     token = SERVICE_ACCOUNT_FOLDER / "token"
     if not (host and port and token.exists()):
         return None
@@ -192,7 +193,8 @@ def _server_url(host: object) -> str:
 
 def cluster_ids(context: KubeContext) -> tuple[str, ...]:
     """Return the server's URL, and then a hash of its CA. Connections that share either may be to one cluster."""
-    url, authority = context.cluster["server"], material(context.cluster, "certificate-authority")
+    url = context.cluster["server"]
+    authority = material(context.cluster, "certificate-authority")
     if not authority:
         return (url,)
     # A gateway serves many clusters under one CA, each at a path of its own.

@@ -50,7 +50,8 @@ def cached_credentials(
     rejected: IssuedCredentials | None,
 ) -> IssuedCredentials:
     """Return usable credentials. `identity` alone decides whose they are. `authenticate` gets the expired ones."""
-    credentials_key, failure_key = ["login", identity], ["failure", identity]
+    credentials_key = ["login", identity]
+    failure_key = ["failure", identity]
     failures_before, _ = shared_memory.get(failure_key) or (0, "")
     with shared_memory.locked(credentials_key):
         previous: IssuedCredentials | None = shared_memory.get(credentials_key)
@@ -89,7 +90,8 @@ def credentials_from_plugin(
 
 def _plugin(config: Any, cluster: dict[str, Any]) -> _Plugin:
     try:
-        version, command = str(config["apiVersion"]), [str(config["command"]), *map(str, config.get("args") or ())]
+        version = str(config["apiVersion"])
+        command = [str(config["command"]), *map(str, config.get("args") or ())]
         added = {str(each["name"]): str(each.get("value") or "") for each in config.get("env") or ()}
         spec = {
             "interactive": False,
@@ -184,7 +186,8 @@ def _check_kuberc_allows(command: str) -> None:
         except OSError as error:
             raise Failure(error.strerror) from None
         preferences = next((each for each in documents if dig(each, "kind") == "Preference"), None)
-        policy, allowlist = dig(preferences, "credentialPluginPolicy"), dig(preferences, "credentialPluginAllowlist")
+        policy = dig(preferences, "credentialPluginPolicy")
+        allowlist = dig(preferences, "credentialPluginAllowlist")
         if policy == "Allowlist":
             _check_is_listed(command, allowlist if isinstance(allowlist, list) else [])
         elif policy == "DenyAll":

@@ -51,7 +51,8 @@ def _load_trust(tls: ssl.SSLContext, cluster: dict[str, Any]) -> None:
 
 
 def _load_client_certificate(tls: ssl.SSLContext, user: dict[str, Any]) -> None:
-    certificate, key = material(user, "client-certificate"), material(user, "client-key")
+    certificate = material(user, "client-certificate")
+    key = material(user, "client-key")
     if not (certificate or key):
         return
     with path_to(certificate) as certificate_path, path_to(key or certificate) as key_path:

@@ -179,7 +179,8 @@ def end_with_main_process() -> None:
 
 def end_with_reader_of_output() -> None:
     """Have a module end when the worker or the SSH session that waits for its result does."""
-    output, closed = select.poll(), select.POLLERR | select.POLLHUP
+    output = select.poll()
+    closed = select.POLLERR | select.POLLHUP
     output.register(_STDOUT, closed)
     _terminate_when(lambda: any(events & closed for _, events in output.poll(0)))
 
@@ -197,7 +198,8 @@ def _terminate_when(is_abandoned: Callable[[], bool]) -> None:
 
 def _output_of(process: Popen[bytes], deadline: float, most_bytes: float) -> bytes:
     """Read until the program has ended, has closed its output, or is past a limit."""
-    output, pipe = bytearray(), cast("IO[bytes]", process.stdout).fileno()
+    output = bytearray()
+    pipe = cast("IO[bytes]", process.stdout).fileno()
     with selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
         while time.monotonic() < deadline and len(output) <= most_bytes:

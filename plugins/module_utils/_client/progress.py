@@ -67,7 +67,8 @@ class Progress:
     def _speak(self, show: Callable[[str], None]) -> None:
         quiet_until = 0.0
         while not self._closed.wait(_TICK_SECONDS):
-            now, oldest = time.monotonic(), next(iter(self._waits.copy()), None)
+            now = time.monotonic()
+            oldest = next(iter(self._waits.copy()), None)
             if oldest and now >= max(quiet_until, oldest.start + _FIRST_SECONDS):
                 show(f"{oldest.description} ({now - oldest.start:.0f} of {oldest.limit:g} s)")
                 quiet_until = now + _REPEAT_SECONDS

@@ -58,7 +58,8 @@ def put(key: object, value: object) -> None:
     with locked(_INDEX):
         old_index, index = _read_index()
         old_value = index.pop(_digest(key), (0, 0))
-        index.update({_digest(key): _append(content)} if content else {})
+        if content:
+            index[_digest(key)] = _append(content)
         # The header is written last, so that a process which is killed leaves no half of a value.
         os.pwrite(_FILE.fileno(), _HEADER.pack(*_append(pickle.dumps(index))), 0)
         for start, length in old_index, old_value:

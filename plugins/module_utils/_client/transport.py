@@ -182,8 +182,10 @@ class Transport:
         return open_pool(self._context, credentials, PARALLEL_REQUESTS, self._request_timeout)
 
     def _send_with_retries(self, request: Request, waiting: Wait) -> Any:
-        deadline, backoff = time.monotonic() + self._retry_seconds(), pauses()
-        may_have_written, may_renew = False, can_be_renewed(self._context)
+        deadline = time.monotonic() + self._retry_seconds()
+        backoff = pauses()
+        may_have_written = False
+        may_renew = can_be_renewed(self._context)
         while True:
             pool, pause = self._pool, next(backoff)
             try:
@@ -196,7 +198,8 @@ class Transport:
                 may_renew = False
                 self._renew_credentials(pool, may_have_written=may_have_written)
             elif failed.is_transient and remaining > 0:
-                waiting.description, waiting.limit = f"retrying, because {failed.failure}", self._retry_seconds()
+                waiting.description = f"retrying, because {failed.failure}"
+                waiting.limit = self._retry_seconds()
                 time.sleep(min(failed.retry_after or pause, remaining))
             else:
                 raise self._give_up(failed, may_have_written=may_have_written)

@@ -55,7 +55,8 @@ class Overlay:
     def mark_as_unknown(self, refs: Iterable[Ref], set_name: str | None = None) -> None:
         """Make whatever later depends on these objects, or on those of the set, unknown too."""
         self.unknown.update(str(ref) for ref in refs if ref.resource in _INPUTS)
-        self.unknown.update([f"{SET_LABEL_START}{set_name}"] if set_name else ())
+        if set_name:
+            self.unknown.add(f"{SET_LABEL_START}{set_name}")
 
     def check_is_known(self, ref: Ref, live: Object | None) -> None:
         if self.unknown and ref.resource in _INPUTS and not self.unknown.isdisjoint([str(ref), *labels_of(live)]):

@@ -39,7 +39,8 @@ class TokenSpec(Spec):
 
     def __init__(self, params: Params) -> None:
         super().__init__(params)
-        namespace, config = params["namespace"], params["config_secret"]
+        namespace = params["namespace"]
+        config = params["config_secret"]
         self._rotation = whole_number(params["rotation"], "rotation")
         self._rotate_before = options.rotate_before(params)
         self._config = SECRET.named(names.NAME.check(config, "config_secret"), namespace) if config else None
@@ -62,7 +63,9 @@ class TokenSpec(Spec):
 
     def _keep_token(self, context: Context) -> None:
         """Store a token. A broken config fails the task only afterwards, so that the agents are never without one."""
-        params, config, workloads = self.params, self._config, read_consumers(context, self._restarted)
+        params = self.params
+        config = self._config
+        workloads = read_consumers(context, self._restarted)
         configured, problem = _read_config(context, config)
         # If the config cannot be read, the stored token may be the configured one, which is never rotated.
         rotation, rotate_before = (0, None) if problem else (self._rotation, self._rotate_before)
@@ -183,10 +186,8 @@ def _check_token(stored: Stored) -> None:
 
 
 def _credentials(stored: Stored, _item: Params) -> list[Credential]:
-    return [
-        write_once_credential(stored, key, "it is from config_secret; change it there" * (key in stored.given_keys))
-        for key in stored.data
-    ]
+    reason = "it is from config_secret; change it there"
+    return [write_once_credential(stored, key, reason if key in stored.given_keys else "") for key in stored.data]
 
 
 FEATURE = Feature(

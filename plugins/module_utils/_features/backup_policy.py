@@ -90,7 +90,8 @@ class BackupPolicy:
 
     def versions_to_restore(self, backup: Backup, ref: Ref, found: Readings, /) -> Sequence[Object]:
         """Return the versions to merge, oldest first, given the Secret and the records as the cluster has them."""
-        versions, live = self.versions_in(backup, ref), live_of(found[ref]) if self.moving_keys else None
+        versions = self.versions_in(backup, ref)
+        live = live_of(found[ref]) if self.moving_keys else None
         if versions and live and self.is_whole(Stored(live)):
             values = {dig(live, "data", key) for key in self.moving_keys}
             if values.intersection(versions[-1]["data"].values()):

@@ -216,7 +216,8 @@ class NodeCaSpec(Spec):
 
     def __init__(self, params: Params) -> None:
         super().__init__(params)
-        name, namespace = names.SHORT_NAME.check(params["name"], "the name"), params["namespace"]
+        name = names.SHORT_NAME.check(params["name"], "the name")
+        namespace = params["namespace"]
         self._ref = DAEMON_SET.named(name, namespace)
         self._account = SERVICE_ACCOUNT.named(name, namespace)
         self._config_map = CONFIG_MAP.named(names.NAME.check(params["config_map"], "config_map"), namespace)
@@ -236,14 +237,18 @@ class NodeCaSpec(Spec):
         _report_rollout(context, self._ref, converge(context, manifest_set))
 
     def _install(self, context: Context, manifest_set: ManifestSet) -> Object | None:
-        params, ref, config_map, authorities = self.params, self._ref, self._config_map, self._authorities
+        params = self.params
+        ref = self._ref
+        config_map = self._config_map
+        authorities = self._authorities
         is_ours = params["registries"] is not None
         data = self._data if is_ours else _foreign_data(context, config_map)
         daemon_set = _daemon_set(ref, daemon_set_spec(params, data))
         account = Manifest(self._account.blank())
         certificates = [Manifest({**config_map.blank(), "data": data})] if is_ours else []
         if authorities:
-            certificates, daemon_set = [following(certificates[0], authorities)], rolling(daemon_set, data, authorities)
+            certificates = [following(certificates[0], authorities)]
+            daemon_set = rolling(daemon_set, data, authorities)
 
         ensure_namespace(context, _ALLOWS_HOST_PATH)
         outcomes = [
@@ -307,12 +312,14 @@ def _remove(context: Context, manifest_set: ManifestSet, act: Act, *refs: Ref) -
 
 
 def _report_rollout(context: Context, ref: Ref, live: Object | None) -> None:
-    report, generation = context.report, dig(live, "metadata", "generation")
+    report = context.report
+    generation = dig(live, "metadata", "generation")
 
     def count(field: str) -> int:
         return int(dig(live, "status", field) or 0)
 
-    desired, updated = count("desiredNumberScheduled"), count("updatedNumberScheduled")
+    desired = count("desiredNumberScheduled")
+    updated = count("updatedNumberScheduled")
     report.values.update(
         generation=generation, rollout={"desired": desired, "ready": count("numberReady"), "updated": updated}
     )

@@ -28,7 +28,8 @@ _WORDS: dict[str, bool | None] = {
 _INTEGER = re.compile(r"[-+]?(0x[0-9a-fA-F]{1,16}|0o?[0-7]{1,22}|0b[01]{1,64}|0|[1-9][0-9]{0,19})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _STANDARD_TAG = "tag:yaml.org,2002:"
-_BINARY_TAG, _MERGE_TAG = _STANDARD_TAG + "binary", _STANDARD_TAG + "merge"
+_BINARY_TAG = _STANDARD_TAG + "binary"
+_MERGE_TAG = _STANDARD_TAG + "merge"
 _TEXT_TAGS = frozenset(("!", _BINARY_TAG, _STANDARD_TAG + "str", _STANDARD_TAG + "timestamp"))
 _KNOWN_TAGS = _TEXT_TAGS | {None, *(_STANDARD_TAG + name for name in ("int", "float", "bool", "null", "map", "seq"))}
 # What a value takes in memory besides its text, roughly.

@@ -36,7 +36,9 @@ class Rule:
     """What one sort of name may look like. An identifier, such as a key or a kind, is no secret, and is quoted."""
 
     def __init__(self, pattern: str, longest: int, allowed: str, *, is_identifier: bool = False) -> None:
-        self.pattern, self.longest, self.allowed = re.compile(pattern), longest, allowed
+        self.pattern = re.compile(pattern)
+        self.longest = longest
+        self.allowed = allowed
         self._longest_quote = _LONGEST_IDENTIFIER_QUOTE if is_identifier else _LONGEST_QUOTE
 
     def accepts(self, text: object) -> bool:

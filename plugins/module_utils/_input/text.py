@@ -76,6 +76,11 @@ def listed(things: Iterable[object], most: int = 10) -> str:
     return " ".join([", ".join(lines[:most]), *lines[most:]])
 
 
+def joined(*parts: str | None, separator: str = ", ") -> str:
+    """Join the parts that are not empty."""
+    return separator.join(filter(None, parts))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 

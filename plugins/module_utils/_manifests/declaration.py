@@ -109,7 +109,8 @@ class Appending:
 
     def onto(self, obj: Object) -> Object:
         """Return the object with the lists and the annotation. It is the same object if there is nothing to write."""
-        key, record = self._set.appended_annotation, {path: each for path, each in self._record.items() if each}
+        key = self._set.appended_annotation
+        record = {path: each for path, each in self._record.items() if each}
         if self.is_done and (record, self._defaults) == (self._recorded, self._recorded_defaults):
             return obj
         annotations = without_keys(annotations_of(obj), [key])
@@ -128,7 +129,8 @@ class Appending:
         if self._set.append is False or not (self._set.patch or self._recorded):
             return
         for path, declared in _unmerged_in(self._body, self._owners):
-            present, ours = value_at(self._live, path), self._recorded.get(path, [])
+            present = value_at(self._live, path)
+            ours = self._recorded.get(path, [])
             if not (self._is_shared(path) and _drops_entries(present, declared, ours, operator.eq)):
                 continue
             if not _drops_entries(present, declared, ours, contains):
@@ -164,7 +166,8 @@ class Appending:
         return [entry for key in keys for entry in _recorded(self._live, key)[0].get(path, [])]
 
     def _edit(self, path: Path, declared: list[Any]) -> None:
-        entries, added = list(value_at(self._live, path)), self._recorded.get(path, [])
+        entries = list(value_at(self._live, path))
+        added = self._recorded.get(path, [])
         of_other_sets = self._of_other_sets(path)
         for entry in added:
             if entry in entries and entry not in declared + of_other_sets:
@@ -247,7 +250,8 @@ def leave_to_others(body: Object, live: Object, ignored: Iterable[Pointer]) -> t
             body = pointers.replaced(body, pointer, pointers.resolve(value_at(live, path), rest))
         elif path or pointer[-1].isdecimal():
             body = _without(body, pointer)
-            paths += [path] if path else []
+            if path:
+                paths.append(path)
     return body, from_paths(paths)
 
 
@@ -281,7 +285,9 @@ def _locate(pointer: Pointer, declared: Any, live: Object) -> tuple[Path | None,
         step = step_for(child, *owners) if isinstance(declared, list) else f"f:{token}"
         if step is None:
             return None, ()
-        path, declared, owners = (*path, step), child, below(owners, step)
+        path = (*path, step)
+        declared = child
+        owners = below(owners, step)
     return path, ()
 
 
@@ -349,7 +355,8 @@ class Declaration:
     def is_held_by(self, live: Object) -> bool:
         if not (self.is_reapplied(live) and self.appending(live).is_done):
             return False
-        desired, manager = self._with_marks(self.for_update(live)[0], live, {}), self._set.manager
+        desired = self._with_marks(self.for_update(live)[0], live, {})
+        manager = self._set.manager
         if self._ref.resource == SECRET and not desired.get("data", {}).items() <= live.get("data", {}).items():
             return False
         return holds(desired, live, owned_by(live, manager) or None, owned_by_others(live, manager))

@@ -45,9 +45,10 @@ class JobRuns:
                 raise Failure(f"{ref} exists, and is not a record of Jobs; give the set another name")
         # The last state of each Job that went before its end was recorded, or None if the server has forgotten it.
         self._vanished: dict[Ref, Object | None] = {}
-        for ref in () if is_leaving else filter(manifest_set.awaits, self._manifests):
-            with about(ref):
-                self._check_end_is_known(ref)
+        if not is_leaving:
+            for ref in filter(manifest_set.awaits, self._manifests):
+                with about(ref):
+                    self._check_end_is_known(ref)
 
     def has_run(self, ref: Ref, live: Object | None, checksums: Mapping[str, str]) -> bool:
         """Say whether the Job is gone after running with the manifest, and the checksums, that it has now."""
@@ -95,7 +96,8 @@ class JobRuns:
         run, record = self._last_run(ref), self._record_of(ref)
         is_open = run.get("manifest") == self._manifests[ref] and not (run.get("result") or run.get("accepted"))
         if is_open and not (self._is_marked_as_done(ref) or self._context.api.get(ref) or self._last_state(ref)):
-            place, patch = f"configmap {record.name} -n {record.namespace}", json.dumps({"data": {ref.name: None}})
+            place = f"configmap {record.name} -n {record.namespace}"
+            patch = json.dumps({"data": {ref.name: None}})
             raise Failure(
                 "it was started and is gone, and nothing says how it ended. "
                 f"To run it again, run `kubectl patch {place} -p '{patch}'`. "
@@ -113,7 +115,9 @@ class JobRuns:
         return self._vanished[ref]
 
     def _run(self, ref: Ref, job: Object) -> Run:
-        last, uid, result = self._last_run(ref), dig(job, "metadata", "uid"), job_result(ref, job)
+        last = self._last_run(ref)
+        uid = dig(job, "metadata", "uid")
+        result = job_result(ref, job)
         accepted = {key: value for key, value in pod_annotations(job).items() if checksum_subject(key)}
         if (last.get("manifest"), last.get("uid")) != (self._manifests[ref], uid):
             version = dig(job, "metadata", "resourceVersion")

@@ -200,7 +200,8 @@ def is_copy(manifest_set: ManifestSet, live: Object) -> bool | None:
 def was_applied_before_its_creation(manifest_set: ManifestSet, live: Object) -> bool:
     """Say whether the object's `managedFields` are older than it is, as they are in a copy that has them too."""
     moments = (entry.get("time") for entry in entries_of(live) if is_applied_by(entry, manifest_set.manager))
-    applied, created = next(moments, None), dig(live, "metadata", "creationTimestamp")
+    applied = next(moments, None)
+    created = dig(live, "metadata", "creationTimestamp")
     return bool(applied and created and times.from_text(applied) + _LONGEST_REQUEST < times.from_text(created))
 
 

@@ -93,7 +93,8 @@ class WorkloadInputs:
         """Return the annotations for the target's pod template, as if the `expected` inputs were there too."""
         found = self.found_for(target)
         if target.ref.resource == JOB:
-            found, expected = {ref: live for ref, live in found.items() if LOGIN_STATE in annotations_of(live)}, ()
+            found = {ref: live for ref, live in found.items() if LOGIN_STATE in annotations_of(live)}
+            expected = ()
         present = {ref: checksum_of(self._context, ref, live) for ref, live in found.items()}
         return {checksum_key(ref): each for ref, each in {**dict.fromkeys(expected, NOT_YET_KNOWN), **present}.items()}
 
@@ -302,7 +303,8 @@ class StagedApply:
 
     def _with_checksums(self, target: Target, live: Object | None, expected: Sequence[Ref]) -> Target:
         """Return the target with the checksums to apply. Those that a plan cannot tell stay as they are."""
-        checksums, present = self._inputs.checksums_for(target, expected), checksums_in(live)
+        checksums = self._inputs.checksums_for(target, expected)
+        present = checksums_in(live)
         if live and (unknown := self._inputs.unknown_for(target)):
             self._context.report.note_unknown("roll", target.ref, f"it reads {listed(unknown)}")
             checksums.update((key, present[key]) for key in map(checksum_key, unknown) if key in present)

@@ -97,7 +97,9 @@ class ApplySetParent:
 
     def dropped_objects(self, members: Iterable[Ref]) -> dict[Ref, Object]:
         """Return the metadata of the objects that the set has applied and no longer declares."""
-        api, manifest_set, known = self._context.api, self._set, {ref.identity for ref in members}
+        api = self._context.api
+        manifest_set = self._set
+        known = {ref.identity for ref in members}
         namespaces = {self._context.namespace, *_listed(self._live, _NAMESPACES)}
         kinds = (entry.partition(".") for entry in sorted(_listed(self._live, _KINDS)))
         resources = list(filter(None, (api.discovery.find_in_group(group, kind) for kind, _, group in kinds)))
@@ -158,7 +160,8 @@ class ApplySetParent:
 
         edit = Edit(self._context, self._ref, self._live, revise, {_ID: applyset_id(self._ref)})
         outcome = run_or_stop(self._context, edit)
-        self._live, self.has_changed = outcome.after, self.has_changed or outcome.changed
+        self._live = outcome.after
+        self.has_changed = self.has_changed or outcome.changed
 
 
 def _listed(parent: Object | None, key: str) -> set[str]:
@@ -188,11 +191,7 @@ class SetSync:
     """Applies a set, and prunes it. These are two steps, so that a caller can wait for the new pods in between."""
 
     def __init__(
-        self,
-        context: Context,
-        manifest_set: ManifestSet,
-        targets: Sequence[Target],
-        earlier: Sequence[Outcome] = (),
+        self, context: Context, manifest_set: ManifestSet, targets: Sequence[Target], earlier: Sequence[Outcome] = ()
     ) -> None:
         """Set up the sync. `earlier` is what this run has done to the targets before."""
         self._context = context
@@ -263,7 +262,8 @@ class SetSync:
 
     def check_not_overtaken(self) -> None:
         """Raise Failure if another run has applied other manifests since `apply`. Those may need what is to go."""
-        key, applied = self._set.hash_annotation, self._outcomes if self._to_prune else {}
+        key = self._set.hash_annotation
+        applied = self._outcomes if self._to_prune else {}
         self._context.api.forget(applied)
         found = read_all(self._context, list(applied), self._set.label)
         if changed := [

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from .._client.api import Api
 from .._client.errors import unless_forbidden
 from .._client.progress import in_parallel
+from .._input import names
 from .._input.failure import Failure, about
 from .._objects.fieldsets import Path
 from .._objects.marks import PART_OF
 from .._objects.resources import BUILT_IN, CRD, Object, Ref, Resource, dig
-from .._objects.schema import resources_defined_by
 from .._objects.workloads import inputs_of
 from .._write.context import Context
 from .._write.other_items import Identities, Identity
@@ -158,3 +158,20 @@ def _find_resources(
                 context.api.discovery.forget()
             in_parallel(discover, unknown)
     return found
+
+
+def resources_defined_by(body: Object) -> list[Resource]:
+    """Return the kind that a CRD defines, in each version that it serves. Any other object defines none."""
+    if (body["apiVersion"], body["kind"]) != (CRD.api_version, CRD.kind):
+        return []
+    group = dig(body, "spec", "group")
+    kind, plural = (dig(body, "spec", "names", key) for key in ("kind", "plural"))
+    versions = dig(body, "spec", "versions")
+    if not (names.NAMESPACE.accepts(plural) and names.KIND.accepts(kind) and isinstance(versions, list)):
+        return []
+    is_namespaced = dig(body, "spec", "scope") == "Namespaced"
+    return [
+        Resource(f"{group}/{dig(each, 'name')}", kind, plural, is_namespaced)
+        for each in versions
+        if dig(each, "served")
+    ]

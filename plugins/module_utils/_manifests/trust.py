@@ -128,7 +128,8 @@ def ca_bundle_fill(body: Object) -> Fill | None:
     if CA_FROM not in annotations_of(body):
         return None
     with about(f"{body['kind']} {body['metadata']['name']}"):
-        authority, paths = authority_named(annotations_of(body)[CA_FROM], CA_FROM), _ca_bundle_paths(body)
+        authority = authority_named(annotations_of(body)[CA_FROM], CA_FROM)
+        paths = _ca_bundle_paths(body)
     # No lambda, since a parsed item is pickled.
     return partial(_bundle_at, paths, authority)
 
@@ -138,7 +139,8 @@ def _bundle_at(paths: list[Path], authority: Ref, trust: Callable[[Ref], str]) -
 
 
 def _ca_bundle_paths(body: Object) -> list[Path]:
-    resource, client = BUILT_IN.get((body["apiVersion"], body["kind"])), ("f:clientConfig", "f:caBundle")
+    resource = BUILT_IN.get((body["apiVersion"], body["kind"]))
+    client = ("f:clientConfig", "f:caBundle")
     if resource in _WEBHOOKS and (webhooks := body.get("webhooks")) and isinstance(webhooks, list):
         return [("f:webhooks", f"k:{json.dumps({'name': dig(each, 'name')})}", *client) for each in webhooks]
     if resource == _API_SERVICE:
@@ -173,7 +175,8 @@ def followed_by(daemon_set: Object, authority: Ref) -> dict[str, str]:
 
 def refill_nodes(context: Context, ref: Ref, live: Object, authority: Ref) -> list[Outcome]:
     """Renew the ConfigMap, and then the digest that makes the pods roll."""
-    manager, source = set_that_declares(live, REGISTRY_CAS), value_at(live, CONFIG_MAP_SOURCE)
+    manager = set_that_declares(live, REGISTRY_CAS)
+    source = value_at(live, CONFIG_MAP_SOURCE)
     if not (manager and source):
         return []
     config_map = CONFIG_MAP.named(source["name"], ref.namespace)

@@ -248,7 +248,8 @@ class _Search(NamedTuple):
         is_the_fault = not extra.is_item and fault[: len(extra.pointer)] == extra.pointer
         if is_the_fault or plan.declaration.is_reapplied(plan.live):
             return True
-        declared, present = value_at(plan.desired, parent), value_at(plan.live, parent)
+        declared = value_at(plan.desired, parent)
+        present = value_at(plan.live, parent)
         if extra.is_item:
             steps = [step_for(item, *_owners_at(plan.live, parent)) for item in declared or ()]
             lacks_one = any(step is None or value_at(present, (step,)) is None for step in steps)

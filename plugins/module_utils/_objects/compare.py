@@ -65,7 +65,8 @@ def merge(
     desired: Object, live: Object, manager: str, *, is_reapplied: bool = False, keeps_defaults: bool = False
 ) -> Object:
     """Predict an apply. With `keeps_defaults` the result is for showing; without, for the server to default again."""
-    ours, others = owned_by(live, manager), owned_by_others(live, manager)
+    ours = owned_by(live, manager)
+    others = owned_by_others(live, manager)
     merged = _overlay(desired, live, ours, others, is_reapplied=is_reapplied, keeps_defaults=keeps_defaults)
     return content_of(_release(merged, desired, ours, others) if ours else merged)
 

@@ -271,5 +271,6 @@ def _with_entries(obj: Object, entries: list[ManagerEntry]) -> Object:
 
 def applied_by(manager: str, ref: Ref, live: Object) -> Object:
     """Return the manifest of all that `manager` owns in the object."""
-    owned, blank = extracted(live, owned_by(live, manager) or {".": {}}), ref.blank()
+    owned = extracted(live, owned_by(live, manager) or {".": {}})
+    blank = ref.blank()
     return {**owned, **blank, "metadata": {**owned.get("metadata", {}), **blank["metadata"]}}

@@ -216,7 +216,8 @@ class Mask:
         """Return it masked, and whether it adds a line that has a secret value."""
         before = self._side(diff["before"], diff["after"], "before").splitlines()
         after = self._side(diff["after"], diff["before"], "after").splitlines()
-        added, unmasked = list(Counter(after) - Counter(before)), set(diff["after"].splitlines())
+        added = list(Counter(after) - Counter(before))
+        unmasked = set(diff["after"].splitlines())
         secret = [line for line in added if line not in unmasked]
         if any(line.strip() == "secretKeyRef:" for line in added):
             secret += [line.replace("valueFrom:", "value: ") for line in added if line.endswith("valueFrom:")]
@@ -270,8 +271,9 @@ class _Index:
             )
             text = re.sub(pattern, whole, text)
         text = _BASE64.sub(whole_if_encoded, text)
-        for short_field in short_fields if self._short else ():
-            text = short_field.sub(if_short, text)
+        if self._short:
+            for short_field in short_fields:
+                text = short_field.sub(if_short, text)
         return text
 
 
@@ -314,7 +316,8 @@ def _plain_forms(value: str) -> set[str]:
     forms = {*stripped, *escaped, *map(_in_quotes, escaped), quote(raw), quote(raw, safe=""), quote_plus(raw)}
     forms.update(form.replace("'", "''") for form in (value.strip(), *escaped))
     forms.update(line for line in lines if len(line) >= _SHORTEST_LINE)
-    forms.update([value[:_START]] if len(lines) == 1 else [])
+    if len(lines) == 1:
+        forms.add(value[:_START])
     return {form for form in forms if len(form) >= _SHORTEST}
 
 
@@ -341,7 +344,8 @@ def _without_old_values(before: list[str], after: list[str], secret: list[str], 
     def start_of(line: str) -> re.Match[str]:
         return cast("re.Match[str]", _LINE_START.match(line))
 
-    staying, secret_starts = set(after), {start_of(line)[0] for line in secret}
+    staying = set(after)
+    secret_starts = {start_of(line)[0] for line in secret}
     known_starts = {start_of(line)[0] for line in after} | secret_starts
     plain_starts = {start_of(line)[0] for line in added if start_of(line)[0] != start_of(line)[1]} - secret_starts
 

@@ -34,7 +34,8 @@ def workload_of(pod: Object) -> Ref | None:
     controller = controller_of(pod) or {"kind": "", "name": ""}
     kind, name = controller["kind"], controller["name"]
     if kind == "ReplicaSet":
-        kind, name = "Deployment", name.removesuffix(f"-{labels_of(pod).get('pod-template-hash')}")
+        kind = "Deployment"
+        name = name.removesuffix(f"-{labels_of(pod).get('pod-template-hash')}")
     return BUILT_IN["apps/v1", kind].named(name, pod["metadata"]["namespace"]) if kind in WORKLOAD_KINDS else None
 
 

@@ -92,7 +92,8 @@ class _Run:
             self._shared_sessions = _sessions_with_shared_lists(ready.values())
             run_in_order(waits_of_sets(order, ready), self._run, _MOST_AT_ONCE if self._is_parallel else 1)
         else:
-            _read_ahead(list(ready.values()) if len(ready) > 1 else [])
+            if len(ready) > 1:
+                _read_ahead(list(ready.values()))
             # Rotations that run side by side also share their lists.
             has_stages = any(item.footprint.has_stages for item in ready.values())
             run_in_order(waits_by_objects(order, ready), self._run, _MOST_AT_ONCE if has_stages else PARALLEL_REQUESTS)
@@ -148,16 +149,16 @@ class _Run:
 
         `site` takes a login through every stage, and check mode through one. To later items, these objects are unknown.
         """
-        footprint, overlay, is_set = item.footprint, self._mode.overlay, self._feature.applies_sets
+        footprint = item.footprint
+        overlay = self._mode.overlay
+        is_set = self._feature.applies_sets
         reason = next((each["reason"] for each in result.get("unknown", ()) if each["object"] is None), None)
         rotating = []
         if reason:
             overlay.mark_as_unknown(footprint.declares, item.params["name"] if is_set else None)
         elif footprint.has_stages and result.get("stage") and result["changed"] and not result.get("held"):
-            reason, rotated = (
-                "site may go on to the later stages",
-                {each["object"] for each in result.get("effects", ())},
-            )
+            reason = "site may go on to the later stages"
+            rotated = {each["object"] for each in result.get("effects", ())}
             rotating = [ref for ref in footprint.declares if str(ref) not in rotated]
             overlay.mark_as_unknown(rotating)
         if rotating:
@@ -170,7 +171,8 @@ class _Run:
 
         Outside of applications, an item that only uses another's Secret runs all the same, on what is there.
         """
-        items, named = self._batch.items, self._order.named.get(position, ())
+        items = self._batch.items
+        named = self._order.named.get(position, ())
         is_strict = self._feature.applies_sets or position == PLAIN_LIST
         needs = self._order.needs[position]
         strict = (at for at in needs if is_strict or at == PLAIN_LIST or at in named or items[at].application)
@@ -203,7 +205,8 @@ class _Run:
         if item.error:
             raise Failure(item.error)
         item.validate(self._feature, no_log=self._mode.no_log)
-        params, footprint = item.params, item.footprint or self._footprint_of(item)
+        params = item.params
+        footprint = item.footprint or self._footprint_of(item)
         return ReadyItem(
             dict(params), footprint, self._session_for(params), self._feature.operation.namespace_of(params)
         )

@@ -77,7 +77,8 @@ class Batch(NamedTuple):
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Batch:
-        items, other_items = starmap(Item, content["items"]), starmap(OtherItem, content["other_items"])
+        items = starmap(Item, content["items"])
+        other_items = starmap(OtherItem, content["other_items"])
         return cls(**content)._replace(items=list(items), other_items=list(other_items))
 
 

@@ -113,9 +113,10 @@ class Order:
     def _with_followers(self, first: set[int], positions: Sequence[int]) -> set[int]:
         """Return `first` with all that need one of them. `positions` has each item after those that it needs."""
         found = set(first)
-        for at in positions if first else ():
-            if not found.isdisjoint(self.needs[at]):
-                found.add(at)
+        if first:
+            for at in positions:
+                if not found.isdisjoint(self.needs[at]):
+                    found.add(at)
         return found
 
     def _describe(self, cycle: Sequence[int]) -> str:

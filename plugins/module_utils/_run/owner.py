@@ -12,7 +12,6 @@ from .._input import names, times
 from .._input.failure import Failure, about
 from .._objects.marks import MANAGER
 from .._objects.resources import EVENT, Object, dig
-from .._objects.schema import fitted
 from .._write.change import Change
 from .._write.context import Context, Owner
 from .._write.read import is_future_input
@@ -22,6 +21,8 @@ _MOST_EVENTS = 25
 _LONGEST_EVENT_MESSAGE = 1024
 _LONGEST_CONDITION_MESSAGE = 16 * 1024
 _GENERATION_KEY = ("group", "resource", "namespace", "name")
+_EMPTY_VALUES: Object = {"array": [], "boolean": False, "integer": 0, "number": 0, "object": {}, "string": ""}
+_NARROWING = ("enum", "pattern", "minLength", "minItems", "minProperties", "minimum", "x-kubernetes-validations")
 
 
 class _Note(NamedTuple):
@@ -141,8 +142,9 @@ class _StatusUpdate(Change):
             "conditions": _upsert(old["conditions"], conditions, ("type",)),
             "generations": _upsert(old["generations"], report.generations, _GENERATION_KEY),
         }
-        present, ours = live.get("status") or {}, {field: entries for field, entries in new.items() if entries}
-        status = fitted({**present, **ours}, self._schema, "status")
+        present = live.get("status") or {}
+        ours = {field: entries for field, entries in new.items() if entries}
+        status = _fitted({**present, **ours}, self._schema, "status")
         return {field: value for field, value in status.items() if field in ours or field not in present}
 
     def _stamped(self, condition: dict[str, str], present: list[Object]) -> Object:
@@ -170,3 +172,28 @@ def _upsert(entries: list[Object], updates: list[Object], key_fields: tuple[str,
     for update in updates:
         merged[key(update)] = {**merged.get(key(update), {}), **update}
     return list(merged.values())
+
+
+def _fitted(value: Any, schema: Object, path: str) -> Any:
+    """Return `value` without the fields that the server would prune, and with those that it requires.
+
+    A missing field gets its empty value, as it does when a controller in Go first writes the object.
+    """
+    if isinstance(value, list):
+        return [_fitted(item, schema.get("items", {}), path) for item in value]
+    if not isinstance(value, dict) or schema.get("type") != "object":
+        return value
+    known = schema.get("properties", {})
+    keeps_all = schema.get("x-kubernetes-preserve-unknown-fields") or schema.get("additionalProperties")
+    kept = {name: item for name, item in value.items() if keeps_all or name in known}
+    for name in schema.get("required", ()):
+        if name not in kept and "default" not in known.get(name, {}):
+            kept[name] = _empty_value(known.get(name, {}), f"{path}.{name}")
+    return {name: _fitted(item, known.get(name, {}), f"{path}.{name}") for name, item in kept.items()}
+
+
+def _empty_value(schema: Object, path: str) -> Any:
+    has_text_format = schema.get("type") == "string" and "format" in schema
+    if schema.get("type") not in _EMPTY_VALUES or has_text_format or any(schema.get(rule) for rule in _NARROWING):
+        raise Failure(f"requires a value for {path}")
+    return _EMPTY_VALUES[schema["type"]]

@@ -34,7 +34,8 @@ def adopted_checksums(
     One stays there for as long as it is right. A new one goes there if it is of one of the `inputs`, and no pod is
     older than that object's data. A workload without pods is spared only if it `is_taken_over` from another tool.
     """
-    in_template, present = pod_annotations(live), checksums_in(live)
+    in_template = pod_annotations(live)
+    present = checksums_in(live)
     adopted = {key: value for key, value in checksums.items() if key not in in_template and present.get(key) == value}
     new = {each: found for each, found in inputs.items() if checksum_key(each) not in present}
     if live and any(map(checksum_subject, in_template)):
@@ -57,7 +58,8 @@ def checksums_of_gone(live: Object | None, missing: Iterable[Ref]) -> dict[str, 
 
     Others lose their checksum, which rolls the pods. These have none there to lose.
     """
-    in_template, keys = pod_annotations(live), map(checksum_key, missing)
+    in_template = pod_annotations(live)
+    keys = map(checksum_key, missing)
     return {key: _GONE for key in keys if key in checksums_in(live) and in_template.get(key, _GONE) == _GONE}
 
 
@@ -67,7 +69,8 @@ def data_changed_at(live: Object) -> datetime | None:
     A manager's time is that of its last write to any field. But whoever changes a value takes it from the other
     managers, so a value is at least as old as the earliest time among them. That does not hold for `stringData`.
     """
-    entries, moments = [each for each in entries_of(live) if each.get("time")], [live["metadata"]["creationTimestamp"]]
+    entries = [each for each in entries_of(live) if each.get("time")]
+    moments = [live["metadata"]["creationTimestamp"]]
     for section, key in ((each, key) for each in _DATA for key in live.get(each) or ()):
         owners, as_text = (
             [_time_of(each, live) for each in entries if _owns(each, field, key)] for field in (section, "stringData")

@@ -88,9 +88,11 @@ def described(entries: Mapping[str, Follower]) -> list[str]:
 
 def why_followers_hold(context: Context, listing: Listing, secrets: Iterable[Ref], stage: str = "") -> str | None:
     """Name the followers of these Secrets whose pods lack the CA's `stage`, or the present value of what they copy."""
-    records, reasons = listing.everywhere([SECRET], FOLLOWERS_LABEL), []
+    records = listing.everywhere([SECRET], FOLLOWERS_LABEL)
+    reasons = []
     for secret in sorted(ref for ref in secrets if ref.resource == SECRET and followers_of(ref) in records):
-        entries, source = entries_in(context.api.fresh(followers_of(secret))), context.api.fresh(secret)
+        entries = entries_in(context.api.fresh(followers_of(secret)))
+        source = context.api.fresh(secret)
         awaited = {
             key: each
             for key, each in entries.items()

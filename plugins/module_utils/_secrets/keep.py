@@ -131,7 +131,8 @@ class _Keep(SecretEdit):
         return predict() if self._has_unknown_value and self._secret.type != "Opaque" else super().write(send, predict)
 
     def replaced_keys(self, live: Object, draft: Object) -> tuple[Collection[str], Collection[str]]:
-        stored, (replaced, _) = Stored(live), super().replaced_keys(live, draft)
+        stored = Stored(live)
+        replaced, _ = super().replaced_keys(live, draft)
         allowed = {key for key, wanted in self._fields(stored.live).items() if may_replace(stored, key, wanted)}
         # A new type means a new Secret, which only the keys that the task supplies can be trusted to reach.
         if live["type"] != draft["type"]:

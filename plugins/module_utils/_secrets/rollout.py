@@ -59,7 +59,8 @@ def checksum_of(context: Context, ref: Ref, live: Object) -> str:
     """
     live = (context.api.is_predicted(ref) and context.api.get(ref)) or live
     if ref.resource == SECRET:
-        checksum, values = _keyed_hash(live, context.checksummed_data(live)), list(secret_data(live).values())
+        checksum = _keyed_hash(live, context.checksummed_data(live))
+        values = list(secret_data(live).values())
         is_unknown = context.api.is_yet_to_be_made(ref)
     else:
         sections = [live.get(section) or {} for section in ("data", "binaryData")]
@@ -136,7 +137,8 @@ def _checksums(workload: Object, keys: Collection[str] | None) -> dict[str, str]
 
 def _stays(pod: Object, workload: Object) -> bool:
     """Say whether the workload's strategy leaves the pod as it is. A partition holds back only the first pods."""
-    ordinal, first = pod["metadata"]["name"].rpartition("-")[2], dig(workload, "spec", "ordinals", "start") or 0
+    ordinal = pod["metadata"]["name"].rpartition("-")[2]
+    first = dig(workload, "spec", "ordinals", "start") or 0
     return not (_partition(workload) and ordinal.isdecimal()) or int(ordinal) - first < _partition(workload)
 
 
@@ -213,10 +215,12 @@ def _restart(context: Context, ref: Ref, workload: Object, inputs: dict[Ref, Obj
 
     def with_them(live: Object | None) -> Object | None:
         # The inputs are read again after each read of the workload, so that no slow run puts back an older checksum.
-        for each in () if context.check_mode else inputs:
-            if not (present := context.api.fresh(each)) or not present.get("data"):
-                raise Failure(f"{each} lost its value during the run; run again")
-            inputs[each], checksums[checksum_key(each)] = present, checksum_of(context, each, present)
+        if not context.check_mode:
+            for each in inputs:
+                if not (present := context.api.fresh(each)) or not present.get("data"):
+                    raise Failure(f"{each} lost its value during the run; run again")
+                inputs[each] = present
+                checksums[checksum_key(each)] = checksum_of(context, each, present)
         adopted = adopted_checksums(context, ref, live, checksums, inputs if may_adopt else {})
         in_template = without_keys(checksums, adopted)
         return live and with_pod_annotations(with_annotations(live, adopted) if adopted else live, in_template)
@@ -236,11 +240,13 @@ def wait_until_rolled(
     Check mode judges once, as they are now, those that it has not pretended to change.
     """
     if context.check_mode:
-        rolled, timeout = [each for each in rolled if not context.api.is_predicted(each.ref)], 0
+        rolled = [each for each in rolled if not context.api.is_predicted(each.ref)]
+        timeout = 0
     if not rolled:
         return []
     waiter = replace(context, report=Report(), check_mode=False)
-    workloads, keys = wait_until_ready(waiter, rolled, timeout), set(map(checksum_key, inputs))
+    workloads = wait_until_ready(waiter, rolled, timeout)
+    keys = set(map(checksum_key, inputs))
 
     def is_old(pod: Object) -> bool:
         workload = workload_of(pod)

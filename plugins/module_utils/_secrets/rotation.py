@@ -55,7 +55,9 @@ class Listing:
         return self._select([(resource, namespace) for resource in resources for namespace in namespaces], "")
 
     def _select(self, places: Sequence[tuple[Resource, str | None]], labels: str) -> dict[Ref, Object]:
-        api, since, arrivals = self._session.api, self._since, [self._since]
+        api = self._session.api
+        since = self._since
+        arrivals = [self._since]
 
         def select(place: tuple[Resource, str | None]) -> dict[Ref, Object]:
             resource, namespace = place
@@ -95,10 +97,8 @@ class StageCheck(NamedTuple):
         workloads = {each.ref for each in self.rolled}
 
         def is_old(ref: Ref, pod: Object) -> bool:
-            inputs, created = (
-                inputs_of(pod, ref.namespace).keys(),
-                times.from_text(pod["metadata"]["creationTimestamp"]),
-            )
+            inputs = inputs_of(pod, ref.namespace).keys()
+            created = times.from_text(pod["metadata"]["creationTimestamp"])
             is_older = any(created <= self.written_at([each]) for each in inputs & changed)
             return bool(inputs & dropped or (is_older and workload_of(pod) not in workloads))
 

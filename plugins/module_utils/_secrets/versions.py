@@ -88,11 +88,12 @@ def as_recorded(seen_versions: Iterable[SeenVersion]) -> str:
 
 def describe_latest(seen_versions: Collection[SeenVersion]) -> str:
     """Name the latest value by its `rotation`, and never by its generation, which users do not see."""
-    latest, rotation = max(seen.generation for seen in seen_versions), _latest_rotation(seen_versions)
+    latest = max(seen.generation for seen in seen_versions)
+    rotation = _latest_rotation(seen_versions)
     stage = f" at the stage {STAGES[latest.stage]}" if latest < Generation(latest.number) else ""
     if rotation is None:
         return f"the latest value{stage}"
-    return f"{'the latest value of ' * (rotation < latest.number)}rotation {rotation}{stage}"
+    return f"{'the latest value of ' if rotation < latest.number else ''}rotation {rotation}{stage}"
 
 
 def highest_rotation(seen_versions: Collection[SeenVersion]) -> int:

@@ -100,7 +100,8 @@ def _chart_of(context: Context, item: DeclaredItem) -> _Chart:
         return _Chart(note="its release cannot be read")
     if newest is None:
         return _Chart(note="no release")
-    metadata, objects = newest.content["chart"]["metadata"], release.attempt.objects if release.attempt else ()
+    metadata = newest.content["chart"]["metadata"]
+    objects = release.attempt.objects if release.attempt else ()
     return _Chart(metadata.get("name"), metadata.get("version"), newest.number, objects, _note_on(release, newest))
 
 

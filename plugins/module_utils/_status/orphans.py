@@ -171,13 +171,16 @@ class OrphanSearch:
         """Return the orphan that an object of this set is part of. None if an item sees to it, or may declare it."""
         manifest_set, labels = ManifestSet(set_name), labels_of(live)
         applyset = self._applysets.get(labels.get(manifest_set.second_part_of_label) or labels.get(PART_OF, ""))
-        namespace, module = ref.namespace or self._namespace_of_set(set_name), SETS
+        namespace = ref.namespace or self._namespace_of_set(set_name)
+        module = SETS
         if set_name == UNNAMED_SET:
             name = Name(namespace, namespace or "unnamed")
         elif set_name == PEERS_SET:
-            name, module = Name(namespace, ref.name.removesuffix("-peers")), NODE_KEYS
+            name = Name(namespace, ref.name.removesuffix("-peers"))
+            module = NODE_KEYS
         elif set_name.startswith(NODE_CA_SETS):
-            name, module = Name(namespace, set_name.removeprefix(NODE_CA_SETS)), BY_ROLE["registry_trust"].module
+            name = Name(namespace, set_name.removeprefix(NODE_CA_SETS))
+            module = BY_ROLE["registry_trust"].module
         elif set_name != set_name.lower():
             # It goes along with its item, as a kubeconfig's account does, or is never deleted, as a chart's CRD.
             return None
@@ -203,7 +206,9 @@ class OrphanSearch:
 
     def _item_of_kept(self, ref: Ref, live: Object) -> Name | None:
         """Return the orphan that a Secret or a bundle is part of. None for a record, and for what is not ours."""
-        labels, annotations, namespace = labels_of(live), annotations_of(live), ref.namespace or ""
+        labels = labels_of(live)
+        annotations = annotations_of(live)
+        namespace = ref.namespace or ""
         keeper = annotations.get(KEEPER)
         is_ours = DECLARED in annotations and any(entry["manager"] == MANAGER for entry in entries_of(live))
         is_record = (

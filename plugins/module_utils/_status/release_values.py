@@ -49,7 +49,8 @@ def _split(values: Object, keys: Sequence[str], texts: Sequence[str]) -> tuple[O
     for key, value in values.items():
         if isinstance(value, dict) and _has_credential(value, [*keys, key], texts):
             rest, secret[key] = _split(value, [*keys, *_keys_for(values, key)], texts)
-            clear.update({key: rest} if rest else {})
+            if rest:
+                clear[key] = rest
         elif _has_credential(value, [*keys, *_keys_for(values, key)], texts):
             secret[key] = value
         else:

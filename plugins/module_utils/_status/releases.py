@@ -34,7 +34,8 @@ FoundRelease = dict[str, Any]
 
 def run(params: Params, context: Context) -> None:
     """Return each release's `namespace` and `name`, with why it is `left_out`, or else its item and its values."""
-    records, releases = _records(context, params["_namespaces"]), []
+    records = _records(context, params["_namespaces"])
+    releases = []
     managed = _of_helm_charts(context)
     for (namespace, name), record in records.items():
         owner = next(
@@ -147,11 +148,7 @@ def _item_for(context: Context, release: str, revision: Revision) -> FoundReleas
                 break
     in_secrets = [value for obj in revision.objects if obj.is_secret for value in credentials_in(obj.body).values()]
     values, credentials = split_values(revision.values, in_secrets)
-    return {
-        "item": {**item, "chart": options},
-        "values": values,
-        "credentials": credentials,
-    }
+    return {"item": {**item, "chart": options}, "values": values, "credentials": credentials}
 
 
 def _repos(context: Context, chart: Chart) -> list[str]:

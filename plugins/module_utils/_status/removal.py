@@ -133,7 +133,8 @@ def _remove_applied(context: Context, orphan: Orphan, options: RemovalOptions) -
 
 
 def _remove_kept(context: Context, ref: Ref, listed: Object, options: RemovalOptions) -> None:
-    keeper, place = annotations_of(listed).get(KEEPER, ""), {"name": ref.name, "namespace": ref.namespace}
+    keeper = annotations_of(listed).get(KEEPER, "")
+    place = {"name": ref.name, "namespace": ref.namespace}
     if keeper == KUBECONFIGS:
         _remove_kubeconfig(context, ref, listed, {**place, "secret_name": ref.name, **options["cluster_access"]})
     elif _stays(listed, options):

@@ -276,6 +276,7 @@ def other_cluster(context: Context, connection: Params | None, option: str) -> I
         with about(f"in the cluster {address}") if connection else nullcontext():
             yield replace(there, is_teardown=False, removals=Removals(), other_items=OtherItems())
     finally:
-        for warning in session.api.warnings.copy() if connection else ():
-            there.report.warn(warning)
+        if connection:
+            for warning in session.api.warnings.copy():
+                there.report.warn(warning)
         context.report.absorb(there.report, address)

@@ -34,7 +34,8 @@ def effect_of_update(ref: Ref, before: Object, after: Object, fields: Sequence[s
     if ref.resource != SECRET or is_record(ref, after):
         return None
     replaced = [key for key, value in (before.get("data") or {}).items() if value and dig(after, "data", key) != value]
-    marks, old_marks = annotations_of(after), annotations_of(before)
+    marks = annotations_of(after)
+    old_marks = annotations_of(before)
     has_rotated = any(marks.get(key) != old_marks.get(key) for key in _ROTATION_MARKS)
     loss = f"it loses the present value of {listed(replaced)}"
     if has_rotated and STAGE in marks:
@@ -54,8 +55,11 @@ def _roll(before: Object, workload: Object, paths: Sequence[str]) -> tuple[Effec
     inputs = {path: checksum_subject(path.removeprefix(_POD_ANNOTATIONS)) for path in paths}
     images = [path for path in paths if path.endswith("].image")]
     others = [path for path in paths if not (inputs[path] or path in images or _VERSION_LABEL.search(path))]
-    causes = [*filter(None, inputs.values()), *["its image"] * bool(images)]
-    causes += [f"{'other fields of ' * bool(causes)}its pod template"] * bool(others)
+    causes = list(filter(None, inputs.values()))
+    if images:
+        causes.append("its image")
+    if others:
+        causes.append("other fields of its pod template" if causes else "its pod template")
     reason = f"a change to {listed(causes) or 'its version labels'}"
     if all(inputs.values()) and not any(path.removeprefix(_POD_ANNOTATIONS) in checksums_in(before) for path in paths):
         reason = f"it gets its first checksum of {listed(causes)}, which may have changed since its pods started"

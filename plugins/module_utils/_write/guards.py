@@ -166,7 +166,8 @@ def _foreign_keys(planned: PlannedWrite) -> str | None:
 
 
 def _controller(planned: PlannedWrite) -> str | None:
-    controller, context = controller_of(planned.live), planned.context
+    controller = controller_of(planned.live)
+    context = planned.context
     if controller is None or (controller["kind"], controller["name"]) == context.former_owner:
         return None
     if context.owner and controller["uid"] == context.owner.uid:

@@ -29,8 +29,9 @@ def read_each(api: View, refs: Iterable[Ref], label_selector: str = "") -> dict[
     readings: dict[Ref, Reading] = {ref: _get(api, ref) for ref in wanted if not api.needs_request(ref)}
     # Only a read by name finds out that a plan cannot judge the object.
     is_listed = label_selector and not api.overlay.unknown
-    for read_many in (_list_across_namespaces, _list_in_namespaces) if is_listed else ():
-        readings.update(read_many(api, [ref for ref in wanted if ref not in readings], label_selector))
+    if is_listed:
+        for read_many in (_list_across_namespaces, _list_in_namespaces):
+            readings.update(read_many(api, [ref for ref in wanted if ref not in readings], label_selector))
     rest = [ref for ref in wanted if ref not in readings]
     readings.update(zip(rest, in_parallel(lambda ref: _get(api, ref), rest)))
     return readings
@@ -97,7 +98,8 @@ def read_all(
 
     With `skips_unknown`, a plan goes on without those that it cannot judge.
     """
-    readings, report = read_each(context.api, refs, label_selector), context.report
+    readings = read_each(context.api, refs, label_selector)
+    report = context.report
     errors = [(ref, error) for ref in refs if isinstance(error := readings[ref], Failure)]
     if failed := [Outcome(ref, "failed", error=error) for ref, error in errors if not report.why_unknown(error)]:
         report.record_or_stop(failed)

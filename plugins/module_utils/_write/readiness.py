@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,9 +59,11 @@ def why_no_pod_exists(ref: Ref, live: Object | None) -> str | None:
     if live is None:
         return None
     if ref.resource == DAEMON_SET:
-        wanted, created = dig(live, "status", "desiredNumberScheduled"), dig(live, "status", "currentNumberScheduled")
+        wanted = dig(live, "status", "desiredNumberScheduled")
+        created = dig(live, "status", "currentNumberScheduled")
     else:
-        wanted, created = live["spec"]["replicas"], dig(live, "status", "replicas")
+        wanted = live["spec"]["replicas"]
+        created = dig(live, "status", "replicas")
     return why_not_observed(ref, live) or ("it has no pod" if wanted and not created else None)
 
 
@@ -135,7 +138,8 @@ def _deployment(live: Object) -> str | None:
 
 
 def _replicas_to_update(live: Object) -> int:
-    wanted, strategy = live["spec"]["replicas"], live["spec"]["updateStrategy"]
+    wanted = live["spec"]["replicas"]
+    strategy = live["spec"]["updateStrategy"]
     return 0 if strategy["type"] == "OnDelete" else int(wanted - (dig(strategy, "rollingUpdate", "partition") or 0))
 
 
@@ -201,10 +205,10 @@ def _explain(api: Api, ref: Ref, live: Object | None) -> list[str]:
     labels = dig(live, "spec", "selector", "matchLabels") if ref.resource.group in ("apps", "batch") else None
     if live is None or not ref.namespace:
         return []
-    try:
-        pods = api.select(POD, ref.namespace, selector(labels)) if labels else [live] if ref.resource == POD else []
-    except Failure:
-        pods = []
+    pods = [live] if ref.resource == POD else []
+    if labels:
+        with suppress(Failure):
+            pods = api.select(POD, ref.namespace, selector(labels))
     warnings = _latest_warnings(api, ref.namespace)
     lagging = [(pod, state) for pod in pods if (state := _lag(pod, live))]
     notes = [
@@ -262,7 +266,9 @@ class WaitFor(ObjectRule):
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> WaitFor:
-        condition, path, value = options["condition"], options["path"], options["value"]
+        condition = options["condition"]
+        path = options["path"]
+        value = options["value"]
         if bool(condition) == bool(path) or (condition and value is not None):
             raise Failure("it takes either condition or path, and value goes only with path")
         if path:

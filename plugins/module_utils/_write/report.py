@@ -133,9 +133,10 @@ class Report:
         self._unknown.update(other._unknown)
 
     def _add(self, outcome: Outcome) -> None:
-        for secret in (outcome.before, outcome.after) if outcome.ref.resource == SECRET else ():
-            values = credentials_in(secret).items()
-            self.mask.add(value for key, value in values if (outcome.ref, key) not in self.unmasked_keys)
+        if outcome.ref.resource == SECRET:
+            for secret in (outcome.before, outcome.after):
+                values = credentials_in(secret).items()
+                self.mask.add(value for key, value in values if (outcome.ref, key) not in self.unmasked_keys)
         earlier = self._outcomes.get((outcome.cluster, outcome.ref))
         self._outcomes[outcome.cluster, outcome.ref] = earlier.followed_by(outcome) if earlier else outcome
 

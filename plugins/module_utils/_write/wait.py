@@ -190,7 +190,8 @@ def _is_stuck(pod: Object, timeout: float) -> bool:
     containers = dig(pod, "status", "containerStatuses") or ()
     if any(dig(each, "state", "waiting", "reason") == "CrashLoopBackOff" for each in containers):
         return True
-    since, started = ready.get("lastTransitionTime"), dig(pod, "status", "startTime")
+    since = ready.get("lastTransitionTime")
+    started = dig(pod, "status", "startTime")
     if not (since and started):
         return not since
     return (times.from_text(since) - times.from_text(started)).total_seconds() <= max(timeout, _FIRST_REPORT_SECONDS)

@@ -66,7 +66,8 @@ class SetSpec(Spec):
     def _content(self) -> _Content:
         """The rest of the options. They are parsed at their first use, so a set that is not managed ignores them."""
         params, problems = self.params, Report()
-        ignore, wait_for = _parse_each(params, "ignore", Ignore.of), _parse_each(params, "wait_for", WaitFor.of)
+        ignore = _parse_each(params, "ignore", Ignore.of)
+        wait_for = _parse_each(params, "wait_for", WaitFor.of)
         installer = _installer(params["namespace"], params["installer_role"]) if params["installer_role"] else []
         return _Content(
             normalized([*installer, *load_manifests(params, problems)], problems), problems, ignore, wait_for
@@ -79,7 +80,9 @@ class SetSpec(Spec):
 
     def footprint(self) -> Footprint:
         """Return its objects, or raise Failure for all that is wrong with its manifests."""
-        params, report, namespace = self.params, Report(), self.params["namespace"] or ""
+        params = self.params
+        report = Report()
+        namespace = self.params["namespace"] or ""
         report.absorb(self._content.problems, "")
         bodies = [manifest.body for manifest in self._content.manifests]
         refs = [_presumed_ref(body, namespace) for body in bodies]
@@ -197,7 +200,8 @@ class SetSpec(Spec):
             from ..charts.release import Release
             from ..charts.removal import remove_release
 
-            release, chart = Release(context, manifest_set, chart_record_of(params)), params["chart"]
+            release = Release(context, manifest_set, chart_record_of(params))
+            chart = params["chart"]
             if not release.attempt and chart["release"]:
                 release = Release(context, manifest_set, chart_record_of(params), chart["release"])
             runs_hooks = params["delete_hooks"] and chart["hooks"]
@@ -224,7 +228,9 @@ def _is_from_its_chart(outcome: Outcome, manifest_set: ManifestSet) -> bool:
 
 def _presumed_ref(body: Object, namespace: str) -> Ref:
     """Return the object's reference. Without a cluster to ask, a kind that is not built in counts as namespaced."""
-    api_version, kind, metadata = body["apiVersion"], body["kind"], body["metadata"]
+    api_version = body["apiVersion"]
+    kind = body["kind"]
+    metadata = body["metadata"]
     resource = BUILT_IN.get((api_version, kind)) or Resource(api_version, kind, "", namespaced=True)
     return resource.named(metadata["name"], metadata.get("namespace") or namespace)
 
@@ -252,9 +258,10 @@ def _wait_and_prune(
         if not context.report.error:
             sync.check_not_overtaken()
         elif left := sync.awaiting_pruning():
+            without_rules = " and no wait_for" if manifest_set.wait_for else ""
             context.report.fail(
                 f"{listed(left)}: not pruned until the wait has succeeded. If a new object needs the port or the claim "
-                f"of an old one, one run with wait: false{' and no wait_for' * bool(manifest_set.wait_for)} prunes it"
+                f"of an old one, one run with wait: false{without_rules} prunes it"
             )
     if sync.has_something_to_prune:
         before_pruning()

@@ -41,8 +41,11 @@ def repeated_ports(body: object) -> Iterator[str]:
     elif kind in _POD_SPECS:
         for section in "initContainers", "containers":
             containers = dig(body, *_POD_SPECS[kind], section)
-            for container in containers if isinstance(containers, list) else ():
-                yield from _repeats(dig(container, "ports"), "containerPort", f"its container {dig(container, 'name')}")
+            if isinstance(containers, list):
+                for container in containers:
+                    yield from _repeats(
+                        dig(container, "ports"), "containerPort", f"its container {dig(container, 'name')}"
+                    )
 
 
 def _repeats(ports: object, number_field: str, holder: str) -> Iterator[str]:

@@ -98,7 +98,8 @@ def _described(
     is_issued = has_written and dig(before, "data", "tls.crt") != dig(after, "data", "tls.crt")
     fingerprint, end = _fingerprint_and_end(after)
     if is_issued and context.check_mode:
-        fingerprint, end = None, times.to_text(end_of(request, state.signer, times.now()))
+        fingerprint = None
+        end = times.to_text(end_of(request, state.signer, times.now()))
     return {
         "name": request.ref.name,
         "namespace": request.ref.namespace,
@@ -199,7 +200,9 @@ class AuthorityRotation(Rotation[State]):
         return any(dig(before, "data") != dig(written.get(ref), "data") for ref, before in self._outputs.items())
 
     def _why_asked_to_stop(self, state: State) -> str | None:
-        spec, stage, pin = self._spec, state.stage or "", self._spec.fingerprint
+        spec = self._spec
+        stage = state.stage or ""
+        pin = self._spec.fingerprint
         stop_reason = _STAGES.next_step_for_user(stage, state.rotation, spec.rotation, spec.rotate_until)
         if stop_reason and not spec.issuer:
             return stop_reason

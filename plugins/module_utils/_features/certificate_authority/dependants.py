@@ -43,9 +43,7 @@ def roll_restarted(context: Context, spec: AuthoritySpec, workloads: Mapping[Ref
     """Roll the workloads in `restart`. Outside a rotation, one that only carries our checksums is left to its set."""
     written = _as_written(context, {ref for refs in spec.restarted.values() for ref in refs})
     report_held_back(
-        context,
-        roll(context, workloads, written, spec.restarted, may_adopt=True),
-        set(map(checksum_key, spec.outputs)),
+        context, roll(context, workloads, written, spec.restarted, may_adopt=True), set(map(checksum_key, spec.outputs))
     )
 
 

@@ -35,7 +35,10 @@ _KEY_USAGES = (
 # Each with whether it is critical.
 _Extensions = list[tuple[Any, bool]]
 
-KEYSTORE, TRUSTSTORE, PASSWORD, COMBINED = "keystore.p12", "truststore.p12", "keystore.password", "tls-combined.pem"
+KEYSTORE = "keystore.p12"
+TRUSTSTORE = "truststore.p12"
+PASSWORD = "keystore.password"
+COMBINED = "tls-combined.pem"
 BUNDLES_PASSWORD = b"changeit"
 
 
@@ -110,7 +113,8 @@ class Pair(NamedTuple):
 def new_authority(common_name: str, days: int, algorithm: str) -> Pair:
     # Verifiers take a CA without a key ID for the issuer of all that has its subject.
     serial = x509.NameAttribute(NameOID.SERIAL_NUMBER, secrets.token_hex(8))
-    key, subject = new_key(algorithm), x509.Name([*_name(common_name), serial])
+    key = new_key(algorithm)
+    subject = x509.Name([*_name(common_name), serial])
     key_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
     extensions: _Extensions = [
         (x509.BasicConstraints(ca=True, path_length=None), True),
@@ -145,7 +149,8 @@ def check_subject(request: CertificateRequest, signer: Signer) -> None:
 
 
 def issue(request: CertificateRequest, signer: Signer) -> Pair:
-    key, subject = new_key(request.algorithm), subject_for(request)
+    key = new_key(request.algorithm)
+    subject = subject_for(request)
     builder = _builder(
         subject, key, end_of(request, signer, times.now()), _extensions_for(request, signer, key.public_key())
     )

@@ -50,7 +50,8 @@ from .store import QUICK_ALGORITHM, AuthorityStore, IssuerStore
 CERTIFICATE_KEYS = ("tls.crt", "tls.key", BUNDLE_KEY)
 
 # What other issuers add to a certificate's Secret.
-_STORES, _PEM = (".der", ".jks", ".p12", ".pfx"), re.compile(rb"-----BEGIN (CERTIFICATE|[A-Z ]*PRIVATE KEY)")
+_STORES = (".der", ".jks", ".p12", ".pfx")
+_PEM = re.compile(rb"-----BEGIN (CERTIFICATE|[A-Z ]*PRIVATE KEY)")
 _StateFor = Callable[["Object | None"], State]
 
 

@@ -153,7 +153,8 @@ def _reason(error: ssl.SSLCertVerificationError, usage: str, constraints: list[x
 
 def _verification_error(pair: Pair, signer: Signer, usage: str) -> ssl.SSLCertVerificationError | None:
     is_server = usage == "server"
-    holder, judge = _context(is_server=is_server), _context(is_server=not is_server)
+    holder = _context(is_server=is_server)
+    judge = _context(is_server=not is_server)
     with path_to(pair.certificate + b"\n" + pair.key) as path:
         holder.load_cert_chain(path)
         # A server needs some certificate, even to judge a client's.

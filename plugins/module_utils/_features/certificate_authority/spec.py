@@ -109,7 +109,8 @@ class AuthoritySpec(Spec):
         self.has_truststore: bool = params["truststore"]
 
     def footprint(self) -> Footprint:
-        issuer, is_absent = self.issuer, self.params["state"] == "absent"
+        issuer = self.issuer
+        is_absent = self.params["state"] == "absent"
         if is_absent and issuer and not issuer.connection:
             return Footprint([*self.outputs, followers_of(issuer.ref)])
         if is_absent and self.keeps_the_authority:
@@ -177,7 +178,8 @@ def secret_of(params: Params) -> Ref:
 
 
 def _issuer(params: Params, ref: Ref, requests: Sequence[CertificateRequest]) -> Issuer:
-    given, taken = params["issuer"], [ref, *(request.ref for request in requests)]
+    given = params["issuer"]
+    taken = [ref, *(request.ref for request in requests)]
     if params["external"] or params["rotation"]:
         raise Failure("issuer follows a CA that its own item keeps and rotates; leave out external and rotation")
     if followed_bundle_of(ref) in taken:
@@ -222,7 +224,8 @@ def _request(entry: Mapping[str, Any], default_namespace: str, domain: str) -> C
     name = names.NAME.check(entry["name"], "the name")
     namespace = names.NAMESPACE.check(entry["namespace"] or default_namespace, "the namespace")
     dns_names = {*_each(entry["dns_names"], _dns_name), *_service_names(entry, namespace, domain)}
-    ip_addresses, uris = _each(entry["ip_addresses"], _ip_address), _each(entry["uris"], check_uri)
+    ip_addresses = _each(entry["ip_addresses"], _ip_address)
+    uris = _each(entry["uris"], check_uri)
     if not entry["usages"]:
         raise Failure("usages is empty; give server, client or both")
     if "server" in entry["usages"] and not (dns_names or ip_addresses or uris):
@@ -230,7 +233,8 @@ def _request(entry: Mapping[str, Any], default_namespace: str, domain: str) -> C
     workload_refs(entry["restart"], namespace)
     algorithm = entry["algorithm"] or ALGORITHMS[0]
     check_encoding(entry["key_encoding"] or "pkcs8", algorithm)
-    days, renew_before = whole_number(entry["days"], "days", 1, _MOST_DAYS), entry["renew_before"]
+    days = whole_number(entry["days"], "days", 1, _MOST_DAYS)
+    renew_before = entry["renew_before"]
     if renew_before is not None and not 0 < renew_before < days:
         raise Failure(f"renew_before must be at least 1, and less than days, which is {days}")
     return CertificateRequest(

@@ -175,7 +175,8 @@ def _belongs_to(spec: AuthoritySpec, live: Object) -> bool:
 
 def _shown_by(ref: Ref, live: Object, state: State) -> Iterator[Generation]:
     """Yield the generations that its mark and its content show. The mark says little, and 1.1.0 marked only bundles."""
-    written, newest = _written_by_us(ref, live), state.newest.certificate
+    written = _written_by_us(ref, live)
+    newest = state.newest.certificate
     bundle = written.get(BUNDLE_KEY, b"")
     # A bundle has the oldest CA first.
     trusted = [] if bundle == state.bundle.encode() else pem.certificates_if_any(bundle)
@@ -206,7 +207,9 @@ class AuthorityBackupPolicy(BackupPolicy):
     """How backup and restore see a CA's Secret. It is one value, whatever its stage."""
 
     def __init__(self, item: Params) -> None:
-        ref, self._item, self._pin = secret_of(item), item, fingerprint_in(item)
+        ref = secret_of(item)
+        self._item = item
+        self._pin = fingerprint_in(item)
         pair = (CURRENT.certificate, CURRENT.key)
         super().__init__(
             [ref],
@@ -257,11 +260,9 @@ def credentials(stored: Stored) -> list[Credential]:
         certificate = pem.certificates(stored.data[slot.certificate])[0]
         note = fingerprint_of(certificate) + (f", stage {stage}" if stage else "")
         start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
-        rotation, made, is_expiring = (
-            stored.rotations.get(slot.key),
-            stored.made_at(slot.key),
-            times.is_in_last_third(start, end),
-        )
+        rotation = stored.rotations.get(slot.key)
+        made = stored.made_at(slot.key)
+        is_expiring = times.is_in_last_third(start, end)
         credential = Credential(
             slot.key, rotation, made or start + BACKDATING, end, note, is_expiring, is_age_certain=bool(made)
         )

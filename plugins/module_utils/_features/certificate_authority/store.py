@@ -44,7 +44,8 @@ class AuthorityStore(StateStore[State]):
     def load_and_check(self, outputs: Mapping[Ref, Reading]) -> None:
         """Read the Secret, after the bundles and certificates, and raise Failure if the task cannot go on with it."""
         with about(self._ref):
-            self.live, self._outputs = self._context.api.fresh(self._ref), outputs
+            self.live = self._context.api.fresh(self._ref)
+            self._outputs = outputs
             state = self._desired_state(self.live)
         self._check_subjects(state)
 
@@ -125,11 +126,11 @@ class AuthorityStore(StateStore[State]):
         for ref, live in self._outputs.items():
             if isinstance(live, Failure):
                 raise Failure(f"it is missing, and {ref} cannot tell whether it is lost: {live}")
-            evidence += [str(ref)] if spec.has_made(live) else []
+            if spec.has_made(live):
+                evidence.append(str(ref))
         evidence += map(str, copies_of(self._context, spec.outputs))
-        evidence += (
-            [str(followers_of(self._ref))] if entries_in(read_followers_record(self._context, self._ref)) else []
-        )
+        if entries_in(read_followers_record(self._context, self._ref)):
+            evidence.append(str(followers_of(self._ref)))
         return evidence
 
     def _check_not_outdated(self, state: State) -> None:
@@ -206,7 +207,8 @@ class IssuerStore(AuthorityStore):
         self._note(passed, is_done=False)
 
     def _note(self, passed: State, *, is_done: bool) -> None:
-        stage, since = passed.stage_for_followers, times.to_text(passed.reached or times.now())
+        stage = passed.stage_for_followers
+        since = times.to_text(passed.reached or times.now())
 
         def revised(entry: Follower | None) -> bytes | None:
             is_noted = entry and (entry.stage, entry.since, entry.done) == (stage, since, is_done)

@@ -41,11 +41,7 @@ class Crds:
         )
         # Subcharts may bring one CRD each.
         self.objects = [] if policy == "skip" else list({obj.key: obj for obj in objects}.values())
-        targets = find_targets(
-            context,
-            [Manifest(obj.body, obj.origin) for obj in self.objects],
-            must_be_served=True,
-        )
+        targets = find_targets(context, [Manifest(obj.body, obj.origin) for obj in self.objects], must_be_served=True)
         context.report.stop_if_failed()
         found = read_all(context, [target.ref for target in targets])
         self.due = [target for target in targets if self._is_due(target, found[target.ref])]
@@ -63,7 +59,8 @@ class Crds:
     def _is_due(self, target: Target, live: Object | None) -> bool:
         if live is None:
             return True
-        body, managers = target.manifest.body, {f"{SET_MANAGER_PREFIX}{name}" for name in sets_on(live)}
+        body = target.manifest.body
+        managers = {f"{SET_MANAGER_PREFIX}{name}" for name in sets_on(live)}
         others = sorted(managers - {self._set.manager, *self._set.take_over_from})
         others += (f"the release {each}" for each in [release_of(live)] if each)
         has_changes = bool(_shape_of(body) - _shape_of(live))
@@ -188,7 +185,8 @@ def without_unknown_fields(
     schemas = {**_schemas_in(_live_crds(context, kinds - _schemas_in(coming).keys())), **_schemas_in(coming)}
 
     def fit(obj: ChartObject) -> ChartObject:
-        schema, dropped = schemas.get((obj.body["apiVersion"], obj.body["kind"])), list[str]()
+        schema = schemas.get((obj.body["apiVersion"], obj.body["kind"]))
+        dropped = list[str]()
         obj = obj.with_body(without_fields_not_in_schema(obj.body, schema, dropped)) if schema else obj
         if dropped:
             subject = f"{obj.origin}: {obj.body['kind']} {obj.body['metadata']['name']}"
@@ -207,7 +205,8 @@ def _live_crds(context: Context, kinds: Iterable[tuple[str, str]]) -> list[Objec
 
 def _losses(live: Object, body: Object) -> str:
     """Name the versions and fields that objects would lose if `body` took the place of `live`."""
-    new, stored = _shape_of(body), {(name,) for name in dig(live, "status", "storedVersions") or ()}
+    new = _shape_of(body)
+    stored = {(name,) for name in dig(live, "status", "storedVersions") or ()}
     declared = {(each.get("name"),) for each in dig(body, "spec", "versions") or ()}
     lost = {path for path in _shape_of(live) - new if not _is_allowed(path, new)} | (stored - declared)
     outermost = sorted(".".join(path) for path in lost if path[:-1] not in lost)

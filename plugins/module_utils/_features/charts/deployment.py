@@ -187,7 +187,9 @@ def _set_and_targets(
     release: Release, attempt: Attempt, others: Sequence[Manifest]
 ) -> tuple[ManifestSet, list[Target]]:
     """Return the set as this attempt applies it, and its targets, which begin with the `others`."""
-    left_alone, legacy, is_applied = release.record.left_alone, release.record.legacy_render, release.is_applied
+    left_alone = release.record.left_alone
+    legacy = release.record.legacy_render
+    is_applied = release.is_applied
     manifest_set = replace(
         ignoring(release.set, left_alone),
         take_over_from=[*release.set.take_over_from, *([HELM] if attempt.succeeds_helm else ())],
@@ -222,15 +224,11 @@ def _roll_back(
         manifest_digest=failed.manifest_digest,
         objects=failed.objects,
         credentials=failed.credentials_before,
-        former=[
-            *failed.former,
-            *(obj.without_content() for obj in release.objects if obj.hook),
-        ],
+        former=[*failed.former, *(obj.without_content() for obj in release.objects if obj.hook)],
     )
     newest, earlier = record.random_values
     random_values = RandomValues(
-        {**newest, **earlier, **values_in(objects, [*newest, *earlier])},
-        newest if release.is_applied else earlier,
+        {**newest, **earlier, **values_in(objects, [*newest, *earlier])}, newest if release.is_applied else earlier
     )
     revision.for_record = content_for(attempt, random_values, record.secrets, inputs.logins)
     if not release.store(revision, release.history.source_of(target)):

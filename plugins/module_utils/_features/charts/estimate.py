@@ -48,7 +48,8 @@ def estimate(
     """Report what the item would change. `reason` says why the release cannot be judged in full."""
     if not chart.has_source:
         raise Unknown(f"{reason}, and the item has no repo to render its chart from")
-    report, inputs = context.report, Inputs(context, chart, manifest_set.timeout, skips_unknown=True)
+    report = context.report
+    inputs = Inputs(context, chart, manifest_set.timeout, skips_unknown=True)
     with open_dry_runs(context, inputs, manifest_set.timeout) as dry_runs:
         crds = dry_runs.crds(manifest_set)
         renders = _render(context, dry_runs, inputs)
@@ -74,18 +75,19 @@ def estimate(
     sync.apply()
     if renders.has_known_members:
         sync.prune()
-    for ref in () if renders.has_known_members else sync.awaiting_pruning():
-        report.note_unknown("delete", ref, "it cannot be told whether the chart still has it")
+    if not renders.has_known_members:
+        for ref in sync.awaiting_pruning():
+            report.note_unknown("delete", ref, "it cannot be told whether the chart still has it")
 
-    version, old_version = str(inputs.archive.metadata.get("version")), _version_in(installed, inputs)
+    version = str(inputs.archive.metadata.get("version"))
+    old_version = _version_in(installed, inputs)
     uncertain = {target.ref for obj, target in zip(members, targets) if obj.key in (place.obj for place in places)}
     certain = (each for each in report.outcomes if each.ref not in uncertain)
     is_due = not installed or old_version not in (None, version) or _has_other_manifests(manifest_set, certain)
     if is_due:
         report.values["chart_versions"] = [old_version or (version if installed else None), version]
-    report.note_unknown(
-        "change", "its release's records" + " and hooks" * any(obj.hook for obj in renders.upgrade), reason
-    )
+    has_hooks = any(obj.hook for obj in renders.upgrade)
+    report.note_unknown("change", "its release's records and hooks" if has_hooks else "its release's records", reason)
     if is_due and installed and not any(manifest_set.name in sets_on(each) for each in installed):
         report.note_unknown("delete", f"whatever else Helm's release {chart.release} has", reason)
     if chart.hooks:

@@ -157,12 +157,14 @@ class _Server(ThreadingTCPServer):
 
 
 def _kinds_of(crd: Object) -> list[tuple[str, str, str]]:
-    group, kind = dig(crd, "spec", "group"), dig(crd, "spec", "names", "kind")
+    group = dig(crd, "spec", "group")
+    kind = dig(crd, "spec", "names", "kind")
     return [(group, each["name"], kind) for each in dig(crd, "spec", "versions") or () if dig(each, "served")]
 
 
 def _resource_of(crd: Object) -> Object:
-    names, is_namespaced = dig(crd, "spec", "names") or {}, dig(crd, "spec", "scope") == "Namespaced"
+    names = dig(crd, "spec", "names") or {}
+    is_namespaced = dig(crd, "spec", "scope") == "Namespaced"
     return {
         "name": names.get("plural"),
         "kind": names.get("kind"),
@@ -174,7 +176,8 @@ def _resource_of(crd: Object) -> Object:
 def _add_kinds(groups: list[Object], crd: Object) -> None:
     def entry(entries: list[Object], key: str, new: Object) -> Object:
         found = next((each for each in entries if dig(each, *key.split(".")) == dig(new, *key.split("."))), None)
-        entries += [] if found else [new]
+        if not found:
+            entries.append(new)
         return found or new
 
     for group, version, kind in _kinds_of(crd):

@@ -191,7 +191,9 @@ class Helm:
             # Only under its own name does a repository get the login that Helm has for it.
             self._run("read the repository", ["repo", "update", known])
             source = [f"{known}/{chart.ref}"]
-        options = [*(["--version", chart.version] if chart.version else []), *["--plain-http"] * chart.plain_http]
+        options = ["--version", chart.version] if chart.version else []
+        if chart.plain_http:
+            options.append("--plain-http")
         self._run("fetch the chart", ["pull", *source, *options, "--destination", str(destination)])
         return next(destination.iterdir()).read_bytes()
 

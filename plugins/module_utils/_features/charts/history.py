@@ -161,7 +161,8 @@ class History:
         live = self._run(Update(self._context, self.ref_of(revision.number), None, lambda found: found or secret))
         if live is None or live["data"] != secret["data"]:
             return False
-        self._labels[revision.number], self._read[revision.number] = labels_of(live), (live, revision)
+        self._labels[revision.number] = labels_of(live)
+        self._read[revision.number] = (live, revision)
         last_deployed = self._with_status("deployed")[:1]
         kept = [*last_deployed, *(number for number in self._latest_first() if number not in last_deployed)]
         self._delete(kept[_MOST_REVISIONS:], f"a release keeps {_MOST_REVISIONS} revisions")
@@ -224,16 +225,17 @@ class History:
 
         live = self._read[number][0] if number in self._read else read(self._context, ref)
         if live := self._run(Update(self._context, ref, live, revised)):
-            self._labels[number], self._read[number] = labels_of(live), (live, _decoded(ref, live))
+            self._read[number] = (live, _decoded(ref, live))
+            self._labels[number] = labels_of(live)
 
     def delete(self) -> None:
         """Delete all revisions.
 
         The newest goes last, so that a run which is killed leaves no earlier one in its place.
         """
-        newest, earlier = self._latest_first()[:1], self._latest_first()[1:]
-        self._delete(earlier)
-        self._delete(newest)
+        numbers = self._latest_first()
+        self._delete(numbers[1:])
+        self._delete(numbers[:1])
 
     def _delete(self, numbers: list[int], reason: str = "") -> None:
         refs = list(map(self.ref_of, numbers))
@@ -290,7 +292,8 @@ def _ref_of(name: str, namespace: str, number: int) -> Ref:
 def _secret(name: str, namespace: str, revision: Revision, more_labels: Mapping[str, str]) -> Object:
     labels = {"owner": "helm", "name": name, "status": revision.status, "version": str(revision.number)}
     data = {_RELEASE: revision.encoded}
-    data.update({_FOR_RECORD: packed(revision.for_record)} if revision.for_record else {})
+    if revision.for_record:
+        data[_FOR_RECORD] = packed(revision.for_record)
     blank = _ref_of(name, namespace, revision.number).blank()
     return {**with_metadata(blank, {**labels, **more_labels}, {}), "type": _TYPE, "data": data}
 

@@ -102,7 +102,8 @@ class Hooks:
 
     def _await(self, started: Outcome) -> Object | None:
         """Return the Job or the Pod as it has ended."""
-        waiter, ref = replace(self._context, report=Report()), started.ref
+        waiter = replace(self._context, report=Report())
+        ref = started.ref
         readiness = ReadinessCheck(waiter, (), written=[ref])
 
         def why_not_over(_ref: Ref, live: Object | None) -> str | None:
@@ -144,7 +145,8 @@ def remove_hooks(release: Release, objects: Iterable[ChartObject]) -> None:
     for ref, live in read_all(context, sorted(refs)).items():
         if annotations_of(live).get(HOOK, "").startswith(f"{manifest_set.name}/"):
             outcome = _delete(context, ref, live)
-            context.report.record([outcome] if outcome.error or ref not in just_made else [])
+            if outcome.error or ref not in just_made:
+                context.report.record([outcome])
 
 
 class _Creation(Change):

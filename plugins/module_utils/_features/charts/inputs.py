@@ -17,7 +17,7 @@ from ..._input.text import from_base64
 from ..._objects.fieldsets import sets_on
 from ..._objects.marks import DECLARED
 from ..._objects.mask import credentials_in, is_credential
-from ..._objects.resources import NOT_YET_KNOWN, SECRET, Object, Ref, annotations_of, digest, secret_data
+from ..._objects.resources import NOT_YET_KNOWN, SECRET, Object, Ref, annotations_of, dig, digest, secret_data
 from ..._secrets.versions import Logins, logins_in
 from ..._write.context import Context
 from ..._write.read import read_all
@@ -178,7 +178,7 @@ def _put(target: Any, values: Any, path: Pointer, text: str) -> None:
     if isinstance(target, list) and not (token.isdecimal() and int(token) < len(target)):
         raise Failure("a path of values_from leads into a list of the values that has no such item")
     key: Any = int(token) if isinstance(target, list) else token
-    below = values[key] if isinstance(values, list) else values.get(key) if isinstance(values, dict) else None
+    below = values[key] if isinstance(values, list) else dig(values, key)
     if not rest:
         target[key] = text
         return

@@ -134,7 +134,8 @@ class Installation:
         return newest.status == "deployed" and (is_same or not attempt.followed) and self.inputs.match_attempt(attempt)
 
     def _refuse_to_undo(self, newest: Revision) -> None:
-        release, chart = self.release, newest.content["chart"]["metadata"]
+        release = self.release
+        chart = newest.content["chart"]["metadata"]
         release.note_helms_values(newest.objects)
         # The cluster may have an earlier password again.
         release.record.note_logins(dict.fromkeys(self.inputs.logins, -1))
@@ -163,10 +164,8 @@ class Installation:
             release.history.rewrite(newest.number, lambda content: with_objects(content, objects))
         if not (release.attempt and self.inputs.match_attempt(release.attempt)):
             self.inputs.guess_lookups(newest)
-        attempt, random_values = (
-            self.inputs.added_to(release.next_attempt(newest, objects, "upgrade")),
-            release.random_values_of_helms(objects),
-        )
+        attempt = self.inputs.added_to(release.next_attempt(newest, objects, "upgrade"))
+        random_values = release.random_values_of_helms(objects)
         secrets = [*release.record.secrets, *secrets_of(objects)]
         release.record.begin(content_for(attempt, random_values, secrets, self.inputs.logins, left_alone=left_alone))
 
@@ -264,10 +263,7 @@ class Installation:
                 self.inputs, context.namespace, self.inputs.archive.crd_files, Patches(self._chart.patches)
             )
             Crds(
-                context,
-                self.release.set,
-                [obj for obj in objects if obj.body["metadata"]["name"] in missing],
-                "auto",
+                context, self.release.set, [obj for obj in objects if obj.body["metadata"]["name"] in missing], "auto"
             ).apply()
 
 
@@ -276,7 +272,8 @@ def _schema_error(context: Context, target: Target) -> Refusal | None:
 
     It checks those first, and then refuses the uid of an object that does not exist, so no admission webhook is asked.
     """
-    ref, body = target.ref._replace(name=f"{target.ref.name}.trial"), target.manifest.body
+    ref = target.ref._replace(name=f"{target.ref.name}.trial")
+    body = target.manifest.body
     try:
         trial = {**body, "metadata": {**body["metadata"], **ref.blank()["metadata"], "uid": _NO_UID}}
         context.api.apply(ref, trial, f"{SET_MANAGER_PREFIX}Trial", dry_run=True)

@@ -50,11 +50,13 @@ def changed_by_others(context: Context, manifest_set: ManifestSet, targets: Sequ
     """Return what the cluster has otherwise than the targets, because someone other than we or Helm has changed it."""
     refs = [target.ref for target in targets]
     context.api.forget(refs)
-    found, changed = read_all(context, refs, manifest_set.label), []
+    found = read_all(context, refs, manifest_set.label)
+    changed = []
     for target in targets:
         body, live = target.manifest.body, found[target.ref]
         if live is None:
-            changed += [] if target.ref.resource == SECRET else [LeftAlone.of(body)]
+            if target.ref.resource != SECRET:
+                changed.append(LeftAlone.of(body))
             continue
         owners = [fields_of(each) for each in entries_of(live)]
         ours = union(*(fields_of(each) for each in entries_of(live) if each["manager"] in (manifest_set.manager, HELM)))
@@ -114,7 +116,8 @@ def _changed(declared: Any, live: Any, ours: list[FieldSet], owners: list[FieldS
         yield from [()] if declared or live else []
         return
     for token, step, value in children:
-        present = value_at(live, (step,)) if step else value if value in (live or ()) else None
+        # A list's item that has no key is found by its value.
+        present = value_at(live, (step,)) if step else next((each for each in live or () if each == value), None)
         yield from ((token, *rest) for rest in _changed(value, present, below(ours, step), below(owners, step)))
 
 

@@ -92,14 +92,16 @@ def without_fields_not_in_schema(value: Any, schema: Object, dropped: list[str],
         return [without_fields_not_in_schema(item, schema["items"], dropped, path) for item in value]
     if not isinstance(value, dict):
         return value
-    kept, is_object = {}, not path or schema.get("x-kubernetes-embedded-resource")
+    kept = {}
+    is_object = not path or schema.get("x-kubernetes-embedded-resource")
     for key, item in value.items():
         own = (schema.get("properties") or {}).get(key, schema.get("additionalProperties") or None)
         is_free = own is True or (own is None and schema.get("x-kubernetes-preserve-unknown-fields"))
         if is_free or (is_object and key in _OUTSIDE_THE_SCHEMA):
             kept[key] = item
         elif own is None:
-            dropped += [] if item is None else [f"{path}.{key}"[1:]]
+            if item is not None:
+                dropped.append(f"{path}.{key}"[1:])
         elif item is not None or own.get("nullable"):
             kept[key] = without_fields_not_in_schema(item, own, dropped, f"{path}.{key}")
     return kept
@@ -134,7 +136,8 @@ def _last_wins(variables: list[Any]) -> list[Any]:
     """Leave out each variable that a later one of its name replaces, unless a value refers to it before that."""
 
     def is_replaced(position: int) -> bool:
-        name, later = dig(variables[position], "name"), variables[position + 1 :]
+        name = dig(variables[position], "name")
+        later = variables[position + 1 :]
         successor = next((at for at, each in enumerate(later) if dig(each, "name") == name), None)
         return successor is not None and f"$({name})" not in json.dumps(later[: successor + 1])
 
@@ -159,7 +162,8 @@ class ChartObject(NamedTuple):
     @property
     def object_key(self) -> str:
         """The same for a hook and a member of one name."""
-        metadata, group = self.body["metadata"], self.body["apiVersion"].rpartition("/")[0]
+        metadata = self.body["metadata"]
+        group = self.body["apiVersion"].rpartition("/")[0]
         return "/".join([group, self.body["kind"], metadata.get("namespace") or "", metadata["name"]])
 
     @property
@@ -185,7 +189,8 @@ class ChartObject(NamedTuple):
         return SECRET.ref_of(self.body)
 
     def built_in_ref(self, namespace: str) -> Ref | None:
-        resource, metadata = BUILT_IN.get((self.body["apiVersion"], self.body["kind"])), self.body["metadata"]
+        resource = BUILT_IN.get((self.body["apiVersion"], self.body["kind"]))
+        metadata = self.body["metadata"]
         return resource.named(metadata["name"], metadata.get("namespace") or namespace) if resource else None
 
     def with_body(self, body: Object) -> ChartObject:

@@ -201,7 +201,9 @@ class ChartBackupPolicy(BackupPolicy):
 
 
 def check_source(given: Mapping[str, Any]) -> None:
-    ref, repo, version = given["ref"], given["repo"], given["version"]
+    ref = given["ref"]
+    repo = given["repo"]
+    version = given["version"]
     for option, address in ("repo", repo), ("ref", None if repo or "://" not in ref else ref):
         schemes = ("https", "http", "oci") if option == "ref" else ("https", "http")
         if address and not (address.partition("://")[0] in schemes and address.isprintable()):

@@ -82,12 +82,7 @@ def values_in(objects: Iterable[ChartObject], places: Iterable[Place]) -> dict[P
 
 def with_random_values(objects: Iterable[ChartObject], values: Values) -> list[ChartObject]:
     return [
-        obj.with_body(
-            with_values(
-                obj.body,
-                {at.path: value for at, value in values.items() if at.obj == obj.key},
-            )
-        )
+        obj.with_body(with_values(obj.body, {at.path: value for at, value in values.items() if at.obj == obj.key}))
         for obj in objects
     ]
 
@@ -160,7 +155,8 @@ class KeptValues:
         if lines := _with_old_lines(one, other, old):
             return self._whole(place, lines)
         for swaps, drawn in zip(self._swaps, (one, other)):
-            swaps.update({drawn: old} if len(drawn) >= _SHORTEST_REUSED else {})
+            if len(drawn) >= _SHORTEST_REUSED:
+                swaps[drawn] = old
         return self._whole(place, old)
 
     def _whole(self, place: Place, old: Any) -> Any:

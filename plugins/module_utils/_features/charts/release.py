@@ -91,12 +91,14 @@ class SecretWrite(SecretEdit):
         self._ignored: Collection[Pointer] = manifest_set.ignored_in(obj.secret)
 
     def revise(self, draft: Object, live: Object | None) -> list[str]:
-        present, rendered = dig(live, "data") or {}, self._body.get("data") or {}
+        present = dig(live, "data") or {}
+        rendered = self._body.get("data") or {}
         # An empty value is a place for a controller to fill.
         ours = {key: value for key, value in rendered.items() if value and not self._is_left_to_others(key, present)}
         data = {**rendered, **present, **ours}
         draft.update({"data": data} if data or "data" in draft else {}, type=self._body.get("type") or "Opaque")
-        draft.update({"immutable": True} if self._body.get("immutable") else {})
+        if self._body.get("immutable"):
+            draft["immutable"] = True
         annotate(draft, {KEEPER: MODULE})
         # A key that this version has dropped stays, since an earlier one may come back.
         dropped = (key for key in Stored(live).given_keys if key in present and key not in rendered)
@@ -126,7 +128,8 @@ class SecretWrite(SecretEdit):
         newest, earlier = self._record.random_values
         ages, known = {}, Stored(live).generated_at
         for key, value in (draft.get("data") or {}).items():
-            place, is_unchanged = Place(self._key, ("f:data", f"f:{key}")), value == dig(live, "data", key)
+            place = Place(self._key, ("f:data", f"f:{key}"))
+            is_unchanged = value == dig(live, "data", key)
             if is_unchanged and (place in newest or key in known or not Stored(live).given_keys):
                 ages[key] = known.get(key, "")
             elif (attempt := self._record.attempt) and newest.get(place) == value:
@@ -163,7 +166,8 @@ class Release:
         self.context = context
         self.set = manifest_set
         self.record = Record(context, record_ref)
-        context.report.record([Outcome(record_ref, "unchanged")] if self.record.live else [])
+        if self.record.live:
+            context.report.record([Outcome(record_ref, "unchanged")])
         self.name = name or (self.record.attempt.release if self.record.attempt else manifest_set.name)
         self.history = History(context, self.name)
         if (newest := self.history.newest) and not self.is_last_attempt(newest):
@@ -256,13 +260,9 @@ class Release:
     def next_attempt(self, revision: Revision, objects: Sequence[ChartObject], event: str) -> Attempt:
         """Return the attempt for this revision, with all else as the last attempt has it."""
         last = self.record.attempt or Attempt("", 0, self.name, event)
-        former = (
-            [last.release, last.installed_at]
-            if last.release != self.name
-            else last.former_release
-            if self.former
-            else ()
-        )
+        former = last.former_release if last.release == self.name and self.former else ()
+        if last.release != self.name:
+            former = [last.release, last.installed_at]
         members = (obj.object_key.split("/") for obj in members_of(objects))
         return last._replace(
             id=secrets.token_hex(8),
@@ -322,16 +322,10 @@ class Release:
         )
 
     def targets(
-        self,
-        objects: Iterable[ChartObject],
-        others: Sequence[Manifest] = (),
-        manifest_set: ManifestSet | None = None,
+        self, objects: Iterable[ChartObject], others: Sequence[Manifest] = (), manifest_set: ManifestSet | None = None
     ) -> list[Target]:
         """Return the targets for the manifests `others` and for the chart's objects, or end the task."""
-        manifests = [
-            *others,
-            *(self._manifest_of(obj, manifest_set or self.set) for obj in objects),
-        ]
+        manifests = [*others, *(self._manifest_of(obj, manifest_set or self.set) for obj in objects)]
         targets = find_targets(self.context, manifests, must_be_served=True)
         self.context.report.stop_if_failed()
         return targets

@@ -69,12 +69,9 @@ def remove_release(
 
 def remove_what_helm_made(release: Release, objects: Iterable[ChartObject]) -> None:
     """Delete those that have the release's marks and none of a set's, so that no prune finds them."""
-    context, own = release.context, f"{release.context.namespace}/{release.name}"
-    targets = find_targets(
-        context,
-        [obj.manifest for obj in objects if not obj.is_secret],
-        must_be_served=False,
-    )
+    context = release.context
+    own = f"{release.context.namespace}/{release.name}"
+    targets = find_targets(context, [obj.manifest for obj in objects if not obj.is_secret], must_be_served=False)
     found = read_all(context, [target.ref for target in targets if target.is_served])
     helms = [
         Removal(context, ref, live, Act.PRUNE, is_optional=True)

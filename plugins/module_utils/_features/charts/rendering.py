@@ -61,7 +61,8 @@ class DryRuns:
     def run(self, overrides: Overrides, archive: bytes | None = None) -> Object:
         """Return Helm's record of the revision that it would make."""
         self.gateway.overrides = overrides
-        chart, is_upgrade = archive or self._inputs.archive.content, bool(overrides.revisions)
+        chart = archive or self._inputs.archive.content
+        is_upgrade = bool(overrides.revisions)
         return self._helm.dry_run(chart, self._inputs.files, self.gateway.url, is_upgrade=is_upgrade)
 
     def objects(self, overrides: Overrides) -> list[ChartObject]:
@@ -128,7 +129,8 @@ class Renderer:
         crds = dry_runs.crds(release.set)
         overrides = dry_runs.overrides(after, [obj for obj in members_of(applied) if obj.is_secret] if after else ())
         content = dry_runs.run(overrides)
-        first, second = objects_of(content, dry_runs.patches), dry_runs.objects(overrides)
+        first = objects_of(content, dry_runs.patches)
+        second = dry_runs.objects(overrides)
         dry_runs.patches.check_all_have_matched()
         dry_runs.note_unknown_lookups(first)
         looked_up = dict(dry_runs.gateway.secrets)
@@ -191,11 +193,9 @@ class Renderer:
 
     def _dropped(self, objects: Sequence[ChartObject]) -> list[ChartObject]:
         """Return the members of earlier revisions that the chart no longer has, and the cluster still does."""
-        context, release, present = (
-            self._context,
-            self._release,
-            {obj.object_key for obj in objects},
-        )
+        context = self._context
+        release = self._release
+        present = {obj.object_key for obj in objects}
         earlier = {obj.key: obj for obj in (*release.objects, *release.applied_objects) if not obj.hook}
         dropped = without_keys(earlier, present)
         kept = {
@@ -240,10 +240,8 @@ class Renderer:
         return self._kept_among(read_all(self._context, refs))
 
     def _secret_texts(self, objects: Sequence[ChartObject], looked_up: Mapping[Ref, Object | None]) -> list[list[str]]:
-        now, last = (
-            [*self._inputs.secret_texts, *texts_of(looked_up.values()), *secret_texts(objects)],
-            self._release.record.attempt,
-        )
+        now = [*self._inputs.secret_texts, *texts_of(looked_up.values()), *secret_texts(objects)]
+        last = self._release.record.attempt
         before = ([text for text in texts if text not in now] for texts in (last.hidden if last else ()))
         return [now, *filter(None, before)][:_HIDDEN_RENDERS]
 

@@ -150,7 +150,8 @@ class SecretRun:
     def _report_new_password(self, key: str) -> None:
         report = self._context.report
         outcome = next(each for each in report.outcomes if each.ref == self._ref)
-        before, after = secret_data(outcome.before).get(key), secret_data(outcome.after).get(key)
+        before = secret_data(outcome.before).get(key)
+        after = secret_data(outcome.after).get(key)
         if before != after:
             for name in ("generated", "rotated") if before else ("generated",):
                 report.values[name] = sorted({*report.values[name], key})
@@ -185,7 +186,8 @@ def remove(context: Context, spec: SecretSpec) -> None:
     context.api.cache([ref])
     # First, since only the copy says that it has registered.
     _leave_sources(context, ref, spec.fields)
-    outcome, login = discard(context, ref.name, "", own_keys), spec.login
+    outcome = discard(context, ref.name, "", own_keys)
+    login = spec.login
     if login:
         _remove_login(context, login, is_kept=outcome.action == "kept")
     elif LOGIN_STATE in annotations_of(outcome.before):
@@ -201,14 +203,15 @@ def _leave_sources(context: Context, ref: Ref, fields: Mapping[str, Field]) -> N
     is_known = ref.place in logins_in([live]) and MODULE not in annotations_of(live).values()
     if is_known and not fields:
         raise Failure(f"{ref} would go on holding the rotations of its source in another cluster; give its fields")
-    for key, field in fields.items() if is_known or not live else ():
-        if field.source and field.source.connection:
-            try:
-                registration_of(context, ref, key, field.source).leave(is_known=is_known)
-            except Failure as failure:
-                if is_known:
-                    raise
-                context.report.warn(f"{ref} is gone, but may still hold the rotations of its source: {failure}")
+    if is_known or not live:
+        for key, field in fields.items():
+            if field.source and field.source.connection:
+                try:
+                    registration_of(context, ref, key, field.source).leave(is_known=is_known)
+                except Failure as failure:
+                    if is_known:
+                        raise
+                    context.report.warn(f"{ref} is gone, but may still hold the rotations of its source: {failure}")
 
 
 def _remove_login(context: Context, login: LoginField, *, is_kept: bool) -> None:

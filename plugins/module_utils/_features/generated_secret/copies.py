@@ -88,12 +88,14 @@ class SourceReader:
             group = {here: each for here, each in fields.items() if each._replace(key=source.key) == source}
             with self._cluster_of(key, source) as there:
                 with about(f"fields.{key}: its source {source.secret}"):
-                    stored = (self._read_remote if source.connection else self._read_local)(there, source.secret, group)
+                    read = self._read_remote if source.connection else self._read_local
+                    stored = read(there, source.secret, group)
                 for here, each in group.items():
                     with about(f"fields.{here}: its source {source.secret}"):
                         values[here] = _value(there, each, stored, self.copy.data.get(here))
             sources[_remote_ref(source.secret, group) if source.connection else source.secret] = stored
-            local.update({} if source.connection else dict.fromkeys(group, stored.live))
+            if not source.connection:
+                local.update(dict.fromkeys(group, stored.live))
             if source.connection and stored.live and _rotates_in_stages(stored):
                 rotating[key] = stored.live
         of_a_ca = [key for key, live in local.items() if CA_LABEL in labels_of(live)]
@@ -132,18 +134,19 @@ class SourceReader:
     def _check_not_made_anew(self, ref: Ref, source: Stored, fields: Mapping[str, Source]) -> None:
         """Raise Failure if the source was lost with its record. Its own cluster does not see this copy."""
         copied = {seen.key: seen.generation.number for seen in versions_in_copy(ref, self.copy, ref)}
-        for here, each in fields.items() if ON_LOST in annotations_of(source.live) else ():
-            is_same_generation = source.was_generated(each.key) and source.generations[each.key] <= copied.get(
-                each.key, -1
-            )
-            has_another_value = self.copy.is_ours(here) and self.copy.data[here] != source.data[each.key]
-            if is_same_generation and (
-                has_another_value or source.generated_at.get(each.key, "") > _written_at(self.copy)
-            ):
-                raise Failure(
-                    f"its {each.key} was lost and generated anew, so this copy may have the only one; restore it "
-                    "there. To take the new one, raise its rotation there, or delete the copy"
+        if ON_LOST in annotations_of(source.live):
+            for here, each in fields.items():
+                is_same_generation = source.was_generated(each.key) and source.generations[each.key] <= copied.get(
+                    each.key, -1
                 )
+                has_another_value = self.copy.is_ours(here) and self.copy.data[here] != source.data[each.key]
+                if is_same_generation and (
+                    has_another_value or source.generated_at.get(each.key, "") > _written_at(self.copy)
+                ):
+                    raise Failure(
+                        f"its {each.key} was lost and generated anew, so this copy may have the only one; restore it "
+                        "there. To take the new one, raise its rotation there, or delete the copy"
+                    )
 
     def _differs(self, source: Stored, fields: Mapping[str, Source]) -> bool:
         noticed = (here for here in fields if here not in self.hidden_keys)

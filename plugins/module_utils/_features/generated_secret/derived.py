@@ -206,7 +206,8 @@ class DockerConfigOf(_Derived):
 
     def parse(self, settings: Settings) -> None:
         super().parse(settings)
-        user_key, registries = settings.get("user_key"), settings.get("registries")
+        user_key = settings.get("user_key")
+        registries = settings.get("registries")
         if ("user" in settings) == isinstance(user_key, str):
             raise Failure("docker_config_of needs either user, or user_key, which names the field that holds it")
         self._user: str | None = None

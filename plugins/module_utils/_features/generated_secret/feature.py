@@ -65,7 +65,8 @@ class _FieldsBackupPolicy(BackupPolicy):
 
     def later_than(self, context: Context, ref: Ref, saved: Stored, found: Readings, /) -> list[SeenVersion]:
         record = live_of(found[generated_record_of(ref)]) if self.records else listed_record(context, ref)
-        seen_versions, login = versions_in_record(ref, record), self.login
+        seen_versions = versions_in_record(ref, record)
+        login = self.login
         if login:
             # The password from before it had users.
             seen_versions += (
@@ -76,18 +77,20 @@ class _FieldsBackupPolicy(BackupPolicy):
 
     def after_restore(self, context: Context, restored: Mapping[Ref, Object], found: Readings, /) -> None:
         """Bring the record in line with what was put back. It goes back only if the user named a time or a cluster."""
-        for secret, snapshot in restored.items() if self.records else ():
-            saved = Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
-            entries = entries_for(saved, filter(saved.data.get, {*(self.generated_keys or ()), *self.defaults}))
-            record, live = live_of(found[generated_record_of(secret)]), live_of(found[secret])
-            recorded = entries_of_record(record)
-            news = {
-                key: entry
-                for key, entry in entries.items()
-                if key not in recorded or (entry != recorded[key] and not dig(live, "data", key))
-            }
-            if news:
-                extend_record(context, generated_record_of(secret), record, news, owned=None, may_go_back=True)
+        if self.records:
+            for secret, snapshot in restored.items():
+                saved = Stored({"metadata": {"annotations": snapshot["annotations"]}, "data": snapshot["data"]})
+                entries = entries_for(saved, filter(saved.data.get, {*(self.generated_keys or ()), *self.defaults}))
+                record = live_of(found[generated_record_of(secret)])
+                live = live_of(found[secret])
+                recorded = entries_of_record(record)
+                news = {
+                    key: entry
+                    for key, entry in entries.items()
+                    if key not in recorded or (entry != recorded[key] and not dig(live, "data", key))
+                }
+                if news:
+                    extend_record(context, generated_record_of(secret), record, news, owned=None, may_go_back=True)
 
 
 def _backup_policies(item: Params) -> list[BackupPolicy]:

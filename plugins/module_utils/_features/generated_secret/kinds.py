@@ -314,7 +314,8 @@ class From(_Supplied):
 
     def parse(self, settings: Settings) -> None:
         super().parse(settings)
-        given, parts = settings[self.kind], ("name", "namespace", "key", "connection")
+        given = settings[self.kind]
+        parts = ("name", "namespace", "key", "connection")
         if not (isinstance(given, dict) and given.get("name") and given.keys() <= set(parts)):
             advice = first_advice(given.keys() - set(parts), parts) if isinstance(given, dict) else ""
             raise Failure(f"from must be a mapping with name, and perhaps namespace, key and connection{advice}")

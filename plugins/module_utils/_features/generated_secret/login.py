@@ -260,7 +260,8 @@ class StateRecovery(NamedTuple):
         user = client.data.get(self.user_key or "", b"").decode(errors="replace") or self.field.users[0]
         if user not in self.field.users:
             raise Failure(f"the user that {self.field.secret} has in {self.user_key} is not one of users; add it")
-        present, rotation = User(user, client.data[key], client.made_at(key)), client.rotations.get(key, 0)
+        present = User(user, client.data[key], client.made_at(key))
+        rotation = client.rotations.get(key, 0)
         return State(present, with_new_password(self._other_than(user)), rotation, client.generations.get(key, 0))
 
     def _other_than(self, user: str) -> str:

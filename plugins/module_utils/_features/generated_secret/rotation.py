@@ -58,7 +58,9 @@ class LoginStore(StateStore[State]):
         """Create the Secret, or start the rotation that is asked for, and return the state after that."""
         field = self._field
         found = read_all(self._context, [field.secret, *field.accepted, field.users_secret])
-        self.live, self._outputs, self._made = found.pop(field.users_secret), found, {}
+        self.live = found.pop(field.users_secret)
+        self._outputs = found
+        self._made = {}
         for ref in field.accepted:
             if secret_data(found[ref]) and not login_versions(self._name, {ref: found[ref]}):
                 raise Failure(f"{ref} is someone else's, but users needs its name; give the item another")
@@ -145,7 +147,8 @@ class LoginStore(StateStore[State]):
             )
 
     def _check_is_in_use(self, state: State) -> None:
-        client, key = Stored(self._outputs[self._field.secret]), self._field.key
+        client = Stored(self._outputs[self._field.secret])
+        key = self._field.key
         if key in client.write_once_keys and client.data[key] not in (b"", *state.data.values()):
             raise Failure(
                 f"{self._field.secret} has got another {key} since it last had users; to go on with that one, delete "

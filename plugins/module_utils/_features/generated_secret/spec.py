@@ -47,7 +47,8 @@ class SecretSpec(Spec):
         self.has_record: bool = params["on_lost"] == "fail" and can_be_lost
 
     def footprint(self) -> Footprint:
-        login, records = self.login, [generated_record_of(self.ref)] if self.has_record else []
+        login = self.login
+        records = [generated_record_of(self.ref)] if self.has_record else []
         elsewhere = [(each.connection, each.secret) for each in self.sources.values() if each.connection]
         return Footprint(
             [self.ref, *([login.users_secret, *login.accepted] if login else ())],
@@ -77,7 +78,8 @@ class SecretSpec(Spec):
 
     def _type(self) -> str:
         """Return the Secret's type. The kubelet ignores a pull secret of any other type than its own."""
-        field, given = self.stored_fields.get(".dockerconfigjson"), self.params["type"]
+        field = self.stored_fields.get(".dockerconfigjson")
+        given = self.params["type"]
         if isinstance(field, DockerConfigOf) and given not in (None, PULL_TYPE):
             raise Failure(f"with the type {given}, no image would be pulled with .dockerconfigjson; leave out type")
         return str(given or (PULL_TYPE if field else "Opaque"))

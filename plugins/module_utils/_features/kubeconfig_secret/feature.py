@@ -143,7 +143,8 @@ def _report_validity(context: Context, source: CertificateSource, certificate: C
 def _report_pending(context: Context, ref: Ref, source: CertificateSource, *, must_fail: bool) -> None:
     report = context.report
     exists = read(context, ref) is not None
-    report.record([Outcome(ref, "unchanged")] if exists else [])
+    if exists:
+        report.record([Outcome(ref, "unchanged")])
     message = f"{source} is missing or empty, so {ref} {'stays as it is' if exists else 'was not created'}"
     report.values["pending"] = True
     report.set_condition("Ready", "Pending", message, status=False)
@@ -172,7 +173,8 @@ class KubeconfigSpec(Spec):
             authority = pem.clean_certificates(params["server_ca"]) if params["server_ca"] and self._account else ""
         # What the options say of it. The certificate's Secret or the account's cluster gives the rest.
         self._access = Access(params["name"], params["organization"], server, authority, proxy=proxy)
-        source, default_name = params["cert_secret"] or {}, f"{params['name']}-app-operator-api"
+        source = params["cert_secret"] or {}
+        default_name = f"{params['name']}-app-operator-api"
         self._source = CertificateSource(source, default_name, ref.namespace or "") if needs_certificate else None
 
     def footprint(self) -> Footprint:
@@ -220,8 +222,9 @@ class KubeconfigSpec(Spec):
             material = (certificate.authority, certificate.chain, certificate.key) if certificate else ("", "", "")
             authority, chain, key = material
             layout = FORMATS[params["format"]](self._access._replace(authority=authority, certificate=chain, key=key))
-            for key in layout.data.keys() & CREDENTIAL_KEYS if is_placeholder else ():
-                context.mark_as_placeholder(layout.data[key].encode())
+            if is_placeholder:
+                for key in layout.data.keys() & CREDENTIAL_KEYS:
+                    context.mark_as_placeholder(layout.data[key].encode())
             return layout
 
         live = read(context, ref)

@@ -126,7 +126,8 @@ class TargetCluster:
         if not is_shared_on_purpose:
             self._check_same_rights(others)
         ensure_namespace(context)
-        self._members, granting = find_members(context, account), replace(context, report=self.grants)
+        self._members = find_members(context, account)
+        granting = replace(context, report=self.grants)
         ensure_further_namespaces(granting, account.namespaces)
         marks = {SHARED: "true"} if account.is_named and is_shared_on_purpose else {}
         own = [with_metadata(account.ref.blank(), {}, marks)] if is_ours else []
@@ -145,7 +146,8 @@ class TargetCluster:
         context = self._context
         self._token_secrets = find_token_secrets(context, self._account, self._members)
         generation = max([lowest, *(TokenGeneration.of(each.name) for each in self._token_secrets)])
-        newest, moment = self._token_secrets.get(self._account.token_secret(generation)), self._account.rotate_before
+        newest = self._token_secrets.get(self._account.token_secret(generation))
+        moment = self._account.rotate_before
         if newest and moment and times.is_before(credential_since(newest), moment):
             generation = generation._replace(replacements=generation.replacements + 1)
         ref = self._account.token_secret(generation)
@@ -321,7 +323,8 @@ class FromAccount:
         )
 
     def _is_fit(self, live: Object | None, target: TargetCluster, token_secret: Object) -> bool:
-        present, seconds = stored_credential(secret_data(live)), self._account.seconds
+        present = stored_credential(secret_data(live))
+        seconds = self._account.seconds
         if seconds is None:
             return present.token == lasting_token(token_secret) != ""
         claims = claims_of(present.token)

@@ -55,8 +55,9 @@ def generate() -> NodeKey:
 def parse(content: object) -> NodeKey:
     """Read the file's bytes or text, or the mapping in it."""
     try:
-        document = json.loads(decode(content)) if isinstance(content, (bytes, str)) else content
-        key_type, value = document["priv_key"]["type"], document["priv_key"]["value"]  # type: ignore[index]
+        document: Any = json.loads(decode(content)) if isinstance(content, (bytes, str)) else content
+        key_type = document["priv_key"]["type"]
+        value = document["priv_key"]["value"]
     except (ValueError, TypeError, KeyError, RecursionError):
         raise Failure("it is not JSON with priv_key.type and priv_key.value") from None
     if key_type != _TYPE:
@@ -221,7 +222,8 @@ class NodeKeyBackupPolicy(BackupPolicy):
         self._item = item
         self._nodes = nodes = NodeSet.of(item)
         (label,) = nodes.shared_labels.items()
-        keys, pinned = self._keys(nodes.ordinals), self._keys(nodes.pinned)
+        keys = self._keys(nodes.ordinals)
+        pinned = self._keys(nodes.pinned)
         super().__init__(
             keys,
             pinned=pinned,
@@ -234,7 +236,8 @@ class NodeKeyBackupPolicy(BackupPolicy):
 
     def in_cluster(self, context: Context, records: Readings, listing: SecretNames, /) -> list[Ref]:
         nodes = self._nodes
-        record, listed = records[nodes.record], listing(nodes.namespace)
+        record = records[nodes.record]
+        listed = listing(nodes.namespace)
         known = {*nodes.ordinals, *nodes.pinned, *(() if isinstance(record, Failure) else nodes.recorded(record))}
         present = set(self._adjoining(context.api, known) if listed is None else self._ordinals_of(listed))
         if not isinstance(record, Failure):
@@ -264,7 +267,8 @@ class NodeKeyBackupPolicy(BackupPolicy):
         return [{**version, "data": live["data"]}]
 
     def after_restore(self, context: Context, restored: Mapping[Ref, Object], found: Readings, /) -> None:
-        labels, annotations = self._item["labels"], self._item["annotations"]
+        labels = self._item["labels"]
+        annotations = self._item["annotations"]
         context = replace(context, labels=names.check_labels(labels), annotations=names.check_annotations(annotations))
         ids = {ref.name: version[_NODE_ID.field] for ref, version in restored.items()}
         extend_record(context, self._nodes.record, live_of(found[self._nodes.record]), ids, {})
