@@ -207,6 +207,10 @@ class Rotation(ABC, Generic[State]):
         finally:
             if self._state:
                 self._report_progress(self._state, pause)
+        report = self._context.report
+        if pause and not report.error:
+            message = f"the rotation is at the stage {report.values['stage']}"
+            report.set_condition("Ready", "Pending", message, status=False)
 
     def _run_stages(self) -> Pause | None:
         while True:
@@ -218,11 +222,10 @@ class Rotation(ABC, Generic[State]):
             self._state = self._advance(state)
 
     def _report_progress(self, state: State, pause: Pause | None) -> None:
-        report, stage = self._context.report, self._stage_of(state)
+        stage = self._stage_of(state)
         pause = pause if stage else None
-        report.values.update(stage=stage, pending=bool(pause), next_step=pause.next_step if pause else None)
-        if pause and not report.error:
-            report.set_condition("Ready", "Pending", f"the rotation is at the stage {stage}", status=False)
+        next_step = pause.next_step if pause else None
+        self._context.report.values.update(stage=stage, pending=bool(pause), next_step=next_step)
         self._report(state, pause)
 
     def _hold(self, obstacle: str) -> Pause:

@@ -14,6 +14,7 @@ from tests.support.objects import crd, deployment, manifest, pod_spec
 from tests.support.racing import race
 from tests.support.runners import Tasks, run_operation
 from tests.support.webhook import admission_webhook
+from tools.cluster.fault_proxy import Fault
 from tools.cluster.waiting import wait_until
 
 WHOLE = {"rotation": 1, "rotate_until": "retire"}
@@ -338,3 +339,11 @@ def test_ca_from_fills_an_api_service_and_is_refused_elsewhere(operate, kube):
     operate.fails("backing_resources", "is for a webhook", manifests=[manifest("ConfigMap", "a", metadata=metadata)])
     service["metadata"]["annotations"] = {CA_FROM: "ca"}
     operate.fails("backing_resources", "NAMESPACE/NAME", manifests=[service])
+
+
+def test_a_failure_during_a_stage_is_in_the_condition_and_the_stage_in_the_result(operate, proxy):
+    operate(MODULE, **task())
+    operate("generated_secret", name="copy", fields={"tls.crt": {"from": {"name": "web"}}})
+    proxy.inject(Fault.SERVER_ERROR, at=lambda request: request.path.endswith("/secrets/copy"), times=None)
+    result = operate.fails(MODULE, "500", **task(**WHOLE), kubeconfig=proxy.kubeconfig, retry_timeout=0)
+    assert (result.stage, result.pending, result.condition("Ready")) == ("trust", True, ("False", "Error"))
