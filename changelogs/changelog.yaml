@@ -337,8 +337,8 @@ releases:
           role, so they cover CAs and charts too.
       security_fixes:
         - A lookup whose name is in a variable no longer prints that variable's value when it is not installed.
-        - generated_secret - a field that is made of a masked one, such as a ``previous_of`` or an ``htpasswd_of``, is
-          masked in other objects' diffs too if its key looks public, as ``user`` and ``db`` do.
+        - generated_secret - under a key that looks public, as ``user`` and ``db`` do, a value that is made of a credential
+          or copied from one is masked in messages and in other objects' diffs too.
       bugfixes:
         - generated_secret - check mode no longer fails on a ``public_key_of`` of a ``format`` whose source is missing.
         - certificate_authority and generated_secret - a task that fails during a rotation returns the stage, and its

@@ -107,6 +107,19 @@ def test_what_is_made_of_a_credential_is_masked_under_a_key_that_looks_public(pr
     assert "host: in the open.example.org" in output
 
 
+def test_a_copied_credential_is_masked_under_a_key_that_looks_public(project, kube, site):
+    in_url, password = secrets.token_hex(16), secrets.token_hex(16)
+    theirs = {"database": f"postgres://shop:{in_url}@database", "password": password, "host": "in the open"}
+    kube.create("Secret", "theirs", stringData=theirs)
+    fields = {key: {"from": {"name": "theirs"}} for key in ("database", "host")}
+    fields["server"] = {"from": {"name": "theirs", "key": "password"}}
+    workloads = [{"name": "web", "manifests": [config_map("web", theirs)]}]
+    project.set_items(kube, generated_secrets=[{"name": "app", "fields": fields}], workloads=workloads)
+    output = site()
+    assert_no_leak(output, [in_url, password])
+    assert "host: in the open" in output
+
+
 def test_a_line_of_a_vaulted_file_and_the_literal_fields_of_a_later_item_are_masked(project, kube, site):
     data = {name: secrets.token_hex(16) for name in ("assigned", "default", "format", "in_url")}
     project.write("app.env", encrypted(f"USER=shop\nexport TOKEN='{data['assigned']}'\n"))

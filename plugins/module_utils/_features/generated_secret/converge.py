@@ -6,6 +6,7 @@ from collections.abc import Container, Hashable, Mapping
 
 from ..._input.failure import Failure
 from ..._objects.marks import DECLARED, LOGIN_STATE
+from ..._objects.mask import is_credential
 from ..._objects.resources import NOT_YET_KNOWN, Ref, annotations_of, dig, secret_data
 from ..._objects.stored import Stored, digests_of
 from ..._secrets.certificates import report_supplied_certificates
@@ -45,9 +46,7 @@ class SecretRun:
         self._rotation: LoginRotation | None = None
         self._copied = Copied({}, {}, {}, (), {})
         self._registration = CopyRegistration(context, self._ref)
-        context.report.unmasked_keys.update(
-            (self._ref, key) for key, field in self._fields.items() if not field.is_credential
-        )
+        context.report.unmasked_keys.update((self._ref, key) for key, field in self._fields.items() if field.is_public)
 
     def run(self) -> None:
         if login := self._spec.login:
@@ -116,7 +115,9 @@ class SecretRun:
         )
         wanted = compute_fields(evaluation)
         self._context.report.mask.add(
-            evaluation.data[key] for key, field in self._fields.items() if field.is_credential
+            evaluation.data[key]
+            for key, field in self._fields.items()
+            if field.is_credential or (not field.is_public and is_credential(key, evaluation.data[key]))
         )
         if login is None:
             check_user_stays(stored, evaluation.data)

@@ -61,7 +61,7 @@ def parse_fields(given: Mapping[str, object], secret: Ref) -> dict[str, Field]:
         field = fields[key]
         with about(f"fields.{key}"):
             field.hidden_fields = _hidden_fields(field, fields)
-        if not field.is_always_public:
+        if not field.is_public:
             field.is_credential |= any(fields[each].is_credential for each in field.input_keys)
     return {key: fields[key] for key in order}
 

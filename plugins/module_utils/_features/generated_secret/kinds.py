@@ -148,9 +148,13 @@ class Field(ABC):
         self.key = key
         self.rotation = whole_number(settings.get("rotation", 0), "rotation")
         self.is_hidden = switch_in(settings, "hidden")
-        seems_public = self.is_always_public or not is_credential(key, str(settings.get(self.kind)))
-        # Whether its value is masked wherever else it shows. `parse_fields` also sets it if one of its inputs is.
-        self.is_credential = not switch_in(settings, "public", default=seems_public)
+        # Whether its value is never masked.
+        self.is_public = switch_in(settings, "public", default=self.is_always_public)
+        # Whether its value is always masked. `parse_fields` also sets it if that holds for one of its inputs.
+        # If neither is set, the key looks public, and only a URL with a password is masked.
+        self.is_credential = not self.is_public and (
+            "public" in settings or is_credential(key, str(settings.get(self.kind)))
+        )
         self.parse(settings)
 
     @classmethod
@@ -290,7 +294,7 @@ class PreviousOf(Field):
             return "previous_of cannot name a field with users, whose servers have both passwords; drop this field"
         if other.is_hidden:
             return "previous_of cannot name a hidden field, since nothing stores its earlier value"
-        is_rotatable = isinstance(other, (Generate, Default, Value))
+        is_rotatable = other.is_write_once or isinstance(other, Value)
         return None if is_rotatable else "previous_of must name a field with one of generate, default, value"
 
     @property
@@ -328,6 +332,7 @@ class From(_Supplied):
             raise Failure("from names this very Secret; give from.namespace, or use format: ${KEY}")
         if not names.DATA_KEY.accepts(self.source.key):
             raise Failure(f"from.key is not valid: use only {names.DATA_KEY.allowed}")
+        self.is_credential |= not self.is_public and is_credential(self.source.key, "")
 
     def wanted(self, evaluation: Evaluation) -> Given:
         return self.given(evaluation, evaluation.copied[self.key])
