@@ -107,7 +107,7 @@ class _Keep(SecretEdit):
         ref = SECRET.named(secret.name, secret.namespace or context.namespace)
         super().__init__(context, ref, live, self.revise, secret.labels, owned=secret.owned, keeper=secret.keeper)
         self._secret = secret
-        # Made once for all attempts, so that a write whose reply was lost can be recognised.
+        # What each random `Generated.make` has given. All attempts use it, so that a lost reply is recognised.
         self._made: dict[str, bytes] = {}
         fields = secret.fields
         self._fields = once_for_each_read(lambda found: fields(Stored(found)) if callable(fields) else fields)

@@ -167,7 +167,7 @@ class SetSpec(Spec):
             if not context.report.error:
                 _check_wait_for(manifest_set.wait_for, [target.ref for target in targets])
 
-        def complete(
+        def wait_and_prune(
             context: Context, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]
         ) -> None:
             check_wait_for(sync.targets)
@@ -176,18 +176,20 @@ class SetSpec(Spec):
             report_supplied_certificates(context, sync.outcomes)
             if role := params["installer_role"]:
                 warn_if_role_is_missing(context, role, "installer_role", {each.ref for each in sync.targets})
-            _wait_and_prune(context, manifest_set, sync, before_pruning)
+            _prune_when_ready(context, manifest_set, sync, before_pruning)
 
         if params["chart"]:
             from ..charts.installation import converge
 
-            converge(context, manifest_set, chart_record_of(params), self._chart, manifests, check_wait_for, complete)
+            converge(
+                context, manifest_set, chart_record_of(params), self._chart, manifests, check_wait_for, wait_and_prune
+            )
             return
         targets = find_targets(context, manifests, must_be_served=True)
         check_wait_for(targets)
         sync = SetSync(context, manifest_set, targets)
         sync.apply()
-        complete(context, manifest_set, sync, lambda: None)
+        wait_and_prune(context, manifest_set, sync, lambda: None)
 
     def _remove(self, context: Context, manifest_set: ManifestSet) -> None:
         params, manifests = self.params, self._content.manifests
@@ -241,7 +243,7 @@ def _check_wait_for(rules: Sequence[WaitFor], refs: Sequence[Ref]) -> None:
             raise Failure(f"wait_for[{index}] names none of the manifests' objects; check its kind and name")
 
 
-def _wait_and_prune(
+def _prune_when_ready(
     context: Context, manifest_set: ManifestSet, sync: SetSync, before_pruning: Callable[[], None]
 ) -> None:
     """Prune only once the new pods are ready, since the old ones may need what was dropped."""

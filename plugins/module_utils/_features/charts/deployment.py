@@ -28,7 +28,7 @@ from .release import Release, list_as_kept
 from .removal import remove_what_helm_made
 
 # Waits for a set that was applied, and prunes it. It calls the last argument before it deletes anything.
-Completion = Callable[[Context, ManifestSet, SetSync, Callable[[], None]], None]
+WaitAndPrune = Callable[[Context, ManifestSet, SetSync, Callable[[], None]], None]
 
 _LONGEST_DESCRIPTION = 200
 _ROLLED_BACK = "the release is rolled back"
@@ -36,12 +36,12 @@ _ROLLED_BACK = "the release is rolled back"
 _HOOK_HAS_FAILED = "changes noted"
 
 
-def deploy(release: Release, inputs: Inputs, others: Sequence[Manifest], complete: Completion) -> None:
+def deploy(release: Release, inputs: Inputs, others: Sequence[Manifest], wait_and_prune: WaitAndPrune) -> None:
     context, chart = release.context, inputs.chart
     if not (attempt := release.attempt) or not release.is_ours:
         raise Overtaken
     was_finished = release.is_finished
-    deployment = _Deployment(release, attempt, others, complete, runs_hooks=chart.hooks)
+    deployment = _Deployment(release, attempt, others, wait_and_prune, runs_hooks=chart.hooks)
     has_succeeded = deployment.run()
     if attempt.event == "rollback":
         _report_rollback(context, release, has_succeeded=has_succeeded)
@@ -57,7 +57,7 @@ def deploy(release: Release, inputs: Inputs, others: Sequence[Manifest], complet
                 attempt,
                 inputs,
                 others,
-                complete,
+                wait_and_prune,
             )
         finally:
             for outcome in report.outcomes:
@@ -72,14 +72,20 @@ def deploy(release: Release, inputs: Inputs, others: Sequence[Manifest], complet
 
 class _Deployment:
     def __init__(
-        self, release: Release, attempt: Attempt, others: Sequence[Manifest], complete: Completion, *, runs_hooks: bool
+        self,
+        release: Release,
+        attempt: Attempt,
+        others: Sequence[Manifest],
+        wait_and_prune: WaitAndPrune,
+        *,
+        runs_hooks: bool,
     ) -> None:
         self._context = release.context
         self._release = release
         self._record = release.record
         self._attempt = attempt
         self._others = others
-        self._complete = complete
+        self._wait_and_prune = wait_and_prune
         self._runs_hooks = runs_hooks and not release.is_finished
         self._is_revision = not release.record.legacy_render
 
@@ -121,7 +127,7 @@ class _Deployment:
         elif any(outcome.changed for outcome in sync.outcomes):
             release.check_is_newest()
         list_as_kept(context, sorted(set(self._record.secrets) - set(secrets_of(release.objects))))
-        self._complete(context, release.set, sync, release.check_is_newest)
+        self._wait_and_prune(context, release.set, sync, release.check_is_newest)
         if is_new and not context.report.error:
             self._mark_deployed()
         if not context.report.error and (former := release.former):
@@ -199,7 +205,7 @@ def _set_and_targets(
 
 
 def _roll_back(
-    release: Release, failed: Attempt, inputs: Inputs, others: Sequence[Manifest], complete: Completion
+    release: Release, failed: Attempt, inputs: Inputs, others: Sequence[Manifest], wait_and_prune: WaitAndPrune
 ) -> None:
     """Return to the last deployed revision, as `helm rollback` does. After a failed install there is none."""
     context, record, target = release.context, release.record, release.history.deployed
@@ -233,7 +239,7 @@ def _roll_back(
     revision.for_record = content_for(attempt, random_values, record.secrets, inputs.logins)
     if not release.store(revision, release.history.source_of(target)):
         raise Overtaken
-    deploy(release, inputs, others, complete)
+    deploy(release, inputs, others, wait_and_prune)
 
 
 def _report_rollback(context: Context, release: Release, *, has_succeeded: bool) -> None:

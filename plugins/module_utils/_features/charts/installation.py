@@ -17,7 +17,7 @@ from ..._objects.resources import CRD, SECRET, Ref
 from ..._write.context import Context
 from ..._write.edit import ensure_namespace
 from .crds import Crds, missing_crds, without_unknown_fields
-from .deployment import Completion, deploy
+from .deployment import WaitAndPrune, deploy
 from .estimate import estimate
 from .history import Revision
 from .inputs import Inputs
@@ -41,7 +41,7 @@ def converge(
     chart: Chart,
     others: Sequence[Manifest],
     check: Check,
-    complete: Completion,
+    wait_and_prune: WaitAndPrune,
 ) -> None:
     """Install or upgrade the chart if that is due, and apply its newest revision.
 
@@ -63,7 +63,7 @@ def converge(
         installation = Installation(Release(context, manifest_set, record_ref, chart.release), chart, others, check)
         if not installation.is_up_to_date():
             raise Overtaken
-    deploy(installation.release, installation.inputs, others, complete)
+    deploy(installation.release, installation.inputs, others, wait_and_prune)
 
 
 class Installation:
