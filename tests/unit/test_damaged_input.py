@@ -9,6 +9,8 @@ from plugins.module_utils._features.charts.record import _attempt_in
 from plugins.module_utils._input import pem
 from plugins.module_utils._input.failure import Failure
 from plugins.module_utils._manifests.sets import ManifestSet, overridden
+from plugins.module_utils._objects.marks import ADOPTED, DECLARED
+from plugins.module_utils._objects.stored import Stored
 from tools.cluster.pki import Authority
 
 COMMON_NAME_AS_TEXT = b"\x55\x04\x03\x0c"
@@ -44,3 +46,10 @@ def test_a_damaged_record_of_what_a_set_has_overridden(text):
 def test_a_damaged_attempt_in_a_charts_record(content):
     with pytest.raises(Failure, match="is damaged"):
         _attempt_in({"attempt": packed(content)})
+
+
+@pytest.mark.parametrize("annotation", [DECLARED, ADOPTED])
+def test_a_list_of_keys_with_something_else_in_it(annotation):
+    stored = Stored({"metadata": {"annotations": {annotation: '{"data":[{"":"a"}]}'}}, "data": {"a": "YQ=="}})
+    with pytest.raises(Failure, match="is damaged"):
+        _ = stored.foreign_keys

@@ -35,6 +35,7 @@ from .resources import (
     without_keys,
 )
 
+_LISTS_OF_KEYS = (DECLARED, ADOPTED)
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
@@ -166,6 +167,8 @@ def read_json_annotation(obj: Object | None, key: str, value_type: type) -> dict
     except ValueError:
         found = None
     if not isinstance(found, dict) or not all(isinstance(value, value_type) for value in found.values()):
+        raise damaged(key)
+    if key in _LISTS_OF_KEYS and not all(isinstance(each, str) for keys in found.values() for each in keys):
         raise damaged(key)
     return found
 
