@@ -1,9 +1,10 @@
-"""Damaged certificates and annotations get a message, and never a traceback."""
+"""Damaged certificates, annotations and records, and impossible times, get a message, and never a traceback."""
 
 import ssl
 
 import pytest
 
+from plugins.module_utils._backup.restore_secrets import _last_moment
 from plugins.module_utils._features.charts.history import packed
 from plugins.module_utils._features.charts.record import _attempt_in
 from plugins.module_utils._input import pem
@@ -53,3 +54,8 @@ def test_a_list_of_keys_with_something_else_in_it(annotation):
     stored = Stored({"metadata": {"annotations": {annotation: '{"data":[{"":"a"}]}'}}, "data": {"a": "YQ=="}})
     with pytest.raises(Failure, match="is damaged"):
         _ = stored.foreign_keys
+
+
+def test_a_time_to_restore_from_that_is_before_the_year_1_in_utc():
+    with pytest.raises(Failure, match="as_of must be a date or a time"):
+        _last_moment("0001-01-01T00:00:00+01:00")

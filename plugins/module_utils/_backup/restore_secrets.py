@@ -135,9 +135,9 @@ def _last_moment(as_of: str | None) -> str | None:
         return None
     try:
         moment = datetime.fromisoformat(as_of.replace("Z", "+00:00") if ":" in as_of else f"{as_of}T23:59:59")
-    except ValueError:
+        return times.to_text(moment.astimezone(timezone.utc) if moment.tzinfo else moment)
+    except (ValueError, OverflowError):
         raise Failure("as_of must be a date or a time, such as 2030-01-31 or 2030-01-31T12:00:00Z") from None
-    return times.to_text(moment.astimezone(timezone.utc) if moment.tzinfo else moment)
 
 
 def names_to_restore(params: Params, history: History) -> set[str]:
