@@ -49,6 +49,7 @@ class RoleRun:
             return {"changed": False, "report": earlier.report}
         if state and state.is_stopped and state.playbook != "drift":
             state.steps[role] = StepResult([f"{role}: not reached"])
+            # It does not say `skipped`, since ansible-core is going to deprecate that in an action's result.
             return {"changed": False, "report": []}
         try:
             items = self._items(shared)
